@@ -1,0 +1,101 @@
+-- Columns that are said to be JSON hold the serde form of the engine's type. Times are RFC 3339, in UTC.
+
+CREATE TABLE projects (
+    id   INTEGER PRIMARY KEY,
+    -- Two repositories may share a name, and never a root.
+    root TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE tasks (
+    id         INTEGER PRIMARY KEY,
+    project    INTEGER NOT NULL REFERENCES projects,
+    task_group TEXT NOT NULL,
+    slug       TEXT NOT NULL,
+    title      TEXT NOT NULL,
+    category   TEXT NOT NULL,
+    tickets    TEXT NOT NULL, -- JSON
+    next_phase TEXT,
+    created_at TEXT NOT NULL,
+    UNIQUE (project, slug, task_group)
+) STRICT;
+
+CREATE TABLE contracts (
+    digest TEXT PRIMARY KEY,
+    frozen TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE runs (
+    number     INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    project    INTEGER NOT NULL REFERENCES projects,
+    task       INTEGER NOT NULL REFERENCES tasks,
+    type       TEXT NOT NULL,
+    seq        INTEGER NOT NULL,
+    -- Chosen by the client, so that a call sent again after a crash finds the run that it made.
+    call_id    TEXT UNIQUE,
+    driver     TEXT NOT NULL,
+    state      TEXT NOT NULL, -- JSON
+    closed     INTEGER NOT NULL GENERATED ALWAYS AS (state ->> 'is' = 'closed') STORED,
+    budget     TEXT NOT NULL, -- JSON
+    spec       TEXT NOT NULL, -- JSON
+    created_at TEXT NOT NULL,
+    updated_at TEXT NOT NULL,
+    UNIQUE (task, type, seq)
+) STRICT;
+
+CREATE INDEX runs_of_project ON runs (project, number);
+CREATE INDEX open_runs ON runs (project) WHERE NOT closed;
+
+-- What a run has established so far: its brief, snapshot, convergence, report.
+-- `scope` tells apart records of one kind where a run converges more than once.
+CREATE TABLE records (
+    run   TEXT NOT NULL REFERENCES runs (id),
+    scope TEXT NOT NULL DEFAULT '',
+    kind  TEXT NOT NULL,
+    body  TEXT NOT NULL, -- JSON
+    PRIMARY KEY (run, scope, kind)
+) STRICT;
+
+CREATE TABLE invocations (
+    number   INTEGER PRIMARY KEY,
+    id       TEXT NOT NULL UNIQUE,
+    run      TEXT NOT NULL REFERENCES runs (id),
+    scope    TEXT NOT NULL DEFAULT '',
+    kind     TEXT NOT NULL,
+    worker   TEXT NOT NULL,
+    part     INTEGER NOT NULL,
+    audience TEXT NOT NULL,
+    state    TEXT NOT NULL,
+    forgiven INTEGER NOT NULL DEFAULT 0,
+    findings INTEGER NOT NULL DEFAULT 0,
+    label    TEXT,
+    -- The large columns come last, so that reading the others does not walk through them.
+    prompt   TEXT NOT NULL,
+    input    TEXT NOT NULL, -- JSON
+    UNIQUE (run, scope, kind, worker, part)
+) STRICT;
+
+CREATE TABLE attempts (
+    number     INTEGER PRIMARY KEY,
+    id         TEXT NOT NULL UNIQUE,
+    run        TEXT NOT NULL REFERENCES runs (id),
+    invocation TEXT NOT NULL REFERENCES invocations (id),
+    runner     TEXT NOT NULL,
+    state      TEXT NOT NULL, -- JSON
+    -- What was read from an accepted reply, with its evidence checked. The reply itself is a file.
+    result     TEXT           -- JSON
+) STRICT;
+
+CREATE INDEX attempts_of_run ON attempts (run);
+CREATE UNIQUE INDEX one_open_attempt ON attempts (invocation) WHERE state ->> 'is' != 'ended';
+
+CREATE TABLE events (
+    seq  INTEGER PRIMARY KEY AUTOINCREMENT,
+    at   TEXT NOT NULL,
+    run  TEXT REFERENCES runs (id),
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE INDEX events_of_run ON events (run, seq);

@@ -1,0 +1,141 @@
+//! One `cli.run` call, which may be sent several times: with a file that the daemon asked for, or after a restart.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::os::unix::net::UnixStream;
+
+use serde_json::{Map, Value, json};
+
+use crate::{Failure, failure, interrupt};
+
+/// One byte more than the largest input, so that the daemon can tell that a limit was passed.
+const MAX_INPUT: u64 = 8 * 1024 * 1024 + 1;
+
+pub enum Outcome {
+    Exit(u8),
+    SendAgain,
+    Disconnected {
+        heard: bool,
+    },
+    /// The command runs in the caller's own process and terminal.
+    HandOver,
+    Mismatch(Failure),
+}
+
+pub struct Call {
+    params: Value,
+    files_read: BTreeSet<String>,
+}
+
+impl Call {
+    pub fn from_process() -> Result<Self, Failure> {
+        let not_utf8 =
+            |what| failure(format!("{what} is not valid UTF-8"), "Rename it, or pass the text in a file.");
+        let argv: Result<Vec<String>, _> =
+            std::env::args_os().skip(1).map(|word| word.into_string()).collect();
+        let cwd = std::env::current_dir().map_err(|error| {
+            failure(format!("cannot read the current folder: {error}"), "Change to one that exists.")
+        })?;
+        let env: Map<String, Value> = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?.into())))
+            .collect();
+        let random = || RandomState::new().hash_one(std::process::id());
+        let params = json!({
+            "argv": argv.map_err(|_| not_utf8("an argument"))?,
+            "cwd": cwd.to_str().ok_or_else(|| not_utf8("the current folder's path"))?,
+            "env": env,
+            "protocol": okstra::PROTOCOL,
+            "version": okstra::VERSION,
+            "callId": format!("{:016x}{:016x}", random(), random()),
+            "stream": true,
+            "terminal": {"stdout": io::stdout().is_terminal(), "stderr": io::stderr().is_terminal()},
+            "files": {},
+        });
+        Ok(Self { params, files_read: BTreeSet::new() })
+    }
+
+    pub fn argv(&self) -> impl Iterator<Item = &str> {
+        self.params["argv"].as_array().into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    pub fn exchange(&mut self, mut stream: UnixStream) -> Result<Outcome, Failure> {
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
+        // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
+        let _ = stream.write_all(format!("{request}\n").as_bytes());
+        let mut heard = false;
+        for line in BufReader::new(stream).lines() {
+            let Some(message) = line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
+                break;
+            };
+            heard = true;
+            match message["method"].as_str() {
+                Some("cli.output") => print(&message["params"]),
+                Some("cli.attached") => {
+                    self.params["argv"] = message["params"]["argv"].clone();
+                    interrupt::say_on_ctrl_c(text(&message["params"]["onInterrupt"]));
+                }
+                Some(_) => {}
+                None => return self.conclude(&message),
+            }
+        }
+        Ok(Outcome::Disconnected { heard })
+    }
+
+    fn conclude(&mut self, response: &Value) -> Result<Outcome, Failure> {
+        let (result, error) = (&response["result"], &response["error"]);
+        if !error.is_null() {
+            let refusal = failure(text(&error["message"]), text(&error["data"]["hint"]));
+            return if error["data"]["kind"] == "version-skew" {
+                Ok(Outcome::Mismatch(refusal))
+            } else {
+                Err(refusal)
+            };
+        }
+        if result["local"] == true {
+            return Ok(Outcome::HandOver);
+        }
+        if let Some(name) = result["read"].as_str().filter(|name| self.files_read.insert((*name).into())) {
+            self.params["files"][name] = read_input(name)
+                .map_err(|error| failure(format!("cannot read {name}: {error}"), "Pass a file instead."))?;
+            return Ok(Outcome::SendAgain);
+        }
+        print(result);
+        Ok(Outcome::Exit(result["exitCode"].as_u64().map_or(1, |code| code as u8)))
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn print(output: &Value) {
+    let _ = io::stderr().write_all(text(&output["stderr"]).as_bytes());
+    let mut stdout = io::stdout();
+    match stdout.write_all(text(&output["stdout"]).as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        // As after `okstra logs --follow | head`: end as SIGPIPE would have.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+        Err(error) => {
+            eprintln!("error: cannot write the output: {error}");
+            std::process::exit(1);
+        }
+    }
+}
+
+/// Reads what only this process can open: its stdin, or a descriptor from `<(…)`.
+fn read_input(name: &str) -> io::Result<Value> {
+    let source: Box<dyn Read> =
+        if name == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(name)?) };
+    let mut bytes = Vec::new();
+    source.take(MAX_INPUT).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 == MAX_INPUT {
+        return Ok(json!("tooLarge"));
+    }
+    Ok(match String::from_utf8(bytes) {
+        Ok(text) => json!({"text": text}),
+        Err(other) => {
+            json!({"hex": other.as_bytes().iter().map(|byte| format!("{byte:02x}")).collect::<String>()})
+        }
+    })
+}

@@ -1,0 +1,33 @@
+//! A blocking call to the daemon, for commands that run beside it.
+
+use std::io::{BufRead, BufReader, Write};
+
+use serde_json::{Value, json};
+
+use super::daemon;
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::home::Home;
+
+const TRIES: usize = 5;
+
+/// Starts the daemon if need be, and sends the call again if the daemon goes away under it.
+pub fn call(env: &Env, method: &str, mut params: Value) -> Result<Value> {
+    params["callId"] = json!(uuid::Uuid::new_v4().to_string());
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string() + "\n";
+    for _ in 0..TRIES {
+        daemon::ensure_running(env)?;
+        let Some(mut response) = exchange(&Home::locate()?, &request) else { continue };
+        let Some(error) = response.get("error") else { return Ok(response["result"].take()) };
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let kind = text(&error["data"]["kind"]).parse().unwrap_or(Kind::Refused);
+        return Err(Error::new(kind, text(&error["message"])).hint(text(&error["data"]["hint"])));
+    }
+    Err(Error::new(Kind::Daemon, "the daemon keeps closing the connection").hint("See `okstra daemon logs`."))
+}
+
+fn exchange(home: &Home, request: &str) -> Option<Value> {
+    let mut stream = okstra::connect(home.root()).ok()?;
+    let _ = stream.write_all(request.as_bytes());
+    serde_json::from_str(&BufReader::new(stream).lines().next()?.ok()?).ok()
+}

@@ -1,0 +1,315 @@
+//! Installs the daemon as a user service, from the files in `systemd/` and `launchd/`.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::{Context, LocalCommand, daemon};
+use crate::engine::keyword::keywords;
+use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::report::terminal::Style;
+use crate::support::env::Env;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::home::Home;
+use crate::support::{files, text};
+
+const LABEL: &str = "dev.okstra.okstrad";
+const UNITS: [&str; 2] = ["okstrad.socket", "okstrad.service"];
+/// `launchctl bootout` returns before the job is gone, and a `bootstrap` fails until it is.
+const BOOTSTRAP_TRIES: u32 = 20;
+
+keywords! {
+    pub enum Manager {
+        Systemd = "systemd",
+        Launchd = "launchd",
+    }
+}
+
+#[derive(clap::Args)]
+struct Target {
+    /// Say what would be written and run, and do neither
+    #[arg(long)]
+    dry_run: bool,
+    /// systemd or launchd. Default: this system's
+    #[arg(long)]
+    manager: Option<Manager>,
+}
+
+/// Start the daemon at login, and again if it crashes
+#[derive(clap::Args)]
+pub struct Install {
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Stop the service and remove its files. Your runs and reports stay
+#[derive(clap::Args)]
+pub struct Uninstall {
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Say whether the service is installed and active
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    target: Target,
+}
+
+outputs! {
+    struct Service {
+        manager: Manager,
+        dry_run: bool,
+        installed: bool,
+        /// Null in a dry run, which asks the manager nothing.
+        active: Option<bool>,
+        files: Vec<ServiceFile>,
+        /// Those that were run, or in a dry run would be.
+        commands: Vec<Vec<String>>,
+        #[serde(skip)]
+        env: Env,
+    }
+
+    struct ServiceFile {
+        path: PathBuf,
+        content: String,
+    }
+}
+
+/// Replaces each `@NAME@` in one pass, so that a value is never taken for another name.
+fn fill(template: &str, values: &[(&str, String)]) -> String {
+    template
+        .split('@')
+        .map(|piece| values.iter().find(|(name, _)| *name == piece).map_or(piece, |(_, value)| value))
+        .collect()
+}
+
+impl Service {
+    fn new(target: &Target, env: &Env) -> Result<Self> {
+        let manager = target.manager.unwrap_or(if cfg!(target_os = "macos") {
+            Manager::Launchd
+        } else {
+            Manager::Systemd
+        });
+        let no_home = || {
+            Error::new(Kind::InvalidConfig, "HOME is not set")
+                .hint("Set it: the service's files go below it.")
+        };
+        let user_home = Path::new(env.get("HOME").ok_or_else(no_home)?);
+        let home = Home::locate()?;
+        let socket = home.socket().unwrap_or_else(|_| home.root().join("okstrad.sock"));
+        let program = std::env::current_exe().map_err(Error::internal)?;
+        let search_path = std::env::join_paths(env.search_path()).map_err(Error::internal)?;
+        let values = [
+            ("PROGRAM", program),
+            ("HOME", home.root().into()),
+            ("SOCKET", socket),
+            ("PATH", search_path.into()),
+        ];
+        let values = values.map(|(name, path)| (name, path.to_string_lossy().into_owned()));
+        if let Some((name, _)) = values.iter().find(|(_, value)| value.contains(char::is_control)) {
+            return Err(Error::new(
+                Kind::InvalidInput,
+                format!("the service's {name} holds a control character"),
+            )
+            .hint("Rename that folder."));
+        }
+        let files = match manager {
+            Manager::Systemd => {
+                let folder = env
+                    .get("XDG_CONFIG_HOME")
+                    .map_or(user_home.join(".config"), PathBuf::from)
+                    .join("systemd/user");
+                let values = values.map(|(name, value)| (name, for_systemd(name, &value)));
+                let templates = [
+                    include_str!("../../../systemd/okstrad.socket"),
+                    include_str!("../../../systemd/okstrad.service"),
+                ];
+                UNITS
+                    .iter()
+                    .zip(templates)
+                    .map(|(unit, template)| ServiceFile {
+                        path: folder.join(unit),
+                        content: fill(template, &values),
+                    })
+                    .collect()
+            }
+            Manager::Launchd => {
+                let values = values.map(|(name, value)| {
+                    (name, value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+                });
+                let content = fill(include_str!("../../../launchd/dev.okstra.okstrad.plist"), &values);
+                vec![ServiceFile {
+                    path: user_home.join(format!("Library/LaunchAgents/{LABEL}.plist")),
+                    content,
+                }]
+            }
+        };
+        Ok(Self {
+            manager,
+            dry_run: target.dry_run,
+            installed: false,
+            active: None,
+            files,
+            commands: Vec::new(),
+            env: env.clone(),
+        })
+    }
+
+    fn run(&mut self, args: &[&str]) -> Result<()> {
+        let manager: &[&str] =
+            if self.manager == Manager::Systemd { &["systemctl", "--user"] } else { &["launchctl"] };
+        let argv: Vec<String> = manager.iter().chain(args).map(|word| (*word).into()).collect();
+        if self.commands.last() != Some(&argv) {
+            self.commands.push(argv.clone());
+        }
+        if self.dry_run {
+            return Ok(());
+        }
+        let failed = |why: String| {
+            Error::new(Kind::Daemon, format!("`{}` failed: {why}", argv.join(" ")))
+                .hint(format!("This needs a login session under {}. okstra works without a service: it starts its daemon itself.", self.manager))
+        };
+        let program = self.env.find_program(&argv[0]).ok_or_else(|| failed("it is not on PATH".into()))?;
+        let output = self
+            .env
+            .command(&program)
+            .args(&argv[1..])
+            .stdin(Stdio::null())
+            .output()
+            .while_trying("run", &program)?;
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(failed(text::clip(&String::from_utf8_lossy(&output.stderr), 300)))
+        }
+    }
+
+    fn stop_daemon(&self) -> Result<()> {
+        if self.dry_run { Ok(()) } else { daemon::stop() }
+    }
+
+    fn with_state(mut self) -> Self {
+        self.installed = self.files.iter().all(|file| file.path.exists());
+        let asked = match self.manager {
+            Manager::Systemd => self.run(&["is-active", "--quiet", UNITS[0], UNITS[1]]),
+            Manager::Launchd => self.run(&["print", &launchd_job()]),
+        };
+        self.active = (!self.dry_run).then_some(asked.is_ok());
+        self
+    }
+}
+
+fn for_systemd(name: &str, value: &str) -> String {
+    let value = value.replace('%', "%%");
+    // ListenStream takes the rest of its line as it stands. The others stand between quotes.
+    if name == "SOCKET" { value } else { value.replace('\\', "\\\\").replace('"', "\\\"") }
+}
+
+fn launchd_domain() -> String {
+    format!("gui/{}", nix::unistd::getuid())
+}
+
+fn launchd_job() -> String {
+    format!("{}/{LABEL}", launchd_domain())
+}
+
+impl LocalCommand for Install {
+    const NAME: &'static str = "service.install";
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, context: &Context) -> Result<impl Answer + 'static> {
+        if !self.target.dry_run {
+            files::create_private_dir(&Home::create()?.logs())?;
+        }
+        let mut service = Service::new(&self.target, &context.env)?;
+        for file in service.files.iter().filter(|_| !service.dry_run) {
+            // Private, since launchd refuses a file that others can write.
+            files::write_durably(&file.path, &file.content)?;
+        }
+        match service.manager {
+            Manager::Systemd => {
+                service.run(&["daemon-reload"])?;
+                service.run(&["enable", UNITS[0], UNITS[1]])?;
+                service.run(&["stop", UNITS[0], UNITS[1]])?;
+                service.stop_daemon()?;
+                service.run(&["start", UNITS[0], UNITS[1]])?;
+            }
+            Manager::Launchd => {
+                // It fails when the job is not loaded, which is the usual case.
+                let _ = service.run(&["bootout", &launchd_job()]);
+                service.run(&["enable", &launchd_job()])?;
+                service.stop_daemon()?;
+                let plist = service.files[0].path.to_string_lossy().into_owned();
+                let mut tries = 1..BOOTSTRAP_TRIES;
+                while let Err(error) = service.run(&["bootstrap", &launchd_domain(), &plist]) {
+                    tries.next().ok_or(error)?;
+                    std::thread::sleep(Duration::from_millis(500));
+                }
+            }
+        }
+        Ok(service.with_state())
+    }
+}
+
+impl LocalCommand for Uninstall {
+    const NAME: &'static str = "service.uninstall";
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, context: &Context) -> Result<impl Answer + 'static> {
+        let mut service = Service::new(&self.target, &context.env)?;
+        // With no manager running there is nothing to stop, and the files should still go. The state at the end tells.
+        let _ = match service.manager {
+            Manager::Systemd => service.run(&["disable", "--now", UNITS[0], UNITS[1]]),
+            Manager::Launchd => service.run(&["bootout", &launchd_job()]),
+        };
+        service.files.iter().filter(|_| !service.dry_run).try_for_each(|file| files::remove(&file.path))?;
+        if service.manager == Manager::Systemd {
+            let _ = service.run(&["daemon-reload"]);
+        }
+        service.files.iter_mut().for_each(|file| file.content.clear());
+        Ok(service.with_state())
+    }
+}
+
+impl LocalCommand for Status {
+    const NAME: &'static str = "service.status";
+    const ACCESS: Access = Access::Read;
+
+    fn run(self, context: &Context) -> Result<impl Answer + 'static> {
+        let mut service = Service::new(&self.target, &context.env)?;
+        service
+            .files
+            .iter_mut()
+            .for_each(|file| file.content = std::fs::read_to_string(&file.path).unwrap_or_default());
+        Ok(service.with_state())
+    }
+}
+
+impl Present for Service {
+    fn text(&self, _: Style) -> String {
+        let Some(active) = self.active else {
+            let files =
+                self.files.iter().map(|file| format!("# {}\n{}\n", file.path.display(), file.content));
+            let quoted = |argv: &Vec<String>| {
+                argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ")
+            };
+            return files
+                .chain(self.commands.iter().map(|argv| format!("Would run: {}\n", quoted(argv))))
+                .collect();
+        };
+        let not = |is: bool| if is { "" } else { "not " };
+        let files: String = self
+            .files
+            .iter()
+            .filter(|_| self.installed)
+            .map(|file| format!("  {}\n", file.path.display()))
+            .collect();
+        format!(
+            "The {} service is {}installed and {}active.\n{files}",
+            self.manager,
+            not(self.installed),
+            not(active)
+        )
+    }
+}

@@ -1,0 +1,5 @@
+//! What workers are told, and how their replies are read.
+
+pub mod frozen;
+pub mod prompt;
+pub mod readers;

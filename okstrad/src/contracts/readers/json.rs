@@ -1,0 +1,195 @@
+//! JSON results. Models bend types (`"line": "41"`, `null` for a list), so fields are read leniently.
+
+use serde_json::Value;
+
+use super::{citation, outline};
+use crate::engine::evidence::{Citation, Evidence};
+use crate::engine::ids::FindingId;
+use crate::engine::results::{
+    Analysis, Ballot, CastVote, Claim, ProposedFollowUp, ProposedGroups, Prose, Question,
+};
+use crate::support::limits;
+
+/// Bounds the search for an object after a preamble, which would otherwise be quadratic.
+const OBJECT_STARTS_TRIED: usize = 32;
+
+/// The object with one of `keys`: the whole reply, its last fenced block, or a bare object among prose.
+pub fn find(reply: &str, keys: &[&str]) -> Result<Option<Value>, String> {
+    let has_key = |value: &Value| keys.iter().any(|key| value.get(key).is_some());
+    let names_key = |text: &str| keys.iter().any(|key| text.contains(&format!("\"{key}\"")));
+    let parse = |text: &str| match serde_json::Deserializer::from_str(text).into_iter::<Value>().next() {
+        Some(Ok(value)) => Ok(Some(value).filter(has_key)),
+        Some(Err(error)) if names_key(text) => Err(format!("its JSON does not parse: {error}")),
+        Some(Err(_)) | None => Ok(None),
+    };
+    if let Ok(whole) = serde_json::from_str::<Value>(reply) {
+        return Ok(Some(whole).filter(has_key));
+    }
+    let (prose, blocks) = outline::split_fences(outline::unwrapped(reply));
+    if let Some(block) =
+        blocks.iter().rev().find(|block| block.trim_start().starts_with('{') && names_key(block))
+    {
+        return parse(block);
+    }
+    let opens_object = |at: &usize| {
+        let before = prose[..*at].trim_end_matches(' ');
+        let unquoted =
+            !before.ends_with('`') && !before.rsplit('\n').next().is_some_and(|line| line.starts_with('>'));
+        unquoted && prose[at + 1..].trim_start().starts_with('"')
+    };
+    let (mut found, mut from) = (None, 0);
+    for _ in 0..OBJECT_STARTS_TRIED {
+        let Some(at) = prose[from..].match_indices('{').map(|(at, _)| from + at).find(opens_object) else {
+            break;
+        };
+        let mut values =
+            serde_json::Deserializer::from_str(&prose[at..]).into_iter::<serde::de::IgnoredAny>();
+        let length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { 1 };
+        found = parse(&prose[at..])?.or(found);
+        from = at + length;
+    }
+    Ok(found)
+}
+
+pub fn require(reply: &str, keys: &[&str]) -> Result<Value, String> {
+    find(reply, keys)?.ok_or_else(|| format!("the reply has no JSON object with `{}`", keys.join("` or `")))
+}
+
+fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.trim().into(),
+        Value::Array(lines) => lines.iter().map(text).collect::<Vec<_>>().join("\n"),
+        other => other.to_string(),
+    }
+}
+
+fn list(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        one => std::slice::from_ref(one),
+    }
+}
+
+fn texts(value: &Value) -> Vec<String> {
+    list(value).iter().map(text).filter(|text| !text.is_empty()).collect()
+}
+
+fn required_list<'a>(object: &'a Value, key: &str) -> Result<&'a Vec<Value>, String> {
+    object[key].as_array().ok_or_else(|| format!("`{key}` is not a list"))
+}
+
+fn evidence(value: &Value) -> Vec<Evidence> {
+    let piece = |piece: &Value| {
+        let path = text(piece.get("path").unwrap_or(&piece["file"]));
+        if path.is_empty() {
+            let words = text(piece.get("note").unwrap_or(piece));
+            return if piece.is_string() {
+                citation::read_all_or_note(&words)
+            } else {
+                vec![Evidence::Note { note: words }]
+            };
+        }
+        let mut cited = citation::from_location(&path);
+        let stated =
+            ["line", "startLine", "lines"].iter().map(|key| text(&piece[key])).find(|line| !line.is_empty());
+        if let Some(stated) = stated {
+            (cited.line, cited.end_line) = citation::lines(&stated);
+        }
+        let end_line =
+            citation::lines(&text(piece.get("endLine").unwrap_or(&piece["end_line"]))).0.or(cited.end_line);
+        let quote = Some(text(&piece["quote"])).filter(|quote| !quote.is_empty());
+        vec![Evidence::File(Citation { end_line, quote, ..cited })]
+    };
+    list(value).iter().filter(|piece| !text(piece).is_empty()).flat_map(piece).collect()
+}
+
+pub fn analysis(object: &Value) -> Result<Analysis, String> {
+    let claim = |(finding, number): (&Value, usize)| {
+        let summary = finding["summary"].as_str().map(str::trim).filter(|summary| !summary.is_empty());
+        Ok::<_, String>(Claim {
+            id: text(&finding["id"]),
+            summary: summary.ok_or(format!("finding {number} has no `summary`"))?.into(),
+            detail: text(&finding["detail"]),
+            severity: text(&finding["severity"]).parse().unwrap_or_default(),
+            ticket_ids: texts(&finding["ticketIds"]),
+            evidence: evidence(&finding["evidence"]),
+            suggestion: text(&finding["suggestion"]),
+            next_phase: finding["nextPhase"].as_str().map(String::from),
+        })
+    };
+    let question = |asked: &Value| match asked.get("question") {
+        Some(question) => Question::Explained {
+            question: text(question),
+            why: text(&asked["why"]),
+            blocking: asked["blocking"] == true,
+        },
+        None => Question::Plain(text(asked)),
+    };
+    let findings = required_list(object, "findings")?;
+    if findings.len() > limits::FINDINGS {
+        return Err(super::too_many(findings.len()));
+    }
+    Ok(Analysis {
+        summary: text(&object["summary"]),
+        findings: findings.iter().zip(1..).map(claim).collect::<Result<_, _>>()?,
+        missing_information: texts(&object["missingInformation"]),
+        questions: list(&object["questions"])
+            .iter()
+            .filter(|asked| !text(asked).is_empty())
+            .map(question)
+            .collect(),
+        addresses: texts(&object["addresses"]),
+        errors: texts(&object["errors"]),
+    })
+}
+
+pub fn ballot(object: &Value) -> Result<Ballot, String> {
+    let (mut votes, mut unread) = (Vec::new(), Vec::new());
+    for (vote, number) in required_list(object, "votes")?.iter().zip(1..) {
+        let finding = text(vote.get("finding").unwrap_or(&vote["id"]));
+        match text(&vote["verdict"]).parse() {
+            _ if finding.is_empty() => unread.push(format!("vote {number} names no `finding`")),
+            Err(why) => unread.push(format!("the verdict on {finding} cannot be read: {why}")),
+            Ok(verdict) => votes.push(CastVote {
+                finding: FindingId::spelled(&finding),
+                verdict,
+                basis: text(&vote["basis"]).parse().ok(),
+                reason: text(&vote["reason"]),
+                evidence: evidence(&vote["evidence"]),
+            }),
+        }
+    }
+    if votes.is_empty() && !unread.is_empty() {
+        return Err(unread.swap_remove(0));
+    }
+    Ok(Ballot { votes, errors: [texts(&object["errors"]), unread].concat() })
+}
+
+pub fn groups(object: &Value) -> Result<ProposedGroups, String> {
+    Ok(ProposedGroups { groups: required_list(object, "groups")?.iter().map(texts).collect() })
+}
+
+pub fn prose(object: &Value) -> Result<Prose, String> {
+    let follow_up = |row: &Value| ProposedFollowUp {
+        title: text(row.get("title").unwrap_or(row)),
+        reason: text(&row["reason"]),
+        suggested_type: text(&row["suggestedType"]),
+    };
+    let prose = Prose {
+        summary: text(&object["summary"]),
+        conclusion: text(&object["conclusion"]),
+        next_steps: texts(&object["nextSteps"]),
+        follow_ups: list(&object["followUps"])
+            .iter()
+            .map(follow_up)
+            .filter(|row| !row.title.is_empty())
+            .collect(),
+    };
+    if prose.summary.is_empty() && prose.conclusion.is_empty() {
+        Err("`summary` and `conclusion` are both empty".into())
+    } else {
+        Ok(prose)
+    }
+}

@@ -1,0 +1,293 @@
+//! Findings in Markdown: a table, a list, or a heading per finding with labelled lines.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::citation;
+use super::outline::{Block, Outline, key, labelled};
+use crate::engine::results::{Analysis, Claim, Question};
+
+const LINE: usize = usize::MAX;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
+}
+
+static OPENS_WITH_ID: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:\d+[.)] )?(?:finding:? )?[`\[]?(F-?\d+)\b[`\]]?(.*)"));
+static TICKETS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[ticket ?(?:id)?s?: *([^\]]*)\]"));
+static SEVERITY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"[\[(](?:severity: *)?(critical|high|medium|low|info)[\])]"));
+static TRAILING_PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*\((?:[^()]|\([^()]*\))*\)\.?$"));
+static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^\W*(none|n/a|없음|no (new |further )?(findings|issues|gaps|problems|defects))( (were )?(found|identified|to report))?\W*$",
+    )
+});
+
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Summary,
+    Findings,
+    Missing,
+    Questions,
+    Errors,
+    Other,
+}
+
+fn section(title: &str) -> Section {
+    match key(title).as_str() {
+        "summary" | "요약" => Section::Summary,
+        "findings" | "keyfindings" | "gaps" | "발견사항" => Section::Findings,
+        "questions" | "openquestions" => Section::Questions,
+        "errors" => Section::Errors,
+        other if other.starts_with("missinginformation") => Section::Missing,
+        _ => Section::Other,
+    }
+}
+
+fn tickets(text: &str) -> Vec<String> {
+    let ids = text.split([',', ';', ' ']).map(|id| id.trim_matches('`'));
+    ids.filter(|id| id.contains(char::is_alphanumeric) && !NOTHING.is_match(id)).map(String::from).collect()
+}
+
+fn append(to: &mut String, line: &str) {
+    to.extend((!to.is_empty()).then_some('\n'));
+    to.push_str(line);
+}
+
+struct Draft {
+    claim: Claim,
+    /// Its heading's level, or `LINE`.
+    level: usize,
+    depth: usize,
+    /// The label whose value may follow on the next lines.
+    open_label: String,
+}
+
+impl Draft {
+    fn new(id: &str, title: &str, level: usize, depth: usize) -> Self {
+        let mut draft = Self {
+            claim: Claim { id: id.to_uppercase(), ..Default::default() },
+            level,
+            depth,
+            open_label: String::new(),
+        };
+        draft.take_field("summary", title);
+        draft
+    }
+
+    /// False if `label` is not one that a finding has.
+    fn take_field(&mut self, label: &str, value: &str) -> bool {
+        let claim = &mut self.claim;
+        match label {
+            "summary" | "title" | "finding" | "claim" => {
+                claim
+                    .ticket_ids
+                    .extend(TICKETS.captures(value).into_iter().flat_map(|found| tickets(&found[1])));
+                claim.severity = SEVERITY
+                    .captures(value)
+                    .and_then(|found| found[1].parse().ok())
+                    .unwrap_or(claim.severity);
+                claim.evidence.extend(citation::read_all(value));
+                let bare = SEVERITY.replace(&TICKETS.replace(value, ""), "").into_owned();
+                let place =
+                    TRAILING_PLACE.find(&bare).filter(|place| !citation::read_all(place.as_str()).is_empty());
+                let summary = bare[..place.map_or(bare.len(), |place| place.start())]
+                    .trim_start_matches([' ', ':', '.', '—', '–', '-']);
+                append(
+                    if claim.summary.is_empty() { &mut claim.summary } else { &mut claim.detail },
+                    summary.trim(),
+                );
+            }
+            "severity" => {
+                let word = value.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
+                claim.severity = word.and_then(|word| word.parse().ok()).unwrap_or(claim.severity);
+            }
+            "ticket" | "tickets" | "ticketid" | "ticketids" => claim.ticket_ids.extend(tickets(value)),
+            "evidence" | "location" | "source" | "file" => {
+                claim.evidence.extend(citation::read_all_or_note(value))
+            }
+            "suggestion" | "fix" | "recommendation" => append(&mut claim.suggestion, value),
+            "nextphase" => claim.next_phase = Some(value.trim_matches('`').into()),
+            "detail" | "details" | "description" => {
+                claim.evidence.extend(citation::read_all(value));
+                append(&mut claim.detail, value);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn take_line(&mut self, line: &str) {
+        let (label, value) = labelled(line);
+        if self.take_field(&label, value) {
+            self.open_label = if value.is_empty() { label } else { String::new() };
+            return;
+        }
+        let open = std::mem::take(&mut self.open_label);
+        if !self.take_field(&open, line) {
+            self.take_field("detail", line);
+        } else if ["evidence", "suggestion"].contains(&open.as_str()) {
+            self.open_label = open;
+        }
+    }
+
+    fn from_row(cells: &[(String, String)], in_findings: bool) -> Option<Self> {
+        let column = |name: &str| {
+            cells.iter().find(|(column, _)| column == name).map(|(_, cell)| cell.trim_matches('`'))
+        };
+        let id = column("id")?;
+        if !(in_findings || column("ticketid").is_some() || OPENS_WITH_ID.is_match(id)) {
+            return None;
+        }
+        let mut draft = Self::new(id, "", LINE, 0);
+        let unlabelled: Vec<_> =
+            cells.iter().filter(|(column, cell)| column != "id" && !draft.take_field(column, cell)).collect();
+        for (_, cell) in unlabelled {
+            draft.take_field("summary", cell);
+        }
+        Some(draft)
+    }
+
+    fn finish(mut self) -> Result<Claim, String> {
+        if self.claim.summary.is_empty() {
+            self.claim.summary = self.claim.detail.lines().next().unwrap_or("").into();
+        }
+        self.claim.detail = self.claim.detail.trim().into();
+        if self.claim.summary.is_empty() {
+            Err(format!("finding {} has no summary", self.claim.id))
+        } else {
+            Ok(self.claim)
+        }
+    }
+}
+
+struct Reader {
+    analysis: Analysis,
+    drafts: Vec<Draft>,
+    /// Whether the last draft still takes lines.
+    open: bool,
+    section: Section,
+    section_level: usize,
+    said_none: bool,
+}
+
+impl Reader {
+    fn start(&mut self, draft: Draft) {
+        // A reply often lists its findings in a table and then gives each a heading.
+        let same = |earlier: &Draft| {
+            earlier.level == LINE
+                && draft.level != LINE
+                && !draft.claim.id.is_empty()
+                && earlier.claim.id == draft.claim.id
+        };
+        let draft = match self.drafts.iter().position(same) {
+            Some(at) => Draft { claim: self.drafts.remove(at).claim, ..draft },
+            None => draft,
+        };
+        self.drafts.push(draft);
+        self.open = true;
+    }
+
+    fn takes_findings(&self) -> bool {
+        matches!(self.section, Section::Findings | Section::Other)
+    }
+
+    fn take_heading(&mut self, level: usize, text: &str) {
+        match (OPENS_WITH_ID.captures(text), self.drafts.last_mut().filter(|_| self.open)) {
+            (Some(found), _) => self.start(Draft::new(&found[1], &found[2], level, 0)),
+            (None, Some(draft)) if level > draft.level => draft.take_line(text),
+            (None, _)
+                if self.section == Section::Findings
+                    && level > self.section_level
+                    && section(text) == Section::Other =>
+            {
+                // `High severity` only sorts the findings below it.
+                self.open = false;
+                if key(text).trim_end_matches("severity").parse::<crate::engine::results::Severity>().is_err()
+                {
+                    self.start(Draft::new("", text, level, 0));
+                }
+            }
+            (None, _) => (self.section, self.section_level, self.open) = (section(text), level, false),
+        }
+    }
+
+    fn take_line(&mut self, depth: usize, opens_item: bool, text: &str) {
+        let draft = self.drafts.last().filter(|_| self.open);
+        let under_heading = draft.is_some_and(|draft| draft.level != LINE);
+        let continues = under_heading
+            || draft.is_some_and(|draft| depth > draft.depth || (depth == draft.depth && !opens_item));
+        let named = OPENS_WITH_ID
+            .captures(text)
+            .filter(|_| self.takes_findings() && !under_heading && (opens_item || depth == 0));
+        let (label, value) = labelled(text);
+        if let Some(found) = named.filter(|found| {
+            self.section == Section::Findings || !self.drafts.iter().any(|d| d.claim.id == found[1])
+        }) {
+            self.start(Draft::new(&found[1], &found[2], LINE, depth));
+        } else if depth == 0
+            && !under_heading
+            && section(&label) != Section::Other
+            && !(continues && label == "summary")
+        {
+            (self.section, self.section_level, self.open) = (section(&label), LINE, false);
+            if !value.is_empty() {
+                self.take_plain(false, value);
+            }
+        } else if let Some(draft) = self.drafts.last_mut().filter(|_| continues) {
+            draft.take_line(text);
+        } else {
+            self.open = false;
+            self.take_plain(opens_item && depth == 1, text);
+        }
+    }
+
+    fn take_plain(&mut self, is_item: bool, text: &str) {
+        match self.section {
+            section if NOTHING.is_match(text) => self.said_none |= section == Section::Findings,
+            Section::Findings if is_item => self.start(Draft::new("", text, LINE, 1)),
+            Section::Summary => append(&mut self.analysis.summary, text),
+            Section::Missing => self.analysis.missing_information.push(text.into()),
+            Section::Questions => self.analysis.questions.push(Question::Plain(text.into())),
+            Section::Errors => self.analysis.errors.push(text.into()),
+            Section::Findings | Section::Other => {}
+        }
+    }
+}
+
+pub fn read(outline: &Outline) -> Result<Analysis, String> {
+    let mut reader = Reader {
+        analysis: Analysis::default(),
+        drafts: Vec::new(),
+        open: false,
+        section: Section::Other,
+        section_level: 0,
+        said_none: false,
+    };
+    for block in &outline.0 {
+        match block {
+            Block::Heading { level, text } => reader.take_heading(*level, text),
+            Block::Line { depth, opens_item, text } => reader.take_line(*depth, *opens_item, text),
+            Block::Row(cells) if reader.takes_findings() => {
+                let in_findings = reader.section == Section::Findings;
+                reader.drafts.extend(Draft::from_row(cells, in_findings));
+                reader.open = false;
+            }
+            Block::Row(cells) => reader.take_plain(
+                false,
+                &cells.iter().map(|(_, cell)| cell.as_str()).collect::<Vec<_>>().join(" "),
+            ),
+        }
+        if reader.drafts.len() > 2 * crate::support::limits::FINDINGS {
+            return Err(super::too_many(reader.drafts.len()));
+        }
+    }
+    if reader.drafts.is_empty() && !reader.said_none {
+        return Err("the reply has no JSON object with `findings`, and no Findings section that lists any or says \"None\"".into());
+    }
+    let findings = reader.drafts.into_iter().map(Draft::finish).collect::<Result<_, _>>()?;
+    Ok(Analysis { findings, ..reader.analysis })
+}

@@ -1,0 +1,51 @@
+//! The steps of an analysis run. Each is the handler that a lead calls by hand.
+
+use jiff::Timestamp;
+
+use crate::engine::progress::Step;
+use crate::engine::run::{Driver, Hold};
+use crate::ops::{Turn, convergence, dispatch, lifecycle, prompts, reports, workspace};
+use crate::support::error::Result;
+
+pub enum Next {
+    Step,
+    /// Nothing can be done before the run changes, or this time comes.
+    Wait {
+        until: Option<Timestamp>,
+    },
+    Stop,
+}
+
+const WAIT: Next = Next::Wait { until: None };
+
+pub async fn take_step(turn: &Turn) -> Result<Next> {
+    let due = turn.progress.due();
+    // A lead takes the steps that spend or decide. The daemon still minds the processes and the limits.
+    let is_the_leads = turn.run().driver == Driver::Lead;
+    let step = if is_the_leads && due.contains(&Step::Await) { Some(&Step::Await) } else { due.first() };
+    let Some(&step) = step else { return Ok(Next::Stop) };
+    if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
+        lifecycle::set_hold(turn, None).await?;
+    }
+    match step {
+        Step::Close => return lifecycle::close(turn).await.map(|()| WAIT),
+        Step::Await => return dispatch::exercise_patience(turn).await.map(|until| Next::Wait { until }),
+        Step::ApproveSetup => {
+            let commands = turn.run().spec.check.iter().flat_map(|check| check.setup.clone()).collect();
+            return lifecycle::set_hold(turn, Some(Hold::SetupApproval { commands })).await.map(|()| WAIT);
+        }
+        Step::Snapshot => workspace::take_snapshot(turn).await?,
+        Step::Check => workspace::run_check(turn).await?,
+        Step::Fail => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
+        _ if is_the_leads => return Ok(WAIT),
+        Step::Publish(kind) => prompts::publish(turn, kind).await?,
+        Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
+        Step::Seed => convergence::seed(turn).await?,
+        Step::Reseed => convergence::supersede(turn).await?,
+        Step::ApplyRound(round) => convergence::apply_round(turn, round).await?,
+        Step::ApplyGaps => convergence::apply_gaps(turn).await?,
+        Step::Finalize => convergence::finalize(turn).await?,
+        Step::Assemble => reports::assemble(turn).await?,
+    }
+    Ok(Next::Step)
+}

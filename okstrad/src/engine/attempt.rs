@@ -1,0 +1,220 @@
+//! An invocation's attempts, and the ways in which one can fail.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::dispatch::DispatchKind;
+use super::ids::{AttemptId, InvocationId, WorkerId};
+use super::keyword::keywords;
+use super::usage::Usage;
+
+keywords! {
+    pub enum FaultKind {
+        Crash = "crash",
+        Timeout = "timeout",
+        Stall = "stall",
+        EmptyResult = "empty-result",
+        UnreadableResult = "unreadable-result",
+        NoLogin = "no-login",
+        UnknownModel = "unknown-model",
+        MissingProgram = "missing-program",
+        NoSandbox = "no-sandbox",
+        WrongModel = "wrong-model",
+        UsageLimit = "usage-limit",
+        MonitorKilled = "monitor-killed",
+        Reboot = "reboot",
+        Cancelled = "cancelled",
+        Abandoned = "abandoned",
+    }
+}
+
+/// What a fault means for its invocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    SpendRetry,
+    RetryFree,
+    WaitForReset,
+    /// Another try would fail the same way, so the worker is asked nothing more in this run.
+    DropWorker,
+}
+
+impl FaultKind {
+    pub fn remedy(self) -> Remedy {
+        match self {
+            Self::Crash
+            | Self::Timeout
+            | Self::Stall
+            | Self::EmptyResult
+            | Self::UnreadableResult
+            | Self::MonitorKilled => Remedy::SpendRetry,
+            Self::Reboot => Remedy::RetryFree,
+            Self::UsageLimit => Remedy::WaitForReset,
+            Self::NoLogin
+            | Self::UnknownModel
+            | Self::MissingProgram
+            | Self::NoSandbox
+            | Self::WrongModel
+            | Self::Cancelled
+            | Self::Abandoned => Remedy::DropWorker,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub message: String,
+    /// When a usage limit lifts, if the provider said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resets_at: Option<Timestamp>,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), resets_at: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    /// Absent when the attempt ended in the queue.
+    pub started_at: Option<Timestamp>,
+    pub ended_at: Timestamp,
+    pub fault: Option<Fault>,
+    pub exit_code: Option<i32>,
+    pub served_model: Option<String>,
+    pub usage: Option<Usage>,
+}
+
+impl Ending {
+    pub fn failed(fault: Fault, started_at: Option<Timestamp>, ended_at: Timestamp) -> Self {
+        Self { started_at, ended_at, fault: Some(fault), exit_code: None, served_model: None, usage: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum AttemptState {
+    Queued { not_before: Option<Timestamp> },
+    Running { since: Timestamp },
+    Ended(Ending),
+}
+
+keywords! {
+    pub enum AttemptStatus {
+        Queued = "queued",
+        Running = "running",
+        Ok = "ok",
+        Error = "error",
+        Timeout = "timeout",
+        Cancelled = "cancelled",
+        Abandoned = "abandoned",
+        Lost = "lost",
+    }
+}
+
+keywords! {
+    pub enum Runner {
+        /// A process under one of okstra's monitors.
+        CliWrapper = "cli-wrapper",
+        /// The lead's own subagent, of which okstra sees only the result file.
+        NativeSession = "native-session",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub runner: Runner,
+    pub state: AttemptState,
+}
+
+impl Attempt {
+    pub fn ending(&self) -> Option<&Ending> {
+        match &self.state {
+            AttemptState::Ended(ending) => Some(ending),
+            AttemptState::Queued { .. } | AttemptState::Running { .. } => None,
+        }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.ending()?.fault.as_ref()
+    }
+
+    pub fn started_at(&self) -> Option<Timestamp> {
+        match &self.state {
+            AttemptState::Queued { .. } => None,
+            AttemptState::Running { since } => Some(*since),
+            AttemptState::Ended(ending) => ending.started_at,
+        }
+    }
+
+    pub fn status(&self) -> AttemptStatus {
+        match &self.state {
+            AttemptState::Queued { .. } => AttemptStatus::Queued,
+            AttemptState::Running { .. } => AttemptStatus::Running,
+            AttemptState::Ended(ending) => match ending.fault.as_ref().map(|fault| fault.kind) {
+                None => AttemptStatus::Ok,
+                Some(FaultKind::Timeout | FaultKind::Stall) => AttemptStatus::Timeout,
+                Some(FaultKind::MonitorKilled | FaultKind::Reboot) => AttemptStatus::Lost,
+                Some(FaultKind::Cancelled) => AttemptStatus::Cancelled,
+                Some(FaultKind::Abandoned) => AttemptStatus::Abandoned,
+                Some(_) => AttemptStatus::Error,
+            },
+        }
+    }
+}
+
+keywords! {
+    pub enum InvocationState {
+        /// Its prompt is published, and nothing has been started.
+        Ready = "ready",
+        Dispatched = "dispatched",
+        Accepted = "accepted",
+        Failed = "failed",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invocation {
+    pub id: InvocationId,
+    /// The convergence that it belongs to. Empty for the run's own.
+    pub scope: String,
+    pub kind: DispatchKind,
+    pub worker: WorkerId,
+    /// Counts from 1 where a long queue is split.
+    pub part: u32,
+    pub audience: String,
+    pub state: InvocationState,
+    /// Attempts made before the user last resumed a failed run. They do not count against the retry.
+    pub forgiven: usize,
+    /// How many findings its accepted result has.
+    pub findings: usize,
+    /// The lead's own name for it.
+    pub label: Option<String>,
+    pub attempts: Vec<Attempt>,
+}
+
+impl Invocation {
+    pub fn is_settled(&self) -> bool {
+        matches!(self.state, InvocationState::Accepted | InvocationState::Failed)
+    }
+
+    pub fn open_attempt(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|attempt| attempt.ending().is_none())
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.open_attempt().is_some_and(|attempt| attempt.started_at().is_some())
+    }
+
+    pub fn last_fault(&self) -> Option<&Fault> {
+        self.attempts.iter().rev().find_map(Attempt::ending)?.fault.as_ref()
+    }
+
+    pub fn counted_attempts(&self) -> &[Attempt] {
+        self.attempts.get(self.forgiven..).unwrap_or_default()
+    }
+}

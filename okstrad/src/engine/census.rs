@@ -1,0 +1,121 @@
+//! Finds what the brief asks for by name, and which of it no result addresses.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde::Serialize;
+
+use super::results::Analysis;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Requirement {
+    pub id: String,
+    pub text: String,
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a fixed pattern")
+}
+
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^[-*+#\s]*[*\[(]*((?:REQ|NFR|FR|AC|R|N)-?\d+)[*\]):.]*\s+(?:[-—–:]\s*)?(\S.*)")
+});
+static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ?(\d{1,4})[.)]\s+(\S.*)"));
+static TICKET: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z][A-Z0-9]+-\d+\b|#\d+\b"));
+static TICKET_LABEL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)^[-*+\s]*(tickets?( ?ids?)?|티켓)\**\s*:"));
+static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?-->"));
+
+/// Each line of prose with the lower-cased heading, or `Label:` line, above it.
+fn lines_in_sections(brief: &str) -> Vec<(String, String)> {
+    let (mut section, mut fenced, mut lines) = (String::new(), false, Vec::new());
+    for line in COMMENT.replace_all(brief, "").lines() {
+        if line.trim_start().starts_with("```") {
+            fenced = !fenced;
+        } else if !fenced {
+            let is_heading = line.trim_start_matches('#').starts_with(' ') && line.starts_with('#');
+            let is_label = line.trim_end_matches(['*', ' ']).ends_with(':') && !NUMBERED.is_match(line);
+            if is_heading || is_label {
+                section = line.chars().take(80).collect::<String>().to_lowercase();
+            }
+            lines.push((section.clone(), line.to_owned()));
+        }
+    }
+    lines
+}
+
+/// Lines that start with an id such as `R1` or `REQ-2`, and numbered lists other than steps to reproduce.
+pub fn requirements(brief: &str) -> Vec<Requirement> {
+    let mut found: Vec<Requirement> = Vec::new();
+    let mut taken = std::collections::BTreeSet::new();
+    for (section, line) in lines_in_sections(brief) {
+        let lists_steps = ["reproduc", "steps", "tried", "재현"].iter().any(|word| section.contains(word));
+        let (mut id, text) = match (NAMED.captures(&line), NUMBERED.captures(&line)) {
+            (Some(named), _) => (named[1].to_owned(), named[2].to_owned()),
+            (None, Some(item)) if !lists_steps => (format!("R{}", &item[1]), item[2].to_owned()),
+            _ => continue,
+        };
+        if taken.contains(&id) {
+            id = format!("{id}-{}", found.len() + 1);
+        }
+        taken.insert(id.clone());
+        found.push(Requirement { id, text: text.trim().chars().take(300).collect() });
+    }
+    found
+}
+
+/// Ticket ids count only where the brief calls them tickets: `UTF-8` and `SHA-256` look the same.
+pub fn tickets(brief: &str) -> Vec<String> {
+    let mut found: Vec<String> = Vec::new();
+    for (section, line) in lines_in_sections(brief) {
+        if TICKET_LABEL.is_match(&line) || ["ticket", "티켓"].iter().any(|word| section.contains(word)) {
+            found.extend(TICKET.find_iter(&line).map(|ticket| ticket.as_str().to_owned()));
+        }
+    }
+    let mut seen = std::collections::BTreeSet::new();
+    found.retain(|ticket| seen.insert(ticket.clone()));
+    found
+}
+
+fn mentions(text: &str, id: &str) -> bool {
+    let is_word = |c: char| c.is_ascii_alphanumeric();
+    text.match_indices(id)
+        .any(|(at, _)| !text[..at].ends_with(is_word) && !text[at + id.len()..].starts_with(is_word))
+}
+
+pub fn is_addressed(id: &str, results: &[&Analysis]) -> bool {
+    results.iter().any(|result| {
+        let of_claims = result
+            .findings
+            .iter()
+            .flat_map(|claim| claim.ticket_ids.iter().chain([&claim.summary, &claim.detail]));
+        result.addresses.iter().chain([&result.summary]).chain(of_claims).any(|text| mentions(text, id))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BRIEF: &str = "# Refunds\nTickets: PAY-7, PAY-9\nUse UTF-8.\n\n## Steps to reproduce\n1. Pay\n\n\
+        ## Requirements\n<!--\n9. an example\n-->\n1. Refund in full\n2) Keep the fee\n- **REQ-7:** Log it\n```\n3. code\n```\n";
+
+    #[test]
+    fn requirements_and_tickets_are_found_only_where_they_are_meant() {
+        let ids: Vec<_> = requirements(BRIEF).into_iter().map(|found| (found.id, found.text)).collect();
+        let expected = [("R1", "Refund in full"), ("R2", "Keep the fee"), ("REQ-7", "Log it")];
+        assert_eq!(ids, expected.map(|(id, text)| (id.to_owned(), text.to_owned())));
+        assert_eq!(tickets(BRIEF), ["PAY-7", "PAY-9"]);
+    }
+
+    #[test]
+    fn a_longer_id_does_not_address_a_shorter_one() {
+        let result = Analysis {
+            summary: "R12 holds; see PAY-70".into(),
+            addresses: vec!["R2".into()],
+            ..Default::default()
+        };
+        let addressed = ["R1", "R2", "R12", "PAY-7"].map(|id| is_addressed(id, &[&result]));
+        assert_eq!(addressed, [false, true, true, false]);
+    }
+}

@@ -1,0 +1,56 @@
+//! The table that turns votes into a class.
+
+use super::finding::{Class, Finding};
+use crate::engine::evidence::has_sound_citation;
+use crate::engine::ids::WorkerId;
+use crate::engine::results::Verdict;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Settled(Class),
+    /// Stays queued, and gets this class if no later round settles it.
+    Queued(Class),
+}
+
+impl Decision {
+    pub fn settled(self) -> Option<Class> {
+        match self {
+            Self::Settled(class) => Some(class),
+            Self::Queued(_) => None,
+        }
+    }
+
+    pub fn at_the_end(self) -> Class {
+        match self {
+            Self::Settled(class) | Self::Queued(class) => class,
+        }
+    }
+}
+
+pub fn decide(finding: &Finding, analysers: &[WorkerId]) -> Decision {
+    let voters = finding.voters(analysers).count();
+    let counted = finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter));
+    let (against, support): (Vec<_>, Vec<_>) = counted.partition(|vote| vote.verdict == Verdict::Refuted);
+    let grounded = !finding.is_ungrounded() || support.iter().any(|vote| vote.is_backed());
+    let consensus = |class| if grounded { class } else { Class::Unverified };
+    let lone_author = finding.authors.len() == 1;
+
+    match (support.is_empty(), against.is_empty()) {
+        (true, true) if lone_author => Decision::Queued(Class::Unverified),
+        (true, true) => Decision::Queued(consensus(Class::PartialConsensus)),
+        (false, true)
+            if support.len() == voters && support.iter().all(|vote| vote.verdict == Verdict::Survives) =>
+        {
+            Decision::Settled(consensus(Class::FullConsensus))
+        }
+        (false, true) => Decision::Settled(consensus(Class::PartialConsensus)),
+        (true, false)
+            if lone_author
+                && (against.iter().any(|vote| vote.is_backed())
+                    || !has_sound_citation(&finding.evidence)) =>
+        {
+            Decision::Settled(Class::WorkerUnique)
+        }
+        (_, false) => Decision::Queued(Class::Contested),
+    }
+}

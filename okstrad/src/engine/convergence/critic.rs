@@ -1,0 +1,64 @@
+//! The critic's gaps, which are put to the analysers once.
+
+use serde::{Deserialize, Serialize};
+
+use super::finding::{Finding, SourceItem};
+use super::rounds::{self, Assignment, Reply};
+use super::{Convergence, classify};
+use crate::engine::ids::{FindingId, WorkerId};
+use crate::engine::results::{Claim, Verdict};
+
+/// The critic is a fresh invocation and no analyser, so every analyser votes on its gaps.
+const AUTHOR: &str = "critic";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub enum GapOutcome {
+    Merged { finding: FindingId },
+    Rejected,
+    Unjudged,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub finding: Finding,
+    pub outcome: GapOutcome,
+}
+
+fn as_findings(gaps: &[Claim]) -> Vec<Finding> {
+    let finding = |(position, claim): (usize, &Claim)| {
+        let item = SourceItem { worker: WorkerId::new(AUTHOR), position, claim: claim.clone() };
+        Finding::merge(FindingId::numbered('C', position + 1), vec![item])
+    };
+    gaps.iter().enumerate().map(finding).collect()
+}
+
+impl Convergence {
+    pub fn plan_gaps(&self, gaps: &[Claim], available: &[WorkerId]) -> Vec<Assignment> {
+        self.assign(as_findings(gaps).iter(), 1, available)
+    }
+
+    /// Returns each vote that was dropped, and why.
+    pub fn apply_gaps(&mut self, gaps: &[Claim], replies: &[Reply]) -> Vec<(WorkerId, String)> {
+        let mut findings = as_findings(gaps);
+        let dropped = rounds::record_votes(&mut findings, replies, 1);
+        let judged = findings.into_iter().map(|finding| Gap { outcome: self.judge(&finding), finding });
+        self.gaps = Some(judged.collect());
+        dropped
+    }
+
+    fn judge(&mut self, gap: &Finding) -> GapOutcome {
+        let verdicts: Vec<_> =
+            self.analysers.iter().filter_map(|voter| Some(gap.standing_vote(voter)?.verdict)).collect();
+        if verdicts.contains(&Verdict::Refuted) {
+            return GapOutcome::Rejected;
+        }
+        let class = classify::decide(gap, &self.analysers).at_the_end();
+        if !class.is_consensus() {
+            return GapOutcome::Unjudged;
+        }
+        let id = FindingId::numbered('G', self.findings.len() + 1);
+        self.findings.push(Finding { id: id.clone(), class: Some(class), ..gap.clone() });
+        GapOutcome::Merged { finding: id }
+    }
+}

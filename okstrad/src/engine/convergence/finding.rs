@@ -1,0 +1,144 @@
+//! A finding, its sources and its votes.
+
+use std::cmp::Reverse;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::evidence::{self, Evidence};
+use crate::engine::ids::{FindingId, WorkerId};
+use crate::engine::keyword::keywords;
+use crate::engine::results::{Basis, Claim, Severity, Verdict};
+
+keywords! {
+    pub enum Class {
+        FullConsensus = "full-consensus",
+        PartialConsensus = "partial-consensus",
+        Contested = "contested",
+        /// The only class that is called refuted.
+        WorkerUnique = "worker-unique",
+        Unverified = "unverified",
+    }
+}
+
+impl Class {
+    pub fn is_consensus(self) -> bool {
+        matches!(self, Self::FullConsensus | Self::PartialConsensus)
+    }
+}
+
+/// One worker's claim, kept whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SourceItem {
+    pub worker: WorkerId,
+    /// Its place in that worker's result.
+    pub position: usize,
+    pub claim: Claim,
+}
+
+impl SourceItem {
+    pub fn reference(&self) -> String {
+        format!("{}:{}", self.worker, self.claim.id)
+    }
+
+    pub(super) fn order(&self) -> (&WorkerId, usize) {
+        (&self.worker, self.position)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Vote {
+    pub worker: WorkerId,
+    pub round: u32,
+    pub verdict: Verdict,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
+    pub reason: String,
+    pub evidence: Vec<Evidence>,
+}
+
+impl Vote {
+    pub(super) fn is_countable(&self) -> bool {
+        self.verdict != Verdict::Unverifiable && !evidence::is_ungrounded(&self.evidence)
+    }
+
+    pub(super) fn is_backed(&self) -> bool {
+        evidence::has_sound_citation(&self.evidence)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub id: FindingId,
+    pub summary: String,
+    pub detail: String,
+    pub suggestion: String,
+    pub severity: Severity,
+    pub ticket_ids: Vec<String>,
+    pub evidence: Vec<Evidence>,
+    pub authors: Vec<WorkerId>,
+    pub sources: Vec<SourceItem>,
+    pub votes: Vec<Vote>,
+    /// Absent while the finding is queued.
+    pub class: Option<Class>,
+}
+
+impl Finding {
+    /// The best-cited item speaks for the group, which takes the worst severity and all the evidence.
+    pub(super) fn merge(id: FindingId, sources: Vec<SourceItem>) -> Self {
+        let claims = || sources.iter().map(|item| &item.claim);
+        let sound_citations =
+            |claim: &Claim| evidence::citations(&claim.evidence).filter(|c| c.is_sound()).count();
+        let lead = claims().min_by_key(|claim| (Reverse(sound_citations(claim)), claim.severity));
+        let lead = lead.cloned().unwrap_or_default();
+        let mut evidence: Vec<Evidence> = Vec::new();
+        for piece in lead.evidence.iter().chain(claims().flat_map(|claim| &claim.evidence)) {
+            if !evidence.iter().any(|kept| says_the_same(kept, piece)) {
+                evidence.push(piece.clone());
+            }
+        }
+        let mut authors: Vec<_> = sources.iter().map(|item| item.worker.clone()).collect();
+        authors.dedup();
+        Self {
+            id,
+            summary: lead.summary,
+            detail: lead.detail,
+            suggestion: lead.suggestion,
+            severity: claims().map(|claim| claim.severity).min().unwrap_or_default(),
+            ticket_ids: lead.ticket_ids,
+            evidence,
+            authors,
+            sources,
+            votes: Vec::new(),
+            class: None,
+        }
+    }
+
+    pub fn is_ungrounded(&self) -> bool {
+        evidence::is_ungrounded(&self.evidence)
+    }
+
+    pub fn voters<'a>(&'a self, analysers: &'a [WorkerId]) -> impl Iterator<Item = &'a WorkerId> {
+        analysers.iter().filter(|analyser| !self.authors.contains(analyser))
+    }
+
+    /// The voter's latest counted vote. Only a sound citation changes a vote, and repeating one
+    /// without its citation does not weaken it.
+    pub fn standing_vote(&self, voter: &WorkerId) -> Option<&Vote> {
+        let counted = self.votes.iter().filter(|vote| vote.worker == *voter && vote.is_countable());
+        counted.reduce(|standing, later| {
+            let restates = later.verdict == standing.verdict && !standing.is_backed();
+            if later.is_backed() || restates { later } else { standing }
+        })
+    }
+}
+
+fn says_the_same(a: &Evidence, b: &Evidence) -> bool {
+    match (a, b) {
+        (Evidence::File(a), Evidence::File(b)) if a.is_sound() && b.is_sound() => {
+            a.location() == b.location()
+        }
+        _ => a == b,
+    }
+}

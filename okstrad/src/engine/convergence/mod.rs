@@ -1,0 +1,102 @@
+//! From independent analyses to classified findings: grouping, blind rounds and the critic's gaps.
+
+mod classify;
+mod critic;
+mod finding;
+pub mod grouping;
+mod rounds;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use critic::{Gap, GapOutcome};
+pub use finding::{Class, Finding, SourceItem, Vote};
+pub use rounds::{Assignment, BlindFinding, Reply};
+
+use super::ids::{FindingId, WorkerId};
+use super::run::ConvergenceRules;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Convergence {
+    pub rules: ConvergenceRules,
+    pub seed: u32,
+    /// The workers with an accepted analysis, in order of id.
+    pub analysers: Vec<WorkerId>,
+    pub findings: Vec<Finding>,
+    pub rounds_applied: u32,
+    /// Absent until the critic's gaps have been applied.
+    pub gaps: Option<Vec<Gap>>,
+    pub finalized: bool,
+}
+
+impl Convergence {
+    /// Numbers the groups and settles those that need no vote.
+    pub fn seed(
+        mut groups: Vec<Vec<SourceItem>>,
+        mut analysers: Vec<WorkerId>,
+        rules: ConvergenceRules,
+        seed: u32,
+    ) -> Self {
+        // Results arrive in any order; unsorted, a replay would number the findings differently.
+        analysers.sort();
+        groups.iter_mut().for_each(|group| group.sort_by(|a, b| a.order().cmp(&b.order())));
+        groups.sort_by_cached_key(|group| {
+            let most_severe = group.iter().map(|item| item.claim.severity).min();
+            (most_severe, group.first().map(|item| (item.worker.clone(), item.position)))
+        });
+        let groups = groups.into_iter().filter(|group| !group.is_empty());
+        let findings =
+            groups.zip(1..).map(|(group, number)| Finding::merge(FindingId::numbered('G', number), group));
+        let mut state = Self {
+            rules,
+            seed,
+            analysers,
+            findings: Vec::new(),
+            rounds_applied: 0,
+            gaps: None,
+            finalized: false,
+        };
+        for mut finding in findings {
+            finding.class = state.class_without_votes(&finding);
+            state.findings.push(finding);
+        }
+        state
+    }
+
+    /// False when there is nobody to check anybody, or the project turned checking off.
+    pub fn cross_verifies(&self) -> bool {
+        self.rules.enabled && self.analysers.len() >= 2
+    }
+
+    fn class_without_votes(&self, finding: &Finding) -> Option<Class> {
+        if !self.cross_verifies() {
+            return Some(Class::Unverified);
+        }
+        let enough = if self.rules.trust_agreement { 2 } else { self.analysers.len() };
+        (finding.authors.len() >= enough && !finding.is_ungrounded()).then_some(Class::FullConsensus)
+    }
+
+    /// Each finding whose stored class is not the one that its stored votes give, with the class that they give.
+    pub fn misclassified(&self) -> Vec<(&Finding, Option<Class>)> {
+        let from_votes = |finding: &Finding| {
+            let decision = classify::decide(finding, &self.analysers);
+            self.class_without_votes(finding).or(if self.finalized {
+                Some(decision.at_the_end())
+            } else {
+                decision.settled()
+            })
+        };
+        let recomputed = self.findings.iter().map(|finding| (finding, from_votes(finding)));
+        recomputed.filter(|(finding, class)| finding.class != *class).collect()
+    }
+
+    /// Gives every finding that is still queued its last class.
+    pub fn finalize(&mut self) {
+        for finding in self.findings.iter_mut().filter(|finding| finding.class.is_none()) {
+            finding.class = Some(classify::decide(finding, &self.analysers).at_the_end());
+        }
+        self.finalized = true;
+    }
+}

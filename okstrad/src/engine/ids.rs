@@ -1,0 +1,56 @@
+//! Ids are types, so that one kind is never passed for another.
+
+macro_rules! text_id {
+    ($($(#[$doc:meta])* $name:ident),+ $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(transparent)]
+        pub struct $name(String);
+
+        impl $name {
+            pub fn new(id: impl Into<String>) -> Self {
+                Self(id.into())
+            }
+
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    )+};
+}
+
+text_id! {
+    RunId,
+    /// One prompt put to one worker. It may take several attempts.
+    InvocationId,
+    AttemptId,
+    /// A seat on the roster: `claude`, `claude-2`.
+    WorkerId,
+    /// `G-001` for a finding, `C-001` for a critic's gap.
+    FindingId,
+}
+
+impl FindingId {
+    pub fn numbered(prefix: char, number: usize) -> Self {
+        Self(format!("{prefix}-{number:03}"))
+    }
+
+    /// Reads an id as a model may write it: `g-3` and `G003` are `G-003`.
+    pub fn spelled(text: &str) -> Self {
+        let text = text.trim().to_uppercase();
+        let mut chars = text.chars();
+        let prefix = chars.next().filter(char::is_ascii_alphabetic);
+        let number = chars.as_str().trim_start_matches(['-', '_', ' ']).parse();
+        match (prefix, number) {
+            (Some(prefix), Ok(number)) => Self::numbered(prefix, number),
+            _ => Self(text),
+        }
+    }
+}

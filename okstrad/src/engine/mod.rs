@@ -1,0 +1,16 @@
+//! The rules. Invariant: no clock, randomness, database, file or process here; these arrive as arguments.
+
+pub mod attempt;
+pub mod census;
+pub mod convergence;
+pub mod dispatch;
+pub mod evidence;
+pub mod ids;
+pub mod keyword;
+pub mod progress;
+pub mod results;
+pub mod retry;
+pub mod routing;
+pub mod run;
+pub mod task;
+pub mod usage;

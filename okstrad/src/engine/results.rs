@@ -1,0 +1,164 @@
+//! What workers return, once it has been read. The published schemas derive from these types.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::evidence::Evidence;
+use super::ids::FindingId;
+use super::keyword::keywords;
+
+keywords! {
+    /// Most severe first.
+    #[derive(Default)]
+    pub enum Severity {
+        Critical = "critical" | "blocker",
+        High = "high" | "major",
+        #[default]
+        Medium = "medium" | "moderate",
+        Low = "low" | "minor",
+        Info = "info" | "informational",
+    }
+}
+
+keywords! {
+    pub enum Verdict {
+        Survives = "SURVIVES" | "AGREE",
+        SurvivesWithCaveat = "SURVIVES-WITH-CAVEAT" | "SURVIVES-WITH-CAVEATS" | "SUPPLEMENT",
+        Refuted = "REFUTED" | "DISAGREE",
+        Unverifiable = "UNVERIFIABLE",
+    }
+}
+
+keywords! {
+    pub enum Basis {
+        CounterEvidence = "counter-evidence",
+        BurdenNotMet = "burden-not-met",
+    }
+}
+
+/// An analyser's or the critic's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Analysis {
+    #[serde(default)]
+    pub summary: String,
+    pub findings: Vec<Claim>,
+    #[serde(default)]
+    pub missing_information: Vec<String>,
+    #[serde(default)]
+    pub questions: Vec<Question>,
+    /// Ids of the brief's requirements and tickets that were examined.
+    #[serde(default)]
+    pub addresses: Vec<String>,
+    #[serde(default)]
+    pub errors: Vec<String>,
+}
+
+/// A finding as one worker wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    #[serde(default)]
+    pub id: String,
+    pub summary: String,
+    #[serde(default)]
+    pub detail: String,
+    #[serde(default)]
+    pub severity: Severity,
+    #[serde(default)]
+    pub ticket_ids: Vec<String>,
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+    #[serde(default)]
+    pub suggestion: String,
+    /// For an improvement candidate: the task type that should take it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_phase: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Question {
+    Plain(String),
+    Explained {
+        question: String,
+        #[serde(default)]
+        why: String,
+        #[serde(default)]
+        blocking: bool,
+    },
+}
+
+/// A voter's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ballot {
+    pub votes: Vec<CastVote>,
+    #[serde(default)]
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CastVote {
+    pub finding: FindingId,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub basis: Option<Basis>,
+    #[serde(default)]
+    pub reason: String,
+    #[serde(default)]
+    pub evidence: Vec<Evidence>,
+}
+
+/// The grouper's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ProposedGroups {
+    pub groups: Vec<Vec<String>>,
+}
+
+/// The report writer's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Prose {
+    pub summary: String,
+    pub conclusion: String,
+    pub next_steps: Vec<String>,
+    pub follow_ups: Vec<ProposedFollowUp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProposedFollowUp {
+    pub title: String,
+    pub reason: String,
+    pub suggested_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "shape", rename_all = "kebab-case")]
+pub enum WorkerResult {
+    Analysis(Analysis),
+    Ballot(Ballot),
+    Groups(ProposedGroups),
+    Prose(Prose),
+}
+
+impl WorkerResult {
+    pub fn evidence_mut(&mut self) -> Vec<&mut Evidence> {
+        match self {
+            Self::Analysis(analysis) => {
+                analysis.findings.iter_mut().flat_map(|claim| &mut claim.evidence).collect()
+            }
+            Self::Ballot(ballot) => ballot.votes.iter_mut().flat_map(|vote| &mut vote.evidence).collect(),
+            Self::Groups(_) | Self::Prose(_) => Vec::new(),
+        }
+    }
+
+    /// Problems that the worker reported itself, and parts of its reply that could not be used.
+    pub fn errors(&self) -> &[String] {
+        match self {
+            Self::Analysis(analysis) => &analysis.errors,
+            Self::Ballot(ballot) => &ballot.errors,
+            Self::Groups(_) | Self::Prose(_) => &[],
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! A run's state, and what it freezes when it starts.
+
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::ids::{RunId, WorkerId};
+use super::keyword::keywords;
+use super::task::{TaskKey, TaskType};
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: RunId,
+    /// The project's main checkout.
+    pub root: PathBuf,
+    pub task: TaskKey,
+    pub title: String,
+    pub task_type: TaskType,
+    /// Counts the task's runs of this type.
+    pub seq: u32,
+    pub driver: Driver,
+    pub state: RunState,
+    pub budget: Budget,
+    pub spec: RunSpec,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub enum RunState {
+    Running,
+    Waiting {
+        hold: Hold,
+    },
+    /// The outcome is decided. It is shown only once no process and no worktree of the run is left.
+    Closing {
+        outcome: Outcome,
+    },
+    Closed {
+        outcome: Outcome,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    Failed { message: String, hint: String },
+    Cancelled,
+}
+
+keywords! {
+    /// Who takes the next step.
+    pub enum Driver {
+        Daemon = "daemon",
+        Lead = "lead",
+    }
+}
+
+keywords! {
+    pub enum RunStatus {
+        Running = "running",
+        Waiting = "waiting",
+        Done = "done",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl RunState {
+    pub fn status(&self) -> RunStatus {
+        match self {
+            Self::Running | Self::Closing { .. } => RunStatus::Running,
+            Self::Waiting { .. } => RunStatus::Waiting,
+            Self::Closed { outcome: Outcome::Done } => RunStatus::Done,
+            Self::Closed { outcome: Outcome::Failed { .. } } => RunStatus::Failed,
+            Self::Closed { outcome: Outcome::Cancelled } => RunStatus::Cancelled,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        matches!(self, Self::Running | Self::Waiting { .. })
+    }
+}
+
+/// Why a run waits for the user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "for", rename_all = "kebab-case")]
+pub enum Hold {
+    Calls { spent: u64, limit: u64 },
+    Tokens { spent: u64, limit: u64 },
+    UsageLimit { worker: WorkerId },
+    SetupApproval { commands: Vec<String> },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Budget {
+    pub max_calls: Option<u64>,
+    pub max_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    pub attempt_timeout: SignedDuration,
+    pub stall_timeout: SignedDuration,
+    pub quota_wait: SignedDuration,
+    pub quota_backoff: SignedDuration,
+    pub max_parallel: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            attempt_timeout: SignedDuration::from_mins(45),
+            stall_timeout: SignedDuration::from_mins(15),
+            quota_wait: SignedDuration::from_mins(15),
+            quota_backoff: SignedDuration::from_secs(30),
+            max_parallel: 8,
+        }
+    }
+}
+
+/// One place on the roster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Seat {
+    pub id: WorkerId,
+    pub provider: String,
+    pub vendor: String,
+    pub model: Option<ModelChoice>,
+    pub launch: Launch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelChoice {
+    /// The name that the CLI is given.
+    pub name: String,
+    /// What the served model is checked against. Absent when the name gives no known family away.
+    pub family: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Launch {
+    /// A built-in provider's name, or `command`.
+    pub adapter: String,
+    pub program: String,
+    pub args: Vec<String>,
+    /// The project's MCP servers that this provider has.
+    pub mcp_servers: Vec<McpServer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpServer {
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub notes: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ConvergenceRules {
+    pub enabled: bool,
+    pub max_rounds: u32,
+    pub trust_agreement: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckSpec {
+    pub command: String,
+    pub repeat: u32,
+    /// Ignored files to copy from the user's checkout.
+    pub sync: Vec<String>,
+    pub setup: Vec<String>,
+    pub setup_approved: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunSpec {
+    /// The checkout that the user ran okstra in, which may be a linked worktree.
+    pub checkout: PathBuf,
+    /// The commit that `--base-ref` named when the run started.
+    pub base_commit: Option<String>,
+    pub roster: Vec<Seat>,
+    /// Workers that the user chose to go on without.
+    pub left_out: Vec<WorkerId>,
+    pub limits: Limits,
+    pub rules: ConvergenceRules,
+    pub quick: bool,
+    pub language: String,
+    pub contracts_digest: String,
+    pub tickets: Vec<String>,
+    pub check: Option<CheckSpec>,
+    pub lenses: Vec<String>,
+    pub max_candidates: Option<u32>,
+    /// Shuffles each voter's queue.
+    pub seed: u32,
+    /// The demo's workers follow a script, and every report of theirs says so.
+    pub scripted: bool,
+}
+
+impl RunSpec {
+    pub fn seat(&self, worker: &WorkerId) -> Option<&Seat> {
+        self.roster.iter().find(|seat| seat.id == *worker)
+    }
+}
+
+keywords! {
+    pub enum OmissionReason {
+        Ignored = "ignored",
+        NestedRepository = "nested-repository",
+        TooLarge = "untracked-over-5-mib",
+        Unreadable = "unreadable",
+        UninitialisedSubmodule = "uninitialised-submodule",
+        LfsPointer = "lfs-pointer",
+    }
+}
+
+/// Something in the user's checkout that workers could not see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct Omission {
+    pub path: String,
+    pub reason: OmissionReason,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub commit: String,
+    /// `commit` with each submodule's files in place of its link. This is what workers see.
+    pub filled: String,
+    /// Where the user's HEAD was.
+    pub head: Option<String>,
+    pub omitted: Vec<Omission>,
+}
+
+/// One run of the user's `--check`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckRun {
+    pub passed: bool,
+    /// How it ended, such as `exit code 1`.
+    pub ending: String,
+    /// The folder with its logs.
+    pub logs: PathBuf,
+}
+
+/// Something that went wrong without failing an attempt, or that the reader of the report should know.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub worker: Option<WorkerId>,
+    pub message: String,
+}
+
+keywords! {
+    pub enum NoticeKind {
+        WorktreeWritten = "worktree-written",
+        CheckoutChanged = "checkout-changed",
+        DroppedVote = "dropped-vote",
+        WorkerReported = "worker-reported",
+        Configuration = "configuration",
+    }
+}

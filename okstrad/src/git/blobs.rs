@@ -1,0 +1,63 @@
+//! Reads cited files from a commit, where no worker can have changed them.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::Stdio;
+
+use super::Git;
+use crate::support::error::{IoContext, Result};
+use crate::support::limits::MIB;
+
+/// Of a larger file, only this much can be cited.
+const MAX_BYTES: u64 = 16 * MIB as u64;
+
+pub enum Entry {
+    File(Vec<u8>),
+    Folder,
+    Missing,
+    /// A symbolic link to somewhere outside the repository.
+    Outside,
+}
+
+/// Calls `visit` once for each path, in order, holding one file in memory at a time.
+pub fn read_each(
+    git: &Git,
+    commit: &str,
+    paths: &[String],
+    mut visit: impl FnMut(&str, Entry),
+) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let mut command =
+        git.command(&["cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks"])?;
+    let mut child = command.stdin(Stdio::piped()).spawn().while_trying("run git in", &git.dir)?;
+    let read = match (child.stdin.take(), child.stdout.take().map(BufReader::new)) {
+        (Some(mut ask), Some(mut answers)) => paths.iter().try_for_each(|path| {
+            ask.write_all(format!("{commit}:{path}\n").as_bytes())?;
+            read_entry(&mut answers).map(|entry| visit(path, entry))
+        }),
+        _ => Err(io::ErrorKind::BrokenPipe.into()),
+    };
+    git.checked(child.wait_with_output())?;
+    read.while_trying("read the snapshot in", &git.dir)
+}
+
+fn read_entry(answers: &mut impl BufRead) -> io::Result<Entry> {
+    let mut header = String::new();
+    if answers.read_line(&mut header)? == 0 {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    let sized =
+        header.trim_end().split_once(' ').and_then(|(kind, size)| Some((kind, size.parse::<u64>().ok()?)));
+    let Some((kind, size)) = sized else { return Ok(Entry::Missing) };
+    let mut body = answers.take(size + 1);
+    let mut content = Vec::new();
+    body.by_ref().take(size.min(MAX_BYTES)).read_to_end(&mut content)?;
+    io::copy(&mut body, &mut io::sink())?;
+    Ok(match kind {
+        "blob" => Entry::File(content),
+        "tree" => Entry::Folder,
+        "symlink" => Entry::Outside,
+        _ => Entry::Missing,
+    })
+}

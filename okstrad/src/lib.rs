@@ -1,0 +1,23 @@
+//! The okstra daemon. Imports point down this list, never up.
+
+pub mod api;
+
+pub mod driver;
+
+pub mod ops;
+
+pub mod store;
+
+pub mod workers;
+
+pub mod contracts;
+
+pub mod git;
+
+pub mod report;
+
+pub mod config;
+
+pub mod support;
+
+pub mod engine;

@@ -1,0 +1,37 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use okstrad::api::{local, serve};
+use okstrad::workers::job::JobDir;
+use okstrad::workers::{monitor, scripted};
+
+/// The daemon behind `okstra`, which starts it when it is needed
+#[derive(Parser)]
+#[command(version)]
+enum Role {
+    /// Serve OKSTRA_HOME in the foreground
+    Serve(serve::Options),
+    /// Run one job and record how it ended
+    #[command(hide = true)]
+    Monitor { job_dir: PathBuf },
+    /// Do for the client what needs no daemon, or else start one
+    #[command(hide = true)]
+    Local(local::Options),
+    /// Answer a prompt from a script
+    #[command(hide = true)]
+    ScriptedWorker { script: PathBuf },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Role::parse() {
+        Role::Serve(options) => serve::run(&options).map(|()| 0),
+        Role::Monitor { job_dir } => monitor::run(&JobDir::new(job_dir)).map(|()| 0),
+        Role::Local(options) => Ok(local::run(&options)),
+        Role::ScriptedWorker { script } => scripted::run(&script).map(|()| 0),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        eprintln!("{error}");
+        error.exit_code()
+    }))
+}

@@ -1,0 +1,354 @@
+//! Judges how an attempt ended, checks its evidence, and stores the outcome exactly once.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::exports::RunFiles;
+use super::{App, workspace};
+use crate::config::catalog::Catalog;
+use crate::contracts::readers;
+use crate::engine::attempt::{Attempt, AttemptState, Ending, Fault, FaultKind, InvocationState, Runner};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::evidence::{self, Citation, Evidence, IndexedText, Source};
+use crate::engine::ids::{AttemptId, RunId};
+use crate::engine::results::WorkerResult;
+use crate::engine::retry::{self, AfterFault};
+use crate::engine::run::{Notice, NoticeKind, Run, Seat};
+use crate::git::Git;
+use crate::git::blobs::{self, Entry};
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::{Error, IoContext, Result};
+use crate::support::limits::RESULT_BYTES;
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, text};
+use crate::workers::job::{End, ExitRecord, JobDir};
+use crate::workers::providers::{self, signs};
+use crate::workers::supervisor::Outcome;
+
+/// `EX_CONFIG`: the attempt was served by another model than the one that was asked for.
+const WRONG_MODEL_CODE: i32 = 78;
+const REPORTED_ERRORS_LOGGED: usize = 50;
+
+pub struct Judged {
+    ending: Ending,
+    result: Option<WorkerResult>,
+}
+
+impl Judged {
+    pub fn failed(fault: Fault) -> Self {
+        Self { ending: Ending::failed(fault, None, Timestamp::now()), result: None }
+    }
+
+    fn of(read: Result<WorkerResult, Fault>, ended_at: Timestamp) -> Self {
+        let fault = read.as_ref().err().cloned();
+        Self {
+            ending: Ending {
+                started_at: None,
+                ended_at,
+                fault,
+                exit_code: None,
+                served_model: None,
+                usage: None,
+            },
+            result: read.ok(),
+        }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.ending.fault.as_ref()
+    }
+}
+
+/// A file that may still be being written, if it is whole. A flood of output is turned down by its end, unread.
+pub fn read_if_whole(path: &Path) -> Option<String> {
+    let end = files::read_end(path, 64)
+        .ok()
+        .filter(|_| path.metadata().is_ok_and(|found| found.len() <= RESULT_BYTES as u64))?;
+    let last = end.iter().rfind(|byte| !byte.is_ascii_whitespace() && **byte != 0)?;
+    let reply =
+        text::decode_lossy(&files::read_up_to(path, RESULT_BYTES).ok().filter(|_| b"}>`".contains(last))?);
+    readers::is_whole(&reply).then_some(reply)
+}
+
+pub async fn judge(
+    app: &App,
+    run: &Run,
+    seat: &Seat,
+    kind: DispatchKind,
+    dir: &JobDir,
+    outcome: Outcome,
+) -> Result<Judged> {
+    let record = match outcome {
+        Outcome::Recorded(record) => record,
+        Outcome::MonitorKilled => {
+            return Ok(Judged::failed(Fault::new(FaultKind::MonitorKilled, "its monitor was killed")));
+        }
+        Outcome::Rebooted => {
+            return Ok(Judged::failed(Fault::new(FaultKind::Reboot, "the machine restarted while it ran")));
+        }
+    };
+    let read = match process_fault(run, seat, dir, &record)? {
+        Some(fault) => Err(fault),
+        None if dir.reply().metadata().is_ok_and(|reply| reply.len() > RESULT_BYTES as u64) => {
+            Err(Fault::new(FaultKind::UnreadableResult, signs::result_too_large()))
+        }
+        None => {
+            let bytes = files::if_present(std::fs::read(dir.reply()))
+                .while_trying("read", &dir.reply())?
+                .unwrap_or_default();
+            let reply = text::decode_lossy(&bytes);
+            let limit = signs::limit_in_place_of_answer(&reply, &record.last_words);
+            read_and_check(app, run, kind, reply).await?.map_err(|fault| limit.unwrap_or(fault))
+        }
+    };
+    let mut judged =
+        Judged::of(read.map_err(|fault| with_the_fix(fault, seat, record.ended_at)), record.ended_at);
+    judged.ending.exit_code = match record.end {
+        _ if judged.fault().is_some_and(|fault| fault.kind == FaultKind::WrongModel) => {
+            Some(WRONG_MODEL_CODE)
+        }
+        End::Exited { code } => Some(code),
+        _ => None,
+    };
+    judged.ending.served_model = record.served_models.last().map(|model| text::clip(model, 100));
+    judged.ending.usage = record.usage;
+    Ok(judged)
+}
+
+/// Keeps a subagent's reply beside those of processes, and reads it.
+pub async fn judge_native(
+    app: &App,
+    run: &Run,
+    kind: DispatchKind,
+    attempt: &Attempt,
+    reply: &str,
+) -> Result<Judged> {
+    let reply = Secrets::of(&app.environment(&run.id)?).hide(reply);
+    files::write_durably(&app.job_dir(&run.id, attempt.id.as_str()).reply(), &reply)?;
+    Ok(Judged::of(read_and_check(app, run, kind, reply).await?, Timestamp::now()))
+}
+
+/// Whatever rules an attempt out before its reply is read.
+fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> Result<Option<Fault>> {
+    let limits = &run.spec.limits;
+    let fault = |kind, message: String| Ok(Some(Fault::new(kind, message)));
+    match &record.end {
+        // With no daemon to tell its monitor that the result was whole, a program that stays meets its deadline.
+        End::TimedOut | End::Stalled
+            if seat.launch.adapter == providers::COMMAND && read_if_whole(&dir.reply()).is_some() =>
+        {
+            Ok(None)
+        }
+        End::TimedOut => fault(
+            FaultKind::Timeout,
+            format!("it ran longer than limits.attempt_timeout, {:#}", limits.attempt_timeout),
+        ),
+        End::Stalled => fault(
+            FaultKind::Stall,
+            format!("it stalled: no output for limits.stall_timeout, {:#}", limits.stall_timeout),
+        ),
+        End::Cancelled => fault(FaultKind::Cancelled, "it was cancelled".into()),
+        End::Interrupted => fault(FaultKind::MonitorKilled, "its monitor was told to stop".into()),
+        End::NotStarted { why } => fault(
+            FaultKind::MissingProgram,
+            format!("{} could not start: {why}. Check it, and its interpreter.", seat.launch.program),
+        ),
+        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Hopeless
+            if record.fault.is_some() =>
+        {
+            Ok(record.fault.clone())
+        }
+        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Hopeless => {
+            let catalog = Catalog::extended_by(&[])?;
+            let wrong = seat.model.as_ref().and_then(|asked| {
+                Some((asked, record.served_models.iter().find(|served| !catalog.passes_gate(asked, served))?))
+            });
+            Ok(wrong.map(|(asked, served)| {
+                Fault::new(
+                    FaultKind::WrongModel,
+                    format!("{} was asked for, and {served} answered", asked.name),
+                )
+            }))
+        }
+    }
+}
+
+fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
+    let provider = &seat.provider;
+    let fix = match fault.kind {
+        FaultKind::NoLogin => providers::named(&seat.launch.adapter)
+            .map_or("Log that program in", |built_in| built_in.how_to_log_in)
+            .into(),
+        FaultKind::UnknownModel => format!(
+            "Name a model that your account has, as in `--workers {provider}:MODEL`; see `okstra models`"
+        ),
+        FaultKind::WrongModel => format!(
+            "Check the model and fallback settings of {provider}, or ask for the model that it serves"
+        ),
+        FaultKind::NoSandbox => format!(
+            "The sandbox of {provider} cannot start here. Allow unprivileged user namespaces, and see `okstra doctor`"
+        ),
+        _ => String::new(),
+    };
+    let is_limit = fault.kind == FaultKind::UsageLimit;
+    let resets_at = fault
+        .resets_at
+        .or_else(|| signs::reset_time(&fault.message, now, TimeZone::system()))
+        .filter(|_| is_limit);
+    let message = text::clip(&fault.message, 800);
+    Fault {
+        kind: fault.kind,
+        resets_at,
+        message: if fix.is_empty() { message } else { format!("{}. {fix}.", message.trim_end_matches('.')) },
+    }
+}
+
+async fn read_and_check(
+    app: &App,
+    run: &Run,
+    kind: DispatchKind,
+    reply: String,
+) -> Result<Result<WorkerResult, Fault>> {
+    if reply.trim().is_empty() {
+        return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
+    }
+    let env = app.environment(&run.id)?;
+    let snapshot = app.store.read().await?.get(&run.id, records::SNAPSHOT).await?;
+    let commit = snapshot.ok_or_else(|| Error::internal("a worker ran without a snapshot"))?.filled;
+    let roots = [workspace::worktree(app, run, &env).path(), &run.spec.checkout, &run.root]
+        .map(|root| root.to_string_lossy().into_owned());
+    let usual_tickets =
+        if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
+    let (git, inputs) = (Git::new(&run.root, &env), app.home.run_inputs(&run.id));
+    blocking(move || {
+        let secrets = Secrets::of(&env);
+        let mut result = match readers::read(kind, &secrets.hide(&reply)) {
+            Ok(result) => result,
+            Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 400)))),
+        };
+        if let WorkerResult::Analysis(analysis) = &mut result {
+            for claim in &mut analysis.findings {
+                claim.ticket_ids.sort();
+                claim.ticket_ids.dedup();
+                if claim.ticket_ids.is_empty() {
+                    claim.ticket_ids = usual_tickets.clone();
+                }
+            }
+        }
+        result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
+        check_evidence(&git, &commit, &roots, &secrets, &mut result)?;
+        Ok(Ok(result))
+    })
+    .await
+}
+
+/// The check's log and the history are files to a worker, and no part of the repository.
+fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
+    if let Evidence::File(cited) = piece
+        && let Ok(name) = Path::new(&cited.path).strip_prefix(inputs)
+        && inputs.join(name).is_file()
+    {
+        *piece =
+            Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
+    }
+}
+
+fn check_evidence(
+    git: &Git,
+    commit: &str,
+    roots: &[String],
+    secrets: &Secrets,
+    result: &mut WorkerResult,
+) -> Result<()> {
+    let mut citing: BTreeMap<String, Vec<&mut Citation>> = BTreeMap::new();
+    for piece in result.evidence_mut() {
+        let Evidence::File(cited) = piece else { continue };
+        match evidence::repository_path(&secrets.reveal(&cited.path), roots) {
+            Some(path) => {
+                cited.path = if path.is_empty() { ".".into() } else { secrets.hide(&path) };
+                citing.entry(path).or_default().push(cited);
+            }
+            None => evidence::check(cited, &Source::Outside),
+        }
+    }
+    let paths: Vec<_> = citing.keys().cloned().collect();
+    blobs::read_each(git, commit, &paths, |path, entry| {
+        let source = match entry {
+            // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
+            Entry::File(bytes) => Source::Text(IndexedText::new(&secrets.hide(&text::decode_lossy(&bytes)))),
+            Entry::Folder => Source::Folder,
+            Entry::Missing => Source::Missing,
+            Entry::Outside => Source::Outside,
+        };
+        citing.remove(path).into_iter().flatten().for_each(|cited| evidence::check(cited, &source));
+    })
+}
+
+/// Ends the attempt and applies the retry rule. It does nothing to an attempt that has already ended.
+pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let run = tx.run(run_id).await?;
+    let mut invocations = tx.invocations(run_id).await?.into_iter();
+    let Some(mut invocation) =
+        invocations.find(|each| each.open_attempt().is_some_and(|attempt| attempt.id == *id))
+    else {
+        return Ok(());
+    };
+    let Some(mut attempt) = invocation.attempts.pop() else { return Ok(()) };
+    let Judged { mut ending, result } = judged;
+    ending.started_at = attempt.started_at();
+    let after = ending.fault.as_ref().map(|fault| {
+        retry::after_fault(invocation.counted_attempts(), fault, ending.ended_at, &run.spec.limits)
+    });
+    attempt.state = AttemptState::Ended(ending);
+    tx.update_attempt(id, &attempt.state, result.as_ref()).await?;
+
+    let mut retry_at = None;
+    invocation.state = match (after, attempt.runner) {
+        (None, _) => InvocationState::Accepted,
+        (Some(AfterFault::GiveUp), _) => InvocationState::Failed,
+        (Some(AfterFault::Retry { not_before }), Runner::CliWrapper) => {
+            retry_at = not_before.or(Some(Timestamp::now()));
+            tx.insert_attempt(&invocation.id, Runner::CliWrapper, AttemptState::Queued { not_before })
+                .await?;
+            InvocationState::Dispatched
+        }
+        // Only the lead can start its own subagent again.
+        (Some(AfterFault::Retry { .. }), Runner::NativeSession) => InvocationState::Ready,
+    };
+    if let Some(WorkerResult::Analysis(analysis)) = &result {
+        invocation.findings = analysis.findings.len();
+    }
+    tx.update_invocation(&invocation).await?;
+    for error in result.iter().flat_map(WorkerResult::errors).take(REPORTED_ERRORS_LOGGED) {
+        let notice = Notice {
+            kind: NoticeKind::WorkerReported,
+            worker: Some(invocation.worker.clone()),
+            message: text::clip(error, 600),
+        };
+        tx.append(run_id, &Event::Noted(notice)).await?;
+    }
+    if attempt.runner == Runner::NativeSession && result.is_none() {
+        // The next try is given the same path.
+        let (from, to) = (
+            RunFiles(&run).result(&invocation),
+            RunFiles(&run).rejected_result(&invocation, invocation.attempts.len() + 1),
+        );
+        files::if_present(std::fs::rename(&from, to)).while_trying("move", &from)?;
+    }
+    let (state, fault) = (attempt.status(), attempt.fault().cloned());
+    tracing::info!(run = %run_id, attempt = %id, worker = %invocation.worker, kind = %invocation.kind, %state, "attempt ended");
+    let event = Event::AttemptEnded {
+        attempt: attempt.id,
+        worker: invocation.worker,
+        dispatch_kind: invocation.kind,
+        state,
+        fault,
+        retry_at,
+    };
+    tx.commit(run_id, event).await
+}

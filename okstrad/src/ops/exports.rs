@@ -1,0 +1,151 @@
+//! A run's files under `.okstra/`. Invariant: they are copies, so editing or deleting one changes no state.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::App;
+use crate::engine::attempt::Invocation;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::run::Run;
+use crate::report::build::attempt_rows;
+use crate::support::error::Result;
+use crate::support::{files, text};
+
+pub struct RunFiles<'a>(pub &'a Run);
+
+impl RunFiles<'_> {
+    fn task_dir(&self) -> PathBuf {
+        self.0.root.join(".okstra/tasks").join(&self.0.task.group).join(&self.0.task.id)
+    }
+
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.task_dir().join("runs").join(self.0.task_type.as_str()).join(name)
+    }
+
+    /// Every name ends in the run's type and number, by which a path names its run.
+    pub fn file(&self, folder: &str, stem: &str, extension: &str) -> PathBuf {
+        self.folder(folder).join(format!("{stem}-{}-{:03}.{extension}", self.0.task_type, self.0.seq))
+    }
+
+    pub fn state(&self, stem: &str) -> PathBuf {
+        self.file("state", stem, "json")
+    }
+
+    pub fn manifest(&self) -> PathBuf {
+        self.state("run-manifest")
+    }
+
+    pub fn errors(&self) -> PathBuf {
+        self.file("logs", "errors", "jsonl")
+    }
+
+    pub fn report(&self, extension: &str) -> PathBuf {
+        self.file("reports", "final-report", extension)
+    }
+
+    fn of_invocation(&self, folder: &str, invocation: &Invocation, extension: &str) -> PathBuf {
+        let scope = (!invocation.scope.is_empty()).then(|| invocation.scope.clone());
+        let kind = (invocation.kind != DispatchKind::Initial).then(|| invocation.kind.to_string());
+        let part = (invocation.part > 1).then(|| format!("p{}", invocation.part));
+        let stem: Vec<_> = [Some(format!("{}-worker", invocation.worker)), scope, kind, part]
+            .into_iter()
+            .flatten()
+            .collect();
+        self.file(folder, &stem.join("-"), extension)
+    }
+
+    pub fn prompt(&self, invocation: &Invocation) -> PathBuf {
+        self.of_invocation("prompts", invocation, "md")
+    }
+
+    pub fn result(&self, invocation: &Invocation) -> PathBuf {
+        self.of_invocation("worker-results", invocation, "md")
+    }
+
+    /// Where a reply that was not accepted is kept.
+    pub fn rejected_result(&self, invocation: &Invocation, attempt_number: usize) -> PathBuf {
+        self.of_invocation("worker-results", invocation, &format!("attempt-{attempt_number}.md"))
+    }
+
+    pub fn keep_out_of_git(&self) -> Result<()> {
+        let ignore = self.0.root.join(".okstra/.gitignore");
+        if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
+    }
+
+    pub fn write(&self, path: &std::path::Path, content: impl AsRef<[u8]>) -> Result<()> {
+        self.keep_out_of_git()?;
+        files::write(path, content)
+    }
+
+    pub fn write_json(&self, path: &std::path::Path, value: &impl serde::Serialize) -> Result<()> {
+        self.write(path, serde_json::to_string_pretty(value)? + "\n")
+    }
+}
+
+/// Writes the manifests, the task's index and the error log, taking `run` as given and the rest from the store.
+pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
+    let mut tx = app.store.read().await?;
+    let (number, task) = tx.task_of(&run.id).await?;
+    let mut runs = tx.runs_of_task(number).await?;
+    let (invocations, notices) = (tx.invocations(&run.id).await?, tx.notices(&run.id).await?);
+    let snapshot = tx.get(&run.id, crate::store::records::SNAPSHOT).await?;
+    drop(tx);
+    runs.iter_mut().filter(|stored| stored.id == run.id).for_each(|stored| *stored = run.clone());
+    let (own, attempts) = (RunFiles(run), attempt_rows(&invocations));
+
+    let manifest = json!({
+        "run": run.id, "taskKey": run.task.to_string(), "taskType": run.task_type, "seq": run.seq,
+        "state": run.state.status(), "driver": run.driver, "createdAt": run.created_at,
+        "snapshot": snapshot, "budget": run.budget, "spec": run.spec, "attempts": attempts,
+    });
+    own.write_json(&own.manifest(), &manifest)?;
+
+    let listed = |run: &Run| json!({"run": run.id, "taskType": run.task_type, "seq": run.seq, "state": run.state.status(), "runManifest": RunFiles(run).manifest()});
+    let manifest = json!({
+        "taskKey": task.key.to_string(), "title": task.title, "workCategory": task.category, "tickets": task.tickets,
+        "nextRecommendedPhase": task.next_phase, "runs": runs.iter().map(listed).collect::<Vec<_>>(),
+    });
+    own.write_json(&own.task_dir().join("task-manifest.json"), &manifest)?;
+
+    let row = |run: &Run| {
+        let report = RunFiles(run).report("md");
+        let link = report
+            .strip_prefix(own.task_dir())
+            .ok()
+            .filter(|_| report.exists())
+            .map(|path| format!("[report]({})", path.display()));
+        format!(
+            "| {} | {} {:03} | {} | {} |\n",
+            run.id,
+            run.task_type,
+            run.seq,
+            run.state.status(),
+            link.unwrap_or_default()
+        )
+    };
+    let rows: String = runs.iter().map(row).collect();
+    let title = crate::report::markdown::escape(&task.title);
+    own.write(
+        &own.task_dir().join("task-index.md"),
+        format!("# {}\n\n{title}\n\n| Run | Type | State | |\n|---|---|---|---|\n{rows}", task.key),
+    )?;
+
+    let faults = attempts.iter().filter(|attempt| attempt.error.is_some()).map(|attempt| {
+        let row = json!({"at": attempt.ended_at, "kind": attempt.error_kind, "worker": attempt.worker, "attempt": attempt.id,
+            "dispatchKind": attempt.dispatch_kind, "exitCode": attempt.exit_code, "message": attempt.error});
+        (attempt.ended_at, row)
+    });
+    let notices = notices.iter().map(|(at, notice)| {
+        (
+            Some(*at),
+            json!({"at": at, "kind": notice.kind, "worker": notice.worker, "message": notice.message}),
+        )
+    });
+    let mut rows: Vec<_> = faults.chain(notices).collect();
+    rows.sort_by_key(|(at, _)| *at);
+    own.write(
+        &own.errors(),
+        text::strip_controls(&rows.iter().map(|(_, row)| format!("{row}\n")).collect::<String>()),
+    )
+}

@@ -1,0 +1,208 @@
+//! Waits for a run, showing its progress: plain lines, and on a terminal a live line for each worker.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::Call;
+use super::status::RunAnswer;
+use crate::engine::attempt::{AttemptState, FaultKind, Invocation};
+use crate::engine::ids::RunId;
+use crate::engine::progress::Progress;
+use crate::engine::run::{NoticeKind, RunState, RunStatus};
+use crate::store::events::{Event, StoredEvent};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::text::{self, count};
+
+/// The live lines show elapsed time, so they are drawn again this often while a terminal watches.
+const REDRAW: Duration = Duration::from_millis(500);
+/// More than this might not fit a short terminal, and could then not be drawn over.
+const LIVE_LINES: usize = 10;
+
+pub fn clock(moment: Timestamp) -> String {
+    let far = moment.duration_since(Timestamp::now()).as_hours().abs() >= 12;
+    moment
+        .to_zoned_datetime(TimeZone::system())
+        .strftime(if far { "%F %H:%M" } else { "%H:%M:%S" })
+        .to_string()
+}
+
+fn caller_left() -> Error {
+    Error::new(Kind::Refused, "the caller has gone")
+}
+
+/// Waits quietly until `reached`, or until the run can go no further.
+pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool) -> Result<()> {
+    let mut changes = call.app.store.changes();
+    loop {
+        let progress = call.app.store.read().await?.progress(run).await?;
+        if reached(&progress)
+            || matches!(progress.run.state, RunState::Closed { .. })
+            || call.app.stuck_on(run).is_some()
+        {
+            return Ok(());
+        }
+        tokio::select! {
+            () = changes.of(run) => {}
+            () = call.console.gone() => return Err(caller_left()),
+        }
+    }
+}
+
+/// Once the snapshot is taken, the user can go on editing.
+pub async fn until_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
+    until(call, run, |progress| progress.snapshot.is_some() && progress.run.state.is_active()).await?;
+    RunAnswer::load(call, run).await
+}
+
+/// Shows the events after `after` until the run ends or waits for the user.
+pub async fn to_the_end(
+    call: &Call,
+    run: &RunId,
+    after: i64,
+    timeout: Option<Duration>,
+) -> Result<RunAnswer> {
+    let seconds = timeout.map(|timeout| format!("--timeout={}", timeout.as_secs_f64()));
+    let words: Vec<_> = ["wait", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
+    let parting = format!("\nDetached. The run goes on.\n  okstra wait {run}\n  okstra cancel {run}\n");
+    call.console.attach(&words, &parting).await;
+    let reached =
+        watch(call, run, after, timeout, |progress| progress.run.state.status() != RunStatus::Running)
+            .await?;
+    let answer = RunAnswer::load(call, run).await?;
+    Ok(if reached { answer } else { answer.timed_out() })
+}
+
+/// False if the time ran out first.
+pub async fn watch(
+    call: &Call,
+    run: &RunId,
+    mut after: i64,
+    timeout: Option<Duration>,
+    reached: impl Fn(&Progress) -> bool,
+) -> Result<bool> {
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
+    let live = call.console.terminal.stderr && call.env.get("TERM") != Some("dumb");
+    let mut changes = call.app.store.changes();
+    let mut drawn = 0;
+    loop {
+        let mut tx = call.app.store.read().await?;
+        let (progress, events) = (tx.progress(run).await?, tx.events_after(run, after).await?);
+        drop(tx);
+        after = events.last().map_or(after, |event| event.seq);
+        let done = reached(&progress) || call.app.stuck_on(run).is_some();
+        let over = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
+
+        let mut screen = if drawn > 0 { format!("\x1b[{drawn}F\x1b[J") } else { String::new() };
+        screen.extend(
+            events
+                .iter()
+                .filter_map(|event| describe(event, &progress, live))
+                .map(|line| text::one_line(&line) + "\n"),
+        );
+        let lines = if live && !over { live_lines(call, &progress) } else { Vec::new() };
+        drawn = lines.len();
+        // With wrapping off a long line takes one row, whatever the terminal's width.
+        screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
+        if over && live && after > 0 && !events.is_empty() {
+            screen.push('\n');
+        }
+        call.console.print_progress(&screen).await;
+        if over {
+            return Ok(done);
+        }
+        tokio::select! {
+            () = changes.of(run) => {}
+            () = sleep(REDRAW), if drawn > 0 => {}
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+            () = call.console.gone() => return Err(caller_left()),
+        }
+    }
+}
+
+fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
+    let row = |invocation: &Invocation| {
+        let attempt = invocation.open_attempt()?;
+        let (time, doing) = match attempt.state {
+            AttemptState::Queued { not_before: Some(until) } => {
+                (String::new(), format!("at its usage limit; tries again at {}", clock(until)))
+            }
+            AttemptState::Queued { not_before: None } | AttemptState::Ended(_) => {
+                (String::new(), "queued".into())
+            }
+            AttemptState::Running { since } => {
+                let activity = std::fs::read_to_string(
+                    call.app.job_dir(&progress.run.id, attempt.id.as_str()).activity(),
+                );
+                (
+                    text::duration(since.duration_until(Timestamp::now()).as_secs_f64()),
+                    text::clip(&activity.unwrap_or_default(), 120),
+                )
+            }
+        };
+        Some(vec![
+            format!("  {}", invocation.worker),
+            invocation.kind.to_string(),
+            time,
+            call.style(true).dim(&doing),
+        ])
+    };
+    let rows: Vec<_> = progress.invocations.iter().filter_map(row).take(LIVE_LINES).collect();
+    text::table(&rows).lines().map(String::from).collect()
+}
+
+fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<String> {
+    Some(match &stored.event {
+        Event::RunCreated { task_key, task_type, workers } => {
+            let workers: Vec<_> = workers.iter().map(|worker| worker.as_str()).collect();
+            format!("Run {}: {task_type} of {task_key}, by {}", progress.run.id, workers.join(", "))
+        }
+        Event::SnapshotTaken { commit } => {
+            format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
+        }
+        Event::CheckRan { number, passed } => {
+            format!("Check {number}: {}", if *passed { "passed" } else { "failed" })
+        }
+        Event::AttemptStarted { worker, dispatch_kind, .. } if !live => {
+            format!("{worker}: {dispatch_kind} started")
+        }
+        Event::AttemptEnded { attempt, worker, dispatch_kind, fault: None, .. } => {
+            let ending = progress
+                .invocations
+                .iter()
+                .flat_map(|each| &each.attempts)
+                .find(|each| each.id == *attempt)?
+                .ending()?;
+            let took = text::duration(ending.started_at?.duration_until(ending.ended_at).as_secs_f64());
+            let tokens = ending
+                .usage
+                .map(|usage| format!(", {} tokens", text::thousands(usage.total_tokens())))
+                .unwrap_or_default();
+            format!("{worker}: {dispatch_kind} ok in {took}{tokens}")
+        }
+        Event::AttemptEnded { worker, dispatch_kind, state, fault: Some(fault), retry_at, .. } => {
+            let then = match retry_at {
+                Some(at) if fault.kind == FaultKind::UsageLimit => format!(" (waiting until {})", clock(*at)),
+                Some(_) => " (retrying)".into(),
+                None => String::new(),
+            };
+            format!("{worker}: {dispatch_kind} {state}: {}{then}", fault.message)
+        }
+        Event::WorkerDropped { worker, why } => format!("Going on without {worker}: {why}"),
+        Event::Noted(notice)
+            if !matches!(notice.kind, NoticeKind::DroppedVote | NoticeKind::WorkerReported) =>
+        {
+            format!("Note: {}", notice.message)
+        }
+        Event::FindingsGrouped { items, findings } => {
+            format!("{} grouped into {}", count(*items, "item"), count(*findings, "finding"))
+        }
+        Event::RoundApplied { round, queued } => format!("Round {round} counted: {queued} unsettled"),
+        Event::GapsApplied { proposed, merged } => {
+            format!("The critic proposed {}: {merged} merged", count(*proposed, "gap"))
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,50 @@
+//! The operations. The driver and a lead call the same handlers.
+
+mod app;
+pub mod attempts;
+mod call;
+mod collect;
+pub mod convergence;
+mod demo;
+pub mod dispatch;
+mod doctor;
+mod exports;
+mod follow;
+pub mod lifecycle;
+mod logs;
+pub mod maintenance;
+pub mod prompts;
+mod reference;
+pub mod registry;
+pub mod reports;
+mod roster;
+mod selector;
+mod start;
+mod status;
+pub mod workspace;
+
+pub use app::{App, Turn};
+pub use call::{Call, ClientFile, Console, Terminal};
+use registry::Registry;
+
+/// Every operation, in the order in which help lists them.
+pub fn registry() -> &'static Registry {
+    static REGISTRY: std::sync::LazyLock<Registry> = std::sync::LazyLock::new(|| {
+        let mut registry = Registry::default();
+        for register in [
+            start::register,
+            status::register,
+            logs::register,
+            lifecycle::register,
+            reports::register,
+            reference::register,
+            doctor::register,
+            demo::register,
+            maintenance::register,
+        ] {
+            register(&mut registry);
+        }
+        registry
+    });
+    &REGISTRY
+}

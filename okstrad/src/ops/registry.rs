@@ -1,0 +1,175 @@
+//! An operation is declared once. Its RPC method, command, help and schemas all derive from that.
+
+use clap::{ArgMatches, Command};
+use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Call;
+use crate::engine::keyword::nearest;
+use crate::report::terminal::Style;
+use crate::support::env::{self, Env};
+use crate::support::error::{Error, Kind, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl Access {
+    /// A worker cannot start runs or change their state.
+    pub fn permit(self, name: &str, caller: &Env) -> Result<()> {
+        if self == Self::Write && caller.get(env::ATTEMPT).is_some() {
+            let message =
+                format!("`okstra {}` changes state, and a worker may only read", name.replace('.', " "));
+            return Err(Error::new(Kind::WorkerMayOnlyRead, message)
+                .hint("Put what you need in your result instead."));
+        }
+        Ok(())
+    }
+}
+
+/// Implemented by an operation's params. Their doc comments are its help.
+pub trait Operation: clap::Args + DeserializeOwned + JsonSchema + Send + 'static {
+    /// The command's words, joined by dots.
+    const NAME: &'static str;
+    const ACCESS: Access;
+    type Output: Present + Serialize + JsonSchema + 'static;
+
+    fn run(self, call: Call) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// The answer of an operation that must not start the daemon to get one.
+    fn while_down() -> Option<Self::Output> {
+        None
+    }
+}
+
+pub trait Present: Send {
+    fn text(&self, style: Style) -> String;
+
+    fn exit_code(&self) -> u8 {
+        0
+    }
+}
+
+/// Any operation's result.
+pub trait Answer: Present {
+    fn json(&self) -> Result<Value>;
+}
+
+impl<T: Present + Serialize> Answer for T {
+    fn json(&self) -> Result<Value> {
+        Ok(serde_json::to_value(self)?)
+    }
+}
+
+pub enum Params {
+    Words(ArgMatches),
+    Json(Value),
+}
+
+type Answering = BoxFuture<'static, Result<Box<dyn Answer>>>;
+
+pub struct Entry {
+    pub name: &'static str,
+    pub access: Access,
+    pub add_arguments: fn(Command) -> Command,
+    pub params_schema: fn() -> Schema,
+    pub result_schema: fn() -> Schema,
+    pub invoke: fn(Params, Call) -> Answering,
+    pub while_down: fn() -> Option<Box<dyn Answer>>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub entries: Vec<Entry>,
+    /// The first word of commands that have two, with its help.
+    pub groups: Vec<(&'static str, &'static str)>,
+}
+
+impl Registry {
+    pub fn add<O: Operation>(&mut self) -> &mut Self {
+        self.entries.push(Entry {
+            name: O::NAME,
+            access: O::ACCESS,
+            add_arguments: O::augment_args,
+            params_schema: || schemars::schema_for!(O),
+            result_schema: || {
+                schemars::generate::SchemaSettings::default()
+                    .for_serialize()
+                    .into_generator()
+                    .into_root_schema_for::<O::Output>()
+            },
+            invoke: |params, call| Box::pin(invoke::<O>(params, call)),
+            while_down: || O::while_down().map(|output| Box::new(output) as Box<dyn Answer>),
+        });
+        self
+    }
+
+    pub fn group(&mut self, word: &'static str, about: &'static str) -> &mut Self {
+        self.groups.push((word, about));
+        self
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.name == name)
+    }
+}
+
+async fn invoke<O: Operation>(params: Params, call: Call) -> Result<Box<dyn Answer>> {
+    O::ACCESS.permit(O::NAME, &call.env)?;
+    let operation = match params {
+        Params::Words(matches) => {
+            O::from_arg_matches(&matches).map_err(|error| Error::new(Kind::Usage, error))?
+        }
+        Params::Json(params) => from_json(params)?,
+    };
+    Ok(Box::new(operation.run(call).await?))
+}
+
+/// A misspelt param would otherwise be ignored, and with it perhaps a budget.
+fn from_json<O: Operation>(params: Value) -> Result<O> {
+    let schema = schemars::schema_for!(O);
+    let known: Vec<_> = schema
+        .get("properties")
+        .and_then(Value::as_object)
+        .into_iter()
+        .flatten()
+        .map(|(name, _)| name.as_str())
+        .collect();
+    let usage = |message: String| {
+        Error::new(Kind::Usage, message).hint(format!("See `okstra {} --help`.", O::NAME.replace('.', " ")))
+    };
+    if let Some((name, _)) =
+        params.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str()))
+    {
+        let advice = nearest(name, known)
+            .map(|near| format!("; the nearest known one is `{near}`"))
+            .unwrap_or_default();
+        return Err(usage(format!("`{}` has no param `{name}`{advice}", O::NAME)));
+    }
+    serde_json::from_value(params)
+        .map_err(|error| usage(format!("the params of `{}` are wrong: {error}", O::NAME)))
+}
+
+/// Declares params: each field is a flag and, in camelCase, a JSON param.
+macro_rules! params {
+    ($($item:item)+) => {$(
+        #[derive(Clone, Default, clap::Args, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )+};
+}
+
+/// Declares results, which `--json` prints in camelCase.
+macro_rules! outputs {
+    ($($item:item)+) => {$(
+        #[derive(serde::Serialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )+};
+}
+pub(crate) use {outputs, params};

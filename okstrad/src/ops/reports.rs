@@ -1,0 +1,195 @@
+//! Assembles a run's report, and prints it.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use super::exports::RunFiles;
+use super::registry::{Access, Operation, Present, Registry, outputs, params};
+use super::selector::Selector;
+use super::status::ReportFiles;
+use super::{Call, Turn, convergence, lifecycle, workspace};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::keyword::keywords;
+use crate::engine::results::WorkerResult;
+use crate::engine::run::{NoticeKind, Outcome, Run};
+use crate::git::Git;
+use crate::report::build::{self, Sources};
+use crate::report::terminal::{self, Length, Style};
+use crate::report::{Report, html, markdown};
+use crate::store::records;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::{blocking, fault_points};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<ShowReport>();
+}
+
+/// Builds the report from stored state, and ends the run.
+pub async fn assemble(turn: &Turn) -> Result<()> {
+    let (progress, run) = (&turn.progress, turn.run());
+    workspace::audit(turn).await?;
+    note_a_moved_head(turn).await?;
+    let mut tx = turn.app.store.read().await?;
+    let critique = convergence::analyses(&mut tx, progress, DispatchKind::Critic).await?.pop();
+    let prose = convergence::results(&mut tx, progress, DispatchKind::Report).await?.pop();
+    let report = build::build(&Sources {
+        progress,
+        convergence: convergence::state_of(progress)?,
+        brief: &tx.get(&run.id, records::BRIEF).await?.unwrap_or_default(),
+        analyses: &convergence::analyses(&mut tx, progress, DispatchKind::Initial).await?,
+        critique: critique.as_ref().map(|(_, critique)| critique),
+        prose: if let Some((_, WorkerResult::Prose(prose))) = &prose { Some(prose) } else { None },
+        notices: &tx.notices(&run.id).await?.into_iter().map(|(_, notice)| notice).collect::<Vec<_>>(),
+        now: jiff::Timestamp::now(),
+    })?;
+    drop(tx);
+    export(run, &report)?;
+    fault_points::reach("report-written");
+
+    let mut tx = turn.write().await?;
+    let (_, mut task) = tx.task_of(&run.id).await?;
+    task.next_phase = report.verdict.next_recommended_phase;
+    tx.save_task(&task).await?;
+    tx.put(&run.id, records::REPORT, &report).await?;
+    lifecycle::decide(tx, &run.id, Outcome::Done).await
+}
+
+/// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
+async fn note_a_moved_head(turn: &Turn) -> Result<()> {
+    let git = Git::new(&turn.run().spec.checkout, &turn.app.environment(&turn.run().id)?);
+    let before = workspace::snapshot_of(&turn.progress)?.head.clone();
+    let now = blocking(move || git.commit("HEAD")).await.unwrap_or(before.clone());
+    if now == before {
+        return Ok(());
+    }
+    let short = |commit: Option<String>| {
+        commit.map_or("no commit".into(), |commit| commit.chars().take(12).collect::<String>())
+    };
+    let message = format!(
+        "Your checkout's HEAD moved during the run, from {} to {}. The findings are about the snapshot.",
+        short(before),
+        short(now)
+    );
+    workspace::note_once(turn, NoticeKind::CheckoutChanged, message).await
+}
+
+fn export(run: &Run, report: &Report) -> Result<()> {
+    let (own, paths) = (RunFiles(run), ReportFiles::of(run));
+    own.write_json(&paths.json, report)?;
+    own.write(&paths.markdown, markdown::render(report))?;
+    own.write(&paths.html, html::render(report)?)
+}
+
+keywords! {
+    pub enum Format {
+        Text = "text",
+        Markdown = "markdown" | "md",
+        Json = "json",
+        Html = "html",
+    }
+}
+
+params! {
+    /// Print a finished run's report
+    pub struct ShowReport {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// text, markdown, json or html. Default: text
+        #[arg(long)]
+        pub format: Option<Format>,
+        /// Print where the report's file is instead
+        #[arg(long)]
+        pub path: bool,
+        /// Open the HTML report in your browser instead
+        #[arg(long)]
+        pub open: bool,
+    }
+}
+
+outputs! {
+    #[serde(untagged)]
+    pub enum ReportAnswer {
+        Path { path: PathBuf },
+        Rendered { format: Format, content: String },
+        Data {
+            #[serde(flatten)]
+            report: Box<Report>,
+            #[serde(skip)]
+            as_json: bool,
+        },
+    }
+}
+
+impl Present for ReportAnswer {
+    fn text(&self, style: Style) -> String {
+        match self {
+            Self::Path { path } => format!("{}\n", path.display()),
+            Self::Rendered { content, .. } => content.clone(),
+            Self::Data { report, as_json: true } => {
+                serde_json::to_string_pretty(report).unwrap_or_default() + "\n"
+            }
+            Self::Data { report, as_json: false } => terminal::render(report, Length::Whole, style),
+        }
+    }
+}
+
+impl Operation for ShowReport {
+    const NAME: &'static str = "report";
+    const ACCESS: Access = Access::Read;
+    type Output = ReportAnswer;
+
+    async fn run(self, call: Call) -> Result<ReportAnswer> {
+        let run = self.selector.resolve(&call).await?;
+        let report = call.app.store.read().await?.get(&run.id, records::REPORT).await?.ok_or_else(|| {
+            Error::new(
+                Kind::NotFound,
+                format!("run {} has no report: its state is {}", run.id, run.state.status()),
+            )
+            .hint(format!("`okstra status {}` says what comes next.", run.id))
+        })?;
+        if !self.path && !self.open {
+            return Ok(match self.format {
+                Some(format @ Format::Markdown) => {
+                    ReportAnswer::Rendered { format, content: markdown::render(&report) }
+                }
+                Some(format @ Format::Html) => {
+                    ReportAnswer::Rendered { format, content: html::render(&report)? }
+                }
+                plain => {
+                    ReportAnswer::Data { report: Box::new(report), as_json: plain == Some(Format::Json) }
+                }
+            });
+        }
+        let files = ReportFiles::of(&run);
+        let path = match self.format {
+            Some(Format::Json) => files.json,
+            Some(Format::Html) => files.html,
+            None if self.open => files.html,
+            Some(Format::Text | Format::Markdown) | None => files.markdown,
+        };
+        if !path.exists() {
+            export(&run, &report)?;
+        }
+        if self.open {
+            open(&call, &path)?;
+        }
+        Ok(ReportAnswer::Path { path })
+    }
+}
+
+fn open(call: &Call, path: &std::path::Path) -> Result<()> {
+    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let opener = call
+        .env
+        .get("BROWSER")
+        .and_then(|browser| call.env.find_program(browser))
+        .or_else(|| call.env.find_program(usual));
+    let opener = opener.ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("{usual} is not on PATH"))
+            .hint(format!("Open {} yourself.", path.display()))
+    })?;
+    let mut command = tokio::process::Command::from(call.env.command(&opener));
+    command.arg(path).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().map(drop).while_trying("run", &opener)
+}

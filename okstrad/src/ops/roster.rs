@@ -1,0 +1,173 @@
+//! Who sits on a run's roster, and how each is started.
+
+use std::collections::BTreeSet;
+
+use crate::config::catalog::Catalog;
+use crate::config::user::UserConfig;
+use crate::engine::ids::WorkerId;
+use crate::engine::keyword::nearest;
+use crate::engine::run::{Launch, McpServer, Seat};
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::limits;
+use crate::support::secrets::Secrets;
+use crate::workers::providers::{self, BUILT_IN, COMMAND};
+
+const DEFAULT_SIZE: usize = 3;
+
+pub struct Providers<'a> {
+    pub config: &'a UserConfig,
+    pub env: &'a Env,
+    /// Those that the project declares.
+    pub mcp_servers: &'a [McpServer],
+}
+
+impl Providers<'_> {
+    /// The built-in ones, then the user's own.
+    pub fn names(&self) -> Vec<&str> {
+        let own =
+            self.config.providers.keys().map(String::as_str).filter(|name| providers::named(name).is_none());
+        BUILT_IN.iter().map(|provider| provider.name).chain(own).collect()
+    }
+
+    pub fn launch(&self, name: &str) -> Result<Launch> {
+        let settings = self.config.providers.get(name).cloned().unwrap_or_default();
+        let invalid =
+            |why: &str| Error::new(Kind::InvalidConfig, format!("[providers.{name}] in config.toml {why}"));
+        if name == "critic"
+            || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+            || name.is_empty()
+            || name.len() > 64
+        {
+            return Err(invalid("has a name that a worker cannot bear")
+                .hint("Use letters, digits, - and _, and not `critic`."));
+        }
+        let (adapter, program, args) = match (settings.command.as_deref(), providers::named(name)) {
+            (Some([program, args @ ..]), _) if settings.program.is_none() => {
+                (COMMAND, program.clone(), [args, &settings.args].concat())
+            }
+            (Some(_), _) => {
+                return Err(invalid("needs a `command` that is not empty, and no `program` beside it")
+                    .hint("Correct it."));
+            }
+            (None, Some(provider)) => {
+                (provider.name, settings.program.unwrap_or(provider.program.into()), settings.args)
+            }
+            (None, None) => {
+                let near = nearest(name, BUILT_IN.iter().map(|provider| provider.name)).unwrap_or_default();
+                return Err(invalid("is not built in and has no `command`")
+                    .hint(format!("Add a command, or did you mean `{near}`?")));
+            }
+        };
+        let secrets = Secrets::of(self.env);
+        Ok(Launch {
+            adapter: adapter.into(),
+            program,
+            args: args.iter().map(|arg| secrets.hide(arg)).collect(),
+            mcp_servers: self
+                .mcp_servers
+                .iter()
+                .filter(|server| settings.mcp_servers.contains(&server.name))
+                .cloned()
+                .collect(),
+        })
+    }
+
+    fn vendor(&self, name: &str, model: Option<&str>) -> String {
+        let configured = self.config.providers.get(name).and_then(|settings| settings.vendor.as_deref());
+        let built_in = providers::named(name)
+            .and_then(|provider| provider.vendor.or_else(|| Some(model?.split_once('/')?.0)));
+        configured.or(built_in).unwrap_or(name).to_lowercase()
+    }
+
+    /// Seats for `provider[:model]` entries, or for the configured or else the default roster if there are none.
+    pub fn roster(&self, asked: &[String]) -> Result<Vec<Seat>> {
+        self.names().into_iter().try_for_each(|name| self.launch(name).map(drop))?;
+        let entries = match (asked, &self.config.workers[..]) {
+            ([], []) => self.default_entries()?,
+            ([], configured) | (configured, _) => configured.to_vec(),
+        };
+        if entries.len() > limits::ROSTER {
+            let message =
+                format!("a roster of {} is over the limit of {} workers", entries.len(), limits::ROSTER);
+            return Err(Error::new(Kind::LimitExceeded, message)
+                .hint("Name fewer: three from different vendors is usually best."));
+        }
+        let catalog = Catalog::extended_by(&self.config.models)?;
+        let mut seats: Vec<Seat> = Vec::new();
+        for entry in &entries {
+            let (name, model) = entry
+                .split_once(':')
+                .map_or((entry.as_str(), None), |(name, model)| (name, Some(model.trim())));
+            let provider = self.provider_called(name.trim())?;
+            if model.is_some_and(|model| {
+                model.is_empty() || model.starts_with('-') || model.contains(char::is_control)
+            }) {
+                return Err(Error::new(Kind::Usage, format!("`{entry}` has no usable model name"))
+                    .hint("See `okstra models`."));
+            }
+            let numbered = (2..).map(|number| format!("{provider}-{number}"));
+            let id = [provider.to_owned()]
+                .into_iter()
+                .chain(numbered)
+                .map(WorkerId::new)
+                .find(|id| seats.iter().all(|seat| seat.id != *id));
+            seats.extend(
+                id.map(|id| -> Result<_> {
+                    let model = model.map(|model| catalog.choose(provider, model));
+                    let vendor = self.vendor(provider, model.as_ref().map(|model| model.name.as_str()));
+                    Ok(Seat { id, provider: provider.into(), vendor, model, launch: self.launch(provider)? })
+                })
+                .transpose()?,
+            );
+        }
+        Ok(seats)
+    }
+
+    fn provider_called(&self, name: &str) -> Result<&str> {
+        let names = self.names();
+        let bare = name.strip_suffix("-worker").unwrap_or(name);
+        let find = |wanted: &str| names.iter().copied().find(|known| known.eq_ignore_ascii_case(wanted));
+        let by_program =
+            || BUILT_IN.iter().find(|provider| provider.program == bare).map(|provider| provider.name);
+        find(name).or_else(|| find(bare)).or_else(by_program).ok_or_else(|| {
+            Error::new(Kind::NoProvider, format!("there is no provider `{name}`")).hint(format!(
+                "Use one of {}, or define it under [providers] in config.toml.",
+                names.join(", ")
+            ))
+        })
+    }
+
+    fn default_entries(&self) -> Result<Vec<String>> {
+        let installed = |name: &&str| {
+            self.launch(name).is_ok_and(|launch| self.env.find_program(&launch.program).is_some())
+        };
+        let mut vendors = BTreeSet::new();
+        let chosen =
+            self.names().into_iter().filter(installed).filter(|name| vendors.insert(self.vendor(name, None)));
+        match &chosen.take(DEFAULT_SIZE).map(String::from).collect::<Vec<_>>()[..] {
+            [] => Err(no_provider()),
+            [only] => Ok(vec![only.clone(), only.clone()]),
+            several => Ok(several.to_vec()),
+        }
+    }
+}
+
+fn no_provider() -> Error {
+    let ways: String = BUILT_IN
+        .iter()
+        .map(|provider| format!("\n  {}: {}", provider.name, provider.how_to_install))
+        .collect();
+    Error::new(Kind::NoProvider, "no agent CLI was found on PATH")
+        .hint(format!("Install one, or better two, and log in. `okstra demo` works without any.{ways}"))
+}
+
+/// A seat by its id, with or without `-worker`.
+pub fn seat_called<'a>(roster: &'a [Seat], name: &str) -> Result<&'a Seat> {
+    let find = |name: &str| roster.iter().find(|seat| seat.id.as_str().eq_ignore_ascii_case(name));
+    find(name).or_else(|| find(name.strip_suffix("-worker")?)).ok_or_else(|| {
+        let ids: Vec<_> = roster.iter().map(|seat| seat.id.as_str()).collect();
+        Error::new(Kind::NotFound, format!("this run has no worker `{name}`"))
+            .hint(format!("Its workers are {}.", ids.join(", ")))
+    })
+}

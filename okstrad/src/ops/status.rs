@@ -1,0 +1,335 @@
+//! Where a run stands.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::exports::RunFiles;
+use super::registry::{Access, Operation, Present, Registry, outputs, params};
+use super::selector::Selector;
+use super::{Call, follow};
+use crate::engine::ids::RunId;
+use crate::engine::run::{Driver, Hold, Outcome, Run, RunState, RunStatus};
+use crate::engine::task::TaskType;
+use crate::report::build::{attempt_rows, token_usage};
+use crate::report::terminal::{self, Length, Style};
+use crate::report::{AttemptRow, Report, TokenUsage};
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::text::{self, count, one_line};
+
+const RECENT_RUNS: u32 = 20;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Status>().add::<Wait>();
+}
+
+outputs! {
+    pub struct RunAnswer {
+        pub run: RunId,
+        pub task_key: String,
+        pub task_type: TaskType,
+        pub state: RunStatus,
+        /// `budget`, `usage-limit` or `approval`, while the run is waiting.
+        pub waiting_for: Option<&'static str>,
+        /// Why the run is waiting or failed.
+        pub message: Option<String>,
+        pub hint: Option<String>,
+        pub next_command: Option<String>,
+        pub driver: Driver,
+        pub run_manifest: PathBuf,
+        pub report: Option<ReportFiles>,
+        pub attempts: Vec<AttemptRow>,
+        pub token_usage: TokenUsage,
+        #[serde(skip)]
+        findings: Option<Box<Report>>,
+        #[serde(skip)]
+        exit_code: u8,
+    }
+
+    pub struct ReportFiles {
+        pub json: PathBuf,
+        pub markdown: PathBuf,
+        pub html: PathBuf,
+    }
+
+    pub struct TaskList {
+        pub project: PathBuf,
+        pub tasks: Vec<TaskRow>,
+    }
+
+    pub struct TaskRow {
+        pub task_key: String,
+        pub title: String,
+        pub run: RunId,
+        pub task_type: TaskType,
+        pub state: RunStatus,
+        pub updated_at: String,
+    }
+}
+
+impl ReportFiles {
+    pub fn of(run: &Run) -> Self {
+        let own = RunFiles(run);
+        Self { json: own.report("data.json"), markdown: own.report("md"), html: own.report("html") }
+    }
+}
+
+/// What the run waits for, why, and the command that ends the wait.
+pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) {
+    let resume = |flags: String| format!("okstra resume {run} {flags}");
+    let more = |spent: u64| spent.saturating_mul(2).max(spent.saturating_add(10));
+    match hold {
+        Hold::Calls { spent, limit } => (
+            "budget",
+            format!("the budget of {limit} calls is spent"),
+            resume(format!("--max-calls {}", more(*spent))),
+        ),
+        Hold::Tokens { spent, limit } => (
+            "budget",
+            format!("the budget of {limit} tokens is spent: {spent} so far"),
+            resume(format!("--max-tokens {}", more(*spent))),
+        ),
+        Hold::UsageLimit { worker } => (
+            "usage-limit",
+            format!("{worker} is at its usage limit. The run keeps trying, or can go on without it"),
+            resume(format!("--without {worker}")),
+        ),
+        Hold::SetupApproval { commands } => {
+            // Quoted as a string, so that nothing in a command can hide from the person who approves it.
+            let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
+            (
+                "approval",
+                format!("before --check, .okstra/project.json wants to run:{listed}"),
+                resume("--approve-setup".into()),
+            )
+        }
+    }
+}
+
+/// The stored state, or a failure that could not be stored.
+fn shown_state(call: &Call, run: &Run) -> RunState {
+    let stuck = call.app.stuck_on(&run.id).filter(|_| !matches!(run.state, RunState::Closed { .. }));
+    stuck.map_or(run.state.clone(), |error| RunState::Closed {
+        outcome: Outcome::Failed { message: error.message, hint: error.hint },
+    })
+}
+
+impl RunAnswer {
+    pub async fn load(call: &Call, id: &RunId) -> Result<Self> {
+        let mut tx = call.app.store.read().await?;
+        let (run, attempts) = (tx.run(id).await?, attempt_rows(&tx.invocations(id).await?));
+        let state = shown_state(call, &run);
+        let mut answer = Self {
+            run: id.clone(),
+            task_key: run.task.to_string(),
+            task_type: run.task_type,
+            state: state.status(),
+            waiting_for: None,
+            message: None,
+            hint: None,
+            next_command: None,
+            driver: run.driver,
+            run_manifest: RunFiles(&run).manifest(),
+            report: None,
+            token_usage: token_usage(attempts.iter()),
+            attempts,
+            findings: None,
+            exit_code: 0,
+        };
+        match state {
+            RunState::Running if run.driver == Driver::Lead => {
+                answer.next_command = Some(format!("okstra next {id}"))
+            }
+            RunState::Running | RunState::Closing { .. } => {
+                answer.next_command = Some(format!("okstra wait {id}"))
+            }
+            RunState::Waiting { hold } => {
+                let (reason, message, command) = explain_hold(&hold, id);
+                (answer.waiting_for, answer.message, answer.next_command, answer.exit_code) =
+                    (Some(reason), Some(message), Some(command), 3);
+            }
+            RunState::Closed { outcome: Outcome::Done } => {
+                answer.findings = tx.get(id, records::REPORT).await?.map(Box::new);
+                answer.next_command =
+                    answer.findings.as_ref().map(|report| report.verdict.next_command.clone());
+                answer.report = Some(ReportFiles::of(&run));
+            }
+            RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
+                (answer.message, answer.hint, answer.exit_code) = (Some(message), Some(hint), 1);
+                answer.next_command = Some(format!("okstra resume {id}"));
+            }
+            RunState::Closed { outcome: Outcome::Cancelled } => answer.exit_code = 1,
+        }
+        Ok(answer)
+    }
+
+    /// For a command that succeeds by answering, whatever the answer.
+    pub fn into_status(self) -> Self {
+        Self { findings: None, exit_code: 0, ..self }
+    }
+
+    /// For a wait that ran out.
+    pub fn timed_out(self) -> Self {
+        Self { exit_code: if self.state == RunStatus::Running { 5 } else { self.exit_code }, ..self }
+    }
+
+    fn attempts_text(&self) -> String {
+        let row = |attempt: &AttemptRow| {
+            let waits = attempt
+                .waiting_until
+                .map(|until| format!("waits out a usage limit until {}", follow::clock(until)));
+            let note =
+                waits.or(attempt.error.as_ref().map(|error| text::clip(error, 110))).unwrap_or_default();
+            vec![
+                format!("  {}", attempt.worker),
+                attempt.dispatch_kind.clone(),
+                attempt.state.to_string(),
+                note,
+            ]
+        };
+        let usage = &self.token_usage;
+        let spent = format!(
+            "So far: {}; tokens {}; cost {}\n",
+            count(usage.calls, "call"),
+            usage.tokens(),
+            usage.cost()
+        );
+        text::table(&self.attempts.iter().map(row).collect::<Vec<_>>())
+            + if usage.calls > 0 { &spent } else { "" }
+    }
+}
+
+impl Present for RunAnswer {
+    fn text(&self, style: Style) -> String {
+        let mut text = match &self.findings {
+            Some(report) => terminal::render(report, Length::Brief, style) + "\n",
+            None => format!(
+                "Run {} of {} ({}): {}\n{}",
+                self.run,
+                self.task_key,
+                self.task_type,
+                style.bold(self.state.as_str()),
+                self.attempts_text()
+            ),
+        };
+        let why = if self.waiting_for.is_some() { "Waiting" } else { "Failed" };
+        let report = self
+            .report
+            .as_ref()
+            .map(|files| format!("{}\n        {}", files.markdown.display(), files.html.display()));
+        for (label, value) in
+            [(why, &self.message), ("Hint", &self.hint), ("Report", &report), ("Next", &self.next_command)]
+        {
+            text.extend(
+                value
+                    .iter()
+                    .filter(|value| !value.is_empty())
+                    .map(|value| format!("{label}: {}\n", text::strip_controls(value))),
+            );
+        }
+        text
+    }
+
+    fn exit_code(&self) -> u8 {
+        self.exit_code
+    }
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+#[serde(untagged)]
+pub enum StatusAnswer {
+    Run(Box<RunAnswer>),
+    Tasks(TaskList),
+}
+
+impl Present for StatusAnswer {
+    fn text(&self, style: Style) -> String {
+        let row = |task: &TaskRow| {
+            vec![
+                task.run.to_string(),
+                task.state.to_string(),
+                task.task_type.to_string(),
+                one_line(&task.task_key),
+            ]
+        };
+        match self {
+            Self::Run(run) => run.text(style),
+            Self::Tasks(list) if list.tasks.is_empty() => {
+                format!("{} has no runs yet.\nNext: okstra run \"your question\"\n", list.project.display())
+            }
+            Self::Tasks(list) => {
+                let head = ["Run", "State", "Type", "Task"].map(String::from).to_vec();
+                text::table(&[head].into_iter().chain(list.tasks.iter().map(row)).collect::<Vec<_>>())
+            }
+        }
+    }
+}
+
+params! {
+    /// Show a run, or with none named the project's active and recent tasks
+    pub struct Status {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+
+    /// Wait until a run ends or needs you, then show its findings
+    pub struct Wait {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Give up after this long, with exit code 5. The run goes on
+        #[arg(long, value_name = "SECONDS")]
+        pub timeout: Option<f64>,
+    }
+}
+
+impl Operation for Status {
+    const NAME: &'static str = "status";
+    const ACCESS: Access = Access::Read;
+    type Output = StatusAnswer;
+
+    async fn run(self, call: Call) -> Result<StatusAnswer> {
+        if self.selector.is_given() {
+            let run = self.selector.resolve(&call).await?;
+            return Ok(StatusAnswer::Run(Box::new(RunAnswer::load(&call, &run.id).await?.into_status())));
+        }
+        let root = call.repository()?.root;
+        let mut tx = call.app.store.read().await?;
+        let mut runs = [tx.open_runs().await?, tx.recent_runs(&root, RECENT_RUNS).await?].concat();
+        let mut seen = BTreeSet::new();
+        runs.retain(|run| run.root == root && seen.insert(run.task.to_string()));
+        let row = |run: Run| TaskRow {
+            state: shown_state(&call, &run).status(),
+            task_key: run.task.to_string(),
+            title: run.title,
+            run: run.id,
+            task_type: run.task_type,
+            updated_at: run.updated_at.to_string(),
+        };
+        Ok(StatusAnswer::Tasks(TaskList { project: root, tasks: runs.into_iter().map(row).collect() }))
+    }
+}
+
+pub fn timeout(seconds: Option<f64>) -> Result<Option<Duration>> {
+    let usable =
+        |seconds: f64| Duration::try_from_secs_f64(seconds.min(1e9)).ok().filter(|_| !seconds.is_nan());
+    let wrong = || {
+        Error::new(Kind::Usage, "--timeout must be a number of seconds, 0 or more")
+            .hint("Leave it out to wait without limit.")
+    };
+    seconds.map(|seconds| usable(seconds).ok_or_else(wrong)).transpose()
+}
+
+impl Operation for Wait {
+    const NAME: &'static str = "wait";
+    const ACCESS: Access = Access::Read;
+    type Output = RunAnswer;
+
+    async fn run(self, call: Call) -> Result<RunAnswer> {
+        let (timeout, run) = (timeout(self.timeout)?, self.selector.resolve(&call).await?);
+        let after = call.app.store.read().await?.last_event(&run.id).await?;
+        follow::to_the_end(&call, &run.id, after, timeout).await
+    }
+}

@@ -1,0 +1,236 @@
+//! The report as `final-report-<type>-<seq>.data.json` holds it.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::attempt::AttemptStatus;
+use crate::engine::convergence::{Class, SourceItem, Vote};
+use crate::engine::evidence::Evidence;
+use crate::engine::ids::{AttemptId, FindingId, RunId, WorkerId};
+use crate::engine::keyword::keywords;
+use crate::engine::results::Severity;
+use crate::engine::routing::Direction;
+use crate::engine::run::{CheckRun, Omission};
+use crate::engine::task::TaskType;
+use crate::engine::usage::Usage;
+
+macro_rules! report_parts {
+    ($($item:item)+) => {$(
+        #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $item
+    )+};
+}
+
+keywords! {
+    pub enum Confidence {
+        Normal = "normal",
+        SingleVendor = "single-vendor",
+        Reduced = "reduced",
+    }
+}
+
+report_parts! {
+    pub struct Report {
+        pub schema_version: String,
+        pub header: Header,
+        pub verdict: Conclusion,
+        /// In reading order: consensus, differences, refuted, unverified, each most severe first.
+        pub findings: Vec<ReportedFinding>,
+        pub cross_verification: CrossVerification,
+        pub evidence: EvidenceIndex,
+        /// For `improvement-discovery`: the confirmed findings within the cap.
+        pub candidates: Vec<Candidate>,
+        pub check: Option<CheckSummary>,
+        pub missing_information: Vec<MissingRow>,
+        pub clarification_items: Vec<Clarification>,
+        pub ticket_coverage: Vec<TicketRow>,
+        pub follow_ups: Vec<FollowUp>,
+        /// What the snapshot left out.
+        pub not_in_snapshot: Vec<Omission>,
+        pub workers: Vec<WorkerRow>,
+        pub attempts: Vec<AttemptRow>,
+        pub token_usage: TokenUsage,
+    }
+
+    pub struct Header {
+        pub run: RunId,
+        pub task_key: String,
+        pub task_type: TaskType,
+        pub title: String,
+        pub snapshot: String,
+        pub confidence: Confidence,
+        pub language: String,
+        /// True in the demo, where no model was called.
+        pub scripted: bool,
+        #[schemars(with = "String")]
+        pub started_at: Timestamp,
+        #[schemars(with = "String")]
+        pub finished_at: Timestamp,
+    }
+
+    pub struct Conclusion {
+        /// The report writer's, as are `summary` and `nextSteps`. Empty when there was none.
+        pub conclusion: String,
+        pub summary: String,
+        pub next_steps: Vec<String>,
+        pub direction: Direction,
+        /// Whatever weakens the verdict.
+        pub caveats: Vec<String>,
+        pub next_recommended_phase: Option<TaskType>,
+        pub next_command: String,
+    }
+
+    pub struct ReportedFinding {
+        pub id: FindingId,
+        pub summary: String,
+        pub detail: String,
+        pub suggestion: String,
+        pub severity: Severity,
+        pub classification: Class,
+        pub ticket_ids: Vec<String>,
+        pub authors: Vec<WorkerId>,
+        pub source_items: Vec<String>,
+        /// Each source item, whole.
+        pub sources: Vec<SourceItem>,
+        pub evidence: Vec<Evidence>,
+        pub votes: Vec<ReportedVote>,
+    }
+
+    pub struct ReportedVote {
+        #[serde(flatten)]
+        pub vote: Vote,
+        /// True of the one vote of each voter that decided the class.
+        pub counted: bool,
+    }
+
+    pub struct CrossVerification {
+        pub rounds: u32,
+        pub consensus: Vec<Anchor>,
+        pub differences: Vec<Anchor>,
+        pub critic_gaps: CriticGaps,
+        pub correction_rounds: Vec<serde_json::Value>,
+    }
+
+    /// `CV-001` or `D-001`.
+    pub struct Anchor {
+        pub id: String,
+        pub finding: FindingId,
+        pub summary: String,
+        pub supported_by: Vec<WorkerId>,
+        pub refuted_by: Vec<WorkerId>,
+        pub evidence: Vec<String>,
+    }
+
+    pub struct CriticGaps {
+        pub proposed: usize,
+        pub merged: usize,
+        pub unverified: usize,
+        pub rejected: Vec<RejectedGap>,
+    }
+
+    pub struct RejectedGap {
+        pub id: FindingId,
+        pub summary: String,
+        pub votes: Vec<Vote>,
+    }
+
+    pub struct EvidenceIndex {
+        /// The sound citations of the findings with consensus.
+        pub primary: Vec<EvidenceRow>,
+    }
+
+    pub struct EvidenceRow {
+        pub id: String,
+        pub finding: FindingId,
+        #[serde(flatten)]
+        pub evidence: Evidence,
+    }
+
+    pub struct Candidate {
+        pub finding: FindingId,
+        pub summary: String,
+        pub next_phase: TaskType,
+        pub command: String,
+    }
+
+    pub struct CheckSummary {
+        pub command: String,
+        pub failures: usize,
+        pub runs: Vec<CheckRun>,
+    }
+
+    pub struct MissingRow {
+        pub id: String,
+        pub text: String,
+        /// A worker, `critic` or `census`.
+        pub source: String,
+    }
+
+    pub struct Clarification {
+        pub id: String,
+        pub question: String,
+        pub why: String,
+        pub blocking: bool,
+        pub asked_by: WorkerId,
+    }
+
+    pub struct TicketRow {
+        pub ticket: String,
+        pub findings: Vec<FindingId>,
+    }
+
+    pub struct FollowUp {
+        pub id: String,
+        pub title: String,
+        pub reason: String,
+        pub suggested_type: TaskType,
+        pub command: String,
+    }
+
+    pub struct WorkerRow {
+        pub id: WorkerId,
+        pub provider: String,
+        pub vendor: String,
+        /// `ok`, `partial` when a later call of its failed, or `failed` when it gave no analysis.
+        pub status: String,
+        /// Its own account of what it found.
+        pub summary: String,
+        pub requested_model: Option<String>,
+        pub served_models: Vec<String>,
+        pub seconds: f64,
+        pub usage: TokenUsage,
+    }
+
+    pub struct AttemptRow {
+        pub id: AttemptId,
+        pub worker: WorkerId,
+        pub dispatch_kind: String,
+        pub state: AttemptStatus,
+        pub error: Option<String>,
+        pub error_kind: Option<String>,
+        pub exit_code: Option<i32>,
+        pub runner: String,
+        /// When a queued attempt that waits out a usage limit will start.
+        #[schemars(with = "Option<String>")]
+        pub waiting_until: Option<Timestamp>,
+        #[schemars(with = "Option<String>")]
+        pub started_at: Option<Timestamp>,
+        #[schemars(with = "Option<String>")]
+        pub ended_at: Option<Timestamp>,
+        pub served_model: Option<String>,
+        pub usage: Option<Usage>,
+    }
+
+    pub struct TokenUsage {
+        pub calls: usize,
+        /// Calls that reported no tokens, and so are missing from the counts.
+        pub unreported_calls: usize,
+        #[serde(flatten)]
+        pub usage: Usage,
+        pub total_tokens: u64,
+        /// The sum over the calls that reported a cost. `costUsd` is null unless all did.
+        pub known_cost_usd: Option<f64>,
+    }
+}

@@ -1,0 +1,145 @@
+//! The event log.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::Row;
+
+use super::{Tx, json, now, parsed, text};
+use crate::engine::attempt::{AttemptStatus, Fault};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::{AttemptId, InvocationId, RunId, WorkerId};
+use crate::engine::run::{Driver, Hold, Notice, Outcome};
+use crate::engine::task::TaskType;
+use crate::support::error::Result;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", content = "data", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Event {
+    RunCreated {
+        task_key: String,
+        task_type: TaskType,
+        workers: Vec<WorkerId>,
+    },
+    SnapshotTaken {
+        commit: String,
+    },
+    CheckRan {
+        number: usize,
+        passed: bool,
+    },
+    PromptsPublished {
+        dispatch_kind: DispatchKind,
+        invocations: usize,
+    },
+    InvocationLabelled {
+        invocation: InvocationId,
+        label: String,
+    },
+    BatchDispatched {
+        invocations: Vec<InvocationId>,
+    },
+    AttemptStarted {
+        attempt: AttemptId,
+        worker: WorkerId,
+        dispatch_kind: DispatchKind,
+    },
+    AttemptEnded {
+        attempt: AttemptId,
+        worker: WorkerId,
+        dispatch_kind: DispatchKind,
+        state: AttemptStatus,
+        fault: Option<Fault>,
+        /// When the next attempt may start, if there is to be one.
+        retry_at: Option<Timestamp>,
+    },
+    WorkerDropped {
+        worker: WorkerId,
+        why: String,
+    },
+    BatchAudited {
+        writes: usize,
+    },
+    Noted(Notice),
+    FindingsGrouped {
+        items: usize,
+        findings: usize,
+    },
+    RoundApplied {
+        round: u32,
+        queued: usize,
+    },
+    GapsApplied {
+        proposed: usize,
+        merged: usize,
+    },
+    ConvergenceFinalized {
+        findings: usize,
+    },
+    ConvergenceRestarted {
+        scope: String,
+    },
+    ContractsRefrozen {
+        digest: String,
+    },
+    RunWaiting {
+        hold: Hold,
+    },
+    RunResumed {
+        driver: Driver,
+    },
+    RunClosing {
+        outcome: Outcome,
+    },
+    RunClosed {
+        outcome: Outcome,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct StoredEvent {
+    pub seq: i64,
+    pub at: Timestamp,
+    pub event: Event,
+}
+
+impl Tx {
+    /// Adds an event beside the one that the commit carries. Returns its kind.
+    pub async fn append(&mut self, run: &RunId, event: &Event) -> Result<String> {
+        let tagged = serde_json::to_value(event)?;
+        let kind = tagged["kind"].as_str().unwrap_or_default();
+        sqlx::query("INSERT INTO events (at, run, kind, data) VALUES (?, ?, ?, ?)")
+            .bind(now())
+            .bind(run.as_str())
+            .bind(kind)
+            .bind(tagged["data"].to_string())
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(kind.into())
+    }
+
+    pub async fn events_after(&mut self, run: &RunId, after: i64) -> Result<Vec<StoredEvent>> {
+        let query = sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq");
+        let rows = query.bind(run.as_str()).bind(after).fetch_all(&mut *self.sql).await?;
+        let event = |row: &_| {
+            let tagged = json!({"kind": text(row, "kind")?, "data": json::<serde_json::Value>(row, "data")?});
+            Ok(StoredEvent {
+                seq: row.try_get("seq")?,
+                at: parsed(row, "at")?,
+                event: serde_json::from_value(tagged)?,
+            })
+        };
+        rows.iter().map(event).collect()
+    }
+
+    pub async fn last_event(&mut self, run: &RunId) -> Result<i64> {
+        let query = sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM events WHERE run = ?");
+        Ok(query.bind(run.as_str()).fetch_one(&mut *self.sql).await?)
+    }
+
+    pub async fn notices(&mut self, run: &RunId) -> Result<Vec<(Timestamp, Notice)>> {
+        let query = sqlx::query("SELECT at, data FROM events WHERE run = ? AND kind = 'noted' ORDER BY seq");
+        let rows = query.bind(run.as_str()).fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| Ok((parsed(row, "at")?, json(row, "data")?))).collect()
+    }
+}

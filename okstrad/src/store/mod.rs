@@ -1,0 +1,130 @@
+//! SQLite, which is the truth. Invariant: a change and its event commit together, before anyone is told.
+//! No transaction stays open across git, a subprocess or a client.
+
+pub mod events;
+pub mod invocations;
+mod open;
+pub mod records;
+pub mod runs;
+pub mod tasks;
+
+use std::fmt::Display;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::sqlite::{SqlitePool, SqliteRow};
+use sqlx::{Row, Sqlite, Transaction};
+use tokio::sync::broadcast;
+
+use crate::engine::ids::RunId;
+use crate::support::error::{Error, FREE_SPACE, Kind, Result};
+use crate::support::fault_points;
+use events::Event;
+
+pub struct Store {
+    /// One connection, so that writers queue here and SQLite never has to say "database is locked".
+    writer: SqlitePool,
+    readers: SqlitePool,
+    changed: broadcast::Sender<RunId>,
+}
+
+/// A transaction. One that is dropped without `commit` changes nothing.
+pub struct Tx {
+    sql: Transaction<'static, Sqlite>,
+    changed: broadcast::Sender<RunId>,
+}
+
+impl Store {
+    /// A consistent view, which no writer delays.
+    pub async fn read(&self) -> Result<Tx> {
+        Ok(Tx { sql: self.readers.begin().await?, changed: self.changed.clone() })
+    }
+
+    pub async fn write(&self) -> Result<Tx> {
+        Ok(Tx { sql: self.writer.begin_with("BEGIN IMMEDIATE").await?, changed: self.changed.clone() })
+    }
+
+    /// Subscribe first and read afterwards, and no change is missed.
+    pub fn changes(&self) -> Changes {
+        Changes(self.changed.subscribe())
+    }
+
+    /// Wakes those who follow `run` although nothing was stored.
+    pub fn announce(&self, run: &RunId) {
+        let _ = self.changed.send(run.clone());
+    }
+
+    pub async fn backup(&self, to: &Path) -> Result<()> {
+        open::backup(&mut *self.readers.acquire().await?, to).await
+    }
+}
+
+impl Tx {
+    /// There is no way to commit without an event.
+    pub async fn commit(mut self, run: &RunId, event: Event) -> Result<()> {
+        let kind = self.append(run, &event).await?;
+        self.sql.commit().await?;
+        fault_points::reach(&format!("commit:{kind}"));
+        let _ = self.changed.send(run.clone());
+        Ok(())
+    }
+}
+
+pub struct Changes(broadcast::Receiver<RunId>);
+
+impl Changes {
+    /// The next run that changed. `None` if some were missed, and any run may have.
+    pub async fn next(&mut self) -> Option<RunId> {
+        match self.0.recv().await {
+            Ok(run) => Some(run),
+            Err(broadcast::error::RecvError::Lagged(_)) => None,
+            Err(broadcast::error::RecvError::Closed) => std::future::pending().await,
+        }
+    }
+
+    /// Waits for a change to `run`. Those queued behind it are dropped, since the caller reads afresh.
+    pub async fn of(&mut self, run: &RunId) {
+        while self.next().await.is_some_and(|changed| changed != *run) {}
+        self.0 = self.0.resubscribe();
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        let code = error.as_database_error().and_then(|error| error.code()?.parse::<i32>().ok());
+        // SQLite's primary result codes: 8 is read-only, 10 an I/O error, 13 a full disk and 14 a file that cannot be opened.
+        let hint = match code.map(|code| code & 0xff) {
+            Some(10 | 13) => FREE_SPACE,
+            Some(8 | 14) => "Check that okstra's home is writable and has free disk space.",
+            _ => "`okstra daemon logs` has the details.",
+        };
+        Self::new(Kind::Storage, format!("okstra's database failed: {error}")).hint(hint)
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}
+
+fn unreadable(column: &str, why: impl Display) -> Error {
+    Error::new(Kind::Storage, format!("a stored {column} cannot be read: {why}"))
+        .hint("Restore the database from a backup.")
+}
+
+fn json<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> Result<T> {
+    serde_json::from_str(row.try_get(column)?).map_err(|why| unreadable(column, why))
+}
+
+fn parsed<T: FromStr<Err: Display>>(row: &SqliteRow, column: &str) -> Result<T> {
+    row.try_get::<&str, _>(column)?.parse().map_err(|why| unreadable(column, why))
+}
+
+fn text(row: &SqliteRow, column: &str) -> Result<String> {
+    Ok(row.try_get(column)?)
+}
+
+fn now() -> String {
+    jiff::Timestamp::now().to_string()
+}

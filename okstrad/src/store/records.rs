@@ -1,0 +1,78 @@
+//! What a run has established, a typed document of each kind.
+
+use std::marker::PhantomData;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Tx, json, to_json};
+use crate::engine::convergence::Convergence;
+use crate::engine::ids::{AttemptId, RunId};
+use crate::engine::progress::Progress;
+use crate::engine::run::{CheckRun, Snapshot};
+use crate::report::Report;
+use crate::support::error::Result;
+
+pub struct Record<T>(&'static str, PhantomData<fn() -> T>);
+
+pub const BRIEF: Record<String> = Record("brief", PhantomData);
+pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
+pub const CHECKS: Record<Vec<CheckRun>> = Record("checks", PhantomData);
+/// The attempts whose batch has been audited and exported.
+pub const AUDITED: Record<Vec<AttemptId>> = Record("audited", PhantomData);
+pub const CONVERGENCE: Record<Convergence> = Record("convergence", PhantomData);
+pub const SEEDED_FROM: Record<Vec<AttemptId>> = Record("seeded-from", PhantomData);
+pub const REPORT: Record<Report> = Record("report", PhantomData);
+
+impl Tx {
+    pub async fn get<T: DeserializeOwned>(&mut self, run: &RunId, record: Record<T>) -> Result<Option<T>> {
+        let query = sqlx::query("SELECT body FROM records WHERE run = ? AND scope = '' AND kind = ?");
+        let row = query.bind(run.as_str()).bind(record.0).fetch_optional(&mut *self.sql).await?;
+        row.map(|row| json(&row, "body")).transpose()
+    }
+
+    pub async fn put<T: Serialize>(&mut self, run: &RunId, record: Record<T>, value: &T) -> Result<()> {
+        let query = sqlx::query("INSERT OR REPLACE INTO records (run, kind, body) VALUES (?, ?, ?)");
+        query.bind(run.as_str()).bind(record.0).bind(to_json(value)?).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// Sets the run's convergence, and the invocations made for it, aside under `scope`.
+    pub async fn supersede_convergence(&mut self, run: &RunId, scope: &str) -> Result<()> {
+        for statement in [
+            "UPDATE records SET scope = ?1 WHERE run = ?2 AND scope = '' AND kind IN ('convergence', 'seeded-from')",
+            "UPDATE invocations SET scope = ?1 WHERE run = ?2 AND scope = '' AND kind != 'initial'",
+            "UPDATE invocations SET state = 'failed' WHERE scope = ?1 AND run = ?2 AND state = 'ready'",
+        ] {
+            sqlx::query(statement).bind(scope).bind(run.as_str()).execute(&mut *self.sql).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn progress(&mut self, run: &RunId) -> Result<Progress> {
+        Ok(Progress {
+            run: self.run(run).await?,
+            invocations: self.invocations(run).await?,
+            snapshot: self.get(run, SNAPSHOT).await?,
+            checks: self.get(run, CHECKS).await?.unwrap_or_default(),
+            convergence: self.get(run, CONVERGENCE).await?,
+            seeded_from: self.get(run, SEEDED_FROM).await?.unwrap_or_default(),
+        })
+    }
+
+    pub async fn put_contracts(&mut self, digest: &str, frozen: &str) -> Result<()> {
+        sqlx::query("INSERT OR REPLACE INTO contracts VALUES (?, ?)")
+            .bind(digest)
+            .bind(frozen)
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn contracts(&mut self, digest: &str) -> Result<String> {
+        Ok(sqlx::query_scalar("SELECT frozen FROM contracts WHERE digest = ?")
+            .bind(digest)
+            .fetch_one(&mut *self.sql)
+            .await?)
+    }
+}

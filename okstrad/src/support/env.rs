@@ -1,0 +1,143 @@
+//! The caller's environment, and the part of it that workers get.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+use serde::{Deserialize, Serialize};
+
+/// Marks every process of an attempt, and every call that one makes.
+pub const ATTEMPT: &str = "OKSTRA_ATTEMPT";
+
+/// Variables that describe where the caller sits, not how the user wants a worker to run. `*` ends a prefix.
+const CALLER_ONLY: &[&str] = &[
+    // The terminal and the shell.
+    "TMUX*",
+    "CMUX_*",
+    "ZELLIJ*",
+    "STY",
+    "TERM_PROGRAM*",
+    "TERM_SESSION_ID",
+    "ITERM_*",
+    "KITTY_*",
+    "WEZTERM_*",
+    "GHOSTTY_*",
+    "NVIM",
+    "VSCODE_*",
+    "PWD",
+    "OLDPWD",
+    "COLUMNS",
+    "LINES",
+    // The host agent. Settings such as CLAUDE_CODE_USE_BEDROCK are the user's, and stay.
+    "CLAUDECODE",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_CODE_MESSAGING_*",
+    "CLAUDE_CODE_SESSION*",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_PROJECT_DIR",
+    "CODEX_SANDBOX*",
+    "CODEX_THREAD_ID",
+    "GEMINI_CLI",
+    "GEMINI_CLI_TRUST_WORKSPACE",
+    "GEMINI_CLI_IDE_*",
+    "OPENCODE",
+    "OPENCODE_PID",
+    // The service manager.
+    "LISTEN_PID",
+    "LISTEN_FDS",
+    "LISTEN_FDNAMES",
+    "NOTIFY_SOCKET",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "WATCHDOG_*",
+    "MANAGERPID",
+    "SYSTEMD_EXEC_PID",
+    "XPC_SERVICE_NAME",
+    "LAUNCH_JOB*",
+    // Where git is, as set inside a hook.
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_NAMESPACE",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_CONFIG_PARAMETERS",
+    // The worker protocol.
+    "OKSTRA_WORKER",
+    ATTEMPT,
+    "OKSTRA_DISPATCH_KIND",
+    "OKSTRA_AUDIENCE",
+    "OKSTRA_INPUT",
+    "OKSTRA_RESULT",
+    "OKSTRA_MODEL",
+];
+
+/// Gemini CLI sets these in its shell to blank the user's hooks and credential helper.
+const SET_BY_GEMINI: &[&str] = &["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*", "GIT_CONFIG_VALUE_*"];
+
+/// It has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Env(BTreeMap<String, String>);
+
+impl Env {
+    pub fn of_this_process() -> Self {
+        let utf8 = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self(utf8.collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.into(), value.to_string());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
+    pub fn for_workers(&self) -> Self {
+        let from_gemini = if self.get("GEMINI_CLI").is_some() { SET_BY_GEMINI } else { &[] };
+        let stays_behind = |name: &str| {
+            let matches =
+                |rule: &&str| rule.strip_suffix('*').map_or(name == *rule, |prefix| name.starts_with(prefix));
+            CALLER_ONLY.iter().chain(from_gemini).any(matches)
+        };
+        let can_be_set = |name: &str, value: &str| {
+            !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
+        };
+        let mut kept = self.0.clone();
+        kept.retain(|name, value| !stays_behind(name) && can_be_set(name, value));
+        Self(kept)
+    }
+
+    /// Relative entries are skipped: in a worktree they would find the repository's own files.
+    pub fn search_path(&self) -> Vec<PathBuf> {
+        std::env::split_paths(self.get("PATH").unwrap_or("/usr/bin:/bin"))
+            .filter(|dir| dir.is_absolute())
+            .collect()
+    }
+
+    pub fn find_program(&self, name: &str) -> Option<PathBuf> {
+        let runs = |path: &PathBuf| path.is_file() && access(path.as_path(), AccessFlags::X_OK).is_ok();
+        match name.strip_prefix("~/") {
+            Some(rest) => Some(Path::new(self.get("HOME")?).join(rest)).filter(runs),
+            None if name.starts_with('/') => Some(PathBuf::from(name)).filter(runs),
+            None => self.search_path().into_iter().map(|dir| dir.join(name)).find(runs),
+        }
+    }
+
+    /// A command that gets this environment and no other.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+        let mut command = std::process::Command::new(program);
+        command.env_clear().envs(self.iter());
+        command
+    }
+}

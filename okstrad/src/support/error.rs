@@ -1,0 +1,98 @@
+//! An error has a stable kind, a fact and a next step. Programs match the kind, never the text.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use crate::engine::keyword::keywords;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+keywords! {
+    pub enum Kind {
+        Usage = "usage",
+        NotFound = "not-found",
+        InvalidInput = "invalid-input",
+        InvalidConfig = "invalid-config",
+        LimitExceeded = "limit-exceeded",
+        Refused = "refused",
+        OutOfOrder = "out-of-order",
+        WorkerMayOnlyRead = "worker-may-only-read",
+        NoProvider = "no-provider",
+        ContractsAltered = "contracts-altered",
+        ContractsFormat = "contracts-format",
+        VersionSkew = "version-skew",
+        Git = "git",
+        Io = "io",
+        Storage = "storage",
+        Daemon = "daemon",
+        Internal = "internal",
+    }
+}
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: String,
+    /// Set when the call can succeed once the client has sent this file, which only it can open.
+    #[serde(skip)]
+    pub needs_client_file: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string(), hint: String::new(), needs_client_file: None }
+    }
+
+    pub fn hint(self, hint: impl Display) -> Self {
+        Self { hint: hint.to_string(), ..self }
+    }
+
+    pub fn internal(cause: impl Display) -> Self {
+        Self::new(Kind::Internal, cause)
+            .hint("This is a fault in okstra. `okstra daemon logs` has the details.")
+    }
+
+    pub fn exit_code(&self) -> u8 {
+        if self.kind == Kind::Usage { 2 } else { 1 }
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "error: {}", self.message)?;
+        if self.hint.is_empty() { Ok(()) } else { write!(f, "\nhint: {}", self.hint) }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::internal(error)
+    }
+}
+
+pub const FREE_SPACE: &str = "Free some disk space; `okstra gc` frees okstra's own.";
+
+pub trait IoContext<T> {
+    /// Names what was being done, as in `cannot write <path>`.
+    fn while_trying(self, verb: &str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn while_trying(self, verb: &str, path: &Path) -> Result<T> {
+        self.map_err(|error| {
+            let hint = match error.kind() {
+                ErrorKind::StorageFull | ErrorKind::QuotaExceeded => FREE_SPACE,
+                ErrorKind::PermissionDenied if cfg!(target_os = "macos") => {
+                    "Check its permissions. A launchd agent may not enter Documents, Desktop or Downloads: \
+                     run `okstra service uninstall` and use okstra from a terminal."
+                }
+                ErrorKind::ReadOnlyFilesystem => "Make that folder writable.",
+                ErrorKind::PermissionDenied => "Check its permissions: okstra needs to read and write there.",
+                _ => "Check the path.",
+            };
+            Error::new(Kind::Io, format!("cannot {verb} {}: {error}", path.display())).hint(hint)
+        })
+    }
+}

@@ -1,0 +1,23 @@
+//! What every layer uses: errors, the home's layout, files, text and the environment.
+
+pub mod assets;
+pub mod env;
+pub mod error;
+pub mod fault_points;
+pub mod files;
+pub mod home;
+pub mod limits;
+pub mod secrets;
+pub mod text;
+
+/// Twelve hex digits: short enough to type, and 48 random bits.
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].into()
+}
+
+/// Runs git, or other work that blocks, off the async threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> error::Result<T> + Send + 'static,
+) -> error::Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(error::Error::internal)?
+}

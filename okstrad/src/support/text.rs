@@ -1,0 +1,151 @@
+//! Text as people save it, and text made safe to print.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Reads UTF-8, or UTF-16 with a BOM, and gives every line a plain `\n`.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = body.as_chunks::<2>();
+        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
+        text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "it is not valid UTF-16".to_owned())
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes)?,
+        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes.into()).map_err(|error| {
+            let line = bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+            format!("line {line} is not UTF-8 text")
+        })?,
+    };
+    if text.contains('\0') {
+        return Err("it holds NUL bytes, so it is binary, or UTF-16 without a BOM".into());
+    }
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// For text that is worth more with a few characters wrong than refused.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    match bytes {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] if let Ok(text) = decode(bytes) => text,
+        _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"),
+    }
+}
+
+/// Removes terminal escape sequences, control characters and direction overrides. Tabs and line ends stay.
+pub fn strip_controls(text: &str) -> String {
+    let mut clean = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' if chars.next_if_eq(&'[').is_some() => {
+                while chars.next_if(|c| (' '..='?').contains(c)).is_some() {}
+                chars.next_if(|c| ('@'..='~').contains(c));
+            }
+            '\x1b' if chars.next_if(|c| matches!(c, ']' | 'P' | '_' | '^' | 'X')).is_some() => {
+                while chars.next_if(|c| !matches!(c, '\x07' | '\x1b' | '\n')).is_some() {}
+            }
+            '\x1b' => drop(chars.next_if_eq(&'\\')),
+            '\n' | '\t' => clean.push(c),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {}
+            c if c.is_control() => {}
+            c => clean.push(c),
+        }
+    }
+    clean
+}
+
+pub fn strip_controls_within(document: &mut serde_json::Value) {
+    match document {
+        serde_json::Value::String(text) => *text = strip_controls(text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(strip_controls_within),
+        serde_json::Value::Object(fields) => fields.values_mut().for_each(strip_controls_within),
+        _ => {}
+    }
+}
+
+pub fn one_line(text: &str) -> String {
+    strip_controls(text).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// One line of at most `columns` terminal cells.
+pub fn clip(text: &str, columns: usize) -> String {
+    let line = one_line(&text[..text.floor_char_boundary(columns * 16)]);
+    if line.width() <= columns {
+        return line;
+    }
+    let mut used = 0;
+    let fits = |c: &char| {
+        used += c.width().unwrap_or(0);
+        used < columns
+    };
+    line.chars().take_while(fits).chain(['…']).collect()
+}
+
+/// Rows as left-aligned columns.
+pub fn table(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0)
+    };
+    let widths: Vec<_> = (0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded: String = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, w)| cell.clone() + &" ".repeat(w + 2 - cell.width()))
+            .collect();
+        format!("{}\n", padded.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn thousands(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds.max(0.0) as u64 {
+        0..10 => format!("{:.1}s", seconds.max(0.0)),
+        whole @ 10..60 => format!("{whole}s"),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// A word as it must be typed in a shell, for commands that okstra prints.
+pub fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:,=@+".contains(c));
+    if plain { word.into() } else { shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into() }
+}
+
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    use sha2::Digest;
+    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_read_as_people_save_it() {
+        let utf16: Vec<u8> = "\u{feff}한\r\nb".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(decode(&utf16).unwrap(), "한\nb");
+        assert_eq!(decode("\u{feff}a\r\n".as_bytes()).unwrap(), "a\n");
+        assert_eq!(decode(b"a\ncaf\xe9").unwrap_err(), "line 2 is not UTF-8 text");
+    }
+
+    #[test]
+    fn no_control_code_reaches_a_terminal() {
+        assert_eq!(
+            strip_controls("a\x1b[31mb\x1b]0;title\x07c\x1b]8;;x\x1b\\d\u{9b}\u{202e}\re\n"),
+            "abcde\n"
+        );
+        assert_eq!(clip("수수료가 두 번", 7), "수수료…");
+    }
+}

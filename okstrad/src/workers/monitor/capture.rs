@@ -1,0 +1,179 @@
+//! Takes in a job's output: hides secrets, logs it, and gives it to the provider's reader.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use jiff::Timestamp;
+
+use super::capped_log::CappedLog;
+use crate::support::error::{Error, Result};
+use crate::support::limits::{MIB, RESULT_BYTES};
+use crate::support::secrets::Secrets;
+use crate::support::{files, text};
+use crate::workers::job::{End, ExitRecord, JobDir, Output};
+use crate::workers::providers::{self, EventReader};
+
+const LOG_END_BYTES: u64 = 32 * MIB as u64;
+const LAST_WORDS_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+struct Pipe {
+    source: Option<File>,
+    /// Bytes that may be the start of a secret.
+    held: Vec<u8>,
+    log: CappedLog,
+}
+
+enum Sink {
+    Events(Box<EventReader>),
+    Reply(Vec<u8>),
+    Nothing,
+}
+
+pub struct Capture {
+    dir: JobDir,
+    secrets: Secrets,
+    pipes: [Pipe; 2],
+    sink: Sink,
+    last_words: Vec<u8>,
+    shown_activity: String,
+}
+
+impl Capture {
+    pub fn new(dir: &JobDir, output: &Output, secrets: Secrets) -> Result<Self> {
+        let pipe = |path| {
+            Ok::<_, Error>(Pipe {
+                source: None,
+                held: Vec::new(),
+                log: CappedLog::open(path, LOG_END_BYTES)?,
+            })
+        };
+        let sink = match output {
+            Output::Events(name) => {
+                let provider = providers::named(name)
+                    .ok_or_else(|| Error::internal(format!("no adapter for {name}")))?;
+                Sink::Events(Box::new(EventReader::new(provider)))
+            }
+            Output::Reply => Sink::Reply(Vec::new()),
+            Output::LogOnly => Sink::Nothing,
+        };
+        let pipes = [pipe(dir.stdout())?, pipe(dir.stderr())?];
+        Ok(Self {
+            dir: dir.clone(),
+            secrets,
+            pipes,
+            sink,
+            last_words: Vec::new(),
+            shown_activity: String::new(),
+        })
+    }
+
+    pub fn attach(&mut self, stdout: Option<OwnedFd>, stderr: Option<OwnedFd>) {
+        self.pipes[Stream::Stdout as usize].source = stdout.map(File::from);
+        self.pipes[Stream::Stderr as usize].source = stderr.map(File::from);
+    }
+
+    /// Those that are still open.
+    pub fn pipes(&self) -> Vec<(Stream, BorrowedFd<'_>)> {
+        let streams = [Stream::Stdout, Stream::Stderr].into_iter().zip(&self.pipes);
+        streams.filter_map(|(stream, pipe)| Some((stream, pipe.source.as_ref()?.as_fd()))).collect()
+    }
+
+    pub fn has_final_event(&self) -> bool {
+        matches!(&self.sink, Sink::Events(reader) if reader.seen().outcome.is_some())
+    }
+
+    pub fn is_hopeless(&self) -> bool {
+        matches!(&self.sink, Sink::Events(reader) if reader.seen().hopeless.is_some())
+    }
+
+    pub fn read(&mut self, stream: Stream) {
+        let pipe = &mut self.pipes[stream as usize];
+        let mut chunk = [0; 64 * 1024];
+        match pipe.source.as_mut().map(|source| source.read(&mut chunk)) {
+            Some(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
+            None | Some(Ok(0) | Err(_)) => pipe.source = None,
+            Some(Ok(count)) => {
+                let clear = self.secrets.hide_chunk(&mut pipe.held, &chunk[..count]);
+                self.take(stream, &clear);
+            }
+        }
+    }
+
+    fn take(&mut self, stream: Stream, bytes: &[u8]) {
+        self.pipes[stream as usize].log.append(bytes);
+        match (stream, &mut self.sink) {
+            (Stream::Stderr, sink) => {
+                self.last_words.extend_from_slice(bytes);
+                self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
+                if !matches!(sink, Sink::Events(_)) {
+                    let words = String::from_utf8_lossy(&self.last_words).into_owned();
+                    self.show(words.trim_end().lines().last().unwrap_or(""));
+                }
+            }
+            (Stream::Stdout, Sink::Events(reader)) => {
+                reader.feed(bytes);
+                let activity = reader.seen().activity.clone();
+                self.show(&activity);
+            }
+            (Stream::Stdout, Sink::Reply(reply)) => {
+                reply.extend_from_slice(&bytes[..bytes.len().min(RESULT_BYTES + 1 - reply.len())]);
+            }
+            (Stream::Stdout, Sink::Nothing) => {}
+        }
+    }
+
+    fn show(&mut self, activity: &str) {
+        let activity = text::clip(activity, 120);
+        if activity != self.shown_activity {
+            let _ = std::fs::write(self.dir.activity(), &activity);
+            self.shown_activity = activity;
+        }
+    }
+
+    /// The exit record, and the reply: the result file if the worker wrote one, else its final message.
+    pub fn finish(mut self, end: End) -> (ExitRecord, Vec<u8>) {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let held = std::mem::take(&mut self.pipes[stream as usize].held);
+            self.take(stream, &held);
+        }
+        self.pipes.into_iter().for_each(|pipe| pipe.log.close());
+        let last_words = String::from_utf8_lossy(&self.last_words).into_owned();
+        let mut record = ExitRecord {
+            end,
+            ended_at: Timestamp::now(),
+            fault: None,
+            served_models: Vec::new(),
+            usage: None,
+            last_words,
+        };
+        let message = match self.sink {
+            Sink::Events(reader) => {
+                let seen = reader.finish();
+                record.fault = seen.fault(&record.end, &record.last_words);
+                (record.served_models, record.usage) = (seen.served_models, seen.usage);
+                seen.message.into_bytes()
+            }
+            Sink::Reply(stdout) => {
+                record.fault = providers::command_fault(&record.end, &record.last_words, &stdout);
+                stdout
+            }
+            Sink::Nothing => Vec::new(),
+        };
+        let written = files::read_up_to(&self.dir.result(), RESULT_BYTES).unwrap_or_default();
+        let reply = if written.trim_ascii().is_empty() { message } else { written };
+        let oversized = reply.len() > RESULT_BYTES;
+        let mut reply = self.secrets.hide_bytes(reply);
+        if oversized {
+            // Hiding can shorten it, and what was cut off must not pass for whole.
+            reply.resize(RESULT_BYTES + 1, b' ');
+        }
+        (record, reply)
+    }
+}

@@ -1,0 +1,212 @@
+//! `okstrad monitor`: the parent of one job. It owns the job's processes, logs and deadlines, needs no daemon and
+//! no async runtime, and leaves an exit record.
+
+mod capped_log;
+mod capture;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use capture::Capture;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1};
+
+use super::job::{End, ExitRecord, Job, JobDir, Started};
+use super::processes::{self, Identity, Tree};
+use crate::support::env::Env;
+use crate::support::error::{Error, IoContext, Result};
+use crate::support::files;
+use crate::support::secrets::Secrets;
+
+/// How long a worker may stay after its result.
+const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
+/// How long its children may hold its output open after it has exited.
+const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
+const RESERVE_BYTES: usize = 64 * 1024;
+
+pub fn run(dir: &JobDir) -> Result<()> {
+    // Out of the daemon's session, so that nothing aimed at the daemon reaches a worker.
+    let _ = nix::unistd::setsid();
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+    let job: Job =
+        files::read_json(&dir.job())?.ok_or_else(|| Error::internal("the monitor was given no job"))?;
+    let identity =
+        Identity::of(std::process::id()).ok_or_else(|| Error::internal("cannot read the process table"))?;
+    let secrets = Secrets::of(&Env::of_this_process());
+    let argv: Vec<_> = job.argv.iter().map(|word| secrets.reveal(word)).collect();
+    let mut monitor =
+        Monitor::new(dir, Capture::new(dir, &job.output, secrets)?).while_trying("watch", dir.path())?;
+    if dir.started().exists() {
+        return Ok(());
+    }
+    files::write(&dir.reserve(), vec![0; RESERVE_BYTES])?;
+    files::write_durably(
+        &dir.started(),
+        serde_json::to_vec(&Started { boot_id: processes::boot_id(), monitor: identity })?,
+    )?;
+
+    let end = if dir.cancel_request().exists() {
+        End::Cancelled
+    } else {
+        monitor
+            .spawn(&argv, &job)
+            .map_or_else(|error| End::NotStarted { why: error.to_string() }, |()| monitor.watch(&job))
+    };
+    // A subreaper with no child has no descendant, which spares a look through the process table.
+    if monitor.reap() || cfg!(not(target_os = "linux")) {
+        Tree::new(identity, monitor.worker, dir.mark()).end(|pause| monitor.pump(pause));
+        monitor.reap();
+    }
+    monitor.drain();
+    monitor.record(end)
+}
+
+struct Monitor<'a> {
+    dir: &'a JobDir,
+    capture: Capture,
+    /// Becomes readable at every signal.
+    wake: UnixStream,
+    interrupted: Arc<AtomicBool>,
+    pid: u32,
+    worker: Option<Identity>,
+    exit: Option<End>,
+    /// `Instant` stands still while the machine sleeps, on Linux and on macOS.
+    last_output: Instant,
+}
+
+impl<'a> Monitor<'a> {
+    fn new(dir: &'a JobDir, capture: Capture) -> io::Result<Self> {
+        let (wake, waker) = UnixStream::pair()?;
+        wake.set_nonblocking(true)?;
+        let interrupted = Arc::new(AtomicBool::new(false));
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            signal_hook::flag::register(signal, interrupted.clone())?;
+        }
+        for signal in [SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGUSR1] {
+            signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
+        }
+        Ok(Self {
+            dir,
+            capture,
+            wake,
+            interrupted,
+            pid: 0,
+            worker: None,
+            exit: None,
+            last_output: Instant::now(),
+        })
+    }
+
+    fn spawn(&mut self, argv: &[String], job: &Job) -> io::Result<()> {
+        let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let stdin = files::if_present(File::open(self.dir.prompt()))?.map_or(Stdio::null(), Stdio::from);
+        let mut command = Command::new(program);
+        command.args(args).current_dir(&job.cwd).env("PWD", &job.cwd).process_group(0);
+        let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        self.capture.attach(child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
+        (self.pid, self.worker) = (child.id(), Identity::of(child.id()));
+        // Only for a daemon that finds this monitor killed, and which has the inherited mark to go by as well.
+        let _ = files::write_json(&self.dir.worker(), &self.worker);
+        Ok(())
+    }
+
+    fn watch(&mut self, job: &Job) -> End {
+        let begun = Instant::now();
+        let (mut exited_at, mut finished_at) = (None, None);
+        loop {
+            let now = Instant::now();
+            if self.dir.cancel_request().exists() {
+                return End::Cancelled;
+            }
+            let finished = self.capture.has_final_event() || self.dir.finish_request().exists();
+            finished_at = finished.then(|| finished_at.unwrap_or(now));
+            let (deadline, end) = match (&self.exit, finished_at) {
+                (Some(exit), _) if self.capture.pipes().is_empty() => return exit.clone(),
+                (Some(exit), _) => (*exited_at.get_or_insert(now) + GRACE_AFTER_EXIT, exit.clone()),
+                (None, Some(at)) => (at + GRACE_AFTER_RESULT, End::Lingered),
+                (None, None) if self.interrupted.load(Ordering::Relaxed) => return End::Interrupted,
+                (None, None) if self.capture.is_hopeless() => return End::Hopeless,
+                (None, None) if self.last_output + job.stall_timeout < begun + job.timeout => {
+                    (self.last_output + job.stall_timeout, End::Stalled)
+                }
+                (None, None) => (begun + job.timeout, End::TimedOut),
+            };
+            if deadline <= now {
+                return end;
+            }
+            self.pump(deadline - now);
+        }
+    }
+
+    /// Sleeps until there is output or a signal, for `at_most`, and takes in what came.
+    fn pump(&mut self, at_most: Duration) {
+        if self.take_output(at_most + Duration::from_millis(1)) {
+            self.last_output = Instant::now();
+        }
+        while self.wake.read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
+        self.reap();
+    }
+
+    fn take_output(&mut self, at_most: Duration) -> bool {
+        let pipes = self.capture.pipes();
+        let watched = pipes.iter().map(|(_, pipe)| *pipe).chain([self.wake.as_fd()]);
+        let mut watched: Vec<_> =
+            watched.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
+        let _ = poll(&mut watched, PollTimeout::try_from(at_most).unwrap_or(PollTimeout::MAX));
+        let ready = pipes.iter().zip(&watched).filter(|(_, watched)| watched.any().unwrap_or(false));
+        let ready: Vec<_> = ready.map(|((stream, _), _)| *stream).collect();
+        ready.iter().for_each(|stream| self.capture.read(*stream));
+        !ready.is_empty()
+    }
+
+    /// Reads what is left in the pipes. It is bounded, in case a process that could not be ended still writes.
+    fn drain(&mut self) {
+        let _ = (0..64).all(|_| self.take_output(Duration::ZERO));
+    }
+
+    /// Collects every child that has ended, adopted ones too. True while a child is left.
+    fn reap(&mut self) -> bool {
+        loop {
+            let (pid, end) = match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(pid, code)) => (pid, End::Exited { code }),
+                Ok(WaitStatus::Signaled(pid, signal, _)) => (pid, End::Signalled { signal: signal as i32 }),
+                Err(Errno::ECHILD) => return false,
+                Ok(_) | Err(_) => return true,
+            };
+            if pid.as_raw() as u32 == self.pid {
+                self.exit = Some(end);
+            }
+        }
+    }
+
+    fn record(self, end: End) -> Result<()> {
+        let (record, reply): (ExitRecord, Vec<u8>) = self.capture.finish(end);
+        let record = serde_json::to_vec(&record)?;
+        let _ = files::remove(&self.dir.reserve());
+        // The reply has been paid for and exists only here, so a full disk is waited out.
+        loop {
+            let saved =
+                if reply.is_empty() { Ok(()) } else { files::write_durably(&self.dir.reply(), &reply) };
+            match saved.and_then(|()| files::write_durably(&self.dir.exit(), &record)) {
+                Ok(()) => return files::remove(&self.dir.result()),
+                Err(error)
+                    if self.interrupted.load(Ordering::Relaxed) || self.dir.cancel_request().exists() =>
+                {
+                    return Err(error);
+                }
+                Err(error) if !self.dir.started().exists() => return Err(error),
+                Err(_) => std::thread::sleep(Duration::from_millis(500)),
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Antigravity CLI. Written from its changelog and other integrators' reports; it has never been run for real.
+
+use serde_json::Value;
+
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use crate::engine::usage::Usage;
+
+pub const PROVIDER: Provider = Provider {
+    name: "antigravity",
+    program: "agy",
+    vendor: Some("google"),
+    how_to_install: "install Google's Antigravity CLI",
+    how_to_log_in: "Run `agy` once and sign in",
+    // Its plan mode is reported to block edits, and not writes from its shell.
+    read_only_by: None,
+    login: LoginCheck { variables: &[], files: &[], command: None },
+    sandbox_check: None,
+    command_line,
+    read_event,
+};
+
+fn command_line(request: &Request) -> CommandLine {
+    // Older versions give up after five minutes unless told. A minute more than okstra's deadline lets that one speak.
+    let timeout = format!("{}s", request.timeout.as_secs() + 60);
+    let mut line =
+        CommandLine::starting(&["--output-format", "stream-json", "--print-timeout", &timeout], request);
+    match request.mode {
+        Mode::ReadOnly => line.push(&["--mode", "plan"]),
+        Mode::Writing => line.push(&["--dangerously-skip-permissions"]),
+    }
+    line.push_path("--add-dir", request.inputs);
+    line
+}
+
+fn read_event(seen: &mut Seen, event: &Value) {
+    let kind = event["event"].as_str().unwrap_or(text(&event["type"]));
+    // Reports differ on whether the fields lie beside the event's name or under it.
+    let body = if event[kind].is_object() { &event[kind] } else { event };
+    match kind {
+        "step_update" => seen.activity = "working".into(),
+        "result" => read_result(seen, body),
+        _ => {}
+    }
+}
+
+fn read_result(seen: &mut Seen, result: &Value) {
+    let usage = &result["usage"];
+    let (input, cached) = (number(&usage["input_tokens"]), number(&usage["cache_read_tokens"]));
+    let output = number(&usage["output_tokens"]).saturating_add(number(&usage["thinking_tokens"]));
+    seen.usage = usage.is_object().then_some(Usage {
+        input_tokens: input.checked_sub(cached).unwrap_or(input),
+        cache_read_tokens: cached,
+        cache_write_tokens: 0,
+        output_tokens: usage["total_tokens"].as_u64().map_or(output, |total| total.saturating_sub(input)),
+        cost_usd: None,
+    });
+    let early_end = text(&result["finished_reason"]);
+    if result["status"] == "SUCCESS" && early_end.is_empty() {
+        seen.message = text(&result["response"]).into();
+        seen.outcome = Some(Ok(()));
+    } else {
+        let error = result["error"]
+            .as_str()
+            .or(result["error"]["message"].as_str())
+            .filter(|error| !error.is_empty());
+        seen.fail(error.unwrap_or(&format!("it ended early: {} {early_end}", text(&result["status"]))), None);
+    }
+}

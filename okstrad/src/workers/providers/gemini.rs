@@ -1,0 +1,93 @@
+//! Gemini CLI.
+
+use serde_json::Value;
+
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use crate::engine::usage::Usage;
+
+pub const PROVIDER: Provider = Provider {
+    name: "gemini",
+    program: "gemini",
+    vendor: Some("google"),
+    how_to_install: "npm install -g @google/gemini-cli",
+    how_to_log_in: "Set a valid GEMINI_API_KEY. With a personal Google account, install Antigravity (`agy`) and use the worker `antigravity`",
+    read_only_by: Some("a policy file denies every tool but the four that read"),
+    login: LoginCheck {
+        variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI"],
+        files: &[".gemini/oauth_creds.json"],
+        command: None,
+    },
+    sandbox_check: None,
+    command_line,
+    read_event,
+};
+
+/// No approval mode is read-only: a headless model can enter plan mode, leave it, and be free to write.
+const READ_ONLY_POLICY: &str = r#"[[rule]]
+toolName = "*"
+decision = "deny"
+priority = 900
+
+[[rule]]
+toolName = ["read_file", "list_directory", "glob", "grep_search"]
+decision = "allow"
+priority = 901
+"#;
+
+fn command_line(request: &Request) -> CommandLine {
+    let mut line = CommandLine::starting(&["--output-format", "stream-json", "--skip-trust"], request);
+    match request.mode {
+        Mode::ReadOnly => {
+            let allow = |name| {
+                format!(
+                    "\n[[rule]]\nmcpName = \"{name}\"\ntoolName = \"*\"\ndecision = \"allow\"\npriority = 901\n"
+                )
+            };
+            let servers: String = request.mcp_servers.iter().map(|server| allow(&server.name)).collect();
+            let policy = request.scratch.join("read-only.toml");
+            line.push(&["--approval-mode", "default"]);
+            line.push_path("--policy", &policy);
+            line.files.push((policy, format!("{READ_ONLY_POLICY}{servers}")));
+        }
+        Mode::Writing => line.push(&["--approval-mode", "yolo"]),
+    }
+    line.push_path("--include-directories", request.inputs);
+    line
+}
+
+fn read_event(seen: &mut Seen, event: &Value) {
+    match text(&event["type"]) {
+        "message" if event["role"] == "assistant" => seen.say(text(&event["content"])),
+        "tool_use" => seen.use_tool(text(&event["tool_name"]), &event["parameters"]),
+        "tool_result" => seen.message.clear(),
+        "error" => seen.warning = text(&event["message"]).into(),
+        "result" => read_result(seen, event),
+        _ => {}
+    }
+}
+
+fn read_result(seen: &mut Seen, result: &Value) {
+    let stats = &result["stats"];
+    // Thinking shows only in the total.
+    let output = |stats: &Value| {
+        number(&stats["total_tokens"])
+            .saturating_sub(number(&stats["input_tokens"]))
+            .max(number(&stats["output_tokens"]))
+    };
+    seen.usage = Some(Usage {
+        input_tokens: number(&stats["input"]),
+        cache_read_tokens: number(&stats["cached"]),
+        cache_write_tokens: 0,
+        output_tokens: output(stats),
+        cost_usd: None,
+    });
+    // A router and other helpers are listed too. The model that did the work wrote the most.
+    let models = stats["models"].as_object().into_iter().flatten().filter(|(_, stats)| output(stats) > 0);
+    seen.serve(models.max_by_key(|(_, stats)| output(stats)).map_or("", |(model, _)| model));
+    if result["status"] == "success" {
+        seen.outcome = Some(Ok(()));
+    } else {
+        let message = result["error"]["message"].as_str().unwrap_or(&seen.warning).to_owned();
+        seen.fail(&message, None);
+    }
+}

@@ -1,0 +1,109 @@
+//! Adapters for the agent CLIs. Each is a pure argv builder and stream reader, in one file.
+
+mod antigravity;
+mod claude;
+mod codex;
+mod gemini;
+mod opencode;
+mod reader;
+pub mod signs;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use reader::{EventReader, Seen, command_fault};
+use serde_json::Value;
+
+use crate::engine::run::McpServer;
+
+/// In the order in which the default roster is filled.
+pub const BUILT_IN: &[&Provider] =
+    &[&claude::PROVIDER, &codex::PROVIDER, &antigravity::PROVIDER, &gemini::PROVIDER, &opencode::PROVIDER];
+
+/// The adapter of a provider that the user defines: any program, whose stdout is its reply.
+pub const COMMAND: &str = "command";
+
+pub fn named(name: &str) -> Option<&'static Provider> {
+    BUILT_IN.iter().copied().find(|provider| provider.name == name)
+}
+
+pub struct Provider {
+    pub name: &'static str,
+    pub program: &'static str,
+    /// `None` for a CLI that serves any vendor's models, named as `vendor/model`.
+    pub vendor: Option<&'static str>,
+    pub how_to_install: &'static str,
+    pub how_to_log_in: &'static str,
+    /// What keeps a read-only worker from writing. `None` where the CLI itself does not.
+    pub read_only_by: Option<&'static str>,
+    pub login: LoginCheck,
+    /// Arguments that succeed when the CLI's sandbox can start.
+    pub sandbox_check: Option<&'static [&'static str]>,
+    pub command_line: fn(&Request) -> CommandLine,
+    read_event: fn(&mut Seen, &Value),
+}
+
+/// Ways to see a login without spending a token.
+pub struct LoginCheck {
+    pub variables: &'static [&'static str],
+    /// Relative to `HOME`.
+    pub files: &'static [&'static str],
+    pub command: Option<&'static [&'static str]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    ReadOnly,
+    Writing,
+}
+
+pub struct Request<'a> {
+    pub mode: Mode,
+    pub model: Option<&'a str>,
+    pub worktree: &'a Path,
+    /// The folder of large inputs, which the CLI must be allowed to read.
+    pub inputs: &'a Path,
+    /// Where the adapter may put files of its own.
+    pub scratch: &'a Path,
+    pub timeout: Duration,
+    pub mcp_servers: &'a [McpServer],
+    /// The user's own arguments for this provider.
+    pub extra_args: &'a [String],
+}
+
+#[derive(Debug, Default)]
+pub struct CommandLine {
+    pub args: Vec<String>,
+    pub env: Vec<(&'static str, String)>,
+    /// Written before the CLI starts.
+    pub files: Vec<(PathBuf, String)>,
+}
+
+impl CommandLine {
+    fn push(&mut self, args: &[&str]) {
+        self.args.extend(args.iter().map(|arg| (*arg).into()));
+    }
+
+    fn push_path(&mut self, flag: &str, path: &Path) {
+        self.push(&[flag, &path.to_string_lossy()]);
+    }
+
+    /// `args`, the model if one was named, and the user's own arguments.
+    fn starting(args: &[&str], request: &Request) -> Self {
+        let mut line = Self::default();
+        line.push(args);
+        line.args.extend(request.model.into_iter().flat_map(|model| ["--model".into(), model.into()]));
+        line.args.extend_from_slice(request.extra_args);
+        line
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn number(value: &Value) -> u64 {
+    value.as_u64().unwrap_or_default()
+}

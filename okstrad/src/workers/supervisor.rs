@@ -1,0 +1,124 @@
+//! The daemon's side of a job: start its monitor once, or adopt the one that is there, and wait for the outcome.
+
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use nix::sys::signal::Signal;
+
+use super::job::{End, ExitRecord, Job, JobDir, Started};
+use super::processes::{self, Identity, Tree};
+use crate::support::env::{self, Env};
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::{blocking, fault_points, files, text};
+
+pub enum Outcome {
+    Recorded(Box<ExitRecord>),
+    /// The monitor died. Its processes have since been ended.
+    MonitorKilled,
+    Rebooted,
+}
+
+/// The program to run as a monitor, which must still work after an upgrade has replaced the file.
+fn own_program() -> Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        Ok("/proc/self/exe".into())
+    } else {
+        std::env::current_exe().map_err(Error::internal)
+    }
+}
+
+/// Waits for any monitor that holds `dir`. `None` if the job has never been started.
+pub async fn outcome(dir: &JobDir) -> Result<Option<Outcome>> {
+    let dir = dir.clone();
+    blocking(move || settle(&dir, &files::lock(&dir.lock())?)).await
+}
+
+/// Runs the job unless it has been run, and waits for its outcome.
+pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
+    let dir = dir.clone();
+    blocking(move || {
+        let lock = files::lock(&dir.lock())?;
+        if let Some(outcome) = settle(&dir, &lock)? {
+            return Ok(outcome);
+        }
+        files::write_json(&dir.job(), &job)?;
+        env.set(env::ATTEMPT, dir.id());
+        fault_points::reach("before-spawn");
+        let complaints = tempfile::tempfile_in(dir.path()).while_trying("write", dir.path())?;
+        let stderr = complaints.try_clone().while_trying("write", dir.path())?;
+        // The lock goes to the monitor as its stdin, so there is no moment at which it lives without it.
+        let mut monitor = (env.command(own_program()?).arg0("okstrad").arg("monitor").arg(dir.path()))
+            .current_dir("/")
+            .stdin(lock)
+            .stdout(Stdio::null())
+            .stderr(stderr)
+            .spawn()
+            .while_trying("start a monitor for", dir.path())?;
+        fault_points::reach("after-spawn");
+        let status = monitor.wait().while_trying("wait for the monitor of", dir.path())?;
+        fault_points::reach("job-ended");
+        match settle(&dir, &files::lock(&dir.lock())?)? {
+            Some(outcome) => Ok(outcome),
+            None if status.code().is_none() => Ok(Outcome::MonitorKilled),
+            None => Err(could_not_start(dir.path(), &complaints)),
+        }
+    })
+    .await
+}
+
+fn could_not_start(dir: &Path, complaints: &File) -> Error {
+    let mut said = vec![0; 1024];
+    let length = std::os::unix::fs::FileExt::read_at(complaints, &mut said, 0).unwrap_or(0);
+    let said = text::one_line(&String::from_utf8_lossy(&said[..length]));
+    Error::new(Kind::Io, format!("a monitor could not start in {}. {said}", dir.display()))
+        .hint("Check that okstra's home is writable and has free disk space.")
+}
+
+/// What became of a job whose monitor is gone, as holding its lock shows.
+fn settle(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
+    let Some(started) = files::read_json::<Started>(&dir.started())? else { return Ok(None) };
+    let rebooted = started.boot_id != processes::boot_id();
+    Ok(Some(match files::read_json::<ExitRecord>(&dir.exit())? {
+        // A shutdown signals everything, and the worker may die of it before its monitor hears.
+        Some(record)
+            if rebooted
+                && matches!(
+                    record.end,
+                    End::Interrupted | End::Signalled { .. } | End::Exited { code: 143 }
+                ) =>
+        {
+            Outcome::Rebooted
+        }
+        Some(record) => Outcome::Recorded(Box::new(record)),
+        None if rebooted => Outcome::Rebooted,
+        None => {
+            let worker = files::read_json::<Option<Identity>>(&dir.worker()).ok().flatten().flatten();
+            Tree::new(started.monitor, worker, dir.mark()).end(std::thread::sleep);
+            // Nobody has hidden the secrets in it.
+            files::remove(&dir.result())?;
+            Outcome::MonitorKilled
+        }
+    }))
+}
+
+/// Asks the monitor to end the job. A monitor that has yet to start will not start it.
+pub fn cancel(dir: &JobDir) -> Result<()> {
+    request(dir, &dir.cancel_request())
+}
+
+/// Tells the monitor that the result is whole, which starts the worker's grace period.
+pub fn finish(dir: &JobDir) -> Result<()> {
+    request(dir, &dir.finish_request())
+}
+
+fn request(dir: &JobDir, marker: &Path) -> Result<()> {
+    files::write(marker, "")?;
+    if let Some(started) = files::read_json::<Started>(&dir.started())?
+        && started.boot_id == processes::boot_id()
+    {
+        started.monitor.signal(Signal::SIGUSR1);
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Wakes whoever awaits a file when it may have changed. One notify watcher serves the whole daemon.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
+use tokio::sync::Notify;
+
+/// File events can be lost, so an awaited file is also looked at this often.
+const RESCAN: Duration = Duration::from_secs(5);
+/// A file that is being written in place gives a burst of events, which is read once.
+const SETTLE: Duration = Duration::from_millis(20);
+
+type Waiters = BTreeMap<u64, (PathBuf, Arc<Notify>)>;
+
+#[derive(Default)]
+struct Folders {
+    watcher: Option<RecommendedWatcher>,
+    watched: BTreeSet<PathBuf>,
+    issued: u64,
+}
+
+/// The waiters have their own lock: notify's thread takes it, and `watch` waits for that thread.
+#[derive(Clone, Default)]
+pub struct FileWatcher {
+    waiters: Arc<Mutex<Waiters>>,
+    folders: Arc<Mutex<Folders>>,
+}
+
+pub struct Watch {
+    watcher: FileWatcher,
+    number: u64,
+    path: PathBuf,
+    wake: Arc<Notify>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The nearest folder above `path` that exists, since its own may be made later.
+fn folder_to_watch(path: &Path) -> Option<&Path> {
+    path.ancestors().skip(1).find(|folder| folder.is_dir())
+}
+
+impl FileWatcher {
+    pub fn watch(&self, path: &Path) -> Watch {
+        let wake = Arc::new(Notify::new());
+        let number = {
+            let mut folders = locked(&self.folders);
+            folders.issued += 1;
+            folders.issued
+        };
+        locked(&self.waiters).insert(number, (path.into(), wake.clone()));
+        self.refresh(Some(path));
+        Watch { watcher: self.clone(), number, path: path.into(), wake }
+    }
+
+    /// Watches just the folders that are needed now. That of `renewed` may have been deleted and made again.
+    fn refresh(&self, renewed: Option<&Path>) {
+        let mut folders = locked(&self.folders);
+        let needed: BTreeSet<PathBuf> = locked(&self.waiters)
+            .values()
+            .filter_map(|(path, _)| folder_to_watch(path).map(Into::into))
+            .collect();
+        if folders.watcher.is_none() && !needed.is_empty() {
+            let waiters = self.waiters.clone();
+            let started = notify::recommended_watcher(move |event| wake_those_concerned(&waiters, event));
+            folders.watcher = started
+                .inspect_err(|error| tracing::warn!(%error, "no file events; rescanning instead"))
+                .ok();
+        }
+        let Folders { watcher: Some(watcher), watched, .. } = &mut *folders else { return };
+        for folder in watched.difference(&needed) {
+            let _ = watcher.unwatch(folder);
+        }
+        let renewed = renewed.and_then(folder_to_watch);
+        for folder in needed.iter().filter(|folder| !watched.contains(*folder) || renewed == Some(folder)) {
+            let _ = watcher.watch(folder, RecursiveMode::NonRecursive);
+        }
+        *watched = needed;
+    }
+}
+
+fn wake_those_concerned(waiters: &Mutex<Waiters>, event: notify::Result<Event>) {
+    for (path, wake) in locked(waiters).values() {
+        let concerned = event.as_ref().map_or(true, |event| {
+            event.need_rescan()
+                || (!event.kind.is_access() && event.paths.iter().any(|changed| path.starts_with(changed)))
+        });
+        if concerned {
+            wake.notify_one();
+        }
+    }
+}
+
+impl Watch {
+    /// Returns when the file is worth another look.
+    pub async fn changed(&self) {
+        let _ = tokio::time::timeout(RESCAN, self.wake.notified()).await;
+        tokio::time::sleep(SETTLE).await;
+        self.watcher.refresh(Some(&self.path));
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        locked(&self.watcher.waiters).remove(&self.number);
+        self.watcher.refresh(None);
+    }
+}

@@ -1,0 +1,1 @@
+//! Analysis runs, from the request to the report.

@@ -1,0 +1,1 @@
+//! okstra inside a lead's own agent: MCP, skills, setup and the wizard.

@@ -1,0 +1,1 @@
+//! Crashes, runaway workers, and life as a service.
