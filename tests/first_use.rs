@@ -29,7 +29,7 @@ fn help_the_version_and_wrong_usage_start_no_daemon() {
     world.okstra("--help").ok().says("okstra demo");
     world.okstra("run --help").ok().says("--max-rounds");
     world.okstra("--version").ok().says(okstra::VERSION);
-    world.okstra("rnu").exits(2).says("'run'");
+    world.okstra("statsu").exits(2).says("'status'");
     assert_eq!(world.okstra("run --type nonsense x --json").exits(2).json()["error"]["kind"], "usage");
     world.okstra("daemon stop").ok();
     assert_eq!(world.json("daemon status")["running"], false);
