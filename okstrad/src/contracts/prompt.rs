@@ -19,6 +19,7 @@ pub struct Prompt {
 pub fn compose(
     contracts: &Contracts,
     kind: DispatchKind,
+    heading: &str,
     task_type: TaskType,
     facts: &serde_json::Value,
 ) -> Result<Prompt> {
@@ -27,7 +28,7 @@ pub fn compose(
     let mut facts = facts.clone();
     facts["taskType"] = json!(task_type);
     let facts = Value::from(Serde(&facts));
-    let mut parts = vec![format!("# okstra {kind}")];
+    let mut parts = vec![format!("# okstra {heading}")];
     for path in [
         "contracts/common.md".into(),
         format!("contracts/roles/{}.md", operation.role),

@@ -18,12 +18,14 @@ pub enum Next {
 
 const WAIT: Next = Next::Wait { until: None };
 
-pub async fn take_step(turn: &Turn) -> Result<Next> {
+pub async fn take_step(turn: &mut Turn) -> Result<Next> {
     let due = turn.progress.due();
     // A lead takes the steps that spend or decide. The daemon still minds the processes and the limits.
     let is_the_leads = turn.run().driver == Driver::Lead;
-    let step = if is_the_leads && due.contains(&Step::Await) { Some(&Step::Await) } else { due.first() };
-    let Some(&step) = step else { return Ok(Next::Stop) };
+    let mechanical = due.iter().find(|(_, step)| is_the_leads && step.is_mechanical());
+    let Some(&(scope, step)) = mechanical.or(due.first()) else { return Ok(Next::Stop) };
+    turn.progress.scope = scope;
+    let turn = &*turn;
     if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
         lifecycle::set_hold(turn, None).await?;
     }

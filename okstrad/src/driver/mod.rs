@@ -87,12 +87,12 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
     let mut changes = app.store.changes();
     let mut attended = Attended::default();
     loop {
-        let turn = app.turn(&id).await?;
+        let mut turn = app.turn(&id).await?;
         let (run, closing) = (turn.run(), matches!(turn.run().state, RunState::Closing { .. }));
         let unattended =
             turn.progress.invocations.iter().filter(|invocation| attempts::needs_attention(run, invocation));
         attended.attend(&app, &id, unattended.map(|invocation| &invocation.id).collect());
-        let next = analysis::take_step(&turn).await;
+        let next = analysis::take_step(&mut turn).await;
         drop(turn);
         let outcome = match next {
             Ok(Next::Stop) => return Ok(()),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, InvocationId, WorkerId};
 use super::keyword::keywords;
+use super::scope::Scope;
 use super::usage::Usage;
 
 keywords! {
@@ -180,8 +181,7 @@ keywords! {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invocation {
     pub id: InvocationId,
-    /// The convergence that it belongs to. Empty for the run's own.
-    pub scope: String,
+    pub scope: Scope,
     pub kind: DispatchKind,
     pub worker: WorkerId,
     /// Counts from 1 where a long queue is split.
@@ -198,6 +198,10 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    pub fn dispatch_kind(&self) -> String {
+        self.kind.public_name(self.scope)
+    }
+
     pub fn is_settled(&self) -> bool {
         matches!(self.state, InvocationState::Accepted | InvocationState::Failed)
     }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::scope::Scope;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub enum DispatchKind {
@@ -14,6 +16,14 @@ pub enum DispatchKind {
 }
 
 impl DispatchKind {
+    /// What workers and users see, as in `OKSTRA_DISPATCH_KIND`.
+    pub fn public_name(self, scope: Scope) -> String {
+        match self {
+            Self::Initial if scope.correction > 0 => format!("correction-r{}", scope.correction),
+            other => other.to_string(),
+        }
+    }
+
     /// The entry of `contracts/operations.toml` that gives this kind its duty and role.
     pub fn operation(self) -> &'static str {
         match self {

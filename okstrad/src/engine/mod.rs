@@ -12,5 +12,6 @@ pub mod results;
 pub mod retry;
 pub mod routing;
 pub mod run;
+pub mod scope;
 pub mod task;
 pub mod usage;

@@ -1,12 +1,15 @@
 //! Which steps a run is ready for. The driver takes the first, `okstra next` prints it, and every operation
 //! refuses a step that is not among them.
 
+use std::collections::BTreeMap;
+
 use super::attempt::{Invocation, InvocationState};
 use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, WorkerId};
 use super::retry;
 use super::run::{CheckRun, Run, RunState, Snapshot};
+use super::scope::Scope;
 
 /// With more items than this a model groups carelessly, and the rule is used.
 const MAX_ITEMS_FOR_A_GROUPER: usize = 400;
@@ -38,20 +41,43 @@ pub struct Progress {
     pub invocations: Vec<Invocation>,
     pub snapshot: Option<Snapshot>,
     pub checks: Vec<CheckRun>,
-    pub convergence: Option<Convergence>,
-    /// The attempts whose analyses `convergence` was seeded from.
-    pub seeded_from: Vec<AttemptId>,
+    pub convergences: BTreeMap<Scope, Convergence>,
+    /// The attempts whose analyses each convergence was seeded from.
+    pub seeded_from: BTreeMap<Scope, Vec<AttemptId>>,
+    /// The scope that the methods below look at.
+    pub scope: Scope,
+}
+
+impl Step {
+    /// The daemon takes these even in a lead's run, since they leave nothing to choose.
+    pub fn is_mechanical(self) -> bool {
+        matches!(
+            self,
+            Self::Snapshot | Self::ApproveSetup | Self::Check | Self::Await | Self::Fail | Self::Close
+        )
+    }
 }
 
 impl Progress {
+    pub fn convergence(&self) -> Option<&Convergence> {
+        self.convergences.get(&self.scope)
+    }
+
+    pub fn in_scope(&self) -> impl Iterator<Item = &Invocation> + Clone {
+        self.invocations.iter().filter(|invocation| invocation.scope == self.scope)
+    }
+
     pub fn batch(&self, kind: DispatchKind) -> impl Iterator<Item = &Invocation> + Clone {
-        self.invocations
-            .iter()
-            .filter(move |invocation| invocation.kind == kind && invocation.scope.is_empty())
+        self.in_scope().filter(move |invocation| invocation.kind == kind)
     }
 
     pub fn accepted(&self, kind: DispatchKind) -> impl Iterator<Item = &Invocation> {
         self.batch(kind).filter(|invocation| invocation.state == InvocationState::Accepted)
+    }
+
+    /// The batch that a lead means by this dispatch kind.
+    pub fn meant_by(&self, kind: DispatchKind) -> DispatchKind {
+        kind
     }
 
     pub fn is_published(&self, kind: DispatchKind) -> bool {
@@ -80,12 +106,21 @@ impl Progress {
 
     /// The round whose prompts are published and whose votes are not yet applied.
     pub fn pending_round(&self) -> Option<u32> {
-        let round = self.convergence.as_ref()?.rounds_applied + 1;
+        let round = self.convergence()?.rounds_applied + 1;
         self.is_published(DispatchKind::Reverify(round)).then_some(round)
     }
 
-    /// Empty once the run is closed.
-    pub fn due(&self) -> Vec<Step> {
+    /// Each step with the scope in which to take it. Empty once the run is closed.
+    pub fn due(&self) -> Vec<(Scope, Step)> {
+        let of_the_run = Self { scope: Scope::RUN, ..self.clone() };
+        of_the_run.steps().into_iter().map(|step| (Scope::RUN, step)).collect()
+    }
+
+    pub fn is_due(&self, step: Step) -> bool {
+        self.due().contains(&(self.scope, step))
+    }
+
+    fn steps(&self) -> Vec<Step> {
         let check = self.run.spec.check.as_ref().filter(|check| self.checks.len() < check.repeat as usize);
         match (&self.run.state, check) {
             (RunState::Closed { .. }, _) => return Vec::new(),
@@ -99,15 +134,17 @@ impl Progress {
             (_, Some(_)) => return vec![Step::Check],
             (RunState::Running | RunState::Waiting { .. }, None) => {}
         }
-        let (to_publish, to_decide) = match &self.convergence {
+        let (to_publish, to_decide) = match self.convergence() {
             None => self.before_convergence(),
-            Some(_) if self.seeded_from != self.accepted_analyses() => return vec![Step::Reseed],
+            Some(_) if self.seeded_from.get(&self.scope) != Some(&self.accepted_analyses()) => {
+                return vec![Step::Reseed];
+            }
             Some(state) if state.finalized => self.after_convergence(),
             Some(state) => self.during_convergence(state),
         };
         let mut steps: Vec<_> =
             to_publish.into_iter().filter(|kind| !self.is_published(*kind)).map(Step::Publish).collect();
-        let in_state = |state| self.invocations.iter().filter(move |invocation| invocation.state == state);
+        let in_state = |state| self.in_scope().filter(move |invocation| invocation.state == state);
         steps.extend(in_state(InvocationState::Ready).map(|invocation| Step::Dispatch(invocation.kind)));
         steps.extend(in_state(InvocationState::Dispatched).map(|_| Step::Await));
         steps.extend(to_decide);
@@ -116,7 +153,7 @@ impl Progress {
     }
 
     fn all_settled(&self) -> bool {
-        self.invocations.iter().all(Invocation::is_settled)
+        self.in_scope().all(Invocation::is_settled)
     }
 
     fn before_convergence(&self) -> (Vec<DispatchKind>, Vec<Step>) {

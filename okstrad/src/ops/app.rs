@@ -92,7 +92,8 @@ impl Turn {
     }
 
     pub async fn reload(&mut self) -> Result<()> {
-        self.progress = self.app.store.read().await?.progress(&self.progress.run.id).await?;
+        let fresh = self.app.store.read().await?.progress(&self.progress.run.id).await?;
+        self.progress = Progress { scope: self.progress.scope, ..fresh };
         Ok(())
     }
 

@@ -101,7 +101,7 @@ async fn mark_running(app: &App, run_id: &RunId, id: &InvocationId) -> Result<()
         Event::AttemptStarted {
             attempt: attempt.id.clone(),
             worker: invocation.worker.clone(),
-            dispatch_kind: invocation.kind,
+            dispatch_kind: invocation.dispatch_kind(),
         },
     )
     .await
@@ -124,7 +124,7 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
         Err(error) = end_once_whole(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND => return Err(error),
     };
     match outcome {
-        Ok(outcome) => collect::judge(app, run, seat, invocation.kind, &dir, outcome).await,
+        Ok(outcome) => collect::judge(app, run, seat, invocation, &dir, outcome).await,
         Err(fault) => Ok(Judged::failed(fault)),
     }
 }
@@ -195,7 +195,7 @@ async fn launch(
     line.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
     line.env.iter().for_each(|(name, value)| env.set(name, value));
     env.set("OKSTRA_WORKER", &seat.id);
-    env.set("OKSTRA_DISPATCH_KIND", invocation.kind);
+    env.set("OKSTRA_DISPATCH_KIND", invocation.dispatch_kind());
     env.set("OKSTRA_AUDIENCE", &invocation.audience);
     env.set("OKSTRA_INPUT", dir.input().display());
     env.set("OKSTRA_RESULT", dir.result().display());
@@ -251,12 +251,11 @@ pub async fn pick_up_native(
     let oversized = files::if_present(path.metadata())
         .while_trying("read", &path)?
         .is_some_and(|found| found.len() > RESULT_BYTES as u64);
-    let judged = match collect::read_if_whole(&path) {
-        _ if oversized => {
-            Judged::failed(Fault::new(FaultKind::UnreadableResult, providers::signs::result_too_large()))
-        }
-        Some(reply) => collect::judge_native(app, run, invocation.kind, attempt, &reply).await?,
-        None => return Ok(false),
-    };
-    collect::conclude(app, &run.id, &attempt.id, judged).await.map(|()| true)
+    if oversized {
+        let fault = Fault::new(FaultKind::UnreadableResult, providers::signs::result_too_large());
+        return collect::conclude(app, &run.id, &attempt.id, Judged::failed(fault)).await.map(|()| true);
+    }
+    let Some(reply) = collect::read_if_whole(&path) else { return Ok(false) };
+    let judged = collect::judge_native(app, run, invocation, &reply).await?;
+    collect::conclude_native(app, &run.id, attempt, &reply, judged).await.map(|()| true)
 }

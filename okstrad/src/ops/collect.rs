@@ -10,8 +10,10 @@ use super::exports::RunFiles;
 use super::{App, workspace};
 use crate::config::catalog::Catalog;
 use crate::contracts::readers;
-use crate::engine::attempt::{Attempt, AttemptState, Ending, Fault, FaultKind, InvocationState, Runner};
-use crate::engine::dispatch::DispatchKind;
+use crate::engine::attempt::{
+    Attempt, AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner,
+};
+
 use crate::engine::evidence::{self, Citation, Evidence, IndexedText, Source};
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::results::WorkerResult;
@@ -78,7 +80,7 @@ pub async fn judge(
     app: &App,
     run: &Run,
     seat: &Seat,
-    kind: DispatchKind,
+    invocation: &Invocation,
     dir: &JobDir,
     outcome: Outcome,
 ) -> Result<Judged> {
@@ -102,7 +104,7 @@ pub async fn judge(
                 .unwrap_or_default();
             let reply = text::decode_lossy(&bytes);
             let limit = signs::limit_in_place_of_answer(&reply, &record.last_words);
-            read_and_check(app, run, kind, reply).await?.map_err(|fault| limit.unwrap_or(fault))
+            read_and_check(app, run, invocation, reply).await?.map_err(|fault| limit.unwrap_or(fault))
         }
     };
     let mut judged =
@@ -119,17 +121,21 @@ pub async fn judge(
     Ok(judged)
 }
 
-/// Keeps a subagent's reply beside those of processes, and reads it.
-pub async fn judge_native(
+pub async fn judge_native(app: &App, run: &Run, invocation: &Invocation, reply: &str) -> Result<Judged> {
+    Ok(Judged::of(read_and_check(app, run, invocation, reply.into()).await?, Timestamp::now()))
+}
+
+/// Keeps a subagent's reply beside those of processes, and ends its attempt.
+pub async fn conclude_native(
     app: &App,
-    run: &Run,
-    kind: DispatchKind,
+    run: &RunId,
     attempt: &Attempt,
     reply: &str,
-) -> Result<Judged> {
-    let reply = Secrets::of(&app.environment(&run.id)?).hide(reply);
-    files::write_durably(&app.job_dir(&run.id, attempt.id.as_str()).reply(), &reply)?;
-    Ok(Judged::of(read_and_check(app, run, kind, reply).await?, Timestamp::now()))
+    judged: Judged,
+) -> Result<()> {
+    let reply = Secrets::of(&app.environment(run)?).hide(reply);
+    files::write_durably(&app.job_dir(run, attempt.id.as_str()).reply(), reply)?;
+    conclude(app, run, &attempt.id, judged).await
 }
 
 /// Whatever rules an attempt out before its reply is read.
@@ -210,7 +216,7 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
 async fn read_and_check(
     app: &App,
     run: &Run,
-    kind: DispatchKind,
+    invocation: &Invocation,
     reply: String,
 ) -> Result<Result<WorkerResult, Fault>> {
     if reply.trim().is_empty() {
@@ -223,6 +229,7 @@ async fn read_and_check(
         .map(|root| root.to_string_lossy().into_owned());
     let usual_tickets =
         if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
+    let kind = invocation.kind;
     let (git, inputs) = (Git::new(&run.root, &env), app.home.run_inputs(&run.id));
     blocking(move || {
         let secrets = Secrets::of(&env);
@@ -344,8 +351,8 @@ pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged)
     tracing::info!(run = %run_id, attempt = %id, worker = %invocation.worker, kind = %invocation.kind, %state, "attempt ended");
     let event = Event::AttemptEnded {
         attempt: attempt.id,
+        dispatch_kind: invocation.dispatch_kind(),
         worker: invocation.worker,
-        dispatch_kind: invocation.kind,
         state,
         fault,
         retry_at,

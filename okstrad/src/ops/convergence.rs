@@ -2,15 +2,18 @@
 
 use super::Turn;
 use super::exports::RunFiles;
+use crate::engine::attempt::Invocation;
 use crate::engine::convergence::{Convergence, GapOutcome, Reply, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::results::{Analysis, Claim, WorkerResult};
 use crate::engine::run::{Notice, NoticeKind};
+use crate::engine::scope::Scope;
 use crate::store::events::Event;
 use crate::store::{Tx, records};
-use crate::support::error::{Error, Result};
+use crate::support::error::{Error, IoContext, Result};
+use crate::support::files;
 
 /// A reply can hold any number of stray votes, and the log needs only enough to show the fault.
 const DROPPED_VOTES_LOGGED: usize = 200;
@@ -19,7 +22,7 @@ pub const WORK_STATE: &str = "convergence-work";
 pub const FINAL_STATE: &str = "convergence";
 
 pub fn state_of(progress: &Progress) -> Result<&Convergence> {
-    progress.convergence.as_ref().ok_or_else(|| Error::internal("the run's findings have not been grouped"))
+    progress.convergence().ok_or_else(|| Error::internal("the run's findings have not been grouped"))
 }
 
 pub async fn results(
@@ -53,17 +56,26 @@ pub async fn gaps(tx: &mut Tx, progress: &Progress) -> Result<Vec<Claim>> {
         .collect())
 }
 
+/// The findings that were put to a voter.
+pub async fn shown(tx: &mut Tx, invocation: &Invocation) -> Result<Vec<FindingId>> {
+    let input = tx.briefing(&invocation.id).await?.input;
+    Ok(input["findings"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|finding| finding["id"].as_str())
+        .map(FindingId::new)
+        .collect())
+}
+
 /// The accepted replies of one batch of voters, and of no other.
 pub async fn replies(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Result<Vec<Reply>> {
     let mut replies = Vec::new();
     for invocation in progress.accepted(kind) {
         let Some(WorkerResult::Ballot(ballot)) = tx.result(invocation).await? else { continue };
-        let input = tx.briefing(&invocation.id).await?.input;
-        let shown =
-            input["findings"].as_array().into_iter().flatten().filter_map(|finding| finding["id"].as_str());
         replies.push(Reply {
             worker: invocation.worker.clone(),
-            shown: shown.map(FindingId::new).collect(),
+            shown: shown(tx, invocation).await?,
             votes: ballot.votes,
         });
     }
@@ -102,31 +114,17 @@ pub async fn store_seed(turn: &Turn, state: Convergence) -> Result<()> {
 /// Sets aside a convergence whose analyses were replaced. What it cost stays in the accounts.
 pub async fn supersede(turn: &Turn) -> Result<()> {
     let run = turn.run();
-    let scope = format!(
-        "superseded-{}",
-        turn.progress.invocations.iter().map(|each| each.attempts.len()).sum::<usize>()
-    );
-    for invocation in turn
-        .progress
-        .invocations
-        .iter()
-        .filter(|each| each.scope.is_empty() && each.kind != DispatchKind::Initial)
-    {
+    let from = turn.progress.scope;
+    let to = Scope { superseded: turn.progress.convergences.len() as u32, ..from };
+    for invocation in turn.progress.in_scope().filter(|each| each.kind != DispatchKind::Initial) {
         // A later subagent is given the same path, and must not find this reply there.
-        let (own, aside) = (
-            RunFiles(run),
-            crate::engine::attempt::Invocation { scope: scope.clone(), ..invocation.clone() },
-        );
-        let moved = std::fs::rename(own.result(invocation), own.result(&aside));
-        crate::support::error::IoContext::while_trying(
-            crate::support::files::if_present(moved),
-            "move",
-            &own.result(invocation),
-        )?;
+        let (own, aside) = (RunFiles(run), Invocation { scope: to, ..invocation.clone() });
+        let path = own.result(invocation);
+        files::if_present(std::fs::rename(&path, own.result(&aside))).while_trying("move", &path)?;
     }
     let mut tx = turn.write().await?;
-    tx.supersede_convergence(&run.id, &scope).await?;
-    tx.commit(&run.id, Event::ConvergenceRestarted { scope }).await
+    tx.supersede_convergence(&run.id, from, to).await?;
+    tx.commit(&run.id, Event::ConvergenceRestarted { scope: to.to_string() }).await
 }
 
 pub async fn apply_round(turn: &Turn, round: u32) -> Result<()> {
@@ -167,11 +165,11 @@ async fn save(
     let run = turn.run();
     // The state names each finding's authors, so it is not put where a voter could read it before the votes are in.
     if state.finalized {
-        RunFiles(run).write_json(&RunFiles(run).state(FINAL_STATE), state)?;
+        RunFiles(run).write_json(&RunFiles(run).state_in(turn.progress.scope, FINAL_STATE), state)?;
     }
     let mut tx = turn.write().await?;
-    tx.put(&run.id, records::CONVERGENCE, state).await?;
-    tx.put(&run.id, records::SEEDED_FROM, &turn.progress.accepted_analyses()).await?;
+    tx.put_in(&run.id, turn.progress.scope, records::CONVERGENCE, state).await?;
+    tx.put_in(&run.id, turn.progress.scope, records::SEEDED_FROM, &turn.progress.accepted_analyses()).await?;
     for (worker, message) in dropped.into_iter().take(DROPPED_VOTES_LOGGED) {
         let message = crate::support::text::clip(&message, 300);
         tx.append(

@@ -8,6 +8,7 @@ use super::App;
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::Run;
+use crate::engine::scope::Scope;
 use crate::report::build::attempt_rows;
 use crate::support::error::Result;
 use crate::support::{files, text};
@@ -32,6 +33,14 @@ impl RunFiles<'_> {
         self.file("state", stem, "json")
     }
 
+    pub fn state_in(&self, scope: Scope, stem: &str) -> PathBuf {
+        self.state(&self.scope_name(scope).map_or(stem.into(), |scope| format!("{stem}-{scope}")))
+    }
+
+    fn scope_name(&self, scope: Scope) -> Option<String> {
+        Some(scope.to_string()).filter(|name| !name.is_empty())
+    }
+
     pub fn manifest(&self) -> PathBuf {
         self.state("run-manifest")
     }
@@ -45,10 +54,10 @@ impl RunFiles<'_> {
     }
 
     fn of_invocation(&self, folder: &str, invocation: &Invocation, extension: &str) -> PathBuf {
-        let scope = (!invocation.scope.is_empty()).then(|| invocation.scope.clone());
+        let scope = self.scope_name(invocation.scope);
         let kind = (invocation.kind != DispatchKind::Initial).then(|| invocation.kind.to_string());
         let part = (invocation.part > 1).then(|| format!("p{}", invocation.part));
-        let stem: Vec<_> = [Some(format!("{}-worker", invocation.worker)), scope, kind, part]
+        let stem: Vec<_> = [Some(format!("{}-worker", invocation.worker)), kind, part, scope]
             .into_iter()
             .flatten()
             .collect();

@@ -144,7 +144,7 @@ fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
         };
         Some(vec![
             format!("  {}", invocation.worker),
-            invocation.kind.to_string(),
+            invocation.dispatch_kind(),
             time,
             call.style(true).dim(&doing),
         ])

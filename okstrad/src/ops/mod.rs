@@ -10,6 +10,7 @@ pub mod dispatch;
 mod doctor;
 mod exports;
 mod follow;
+mod lead;
 pub mod lifecycle;
 mod logs;
 pub mod maintenance;
@@ -41,6 +42,7 @@ pub fn registry() -> &'static Registry {
             doctor::register,
             demo::register,
             maintenance::register,
+            lead::register,
         ] {
             register(&mut registry);
         }

@@ -15,6 +15,7 @@ use crate::engine::evidence::citations;
 use crate::engine::ids::{InvocationId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::results::Verdict;
+use crate::engine::run::Run;
 use crate::store::events::Event;
 use crate::store::invocations::Briefing;
 use crate::store::{Tx, records};
@@ -40,6 +41,10 @@ pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
     if kind == DispatchKind::Critic { available.last() } else { available.first() }
 }
 
+pub async fn contracts_of(tx: &mut Tx, run: &Run) -> Result<Contracts> {
+    Contracts::thaw(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)
+}
+
 pub async fn publish(turn: &Turn, kind: DispatchKind) -> Result<()> {
     publish_with(turn, kind, None).await
 }
@@ -48,8 +53,7 @@ pub async fn publish(turn: &Turn, kind: DispatchKind) -> Result<()> {
 pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&str>) -> Result<()> {
     let (progress, run) = (&turn.progress, turn.run());
     let mut tx = turn.app.store.read().await?;
-    let contracts =
-        Contracts::thaw(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)?;
+    let contracts = contracts_of(&mut tx, run).await?;
     let brief = tx.get(&run.id, records::BRIEF).await?.unwrap_or_default();
     let asks = asks(&mut tx, progress, kind).await?;
     drop(tx);
@@ -62,10 +66,11 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
         facts["material"] = json!(prompt::material(&ask.material));
         facts["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
-        let prompt = prompt::compose(&contracts, kind, run.task_type, &facts)?;
+        let prompt =
+            prompt::compose(&contracts, kind, &kind.public_name(progress.scope), run.task_type, &facts)?;
         let invocation = Invocation {
             id: InvocationId::new(new_id()),
-            scope: String::new(),
+            scope: progress.scope,
             kind,
             worker: ask.worker,
             part: ask.part,

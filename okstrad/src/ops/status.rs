@@ -42,9 +42,9 @@ outputs! {
         pub attempts: Vec<AttemptRow>,
         pub token_usage: TokenUsage,
         #[serde(skip)]
-        findings: Option<Box<Report>>,
+        pub(super) findings: Option<Box<Report>>,
         #[serde(skip)]
-        exit_code: u8,
+        pub(super) exit_code: u8,
     }
 
     pub struct ReportFiles {

@@ -319,7 +319,7 @@ pub fn attempt_rows(invocations: &[Invocation]) -> Vec<AttemptRow> {
     let row = |invocation: &Invocation, attempt: &Attempt| AttemptRow {
         id: attempt.id.clone(),
         worker: invocation.worker.clone(),
-        dispatch_kind: invocation.kind.to_string(),
+        dispatch_kind: invocation.dispatch_kind(),
         state: attempt.status(),
         error: attempt.fault().map(|fault| fault.message.clone()),
         error_kind: attempt.fault().map(|fault| fault.kind.to_string()),
@@ -358,7 +358,7 @@ fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> Worker
     let analysis =
         sources.analyses.iter().find(|(worker, _)| *worker == seat.id).map(|(_, analysis)| analysis);
     let mut invocations =
-        sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_empty());
+        sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
     let failed_a_call = invocations
         .any(|invocation| invocation.worker == seat.id && invocation.state == InvocationState::Failed);
     let served: BTreeSet<_> = own().filter_map(|attempt| attempt.served_model.clone()).collect();

@@ -36,7 +36,7 @@ pub fn list(sources: &Sources) -> Vec<String> {
         Confidence::Reduced => Some("There was only one usable analysis, so no finding was cross-verified."),
     };
     caveats.extend(of_confidence.map(String::from));
-    let current = sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_empty());
+    let current = sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
     caveats.extend(current.filter(|invocation| invocation.state == InvocationState::Failed).map(loss));
     caveats.extend(
         spec.left_out

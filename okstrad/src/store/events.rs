@@ -42,12 +42,12 @@ pub enum Event {
     AttemptStarted {
         attempt: AttemptId,
         worker: WorkerId,
-        dispatch_kind: DispatchKind,
+        dispatch_kind: String,
     },
     AttemptEnded {
         attempt: AttemptId,
         worker: WorkerId,
-        dispatch_kind: DispatchKind,
+        dispatch_kind: String,
         state: AttemptStatus,
         fault: Option<Fault>,
         /// When the next attempt may start, if there is to be one.

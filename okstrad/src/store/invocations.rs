@@ -38,7 +38,7 @@ impl Tx {
         let invocation = |row: &_| {
             Ok(Invocation {
                 id: InvocationId::new(text(row, "id")?),
-                scope: text(row, "scope")?,
+                scope: parsed(row, "scope")?,
                 kind: parsed(row, "kind")?,
                 worker: WorkerId::new(text(row, "worker")?),
                 part: row.try_get("part")?,
@@ -65,7 +65,7 @@ impl Tx {
         )
         .bind(invocation.id.as_str())
         .bind(run.as_str())
-        .bind(&invocation.scope)
+        .bind(invocation.scope.to_string())
         .bind(invocation.kind.to_string())
         .bind(invocation.worker.as_str())
         .bind(invocation.part)

@@ -1,15 +1,17 @@
 //! What a run has established, a typed document of each kind.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Tx, json, to_json};
+use super::{Tx, json, parsed, to_json};
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::progress::Progress;
 use crate::engine::run::{CheckRun, Snapshot};
+use crate::engine::scope::Scope;
 use crate::report::Report;
 use crate::support::error::Result;
 
@@ -31,20 +33,49 @@ impl Tx {
         row.map(|row| json(&row, "body")).transpose()
     }
 
+    /// The records of one kind, in every scope.
+    pub async fn all<T: DeserializeOwned>(
+        &mut self,
+        run: &RunId,
+        record: Record<T>,
+    ) -> Result<BTreeMap<Scope, T>> {
+        let query = sqlx::query("SELECT scope, body FROM records WHERE run = ? AND kind = ?");
+        let rows = query.bind(run.as_str()).bind(record.0).fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| Ok((parsed(row, "scope")?, json(row, "body")?))).collect()
+    }
+
     pub async fn put<T: Serialize>(&mut self, run: &RunId, record: Record<T>, value: &T) -> Result<()> {
-        let query = sqlx::query("INSERT OR REPLACE INTO records (run, kind, body) VALUES (?, ?, ?)");
-        query.bind(run.as_str()).bind(record.0).bind(to_json(value)?).execute(&mut *self.sql).await?;
+        self.put_in(run, Scope::RUN, record, value).await
+    }
+
+    pub async fn put_in<T: Serialize>(
+        &mut self,
+        run: &RunId,
+        scope: Scope,
+        record: Record<T>,
+        value: &T,
+    ) -> Result<()> {
+        let query =
+            sqlx::query("INSERT OR REPLACE INTO records (run, scope, kind, body) VALUES (?, ?, ?, ?)");
+        query
+            .bind(run.as_str())
+            .bind(scope.to_string())
+            .bind(record.0)
+            .bind(to_json(value)?)
+            .execute(&mut *self.sql)
+            .await?;
         Ok(())
     }
 
-    /// Sets the run's convergence, and the invocations made for it, aside under `scope`.
-    pub async fn supersede_convergence(&mut self, run: &RunId, scope: &str) -> Result<()> {
+    /// Moves a convergence, and the invocations that were made for it, to another scope.
+    pub async fn supersede_convergence(&mut self, run: &RunId, from: Scope, to: Scope) -> Result<()> {
         for statement in [
-            "UPDATE records SET scope = ?1 WHERE run = ?2 AND scope = '' AND kind IN ('convergence', 'seeded-from')",
-            "UPDATE invocations SET scope = ?1 WHERE run = ?2 AND scope = '' AND kind != 'initial'",
-            "UPDATE invocations SET state = 'failed' WHERE scope = ?1 AND run = ?2 AND state = 'ready'",
+            "UPDATE records SET scope = ?3 WHERE run = ?1 AND scope = ?2 AND kind IN ('convergence', 'seeded-from')",
+            "UPDATE invocations SET scope = ?3, state = iif(state = 'ready', 'failed', state)
+             WHERE run = ?1 AND scope = ?2 AND kind NOT IN ('initial', 'execute')",
         ] {
-            sqlx::query(statement).bind(scope).bind(run.as_str()).execute(&mut *self.sql).await?;
+            let query = sqlx::query(statement).bind(run.as_str()).bind(from.to_string()).bind(to.to_string());
+            query.execute(&mut *self.sql).await?;
         }
         Ok(())
     }
@@ -55,8 +86,9 @@ impl Tx {
             invocations: self.invocations(run).await?,
             snapshot: self.get(run, SNAPSHOT).await?,
             checks: self.get(run, CHECKS).await?.unwrap_or_default(),
-            convergence: self.get(run, CONVERGENCE).await?,
-            seeded_from: self.get(run, SEEDED_FROM).await?.unwrap_or_default(),
+            convergences: self.all(run, CONVERGENCE).await?,
+            seeded_from: self.all(run, SEEDED_FROM).await?,
+            scope: Scope::RUN,
         })
     }
 

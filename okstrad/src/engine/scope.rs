@@ -1,0 +1,66 @@
+//! A run can converge more than once: for each stage, and again for each correction round. Each has its own scope.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Scope {
+    pub stage: Option<u32>,
+    /// 0 before any correction.
+    pub correction: u32,
+    /// Not 0 for a convergence that was set aside by a restart.
+    pub superseded: u32,
+}
+
+impl Scope {
+    /// The run's own.
+    pub const RUN: Self = Self { stage: None, correction: 0, superseded: 0 };
+
+    pub fn of_stage(stage: u32, correction: u32) -> Self {
+        Self { stage: Some(stage), correction, superseded: 0 }
+    }
+
+    pub fn is_current(self) -> bool {
+        self.superseded == 0
+    }
+
+    /// The flags that name it in a lead's command, each with a space before it.
+    pub fn flags(self) -> String {
+        let stage = self.stage.map(|stage| format!(" --stage {stage}"));
+        stage
+            .into_iter()
+            .chain((self.correction > 0).then(|| format!(" --correction-round {}", self.correction)))
+            .collect()
+    }
+}
+
+/// As in file names: `stage-2-correction-r1`. The run's own is empty.
+impl std::fmt::Display for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let parts = [
+            ("stage-", self.stage.unwrap_or(0)),
+            ("correction-r", self.correction),
+            ("superseded-", self.superseded),
+        ];
+        let named: Vec<_> = parts
+            .iter()
+            .filter(|(_, number)| *number > 0)
+            .map(|(name, number)| format!("{name}{number}"))
+            .collect();
+        f.pad(&named.join("-"))
+    }
+}
+
+impl std::str::FromStr for Scope {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let number =
+            |name: &str| text.split_once(name).and_then(|(_, rest)| rest.split('-').next()?.parse().ok());
+        let scope = Self {
+            stage: number("stage-"),
+            correction: number("correction-r").unwrap_or(0),
+            superseded: number("superseded-").unwrap_or(0),
+        };
+        if scope.to_string() == text { Ok(scope) } else { Err(format!("`{text}` is not a scope")) }
+    }
+}
