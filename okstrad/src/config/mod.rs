@@ -20,7 +20,7 @@ fn read_optional(path: &Path) -> Result<Option<String>> {
     }
     let unreadable =
         |why| Error::new(Kind::InvalidConfig, format!("{}: {why}", path.display())).hint("Save it as UTF-8.");
-    text::decode(&bytes).map(Some).map_err(unreadable)
+    Ok(Some(text::decode(&bytes).map_err(unreadable)?).filter(|text| !text.trim().is_empty()))
 }
 
 /// Turns serde's complaint into one that names the line and, for an unknown key, the nearest known one.

@@ -22,17 +22,27 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ?(\d{1,4})[.)]\s+(\S.*)"));
 static TICKET: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z][A-Z0-9]+-\d+\b|#\d+\b"));
-static TICKET_LABEL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)^[-*+\s]*(tickets?( ?ids?)?|티켓)\**\s*:"));
+/// A heading or label that is about tickets and nothing else. `# Support tickets get lost` is not one.
+static TICKET_LABEL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"(?i)^[-*+#\s]*(?:related |linked |jira )?(?:tickets?(?: ?ids?)?|티켓)\**\s*(?:[:：]|$)(.*)")
+});
+static CALLED_A_TICKET: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?:\b[Tt]ickets?|티켓)((?:,? (?:and )?(?:[A-Z][A-Z0-9]+-\d+|#\d+)\b)+)"));
+static OPENS_WITH_TICKET: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^[-*+\[`\s]*(?:\d+[.)] )?(?:[A-Z][A-Z0-9]+-|#)\d"));
+static ID_ALONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[A-Za-z][A-Za-z0-9]+-|#)?\d+$"));
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?-->"));
 
 /// Each line of prose with the lower-cased heading, or `Label:` line, above it.
 fn lines_in_sections(brief: &str) -> Vec<(String, String)> {
-    let (mut section, mut fenced, mut lines) = (String::new(), false, Vec::new());
-    for line in COMMENT.replace_all(brief, "").lines() {
-        if line.trim_start().starts_with("```") {
-            fenced = !fenced;
-        } else if !fenced {
+    let (mut section, mut open_fence, mut lines) = (String::new(), None, Vec::new());
+    for line in COMMENT.replace_all(brief, "").replace('\u{a0}', " ").lines() {
+        let fence = ["```", "~~~"].into_iter().find(|fence| line.trim_start().starts_with(fence));
+        if open_fence.is_some() {
+            open_fence = open_fence.filter(|open| Some(*open) != fence);
+        } else if fence.is_some() {
+            open_fence = fence;
+        } else {
             let is_heading = line.trim_start_matches('#').starts_with(' ') && line.starts_with('#');
             let is_label = line.trim_end_matches(['*', ' ']).ends_with(':') && !NUMBERED.is_match(line);
             if is_heading || is_label {
@@ -68,8 +78,21 @@ pub fn requirements(brief: &str) -> Vec<Requirement> {
 pub fn tickets(brief: &str) -> Vec<String> {
     let mut found: Vec<String> = Vec::new();
     for (section, line) in lines_in_sections(brief) {
-        if TICKET_LABEL.is_match(&line) || ["ticket", "티켓"].iter().any(|word| section.contains(word)) {
-            found.extend(TICKET.find_iter(&line).map(|ticket| ticket.as_str().to_owned()));
+        let ids_in = |text: &str| TICKET.find_iter(text).map(|id| id.as_str().to_owned()).collect::<Vec<_>>();
+        if let Some(label) = TICKET_LABEL.captures(&line) {
+            // Right after the label, `8852` and `pay-7` can be nothing else.
+            for listed in label[1].split([',', ';']).map(|listed| listed.trim_matches([' ', '\t', '*', '`']))
+            {
+                found.extend(if ID_ALONE.is_match(listed) {
+                    vec![listed.to_owned()]
+                } else {
+                    ids_in(listed)
+                });
+            }
+        } else if TICKET_LABEL.is_match(&section) && OPENS_WITH_TICKET.is_match(&line) {
+            found.extend(ids_in(line.split([':', '—', '(']).next().unwrap_or(&line)));
+        } else {
+            found.extend(CALLED_A_TICKET.captures_iter(&line).flat_map(|called| ids_in(&called[1])));
         }
     }
     let mut seen = std::collections::BTreeSet::new();
@@ -79,8 +102,13 @@ pub fn tickets(brief: &str) -> Vec<String> {
 
 fn mentions(text: &str, id: &str) -> bool {
     let is_word = |c: char| c.is_ascii_alphanumeric();
-    text.match_indices(id)
-        .any(|(at, _)| !text[..at].ends_with(is_word) && !text[at + id.len()..].starts_with(is_word))
+    // `R1-4` is the first item of a second list, and not `R1`.
+    let goes_on = |rest: &str| {
+        rest.starts_with(is_word)
+            || rest.strip_prefix('-').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let (text, id) = (text.to_lowercase(), id.to_lowercase());
+    text.match_indices(&id).any(|(at, _)| !text[..at].ends_with(is_word) && !goes_on(&text[at + id.len()..]))
 }
 
 pub fn is_addressed(id: &str, results: &[&Analysis]) -> bool {
@@ -109,9 +137,23 @@ mod tests {
     }
 
     #[test]
+    fn what_only_looks_like_a_ticket_is_none() {
+        for (brief, expected) in [
+            ("# Support tickets get lost\nThey are UTF-8, hashed with SHA-256.", &[][..]),
+            ("Tickets:\n\nThe export is not ISO-8601.", &[]),
+            ("## Tickets\n- PAY-7: the export is not UTF-8\n- #12\n## Notes\n- SHA-256", &["PAY-7", "#12"]),
+            ("**Tickets:** 8852, pay-9; PAY-7 (the first report)", &["8852", "pay-9", "PAY-7"]),
+            ("As tickets PAY-7 and PAY-9 say, it is not UTF-8.", &["PAY-7", "PAY-9"]),
+            ("~~~\n```\nTickets: PAY-7\n~~~", &[]),
+        ] {
+            assert_eq!(tickets(brief), expected, "{brief}");
+        }
+    }
+
+    #[test]
     fn a_longer_id_does_not_address_a_shorter_one() {
         let result = Analysis {
-            summary: "R12 holds; see PAY-70".into(),
+            summary: "R12 and R1-4 hold; see PAY-70".into(),
             addresses: vec!["R2".into()],
             ..Default::default()
         };

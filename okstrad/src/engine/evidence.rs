@@ -43,6 +43,9 @@ pub struct Citation {
     /// The snapshot's text, from `line` on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<String>,
+    /// `base` when the quote stands only in the code before the change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub side: Option<String>,
     /// Why it is broken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
@@ -159,7 +162,7 @@ impl IndexedText {
 }
 
 pub fn check(citation: &mut Citation, source: &Source) {
-    (citation.excerpt, citation.problem) = (None, None);
+    (citation.excerpt, citation.side, citation.problem) = (None, None, None);
     citation.status = locate(citation, source).unwrap_or_else(|problem| {
         citation.problem = Some(problem);
         Status::Broken

@@ -62,6 +62,7 @@ impl Builder<'_> {
                 if let Some(own) = project::git_dir(&git.dir) {
                     copy_index(&own.join("index"), &copy).while_trying("write", &copy)?;
                 }
+                look_at_every_file(&index)?;
                 index.run(&["add", "--update"])?;
                 self.add_untracked(&index, prefix)?;
             }
@@ -123,6 +124,25 @@ impl Builder<'_> {
         }
         filled.then(|| index.run(&["write-tree"])).transpose()
     }
+}
+
+/// Git does not look for edits in a file marked `assume-unchanged` or `skip-worktree`. One that is marked so
+/// and absent, as in a sparse checkout, keeps its mark and with it its committed content.
+fn look_at_every_file(index: &Git) -> Result<()> {
+    let mut marked = Vec::new();
+    for entry in nul_separated(&index.bytes(&["ls-files", "-z", "-v"])?) {
+        if let [b'h' | b's' | b'S', b' ', path @ ..] = entry
+            && index.dir.join(OsStr::from_bytes(path)).symlink_metadata().is_ok()
+        {
+            marked.extend(path.iter().chain(b"\0"));
+        }
+    }
+    if !marked.is_empty() {
+        for unmark in ["--no-assume-unchanged", "--no-skip-worktree"] {
+            index.feed(&["update-index", unmark, "-z", "--stdin"], &marked)?;
+        }
+    }
+    Ok(())
 }
 
 fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {

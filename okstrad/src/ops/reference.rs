@@ -1,5 +1,7 @@
 //! Things to look up: brief templates, the model catalog, and the schemas of workers' results.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::Call;
@@ -85,16 +87,33 @@ impl Present for BriefTemplate {
     }
 }
 
-/// A brief without the templates' own comments, which workers would take for the user's words. Empty if
-/// nothing but a template's headings is left.
+/// A brief without what was left of a template: its comments, which workers would take for the user's words,
+/// and the headings and labels with nothing under them, after which the task would be named.
 pub fn without_unfilled_prompts(brief: &str) -> String {
     let templates = assets::files_under("briefs");
     let lines = || templates.iter().flat_map(|(_, template)| template.lines());
     let comments = lines().filter_map(|line| Some(&line[line.find("<!--")?..]));
     let stripped = comments.fold(brief.to_owned(), |brief, comment| brief.replace(comment, ""));
-    let is_the_templates =
-        |line: &str| lines().any(|own| own.split("<!--").next().map(str::trim) == Some(line.trim()));
-    if stripped.lines().all(is_the_templates) { String::new() } else { stripped.trim().into() }
+    if stripped.len() == brief.len() {
+        return brief.trim().into();
+    }
+    let own: BTreeSet<_> = lines().filter_map(|line| Some(line.split("<!--").next()?.trim())).collect();
+    let mut kept = Vec::new();
+    let mut is_filled = false;
+    // Backwards, so that on coming to a heading it is known whether anything stands under it.
+    for line in stripped.lines().rev() {
+        let is_the_templates = own.contains(line.trim());
+        let is_section = is_the_templates && line.starts_with("## ");
+        if !is_the_templates || (is_filled && (is_section || line.trim().is_empty())) {
+            kept.push(line);
+        }
+        is_filled = !is_section && (is_filled || !is_the_templates);
+        if is_section && kept.last() == Some(&line) {
+            kept.push("");
+        }
+    }
+    kept.reverse();
+    kept.join("\n").trim().into()
 }
 
 impl Operation for Models {

@@ -9,8 +9,7 @@ use super::outline::{Block, Outline, labelled};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{Basis, CastVote, Verdict};
 
-const VERDICTS: &str =
-    r"survives[ _-]with[ _-]caveats?|survives|refuted|unverifiable|disagree|agree|supplement";
+const VERDICTS: &str = r"survives[ _,(—–-]+(?:but )?with[ _-](?:an? |one |minor )*caveats?\)?|survives|refuted|unverifiable|disagree|agree|supplement";
 
 fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
@@ -42,7 +41,8 @@ impl Draft {
         let Some(found) = VERDICT.captures(text).filter(|found| !EITHER.is_match(&found[2])) else {
             return false;
         };
-        self.verdicts.extend(found[1].parse::<Verdict>());
+        let has_caveat = found[1].to_lowercase().contains("caveat");
+        self.verdicts.extend(if has_caveat { Ok(Verdict::SurvivesWithCaveat) } else { found[1].parse() });
         let rest = found[2].trim().trim_start_matches(['—', '–', '-', ' ']);
         self.basis = self.basis.or(rest.split(')').next().and_then(|basis| basis.parse().ok()));
         self.reason.extend((!rest.is_empty()).then(|| rest.to_owned()));
@@ -131,8 +131,10 @@ pub fn read(outline: &Outline) -> Vec<CastVote> {
         };
         let is_label = ["verdict", "reason", "basis", "evidence"].contains(&labelled(text).0.as_str());
         // Under a heading, a sentence that starts with another finding's id is only a sentence.
-        let opens =
-            |found: &regex_lite::Captures| open.is_none_or(|own| level <= own) || VERDICT.is_match(&found[2]);
+        let opens = |found: &regex_lite::Captures| {
+            let is_a_title = found[2].trim_start().chars().next().is_none_or(|next| ":—–-".contains(next));
+            open.is_none_or(|own| level <= own) || is_a_title || VERDICT.is_match(&found[2])
+        };
         match (OPENS_WITH_ID.captures(text).filter(opens), drafts.last_mut().zip(open)) {
             (Some(found), _) => {
                 let mut draft = Draft::default();

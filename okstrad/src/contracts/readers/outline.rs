@@ -2,6 +2,8 @@
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
+use crate::support::text::strip_controls;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Block {
     Heading {
@@ -88,7 +90,9 @@ struct Builder {
 impl Outline {
     pub fn of(reply: &str) -> Self {
         let mut builder = Builder::default();
-        Parser::new_ext(unwrapped(reply), Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
+        // A colour code or a no-break space would hide the heading or list item that it stands in.
+        let plain = strip_controls(reply).replace('\u{a0}', " ");
+        Parser::new_ext(unwrapped(&plain), Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
             .for_each(|event| builder.take(event));
         builder.end_line();
         Self(builder.blocks)

@@ -31,6 +31,8 @@ fn one_finding_reads_the_same_in_every_form() {
         format!("Here is the result: {json}\nThanks."),
         format!("```json\n{{\"findings\": []}}\n```\nOn second thought:\n```\n{json}\n```"),
         list.into(),
+        list.replace(' ', "\u{a0}"),
+        list.replace("- F", "\x1b[1m- F"),
         format!("```markdown\n{list}```"),
         format!("Sure.\n\n{list}\n{END_MARKER}\n"),
         "- **F-001** [TICKETID: PAY-7, PAY-9] — Fee added twice ([pay.py:41](src/pay.py:41))".into(),
@@ -90,6 +92,7 @@ fn one_verdict_reads_the_same_in_every_form() {
         "## G-003\n### Verdict\nREFUTED",
         "## G-003\n## Verdict: REFUTED",
         "## G-003\n### REFUTED",
+        "## G-002\nI did not get to it.\n\n**G-003**: the fee\n\nVerdict: REFUTED",
         "**G-003**\n\n**Verdict:**\n\n`REFUTED`\n",
         "```\n## G-003\nVerdict: REFUTED\n```",
         "I checked each one.\n\n- **G-003**: REFUTED — the guard on line 9 stops it",
@@ -98,7 +101,11 @@ fn one_verdict_reads_the_same_in_every_form() {
     ] {
         assert_eq!(verdicts(reply), [("G-003".into(), Verdict::Refuted)], "{reply}");
     }
-    assert_eq!(verdicts("## G-001\nVerdict: survives with caveat")[0].1, Verdict::SurvivesWithCaveat);
+    for spelling in
+        ["survives with caveat", "SURVIVES (with a caveat)", "Survives, but with caveats: it is rare"]
+    {
+        assert_eq!(verdicts(&format!("G-001: {spelling}")), [("G-001".into(), Verdict::SurvivesWithCaveat)]);
+    }
 }
 
 #[test]
