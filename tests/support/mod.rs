@@ -1,10 +1,12 @@
 //! What the tests share. Nothing here sleeps to let something happen: it waits for the event, with a deadline.
 
 mod ran;
+mod records;
 mod waiting;
 mod world;
 
 pub use ran::{Ran, Running};
+pub use records::{RECORD, Seen, finding_about};
 pub use waiting::{Gate, PATIENCE, wait_for};
 pub use world::{World, okstra_program, okstrad_program};
 
