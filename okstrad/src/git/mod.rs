@@ -12,6 +12,7 @@ use std::process::{Command, Output, Stdio};
 
 use crate::support::env::Env;
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
+use crate::support::secrets::Secrets;
 use crate::support::text;
 
 /// No hook, signer, file monitor or background maintenance runs on okstra's account.
@@ -81,7 +82,7 @@ impl Git {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = text::clip(&String::from_utf8_lossy(&output.stderr), 600);
+        let said = text::clip(&Secrets::of(&self.env).hide(&String::from_utf8_lossy(&output.stderr)), 600);
         let hint = match &said {
             said if said.contains("No space left") || said.contains("Out of diskspace") => FREE_SPACE,
             said if ["Read-only file system", "ermission"].iter().any(|sign| said.contains(sign)) => {

@@ -109,6 +109,19 @@ pub async fn close(turn: &Turn) -> Result<()> {
     files::remove(&app.home.run_scratch(id))?;
     fault_points::reach("scratch-removed");
 
+    let left_behind = match released {
+        Ok(saved) => saved
+            .map(|reference| format!("Uncommitted work in the run's worktree was saved under {reference}.")),
+        Err(error) => {
+            Some(format!("The run's worktree is still there, and `okstra gc` frees it: {}", error.message))
+        }
+    };
+    // Stored before the exports are written, since the error log is where the user reads it.
+    if let Some(message) = left_behind {
+        let notice = Notice { kind: NoticeKind::WorktreeWritten, worker: None, message };
+        app.store.write().await?.commit(id, Event::Noted(notice)).await?;
+    }
+
     let mut closed = Run { state: RunState::Closed { outcome: outcome.clone() }, ..turn.run().clone() };
     let exported = turn
         .progress
@@ -121,17 +134,6 @@ pub async fn close(turn: &Turn) -> Result<()> {
     }
     let mut tx = app.store.write().await?;
     closed = Run { state: closed.state, ..tx.run(id).await? };
-    let left_behind = match released {
-        Ok(saved) => saved
-            .map(|reference| format!("Uncommitted work in the run's worktree was saved under {reference}.")),
-        Err(error) => {
-            Some(format!("The run's worktree is still there, and `okstra gc` frees it: {}", error.message))
-        }
-    };
-    if let Some(message) = left_behind {
-        tx.append(id, &Event::Noted(Notice { kind: NoticeKind::WorktreeWritten, worker: None, message }))
-            .await?;
-    }
     // A failed run keeps its queue, for when it is resumed.
     for invocation in
         turn.progress.invocations.iter().filter(|invocation| cancelled && !invocation.is_settled())

@@ -13,6 +13,7 @@ use crate::store::events::Event;
 use crate::store::records;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, new_id, text};
 use crate::workers::job::{End, Job, JobDir, Output};
 use crate::workers::supervisor::{self, Outcome};
@@ -78,7 +79,7 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
     blocking(move || {
         worktree.ensure(&snapshot.filled)?;
         let history = Git::new(&run.root, &env).history(&snapshot.commit)?;
-        files::write(&inputs.history, crate::support::secrets::Secrets::of(&env).hide(&history))?;
+        files::write(&inputs.history, Secrets::of(&env).hide(&history))?;
         if !checks.is_empty() {
             files::write(&inputs.check_log, check_log(&checks))?;
         }
@@ -210,7 +211,7 @@ pub async fn audit(turn: &Turn) -> Result<()> {
         let message = format!(
             "A read-only worker wrote to the shared worktree during {}: {}. Others in that batch may have read it. It was undone{}.",
             Vec::from_iter(batch).join(" and "),
-            text::clip(&writes.join(", "), 400),
+            text::clip(&Secrets::of(&app.environment(&run.id)?).hide(&writes.join(", ")), 400),
             saved.map(|reference| format!(", and kept under {reference}")).unwrap_or_default()
         );
         note_once(turn, NoticeKind::WorktreeWritten, message).await?;
