@@ -183,6 +183,7 @@ async fn launch(
         model,
         worktree: &worktree,
         inputs: &app.home.run_inputs(&run.id),
+        writable: &[],
         scratch: dir.path(),
         timeout,
         mcp_servers: &seat.launch.mcp_servers,

@@ -29,6 +29,7 @@ fn command_line(request: &Request) -> CommandLine {
         Mode::Writing => line.push(&["--dangerously-skip-permissions"]),
     }
     line.push_path("--add-dir", request.inputs);
+    line.push_writable("--add-dir", request);
     line
 }
 

@@ -1,6 +1,6 @@
 //! Claude Code.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
 use crate::engine::usage::Usage;
@@ -22,21 +22,29 @@ fn command_line(request: &Request) -> CommandLine {
     let mut line = CommandLine::starting(&["-p", "--output-format", "stream-json", "--verbose"], request);
     match request.mode {
         // Without `--tools` the user's own allow rules let it write; without `--setting-sources` it runs the repository's hooks.
-        Mode::ReadOnly => line.push(&[
-            "--permission-mode",
-            "dontAsk",
-            "--tools",
-            "Read,Grep,Glob",
-            "--setting-sources",
-            "user",
-            "--strict-mcp-config",
-        ]),
+        Mode::ReadOnly => {
+            line.push(&[
+                "--permission-mode",
+                "dontAsk",
+                "--tools",
+                "Read,Grep,Glob",
+                "--setting-sources",
+                "user",
+            ]);
+            let declared: Vec<_> =
+                request.mcp_servers.iter().map(|server| json!({"serverName": server.name})).collect();
+            match declared[..] {
+                [] => line.push(&["--strict-mcp-config"]),
+                _ => line.push(&["--settings", &json!({"allowedMcpServers": declared}).to_string()]),
+            }
+        }
         Mode::Writing => line.push(&["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]),
     }
     for server in request.mcp_servers {
         line.push(&["--allowedTools", &format!("mcp__{}", server.name)]);
     }
     line.push_path("--add-dir", request.inputs);
+    line.push_writable("--add-dir", request);
     line
 }
 

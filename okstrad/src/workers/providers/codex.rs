@@ -23,12 +23,22 @@ fn command_line(request: &Request) -> CommandLine {
     let headless =
         ["exec", "--json", "-c", "approval_policy=never", "--disable", "unbounded_connection_retries"];
     let mut line = CommandLine::starting(&headless, request);
+    for server in request.mcp_servers {
+        line.push(&["-c", &format!("mcp_servers.{}.default_tools_approval_mode=approve", server.name)]);
+    }
     // Its sandbox lets it read anywhere, and `--add-dir` would make the inputs writable.
-    line.push(&[
-        "--sandbox",
-        if request.mode == Mode::ReadOnly { "read-only" } else { "workspace-write" },
-        "-",
-    ]);
+    match request.mode {
+        Mode::ReadOnly => {
+            // A worktree inherits the trust of the user's checkout, and the snapshot's own settings would then start programs.
+            let worktree = toml::Value::from(&*request.worktree.to_string_lossy());
+            line.push(&["-c", &format!("projects={{{worktree}={{trust_level=\"untrusted\"}}}}")]);
+            // A command that one of the user's rules allows runs outside the sandbox.
+            line.push(&["--ignore-rules", "--sandbox", "read-only"]);
+        }
+        Mode::Writing => line.push(&["--sandbox", "workspace-write"]),
+    }
+    line.push_writable("--add-dir", request);
+    line.push(&["-"]);
     line
 }
 

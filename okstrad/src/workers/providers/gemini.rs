@@ -47,11 +47,14 @@ fn command_line(request: &Request) -> CommandLine {
             let policy = request.scratch.join("read-only.toml");
             line.push(&["--approval-mode", "default"]);
             line.push_path("--policy", &policy);
+            // Settings are read before `--skip-trust` takes effect, so this keeps the repository's own out.
+            line.env.push(("GEMINI_CLI_TRUST_WORKSPACE", "false".into()));
             line.files.push((policy, format!("{READ_ONLY_POLICY}{servers}")));
         }
         Mode::Writing => line.push(&["--approval-mode", "yolo"]),
     }
     line.push_path("--include-directories", request.inputs);
+    line.push_writable("--include-directories", request);
     line
 }
 

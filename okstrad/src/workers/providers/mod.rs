@@ -1,4 +1,4 @@
-//! Adapters for the agent CLIs. Each is a pure argv builder and stream reader, in one file.
+//! Adapters for the agent CLIs. Each is an argv builder and stream reader, in one file.
 
 mod antigravity;
 mod claude;
@@ -65,6 +65,8 @@ pub struct Request<'a> {
     pub worktree: &'a Path,
     /// The folder of large inputs, which the CLI must be allowed to read.
     pub inputs: &'a Path,
+    /// Folders outside the worktree that a writing worker may write to. They must exist.
+    pub writable: &'a [PathBuf],
     /// Where the adapter may put files of its own.
     pub scratch: &'a Path,
     pub timeout: Duration,
@@ -88,6 +90,12 @@ impl CommandLine {
 
     fn push_path(&mut self, flag: &str, path: &Path) {
         self.push(&[flag, &path.to_string_lossy()]);
+    }
+
+    fn push_writable(&mut self, flag: &str, request: &Request) {
+        if request.mode == Mode::Writing {
+            request.writable.iter().for_each(|folder| self.push_path(flag, folder));
+        }
     }
 
     /// `args`, the model if one was named, and the user's own arguments.

@@ -1,5 +1,7 @@
 //! opencode.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
@@ -12,7 +14,7 @@ pub const PROVIDER: Provider = Provider {
     vendor: None,
     how_to_install: "npm install -g opencode-ai",
     how_to_log_in: "Run `opencode auth login`, or set a valid API key for the model's vendor",
-    read_only_by: Some("its edit and shell tools are denied"),
+    read_only_by: Some("every tool is denied but those that read"),
     login: LoginCheck {
         variables: &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "OPENCODE_API_KEY"],
         files: &[".local/share/opencode/auth.json"],
@@ -23,21 +25,53 @@ pub const PROVIDER: Provider = Provider {
     read_event,
 };
 
+const AGENT: &str = "okstra-reader";
+
 fn command_line(request: &Request) -> CommandLine {
     // Without a title it pays for a model call to invent one.
     let mut line = CommandLine::starting(&["run", "--format", "json", "--title", "okstra"], request);
-    line.push_path("--dir", request.worktree);
     match request.mode {
-        Mode::ReadOnly => {
-            let outside = json!({"*": "deny", format!("{}/*", request.inputs.display()): "allow"});
-            let permissions = json!({"edit": "deny", "bash": "deny", "external_directory": outside});
-            line.env.push(("OPENCODE_PERMISSION", permissions.to_string()));
-            // The repository's own opencode.json can name programs to start.
-            line.env.push(("OPENCODE_DISABLE_PROJECT_CONFIG", "1".into()));
+        Mode::ReadOnly => confine(&mut line, request),
+        Mode::Writing => {
+            line.push_path("--dir", request.worktree);
+            line.push(&["--auto"]);
         }
-        Mode::Writing => line.push(&["--auto"]),
     }
     line
+}
+
+/// The permissions go on an agent of okstra's own, because those that the user gave `build` beat any global ones.
+fn confine(line: &mut CommandLine, request: &Request) {
+    let below = |folder: &Path| format!("{}/*", folder.display());
+    let outside = json!({"*": "deny", below(request.inputs): "allow", below(request.worktree): "allow"});
+    let mut permissions = json!({"*": "deny", "external_directory": outside});
+    let servers = request.mcp_servers.iter().map(|server| format!("{}_*", server.name));
+    for tool in ["read", "glob", "grep", "list"].map(String::from).into_iter().chain(servers) {
+        permissions[tool] = "allow".into();
+    }
+    let mut config = json!({"agent": {AGENT: {"mode": "primary", "permission": permissions}}});
+    // It loads plugins from these even when told to ignore the project's settings, so it is started elsewhere.
+    if [".opencode", "opencode.json", "opencode.jsonc"]
+        .iter()
+        .any(|name| request.worktree.join(name).exists())
+    {
+        let elsewhere = request.scratch.join("start");
+        let note = elsewhere.join("repository.md");
+        let words = format!(
+            "The repository is {}, not your working directory. Give tools absolute paths, and cite paths relative to it.\n",
+            request.worktree.display()
+        );
+        config["instructions"] = json!([note.to_string_lossy()]);
+        line.push_path("--dir", &elsewhere);
+        line.files.push((note, words));
+    } else {
+        line.push_path("--dir", request.worktree);
+    }
+    line.push(&["--agent", AGENT]);
+    line.env.push(("OPENCODE_CONFIG_CONTENT", config.to_string()));
+    line.env.push(("OPENCODE_DISABLE_PROJECT_CONFIG", "1".into()));
+    // A version that does not find the agent falls back to its default one.
+    line.env.push(("OPENCODE_PERMISSION", json!({"edit": "deny", "bash": "deny"}).to_string()));
 }
 
 fn read_event(seen: &mut Seen, event: &Value) {

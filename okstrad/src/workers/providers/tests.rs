@@ -12,6 +12,7 @@ fn command_line(provider: &Provider, mode: Mode) -> String {
         model: Some("m"),
         worktree: path,
         inputs: path,
+        writable: &["/granted".into()],
         scratch: path,
         timeout: Duration::from_secs(60),
         mcp_servers: &[],
@@ -28,6 +29,7 @@ fn only_the_writing_mode_grants_writes() {
         let (reading, writing) =
             (command_line(provider, Mode::ReadOnly), command_line(provider, Mode::Writing));
         assert!(writing.contains(grant) && !reading.contains(grant), "{reading} / {writing}");
+        assert!(!reading.contains("/granted"), "{reading}");
         assert!(reading.contains("--model m --own"), "{reading}");
     }
 }
