@@ -39,6 +39,17 @@ fn a_run_is_named_by_its_id_a_prefix_its_task_or_any_of_its_files() {
 }
 
 #[test]
+fn a_file_names_its_run_where_the_okstra_folder_is_a_link() {
+    let world = with_one_worker("");
+    world.sh("mkdir ../kept; ln -s ../kept .okstra");
+    let ran = world.json(&format!("{ALONE} why"));
+    assert_eq!(
+        world.json(&format!("status --run-manifest {}", text(&ran["runManifest"])))["run"],
+        ran["run"]
+    );
+}
+
+#[test]
 fn runs_are_numbered_per_type_and_their_files_lie_under_the_task() {
     let world = with_one_worker("");
     for task_type in ["error-analysis", "feature-analysis", "ERROR_ANALYSIS"] {

@@ -110,11 +110,16 @@ pub fn the_only(mut found: Vec<(TaskNumber, Task)>) -> Result<Option<(TaskNumber
 
 /// Goes by the path alone, so that it works for an export that was edited or deleted.
 async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
-    let resolved = path
-        .ancestors()
-        .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));
-    let resolved = resolved.unwrap_or_default();
-    let Some((root, below)) = resolved.to_str().and_then(|path| path.rsplit_once("/.okstra/tasks/")) else {
+    let resolved = |path: &Path| {
+        path.ancestors()
+            .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
+    };
+    let split = |path: &Path| {
+        let (root, below) = path.to_str()?.rsplit_once("/.okstra/tasks/")?;
+        Some((resolved(Path::new(root))?.components().collect::<PathBuf>(), below.to_owned()))
+    };
+    // Resolving the path loses the name `.okstra` where that folder is a link.
+    let Some((root, below)) = resolved(path).and_then(|path| split(&path)).or_else(|| split(path)) else {
         return Ok(None);
     };
     let mut parts = below.split('/');
@@ -128,7 +133,7 @@ async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
         let (_, rest) = parts.rfind(|part| !part.is_empty())?.rsplit_once(&format!("{task_type}-"))?;
         rest.split('.').next()?.parse::<u32>().ok()
     });
-    let Some((task, _)) = tx.tasks_named(Some(Path::new(root)), &name).await?.pop() else { return Ok(None) };
+    let Some((task, _)) = tx.tasks_named(Some(&root), &name).await?.pop() else { return Ok(None) };
     let fits = |run: &Run| {
         task_type.is_none_or(|wanted| run.task_type == wanted) && seq.is_none_or(|wanted| run.seq == wanted)
     };
