@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use serde_json::{Map, Value, json};
 
@@ -11,6 +12,9 @@ use crate::{Failure, failure, interrupt};
 
 /// One byte more than the largest input, so that the daemon can tell that a limit was passed.
 const MAX_INPUT: u64 = 8 * 1024 * 1024 + 1;
+
+/// After this much silence, a command that needs no daemon goes ahead without it.
+const LONG_SILENCE: Duration = Duration::from_secs(2);
 
 pub enum Outcome {
     Exit(u8),
@@ -20,7 +24,8 @@ pub enum Outcome {
     },
     /// The command runs in the caller's own process and terminal.
     HandOver,
-    Mismatch(Failure),
+    /// This daemon serves no command of this client's: it has another protocol, or could not start.
+    Unserved(Failure),
 }
 
 pub struct Call {
@@ -59,12 +64,25 @@ impl Call {
         self.params["argv"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
-    pub fn exchange(&mut self, mut stream: UnixStream) -> Result<Outcome, Failure> {
+    /// `when_silent` may answer in the place of a daemon that does not, with an exit code.
+    pub fn exchange(
+        &mut self,
+        mut stream: UnixStream,
+        when_silent: impl Fn(&Self) -> Option<u8>,
+    ) -> Result<Outcome, Failure> {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
         // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
+        let _ = stream.set_read_timeout(Some(LONG_SILENCE));
+        let mut answers = BufReader::new(&stream);
+        if answers.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            && let Some(code) = when_silent(self)
+        {
+            return Ok(Outcome::Exit(code));
+        }
+        let _ = stream.set_read_timeout(None);
         let mut heard = false;
-        for line in BufReader::new(stream).lines() {
+        for line in answers.lines() {
             let Some(message) = line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
                 break;
             };
@@ -86,8 +104,8 @@ impl Call {
         let (result, error) = (&response["result"], &response["error"]);
         if !error.is_null() {
             let refusal = failure(text(&error["message"]), text(&error["data"]["hint"]));
-            return if error["data"]["kind"] == "version-skew" {
-                Ok(Outcome::Mismatch(refusal))
+            return if error["data"]["kind"] == "version-skew" || error["data"]["serving"] == false {
+                Ok(Outcome::Unserved(refusal))
             } else {
                 Err(refusal)
             };
@@ -96,7 +114,7 @@ impl Call {
             return Ok(Outcome::HandOver);
         }
         if let Some(name) = result["read"].as_str().filter(|name| self.files_read.insert((*name).into())) {
-            self.params["files"][name] = read_input(name)
+            self.params["files"][name] = (result["prompt"].as_str().map_or_else(|| read_input(name), ask))
                 .map_err(|error| failure(format!("cannot read {name}: {error}"), "Pass a file instead."))?;
             return Ok(Outcome::SendAgain);
         }
@@ -121,6 +139,21 @@ fn print(output: &Value) {
             std::process::exit(1);
         }
     }
+}
+
+/// One line from the user. Only a terminal is read, so that piped text is never taken for an answer.
+fn ask(prompt: &str) -> io::Result<Value> {
+    io::stderr().write_all(prompt.as_bytes())?;
+    let mut line = String::new();
+    if io::stdin().is_terminal() {
+        io::stdin().read_line(&mut line)?;
+    }
+    if !line.ends_with('\n') {
+        // Input that ends in the middle of a line is no answer.
+        line.clear();
+        io::stderr().write_all(b"\n")?;
+    }
+    Ok(json!({"text": line.trim_end_matches(['\r', '\n'])}))
 }
 
 /// Reads what only this process can open: its stdin, or a descriptor from `<(…)`.

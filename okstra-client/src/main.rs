@@ -49,17 +49,17 @@ fn run() -> Result<u8, Failure> {
                 code => return Ok(code),
             },
         };
-        match call.exchange(stream)? {
+        // `okstra daemon restart` is the cure for a daemon that is frozen or of another protocol, and must work then.
+        let without_the_daemon = |call: &Call| {
+            run_locally(call, &["--no-start"]).ok().filter(|code| *code != okstra::ASK_THE_DAEMON)
+        };
+        match call.exchange(stream, without_the_daemon)? {
             Outcome::Exit(code) => return Ok(code),
             Outcome::SendAgain => {}
             Outcome::Disconnected { heard: true } => silent_deaths = 0,
             Outcome::Disconnected { heard: false } => silent_deaths += 1,
             Outcome::HandOver => return Err(missing_daemon(&local_command(&call, &[]).exec())),
-            // `okstra daemon restart` is the cure, and must work through the mismatch.
-            Outcome::Mismatch(refusal) => match run_locally(&call, &["--no-start"])? {
-                okstra::ASK_THE_DAEMON => return Err(refusal),
-                code => return Ok(code),
-            },
+            Outcome::Unserved(refusal) => return without_the_daemon(&call).ok_or(refusal),
         }
     }
     Err(failure("the daemon keeps closing the connection", "See `okstra daemon logs`."))

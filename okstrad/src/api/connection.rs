@@ -1,12 +1,14 @@
 //! One connection: a JSON value to a line. jsonrpsee serves single calls, so batches, notifications and ids are handled here.
 
+use std::sync::Arc;
+
 use futures_util::StreamExt;
 use jsonrpsee::Methods;
 use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, PARSE_ERROR_CODE};
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
 use super::methods::{Outbox, error_object};
@@ -15,11 +17,13 @@ use crate::support::limits::{self, REQUEST_BYTES, REQUEST_DEPTH};
 
 /// Lines that wait for a slow reader. Past that, only the calls of that one connection wait.
 const OUTBOX_LINES: usize = 8;
+/// Past this many unanswered requests, a connection is not read from.
+const CALLS_AT_ONCE: usize = 256;
 
 pub async fn serve(stream: UnixStream, mut methods: Methods) {
     let (reading, mut writing) = stream.into_split();
     let (outbox, mut lines) = mpsc::channel::<String>(OUTBOX_LINES);
-    tokio::spawn(async move {
+    let writer = tokio::spawn(async move {
         while let Some(line) = lines.recv().await {
             if writing.write_all((line + "\n").as_bytes()).await.is_err() {
                 break;
@@ -31,16 +35,19 @@ pub async fn serve(stream: UnixStream, mut methods: Methods) {
         reading,
         AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), REQUEST_BYTES),
     );
+    let calls = Arc::new(Semaphore::new(CALLS_AT_ONCE));
     while let Some(frame) = frames.next().await {
         match frame {
             Ok(frame) if frame.trim_ascii().is_empty() => {}
             Ok(frame) => {
                 let (methods, outbox) = (methods.clone(), outbox.clone());
+                let place = calls.clone().acquire_owned().await;
                 // Its own task: calls run side by side, and one is finished even if its connection drops.
                 tokio::spawn(async move {
                     if let Some(response) = answer(&frame, methods).await {
                         let _ = outbox.send(response.to_string()).await;
                     }
+                    drop(place);
                 });
             }
             Err(AnyDelimiterCodecError::MaxChunkLengthExceeded) => {
@@ -54,6 +61,11 @@ pub async fn serve(stream: UnixStream, mut methods: Methods) {
             }
             Err(AnyDelimiterCodecError::Io(_)) => break,
         }
+    }
+    // A client that has only finished sending still gets its answers. For one that has gone, calls stop waiting.
+    let ready = frames.get_ref().ready(Interest::WRITABLE).await;
+    if ready.is_ok_and(|ready| ready.is_write_closed()) {
+        writer.abort();
     }
 }
 

@@ -19,7 +19,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 
 /// The code of every error that JSON-RPC has none for. Its `data.kind` says which it is.
-const REFUSED_CODE: i32 = -32000;
+pub const REFUSED_CODE: i32 = -32000;
 
 /// Lines to the connection that a call came on.
 #[derive(Clone)]
@@ -146,13 +146,11 @@ async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> R
                 ..call.console
             };
             let outcome = (entry.invoke)(Params::Words(parsed.matches), call.clone()).await;
-            if let Some(name) = outcome
-                .as_ref()
-                .err()
-                .and_then(|error| error.needs_client_file.as_ref())
-                .filter(|_| request.stream)
+            if let Err(Error { needs_client_file: Some(name), hint, .. }) = &outcome
+                && request.stream
             {
-                return Ok(json!({"read": name}));
+                // A name that starts with `?` is a question to the user, whose answer comes back as that file.
+                return Ok(json!({"read": name, "prompt": name.starts_with('?').then_some(hint)}));
             }
             let hide = |error: Error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error };
             cli::present(outcome.map_err(hide), parsed.json, call.style(request.terminal.stdout))

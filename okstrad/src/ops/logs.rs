@@ -119,7 +119,9 @@ impl Operation for Logs {
         loop {
             let progress = call.app.store.read().await?.progress(&run.id).await?;
             let mut logs = logs_of(&call, &progress, only);
-            let following = self.follow && !matches!(progress.run.state, RunState::Closed { .. });
+            let over =
+                matches!(progress.run.state, RunState::Closed { .. }) || call.app.stuck_on(&run.id).is_some();
+            let following = self.follow && !over;
             let watches: Vec<_> = logs
                 .iter()
                 .filter(|_| following && streamed)

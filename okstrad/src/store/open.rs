@@ -1,8 +1,9 @@
 //! Opens the database. One that is damaged or newer is refused before anything can write to it.
 
 use std::fs::File;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
@@ -12,6 +13,8 @@ use super::Store;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
+
+const TIME_TO_REST: Duration = Duration::from_secs(3);
 
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
 
@@ -29,7 +32,7 @@ impl Store {
         // With no idle timeout and no lifetime, the pools start no timer that would wake an idle daemon.
         let pool = |size| {
             let pool = SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None);
-            pool.test_before_acquire(false).acquire_timeout(std::time::Duration::from_secs(600))
+            pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600))
         };
         // On macOS a plain fsync leaves the data in the drive's cache.
         let writing = options(&path).journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");
@@ -37,23 +40,43 @@ impl Store {
         let readers = pool(3).connect_with(options(&path).read_only(true)).await?;
         Ok(Self { writer, readers, changed: tokio::sync::broadcast::Sender::new(1024) })
     }
+
+    /// Moves everything into the main file and lets nothing more be written, so that the file can be copied alone.
+    pub async fn come_to_rest(&self) {
+        let rested = tokio::time::timeout(TIME_TO_REST, async {
+            let mut writer = self.writer.acquire().await?;
+            let moved = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *writer).await;
+            std::mem::forget(writer);
+            moved
+        });
+        if !matches!(rested.await, Ok(Ok(_))) {
+            tracing::warn!("some of the database is still in its -wal file");
+        }
+    }
 }
 
 async fn prepare(path: &Path, backups: &Path, migrations: &Migrator) -> Result<()> {
-    if !path.exists() {
+    let journal = with_suffix(path, "-journal");
+    let is_new = files::if_present(path.symlink_metadata()).while_trying("read", path)?.is_none();
+    if is_new || is_restored_backup(path) {
+        // The log of the database that was here before would be played into this one.
+        let log = with_suffix(path, "-wal");
+        if files::size(&log) > 0 {
+            std::fs::rename(&log, with_suffix(&log, &format!(".{}", new_id()))).while_trying("move", &log)?;
+        }
+    }
+    if is_new {
         // Made aside and moved in, so that a file at `path` without its tables can only be damage.
         let draft = path.with_extension("new");
-        for leftover in [&draft, &with_suffix(&draft, "-journal"), &with_suffix(path, "-shm")] {
+        for leftover in [&draft, &with_suffix(&draft, "-journal"), &journal] {
             files::remove(leftover)?;
         }
-        // The log of a database that the user moved away would be played into the new one.
-        let log = with_suffix(path, "-wal");
-        files::if_present(std::fs::rename(&log, with_suffix(&log, &format!(".{}", new_id()))))
-            .while_trying("move", &log)?;
         migrate(options(&draft).create_if_missing(true), migrations).await?;
         return publish(&draft, path);
     }
-    let mut reading = options(path).read_only(true).connect().await.map_err(|error| damaged(path, error))?;
+    // A crash while the file was being switched to WAL leaves a journal, which only a writer can roll back.
+    let mut reading =
+        options(path).read_only(!journal.exists()).connect().await.map_err(|error| damaged(path, error))?;
     let applied = applied_migrations(&mut reading, path, migrations).await;
     if let Ok(applied) = applied
         && applied < migrations.iter().count()
@@ -64,6 +87,13 @@ async fn prepare(path: &Path, backups: &Path, migrations: &Migrator) -> Result<(
     }
     reading.close().await?;
     applied.map(drop)
+}
+
+/// Backups are the only files here whose header says that they have no write-ahead log.
+fn is_restored_backup(path: &Path) -> bool {
+    let mut header = [0; 20];
+    let read = File::open(path).and_then(|file| file.read_exact_at(&mut header, 0));
+    read.is_ok() && header.starts_with(b"SQLite format 3\0") && header[18..] == [1, 1]
 }
 
 async fn applied_migrations(
@@ -143,6 +173,23 @@ mod tests {
     use sqlx::migrate::{Migration, MigrationType};
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_transaction_that_a_crash_cut_short_is_rolled_back() {
+        let home = tempfile::tempdir().unwrap();
+        let [live, crashed] = ["live.db", "crashed.db"].map(|name| home.path().join(name));
+        prepare(&live, home.path(), &MIGRATIONS).await.unwrap();
+        let sound = std::fs::read(&live).unwrap();
+        let mut database = options(&live).connect().await.unwrap();
+        let spilling = "PRAGMA cache_size = 1; BEGIN; CREATE TABLE half AS SELECT zeroblob(1000000)";
+        sqlx::raw_sql(spilling).execute(&mut database).await.unwrap();
+        for suffix in ["", "-journal"] {
+            std::fs::copy(with_suffix(&live, suffix), with_suffix(&crashed, suffix)).unwrap();
+        }
+
+        prepare(&crashed, home.path(), &MIGRATIONS).await.unwrap();
+        assert_eq!(files::size(&crashed), sound.len() as u64);
+    }
 
     #[tokio::test]
     async fn a_migration_takes_a_backup_first_and_an_older_release_then_refuses_the_file() {

@@ -49,6 +49,12 @@ impl Secrets {
             };
             let label: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
             secrets.push(Secret { value: secret.into(), placeholder: format!("[redacted:{label}]") });
+            // A search of a key file shows its lines one at a time.
+            let is_material = |line: &&str| line.len() >= 16 && *line != secret && !line.contains(' ');
+            for (number, line) in secret.lines().map(str::trim).filter(is_material).enumerate() {
+                secrets
+                    .push(Secret { value: line.into(), placeholder: format!("[redacted:{label}:{number}]") });
+            }
             // Agent CLIs print JSON, where quotes and line breaks are escaped.
             let quoted = serde_json::Value::from(secret).to_string();
             if quoted.len() > secret.len() + 2 {

@@ -11,6 +11,8 @@ struct Ticket {
     run: RunId,
     limit: usize,
     granted: bool,
+    /// Kept for an attempt that has yet to be adopted.
+    unclaimed: bool,
 }
 
 #[derive(Default)]
@@ -20,6 +22,13 @@ struct Ledger {
 }
 
 impl Ledger {
+    fn issue(&mut self, run: &RunId, limit: usize, unclaimed: bool) -> u64 {
+        self.issued += 1;
+        self.tickets.insert(self.issued, Ticket { run: run.clone(), limit, granted: false, unclaimed });
+        self.grant();
+        self.issued
+    }
+
     fn grant(&mut self) {
         loop {
             let holders: Vec<_> =
@@ -46,18 +55,29 @@ pub struct Slot {
 impl Slots {
     pub fn request(&self, run: &RunId, limit: usize) -> Slot {
         let mut number = 0;
-        self.0.send_modify(|ledger| {
-            ledger.issued += 1;
-            number = ledger.issued;
-            ledger.tickets.insert(number, Ticket { run: run.clone(), limit, granted: false });
-            ledger.grant();
-        });
+        self.0.send_modify(|ledger| number = ledger.issue(run, limit, false));
         Slot { slots: self.clone(), number }
+    }
+
+    /// Keeps a slot for an attempt that an earlier daemon started, until [`Self::occupy`] claims it.
+    pub fn hold(&self, run: &RunId) {
+        self.0.send_modify(|ledger| _ = ledger.issue(run, usize::MAX, true));
     }
 
     /// For an attempt that is running already.
     pub fn occupy(&self, run: &RunId) -> Slot {
-        self.request(run, usize::MAX)
+        let mut number = 0;
+        self.0.send_modify(|ledger| {
+            number =
+                match ledger.tickets.iter_mut().find(|(_, ticket)| ticket.unclaimed && ticket.run == *run) {
+                    Some((held, ticket)) => {
+                        ticket.unclaimed = false;
+                        *held
+                    }
+                    None => ledger.issue(run, usize::MAX, false),
+                };
+        });
+        Slot { slots: self.clone(), number }
     }
 }
 

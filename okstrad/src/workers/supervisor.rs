@@ -4,14 +4,18 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
 use super::job::{End, ExitRecord, Job, JobDir, Started};
+use super::monitor::SAVE_INTERVAL;
 use super::processes::{self, Identity, Tree};
 use crate::support::env::{self, Env};
-use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
 use crate::support::{blocking, fault_points, files, text};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 pub enum Outcome {
     Recorded(Box<ExitRecord>),
@@ -57,9 +61,14 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
             .spawn()
             .while_trying("start a monitor for", dir.path())?;
         fault_points::reach("after-spawn");
+        let settled = files::lock(&dir.lock()).and_then(|lock| settle(&dir, &lock));
+        if let Err(error) = settled {
+            std::thread::spawn(move || monitor.wait());
+            return Err(error);
+        }
         let status = monitor.wait().while_trying("wait for the monitor of", dir.path())?;
         fault_points::reach("job-ended");
-        match settle(&dir, &files::lock(&dir.lock())?)? {
+        match settled? {
             Some(outcome) => Ok(outcome),
             None if status.code().is_none() => Ok(Outcome::MonitorKilled),
             None => Err(could_not_start(dir.path(), &complaints)),
@@ -76,11 +85,33 @@ fn could_not_start(dir: &Path, complaints: &File) -> Error {
         .hint("Check that okstra's home is writable and has free disk space.")
 }
 
-/// What became of a job whose monitor is gone, as holding its lock shows.
+/// A monitor that lets go of its lock is either ending, or holding an outcome that it cannot write.
+fn see_off(dir: &JobDir, monitor: Identity) -> Result<()> {
+    for _ in 0..8 * SAVE_INTERVAL.as_millis() / LOOK_INTERVAL.as_millis() {
+        if !monitor.is_alive() {
+            return Ok(());
+        }
+        std::thread::sleep(LOOK_INTERVAL);
+    }
+    if dir.exit().exists() {
+        return Ok(());
+    }
+    let place = dir.path().display();
+    Err(Error::new(
+        Kind::Io,
+        format!("a worker's reply cannot be written to {place}, and is held until it can"),
+    )
+    .hint(FREE_SPACE))
+}
+
+/// What became of a job whose monitor has let go of its lock.
 fn settle(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
     let Some(started) = files::read_json::<Started>(&dir.started())? else { return Ok(None) };
     let rebooted = started.boot_id != processes::boot_id();
-    Ok(Some(match files::read_json::<ExitRecord>(&dir.exit())? {
+    if !rebooted {
+        see_off(dir, started.monitor)?;
+    }
+    let outcome = match files::read_json::<ExitRecord>(&dir.exit())? {
         // A shutdown signals everything, and the worker may die of it before its monitor hears.
         Some(record)
             if rebooted
@@ -96,11 +127,12 @@ fn settle(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
         None => {
             let worker = files::read_json::<Option<Identity>>(&dir.worker()).ok().flatten().flatten();
             Tree::new(started.monitor, worker, dir.mark()).end(std::thread::sleep);
-            // Nobody has hidden the secrets in it.
-            files::remove(&dir.result())?;
             Outcome::MonitorKilled
         }
-    }))
+    };
+    // A monitor that died has left these, and nobody has hidden the secrets in the first.
+    [dir.result(), dir.reserve()].iter().try_for_each(|leftover| files::remove(leftover))?;
+    Ok(Some(outcome))
 }
 
 /// Asks the monitor to end the job. A monitor that has yet to start will not start it.

@@ -3,13 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
 use super::{Context, LocalCommand, rpc};
-use crate::api::serve::{ALREADY_RUNNING, DAEMON_LOCK, LOG_PREFIX, READY, STARTING_LOCK};
+use crate::api::serve::locks::{self, DAEMON_LOCK, STARTING_LOCK};
+use crate::api::serve::{ALREADY_RUNNING, LOG_PREFIX, READY};
 use crate::ops::maintenance::DaemonState;
 use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
@@ -17,19 +17,9 @@ use crate::support::env::{self, Env};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, text};
-use crate::workers::processes::Identity;
 
 const TIME_TO_START: Duration = Duration::from_secs(10);
-const TIME_TO_STOP: Duration = Duration::from_secs(10);
 const LOG_BYTES_READ: u64 = 1024 * 1024;
-
-fn holder(home: &Home) -> Option<Identity> {
-    files::read_json::<Option<Identity>>(&home.lock(DAEMON_LOCK))
-        .ok()
-        .flatten()
-        .flatten()
-        .filter(|daemon| daemon.is_alive())
-}
 
 /// Racing clients may each start a daemon. The losers find the lock held, and leave.
 pub fn ensure_running(env: &Env) -> Result<()> {
@@ -49,22 +39,25 @@ pub fn ensure_running(env: &Env) -> Result<()> {
         }
         match spawn(env)?.as_str() {
             READY => return Ok(()),
-            ALREADY_RUNNING if okstra::connect(Home::locate()?.root()).is_ok() => return Ok(()),
+            ALREADY_RUNNING if is_reachable(&Home::locate()?)? => return Ok(()),
             // It is on its way out, was killed as it started, or has lost its socket and will bind it again.
             ALREADY_RUNNING | "" => {
-                holder(&Home::locate()?).inspect(|daemon| daemon.signal(Signal::SIGHUP));
+                locks::holder(&Home::locate()?).inspect(|daemon| daemon.signal(Signal::SIGHUP));
                 std::thread::sleep(Duration::from_millis(20));
             }
-            refusal => {
-                let error: Error = serde_json::from_str(refusal)?;
-                return Err(Error {
-                    message: format!("the daemon cannot start: {}", error.message),
-                    ..error
-                });
-            }
+            refusal => return Err(serde_json::from_str(refusal)?),
         }
     }
     Ok(())
+}
+
+/// An error is one that no daemon can mend.
+fn is_reachable(home: &Home) -> Result<bool> {
+    match okstra::connect(home.root()) {
+        Err(error) if error.kind() == std::io::ErrorKind::Other => Err(Error::new(Kind::Daemon, error)
+            .hint("okstra's socket is there. Make the folder yours alone, with `chmod 700`.")),
+        connected => Ok(connected.is_ok()),
+    }
 }
 
 /// Starts a detached daemon, and returns the line with which it reports.
@@ -88,23 +81,7 @@ pub fn stop() -> Result<()> {
     if !home.lock(DAEMON_LOCK).exists() {
         return Ok(());
     }
-    // While this is held no daemon starts, so the one that is signalled is the one whose end is awaited.
-    let _starting = files::lock(&home.lock(STARTING_LOCK))?;
-    // After a reboot the recorded pid may be a stranger's. A held lock shows that it is not.
-    if files::try_lock(&home.lock(DAEMON_LOCK))?.is_some() {
-        return Ok(());
-    }
-    let (released, on_release) = mpsc::channel();
-    let lock = home.lock(DAEMON_LOCK);
-    std::thread::spawn(move || released.send(files::lock(&lock).map(drop)));
-    for signal in [Signal::SIGTERM, Signal::SIGKILL] {
-        holder(&home).inspect(|daemon| daemon.signal(signal));
-        if let Ok(outcome) = on_release.recv_timeout(TIME_TO_STOP) {
-            return outcome;
-        }
-    }
-    Err(Error::new(Kind::Daemon, "the daemon did not stop")
-        .hint(format!("Find the process that holds {}.", home.lock(DAEMON_LOCK).display())))
+    locks::seize(&home, &files::lock(&home.lock(STARTING_LOCK))?).map(drop)
 }
 
 fn started(env: &Env) -> Result<DaemonState> {

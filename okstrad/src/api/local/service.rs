@@ -189,6 +189,48 @@ impl Service {
         if self.dry_run { Ok(()) } else { daemon::stop() }
     }
 
+    fn install(&mut self) -> Result<()> {
+        for file in self.files.iter().filter(|_| !self.dry_run) {
+            // Private, since launchd refuses a file that others can write.
+            files::write_durably(&file.path, &file.content)?;
+        }
+        match self.manager {
+            Manager::Systemd => {
+                self.run(&["daemon-reload"])?;
+                self.run(&["enable", UNITS[0], UNITS[1]])?;
+                self.run(&["stop", UNITS[0], UNITS[1]])?;
+                self.stop_daemon()?;
+                self.run(&["start", UNITS[0], UNITS[1]])
+            }
+            Manager::Launchd => {
+                // It fails when the job is not loaded, which is the usual case.
+                let _ = self.run(&["bootout", &launchd_job()]);
+                self.run(&["enable", &launchd_job()])?;
+                self.stop_daemon()?;
+                let plist = self.files[0].path.to_string_lossy().into_owned();
+                let mut tries = 1..BOOTSTRAP_TRIES;
+                while let Err(error) = self.run(&["bootstrap", &launchd_domain(), &plist]) {
+                    tries.next().ok_or(error)?;
+                    std::thread::sleep(Duration::from_millis(500));
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn uninstall(&mut self) -> Result<()> {
+        // With no manager running there is nothing to stop, and the files should still go. The state at the end tells.
+        let _ = match self.manager {
+            Manager::Systemd => self.run(&["disable", "--now", UNITS[0], UNITS[1]]),
+            Manager::Launchd => self.run(&["bootout", &launchd_job()]),
+        };
+        self.files.iter().filter(|_| !self.dry_run).try_for_each(|file| files::remove(&file.path))?;
+        if self.manager == Manager::Systemd {
+            let _ = self.run(&["daemon-reload"]);
+        }
+        Ok(())
+    }
+
     fn with_state(mut self) -> Self {
         self.installed = self.files.iter().all(|file| file.path.exists());
         let asked = match self.manager {
@@ -223,30 +265,12 @@ impl LocalCommand for Install {
             files::create_private_dir(&Home::create()?.logs())?;
         }
         let mut service = Service::new(&self.target, &context.env)?;
-        for file in service.files.iter().filter(|_| !service.dry_run) {
-            // Private, since launchd refuses a file that others can write.
-            files::write_durably(&file.path, &file.content)?;
-        }
-        match service.manager {
-            Manager::Systemd => {
-                service.run(&["daemon-reload"])?;
-                service.run(&["enable", UNITS[0], UNITS[1]])?;
-                service.run(&["stop", UNITS[0], UNITS[1]])?;
-                service.stop_daemon()?;
-                service.run(&["start", UNITS[0], UNITS[1]])?;
+        let is_new = !service.files.iter().any(|file| file.path.exists());
+        if let Err(error) = service.install() {
+            if is_new {
+                service.uninstall()?;
             }
-            Manager::Launchd => {
-                // It fails when the job is not loaded, which is the usual case.
-                let _ = service.run(&["bootout", &launchd_job()]);
-                service.run(&["enable", &launchd_job()])?;
-                service.stop_daemon()?;
-                let plist = service.files[0].path.to_string_lossy().into_owned();
-                let mut tries = 1..BOOTSTRAP_TRIES;
-                while let Err(error) = service.run(&["bootstrap", &launchd_domain(), &plist]) {
-                    tries.next().ok_or(error)?;
-                    std::thread::sleep(Duration::from_millis(500));
-                }
-            }
+            return Err(error);
         }
         Ok(service.with_state())
     }
@@ -258,15 +282,7 @@ impl LocalCommand for Uninstall {
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
         let mut service = Service::new(&self.target, &context.env)?;
-        // With no manager running there is nothing to stop, and the files should still go. The state at the end tells.
-        let _ = match service.manager {
-            Manager::Systemd => service.run(&["disable", "--now", UNITS[0], UNITS[1]]),
-            Manager::Launchd => service.run(&["bootout", &launchd_job()]),
-        };
-        service.files.iter().filter(|_| !service.dry_run).try_for_each(|file| files::remove(&file.path))?;
-        if service.manager == Manager::Systemd {
-            let _ = service.run(&["daemon-reload"]);
-        }
+        service.uninstall()?;
         service.files.iter_mut().for_each(|file| file.content.clear());
         Ok(service.with_state())
     }

@@ -31,6 +31,8 @@ use crate::support::secrets::Secrets;
 const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 /// How long its children may hold its output open after it has exited.
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
+/// How often an outcome that the disk had no room for is tried again.
+pub const SAVE_INTERVAL: Duration = Duration::from_millis(250);
 const RESERVE_BYTES: usize = 64 * 1024;
 
 pub fn run(dir: &JobDir) -> Result<()> {
@@ -205,7 +207,11 @@ impl<'a> Monitor<'a> {
                     return Err(error);
                 }
                 Err(error) if !self.dir.started().exists() => return Err(error),
-                Err(_) => std::thread::sleep(Duration::from_millis(500)),
+                Err(_) => {
+                    // Giving up the lock wakes the daemon, which finds this monitor alive and tells the user.
+                    let _ = File::open("/dev/null").map(nix::unistd::dup2_stdin);
+                    std::thread::sleep(SAVE_INTERVAL);
+                }
             }
         }
     }

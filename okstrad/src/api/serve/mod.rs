@@ -1,30 +1,30 @@
 //! `okstrad serve`. Invariant: one daemon serves a home. It holds a lock for life, and only the holder touches the socket.
 
+pub mod locks;
+mod socket;
+
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::RawFd;
 use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use locks::{DAEMON_LOCK, STARTING_LOCK};
 use sd_notify::NotifyState;
+use socket::Socket;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::{connection, methods};
 use crate::driver;
+use crate::engine::attempt::Runner;
 use crate::ops::{App, maintenance};
 use crate::store::Store;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::files;
 use crate::support::home::Home;
-use crate::workers::processes::Identity;
 
-/// Held from before the daemon's lock is taken until the socket is bound, so that a rival can wait for the outcome.
-pub const STARTING_LOCK: &str = "starting";
-/// Holds the daemon's identity.
-pub const DAEMON_LOCK: &str = "daemon";
 pub const LOG_PREFIX: &str = "okstrad";
 /// What a detached daemon tells its starter, unless it has an error to tell.
 pub const READY: &str = "ready";
@@ -36,6 +36,9 @@ pub struct Options {
     /// Log to stderr, for a service manager, instead of a file in the home
     #[arg(long)]
     log_to_stderr: bool,
+    /// Stop a daemon that serves this home already, such as one that a client started, and take its place
+    #[arg(long)]
+    take_over: bool,
     /// Leave the starter's session and descriptors, and tell it on stdout how the start went
     #[arg(long, hide = true)]
     detach: bool,
@@ -45,14 +48,14 @@ pub fn run(options: &Options) -> Result<()> {
     if options.detach {
         leave_the_starter();
     }
-    let outcome = start(options);
-    match &outcome {
-        Err(error) if options.detach => {
-            drop(writeln!(std::io::stdout(), "{}", serde_json::to_string(error)?))
+    let activated = socket::activated()?;
+    start(activated.as_ref(), options).inspect_err(|error| {
+        let told = Error { message: format!("the daemon cannot start: {}", error.message), ..error.clone() };
+        activated.inspect(|listener| socket::turn_away(listener, &told));
+        if options.detach {
+            let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(told));
         }
-        Err(_) | Ok(()) => {}
-    }
-    outcome
+    })
 }
 
 fn leave_the_starter() {
@@ -65,21 +68,26 @@ fn leave_the_starter() {
     }
 }
 
-fn start(options: &Options) -> Result<()> {
-    let activated = activated_listener()?;
+fn start(activated: Option<&UnixListener>, options: &Options) -> Result<()> {
+    // Clients send it to whoever has signed the lock, which this daemon does before it can act on it.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(false.into()))
+        .map_err(Error::internal)?;
     let home = Home::create()?;
     std::env::set_current_dir("/").while_trying("enter", "/".as_ref())?;
     let starting = files::lock(&home.lock(STARTING_LOCK))?;
-    let Some(mut held) = files::try_lock(&home.lock(DAEMON_LOCK))? else {
+    let held = if options.take_over {
+        Some(locks::seize(&home, &starting)?)
+    } else {
+        files::try_lock(&home.lock(DAEMON_LOCK))?
+    };
+    let Some(mut held) = held else {
         if options.detach {
             return writeln!(std::io::stdout(), "{ALREADY_RUNNING}").map_err(Error::internal);
         }
         return Err(Error::new(Kind::Daemon, format!("a daemon already serves {}", home.root().display()))
             .hint("Stop it with `okstra daemon stop`."));
     };
-    let identity = serde_json::to_string(&Identity::of(std::process::id()))?;
-    // Padded and written in place, which needs no new space on a full disk.
-    held.write_all(format!("{identity:<100}").as_bytes()).while_trying("write", &home.lock(DAEMON_LOCK))?;
+    locks::sign(&mut held, &home)?;
     start_logging(&home, options)?;
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -93,16 +101,6 @@ fn start(options: &Options) -> Result<()> {
     // Released by the exit, when no thread of this daemon can act any more.
     std::mem::forget(held);
     served
-}
-
-/// The socket that systemd opened for this process, if it did.
-#[expect(unsafe_code, reason = "a descriptor is passed by its number")]
-fn activated_listener() -> Result<Option<UnixListener>> {
-    let Some(descriptor) = sd_notify::listen_fds().map_err(Error::internal)?.next() else { return Ok(None) };
-    // SAFETY: LISTEN_PID names this process, so the descriptor is open, and nothing else has taken it.
-    let listener = unsafe { UnixListener::from_raw_fd(descriptor) };
-    fcntl(&listener, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map_err(Error::internal)?;
-    Ok(Some(listener))
 }
 
 fn start_logging(home: &Home, options: &Options) -> Result<()> {
@@ -124,18 +122,24 @@ fn start_logging(home: &Home, options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn bind(home: &Home) -> Result<UnixListener> {
-    let socket = home.socket()?;
-    socket.parent().map(files::create_private_dir).transpose()?;
-    okstra::require_private(&socket, home.root()).while_trying("use", &socket)?;
-    files::if_present(std::fs::remove_file(&socket)).while_trying("remove", &socket)?;
-    let listener = UnixListener::bind(&socket).while_trying("listen on", &socket)?;
-    std::fs::set_permissions(&socket, std::fs::Permissions::from_mode(0o600))
-        .while_trying("protect", &socket)?;
-    Ok(listener)
+/// Counts the attempts that outlived the last daemon, before any queued one can take their slots.
+async fn hold_slots_for_adoption(app: &App) -> Result<()> {
+    let mut tx = app.store.read().await?;
+    for run in tx.open_runs().await? {
+        let invocations = tx.invocations(&run.id).await?;
+        let running =
+            invocations.iter().filter(|each| each.is_running()).filter_map(|each| each.open_attempt());
+        running.filter(|attempt| attempt.runner == Runner::CliWrapper).for_each(|_| app.slots.hold(&run.id));
+    }
+    Ok(())
 }
 
-async fn serve(home: Home, activated: Option<UnixListener>, starting: File, options: &Options) -> Result<()> {
+async fn serve(
+    home: Home,
+    activated: Option<&UnixListener>,
+    starting: File,
+    options: &Options,
+) -> Result<()> {
     let listen = |kind| signal(kind).map_err(Error::internal);
     let (mut terminate, mut interrupt, mut hang_up) =
         (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
@@ -143,22 +147,18 @@ async fn serve(home: Home, activated: Option<UnixListener>, starting: File, opti
     if let Err(error) = maintenance::remove_orphaned_scratch(&app).await {
         tracing::warn!(error = error.message, "cannot remove what a crash left behind");
     }
+    if let Err(error) = hold_slots_for_adoption(&app).await {
+        tracing::warn!(error = error.message, "cannot count the attempts that are still running");
+    }
     let methods = methods::all(app.clone())?;
-    let owns_socket = activated.is_none();
-    let asynchronous = |listener: UnixListener| {
-        listener
-            .set_nonblocking(true)
-            .and_then(|()| tokio::net::UnixListener::from_std(listener))
-            .map_err(Error::internal)
-    };
-    let mut listener = asynchronous(activated.map_or_else(|| bind(&home), Ok)?)?;
+    let mut socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
     drop(starting);
     announce_ready(options)?;
     let driving = tokio::spawn(driver::drive_all(app.clone()));
 
     loop {
         tokio::select! {
-            accepted = listener.accept() => match accepted {
+            accepted = socket.listener.accept() => match accepted {
                 Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) => {
                     tokio::spawn(connection::serve(stream, methods.clone()));
                 }
@@ -170,8 +170,8 @@ async fn serve(home: Home, activated: Option<UnixListener>, starting: File, opti
                 }
             },
             // Sent by a client that found the daemon alive and its socket deleted, as by a cleaner of /tmp.
-            _ = hang_up.recv() => if owns_socket && okstra::connect(home.root()).is_err() {
-                listener = asynchronous(bind(&home)?)?;
+            _ = hang_up.recv() => if socket.is_out_of_reach() {
+                socket = Socket::bind(&home)?;
             },
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
@@ -180,9 +180,8 @@ async fn serve(home: Home, activated: Option<UnixListener>, starting: File, opti
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping; workers go on");
     driving.abort();
-    if owns_socket {
-        let _ = std::fs::remove_file(home.socket()?);
-    }
+    socket.close();
+    app.store.come_to_rest().await;
     Ok(())
 }
 
