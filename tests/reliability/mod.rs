@@ -1,5 +1,19 @@
 //! Nothing is lost: crashes, runaway workers, full disks, and life as a service.
 
+mod bad_requests;
 mod crashes;
+mod daemon;
+mod database;
+mod environment;
+#[cfg(target_os = "linux")]
+mod full_disk;
+mod gc;
 mod own_daemon;
+mod probes;
+mod process_trees;
+mod recovery;
+mod secrets;
+mod service;
+mod soak;
 pub mod sweep;
+mod usage_limits;
