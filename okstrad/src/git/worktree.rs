@@ -117,16 +117,17 @@ impl Worktree {
             return Ok(Vec::new());
         };
         let record = self.record().and_then(|record| record.canonicalize().ok());
-        let Some(record) = record.filter(|record| project::git_dir(&self.path).as_ref() == Some(record))
-        else {
+        if record.is_none() || project::git_dir(&self.path) != record {
             return Ok(vec![".git".into()]);
-        };
+        }
         let fresh: BTreeSet<_> = nul_separated(&fresh).collect();
         let now = self.status()?;
         let changed = nul_separated(&now).filter(|entry| !fresh.contains(entry));
         let mut writes: Vec<String> =
             changed.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect();
-        if fs::read_to_string(record.join("HEAD")).map_or(true, |head| head.trim() != commit) {
+        // Asked of git, since with reftable the file `HEAD` is only a placeholder.
+        let head = self.git().run(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]);
+        if !head.is_ok_and(|head| head.lines().eq([commit, "HEAD"])) {
             writes.push("HEAD".into());
         }
         Ok(writes)
