@@ -65,14 +65,34 @@ impl Judged {
     }
 }
 
-/// A file that may still be being written, if it is whole. A flood of output is turned down by its end, unread.
+/// Whether a long file is worth reading, by its two ends. A worker that floods is looked at again and again.
+fn may_be_whole(path: &Path) -> Option<bool> {
+    const END_BYTES: usize = 4096;
+    let length = path.metadata().ok()?.len();
+    if length <= END_BYTES as u64 || length > RESULT_BYTES as u64 {
+        return Some(length <= END_BYTES as u64);
+    }
+    // Without its NULs, the ASCII in UTF-16 reads as it does in UTF-8.
+    let ascii = |bytes: Vec<u8>| -> String {
+        bytes.into_iter().filter(|byte| (1..128).contains(byte)).map(char::from).collect()
+    };
+    let end = ascii(files::read_end(path, END_BYTES as u64).ok()?);
+    let start = files::read_up_to(path, END_BYTES - 1).ok()?;
+    let is_utf16 = matches!(start[..], [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..]);
+    let start = ascii(start);
+    let opening =
+        serde_json::from_str::<serde::de::IgnoredAny>(start.trim_start().trim_start_matches("```json"));
+    let is_one_value = is_utf16 || opening.map_or_else(|error| error.is_eof(), |_| true);
+    Some(
+        end.trim_end().ends_with(readers::END_MARKER)
+            || (end.trim_end().ends_with(['}', '`']) && is_one_value),
+    )
+}
+
+/// A file that may still be being written, if it is whole.
 pub fn read_if_whole(path: &Path) -> Option<String> {
-    let end = files::read_end(path, 64)
-        .ok()
-        .filter(|_| path.metadata().is_ok_and(|found| found.len() <= RESULT_BYTES as u64))?;
-    let last = end.iter().rfind(|byte| !byte.is_ascii_whitespace() && **byte != 0)?;
-    let reply =
-        text::decode_lossy(&files::read_up_to(path, RESULT_BYTES).ok().filter(|_| b"}>`".contains(last))?);
+    may_be_whole(path)?.then_some(())?;
+    let reply = text::decode_lossy(&files::read_up_to(path, RESULT_BYTES).ok()?);
     readers::is_whole(&reply).then_some(reply)
 }
 
