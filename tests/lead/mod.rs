@@ -6,6 +6,7 @@ mod following_next;
 mod grouping;
 mod native;
 mod rounds;
+mod slips;
 
 use std::path::PathBuf;
 

@@ -19,9 +19,9 @@ use crate::engine::run::Run;
 use crate::store::events::Event;
 use crate::store::invocations::Briefing;
 use crate::store::{Tx, records};
-use crate::support::error::Result;
-use crate::support::new_id;
+use crate::support::error::{IoContext, Result};
 use crate::support::text::clip;
+use crate::support::{files, new_id};
 
 /// A longer request goes by file.
 const INLINE_REQUEST_BYTES: usize = 32 * 1024;
@@ -88,7 +88,12 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
     }
     // Exported first, so that a read-only project fails the step before anything is stored.
     batch.iter().try_for_each(|(invocation, briefing)| {
-        RunFiles(run).write(&RunFiles(run).prompt(invocation), &briefing.prompt)
+        let own = RunFiles(run);
+        // Left by a run of another home, it would pass for a subagent's reply.
+        let stale = own.result(invocation);
+        let moved = std::fs::rename(&stale, own.rejected_result(invocation, 0));
+        files::if_present(moved).while_trying("move", &stale)?;
+        own.write(&own.prompt(invocation), &briefing.prompt)
     })?;
     let mut tx = turn.write().await?;
     for (invocation, briefing) in &batch {

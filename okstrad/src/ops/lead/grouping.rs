@@ -126,12 +126,13 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
     if !path.exists() {
         RunFiles(turn.run()).write_json(&path, &file)?;
     }
+    let advice = if read_json(&call, &path, "the groups file").is_ok_and(|found| found == file) {
+        "Join those that make the same claim, or leave them."
+    } else {
+        "That file holds other groups, and was left as it is. Delete it and run this again to get the rule's."
+    };
     file["groupsFile"] = json!(path);
-    let outcome = format!(
-        "{} in {}\nJoin those that make the same claim, or leave them.",
-        count(by_rule.findings.len(), "group"),
-        path.display()
-    );
+    let outcome = format!("{} in {}\n{advice}", count(by_rule.findings.len(), "group"), path.display());
     let seed = format!(
         "okstra convergence seed {}{} --groups {}",
         turn.run().id,

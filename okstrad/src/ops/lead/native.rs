@@ -98,13 +98,8 @@ fn owner_of<'a>(progress: &'a Progress, path: &Path) -> Option<&'a Invocation> {
 }
 
 impl Which {
-    /// Of the invocations that fit, the first that is `wanted`, or else the latest.
-    async fn find(
-        &self,
-        call: &Call,
-        result: Option<&PathBuf>,
-        wanted: InvocationState,
-    ) -> Result<(Turn, Invocation)> {
+    /// Of the invocations that fit, the one that is open, or else the latest.
+    async fn find(&self, call: &Call, result: Option<&PathBuf>) -> Result<(Turn, Invocation)> {
         let mut turn = self.place.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
         let progress = &turn.progress;
         let seat = self
@@ -133,11 +128,15 @@ impl Which {
             return Err(Error::new(Kind::Usage, "it is not clear which invocation is meant")
                 .hint("Pass --invocation-id or --worker-id."));
         }
-        let found = fitting
-            .iter()
-            .find(|each| each.state == wanted)
-            .or(fitting.iter().find(|each| !each.is_settled()))
-            .or(fitting.last());
+        let open: Vec<_> = fitting.iter().filter(|each| !each.is_settled()).collect();
+        // Any choice made here would make the same command, sent again, act on the other.
+        if open.len() > 1 {
+            let names: Vec<_> =
+                open.iter().map(|each| format!("{} ({})", each.id, each.dispatch_kind())).collect();
+            let message = format!("that fits several open invocations: {}", names.join(", "));
+            return Err(Error::new(Kind::Usage, message).hint("Pass --dispatch-kind or --invocation-id."));
+        }
+        let found = open.first().copied().or(fitting.last());
         let found =
             (*found.ok_or_else(|| out_of_order(progress, "no such prompt has been published"))?).clone();
         turn.progress.scope = found.scope;
@@ -189,7 +188,7 @@ fn standing(turn: &Turn, invocation: &Invocation) -> StepOutcome {
 }
 
 step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
-    let (mut turn, mut invocation) = self.which.find(&call, None, InvocationState::Ready).await?;
+    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
     if invocation.state == InvocationState::Ready {
         require(&turn, Step::Dispatch(invocation.kind), "dispatch")?;
         if let Some(hold) = retry::spent_budget(turn.run().budget, &turn.progress.invocations) {
@@ -274,8 +273,7 @@ pub async fn link(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str
 }
 
 step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
-    let (mut turn, invocation) =
-        self.which.find(&call, self.result.as_ref(), InvocationState::Dispatched).await?;
+    let (mut turn, invocation) = self.which.find(&call, self.result.as_ref()).await?;
     let own_path = RunFiles(turn.run()).result(&invocation);
     let path = self.result.as_ref().unwrap_or(&own_path);
     require_own_result(&call, &turn, &invocation, path)?;
@@ -311,7 +309,7 @@ step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
 });
 
 step!(VerifyCompletion, "agent-prompt.verify-completion", Write, |self, call| {
-    let (mut turn, mut invocation) = self.which.find(&call, None, InvocationState::Dispatched).await?;
+    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
     if let Some(attempt) = open_native(&invocation) {
         attempts::pick_up_native(&call.app, turn.run(), &invocation, attempt).await?;
         invocation = refreshed(&mut turn, &invocation).await?;
@@ -327,7 +325,7 @@ step!(VerifyCompletion, "agent-prompt.verify-completion", Write, |self, call| {
 });
 
 step!(Abandon, "agent-prompt.abandon", Write, |self, call| {
-    let (mut turn, invocation) = self.which.find(&call, None, InvocationState::Dispatched).await?;
+    let (mut turn, invocation) = self.which.find(&call, None).await?;
     let (run, why) = (
         turn.run().id.clone(),
         format!("the lead gave it up: {}", Secrets::of(&call.env).hide(&text::clip(&self.reason, 400))),

@@ -103,7 +103,11 @@ step!(PlanRound, "convergence.plan-round", Write, |self, call| {
     let mut turn = self.round.turn(&call, None).await?;
     let (applied, rules, is_final) =
         state(&turn).map(|state| (state.rounds_applied, state.rules, state.finalized))?;
-    let Some(round) = turn.progress.pending_round().or(state(&turn)?.next_round(&turn.progress.available()))
+    // A plan that was dispatched is never replaced by the next round's.
+    let named = round_named_by(&call, self.round.plan.as_ref())
+        .filter(|round| turn.progress.is_published(DispatchKind::Reverify(*round)));
+    let Some(round) =
+        named.or(turn.progress.pending_round()).or(state(&turn)?.next_round(&turn.progress.available()))
     else {
         let why = match state(&turn)? {
             state if !state.cross_verifies() => "convergence is off, or there is only one analysis",
