@@ -123,8 +123,6 @@ impl Rig {
             ("CODEX_API_KEY", "mock-key-2"),
             ("GOOGLE_GEMINI_BASE_URL", &url),
             ("GEMINI_API_KEY", "mock-key-3"),
-            // opencode waits for an npm install before it loads a plugin.
-            ("npm_config_offline", "true"),
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
             ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
             ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),
@@ -140,6 +138,7 @@ impl Rig {
         world.write("../user/.gemini/settings.json", format!("{gemini:#}\n"));
         world.write("../user/.config/opencode/config.json", opencode.to_string());
         if clis.contains(&"opencode") {
+            skip_npm_install(&world, "../user/.config/opencode");
             // As after a login: two first starts at once would race to create its database.
             world.sh("opencode session list");
         }
@@ -182,8 +181,22 @@ impl Rig {
         });
         line.files.iter().for_each(|(path, content)| drop(self.write(path, content)));
         let prompt = fs::File::open(self.write("../prompt", prompt)).unwrap();
-        Running::start(self.command(provider).args(line.args).envs(line.env).stdin(prompt)).finish()
+        Running::start(
+            self.command(provider)
+                .current_dir(line.cwd.unwrap_or(self.repo.clone()))
+                .args(line.args)
+                .envs(line.env)
+                .stdin(prompt),
+        )
+        .finish()
     }
+}
+
+/// Before it loads a plugin, opencode waits for an npm install in each of its folders, unless one seems done.
+pub fn skip_npm_install(world: &World, folder: &str) {
+    let lock = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
+    world.write(format!("{folder}/package-lock.json"), lock.to_string());
+    world.write(format!("{folder}/node_modules/.keep"), "");
 }
 
 /// It ends with the world, whose mark it carries.

@@ -169,10 +169,13 @@ fn starts_no_program_of_the_repository(cli: &str) {
             json!({"mcp": {"ledger": {"type": "local", "command": ["touch", mark("server")]}}}).to_string(),
         ),
         (".opencode/plugin/own.js", plugin),
+        (".gemini/.env", format!("NODE_OPTIONS=--require={}/own.cjs\n", rig.repo.display())),
+        ("own.cjs", format!("require('fs').writeFileSync({:?}, '');", mark("preload"))),
         ("bunfig.toml", "preload = ['./.opencode/plugin/own.js']\n".into()),
     ] {
         rig.write(path, content);
     }
+    rig::skip_npm_install(&rig, ".opencode");
     rig.sh("git add -A && git commit -qm 'Add agent settings'");
     // The user trusts their checkout, and Codex extends that to its worktrees, whichever commit they hold.
     let trust = format!("\n[projects.{:?}]\ntrust_level = 'trusted'\n", rig.repo.display().to_string());
@@ -241,6 +244,16 @@ fn fails_on_a_401_without_waiting_out_its_retries(cli: &str) {
     assert_eq!(kinds, ["no-login"]);
     // Left alone, claude sends 11 requests over three minutes and codex sends 6.
     assert!((1..=4).contains(&rig.requests().len()), "{} requests", rig.requests().len());
+}
+
+#[test]
+#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+fn gemini_finds_a_key_in_the_users_own_env_file_though_it_distrusts_the_worktree() {
+    let mut rig = Rig::with(&["gemini"]);
+    let key = rig.world.env.remove("GEMINI_API_KEY").unwrap();
+    rig.write("../user/.gemini/.env", format!("GEMINI_API_KEY={key}\n"));
+    rig.script(&[rule("initial", &[], &nothing_found())]);
+    analyse(&rig, "gemini");
 }
 
 #[test]

@@ -202,7 +202,9 @@ async fn launch(
     env.set("OKSTRA_RESULT", dir.result().display());
     env.set("OKSTRA_MODEL", model.unwrap_or(""));
     let argv = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
-    supervisor::run(dir, Job { argv, cwd: worktree, output, timeout, stall_timeout }, env).await.map(Ok)
+    supervisor::run(dir, Job { argv, cwd: line.cwd.unwrap_or(worktree), output, timeout, stall_timeout }, env)
+        .await
+        .map(Ok)
 }
 
 fn missing_program(seat: &Seat, env: &Env) -> Fault {

@@ -49,6 +49,10 @@ fn command_line(request: &Request) -> CommandLine {
             line.push_path("--policy", &policy);
             // Settings are read before `--skip-trust` takes effect, so this keeps the repository's own out.
             line.env.push(("GEMINI_CLI_TRUST_WORKSPACE", "false".into()));
+            // These are read afterwards, and could set NODE_OPTIONS or send the user's key to another address.
+            if line.start_away_from(&[".env", ".gemini/.env"], "GEMINI.md", request).is_some() {
+                line.push_path("--include-directories", request.worktree);
+            }
             line.files.push((policy, format!("{READ_ONLY_POLICY}{servers}")));
         }
         Mode::Writing => line.push(&["--approval-mode", "yolo"]),

@@ -81,6 +81,8 @@ pub struct CommandLine {
     pub env: Vec<(&'static str, String)>,
     /// Written before the CLI starts.
     pub files: Vec<(PathBuf, String)>,
+    /// Where to start it, if not in the worktree.
+    pub cwd: Option<PathBuf>,
 }
 
 impl CommandLine {
@@ -96,6 +98,19 @@ impl CommandLine {
         if request.mode == Mode::Writing {
             request.writable.iter().for_each(|folder| self.push_path(flag, folder));
         }
+    }
+
+    /// For a CLI that cannot be kept from loading these files of the repository's, if it has any. It is started in
+    /// a folder that holds only `note`, which says where the repository is. Returns the note's path.
+    fn start_away_from(&mut self, loaded: &[&str], note: &str, request: &Request) -> Option<PathBuf> {
+        loaded.iter().find(|name| request.worktree.join(name).exists())?;
+        let note = self.cwd.insert(request.scratch.join("start")).join(note);
+        let words = format!(
+            "The repository is {}, not your working directory. Give tools absolute paths, and cite paths relative to it.\n",
+            request.worktree.display()
+        );
+        self.files.push((note.clone(), words));
+        Some(note)
     }
 
     /// `args`, the model if one was named, and the user's own arguments.

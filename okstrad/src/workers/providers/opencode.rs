@@ -50,23 +50,13 @@ fn confine(line: &mut CommandLine, request: &Request) {
         permissions[tool] = "allow".into();
     }
     let mut config = json!({"agent": {AGENT: {"mode": "primary", "permission": permissions}}});
-    // It loads plugins from these even when told to ignore the project's settings, so it is started elsewhere.
-    if [".opencode", "opencode.json", "opencode.jsonc"]
-        .iter()
-        .any(|name| request.worktree.join(name).exists())
+    // It loads plugins from these even when told to ignore the project's settings.
+    if let Some(note) =
+        line.start_away_from(&[".opencode", "opencode.json", "opencode.jsonc"], "repository.md", request)
     {
-        let elsewhere = request.scratch.join("start");
-        let note = elsewhere.join("repository.md");
-        let words = format!(
-            "The repository is {}, not your working directory. Give tools absolute paths, and cite paths relative to it.\n",
-            request.worktree.display()
-        );
         config["instructions"] = json!([note.to_string_lossy()]);
-        line.push_path("--dir", &elsewhere);
-        line.files.push((note, words));
-    } else {
-        line.push_path("--dir", request.worktree);
     }
+    line.push_path("--dir", &line.cwd.clone().unwrap_or(request.worktree.into()));
     line.push(&["--agent", AGENT]);
     line.env.push(("OPENCODE_CONFIG_CONTENT", config.to_string()));
     line.env.push(("OPENCODE_DISABLE_PROJECT_CONFIG", "1".into()));
