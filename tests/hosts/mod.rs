@@ -1,1 +1,7 @@
 //! okstra inside a lead's own agent: MCP, skills, setup and the wizard.
+
+mod citations;
+mod mcp;
+mod real_cli;
+mod setup;
+mod wizard;

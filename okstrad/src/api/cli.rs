@@ -16,9 +16,11 @@ const ABOUT: &str = "Makes AI coding agents check each other, and shows you what
 const EPILOGUE: &str = "Start with:
   okstra demo      a whole run with scripted workers; it needs no account
   okstra doctor    which of your agents are ready
+  okstra setup     use okstra from inside your own coding agent
   okstra run --type error-analysis \"why is the fee charged twice?\"
 
-Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for you, 5 `wait --timeout` ran out.";
+Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for you, 4 a negative verdict,
+5 `wait --timeout` ran out.";
 
 pub fn command() -> Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print the result as JSON");

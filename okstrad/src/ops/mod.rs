@@ -18,7 +18,7 @@ pub mod prompts;
 mod reference;
 pub mod registry;
 pub mod reports;
-mod roster;
+pub mod roster;
 mod selector;
 mod start;
 mod status;

@@ -1,10 +1,15 @@
 //! `okstrad local`: what the client hands over. These commands run in the caller's process, and need no daemon.
 
+mod completions;
 mod daemon;
+mod mcp;
 pub mod rpc;
 mod service;
+mod setup;
+mod wizard;
 
 use std::io::{IsTerminal, Write};
+use std::path::{Path, PathBuf};
 
 use clap::{ArgMatches, Command};
 
@@ -12,7 +17,7 @@ use super::cli::{self, Parsed, Printed, Target};
 use crate::ops::registry::{Access, Answer};
 use crate::report::terminal::Style;
 use crate::support::env::Env;
-use crate::support::error::{Error, Kind, Result};
+use crate::support::error::{Error, IoContext, Kind, Result};
 
 pub const GROUPS: &[(&str, &str)] = &[("service", "Run the daemon under systemd or launchd")];
 
@@ -20,7 +25,28 @@ pub const GROUPS: &[(&str, &str)] = &[("service", "Run the daemon under systemd 
 pub struct Context {
     pub env: Env,
     pub json: bool,
-    pub project_root: Option<std::path::PathBuf>,
+    pub project_root: Option<PathBuf>,
+}
+
+impl Context {
+    /// Where to look for the project.
+    fn folder(&self) -> Result<PathBuf> {
+        let given = self.project_root.as_deref().unwrap_or(Path::new("."));
+        std::path::absolute(given).while_trying("find", given)
+    }
+
+    /// The `okstra` of this installation, by its name on `PATH` if it has one: that one outlives an upgrade.
+    fn client_program(&self) -> Result<PathBuf> {
+        let beside =
+            std::env::current_exe().map_err(Error::internal)?.with_file_name("okstra").canonicalize().ok();
+        let on_path = self.env.find_program("okstra");
+        on_path.filter(|found| beside.is_none() || found.canonicalize().ok() == beside).or(beside).ok_or_else(
+            || {
+                Error::new(Kind::NotFound, "the okstra program was not found")
+                    .hint("Install it beside okstrad, or on PATH.")
+            },
+        )
+    }
 }
 
 pub trait LocalCommand: clap::Args {
@@ -51,6 +77,10 @@ const fn entry<C: LocalCommand>() -> LocalEntry {
 
 pub fn commands() -> &'static [LocalEntry] {
     const COMMANDS: &[LocalEntry] = &[
+        entry::<wizard::Wizard>(),
+        entry::<setup::Setup>(),
+        entry::<mcp::Mcp>(),
+        entry::<completions::Completions>(),
         entry::<daemon::Start>(),
         entry::<daemon::Stop>(),
         entry::<daemon::Restart>(),
