@@ -70,7 +70,10 @@ fn completes_every_kind_of_dispatch_and_its_tokens_add_up(cli: &str) {
         vote("critic-verify"),
         rule("report", &[], &json!({"conclusion": "Retries add the fee again.", "summary": "See F-001."})),
     ]);
-    let status = rig.json(&format!("run --type error-analysis --workers {cli}:{first},{cli}:{second} why"));
+    rig.detach(&format!("--type error-analysis --workers {cli}:{first},{cli}:{second} why"));
+    // Nine starts of a slow CLI on a busy machine can outlast the patience for one command.
+    let ended = (0..8).map(|_| rig.okstra("wait --timeout 60 --json")).find(|waited| waited.code != Some(5));
+    let status = ended.expect("the run's end").ok().json();
 
     let attempts = list(&status["attempts"]);
     assert!(attempts.iter().all(|attempt| attempt["state"] == "ok"), "{status:#}");
