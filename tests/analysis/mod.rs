@@ -10,6 +10,7 @@ mod failures;
 mod following;
 mod layers;
 mod limits;
+mod model_written;
 mod reports;
 mod rounds;
 mod snapshot;
