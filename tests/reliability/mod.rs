@@ -5,6 +5,7 @@ mod crashes;
 mod daemon;
 mod database;
 mod environment;
+mod floods;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod gc;

@@ -126,7 +126,7 @@ for _ in 1 2 3 4 5; do echo thinking >&2; sleep 0.2; done"#;
 
 #[test]
 fn workers_that_stay_after_their_result_succeed() {
-    let result = r#"'{"findings": []}'"#;
+    let result = format!("'{}'", json!({"findings": [], "notes": "긴 답 ".repeat(2000)}));
     let quirk = first_analysis_of("a", &format!("echo {result}; sleep 600"))
         + &first_analysis_of("b", &format!("echo {result} >\"$OKSTRA_RESULT\"; sleep 600"));
     let world = World::with_three_workers(&quirk);

@@ -71,7 +71,7 @@ impl Soak {
             let run = text(&self.acknowledge(created.json())["run"]).to_owned();
             let cancel_after = (dice.below(5) == 0).then(|| dice.below(10));
             loop {
-                let status = self.acknowledge(self.persist(&format!("wait {run} --timeout 3")).json());
+                let status = self.acknowledge(self.persist(&format!("wait {run} --timeout 1")).json());
                 if status["state"] != "running" {
                     assert_eq!(status["state"], "done", "{status:#}");
                     break;
@@ -88,7 +88,7 @@ impl Soak {
     /// Returns how many hit the daemon.
     fn kill_at_random(&self, mut dice: Dice) -> usize {
         let kill_one = |_: &usize| {
-            let due = self.world.launches().len() + dice.below(9);
+            let due = self.world.launches().len() + dice.below(7);
             wait_for("more launches", || (self.world.launches().len() >= due).then_some(()));
             std::thread::sleep(Duration::from_millis(dice.below(50) as u64));
             let (of_the_daemon, choice) = (dice.below(3) > 0, dice.below(1000));

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -13,7 +14,14 @@ const RESCAN: Duration = Duration::from_secs(5);
 /// A file that is being written in place gives a burst of events, which is read once.
 const SETTLE: Duration = Duration::from_millis(20);
 
-type Waiters = BTreeMap<u64, (PathBuf, Arc<Notify>)>;
+type Waiters = BTreeMap<u64, (PathBuf, Arc<Wake>)>;
+
+#[derive(Default)]
+struct Wake {
+    event: Notify,
+    /// A folder above the file was made or removed, so another may need watching.
+    folder_changed: AtomicBool,
+}
 
 #[derive(Default)]
 struct Folders {
@@ -33,7 +41,7 @@ pub struct Watch {
     watcher: FileWatcher,
     number: u64,
     path: PathBuf,
-    wake: Arc<Notify>,
+    wake: Arc<Wake>,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -47,7 +55,7 @@ fn folder_to_watch(path: &Path) -> Option<&Path> {
 
 impl FileWatcher {
     pub fn watch(&self, path: &Path) -> Watch {
-        let wake = Arc::new(Notify::new());
+        let wake = Arc::new(Wake::default());
         let number = {
             let mut folders = locked(&self.folders);
             folders.issued += 1;
@@ -86,12 +94,16 @@ impl FileWatcher {
 
 fn wake_those_concerned(waiters: &Mutex<Waiters>, event: notify::Result<Event>) {
     for (path, wake) in locked(waiters).values() {
-        let concerned = event.as_ref().map_or(true, |event| {
-            event.need_rescan()
-                || (!event.kind.is_access() && event.paths.iter().any(|changed| path.starts_with(changed)))
-        });
-        if concerned {
-            wake.notify_one();
+        let changed = match &event {
+            Ok(event) if event.kind.is_access() => None,
+            Ok(event) if !event.need_rescan() => {
+                event.paths.iter().find(|changed| path.starts_with(changed)).map(PathBuf::as_path)
+            }
+            Ok(_) | Err(_) => path.parent(),
+        };
+        if let Some(changed) = changed {
+            wake.folder_changed.fetch_or(changed != path, Ordering::Relaxed);
+            wake.event.notify_one();
         }
     }
 }
@@ -99,9 +111,12 @@ fn wake_those_concerned(waiters: &Mutex<Waiters>, event: notify::Result<Event>) 
 impl Watch {
     /// Returns when the file is worth another look.
     pub async fn changed(&self) {
-        let _ = tokio::time::timeout(RESCAN, self.wake.notified()).await;
+        let quiet = tokio::time::timeout(RESCAN, self.wake.event.notified()).await.is_err();
         tokio::time::sleep(SETTLE).await;
-        self.watcher.refresh(Some(&self.path));
+        // Not at every write: it waits for notify's thread, which a flood of output keeps busy.
+        if self.wake.folder_changed.swap(false, Ordering::Relaxed) || quiet {
+            self.watcher.refresh(Some(&self.path));
+        }
     }
 }
 

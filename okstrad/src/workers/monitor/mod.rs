@@ -25,6 +25,7 @@ use super::processes::{self, Identity, Tree};
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Result};
 use crate::support::files;
+use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
 
 /// How long a worker may stay after its result.
@@ -197,8 +198,12 @@ impl<'a> Monitor<'a> {
         let _ = files::remove(&self.dir.reserve());
         // The reply has been paid for and exists only here, so a full disk is waited out.
         loop {
-            let saved =
-                if reply.is_empty() { Ok(()) } else { files::write_durably(&self.dir.reply(), &reply) };
+            let saved = match reply.len() {
+                0 => Ok(()),
+                1..=RESULT_BYTES => files::write_durably(&self.dir.reply(), &reply),
+                // It can never be accepted, so nobody is kept waiting while it reaches the disk.
+                _ => files::write(&self.dir.reply(), &reply),
+            };
             match saved.and_then(|()| files::write_durably(&self.dir.exit(), &record)) {
                 Ok(()) => return files::remove(&self.dir.result()),
                 Err(error)

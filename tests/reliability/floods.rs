@@ -1,0 +1,102 @@
+//! Eight workers write 100 MB each while a follower reads none of it.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::probes::*;
+use crate::support::{World, text};
+
+const MIB: u64 = 1024 * 1024;
+const FLOOD_BYTES: u64 = 100_000_000;
+const WORKERS: [&str; 8] = ["claude", "one-line", "stderr", "w1", "w2", "w3", "w4", "w5"];
+
+#[derive(Debug)]
+struct Measured {
+    slowest_status: Duration,
+    cancel: Duration,
+    peak_mib: u64,
+}
+
+/// The peak on Linux. Elsewhere it is the present figure, and the caller keeps the largest.
+fn resident_bytes(pid: i32) -> u64 {
+    if let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/status")) {
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        return peak.unwrap().trim().parse::<u64>().unwrap() * 1024;
+    }
+    let (mut system, pid) = (sysinfo::System::new().unwrap(), sysinfo::Pid::from_u32(pid as u32));
+    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
+    system.process(pid).unwrap().memory()
+}
+
+/// Cancels the run once `finished` of the workers have written everything.
+fn flood(finished: usize) -> Measured {
+    let mut world = World::new();
+    world.env.insert("VENDOR_API_KEY".into(), "so-that-output-is-scanned".into());
+    // Each line is a JSON object, so that what has been written so far always looks as if it might be a result.
+    let line = json!({"noise": "x".repeat(987)});
+    for worker in WORKERS {
+        let source = match worker {
+            "claude" | "one-line" => format!("yes '{line}' | tr -d '\\n' | head -c {FLOOD_BYTES}"),
+            "stderr" => format!("yes '{line}' | head -c {FLOOD_BYTES} >&2"),
+            _ => format!("yes '{line}' | head -c {FLOOD_BYTES}"),
+        };
+        let body = format!("gate start; {source}; gate written");
+        match worker {
+            "claude" => drop(world.program(worker, &body)),
+            _ => world.worker(worker, &body, &json!({})),
+        }
+    }
+    let (start, _written) = (world.gate("start"), world.gate("written"));
+    let run = world.detach(&format!("--quick --workers {} why", WORKERS.join(",")));
+    start.reached_by(WORKERS.len());
+    let (daemon, jobs) = (world.daemon_pid().unwrap(), WORKERS.map(|worker| job_of(&world, &run, worker)));
+    let mut follower = world.start("logs --follow");
+    start.open();
+
+    let timed = |words: &str| {
+        let begun = Instant::now();
+        let state = text(&world.json(&format!("{words} {run}"))["state"]).to_owned();
+        (begun.elapsed(), state)
+    };
+    let (mut slowest_status, mut peak) = (Duration::ZERO, 0);
+    crate::support::wait_for("the floods", || {
+        slowest_status = slowest_status.max(timed("status").0);
+        peak = peak.max(resident_bytes(daemon));
+        let arrivals = std::fs::read_to_string(world.dir.join("written.arrived")).unwrap_or_default();
+        (arrivals.lines().count() >= finished).then_some(())
+    });
+    let (cancel, state) = timed("cancel");
+    assert_eq!(state, "cancelled");
+    assert!(follower.child.try_wait().unwrap().is_none(), "the follower was to be stuck on its output");
+    world.kill(follower.child.id() as i32);
+    world.assert_tidy();
+
+    for job in jobs.iter().filter(|_| finished == WORKERS.len()) {
+        let kept = [job.stdout(), job.stderr()].map(|log| log.metadata().unwrap().len());
+        let note = format!("\n[okstra: {} bytes left out]\n", FLOOD_BYTES - 64 * MIB);
+        assert_eq!(kept.iter().sum::<u64>(), 64 * MIB + note.len() as u64);
+        assert!(okstrad::support::files::size(job.path()) < 73 * MIB);
+    }
+    let stored =
+        ["okstra.db", "okstra.db-wal"].map(|name| okstrad::support::files::size(&world.home.join(name)));
+    assert!(stored.iter().sum::<u64>() < 4 * MIB, "output went into the database");
+    let measured =
+        Measured { slowest_status, cancel, peak_mib: peak.max(resident_bytes(daemon)).div_ceil(MIB) };
+    println!("cancelled after {finished} of 8 floods: {measured:?}");
+    assert!(measured.peak_mib < 50, "{measured:?}");
+    measured
+}
+
+#[test]
+fn floods_leave_the_daemon_small_and_the_logs_capped() {
+    flood(WORKERS.len());
+}
+
+#[test]
+#[ignore = "timed, so it needs an idle machine: .ci/steps/floods runs it"]
+fn status_and_cancel_answer_within_a_second_of_a_flood() {
+    for measured in [1, WORKERS.len()].map(flood) {
+        assert!(measured.slowest_status.max(measured.cancel) < Duration::from_secs(1), "{measured:?}");
+    }
+}
