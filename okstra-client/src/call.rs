@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
@@ -31,6 +31,8 @@ pub enum Outcome {
 pub struct Call {
     params: Value,
     files_read: BTreeSet<String>,
+    /// When the daemon last said what to send after a restart.
+    attached_at: Option<Instant>,
 }
 
 impl Call {
@@ -57,7 +59,7 @@ impl Call {
             "terminal": {"stdout": io::stdout().is_terminal(), "stderr": io::stderr().is_terminal()},
             "files": {},
         });
-        Ok(Self { params, files_read: BTreeSet::new() })
+        Ok(Self { params, files_read: BTreeSet::new(), attached_at: None })
     }
 
     pub fn argv(&self) -> impl Iterator<Item = &str> {
@@ -70,6 +72,7 @@ impl Call {
         mut stream: UnixStream,
         when_silent: impl Fn(&Self) -> Option<u8>,
     ) -> Result<Outcome, Failure> {
+        self.params["waited"] = json!(self.attached_at.map_or(0.0, |at| at.elapsed().as_secs_f64()));
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
         // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
@@ -91,6 +94,7 @@ impl Call {
                 Some("cli.output") => print(&message["params"]),
                 Some("cli.attached") => {
                     self.params["argv"] = message["params"]["argv"].clone();
+                    self.attached_at = Some(Instant::now());
                     interrupt::say_on_ctrl_c(text(&message["params"]["onInterrupt"]));
                 }
                 Some(_) => {}

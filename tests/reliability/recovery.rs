@@ -143,3 +143,19 @@ fn adopted_attempts_count_against_max_parallel() {
     runs.iter().for_each(|run| drop(world.json(&format!("wait {run}"))));
     assert_eq!(analysis_launches(&world), [3, 3, 3]);
 }
+
+#[test]
+fn the_timeout_of_a_wait_does_not_start_again_with_each_daemon() {
+    let world = World::with_three_workers("gate held");
+    let held = world.gate("held");
+    world.detach(QUICK);
+    held.reached_by(3);
+    let mut client = world.start("wait --timeout 3");
+    wait_for("the wait to run out", || {
+        // No daemon lives as long as the timeout.
+        world.okstra("wait --timeout 1").exits(5);
+        world.kill_daemon();
+        client.child.try_wait().unwrap()
+    });
+    client.finish().exits(5);
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jsonrpsee::types::ErrorObjectOwned;
 use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE};
@@ -50,6 +51,9 @@ struct CliCall {
     terminal: Terminal,
     #[serde(default)]
     files: BTreeMap<String, ClientFile>,
+    /// Seconds spent on these words under an earlier daemon.
+    #[serde(default)]
+    waited: f64,
 }
 
 pub fn error_object(code: i32, error: &Error) -> ErrorObjectOwned {
@@ -102,6 +106,7 @@ fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> 
         project_root: caller.project_root,
         id: caller.call_id,
         files: BTreeMap::new(),
+        waited: Duration::ZERO,
         console: Console { connection, streams: false, terminal: Terminal::default(), json: true },
     })
 }
@@ -126,7 +131,8 @@ async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> R
         return Err(version_skew(protocol, params["version"].as_str().unwrap_or("of an unknown version")));
     }
     let request: CliCall = serde_json::from_value(params).map_err(wrong_params)?;
-    let mut call = Call { files: request.files, ..call(app, request.caller, extensions)? };
+    let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
+    let mut call = Call { files: request.files, waited, ..call(app, request.caller, extensions)? };
     let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
         format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it, and disturbs no run.\n", okstra::VERSION)
     });

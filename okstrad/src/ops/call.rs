@@ -51,6 +51,8 @@ pub struct Call {
     /// The same when a client sends a call again.
     pub id: Option<String>,
     pub files: BTreeMap<String, ClientFile>,
+    /// How long the caller has already waited on this call, under a daemon that has gone.
+    pub waited: std::time::Duration,
     pub console: Console,
 }
 

@@ -330,6 +330,7 @@ impl Operation for Wait {
     async fn run(self, call: Call) -> Result<RunAnswer> {
         let (timeout, run) = (timeout(self.timeout)?, self.selector.resolve(&call).await?);
         let after = call.app.store.read().await?.last_event(&run.id).await?;
-        follow::to_the_end(&call, &run.id, after, timeout).await
+        follow::to_the_end(&call, &run.id, after, timeout.map(|whole| whole.saturating_sub(call.waited)))
+            .await
     }
 }
