@@ -99,3 +99,18 @@ CREATE TABLE events (
 ) STRICT;
 
 CREATE INDEX events_of_run ON events (run, seq);
+
+-- What has been decided and done for a task across its runs: choices, plans, approvals, stages, handoffs.
+CREATE TABLE ledger (
+    number INTEGER PRIMARY KEY,
+    task   INTEGER NOT NULL REFERENCES tasks,
+    at     TEXT NOT NULL,
+    fact   TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE INDEX ledger_of_task ON ledger (task, number);
+
+CREATE TRIGGER ledger_is_never_edited BEFORE UPDATE ON ledger BEGIN SELECT raise(ABORT, 'the ledger is append-only'); END;
+CREATE TRIGGER ledger_is_never_cut BEFORE DELETE ON ledger BEGIN SELECT raise(ABORT, 'the ledger is append-only'); END;
+
+CREATE VIEW unstarted_tasks AS SELECT DISTINCT task AS id FROM ledger WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.task = ledger.task);

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Language;
+use crate::engine::build::file_size::SizeRules;
 use crate::engine::run::McpServer;
 use crate::engine::task::slug;
 use crate::support::error::Result;
@@ -18,13 +19,17 @@ pub struct ProjectConfig {
     pub convergence: ConvergenceConfig,
     pub worktree: WorktreeConfig,
     mcp_servers: Vec<Value>,
-    // Settings for implementation stages, which no analysis reads.
-    #[serde(rename = "fileSize")]
-    _file_size: Value,
-    #[serde(rename = "architecture")]
-    _architecture: Value,
-    #[serde(rename = "qaEnv")]
-    _qa_env: Value,
+    pub file_size: SizeRules,
+    pub architecture: Architecture,
+    /// Describes the replica that conformance scripts may aim at.
+    pub qa_env: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Architecture {
+    /// `layered` and `hexagonal` give verifiers a rule to hold.
+    pub style: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

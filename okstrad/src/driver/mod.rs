@@ -1,7 +1,7 @@
 //! Keeps every open run moving. Invariant: a run's progress lives in the store and never in a future's stack,
 //! so starting a run and recovering one are the same thing.
 
-mod analysis;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::run::RunState;
 use crate::ops::{App, attempts, lifecycle};
 use crate::support::error::{Error, Result};
-use analysis::Next;
+use steps::Next;
 
 /// Gives each open run a driver, now and whenever one is made or resumed.
 pub async fn drive_all(app: Arc<App>) {
@@ -92,7 +92,7 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
         let unattended =
             turn.progress.invocations.iter().filter(|invocation| attempts::needs_attention(run, invocation));
         attended.attend(&app, &id, unattended.map(|invocation| &invocation.id).collect());
-        let next = analysis::take_step(&mut turn).await;
+        let next = steps::take_step(&mut turn).await;
         drop(turn);
         let outcome = match next {
             Ok(Next::Stop) => return Ok(()),
@@ -108,7 +108,7 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
             Ok(()) => {}
             Err(error) if closing => return Err(error),
             Err(error) => {
-                tracing::warn!(run = %id, error = error.message, "the run failed");
+                tracing::warn!(run = %id, error = error.message, "a step did not succeed");
                 lifecycle::fail(&app, &id, error.clone()).await.map_err(|_| error)?;
             }
         }

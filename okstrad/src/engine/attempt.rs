@@ -21,6 +21,7 @@ keywords! {
         MissingProgram = "missing-program",
         NoSandbox = "no-sandbox",
         WrongModel = "wrong-model",
+        WriteAudit = "write-audit",
         UsageLimit = "usage-limit",
         MonitorKilled = "monitor-killed",
         Reboot = "reboot",
@@ -47,6 +48,7 @@ impl FaultKind {
             | Self::Stall
             | Self::EmptyResult
             | Self::UnreadableResult
+            | Self::WriteAudit
             | Self::MonitorKilled => Remedy::SpendRetry,
             Self::Reboot => Remedy::RetryFree,
             Self::UsageLimit => Remedy::WaitForReset,

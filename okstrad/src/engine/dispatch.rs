@@ -13,13 +13,22 @@ pub enum DispatchKind {
     Critic,
     CriticVerify,
     Report,
+    Experiment,
+    Plan,
+    SelfFix,
+    PlanVerify(u32),
+    Execute,
 }
 
 impl DispatchKind {
     /// What workers and users see, as in `OKSTRA_DISPATCH_KIND`.
     pub fn public_name(self, scope: Scope) -> String {
         match self {
-            Self::Initial if scope.correction > 0 => format!("correction-r{}", scope.correction),
+            Self::Initial | Self::Execute if scope.correction > 0 => {
+                format!("correction-r{}", scope.correction)
+            }
+            Self::Execute | Self::Experiment => Self::Initial.to_string(),
+            Self::SelfFix => Self::Plan.to_string(),
             other => other.to_string(),
         }
     }
@@ -33,14 +42,25 @@ impl DispatchKind {
             Self::Critic => "critic",
             Self::CriticVerify => "critic-verify",
             Self::Report => "report",
+            Self::Experiment => "experiment",
+            Self::Plan => "plan",
+            Self::SelfFix => "self-fix",
+            Self::PlanVerify(_) => "plan-verify",
+            Self::Execute => "execute",
         }
+    }
+
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Execute | Self::Experiment)
     }
 }
 
 impl std::fmt::Display for DispatchKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Reverify(round) => f.pad(&format!("reverify-r{round}")),
+            Self::Reverify(round) | Self::PlanVerify(round) => {
+                f.pad(&format!("{}-r{round}", self.operation()))
+            }
             plain => f.pad(plain.operation()),
         }
     }
@@ -50,8 +70,25 @@ impl std::str::FromStr for DispatchKind {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let plain = [Self::Initial, Self::Grouping, Self::Critic, Self::CriticVerify, Self::Report];
-        let round = || text.strip_prefix("reverify-r")?.parse().ok().map(Self::Reverify);
+        let plain = [
+            Self::Initial,
+            Self::Grouping,
+            Self::Critic,
+            Self::CriticVerify,
+            Self::Report,
+            Self::Experiment,
+            Self::Plan,
+            Self::SelfFix,
+            Self::Execute,
+        ];
+        let round =
+            || match text.rsplit_once("-r").and_then(|(name, round)| Some((name, round.parse().ok()?)))? {
+                ("reverify", round) => Some(Self::Reverify(round)),
+                ("plan-verify", round) => Some(Self::PlanVerify(round)),
+                // Which round it is belongs to the scope.
+                ("correction", _) => Some(Self::Initial),
+                _ => None,
+            };
         (plain.into_iter().find(|kind| kind.operation() == text).or_else(round))
             .ok_or_else(|| format!("`{text}` is not a dispatch kind"))
     }

@@ -1,6 +1,7 @@
 //! The rules. Invariant: no clock, randomness, database, file or process here; these arrive as arguments.
 
 pub mod attempt;
+pub mod build;
 pub mod census;
 pub mod convergence;
 pub mod dispatch;

@@ -4,12 +4,18 @@
 use std::collections::BTreeMap;
 
 use super::attempt::{Invocation, InvocationState};
+use super::build::gates::Gate;
+use super::build::ledger::Ledger;
+use super::build::review::Review;
+use super::build::stage::Round;
+use super::build::work::{HandoffLog, Work};
 use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, WorkerId};
 use super::retry;
 use super::run::{CheckRun, Run, RunState, Snapshot};
 use super::scope::Scope;
+use super::task::TaskType;
 
 /// With more items than this a model groups carelessly, and the rule is used.
 const MAX_ITEMS_FOR_A_GROUPER: usize = 400;
@@ -22,7 +28,7 @@ pub enum Step {
     Publish(DispatchKind),
     Dispatch(DispatchKind),
     Await,
-    /// No analysis was accepted.
+    /// The run cannot do without a result that nobody gave.
     Fail,
     Seed,
     /// An analysis was replaced after the findings were grouped.
@@ -30,6 +36,19 @@ pub enum Step {
     ApplyRound(u32),
     ApplyGaps,
     Finalize,
+    AdoptPlan,
+    ApplyPlanVotes,
+    /// Moves a stage onto what its dependencies have become.
+    Rebase,
+    OpenStage,
+    Audit,
+    Commit,
+    Gate,
+    OpenCorrection,
+    FinishStage,
+    FailStage,
+    Push,
+    OpenPullRequest,
     Assemble,
     Close,
 }
@@ -44,6 +63,14 @@ pub struct Progress {
     pub convergences: BTreeMap<Scope, Convergence>,
     /// The attempts whose analyses each convergence was seeded from.
     pub seeded_from: BTreeMap<Scope, Vec<AttemptId>>,
+    /// The attempts whose batch has been audited, by scope.
+    pub audited: BTreeMap<Scope, Vec<AttemptId>>,
+    /// Empty in an analysis, as are the fields below.
+    pub ledger: Ledger,
+    pub review: Option<Review>,
+    pub rounds: BTreeMap<Scope, Round>,
+    pub gates: BTreeMap<Scope, Vec<Gate>>,
+    pub handoff: HandoffLog,
     /// The scope that the methods below look at.
     pub scope: Scope,
 }
@@ -54,7 +81,10 @@ impl Step {
         matches!(
             self,
             Self::Snapshot | Self::ApproveSetup | Self::Check | Self::Await | Self::Fail | Self::Close
-        )
+        ) || matches!(
+            self,
+            Self::Rebase | Self::OpenStage | Self::Audit | Self::Commit | Self::Gate | Self::FailStage
+        ) || matches!(self, Self::Push | Self::OpenPullRequest)
     }
 }
 
@@ -77,7 +107,31 @@ impl Progress {
 
     /// The batch that a lead means by this dispatch kind.
     pub fn meant_by(&self, kind: DispatchKind) -> DispatchKind {
-        kind
+        match (kind, self.run.task_type) {
+            (DispatchKind::Initial, TaskType::TechnicalVerification) => DispatchKind::Experiment,
+            (DispatchKind::Initial, TaskType::Implementation) if !self.gates.contains_key(&self.scope) => {
+                DispatchKind::Execute
+            }
+            (DispatchKind::Plan, _)
+                if self.is_published(DispatchKind::SelfFix)
+                    || self.is_due(Step::Publish(DispatchKind::SelfFix)) =>
+            {
+                DispatchKind::SelfFix
+            }
+            (kind, _) => kind,
+        }
+    }
+
+    /// The invocations in view with an attempt that no audit has covered.
+    pub fn unaudited(&self) -> Vec<&Invocation> {
+        let audited = self.audited.get(&self.scope).map_or(&[][..], Vec::as_slice);
+        self.in_scope()
+            .filter(|invocation| invocation.attempts.iter().any(|attempt| !audited.contains(&attempt.id)))
+            .collect()
+    }
+
+    pub fn is_converged(&self) -> bool {
+        self.convergence().is_some_and(|state| state.finalized)
     }
 
     pub fn is_published(&self, kind: DispatchKind) -> bool {
@@ -91,7 +145,11 @@ impl Progress {
     /// Analysers that can still be asked, in roster order.
     pub fn available(&self) -> Vec<WorkerId> {
         let analysers = self.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone());
+        // A lone verifier's blockers go to a fresh invocation of the executor's provider.
+        let arbiter =
+            self.build().filter(|_| self.convergence().is_some_and(|state| state.rules.blockers_only));
         analysers
+            .chain(arbiter.map(|build| build.executor.clone()))
             .filter(|worker| {
                 !self.run.spec.left_out.contains(worker) && !retry::is_dropped(worker, &self.invocations)
             })
@@ -113,35 +171,47 @@ impl Progress {
     /// Each step with the scope in which to take it. Empty once the run is closed.
     pub fn due(&self) -> Vec<(Scope, Step)> {
         let of_the_run = Self { scope: Scope::RUN, ..self.clone() };
-        of_the_run.steps().into_iter().map(|step| (Scope::RUN, step)).collect()
+        let check = self.run.spec.check.as_ref().filter(|check| self.checks.len() < check.repeat as usize);
+        let steps = match (&self.run.state, check, &self.run.spec.work) {
+            (RunState::Closed { .. }, ..) => Vec::new(),
+            (RunState::Closing { .. }, ..) => vec![Step::Close],
+            _ if self.snapshot.is_none() => vec![Step::Snapshot],
+            (_, Some(check), _) if !check.setup.is_empty() && !check.setup_approved => {
+                vec![Step::ApproveSetup]
+            }
+            (_, Some(_), _) => vec![Step::Check],
+            (_, None, Work::Build(build)) if self.run.task_type == TaskType::Implementation => {
+                return self.implementation_steps(build);
+            }
+            (_, None, Work::Build(_)) if !self.gates.contains_key(&Scope::RUN) => vec![Step::Gate],
+            (_, None, Work::Experiments { .. }) => of_the_run.experiment_steps(),
+            (_, None, Work::Handoff(handoff)) => vec![self.handoff_step(handoff)],
+            (_, None, Work::Study | Work::Build(_)) if !of_the_run.is_converged() => {
+                of_the_run.convergence_steps()
+            }
+            (_, None, Work::Study) if self.run.task_type == TaskType::Planning => of_the_run.planning_steps(),
+            (_, None, Work::Study | Work::Build(_)) => of_the_run.report_steps(),
+        };
+        steps.into_iter().map(|step| (Scope::RUN, step)).collect()
     }
 
     pub fn is_due(&self, step: Step) -> bool {
         self.due().contains(&(self.scope, step))
     }
 
-    fn steps(&self) -> Vec<Step> {
-        let check = self.run.spec.check.as_ref().filter(|check| self.checks.len() < check.repeat as usize);
-        match (&self.run.state, check) {
-            (RunState::Closed { .. }, _) => return Vec::new(),
-            (RunState::Closing { .. }, _) => return vec![Step::Close],
-            (RunState::Running | RunState::Waiting { .. }, _) if self.snapshot.is_none() => {
-                return vec![Step::Snapshot];
-            }
-            (_, Some(check)) if !check.setup.is_empty() && !check.setup_approved => {
-                return vec![Step::ApproveSetup];
-            }
-            (_, Some(_)) => return vec![Step::Check],
-            (RunState::Running | RunState::Waiting { .. }, None) => {}
-        }
+    pub(super) fn convergence_steps(&self) -> Vec<Step> {
         let (to_publish, to_decide) = match self.convergence() {
             None => self.before_convergence(),
             Some(_) if self.seeded_from.get(&self.scope) != Some(&self.accepted_analyses()) => {
                 return vec![Step::Reseed];
             }
-            Some(state) if state.finalized => self.after_convergence(),
             Some(state) => self.during_convergence(state),
         };
+        self.batch_steps(to_publish, to_decide)
+    }
+
+    /// Publishing, then dispatching, then waiting, then deciding.
+    pub(super) fn batch_steps(&self, to_publish: Vec<DispatchKind>, to_decide: Vec<Step>) -> Vec<Step> {
         let mut steps: Vec<_> =
             to_publish.into_iter().filter(|kind| !self.is_published(*kind)).map(Step::Publish).collect();
         let in_state = |state| self.in_scope().filter(move |invocation| invocation.state == state);
@@ -150,6 +220,14 @@ impl Progress {
         steps.extend(to_decide);
         steps.dedup();
         steps
+    }
+
+    fn wants_a_critic(&self, state: &Convergence) -> bool {
+        match self.run.task_type {
+            TaskType::FinalVerification => true,
+            TaskType::Planning | TaskType::Implementation => false,
+            _ => !self.run.spec.quick && state.cross_verifies(),
+        }
     }
 
     fn all_settled(&self) -> bool {
@@ -162,7 +240,8 @@ impl Progress {
         }
         let found: Vec<_> =
             self.accepted(DispatchKind::Initial).map(|invocation| invocation.findings).collect();
-        if found.is_empty() {
+        // Work that nobody could verify is judged to have failed, which is a verdict and not a failure of the run.
+        if found.is_empty() && self.build().is_none() {
             return (Vec::new(), vec![Step::Fail]);
         }
         let worth_a_grouper = !self.run.spec.quick
@@ -181,7 +260,7 @@ impl Progress {
         let (mut publish, mut decide) = (Vec::new(), Vec::new());
         let critic_is_due = state.gaps.is_none()
             && (self.is_published(DispatchKind::Critic)
-                || (!self.run.spec.quick && state.cross_verifies() && !available.is_empty()));
+                || (self.wants_a_critic(state) && !available.is_empty()));
         let has_gaps = self.accepted(DispatchKind::Critic).any(|critic| critic.findings > 0);
         let gaps_need_votes =
             has_gaps && !available.is_empty() && !self.is_published(DispatchKind::CriticVerify);
@@ -208,9 +287,9 @@ impl Progress {
         (publish, decide)
     }
 
-    fn after_convergence(&self) -> (Vec<DispatchKind>, Vec<Step>) {
-        let wants_prose = !self.run.spec.quick && !self.available().is_empty();
-        (
+    fn report_steps(&self) -> Vec<Step> {
+        let wants_prose = !self.run.spec.quick && self.build().is_none() && !self.available().is_empty();
+        self.batch_steps(
             Vec::from_iter(wants_prose.then_some(DispatchKind::Report)),
             Vec::from_iter(self.all_settled().then_some(Step::Assemble)),
         )

@@ -3,6 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::build::plan::Plan;
+use super::build::review::PlanVote;
+use super::build::stage::Account;
+use super::build::work::Experiment;
 use super::evidence::Evidence;
 use super::ids::FindingId;
 use super::keyword::keywords;
@@ -50,6 +54,15 @@ pub struct Analysis {
     /// Ids of the brief's requirements and tickets that were examined.
     #[serde(default)]
     pub addresses: Vec<String>,
+    /// A verifier's: `PASS` or `FAIL`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<String>,
+    /// In a final verification: what must still be done for the acceptance to hold.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<String>,
+    /// In an option selection: technical facts that an option rests on, and that reading cannot prove.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unproven_facts: Vec<String>,
     #[serde(default)]
     pub errors: Vec<String>,
 }
@@ -74,6 +87,12 @@ pub struct Claim {
     /// For an improvement candidate: the task type that should take it up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_phase: Option<String>,
+    /// A verifier's: whether it keeps the work from passing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub blocking: bool,
+    /// A verifier's: the approved plan cannot hold the fix.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plan_change: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -140,6 +159,10 @@ pub enum WorkerResult {
     Ballot(Ballot),
     Groups(ProposedGroups),
     Prose(Prose),
+    Experiments { checks: Vec<Experiment> },
+    Plan(Plan),
+    PlanVotes { votes: Vec<PlanVote> },
+    Account(Account),
 }
 
 impl WorkerResult {
@@ -149,7 +172,7 @@ impl WorkerResult {
                 analysis.findings.iter_mut().flat_map(|claim| &mut claim.evidence).collect()
             }
             Self::Ballot(ballot) => ballot.votes.iter_mut().flat_map(|vote| &mut vote.evidence).collect(),
-            Self::Groups(_) | Self::Prose(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
@@ -158,7 +181,7 @@ impl WorkerResult {
         match self {
             Self::Analysis(analysis) => &analysis.errors,
             Self::Ballot(ballot) => &ballot.errors,
-            Self::Groups(_) | Self::Prose(_) => &[],
+            _ => &[],
         }
     }
 }

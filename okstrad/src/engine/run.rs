@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::build::work::Work;
 use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
 use super::task::{TaskKey, TaskType};
@@ -89,10 +90,33 @@ impl RunState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "for", rename_all = "kebab-case")]
 pub enum Hold {
-    Calls { spent: u64, limit: u64 },
-    Tokens { spent: u64, limit: u64 },
-    UsageLimit { worker: WorkerId },
-    SetupApproval { commands: Vec<String> },
+    Calls {
+        spent: u64,
+        limit: u64,
+    },
+    Tokens {
+        spent: u64,
+        limit: u64,
+    },
+    UsageLimit {
+        worker: WorkerId,
+    },
+    SetupApproval {
+        commands: Vec<String>,
+    },
+    /// Something in git that only the user can mend. Nothing is tried again until they resume.
+    Repair {
+        what: Repair,
+        message: String,
+    },
+}
+
+keywords! {
+    pub enum Repair {
+        Conflict = "conflict",
+        Signing = "signing",
+        Identity = "git-identity",
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -173,6 +197,9 @@ pub struct ConvergenceRules {
     pub enabled: bool,
     pub max_rounds: u32,
     pub trust_agreement: bool,
+    /// Set where the only voter is a fresh invocation of the executor's provider, which is asked about nothing else.
+    #[serde(default)]
+    pub blockers_only: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,6 +236,7 @@ pub struct RunSpec {
     pub seed: u32,
     /// The demo's workers follow a script, and every report of theirs says so.
     pub scripted: bool,
+    pub work: Work,
 }
 
 impl RunSpec {

@@ -12,6 +12,12 @@ keywords! {
         FeatureAnalysis = "feature-analysis",
         ChangeImpactAnalysis = "change-impact-analysis",
         ImprovementDiscovery = "improvement-discovery",
+        OptionSelection = "implementation-option-selection",
+        TechnicalVerification = "technical-verification",
+        Planning = "implementation-planning",
+        Implementation = "implementation",
+        FinalVerification = "final-verification",
+        ReleaseHandoff = "release-handoff",
     }
 }
 
@@ -32,10 +38,13 @@ impl TaskType {
             Self::ErrorAnalysis => WorkCategory::Bugfix,
             Self::FeatureAnalysis => WorkCategory::Feature,
             Self::ImprovementDiscovery => WorkCategory::Improvement,
-            Self::RequirementsDiscovery | Self::ProjectAnalysis | Self::ChangeImpactAnalysis => {
-                WorkCategory::Unknown
-            }
+            _ => WorkCategory::Unknown,
         }
+    }
+
+    /// The six types that only study the repository.
+    pub fn is_analysis(self) -> bool {
+        self < Self::OptionSelection
     }
 }
 
@@ -49,6 +58,18 @@ pub struct TaskKey {
     pub project: String,
     pub group: String,
     pub id: String,
+}
+
+impl TaskKey {
+    /// `okstra/<group>/<id>/<leaf>`, without the dots that git refuses in a name.
+    pub fn branch(&self, leaf: &str) -> String {
+        let part = |slug: &str| slug.replace("..", ".-").replace(".lock", "-lock");
+        format!("okstra/{}/{}/{leaf}", part(&self.group), part(&self.id))
+    }
+
+    pub fn stage_branch(&self, stage: u32) -> String {
+        self.branch(&format!("stage-{stage}"))
+    }
 }
 
 impl std::fmt::Display for TaskKey {

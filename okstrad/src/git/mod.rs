@@ -1,6 +1,8 @@
 //! Git, through the `git` program. Invariant: nothing here changes the user's files, index, HEAD, stash or branches.
 
+mod bench;
 pub mod blobs;
+mod history;
 pub mod project;
 pub mod snapshot;
 pub mod worktree;

@@ -87,12 +87,12 @@ impl Worktree {
     }
 
     /// Git's record of this worktree, found without trusting anything that a worker could have changed.
-    fn record(&self) -> Option<PathBuf> {
+    pub(super) fn record(&self) -> Option<PathBuf> {
         let own = project::git_dir(&self.repository.dir).unwrap_or_else(|| self.repository.dir.clone());
         Some(project::common_dir(&own).join("worktrees").join(self.path.file_name()?))
     }
 
-    fn git(&self) -> Git {
+    pub fn git(&self) -> Git {
         let git = self.repository.in_dir(&self.path).with_var("GIT_WORK_TREE", &self.path);
         self.record().map_or(git.clone(), |record| git.with_var("GIT_DIR", &record))
     }
@@ -147,7 +147,8 @@ impl Worktree {
     fn copy(&self, from: &Path, to: &Path) -> Result<()> {
         // A symbolic link in the snapshot could lead the copy out of the worktree.
         let through_link = to.ancestors().take_while(|dir| *dir != self.path).any(Path::is_symlink);
-        if through_link {
+        // And a tracked file is never replaced, since the user's version of it would then be committed.
+        if through_link || to.is_file() {
             Ok(())
         } else if from.is_file() {
             to.parent().map(files::create_private_dir).transpose()?;

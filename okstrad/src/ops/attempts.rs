@@ -121,7 +121,7 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
     };
     let outcome = tokio::select! {
         outcome = outcome => outcome?,
-        Err(error) = end_once_whole(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND => return Err(error),
+        Err(error) = end_once_whole(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
     };
     match outcome {
         Ok(outcome) => collect::judge(app, run, seat, invocation, &dir, outcome).await,
@@ -171,19 +171,18 @@ async fn launch(
     let Some(program) = env.find_program(&seat.launch.program) else {
         return Ok(Err(missing_program(seat, &env)));
     };
-    let progress = app.store.read().await?.progress(&run.id).await?;
-    let worktree = workspace::furnish(app, &progress).await?;
+    let worktree = workspace::furnish_for(app, run, invocation).await?;
     write_briefing(app, invocation, dir).await?;
 
     let (timeout, stall_timeout) =
         (run.spec.limits.attempt_timeout.unsigned_abs(), run.spec.limits.stall_timeout.unsigned_abs());
     let model = seat.model.as_ref().map(|model| model.name.as_str());
     let request = Request {
-        mode: Mode::ReadOnly,
+        mode: if invocation.kind.writes() { Mode::Writing } else { Mode::ReadOnly },
         model,
         worktree: &worktree,
         inputs: &app.home.run_inputs(&run.id),
-        writable: &[],
+        writable: &super::build::site::writable(run, invocation.kind, &seat.id),
         scratch: dir.path(),
         timeout,
         mcp_servers: &seat.launch.mcp_servers,

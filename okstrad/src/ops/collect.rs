@@ -1,32 +1,30 @@
-//! Judges how an attempt ended, checks its evidence, and stores the outcome exactly once.
+//! Judges how an attempt ended, and stores the outcome exactly once.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::App;
 use super::exports::RunFiles;
-use super::{App, workspace};
+use super::reading::read_and_check;
 use crate::config::catalog::Catalog;
 use crate::contracts::readers;
 use crate::engine::attempt::{
     Attempt, AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner,
 };
 
-use crate::engine::evidence::{self, Citation, Evidence, IndexedText, Source};
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::results::WorkerResult;
 use crate::engine::retry::{self, AfterFault};
 use crate::engine::run::{Notice, NoticeKind, Run, Seat};
-use crate::git::Git;
-use crate::git::blobs::{self, Entry};
+
 use crate::store::events::Event;
-use crate::store::records;
-use crate::support::error::{Error, IoContext, Result};
+
+use crate::support::error::{IoContext, Result};
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
-use crate::support::{blocking, files, text};
+use crate::support::{files, text};
 use crate::workers::job::{End, ExitRecord, JobDir};
 use crate::workers::providers::{self, signs};
 use crate::workers::supervisor::Outcome;
@@ -225,94 +223,13 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
         .resets_at
         .or_else(|| signs::reset_time(&fault.message, now, TimeZone::system()))
         .filter(|_| is_limit);
-    let message = text::clip(&fault.message, 800);
+    let message =
+        text::clip(&fault.message, if fault.kind == FaultKind::UnreadableResult { 4000 } else { 800 });
     Fault {
         kind: fault.kind,
         resets_at,
         message: if fix.is_empty() { message } else { format!("{}. {fix}.", message.trim_end_matches('.')) },
     }
-}
-
-async fn read_and_check(
-    app: &App,
-    run: &Run,
-    invocation: &Invocation,
-    reply: String,
-) -> Result<Result<WorkerResult, Fault>> {
-    if reply.trim().is_empty() {
-        return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
-    }
-    let env = app.environment(&run.id)?;
-    let snapshot = app.store.read().await?.get(&run.id, records::SNAPSHOT).await?;
-    let commit = snapshot.ok_or_else(|| Error::internal("a worker ran without a snapshot"))?.filled;
-    let roots = [workspace::worktree(app, run, &env).path(), &run.spec.checkout, &run.root]
-        .map(|root| root.to_string_lossy().into_owned());
-    let usual_tickets =
-        if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
-    let kind = invocation.kind;
-    let (git, inputs) = (Git::new(&run.root, &env), app.home.run_inputs(&run.id));
-    blocking(move || {
-        let secrets = Secrets::of(&env);
-        let mut result = match readers::read(kind, &secrets.hide(&reply)) {
-            Ok(result) => result,
-            Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 400)))),
-        };
-        if let WorkerResult::Analysis(analysis) = &mut result {
-            for claim in &mut analysis.findings {
-                claim.ticket_ids.sort();
-                claim.ticket_ids.dedup();
-                if claim.ticket_ids.is_empty() {
-                    claim.ticket_ids = usual_tickets.clone();
-                }
-            }
-        }
-        result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
-        check_evidence(&git, &commit, &roots, &secrets, &mut result)?;
-        Ok(Ok(result))
-    })
-    .await
-}
-
-/// The check's log and the history are files to a worker, and no part of the repository.
-fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
-    if let Evidence::File(cited) = piece
-        && let Ok(name) = Path::new(&cited.path).strip_prefix(inputs)
-        && inputs.join(name).is_file()
-    {
-        *piece =
-            Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
-    }
-}
-
-fn check_evidence(
-    git: &Git,
-    commit: &str,
-    roots: &[String],
-    secrets: &Secrets,
-    result: &mut WorkerResult,
-) -> Result<()> {
-    let mut citing: BTreeMap<String, Vec<&mut Citation>> = BTreeMap::new();
-    for piece in result.evidence_mut() {
-        let Evidence::File(cited) = piece else { continue };
-        match evidence::repository_path(&secrets.reveal(&cited.path), roots) {
-            Some(path) => {
-                cited.path = if path.is_empty() { ".".into() } else { secrets.hide(&path) };
-                citing.entry(path).or_default().push(cited);
-            }
-            None => evidence::check(cited, &Source::Outside),
-        }
-    }
-    let paths: Vec<_> = citing.keys().cloned().collect();
-    blobs::read_each(git, commit, &paths, |path, entry| {
-        let source = match entry {
-            // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
-            Entry::File(bytes) => Source::Text(IndexedText::new(&secrets.hide(&text::decode_lossy(&bytes)))),
-            Entry::Folder => Source::Folder,
-            Entry::Missing => Source::Missing,
-            Entry::Outside => Source::Outside,
-        };
-        citing.remove(path).into_iter().flatten().for_each(|cited| evidence::check(cited, &source));
-    })
 }
 
 /// Ends the attempt and applies the retry rule. It does nothing to an attempt that has already ended.

@@ -8,7 +8,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::results::{Analysis, Claim, WorkerResult};
-use crate::engine::run::{Notice, NoticeKind};
+use crate::engine::run::{ConvergenceRules, Notice, NoticeKind};
 use crate::engine::scope::Scope;
 use crate::store::events::Event;
 use crate::store::{Tx, records};
@@ -101,9 +101,20 @@ pub async fn seed(turn: &Turn) -> Result<()> {
 }
 
 pub fn seeded(progress: &Progress, groups: Vec<Vec<SourceItem>>) -> Convergence {
-    let analysers =
+    let mut analysers: Vec<_> =
         progress.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone()).collect();
-    Convergence::seed(groups, analysers, progress.run.spec.rules, progress.run.spec.seed)
+    // A lone verifier's blockers have no voter, so they go to a fresh invocation of the executor's provider.
+    let arbiter = progress
+        .build()
+        .filter(|_| progress.scope.stage.is_some() && analysers.len() == 1)
+        .map(|build| build.executor.clone());
+    let rules = ConvergenceRules { blockers_only: arbiter.is_some(), ..progress.run.spec.rules };
+    analysers.extend(arbiter);
+    let mut state = Convergence::seed(groups, analysers, rules, progress.run.spec.seed);
+    let others =
+        progress.convergences.iter().filter(|(scope, _)| scope.stage.is_some() && **scope != progress.scope);
+    state.number_after(others.map(|(_, other)| other.findings.len()).sum());
+    state
 }
 
 pub async fn store_seed(turn: &Turn, state: Convergence) -> Result<()> {
@@ -116,7 +127,11 @@ pub async fn supersede(turn: &Turn) -> Result<()> {
     let run = turn.run();
     let from = turn.progress.scope;
     let to = Scope { superseded: turn.progress.convergences.len() as u32, ..from };
-    for invocation in turn.progress.in_scope().filter(|each| each.kind != DispatchKind::Initial) {
+    for invocation in turn
+        .progress
+        .in_scope()
+        .filter(|each| !matches!(each.kind, DispatchKind::Initial | DispatchKind::Execute))
+    {
         // A later subagent is given the same path, and must not find this reply there.
         let (own, aside) = (RunFiles(run), Invocation { scope: to, ..invocation.clone() });
         let path = own.result(invocation);

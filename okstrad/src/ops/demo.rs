@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use super::build::chain::Chain;
 use super::registry::{Access, Operation, Registry, params};
-use super::start::{self, RunOptions};
-use super::status::RunAnswer;
+use super::start::{self, Given, RunOptions, StartAnswer};
 use super::{Call, follow};
 use crate::engine::ids::WorkerId;
+use crate::engine::keyword::keywords;
 use crate::engine::run::{Driver, Launch, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
@@ -18,44 +19,81 @@ pub fn register(registry: &mut Registry) {
     registry.add::<Demo>();
 }
 
+keywords! {
+    pub enum Show {
+        Analysis = "analysis",
+        Build = "build",
+    }
+}
+
 params! {
-    /// See a whole run, with scripted workers on a small buggy repository. It needs no account
-    pub struct Demo {}
+    /// See a whole run, with scripted workers on a small repository. It needs no account
+    pub struct Demo {
+        /// `build` shows the way from a request to a pushed branch. Default: an analysis
+        pub what: Option<Show>,
+    }
 }
 
 impl Operation for Demo {
     const NAME: &'static str = "demo";
     const ACCESS: Access = Access::Write;
-    type Output = RunAnswer;
+    type Output = StartAnswer;
 
-    async fn run(self, call: Call) -> Result<RunAnswer> {
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let builds = self.what == Some(Show::Build);
         let folder = call.app.home.demos().join(new_id());
         let call = Call { project_root: Some(folder.join("shop")), ..call };
         let git = Git::new(&folder.join("shop"), &call.env);
-        let (roster, folder) = blocking(move || Ok((lay_out(&folder, &git)?, folder))).await?;
+        let (roster, folder) = blocking(move || {
+            Ok((lay_out(if builds { "demo-build" } else { "demo" }, &folder, &git)?, folder))
+        })
+        .await?;
         let notice = format!(
             "This is a demo: the workers are scripted, and no model is called.\nIts repository is {}/shop\n\n",
             folder.display()
         );
         call.console.print_progress(&notice).await;
-        let options = RunOptions {
-            request: Some("Why is the fee charged twice?".into()),
-            task_type: Some(TaskType::ErrorAnalysis),
-            task_key: Some("demo/fee".into()),
+        let given = Given { roster: Some(roster), scripted: true, handoff: None };
+        let asking = |request: &str, key: &str| RunOptions {
+            request: Some(request.into()),
+            task_key: Some(key.into()),
             ..Default::default()
         };
-        let run = start::create(&call, options, Driver::Daemon, Some(roster)).await?;
-        follow::to_the_end(&call, &run.id, 0, None).await
+        if builds {
+            return Chain { call, options: asking("Add refunds", "demo/refunds"), given, may_retry: false }
+                .run()
+                .await;
+        }
+        let options = RunOptions {
+            task_type: Some(TaskType::ErrorAnalysis),
+            ..asking("Why is the fee charged twice?", "demo/fee")
+        };
+        let run = start::create(&call, options, Driver::Daemon, given)
+            .await?
+            .map_err(|_| Error::internal("the demo was not admitted"))?;
+        follow::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
     }
 }
 
-fn lay_out(folder: &Path, git: &Git) -> Result<Vec<Seat>> {
-    assets::files_under("demo")
+fn lay_out(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Seat>> {
+    assets::files_under(demo)
         .into_iter()
         .try_for_each(|(path, content)| files::write(&folder.join(path), content))?;
-    git.run(&["init", "--quiet"])?;
-    git.run(&["add", "--all", "--force"])?;
-    git.run(&["commit", "--quiet", "--message", "Retry payments when the gateway times out"])?;
+    let remote = folder.join("remote.git").to_string_lossy().into_owned();
+    for args in [
+        &["init", "--quiet", "--initial-branch=main"][..],
+        // Stage commits use the repository's own identity, signing and hooks, and the demo must need none of the user's.
+        &["config", "user.name", "okstra demo"],
+        &["config", "user.email", "demo@localhost"],
+        &["config", "commit.gpgSign", "false"],
+        &["config", "core.hooksPath", "/dev/null"],
+        &["init", "--quiet", "--bare", &remote],
+        &["remote", "add", "origin", &remote],
+        &["add", "--all", "--force"],
+        &["commit", "--quiet", "--message", "Take payments"],
+    ] {
+        git.run(args)?;
+    }
     let program = std::env::current_exe().map_err(Error::internal)?;
     // Linux says this of a running program whose file an upgrade has replaced.
     let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
@@ -67,5 +105,5 @@ fn lay_out(folder: &Path, git: &Git) -> Result<Vec<Seat>> {
             Launch { adapter: COMMAND.into(), program: program.clone(), args, mcp_servers: Vec::new() };
         Seat { id: WorkerId::new(name), provider: name.into(), vendor: name.into(), model: None, launch }
     };
-    Ok(assets::files_under("demo/workers").into_iter().map(seat).collect())
+    Ok(assets::files_under(&format!("{demo}/workers")).into_iter().map(seat).collect())
 }

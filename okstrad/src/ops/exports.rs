@@ -1,23 +1,34 @@
 //! A run's files under `.okstra/`. Invariant: they are copies, so editing or deleting one changes no state.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::App;
 use crate::engine::attempt::Invocation;
+use crate::engine::build::work::Work;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
+use crate::engine::task::TaskKey;
 use crate::report::build::attempt_rows;
 use crate::support::error::Result;
 use crate::support::{files, text};
 
+pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
+    root.join(".okstra/tasks").join(&key.group).join(&key.id)
+}
+
+pub fn keep_out_of_git(root: &Path) -> Result<()> {
+    let ignore = root.join(".okstra/.gitignore");
+    if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
+}
+
 pub struct RunFiles<'a>(pub &'a Run);
 
 impl RunFiles<'_> {
-    fn task_dir(&self) -> PathBuf {
-        self.0.root.join(".okstra/tasks").join(&self.0.task.group).join(&self.0.task.id)
+    pub fn task_dir(&self) -> PathBuf {
+        task_dir(&self.0.root, &self.0.task)
     }
 
     pub fn folder(&self, name: &str) -> PathBuf {
@@ -38,7 +49,10 @@ impl RunFiles<'_> {
     }
 
     fn scope_name(&self, scope: Scope) -> Option<String> {
-        Some(scope.to_string()).filter(|name| !name.is_empty())
+        // A run of one stage has no need to name it.
+        let has_one_stage = matches!(&self.0.spec.work, Work::Build(build) if build.stage.is_some() || build.plan.stages.len() == 1);
+        Some(Scope { stage: scope.stage.filter(|_| !has_one_stage), ..scope }.to_string())
+            .filter(|name| !name.is_empty())
     }
 
     pub fn manifest(&self) -> PathBuf {
@@ -78,16 +92,15 @@ impl RunFiles<'_> {
     }
 
     pub fn keep_out_of_git(&self) -> Result<()> {
-        let ignore = self.0.root.join(".okstra/.gitignore");
-        if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
+        keep_out_of_git(&self.0.root)
     }
 
-    pub fn write(&self, path: &std::path::Path, content: impl AsRef<[u8]>) -> Result<()> {
+    pub fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
         self.keep_out_of_git()?;
         files::write(path, content)
     }
 
-    pub fn write_json(&self, path: &std::path::Path, value: &impl serde::Serialize) -> Result<()> {
+    pub fn write_json(&self, path: &Path, value: &impl serde::Serialize) -> Result<()> {
         self.write(path, serde_json::to_string_pretty(value)? + "\n")
     }
 }

@@ -53,7 +53,11 @@ pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool
 
 /// Once the snapshot is taken, the user can go on editing.
 pub async fn until_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
-    until(call, run, |progress| progress.snapshot.is_some() && progress.run.state.is_active()).await?;
+    until(call, run, |progress| {
+        progress.run.state.is_active()
+            && (progress.snapshot.is_some() || progress.run.state != RunState::Running)
+    })
+    .await?;
     RunAnswer::load(call, run).await
 }
 
@@ -157,9 +161,12 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
     Some(match &stored.event {
         Event::RunCreated { task_key, task_type, workers } => {
             let workers: Vec<_> = workers.iter().map(|worker| worker.as_str()).collect();
-            format!("Run {}: {task_type} of {task_key}, by {}", progress.run.id, workers.join(", "))
+            let by = if workers.is_empty() { String::new() } else { format!(", by {}", workers.join(", ")) };
+            format!("Run {}: {task_type} of {task_key}{by}", progress.run.id)
         }
-        Event::SnapshotTaken { commit } => {
+        Event::SnapshotTaken { commit }
+            if progress.run.task_type < crate::engine::task::TaskType::Planning =>
+        {
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
         Event::CheckRan { number, passed } => {
@@ -203,6 +210,26 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
         Event::GapsApplied { proposed, merged } => {
             format!("The critic proposed {}: {merged} merged", count(*proposed, "gap"))
         }
+        Event::PlanAdopted { stages } => format!("The plan has {}", count(*stages, "stage")),
+        Event::PlanVotesApplied { disputed } => {
+            format!("Votes on the plan counted: {} disputed", count(*disputed, "item"))
+        }
+        Event::StageOpened { stage, correction: 0 } => format!("Stage {stage}: started"),
+        Event::StageOpened { stage, correction } => format!("Stage {stage}: correction round {correction}"),
+        Event::StageRebased { stage, .. } => format!("Stage {stage}: rebased"),
+        Event::GatesRan { stage, failed } => {
+            let outcome = if failed.is_empty() {
+                "the gates pass".into()
+            } else {
+                format!("failed {}", failed.join(", "))
+            };
+            format!("{}: {outcome}", stage.map_or("The whole plan".into(), |stage| format!("Stage {stage}")))
+        }
+        Event::StageSettled { stage, failure } => format!(
+            "Stage {stage}: {}",
+            failure.as_ref().map_or("done".into(), |why| format!("failed: {why}"))
+        ),
+        Event::HandoffCommandRan { command, .. } => format!("Ran {}", text::clip(command, 160)),
         _ => return None,
     })
 }

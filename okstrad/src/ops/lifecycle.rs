@@ -7,6 +7,7 @@ use super::status::RunAnswer;
 use super::{App, Call, Turn, dispatch, exports, follow, workspace};
 use crate::config::user::UserConfig;
 use crate::engine::attempt::{AttemptState, Fault, FaultKind, Invocation, InvocationState, Runner};
+use crate::engine::build::work::Work;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::run::{Driver, Hold, Notice, NoticeKind, Outcome, Run, RunState};
@@ -66,8 +67,15 @@ pub fn no_analysis(invocations: &[Invocation]) -> Error {
             invocation.last_fault().map_or("given up", |fault| &fault.message)
         )
     };
-    let reasons: String = invocations.iter().map(reason).collect();
-    Error::new(Kind::Refused, format!("no worker gave a usable analysis:{reasons}"))
+    let wanted = invocations.last().map_or(DispatchKind::Initial, |last| last.kind);
+    let reasons: String =
+        invocations.iter().filter(|invocation| invocation.kind == wanted).map(reason).collect();
+    let what = match wanted {
+        DispatchKind::Initial => "analysis",
+        DispatchKind::Plan => "plan",
+        _ => "result",
+    };
+    Error::new(Kind::Refused, format!("no worker gave a usable {what}:{reasons}"))
         .hint("`okstra logs` and `okstra doctor` show more.")
 }
 
@@ -98,7 +106,13 @@ pub async fn close(turn: &Turn) -> Result<()> {
     }
 
     let (shared, progress) = (app.clone(), turn.progress.clone());
+    // A stage that was cut short keeps its worktree, so that resuming does not repeat its executor.
+    let keeps_its_work = matches!(outcome, Outcome::Failed { .. })
+        && progress.rounds.values().any(|round| round.outcome.is_none());
     let released = blocking(move || {
+        if keeps_its_work {
+            return Ok(None);
+        }
         workspace::release_worktrees(
             &shared,
             &progress,
@@ -254,6 +268,16 @@ impl Resume {
             | RunState::Closing { .. }
             | RunState::Closed { .. } => {}
         }
+        let (task, _) = tx.task_of(id).await?;
+        if let Some(later) = tx
+            .runs_of_task(task)
+            .await?
+            .pop()
+            .filter(|later| later.id != *id && (later.state.is_active() || !run.task_type.is_analysis()))
+        {
+            return Err(Error::new(Kind::Refused, format!("the task has gone on with run {}", later.id))
+                .hint(format!("See `okstra status {}`.", later.id)));
+        }
         app.keep_environment(id, &call.env)?;
         if run.state != RunState::Running {
             try_again(&mut tx, &run, &without).await?;
@@ -297,12 +321,20 @@ impl Resume {
 /// Ends the waits for usage limits and, if the run failed for want of any analysis, asks each worker again.
 async fn try_again(tx: &mut Tx, run: &Run, without: &[WorkerId]) -> Result<()> {
     let invocations = tx.invocations(&run.id).await?;
-    let none_usable = invocations
-        .iter()
-        .all(|each| each.kind == DispatchKind::Initial && each.state == InvocationState::Failed);
-    for mut invocation in invocations.into_iter().filter(|invocation| !without.contains(&invocation.worker)) {
+    let none_usable = |kind| {
+        let is_needed = matches!(kind, DispatchKind::Initial | DispatchKind::Plan | DispatchKind::Experiment)
+            && !matches!(run.spec.work, Work::Build(_));
+        is_needed
+            && invocations
+                .iter()
+                .filter(|each| each.kind == kind)
+                .all(|each| each.state == InvocationState::Failed)
+    };
+    for mut invocation in
+        invocations.iter().cloned().filter(|invocation| !without.contains(&invocation.worker))
+    {
         match invocation.open_attempt() {
-            None if none_usable => {
+            None if none_usable(invocation.kind) => {
                 (invocation.state, invocation.forgiven) = (InvocationState::Ready, invocation.attempts.len())
             }
             Some(attempt)

@@ -2,19 +2,23 @@
 
 mod app;
 pub mod attempts;
+pub mod build;
 mod call;
 mod collect;
 pub mod convergence;
+mod creation;
 mod demo;
 pub mod dispatch;
 mod doctor;
 mod exports;
 mod follow;
+mod jobs;
 mod lead;
 pub mod lifecycle;
 mod logs;
 pub mod maintenance;
 pub mod prompts;
+mod reading;
 mod reference;
 pub mod registry;
 pub mod reports;
@@ -22,7 +26,9 @@ pub mod roster;
 mod selector;
 mod start;
 mod status;
+mod task_status;
 pub mod workspace;
+mod worktree_audit;
 
 pub use app::{App, Turn};
 pub use call::{Call, ClientFile, Console, Terminal};
@@ -42,6 +48,7 @@ pub fn registry() -> &'static Registry {
             doctor::register,
             demo::register,
             maintenance::register,
+            build::register,
             lead::register,
         ] {
             register(&mut registry);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::build::briefing;
 use super::exports::RunFiles;
 use super::workspace::Inputs;
 use super::{Turn, convergence};
@@ -19,7 +20,7 @@ use crate::engine::run::Run;
 use crate::store::events::Event;
 use crate::store::invocations::Briefing;
 use crate::store::{Tx, records};
-use crate::support::error::{IoContext, Result};
+use crate::support::error::{Error, IoContext, Result};
 use crate::support::text::clip;
 use crate::support::{files, new_id};
 
@@ -52,18 +53,31 @@ pub async fn publish(turn: &Turn, kind: DispatchKind) -> Result<()> {
 /// `corrections` asks the report writer once more, with its errors to mend.
 pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&str>) -> Result<()> {
     let (progress, run) = (&turn.progress, turn.run());
+    let of_the_phase = briefing::asks(turn, kind).await?;
     let mut tx = turn.app.store.read().await?;
     let contracts = contracts_of(&mut tx, run).await?;
     let brief = tx.get(&run.id, records::BRIEF).await?.unwrap_or_default();
-    let asks = asks(&mut tx, progress, kind).await?;
+    let earlier = tx.get(&run.id, records::EARLIER).await?.filter(|earlier| *earlier != json!({}));
+    let asks = match of_the_phase {
+        Some(asks) => asks.into_iter().map(|(worker, material)| Ask { worker, part: 1, material }).collect(),
+        None => asks(&mut tx, progress, kind).await?,
+    };
     drop(tx);
 
     let mut facts = facts(progress, &brief, &Inputs::of(&turn.app, run));
     facts["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
     facts["corrections"] = json!(corrections);
+    facts["earlierText"] = json!(earlier.as_ref().map(prompt::material));
+    facts["earlier"] = json!(earlier);
+    briefing::facts(turn, kind)
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, value)| facts[key] = value.clone());
     let mut batch = Vec::new();
     for ask in asks {
-        facts["material"] = json!(prompt::material(&ask.material));
+        facts["material"] =
+            json!(Some(&ask.material).filter(|material| **material != json!({})).map(prompt::material));
         facts["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
         let prompt =
@@ -130,11 +144,24 @@ fn facts(progress: &Progress, brief: &str, inputs: &Inputs) -> Value {
 /// `OKSTRA_INPUT`: what the prompt presents, for a worker that is a program.
 fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) -> Value {
     let shown: &[&str] = match kind {
-        DispatchKind::Initial => {
-            &["requirements", "tickets", "historyFile", "check", "language", "lenses", "maxCandidates"]
-        }
+        DispatchKind::Initial => &[
+            "requirements",
+            "tickets",
+            "historyFile",
+            "check",
+            "language",
+            "lenses",
+            "maxCandidates",
+            "earlier",
+        ],
         DispatchKind::Critic | DispatchKind::Report => &["language", "corrections"],
-        DispatchKind::Grouping | DispatchKind::Reverify(_) | DispatchKind::CriticVerify => return material,
+        DispatchKind::Plan | DispatchKind::SelfFix | DispatchKind::Experiment | DispatchKind::Execute => {
+            &["language", "tickets", "earlier"]
+        }
+        DispatchKind::Grouping
+        | DispatchKind::Reverify(_)
+        | DispatchKind::CriticVerify
+        | DispatchKind::PlanVerify(_) => return material,
     };
     material["request"] = json!(brief);
     shown.iter().filter(|key| !facts[**key].is_null()).for_each(|key| material[*key] = facts[*key].clone());
@@ -185,6 +212,11 @@ async fn asks(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Result<Ve
             |finding| json!({"id": finding.id, "summary": clip(&finding.summary, 600)}),
         )),
         DispatchKind::Report => one(summarised(convergence::state_of(progress)?, for_the_writer)),
+        DispatchKind::Experiment
+        | DispatchKind::Plan
+        | DispatchKind::SelfFix
+        | DispatchKind::PlanVerify(_)
+        | DispatchKind::Execute => return Err(Error::internal(format!("this run has no {kind} batch"))),
     })
 }
 

@@ -9,7 +9,9 @@ use super::selector::Selector;
 use super::status::ReportFiles;
 use super::{Call, Turn, convergence, lifecycle, workspace};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
+use crate::engine::progress::Progress;
 use crate::engine::results::WorkerResult;
 use crate::engine::run::{NoticeKind, Outcome, Run};
 use crate::git::Git;
@@ -32,11 +34,31 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     let mut tx = turn.app.store.read().await?;
     let critique = convergence::analyses(&mut tx, progress, DispatchKind::Critic).await?.pop();
     let prose = convergence::results(&mut tx, progress, DispatchKind::Report).await?.pop();
-    let report = build::build(&Sources {
+    let results = convergence::results(&mut tx, progress, DispatchKind::Experiment).await?;
+    let checks = |(worker, result): (WorkerId, _)| {
+        if let WorkerResult::Experiments { checks } = result {
+            checks.into_iter().map(|check| (worker.clone(), check)).collect()
+        } else {
+            Vec::new()
+        }
+    };
+    let mut analyses = Vec::new();
+    for scope in progress.convergences.keys().filter(|scope| scope.is_current()) {
+        analyses.extend(
+            convergence::analyses(
+                &mut tx,
+                &Progress { scope: *scope, ..progress.clone() },
+                DispatchKind::Initial,
+            )
+            .await?,
+        );
+    }
+    let (report, facts) = build::build(&Sources {
         progress,
-        convergence: convergence::state_of(progress)?,
+        convergence: &build::all_convergences(progress),
         brief: &tx.get(&run.id, records::BRIEF).await?.unwrap_or_default(),
-        analyses: &convergence::analyses(&mut tx, progress, DispatchKind::Initial).await?,
+        analyses: &analyses,
+        experiments: &results.into_iter().flat_map(checks).collect::<Vec<_>>(),
         critique: critique.as_ref().map(|(_, critique)| critique),
         prose: if let Some((_, WorkerResult::Prose(prose))) = &prose { Some(prose) } else { None },
         notices: &tx.notices(&run.id).await?.into_iter().map(|(_, notice)| notice).collect::<Vec<_>>(),
@@ -44,11 +66,16 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     })?;
     drop(tx);
     export(run, &report)?;
+    if report.phase.plan.is_some() {
+        let mut ledger = progress.ledger.clone();
+        facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+        super::build::export_plan(&run.root, &run.task, &ledger)?;
+    }
     fault_points::reach("report-written");
 
-    let mut tx = turn.write().await?;
+    let mut tx = turn.write_facts(facts).await?;
     let (_, mut task) = tx.task_of(&run.id).await?;
-    task.next_phase = report.verdict.next_recommended_phase;
+    task.next_phase = Some(report.verdict.next_recommended_phase);
     tx.save_task(&task).await?;
     tx.put(&run.id, records::REPORT, &report).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await
@@ -66,7 +93,7 @@ async fn note_a_moved_head(turn: &Turn) -> Result<()> {
         commit.map_or("no commit".into(), |commit| commit.chars().take(12).collect::<String>())
     };
     let message = format!(
-        "Your checkout's HEAD moved during the run, from {} to {}. The findings are about the snapshot.",
+        "Your checkout's HEAD moved during the run, from {} to {}. The run did not see that, and left it alone.",
         short(before),
         short(now)
     );

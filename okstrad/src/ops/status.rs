@@ -4,11 +4,15 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::build::Dossier;
 use super::exports::RunFiles;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::selector::Selector;
+use super::task_status::TaskStanding;
 use super::{Call, follow};
+use crate::engine::build::work::Acceptance;
 use crate::engine::ids::RunId;
+use crate::engine::routing::Direction;
 use crate::engine::run::{Driver, Hold, Outcome, Run, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::report::build::{attempt_rows, token_usage};
@@ -30,7 +34,7 @@ outputs! {
         pub task_key: String,
         pub task_type: TaskType,
         pub state: RunStatus,
-        /// `budget`, `usage-limit` or `approval`, while the run is waiting.
+        /// `budget`, `usage-limit`, `approval`, `conflict`, `signing` or `git-identity`, while the run is waiting.
         pub waiting_for: Option<&'static str>,
         /// Why the run is waiting or failed.
         pub message: Option<String>,
@@ -41,6 +45,10 @@ outputs! {
         pub report: Option<ReportFiles>,
         pub attempts: Vec<AttemptRow>,
         pub token_usage: TokenUsage,
+        /// For a final verification: `accepted`, `conditional-accept` or `blocked`.
+        pub verdict: Option<Acceptance>,
+        #[serde(flatten)]
+        pub task: TaskStanding,
         #[serde(skip)]
         pub(super) findings: Option<Box<Report>>,
         #[serde(skip)]
@@ -61,10 +69,13 @@ outputs! {
     pub struct TaskRow {
         pub task_key: String,
         pub title: String,
-        pub run: RunId,
-        pub task_type: TaskType,
-        pub state: RunStatus,
-        pub updated_at: String,
+        /// These four are of its latest run, and null for a task that has only an imported plan.
+        pub run: Option<RunId>,
+        pub task_type: Option<TaskType>,
+        pub state: Option<RunStatus>,
+        pub updated_at: Option<String>,
+        #[serde(flatten)]
+        pub standing: TaskStanding,
     }
 }
 
@@ -95,6 +106,7 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
             format!("{worker} is at its usage limit. The run keeps trying, or can go on without it"),
             resume(format!("--without {worker}")),
         ),
+        Hold::Repair { what, message } => (what.as_str(), message.clone(), format!("okstra resume {run}")),
         Hold::SetupApproval { commands } => {
             // Quoted as a string, so that nothing in a command can hide from the person who approves it.
             let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
@@ -119,7 +131,7 @@ impl RunAnswer {
     pub async fn load(call: &Call, id: &RunId) -> Result<Self> {
         let mut tx = call.app.store.read().await?;
         let (run, attempts) = (tx.run(id).await?, attempt_rows(&tx.invocations(id).await?));
-        let state = shown_state(call, &run);
+        let (state, (number, task)) = (shown_state(call, &run), tx.task_of(id).await?);
         let mut answer = Self {
             run: id.clone(),
             task_key: run.task.to_string(),
@@ -134,6 +146,8 @@ impl RunAnswer {
             report: None,
             token_usage: token_usage(attempts.iter()),
             attempts,
+            verdict: None,
+            task: TaskStanding::of(&Dossier::read(&mut tx, number, task).await?),
             findings: None,
             exit_code: 0,
         };
@@ -154,6 +168,15 @@ impl RunAnswer {
                 answer.next_command =
                     answer.findings.as_ref().map(|report| report.verdict.next_command.clone());
                 answer.report = Some(ReportFiles::of(&run));
+                answer.verdict = answer
+                    .findings
+                    .as_ref()
+                    .and_then(|report| Some(report.phase.acceptance.as_ref()?.verdict));
+                let is_negative = answer
+                    .findings
+                    .as_ref()
+                    .is_some_and(|report| report.verdict.direction == Direction::Reject);
+                answer.exit_code = if is_negative { 4 } else { 0 };
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
                 (answer.message, answer.hint, answer.exit_code) = (Some(message), Some(hint), 1);
@@ -213,6 +236,9 @@ impl Present for RunAnswer {
                 self.attempts_text()
             ),
         };
+        if self.findings.is_none() && self.state == RunStatus::Done {
+            text += &format!("Phases: {}\nThe task: {}\n", self.task.phases_line(), self.task.next_line());
+        }
         let why = if self.waiting_for.is_some() { "Waiting" } else { "Failed" };
         let report = self
             .report
@@ -240,26 +266,36 @@ impl Present for RunAnswer {
 #[serde(untagged)]
 pub enum StatusAnswer {
     Run(Box<RunAnswer>),
+    Task(Box<TaskRow>),
     Tasks(TaskList),
 }
 
 impl Present for StatusAnswer {
     fn text(&self, style: Style) -> String {
         let row = |task: &TaskRow| {
-            vec![
-                task.run.to_string(),
-                task.state.to_string(),
-                task.task_type.to_string(),
-                one_line(&task.task_key),
-            ]
+            let of_its_run = [
+                task.run.as_ref().map(RunId::as_str),
+                task.state.map(RunStatus::as_str),
+                task.task_type.map(TaskType::as_str),
+            ];
+            of_its_run
+                .map(|cell| cell.unwrap_or("-").to_owned())
+                .into_iter()
+                .chain([one_line(&task.task_key), task.standing.next_line()])
+                .collect()
         };
         match self {
             Self::Run(run) => run.text(style),
+            Self::Task(task) => format!(
+                "Task {} has a plan, and no runs yet.\nThe task: {}\n",
+                task.task_key,
+                task.standing.next_line()
+            ),
             Self::Tasks(list) if list.tasks.is_empty() => {
                 format!("{} has no runs yet.\nNext: okstra run \"your question\"\n", list.project.display())
             }
             Self::Tasks(list) => {
-                let head = ["Run", "State", "Type", "Task"].map(String::from).to_vec();
+                let head = ["Run", "State", "Type", "Task", "Next"].map(String::from).to_vec();
                 text::table(&[head].into_iter().chain(list.tasks.iter().map(row)).collect::<Vec<_>>())
             }
         }
@@ -292,7 +328,13 @@ impl Operation for Status {
 
     async fn run(self, call: Call) -> Result<StatusAnswer> {
         if self.selector.is_given() {
-            let run = self.selector.resolve(&call).await?;
+            let run = match (self.selector.resolve(&call).await, &self.selector.run) {
+                (Err(error), Some(key)) if error.kind == Kind::NotFound => {
+                    let dossier = Dossier::of(&call, key).await.map_err(|_| error)?;
+                    return Ok(StatusAnswer::Task(Box::new(TaskRow::of(&call, dossier))));
+                }
+                (found, _) => found?,
+            };
             return Ok(StatusAnswer::Run(Box::new(RunAnswer::load(&call, &run.id).await?.into_status())));
         }
         let root = call.repository()?.root;
@@ -300,15 +342,30 @@ impl Operation for Status {
         let mut runs = [tx.open_runs().await?, tx.recent_runs(&root, RECENT_RUNS).await?].concat();
         let mut seen = BTreeSet::new();
         runs.retain(|run| run.root == root && seen.insert(run.task.to_string()));
-        let row = |run: Run| TaskRow {
-            state: shown_state(&call, &run).status(),
-            task_key: run.task.to_string(),
-            title: run.title,
-            run: run.id,
-            task_type: run.task_type,
-            updated_at: run.updated_at.to_string(),
-        };
-        Ok(StatusAnswer::Tasks(TaskList { project: root, tasks: runs.into_iter().map(row).collect() }))
+        let mut tasks = Vec::new();
+        for run in &runs {
+            tasks.push(tx.task_of(&run.id).await?);
+        }
+        let mut rows = Vec::new();
+        for (number, task) in [tasks, tx.tasks_without_runs(&root).await?].concat() {
+            rows.push(TaskRow::of(&call, Dossier::read(&mut tx, number, task).await?));
+        }
+        Ok(StatusAnswer::Tasks(TaskList { project: root, tasks: rows }))
+    }
+}
+
+impl TaskRow {
+    fn of(call: &Call, dossier: Dossier) -> Self {
+        let last = dossier.runs.last();
+        Self {
+            task_key: dossier.task.key.to_string(),
+            title: dossier.task.title.clone(),
+            run: last.map(|run| run.id.clone()),
+            task_type: last.map(|run| run.task_type),
+            state: last.map(|run| shown_state(call, run).status()),
+            updated_at: last.map(|run| run.updated_at.to_string()),
+            standing: TaskStanding::of(&dossier),
+        }
     }
 }
 

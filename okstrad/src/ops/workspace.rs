@@ -1,22 +1,27 @@
-//! The snapshot, the worktrees made of it, the user's check, and the audit after each batch.
+//! The snapshot, the worktrees made of it, the user's check, and letting go of them.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::build::{merge, site};
 use super::exports::{self, RunFiles};
+use super::jobs::{Jobs, Recipe};
+pub use super::worktree_audit::audit;
 use super::{App, Turn};
-use crate::engine::attempt::{Invocation, InvocationState, Runner};
+use crate::engine::attempt::{Invocation, Runner};
+use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
-use crate::engine::run::{CheckRun, CheckSpec, Notice, NoticeKind, Run, Snapshot};
+use crate::engine::run::{CheckRun, Notice, NoticeKind, Run, Snapshot};
+use crate::engine::task::TaskType;
 use crate::git::worktree::Worktree;
 use crate::git::{Git, snapshot};
 use crate::store::events::Event;
-use crate::store::records;
+use crate::store::{Tx, records};
 use crate::support::env::Env;
-use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::error::{Error, IoContext, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, new_id, text};
-use crate::workers::job::{End, Job, JobDir, Output};
-use crate::workers::supervisor::{self, Outcome};
+use crate::workers::job::JobDir;
 
 /// Of each stream of a check, workers get this much from its end.
 const CHECK_LOG_BYTES: u64 = 48 * 1024;
@@ -36,8 +41,14 @@ pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
 }
 
 pub async fn take_snapshot(turn: &Turn) -> Result<()> {
-    let (app, run) = (&turn.app, turn.run().clone());
+    let (app, mut run) = (&turn.app, turn.run().clone());
     exports::write_overview(app, &run).await?;
+    if let Work::Handoff(handoff) = &run.spec.work {
+        run.spec.base_commit = Some(handoff.commit.clone());
+    } else if run.task_type == TaskType::FinalVerification {
+        let Some(commit) = merge::integrate(turn).await? else { return Ok(()) };
+        run.spec.base_commit = Some(commit);
+    }
     let git = Git::new(&run.spec.checkout, &app.environment(&run.id)?);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
     let taken =
@@ -66,27 +77,48 @@ impl Inputs {
     }
 }
 
-/// Makes the worktree and the inputs, or makes them again for a run that failed and was resumed.
+/// Makes the inputs and the worktree of the scope in view, or makes them again for a run that failed and was resumed.
 pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
     let (run, snapshot, checks) =
         (progress.run.clone(), snapshot_of(progress)?.clone(), progress.checks.clone());
     let env = app.environment(&run.id)?;
     let (worktree, inputs) = (worktree(app, &run, &env), Inputs::of(app, &run));
-    if worktree.is_ready() && inputs.request.exists() {
-        return Ok(worktree.path().into());
+    if !inputs.request.exists() {
+        let commit = snapshot.commit.clone();
+        let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
+        blocking(move || {
+            files::write(
+                &inputs.history,
+                Secrets::of(&env).hide(&Git::new(&run.root, &env).history(&commit)?),
+            )?;
+            if !checks.is_empty() {
+                files::write(&inputs.check_log, check_log(&checks))?;
+            }
+            files::write(&inputs.request, brief)
+        })
+        .await?;
     }
-    let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
-    blocking(move || {
-        worktree.ensure(&snapshot.filled)?;
-        let history = Git::new(&run.root, &env).history(&snapshot.commit)?;
-        files::write(&inputs.history, Secrets::of(&env).hide(&history))?;
-        if !checks.is_empty() {
-            files::write(&inputs.check_log, check_log(&checks))?;
-        }
-        files::write(&inputs.request, brief)?;
-        Ok(worktree.path().into())
-    })
-    .await
+    site::write_diffs(app, progress).await?;
+    if progress.scope.stage.is_some() {
+        return Ok(site::furnish_stage(app, progress, false).await?.path().into());
+    }
+    let path = worktree.path().to_owned();
+    // Each experimenter gets a worktree of its own instead.
+    if !worktree.is_ready() && progress.run.task_type != TaskType::TechnicalVerification {
+        blocking(move || worktree.ensure(&snapshot.filled)).await?;
+    }
+    Ok(path)
+}
+
+/// Where an attempt of this invocation is to run, made ready for it.
+pub async fn furnish_for(app: &App, run: &Run, invocation: &Invocation) -> Result<PathBuf> {
+    let progress = Progress { scope: invocation.scope, ..app.store.read().await?.progress(&run.id).await? };
+    let path = furnish(app, &progress).await?;
+    if invocation.kind.writes() {
+        site::ready_for_writing(app, &progress, invocation).await
+    } else {
+        Ok(path)
+    }
 }
 
 /// Every outcome, then the output of a few runs: failures first, and a pass to compare them with.
@@ -114,124 +146,41 @@ pub async fn run_check(turn: &Turn) -> Result<()> {
     let Some(check) = &run.spec.check else { return Ok(()) };
     let env = app.environment(&run.id)?;
     let worktree = check_worktree(app, run, &env);
-    set_up(turn, check, &worktree).await?;
+    let (jobs, commit) = (Jobs { app, run }, &snapshot_of(&turn.progress)?.filled);
+    jobs.set_up(&worktree, Recipe { name: "check", commit, sync: &check.sync, setup: &check.setup }, |_| {
+        Ok(())
+    })
+    .await?;
 
     let number = turn.progress.checks.len() + 1;
-    let dir = app.job_dir(&run.id, &format!("{}-check-{number}", run.id));
-    let end = run_shell(turn, &dir, &check.command, &worktree).await?;
-    let mut checks = turn.progress.checks.clone();
-    let passed = end == End::Exited { code: 0 };
-    checks.push(CheckRun { passed, ending: end.to_string(), logs: dir.path().into() });
+    let finished = jobs.shell(&format!("check-{number}"), &check.command, worktree.path()).await?;
+    let (mut checks, passed) = (turn.progress.checks.clone(), finished.succeeded());
+    checks.push(CheckRun { passed, ending: finished.end.to_string(), logs: finished.dir.path().into() });
     let mut tx = turn.write().await?;
     tx.put(&run.id, records::CHECKS, &checks).await?;
     tx.commit(&run.id, Event::CheckRan { number, passed }).await
 }
 
-async fn set_up(turn: &Turn, check: &CheckSpec, worktree: &Worktree) -> Result<()> {
-    let run = turn.run();
-    let dir = turn.app.job_dir(&run.id, &format!("{}-setup", run.id));
-    let (tree, setup_dir, commit) =
-        (worktree.clone(), dir.clone(), snapshot_of(&turn.progress)?.filled.clone());
-    let (checkout, sync) = (run.spec.checkout.clone(), check.sync.clone());
-    blocking(move || {
-        if !tree.is_ready() {
-            // What an earlier set-up built went with the earlier worktree.
-            files::remove(setup_dir.path())?;
-            tree.ensure(&commit)?;
-        }
-        if setup_dir.started().exists() { Ok(()) } else { tree.sync_from(&checkout, &sync) }
-    })
-    .await?;
-    if check.setup.is_empty() {
-        return Ok(());
-    }
-    let script =
-        check.setup.iter().map(|command| format!("(\n{command}\n)")).collect::<Vec<_>>().join(" &&\n");
-    match run_shell(turn, &dir, &script, worktree).await? {
-        End::Exited { code: 0 } => Ok(()),
-        end => Err(Error::new(
-            Kind::Refused,
-            format!("the project's worktree.setup failed ({end}), so --check was not run"),
-        )
-        .hint(format!("Its output is in {}. Mend the cause.", dir.path().display()))),
-    }
-}
-
-async fn run_shell(turn: &Turn, dir: &JobDir, command: &str, worktree: &Worktree) -> Result<End> {
-    let (app, run) = (&turn.app, turn.run());
-    let timeout = run.spec.limits.attempt_timeout.unsigned_abs();
-    // A test suite may be silent for as long as it runs.
-    let job = Job {
-        argv: ["/bin/sh", "-c", command].map(String::from).into(),
-        cwd: worktree.path().into(),
-        output: Output::LogOnly,
-        timeout,
-        stall_timeout: timeout,
-    };
-    for _ in 0..2 {
-        // `cancel` stores its decision and then looks for folders. In the opposite order here, one sees the other.
-        files::create_private_dir(dir.path())?;
-        drop(turn.write().await?);
-        match supervisor::run(dir, job.clone(), app.environment(&run.id)?).await? {
-            Outcome::Recorded(record) if record.end != End::Interrupted => return Ok(record.end),
-            Outcome::Recorded(_) | Outcome::MonitorKilled | Outcome::Rebooted => files::remove(dir.path())?,
-        }
-    }
-    Err(Error::new(Kind::Io, "the monitor of the check was killed twice")
-        .hint("Find what kills it, such as a lack of memory."))
-}
-
-/// Between batches: reports and undoes any write to the worktree, and exports the replies, which until then no worker may see.
-pub async fn audit(turn: &Turn) -> Result<()> {
-    let (app, run) = (&turn.app, turn.run());
-    let invocations = &turn.progress.invocations;
-    let audited = app.store.read().await?.get(&run.id, records::AUDITED).await?.unwrap_or_default();
-    let is_new =
-        |invocation: &&Invocation| invocation.attempts.iter().any(|attempt| !audited.contains(&attempt.id));
-    if invocations.iter().any(|invocation| invocation.state == InvocationState::Dispatched)
-        || !invocations.iter().any(|each| is_new(&each))
-    {
-        return Ok(());
-    }
-    invocations.iter().filter(is_new).try_for_each(|invocation| export_replies(app, run, invocation))?;
-
-    let worktree = worktree(app, run, &app.environment(&run.id)?);
-    let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.filled.clone());
-    let (reference, scratch) =
-        (format!("refs/okstra/rescued/{}-{}", run.id, audited.len()), app.home.run_scratch(&run.id));
-    let (writes, saved) = blocking(move || {
-        let writes = tree.writes(&commit)?;
-        let saved = !writes.is_empty() && tree.rescue(&commit, &reference, &scratch).unwrap_or(false);
-        Ok((writes, saved.then_some(reference)))
-    })
-    .await?;
-    if !writes.is_empty() {
-        let batch: std::collections::BTreeSet<_> =
-            invocations.iter().filter(is_new).map(|each| each.kind.to_string()).collect();
-        let message = format!(
-            "A read-only worker wrote to the shared worktree during {}: {}. Others in that batch may have read it. It was undone{}.",
-            Vec::from_iter(batch).join(" and "),
-            text::clip(&Secrets::of(&app.environment(&run.id)?).hide(&writes.join(", ")), 400),
-            saved.map(|reference| format!(", and kept under {reference}")).unwrap_or_default()
-        );
-        note_once(turn, NoticeKind::WorktreeWritten, message).await?;
-        blocking(move || worktree.remove()).await?;
-    }
-    let attempts =
-        invocations.iter().flat_map(|invocation| &invocation.attempts).map(|attempt| attempt.id.clone());
-    let mut tx = turn.write().await?;
-    tx.put(&run.id, records::AUDITED, &attempts.collect()).await?;
-    tx.commit(&run.id, Event::BatchAudited { writes: writes.len() }).await?;
-    exports::write_overview(app, run).await
-}
-
 pub async fn note_once(turn: &Turn, kind: NoticeKind, message: String) -> Result<()> {
-    let notice = Notice { kind, worker: None, message };
-    let mut tx = turn.write().await?;
-    if tx.notices(&turn.run().id).await?.iter().any(|(_, noted)| *noted == notice) {
+    note(turn.write().await?, turn.run(), Notice { kind, worker: None, message }).await
+}
+
+async fn note(mut tx: Tx, run: &Run, notice: Notice) -> Result<()> {
+    if tx.notices(&run.id).await?.iter().any(|(_, noted)| *noted == notice) {
         return Ok(());
     }
-    tx.commit(&turn.run().id, Event::Noted(notice)).await
+    tx.commit(&run.id, Event::Noted(notice)).await
+}
+
+/// Says under which ref `what` was saved, if it was.
+pub async fn note_saved(app: &App, run: &Run, what: &str, reference: Option<String>) -> Result<()> {
+    let Some(reference) = reference else { return Ok(()) };
+    let notice = Notice {
+        kind: NoticeKind::WorktreeWritten,
+        worker: None,
+        message: format!("{what} was saved under {reference}."),
+    };
+    note(app.store.write().await?, run, notice).await
 }
 
 pub fn export_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()> {
@@ -253,17 +202,44 @@ pub fn export_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<(
     Ok(())
 }
 
-/// Removes the run's worktrees. What a worker left in the shared one is first saved under a ref, which is returned.
-pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Option<String>> {
-    let run = &progress.run;
-    check_worktree(app, run, env).remove()?;
-    let shared = worktree(app, run, env);
-    let reference = format!("refs/okstra/rescued/{}-{}", run.id, new_id());
-    let saved = match &progress.snapshot {
-        Some(snapshot) if run.root.exists() && !shared.writes(&snapshot.filled)?.is_empty() => {
-            shared.rescue(&snapshot.filled, &reference, &app.home.run_scratch(&run.id))?
-        }
-        _ => false,
+/// The names of the run's worktrees other than the shared one, such as `check` and `stage-2`.
+pub fn other_worktrees(app: &App, run: &Run) -> BTreeSet<String> {
+    let records = std::fs::read_dir(run.root.join(".git/worktrees")).into_iter().flatten();
+    let entries = std::fs::read_dir(app.home.worktrees()).into_iter().flatten().chain(records).flatten();
+    let own = |name: String| {
+        Some(name.strip_prefix(&format!("okstra-{}-", run.id))?.trim_end_matches(".ready").to_owned())
     };
-    shared.remove().map(|()| saved.then_some(reference))
+    entries.filter_map(|entry| own(entry.file_name().into_string().ok()?)).collect()
+}
+
+/// Removes the run's worktrees. Work that was left in one is first saved under a ref; those are returned.
+pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Option<String>> {
+    let (run, mut saved) = (&progress.run, Vec::new());
+    let mut release = |tree: Worktree, unless: Option<String>| {
+        let reference = format!("refs/okstra/rescued/{}-{}", run.id, new_id());
+        if let Some(commit) = unless
+            && tree.rescue(&commit, &reference, &app.home.run_scratch(&run.id))?
+        {
+            saved.push(reference);
+        }
+        tree.remove()
+    };
+    check_worktree(app, run, env).remove()?;
+    for name in other_worktrees(app, run) {
+        let tree = site::named(app, run, env, &name);
+        let holds_work = ["stage-", "merge-"].iter().any(|kind| name.starts_with(kind))
+            && run.root.exists()
+            && tree.is_ready()
+            && !tree.dirt()?.is_empty();
+        release(tree, holds_work.then(|| "HEAD".into()))?;
+    }
+    let shared = worktree(app, run, env);
+    let written = match &progress.snapshot {
+        Some(snapshot) if run.root.exists() && !shared.writes(&snapshot.filled)?.is_empty() => {
+            Some(snapshot.filled.clone())
+        }
+        _ => None,
+    };
+    release(shared, written)?;
+    Ok((!saved.is_empty()).then(|| saved.join(" and ")))
 }

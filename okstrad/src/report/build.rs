@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::model::*;
+use super::phase;
 use crate::engine::attempt::{Attempt, AttemptState, Invocation, InvocationState};
+use crate::engine::build::ledger::{Fact, StageStatus};
+use crate::engine::build::work::Experiment;
 use crate::engine::census;
 use crate::engine::convergence::{Class, Convergence, Finding, GapOutcome};
 use crate::engine::evidence::{Evidence, citations};
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Progress;
-use crate::engine::results::{Analysis, Prose, Question, Verdict};
+use crate::engine::results::{Analysis, ProposedFollowUp, Prose, Question, Verdict};
 use crate::engine::routing::{self, Findings};
 use crate::engine::run::{Notice, Seat};
 use crate::engine::task::TaskType;
@@ -24,25 +27,48 @@ pub struct Sources<'a> {
     pub convergence: &'a Convergence,
     pub brief: &'a str,
     pub analyses: &'a [(WorkerId, Analysis)],
+    pub experiments: &'a [(WorkerId, Experiment)],
     pub critique: Option<&'a Analysis>,
     pub prose: Option<&'a Prose>,
     pub notices: &'a [Notice],
     pub now: Timestamp,
 }
 
-pub fn build(sources: &Sources) -> Result<Report> {
+/// The run's convergences as one. Only an implementation has several, and a handoff or an experiment has none.
+pub fn all_convergences(progress: &Progress) -> Convergence {
+    let mut all = Convergence::seed(Vec::new(), Vec::new(), progress.run.spec.rules, progress.run.spec.seed);
+    for (_, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
+        all.analysers.extend(
+            state
+                .analysers
+                .iter()
+                .filter(|worker| !all.analysers.contains(worker))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        all.findings.extend(state.findings.iter().cloned());
+        (all.rounds_applied, all.gaps) = (all.rounds_applied.max(state.rounds_applied), state.gaps.clone());
+    }
+    all
+}
+
+/// The report, and what the run adds to its task's ledger.
+pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
     let Progress { run, snapshot, invocations, checks, .. } = sources.progress;
-    let mut findings: Vec<_> = sources.convergence.findings.iter().map(reported).collect();
+    let mut findings: Vec<_> = phase::gate_findings(sources.progress);
+    findings.extend(sources.convergence.findings.iter().map(|finding| reported(finding, sources.progress)));
     findings.sort_by_key(|finding| {
         let section =
             if finding.classification.is_consensus() { Class::FullConsensus } else { finding.classification };
-        (section, finding.severity, finding.classification)
+        (section, finding.corrected, finding.severity, finding.classification)
     });
     let primary = primary_evidence(&findings);
     let consensus = anchors("CV", &findings, &primary, Class::is_consensus);
     let differences = anchors("D", &findings, &primary, |class| class == Class::Contested);
     let clarification_items = clarifications(sources.analyses);
+    let parts = phase::parts(sources, &findings);
     let found = Findings {
+        unproven_facts: parts.facts.len(),
         task_type: run.task_type,
         cross_verified: sources.convergence.cross_verifies(),
         confirmed: consensus.len(),
@@ -50,7 +76,7 @@ pub fn build(sources: &Sources) -> Result<Report> {
         blocking_questions: clarification_items.iter().filter(|item| item.blocking).count(),
     };
     let attempts = attempt_rows(invocations);
-    let report = Report {
+    let mut report = Report {
         schema_version: "1".into(),
         header: Header {
             run: run.id.clone(),
@@ -70,7 +96,13 @@ pub fn build(sources: &Sources) -> Result<Report> {
             consensus,
             differences,
             critic_gaps: critic_gaps(sources.convergence),
-            correction_rounds: Vec::new(),
+            correction_rounds: parts
+                .stages
+                .iter()
+                .flat_map(|stage| &stage.rounds)
+                .filter(|round| round.round > 0)
+                .cloned()
+                .collect(),
         },
         evidence: EvidenceIndex { primary },
         candidates: candidates(&findings, run.spec.max_candidates.unwrap_or(0)),
@@ -82,16 +114,21 @@ pub fn build(sources: &Sources) -> Result<Report> {
         missing_information: missing_information(sources),
         clarification_items,
         ticket_coverage: ticket_coverage(&run.spec.tickets, &findings),
-        follow_ups: follow_ups(sources.prose),
+        follow_ups: follow_ups(sources),
+        phase: parts,
         not_in_snapshot: snapshot.iter().flat_map(|snapshot| snapshot.omitted.clone()).collect(),
         workers: run.spec.roster.iter().map(|seat| worker_row(seat, sources, &attempts)).collect(),
         token_usage: token_usage(attempts.iter()),
         attempts,
         findings,
     };
+    let (facts, mut ledger) =
+        (phase::facts(sources.progress, &report.phase), sources.progress.ledger.clone());
+    facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+    phase::conclude(&mut report, sources.progress, &ledger);
     let mut document = serde_json::to_value(report)?;
     text::strip_controls_within(&mut document);
-    Ok(serde_json::from_value(document)?)
+    Ok((serde_json::from_value(document)?, facts))
 }
 
 fn conclusion(sources: &Sources, found: Findings) -> Conclusion {
@@ -108,12 +145,25 @@ fn conclusion(sources: &Sources, found: Findings) -> Conclusion {
         next_recommended_phase: next_phase,
         // The same phase again is worth paying for only with a better brief, which the report helps to write.
         next_command: next_phase
+            .phase()
             .filter(|phase| *phase != run.task_type && !run.spec.scripted)
             .map_or(format!("okstra report {} --open", run.id), again),
     }
 }
 
-fn reported(finding: &Finding) -> ReportedFinding {
+fn reported(finding: &Finding, progress: &Progress) -> ReportedFinding {
+    let holder = progress
+        .convergences
+        .iter()
+        .find(|(scope, state)| scope.is_current() && state.findings.iter().any(|own| own.id == finding.id));
+    let scope = holder.map(|(scope, _)| *scope).unwrap_or_default();
+    let was_corrected = |stage: u32| {
+        let open = progress.ledger.stages.get(&stage).is_some_and(|record| {
+            record.status != StageStatus::Done
+                && record.blockers.iter().any(|blocker| blocker.id == finding.id.as_str())
+        });
+        finding.blocks() && progress.latest_scope_of(stage) != Some(scope) && !open
+    };
     let vote = |vote: &crate::engine::convergence::Vote| ReportedVote {
         counted: finding.standing_vote(&vote.worker) == Some(vote),
         vote: vote.clone(),
@@ -131,6 +181,14 @@ fn reported(finding: &Finding) -> ReportedFinding {
         sources: finding.sources.clone(),
         evidence: finding.evidence.clone(),
         votes: finding.votes.iter().map(vote).collect(),
+        blocking: finding.is_blocking(),
+        corrected: scope.stage.is_some_and(was_corrected),
+        stage: scope.stage,
+        source: if scope.correction > 0 {
+            format!("convergence correction-r{}", scope.correction)
+        } else {
+            "convergence".into()
+        },
     }
 }
 
@@ -149,6 +207,7 @@ fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
             rows.push(EvidenceRow {
                 id,
                 finding: finding.id.clone(),
+                source: finding.source.clone(),
                 evidence: Evidence::File(cited.clone()),
             });
         }
@@ -225,18 +284,32 @@ fn candidates(findings: &[ReportedFinding], cap: u32) -> Vec<Candidate> {
         .collect()
 }
 
-fn follow_ups(prose: Option<&Prose>) -> Vec<FollowUp> {
-    let rows = prose.into_iter().flat_map(|prose| &prose.follow_ups).zip(1..).map(|(row, number)| {
-        let suggested_type = row.suggested_type.parse().unwrap_or(TaskType::RequirementsDiscovery);
-        let command = start_command(suggested_type, &row.title);
-        FollowUp {
-            id: format!("FU-{number:03}"),
-            title: row.title.clone(),
-            reason: row.reason.clone(),
-            suggested_type,
-            command,
-        }
+/// The writer's, and from implementation on the verifiers' points that did not block.
+fn follow_ups(sources: &Sources) -> Vec<FollowUp> {
+    let is_advice = |finding: &&Finding| {
+        sources.progress.build().is_some()
+            && !finding.is_blocking()
+            && finding.class != Some(Class::WorkerUnique)
+    };
+    let advice = sources.convergence.findings.iter().filter(is_advice).map(|finding| ProposedFollowUp {
+        title: finding.summary.clone(),
+        reason: format!("A verifier's concern that did not block ({}).", finding.id),
+        suggested_type: TaskType::ChangeImpactAnalysis.to_string(),
     });
+    let rows =
+        sources.prose.into_iter().flat_map(|prose| prose.follow_ups.clone()).chain(advice).zip(1..).map(
+            |(row, number)| {
+                let suggested_type = row.suggested_type.parse().unwrap_or(TaskType::RequirementsDiscovery);
+                let command = start_command(suggested_type, &row.title);
+                FollowUp {
+                    id: format!("FU-{number:03}"),
+                    title: row.title.clone(),
+                    reason: row.reason.clone(),
+                    suggested_type,
+                    command,
+                }
+            },
+        );
     rows.collect()
 }
 
@@ -271,7 +344,11 @@ fn missing_information(sources: &Sources) -> Vec<MissingRow> {
     let requirements = census::requirements(sources.brief)
         .into_iter()
         .map(|found| (found.id.clone(), format!("{}: {}", found.id, found.text)));
-    for (_, what) in tickets.chain(requirements).filter(|(id, _)| !census::is_addressed(id, &results)) {
+    let takes_a_census = sources.progress.run.task_type.is_analysis()
+        || sources.progress.run.task_type == TaskType::FinalVerification;
+    for (_, what) in
+        tickets.chain(requirements).filter(|(id, _)| takes_a_census && !census::is_addressed(id, &results))
+    {
         rows.push((format!("No result addresses {what}"), "census".into()));
     }
     let mut seen = BTreeSet::new();
@@ -356,7 +433,7 @@ pub fn token_usage<'a>(attempts: impl Iterator<Item = &'a AttemptRow>) -> TokenU
 fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> WorkerRow {
     let own = || attempts.iter().filter(|attempt| attempt.worker == seat.id);
     let analysis =
-        sources.analyses.iter().find(|(worker, _)| *worker == seat.id).map(|(_, analysis)| analysis);
+        sources.analyses.iter().rfind(|(worker, _)| *worker == seat.id).map(|(_, analysis)| analysis);
     let mut invocations =
         sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
     let failed_a_call = invocations
@@ -366,7 +443,13 @@ fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> Worker
         id: seat.id.clone(),
         provider: seat.provider.clone(),
         vendor: seat.vendor.clone(),
-        status: analysis.map_or("failed", |_| if failed_a_call { "partial" } else { "ok" }).into(),
+        status: match (own().any(|attempt| attempt.error.is_none()), failed_a_call) {
+            (true, false) => "ok",
+            (true, true) => "partial",
+            (false, true) => "failed",
+            (false, false) => "not asked",
+        }
+        .into(),
         summary: analysis.map(|analysis| analysis.summary.clone()).unwrap_or_default(),
         requested_model: seat.model.as_ref().map(|model| model.name.clone()),
         served_models: served.into_iter().collect(),

@@ -4,7 +4,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, Value};
 use serde_json::json;
 
-use super::wording::{class_name, names};
+use super::wording::names;
 use super::{Report, ReportedFinding, WorkerRow};
 use crate::engine::evidence::Evidence;
 use crate::support::assets;
@@ -15,6 +15,7 @@ pub fn render(report: &Report) -> Result<String> {
     let view = json!({
         "report": report,
         "tally": report.tally(),
+        "phaseTables": report.phase.tables(),
         "criticTally": report.critic_tally(),
         "sections": report.sections().map(section).collect::<Vec<_>>(),
         "workerColumns": WorkerRow::COLUMNS,
@@ -51,7 +52,7 @@ fn finding(report: &Report, finding: &ReportedFinding) -> serde_json::Value {
     json!({
         "it": finding,
         "anchor": report.anchor(finding),
-        "className": class_name(finding.classification),
+        "className": finding.standing(),
         "authors": names(&finding.authors),
         "evidenceIds": finding.evidence.iter().map(evidence_id).collect::<Vec<_>>(),
         "stances": finding.votes.iter().map(|vote| vote.stance()).collect::<Vec<_>>(),

@@ -1,6 +1,6 @@
 //! The report as Markdown. No model text can open a link, an image, a tag, a heading or a table cell.
 
-use super::wording::{class_name, names};
+use super::wording::names;
 use super::{Report, ReportedFinding, WorkerRow};
 use crate::engine::evidence::Evidence;
 use crate::support::text::{count, one_line};
@@ -66,7 +66,7 @@ fn finding(report: &Report, finding: &ReportedFinding) -> Vec<String> {
         format!(
             "**{}** · {} · raised by {} ({})",
             finding.severity,
-            class_name(finding.classification),
+            finding.standing(),
             names(&finding.authors),
             escape(&finding.source_items.join(", "))
         ),
@@ -138,6 +138,9 @@ pub fn render(report: &Report) -> String {
     for (title, findings) in report.sections() {
         section(title, findings.iter().flat_map(|each| finding(report, each)).map(Some).collect());
     }
+    for part in report.phase.tables() {
+        section(part.title, vec![table(part.columns, part.rows)]);
+    }
     let candidates = report
         .candidates
         .iter()
@@ -195,7 +198,10 @@ pub fn render(report: &Report) -> String {
     let follow_ups = report.follow_ups.iter().map(|row| {
         format!("{}: {}. {}\n\n{}", row.id, escape(&row.title), escape(&row.reason), code_block(&row.command))
     });
-    section("Follow-up tasks", follow_ups.map(Some).collect());
+    let none = (report.follow_ups.is_empty()
+        && header.task_type >= crate::engine::task::TaskType::Implementation)
+        .then(|| "None.".into());
+    section("Follow-up tasks", follow_ups.map(Some).chain([none]).collect());
     let total = format!(
         "In all: {}; tokens {}; cost {}.",
         count(report.token_usage.calls, "call"),

@@ -5,6 +5,10 @@ mod caveats;
 pub mod html;
 pub mod markdown;
 mod model;
+pub mod phase;
+mod phase_tables;
+pub mod plan_text;
+pub mod pull_request;
 pub mod terminal;
 mod wording;
 

@@ -10,7 +10,7 @@ use crate::engine::evidence::Evidence;
 use crate::engine::ids::{AttemptId, FindingId, RunId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::results::Severity;
-use crate::engine::routing::Direction;
+use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::{CheckRun, Omission};
 use crate::engine::task::TaskType;
 use crate::engine::usage::Usage;
@@ -22,6 +22,8 @@ macro_rules! report_parts {
         $item
     )+};
 }
+
+pub(super) use report_parts;
 
 keywords! {
     pub enum Confidence {
@@ -43,6 +45,8 @@ report_parts! {
         /// For `improvement-discovery`: the confirmed findings within the cap.
         pub candidates: Vec<Candidate>,
         pub check: Option<CheckSummary>,
+        #[serde(flatten)]
+        pub phase: super::phase::PhaseParts,
         pub missing_information: Vec<MissingRow>,
         pub clarification_items: Vec<Clarification>,
         pub ticket_coverage: Vec<TicketRow>,
@@ -78,7 +82,7 @@ report_parts! {
         pub direction: Direction,
         /// Whatever weakens the verdict.
         pub caveats: Vec<String>,
-        pub next_recommended_phase: Option<TaskType>,
+        pub next_recommended_phase: NextPhase,
         pub next_command: String,
     }
 
@@ -96,6 +100,13 @@ report_parts! {
         pub sources: Vec<SourceItem>,
         pub evidence: Vec<Evidence>,
         pub votes: Vec<ReportedVote>,
+        /// Whether it keeps a stage or a task from passing, unless it was refuted.
+        pub blocking: bool,
+        /// A blocker that a later round fixed.
+        pub corrected: bool,
+        pub stage: Option<u32>,
+        /// `convergence`, `convergence correction-r<N>` or `gate`.
+        pub source: String,
     }
 
     pub struct ReportedVote {
@@ -110,7 +121,7 @@ report_parts! {
         pub consensus: Vec<Anchor>,
         pub differences: Vec<Anchor>,
         pub critic_gaps: CriticGaps,
-        pub correction_rounds: Vec<serde_json::Value>,
+        pub correction_rounds: Vec<super::phase::RoundRow>,
     }
 
     /// `CV-001` or `D-001`.
@@ -144,6 +155,7 @@ report_parts! {
     pub struct EvidenceRow {
         pub id: String,
         pub finding: FindingId,
+        pub source: String,
         #[serde(flatten)]
         pub evidence: Evidence,
     }

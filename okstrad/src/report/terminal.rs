@@ -1,6 +1,6 @@
 //! The report as a terminal shows it: what survived, why, and what it cost.
 
-use super::wording::{class_name, names};
+use super::wording::names;
 use super::{Report, ReportedFinding, WorkerRow};
 use crate::engine::evidence::{Evidence, citations};
 use crate::engine::results::Severity;
@@ -63,8 +63,7 @@ impl Page {
 
     fn finding(&self, finding: &ReportedFinding) -> Vec<String> {
         let (id, severity) = (self.style.bold(finding.id.as_str()), self.style.severity(finding.severity));
-        let mut lines =
-            vec![format!("{}; raised by {}", class_name(finding.classification), names(&finding.authors))];
+        let mut lines = vec![format!("{}; raised by {}", finding.standing(), names(&finding.authors))];
         for piece in finding.evidence.iter().take(if self.length == Length::Whole { usize::MAX } else { 3 }) {
             lines.push(match piece {
                 Evidence::Note { note } => format!("note: {}", self.shown(note)),
@@ -126,6 +125,21 @@ pub fn render(report: &Report, length: Length, style: Style) -> String {
             findings[..shown].iter().flat_map(|finding| page.finding(finding)).chain(more).collect();
         page.section(title, rows);
     }
+    for table in report
+        .phase
+        .tables()
+        .into_iter()
+        .filter(|table| length == Length::Whole || table.title != "Plan items")
+    {
+        let head = table.columns.iter().map(|column| (*column).to_owned()).collect();
+        let rows = table.rows.iter().map(|row| {
+            row.iter().map(|cell| clip(cell, if length == Length::Whole { 400 } else { 70 })).collect()
+        });
+        page.section(
+            table.title,
+            text::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()).lines().map(String::from),
+        );
+    }
     let rejected = report
         .cross_verification
         .critic_gaps
@@ -179,6 +193,8 @@ pub fn render(report: &Report, length: Length, style: Style) -> String {
         token_usage.tokens(),
         token_usage.cost()
     );
-    page.section("Cost", text::table(&rows).lines().map(String::from).chain([total]));
+    if !report.workers.is_empty() {
+        page.section("Cost", text::table(&rows).lines().map(String::from).chain([total]));
+    }
     page.lines.join("\n") + "\n"
 }

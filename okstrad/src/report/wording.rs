@@ -76,6 +76,20 @@ impl Report {
 }
 
 impl ReportedFinding {
+    /// Its class, and in a stage what became of it.
+    pub(super) fn standing(&self) -> String {
+        let stage = self.stage.map(|stage| format!(", stage {stage}")).unwrap_or_default();
+        let weight = match (self.blocking && self.classification != Class::WorkerUnique, self.corrected) {
+            (_, true) => ", corrected",
+            (true, false) => ", blocking",
+            (false, false) => "",
+        };
+        format!(
+            "{}{stage}{weight}",
+            if self.source == "gate" { "failed gate" } else { class_name(self.classification) }
+        )
+    }
+
     /// Each voter's deciding vote, or else their last.
     pub(super) fn positions(&self) -> Vec<&ReportedVote> {
         let decides = |vote: &&ReportedVote| {

@@ -82,6 +82,47 @@ pub enum Event {
     ContractsRefrozen {
         digest: String,
     },
+    PlanAdopted {
+        stages: usize,
+    },
+    PlanVotesApplied {
+        disputed: usize,
+    },
+    StageOpened {
+        stage: u32,
+        correction: u32,
+    },
+    StageRebased {
+        stage: u32,
+        head: String,
+    },
+    StageCommitted {
+        stage: u32,
+        head: String,
+    },
+    GatesRan {
+        stage: Option<u32>,
+        failed: Vec<String>,
+    },
+    StageSettled {
+        stage: u32,
+        failure: Option<String>,
+    },
+    RecordGuarded {
+        path: std::path::PathBuf,
+    },
+    TaskIntegrated {
+        commit: String,
+    },
+    HandoffCommandRan {
+        command: String,
+        exit_code: Option<i32>,
+    },
+    /// It belongs to no run.
+    LedgerChanged {
+        task_key: String,
+        change: String,
+    },
     RunWaiting {
         hold: Hold,
     },
@@ -106,11 +147,15 @@ pub struct StoredEvent {
 impl Tx {
     /// Adds an event beside the one that the commit carries. Returns its kind.
     pub async fn append(&mut self, run: &RunId, event: &Event) -> Result<String> {
+        self.append_for(Some(run), event).await
+    }
+
+    pub(super) async fn append_for(&mut self, run: Option<&RunId>, event: &Event) -> Result<String> {
         let tagged = serde_json::to_value(event)?;
         let kind = tagged["kind"].as_str().unwrap_or_default();
         sqlx::query("INSERT INTO events (at, run, kind, data) VALUES (?, ?, ?, ?)")
             .bind(now())
-            .bind(run.as_str())
+            .bind(run.map(RunId::as_str))
             .bind(kind)
             .bind(tagged["data"].to_string())
             .execute(&mut *self.sql)

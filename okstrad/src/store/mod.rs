@@ -63,11 +63,16 @@ impl Store {
 
 impl Tx {
     /// There is no way to commit without an event.
-    pub async fn commit(mut self, run: &RunId, event: Event) -> Result<()> {
-        let kind = self.append(run, &event).await?;
+    pub async fn commit(self, run: &RunId, event: Event) -> Result<()> {
+        self.commit_for(Some(run), event).await
+    }
+
+    /// With no run, for a change to a task.
+    pub async fn commit_for(mut self, run: Option<&RunId>, event: Event) -> Result<()> {
+        let kind = self.append_for(run, &event).await?;
         self.sql.commit().await?;
         fault_points::reach(&format!("commit:{kind}"));
-        let _ = self.changed.send(run.clone());
+        let _ = run.map(|run| self.changed.send(run.clone()));
         Ok(())
     }
 }

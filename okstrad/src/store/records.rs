@@ -7,6 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Tx, json, parsed, to_json};
+use crate::engine::build::gates::Gate;
+use crate::engine::build::review::Review;
+use crate::engine::build::stage::Round;
+use crate::engine::build::work::HandoffLog;
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::progress::Progress;
@@ -24,6 +28,14 @@ pub const CHECKS: Record<Vec<CheckRun>> = Record("checks", PhantomData);
 pub const AUDITED: Record<Vec<AttemptId>> = Record("audited", PhantomData);
 pub const CONVERGENCE: Record<Convergence> = Record("convergence", PhantomData);
 pub const SEEDED_FROM: Record<Vec<AttemptId>> = Record("seeded-from", PhantomData);
+/// What earlier runs of the task concluded, and the user's answers.
+pub const EARLIER: Record<serde_json::Value> = Record("earlier", PhantomData);
+pub const REVIEW: Record<Review> = Record("review", PhantomData);
+pub const ROUND: Record<Round> = Record("round", PhantomData);
+pub const GATES: Record<Vec<Gate>> = Record("gates", PhantomData);
+/// Each of the task's records on disk, with the digests that okstra itself has given it.
+pub const GUARDED: Record<BTreeMap<std::path::PathBuf, Vec<String>>> = Record("guarded", PhantomData);
+pub const HANDOFF: Record<HandoffLog> = Record("handoff", PhantomData);
 pub const REPORT: Record<Report> = Record("report", PhantomData);
 
 impl Tx {
@@ -81,15 +93,30 @@ impl Tx {
     }
 
     pub async fn progress(&mut self, run: &RunId) -> Result<Progress> {
-        Ok(Progress {
+        let mut progress = Progress {
             run: self.run(run).await?,
+            audited: self.all(run, AUDITED).await?,
+            ledger: Default::default(),
+            review: None,
+            rounds: BTreeMap::new(),
+            gates: BTreeMap::new(),
+            handoff: Default::default(),
             invocations: self.invocations(run).await?,
             snapshot: self.get(run, SNAPSHOT).await?,
             checks: self.get(run, CHECKS).await?.unwrap_or_default(),
             convergences: self.all(run, CONVERGENCE).await?,
             seeded_from: self.all(run, SEEDED_FROM).await?,
             scope: Scope::RUN,
-        })
+        };
+        if !progress.run.task_type.is_analysis() {
+            let (task, _) = self.task_of(run).await?;
+            progress.ledger = self.ledger(task).await?;
+            progress.review = self.get(run, REVIEW).await?;
+            progress.rounds = self.all(run, ROUND).await?;
+            progress.gates = self.all(run, GATES).await?;
+            progress.handoff = self.get(run, HANDOFF).await?.unwrap_or_default();
+        }
+        Ok(progress)
     }
 
     pub async fn put_contracts(&mut self, digest: &str, frozen: &str) -> Result<()> {

@@ -6,8 +6,10 @@ use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
 use super::{Tx, json, now, parsed, text, to_json};
+use crate::engine::build::ledger::{Fact, Ledger};
 use crate::engine::ids::RunId;
-use crate::engine::task::{TaskKey, TaskName, TaskType, WorkCategory};
+use crate::engine::routing::NextPhase;
+use crate::engine::task::{TaskKey, TaskName, WorkCategory};
 use crate::support::error::Result;
 
 #[derive(Clone, Debug)]
@@ -17,7 +19,7 @@ pub struct Task {
     pub title: String,
     pub category: WorkCategory,
     pub tickets: Vec<String>,
-    pub next_phase: Option<TaskType>,
+    pub next_phase: Option<NextPhase>,
 }
 
 /// A task's row.
@@ -29,7 +31,7 @@ pub(super) fn key(row: &SqliteRow) -> Result<TaskKey> {
 }
 
 fn task(row: &SqliteRow) -> Result<(TaskNumber, Task)> {
-    let next_phase = row.try_get::<Option<&str>, _>("next_phase")?.and_then(|phase| phase.parse().ok());
+    let next_phase = row.try_get::<Option<String>, _>("next_phase")?.and_then(|phase| phase.try_into().ok());
     let task = Task {
         root: text(row, "root")?.into(),
         key: key(row)?,
@@ -65,6 +67,47 @@ impl Tx {
         task(&query.bind(run.as_str()).fetch_one(&mut *self.sql).await?)
     }
 
+    /// Those that have only an imported plan.
+    pub async fn tasks_without_runs(&mut self, root: &Path) -> Result<Vec<(TaskNumber, Task)>> {
+        let query = sqlx::query(
+            "SELECT tasks.*, root, name FROM unstarted_tasks JOIN tasks USING (id) JOIN projects ON project = projects.id WHERE root = ?",
+        );
+        query.bind(root.to_string_lossy()).fetch_all(&mut *self.sql).await?.iter().map(task).collect()
+    }
+
+    pub async fn ledger(&mut self, task: TaskNumber) -> Result<Ledger> {
+        let rows = sqlx::query("SELECT fact FROM ledger WHERE task = ? ORDER BY number")
+            .bind(task.0)
+            .fetch_all(&mut *self.sql)
+            .await?;
+        let mut ledger = Ledger::default();
+        for row in &rows {
+            ledger.apply(json(row, "fact")?);
+        }
+        Ok(ledger)
+    }
+
+    /// Adds the facts that change anything, and routes the task by them. Returns the ledger, and whether it changed.
+    pub async fn add_facts(&mut self, task: TaskNumber, facts: Vec<Fact>) -> Result<(Ledger, bool)> {
+        let (mut ledger, mut changed) = (self.ledger(task).await?, false);
+        for fact in facts {
+            let (row, routes) =
+                (to_json(&fact)?, !matches!(fact, Fact::Answered(_) | Fact::TddBypassed { .. }));
+            if ledger.apply(fact) {
+                changed = true;
+                let insert = sqlx::query("INSERT INTO ledger (task, at, fact) VALUES (?, ?, ?)");
+                insert.bind(task.0).bind(now()).bind(row).execute(&mut *self.sql).await?;
+                let route = sqlx::query("UPDATE tasks SET next_phase = coalesce(?, next_phase) WHERE id = ?");
+                route
+                    .bind(ledger.next_phase().filter(|_| routes).map(NextPhase::as_str))
+                    .bind(task.0)
+                    .execute(&mut *self.sql)
+                    .await?;
+            }
+        }
+        Ok((ledger, changed))
+    }
+
     /// Creates or updates the task, and its project.
     pub async fn save_task(&mut self, task: &Task) -> Result<TaskNumber> {
         let project: i64 = sqlx::query_scalar(
@@ -86,7 +129,7 @@ impl Tx {
         .bind(&task.title)
         .bind(task.category.as_str())
         .bind(to_json(&task.tickets)?)
-        .bind(task.next_phase.map(TaskType::as_str))
+        .bind(task.next_phase.map(NextPhase::as_str))
         .bind(now())
         .fetch_one(&mut *self.sql);
         Ok(TaskNumber(number.await?))

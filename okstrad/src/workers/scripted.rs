@@ -19,6 +19,19 @@ struct Script {
     votes: Vec<Value>,
     /// Items whose summaries hold the same one of these phrases are grouped.
     groups: Vec<String>,
+    /// The first that fits the call comes before all of the above.
+    turns: Vec<Turn>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Turn {
+    audience: Option<String>,
+    kind: Option<String>,
+    stage: Option<u64>,
+    /// Written in the worktree first.
+    files: BTreeMap<String, String>,
+    reply: Value,
 }
 
 pub fn run(script: &Path) -> Result<()> {
@@ -33,8 +46,24 @@ pub fn run(script: &Path) -> Result<()> {
         |item: &Value, phrase: &str| item["summary"].as_str().is_some_and(|summary| summary.contains(phrase));
 
     let kind = variable("OKSTRA_DISPATCH_KIND")?;
-    let reply = match (script.replies.get(&kind), kind.as_str()) {
+    let audience = variable("OKSTRA_AUDIENCE")?;
+    let fits = |turn: &&Turn| {
+        turn.audience.as_ref().is_none_or(|wanted| *wanted == audience)
+            && turn.kind.as_ref().is_none_or(|wanted| *wanted == kind)
+            && turn.stage.is_none_or(|wanted| input["stage"]["number"] == wanted)
+    };
+    let turn = script.turns.iter().find(fits);
+    turn.iter()
+        .flat_map(|turn| &turn.files)
+        .try_for_each(|(path, content)| files::write(&Path::new(".").join(path), content))?;
+    let reply = match (turn.map(|turn| &turn.reply).or(script.replies.get(&kind)), kind.as_str()) {
         (Some(reply), _) => reply.clone(),
+        (None, _) if audience == "implementation-executor" => {
+            json!({"summary": "Written by a scripted worker."})
+        }
+        (None, _) if ["implementation-verifier", "acceptance-worker"].contains(&audience.as_str()) => {
+            json!({"verdict": "PASS", "findings": []})
+        }
         (None, "initial" | "critic") => json!({"findings": []}),
         (None, "report") => json!({"summary": "Written by a scripted worker."}),
         (None, "grouping") => {

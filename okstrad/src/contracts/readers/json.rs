@@ -55,7 +55,7 @@ pub fn require(reply: &str, keys: &[&str]) -> Result<Value, String> {
     find(reply, keys)?.ok_or_else(|| format!("the reply has no JSON object with `{}`", keys.join("` or `")))
 }
 
-fn text(value: &Value) -> String {
+pub(super) fn text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.trim().into(),
@@ -64,7 +64,7 @@ fn text(value: &Value) -> String {
     }
 }
 
-fn list(value: &Value) -> &[Value] {
+pub(super) fn list(value: &Value) -> &[Value] {
     match value {
         Value::Null => &[],
         Value::Array(items) => items,
@@ -72,11 +72,16 @@ fn list(value: &Value) -> &[Value] {
     }
 }
 
+/// A flag may come as a word, or as the reason for which it is set.
+pub(super) fn is_set(value: &Value) -> bool {
+    !["", "false", "no", "none", "0"].contains(&text(value).to_lowercase().as_str())
+}
+
 fn texts(value: &Value) -> Vec<String> {
     list(value).iter().map(text).filter(|text| !text.is_empty()).collect()
 }
 
-fn required_list<'a>(object: &'a Value, key: &str) -> Result<&'a Vec<Value>, String> {
+pub(super) fn required_list<'a>(object: &'a Value, key: &str) -> Result<&'a Vec<Value>, String> {
     object[key].as_array().ok_or_else(|| format!("`{key}` is not a list"))
 }
 
@@ -117,6 +122,8 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             evidence: evidence(&finding["evidence"]),
             suggestion: text(&finding["suggestion"]),
             next_phase: finding["nextPhase"].as_str().map(String::from),
+            blocking: is_set(&finding["blocking"]),
+            plan_change: is_set(&finding["planChange"]),
         })
     };
     let question = |asked: &Value| match asked.get("question") {
@@ -141,6 +148,9 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             .map(question)
             .collect(),
         addresses: texts(&object["addresses"]),
+        verdict: object["verdict"].as_str().map(|verdict| verdict.trim().to_uppercase()),
+        conditions: texts(&object["conditions"]),
+        unproven_facts: texts(&object["unprovenFacts"]),
         errors: texts(&object["errors"]),
     })
 }

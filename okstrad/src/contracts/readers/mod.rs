@@ -1,5 +1,6 @@
 //! Reads a worker's reply, as JSON or Markdown. What cannot be read is an error, and never "nothing found".
 
+mod building;
 mod citation;
 mod json;
 mod markdown_findings;
@@ -10,6 +11,8 @@ mod tests;
 
 use std::collections::BTreeSet;
 
+pub use building::require_fit;
+pub use json::require as json_object;
 use outline::Outline;
 
 use crate::engine::dispatch::DispatchKind;
@@ -24,6 +27,12 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
     match kind {
         DispatchKind::Initial | DispatchKind::Critic => analysis(reply).map(WorkerResult::Analysis),
         DispatchKind::Reverify(_) | DispatchKind::CriticVerify => ballot(reply).map(WorkerResult::Ballot),
+        DispatchKind::Experiment => building::experiments(&json::require(reply, &["checks"])?),
+        DispatchKind::Plan | DispatchKind::SelfFix => {
+            building::plan(&json::require(reply, &["stages", "plan"])?)
+        }
+        DispatchKind::PlanVerify(_) => building::plan_votes(&json::require(reply, &["votes"])?),
+        DispatchKind::Execute => building::account(&json::require(reply, &["summary", "outOfPlanEdits"])?),
         DispatchKind::Grouping => json::groups(&json::require(reply, &["groups"])?).map(WorkerResult::Groups),
         DispatchKind::Report => {
             json::prose(&json::require(reply, &["summary", "conclusion"])?).map(WorkerResult::Prose)

@@ -9,7 +9,7 @@ use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::results::{Claim, Verdict};
 
 /// The critic is a fresh invocation and no analyser, so every analyser votes on its gaps.
-const AUTHOR: &str = "critic";
+pub(super) const AUTHOR: &str = "critic";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "kebab-case")]

@@ -115,6 +115,15 @@ impl Finding {
         }
     }
 
+    pub fn is_blocking(&self) -> bool {
+        self.sources.iter().any(|item| item.claim.blocking)
+    }
+
+    /// Only a refutation clears a blocker.
+    pub fn blocks(&self) -> bool {
+        self.is_blocking() && self.class != Some(Class::WorkerUnique)
+    }
+
     pub fn is_ungrounded(&self) -> bool {
         evidence::is_ungrounded(&self.evidence)
     }

@@ -65,13 +65,24 @@ impl Convergence {
         state
     }
 
+    /// Continues the numbering after a run's earlier findings, since ids are anchors in its report.
+    pub fn number_after(&mut self, earlier: usize) {
+        self.findings
+            .iter_mut()
+            .zip(earlier + 1..)
+            .for_each(|(finding, number)| finding.id = FindingId::numbered('G', number));
+    }
+
     /// False when there is nobody to check anybody, or the project turned checking off.
     pub fn cross_verifies(&self) -> bool {
         self.rules.enabled && self.analysers.len() >= 2
     }
 
     fn class_without_votes(&self, finding: &Finding) -> Option<Class> {
-        if !self.cross_verifies() {
+        if finding.authors.iter().all(|author| author.as_str() == critic::AUTHOR) {
+            return None;
+        }
+        if !self.cross_verifies() || (self.rules.blockers_only && !finding.is_blocking()) {
             return Some(Class::Unverified);
         }
         let enough = if self.rules.trust_agreement { 2 } else { self.analysers.len() };

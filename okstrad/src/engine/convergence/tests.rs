@@ -34,7 +34,7 @@ fn claim(summary: &str, cites: Cites) -> Claim {
 }
 
 fn rules(max_rounds: u32) -> ConvergenceRules {
-    ConvergenceRules { enabled: true, max_rounds, trust_agreement: false }
+    ConvergenceRules { enabled: true, max_rounds, trust_agreement: false, blockers_only: false }
 }
 
 type Stance = Option<(Verdict, Cites)>;

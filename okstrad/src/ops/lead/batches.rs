@@ -74,6 +74,7 @@ params! {
 pub fn assignment_ref(invocation: &Invocation) -> String {
     match invocation.kind {
         DispatchKind::Critic => "critic/coverage".into(),
+        DispatchKind::Execute | DispatchKind::Experiment => format!("initial/{}", invocation.worker),
         DispatchKind::CriticVerify => format!("reverify/{}", invocation.worker),
         kind => format!("{}/{}", kind.operation(), invocation.worker),
     }
@@ -90,7 +91,7 @@ pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Value>>
         jobs.push(json!({
             "invocationId": invocation.id, "label": invocation.label, "workerId": invocation.worker, "part": invocation.part,
             "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(|seat| Some(&seat.model.as_ref()?.name)),
-            "dispatchKind": invocation.kind, "audience": invocation.audience, "assignmentRef": assignment_ref(invocation),
+            "dispatchKind": invocation.dispatch_kind(), "audience": invocation.audience, "assignmentRef": assignment_ref(invocation),
             "promptPath": own.prompt(invocation), "promptSha256": text::sha256(&prompt), "resultPath": own.result(invocation),
         }));
     }

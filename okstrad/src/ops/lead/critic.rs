@@ -10,6 +10,7 @@ use super::{Place, StepOutcome, ensure_published, out_of_order, require, step};
 use crate::engine::convergence::GapOutcome;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
+use crate::engine::task::TaskType;
 use crate::ops::registry::{Registry, params};
 use crate::ops::{Call, convergence};
 use crate::support::error::Result;
@@ -20,6 +21,7 @@ pub fn register(registry: &mut Registry) {
         .add::<CriticVerifyPrompt>()
         .add::<CollectCriticVotes>()
         .add::<ApplyCriticGaps>();
+    registry.add::<CollectAcceptanceVotes>().add::<ApplyAcceptanceCritic>();
 }
 
 params! {
@@ -121,3 +123,45 @@ impl ApplyCriticGaps {
 }
 
 step!(ApplyCriticGaps, "convergence.apply-critic-gaps", Write, |self, call| { self.apply(&call).await });
+
+params! {
+    /// On a final verification: read the votes on the acceptance critic's candidates
+    pub struct CollectAcceptanceVotes {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub votes: CollectCriticVotes,
+    }
+
+    /// On a final verification: confirm each candidate, or downgrade it to a residual risk
+    pub struct ApplyAcceptanceCritic {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub candidates: ApplyCriticGaps,
+    }
+}
+
+async fn require_a_final_verification(call: &Call, place: &Place, paths: &[Option<PathBuf>]) -> Result<()> {
+    let turn = place.turn(call, paths).await?;
+    let is_one = turn.run().task_type == TaskType::FinalVerification;
+    if is_one {
+        Ok(())
+    } else {
+        Err(out_of_order(&turn.progress, "only a final verification has an acceptance critic"))
+    }
+}
+
+step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, |self, call| {
+    require_a_final_verification(
+        &call,
+        &self.votes.place,
+        &[self.votes.candidates.clone(), self.votes.output.clone()],
+    )
+    .await?;
+    self.votes.collect(&call).await
+});
+
+step!(ApplyAcceptanceCritic, "convergence.apply-acceptance-critic", Write, |self, call| {
+    let ApplyCriticGaps { place, work_state, results } = &self.candidates;
+    require_a_final_verification(&call, place, &[work_state.clone(), results.clone()]).await?;
+    self.candidates.apply(&call).await
+});

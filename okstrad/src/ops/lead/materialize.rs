@@ -177,7 +177,10 @@ impl Assignment {
         });
         let right_role = if kind == DispatchKind::CriticVerify { "reverify" } else { kind.operation() };
         if role.is_some_and(|role| {
-            role != right_role && role != kind.operation() && role != kind.public_name(turn.progress.scope)
+            role != right_role
+                && !(role == "initial" && kind.writes())
+                && role != kind.operation()
+                && role != kind.public_name(turn.progress.scope)
         }) {
             return Err(Error::new(Kind::Refused, format!("that assignment does not hold a {kind} prompt"))
                 .hint(format!("Use --assignment-ref {right_role}/….")));

@@ -2,6 +2,7 @@
 //! was taken returns its stored outcome, and one that is not due is refused with the command that is.
 
 mod batches;
+mod building;
 mod critic;
 mod grouping;
 mod materialize;
@@ -38,6 +39,7 @@ pub fn register(registry: &mut Registry) {
     grouping::register(registry);
     rounds::register(registry);
     critic::register(registry);
+    building::register(registry);
 }
 
 params! {
@@ -91,10 +93,22 @@ pub fn due_command(progress: &Progress) -> Option<String> {
         Step::Seed => "convergence seed".into(),
         Step::Reseed => "convergence seed --restart-from-round0".into(),
         Step::ApplyRound(_) => "convergence apply-round".into(),
+        Step::AdoptPlan => "plan-items seed".into(),
+        Step::ApplyPlanVotes => "plan-items apply".into(),
+        Step::OpenCorrection => format!("correction prompt --role executor --round {}", scope.correction + 1),
+        Step::FinishStage => {
+            return Some(format!(
+                "okstra stage-done {}{}",
+                text::shell_word(&progress.run.task.to_string()),
+                Scope { correction: 0, ..scope }.flags()
+            ));
+        }
+        Step::ApplyGaps if progress.build().is_some() => "convergence apply-acceptance-critic".into(),
         Step::ApplyGaps => "convergence apply-critic-gaps".into(),
         Step::Finalize => "convergence finalize".into(),
         Step::Assemble => "report assemble".into(),
-        Step::Snapshot | Step::ApproveSetup | Step::Check | Step::Await | Step::Fail | Step::Close => {
+        // The rest are mechanical, and the daemon takes them.
+        _ => {
             return Some(format!("okstra team await {run}"));
         }
     };
@@ -197,6 +211,10 @@ impl StepOutcome {
         }
     }
 
+    pub fn then(self, command: String) -> Self {
+        Self { next: Some(command), ..self }
+    }
+
     pub fn printing(self, text: String) -> Self {
         Self { verbatim: Some(text), ..self }
     }
@@ -227,4 +245,4 @@ macro_rules! step {
         }
     };
 }
-pub(super) use step;
+pub(crate) use step;

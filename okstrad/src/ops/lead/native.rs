@@ -11,6 +11,7 @@ use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::{Progress, Step};
 use crate::engine::retry;
+use crate::ops::build::site;
 use crate::ops::collect::{self, Judged};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Registry, params};
@@ -197,7 +198,7 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
                 .hint(format!("If the user agrees: {}", command.replacen("resume", "take-over", 1))));
         }
         workspace::audit(&turn).await?;
-        workspace::furnish(&call.app, &turn.progress).await?;
+        workspace::furnish_for(&call.app, turn.run(), &invocation).await?;
         open_attempt(&turn, &invocation).await?;
         invocation = refreshed(&mut turn, &invocation).await?;
     }
@@ -205,8 +206,10 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
     let Some(attempt) = open_native(&invocation) else { return Ok(answer) };
     let dir = call.app.job_dir(&turn.run().id, attempt.id.as_str());
     attempts::write_briefing(&call.app, &invocation, &dir).await?;
-    let (worktree, result) =
-        (workspace::furnish(&call.app, &turn.progress).await?, RunFiles(turn.run()).result(&invocation));
+    let (worktree, result) = (
+        site::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned(),
+        RunFiles(turn.run()).result(&invocation),
+    );
     answer.outcome = format!(
         "Attempt {} is open. Give a fresh subagent nothing but this:\n  its prompt:  {}\n  its folder:  {}\n  its reply goes to: {}\n\
          Bare JSON is picked up once it parses, and anything else once it ends with {} or you link it.",

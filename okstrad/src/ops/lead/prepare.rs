@@ -10,7 +10,7 @@ use crate::ops::exports::RunFiles;
 use crate::ops::lifecycle::Resume;
 use crate::ops::registry::{Access, Operation, Present, Registry, outputs, params};
 use crate::ops::selector::Selector;
-use crate::ops::start::{self, RunOptions};
+use crate::ops::start::{self, RunOptions, StartAnswer};
 use crate::ops::status::RunAnswer;
 use crate::ops::{Call, follow, reports};
 use crate::report::terminal::Style;
@@ -58,17 +58,19 @@ params! {
     }
 }
 
-async fn prepare(call: &Call, options: RunOptions) -> Result<RunAnswer> {
-    let run = start::create(call, options, Driver::Lead, None).await?;
-    follow::until_snapshot(call, &run.id).await
+async fn prepare(call: &Call, options: RunOptions) -> Result<StartAnswer> {
+    Ok(match start::create(call, options, Driver::Lead, Default::default()).await? {
+        Ok(run) => follow::until_snapshot(call, &run.id).await?.into(),
+        Err(pending) => StartAnswer::Pending(pending),
+    })
 }
 
 impl Operation for Prepare {
     const NAME: &'static str = "prepare";
     const ACCESS: Access = Access::Write;
-    type Output = RunAnswer;
+    type Output = StartAnswer;
 
-    async fn run(self, call: Call) -> Result<RunAnswer> {
+    async fn run(self, call: Call) -> Result<StartAnswer> {
         prepare(&call, self.options).await
     }
 }
@@ -76,7 +78,7 @@ impl Operation for Prepare {
 outputs! {
     pub struct Bundle {
         #[serde(flatten)]
-        pub run: RunAnswer,
+        pub run: StartAnswer,
         pub launch_prompt: String,
     }
 }
@@ -88,12 +90,15 @@ impl Operation for RenderBundle {
 
     async fn run(self, call: Call) -> Result<Bundle> {
         let template = overridable(&call.app.home, "lead/launch.md")?;
-        let run = prepare(&call, self.options).await?;
+        let answer = prepare(&call, self.options).await?;
+        let StartAnswer::Run(run) = &answer else {
+            return Ok(Bundle { run: answer, launch_prompt: String::new() });
+        };
         let launch_prompt =
             (template.replace("{run}", run.run.as_str()).replace("{type}", run.task_type.as_str()))
                 .replace("{task}", &run.task_key)
                 .replace("{manifest}", &run.run_manifest.to_string_lossy());
-        Ok(Bundle { run, launch_prompt })
+        Ok(Bundle { run: answer, launch_prompt })
     }
 }
 
@@ -129,8 +134,11 @@ step!(Next, "next", Read, |self, call| {
         .collect();
     let details =
         json!({"state": status.state, "command": command, "argv": command.as_deref().and_then(shlex::split)});
-    Ok(StepOutcome { exit_code: status.exit_code(), ..StepOutcome::of(&progress, remark, details) }
-        .printing(printed))
+    Ok(StepOutcome {
+        exit_code: Some(status.exit_code()).filter(|code| *code != 4).unwrap_or(0),
+        ..StepOutcome::of(&progress, remark, details)
+    }
+    .printing(printed))
 });
 
 step!(TakeOver, "take-over", Write, |self, call| {

@@ -1,9 +1,10 @@
-//! The steps of an analysis run. Each is the handler that a lead calls by hand.
+//! The steps of a run, in every phase. Each is the handler that a lead calls by hand.
 
 use jiff::Timestamp;
 
 use crate::engine::progress::Step;
-use crate::engine::run::{Driver, Hold};
+use crate::engine::run::{Driver, Hold, RunState};
+use crate::ops::build::{gates, merge, planning, shipping, stage};
 use crate::ops::{Turn, convergence, dispatch, lifecycle, prompts, reports, workspace};
 use crate::support::error::Result;
 
@@ -22,10 +23,16 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
     let due = turn.progress.due();
     // A lead takes the steps that spend or decide. The daemon still minds the processes and the limits.
     let is_the_leads = turn.run().driver == Driver::Lead;
-    let mechanical = due.iter().find(|(_, step)| is_the_leads && step.is_mechanical());
+    let mechanical = due
+        .iter()
+        .filter(|(_, step)| is_the_leads && step.is_mechanical())
+        .min_by_key(|(_, step)| *step == Step::Await);
     let Some(&(scope, step)) = mechanical.or(due.first()) else { return Ok(Next::Stop) };
     turn.progress.scope = scope;
     let turn = &*turn;
+    if matches!(turn.run().state, RunState::Waiting { hold: Hold::Repair { .. } }) {
+        return Ok(WAIT);
+    }
     if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
         lifecycle::set_hold(turn, None).await?;
     }
@@ -39,6 +46,14 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::Snapshot => workspace::take_snapshot(turn).await?,
         Step::Check => workspace::run_check(turn).await?,
         Step::Fail => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
+        Step::Rebase => merge::rebase(turn).await?,
+        Step::OpenStage => stage::open(turn).await?,
+        Step::Audit => workspace::audit(turn).await?,
+        Step::Commit => stage::commit(turn).await?,
+        Step::Gate => gates::run(turn).await?,
+        Step::FailStage => stage::settle(turn).await?,
+        Step::Push => shipping::push(turn).await?,
+        Step::OpenPullRequest => shipping::open_pull_request(turn).await?,
         _ if is_the_leads => return Ok(WAIT),
         Step::Publish(kind) => prompts::publish(turn, kind).await?,
         Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
@@ -47,6 +62,10 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::ApplyRound(round) => convergence::apply_round(turn, round).await?,
         Step::ApplyGaps => convergence::apply_gaps(turn).await?,
         Step::Finalize => convergence::finalize(turn).await?,
+        Step::AdoptPlan => planning::adopt(turn).await?,
+        Step::ApplyPlanVotes => planning::apply_votes(turn).await?,
+        Step::OpenCorrection => stage::open_correction(turn).await?,
+        Step::FinishStage => stage::settle(turn).await?,
         Step::Assemble => reports::assemble(turn).await?,
     }
     Ok(Next::Step)

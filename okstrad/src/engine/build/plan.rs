@@ -1,0 +1,205 @@
+//! A plan. Fields that the validator requires have defaults here, so that it can report every missing one at once.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::engine::keyword::fold;
+
+macro_rules! plan_parts {
+    ($($item:item)+) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )+};
+}
+
+plan_parts! {
+    pub struct Plan {
+        pub title: String,
+        /// The approach, in a few sentences.
+        pub summary: String,
+        pub stages: Vec<Stage>,
+        pub migration_risks: Vec<Value>,
+        pub validation_checklist: Vec<Value>,
+        pub rollback: Vec<Value>,
+        pub open_questions: Vec<Value>,
+    }
+
+    pub struct Stage {
+        pub number: u32,
+        pub title: String,
+        pub depends_on: Vec<u32>,
+        pub acceptance: String,
+        pub test_cases: TestCases,
+        pub steps: Vec<PlanStep>,
+        /// `doc-only`, `config-only`, `pure-rename` or `user-bypass`.
+        pub tdd_exemption: Option<String>,
+        /// What later stages can rely on.
+        pub exit_contract: Value,
+        /// What must be ready first. One that is not marked `"ready": true` blocks the stage.
+        pub preparations: Vec<Value>,
+        pub conformance: Vec<Conformance>,
+        pub cancelled: bool,
+    }
+
+    pub struct TestCases {
+        pub success: String,
+        pub boundary: String,
+        pub failure: String,
+    }
+
+    pub struct PlanStep {
+        pub action: String,
+        pub planned_paths: Vec<String>,
+        pub command: String,
+        /// `FAIL` or `PASS`.
+        pub outcome: String,
+        pub expected: String,
+        /// Text that a RED step's failure must print.
+        pub expect_output: Option<String>,
+        pub ticket_ids: Vec<String>,
+    }
+
+    pub struct Conformance {
+        pub command: String,
+        /// Any of `db`, `http` and `external` makes a failure advisory.
+        pub requires: Vec<String>,
+    }
+}
+
+/// A free-form entry as one line.
+pub fn prose(entry: &Value) -> String {
+    match entry {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(prose).collect::<Vec<_>>().join("; "),
+        Value::Object(fields) => {
+            let told = fields.iter().filter(|(key, _)| *key != "id").map(|(key, value)| {
+                if value.is_string() { prose(value) } else { format!("{key}: {}", prose(value)) }
+            });
+            told.collect::<Vec<_>>().join("; ")
+        }
+        other => other.to_string(),
+    }
+}
+
+impl Plan {
+    /// Reads a plan, or an export or report that holds one. One value stands for a list of one, and null for nothing.
+    pub fn read(document: &Value) -> Result<Self, String> {
+        let mut plan = [&document["plan"]["plan"], &document["plan"], document]
+            .into_iter()
+            .find(|plan| plan.get("stages").is_some())
+            .ok_or("it has no `stages`")?
+            .clone();
+        loosen(&mut plan);
+        let mut plan: Self =
+            serde_json::from_value(plan).map_err(|error| format!("a field has the wrong type: {error}"))?;
+        for stage in &mut plan.stages {
+            stage.tdd_exemption =
+                stage.tdd_exemption.as_deref().map(fold).filter(|exemption| !exemption.is_empty());
+            for step in &mut stage.steps {
+                step.outcome = step.outcome.trim().to_uppercase();
+                step.planned_paths
+                    .iter_mut()
+                    .for_each(|path| *path = path.trim().trim_start_matches("./").into());
+            }
+        }
+        Ok(plan)
+    }
+
+    pub fn stage(&self, number: u32) -> Option<&Stage> {
+        self.stages.iter().find(|stage| stage.number == number)
+    }
+
+    pub fn live_stages(&self) -> impl Iterator<Item = &Stage> {
+        self.stages.iter().filter(|stage| !stage.cancelled)
+    }
+
+    /// The plan's own lists, each entry with its id.
+    pub fn notes(&self) -> Vec<(String, String)> {
+        let lists = [
+            ("DM", &self.migration_risks),
+            ("VC", &self.validation_checklist),
+            ("RB", &self.rollback),
+            ("OQ", &self.open_questions),
+        ];
+        let numbered = lists.into_iter().flat_map(|(prefix, entries)| {
+            entries
+                .iter()
+                .zip(1..)
+                .map(move |(entry, number)| (format!("{prefix}-{number:03}"), prose(entry)))
+        });
+        numbered.collect()
+    }
+}
+
+fn loosen(value: &mut Value) {
+    const LISTS: &[&str] = &[
+        "dependsOn",
+        "plannedPaths",
+        "ticketIds",
+        "requires",
+        "preparations",
+        "migrationRisks",
+        "validationChecklist",
+        "rollback",
+        "openQuestions",
+    ];
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(loosen),
+        Value::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            if fields.get("status").and_then(Value::as_str).is_some_and(|status| fold(status) == "cancelled")
+            {
+                fields.insert("cancelled".into(), true.into());
+            }
+            for (key, value) in fields.iter_mut() {
+                if LISTS.contains(&key.as_str()) && !value.is_array() {
+                    *value = Value::Array(vec![value.take()]);
+                }
+                loosen(value);
+            }
+        }
+        _ => {}
+    }
+}
+
+impl Stage {
+    pub fn open_preparations(&self) -> Vec<String> {
+        let is_ready = |entry: &Value| {
+            entry["ready"] == true
+                || entry["status"]
+                    .as_str()
+                    .is_some_and(|status| ["ready", "done", "closed"].contains(&fold(status).as_str()))
+        };
+        self.preparations.iter().filter(|entry| !is_ready(entry)).map(prose).collect()
+    }
+
+    pub fn planned_paths(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().flat_map(|step| &step.planned_paths).map(String::as_str)
+    }
+}
+
+impl PlanStep {
+    /// Whether the action starts with `RED:`, `GREEN:` or `REFACTOR:`.
+    pub fn is(&self, phase: &str) -> bool {
+        self.action.trim_start().split_once(':').is_some_and(|(label, _)| label.eq_ignore_ascii_case(phase))
+    }
+
+    pub fn must_pass(&self) -> bool {
+        self.outcome == "PASS"
+    }
+}
+
+impl Conformance {
+    pub fn is_advisory(&self) -> bool {
+        self.requires.iter().any(|need| ["db", "http", "external"].contains(&fold(need).as_str()))
+    }
+}
+
+/// Whether `path` is the planned file, or lies in the planned folder.
+pub fn covers(planned: &str, path: &str) -> bool {
+    path.strip_prefix(planned.trim_end_matches('/'))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -1,0 +1,142 @@
+//! A worktree in which commands run and work is committed: a stage's, or a throwaway one for a gate or a merge.
+
+use std::path::PathBuf;
+
+use super::history::names;
+use super::worktree::Worktree;
+use crate::engine::build::plan::covers;
+use crate::support::error::Result;
+use crate::support::files;
+
+impl Worktree {
+    fn local_list(&self) -> Option<PathBuf> {
+        Some(self.record()?.join("okstra-local.json"))
+    }
+
+    /// What syncing and set-up left untracked. It is never committed and never cleaned away. `None` before set-up.
+    pub fn local_paths(&self) -> Result<Option<Vec<String>>> {
+        self.local_list().filter(|_| self.is_ready()).map_or(Ok(None), |list| files::read_json(&list))
+    }
+
+    pub fn mark_set_up(&self) -> Result<()> {
+        let untracked =
+            names(&self.git().bytes(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?);
+        self.local_list().map_or(Ok(()), |list| files::write_json(&list, &untracked))
+    }
+
+    fn is_local(&self) -> Result<impl Fn(&str) -> bool> {
+        let local = self.local_paths()?.unwrap_or_default();
+        Ok(move |path: &str| {
+            path.split('/').any(|part| part == ".okstra") || local.iter().any(|kept| covers(kept, path))
+        })
+    }
+
+    /// The branch that is checked out, if one is.
+    pub fn branch(&self) -> Option<String> {
+        let name = self.git().run(&["symbolic-ref", "--quiet", "HEAD"]).ok()?;
+        name.strip_prefix("refs/heads/").map(String::from)
+    }
+
+    /// What differs from HEAD, apart from what is ignored or local.
+    pub fn dirt(&self) -> Result<Vec<String>> {
+        let is_local = self.is_local()?;
+        Ok(self.git().uncommitted_paths()?.into_iter().filter(|path| !is_local(path)).collect())
+    }
+
+    /// Puts `branch` at `head` and checks it out, or detaches there, with the files of `files`. Ignored and local files stay.
+    pub fn restore(&self, branch: Option<&str>, head: &str, files: &str) -> Result<()> {
+        let git = self.git();
+        // Left by a git that was killed, or a merge that was not finished.
+        for leftover in ["index.lock", "HEAD.lock", "MERGE_HEAD", "rebase-merge", "rebase-apply"] {
+            self.record().map_or(Ok(()), |record| files::remove(&record.join(leftover)))?;
+        }
+        match branch.map(|branch| (branch, format!("refs/heads/{branch}"))) {
+            Some((branch, reference)) => {
+                git.require_free(branch, Some(self.path()))?;
+                git.run(&["update-ref", &reference, head])?;
+                git.run(&["symbolic-ref", "HEAD", &reference])?
+            }
+            None => git.run(&["update-ref", "--no-deref", "HEAD", head])?,
+        };
+        git.run(&["read-tree", "-u", "--reset", files])?;
+        let is_local = self.is_local()?;
+        let untracked = names(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
+        untracked
+            .iter()
+            .filter(|path| !is_local(path))
+            .try_for_each(|path| files::remove(&self.path().join(path)))
+    }
+
+    /// Stages all that may be committed. Commits since `start` that hold anything else are undone into the index.
+    /// True if the index then differs from HEAD.
+    pub fn stage_work(&self, start: &str) -> Result<bool> {
+        let (git, is_local) = (self.git(), self.is_local()?);
+        self.record().map_or(Ok(()), |record| files::remove(&record.join("index.lock")))?;
+        git.run(&["add", "--all"])?;
+        let staged = names(&git.bytes(&[
+            "diff",
+            "--cached",
+            "--name-only",
+            "--no-renames",
+            "--diff-filter=A",
+            "-z",
+            start,
+            "--",
+        ])?);
+        let committed = names(&git.bytes(&[
+            "log",
+            "--format=",
+            "--name-only",
+            "--no-renames",
+            "--diff-filter=A",
+            "-z",
+            &format!("{start}..HEAD"),
+            "--",
+        ])?);
+        let added: Vec<u8> =
+            staged.iter().chain(&committed).flat_map(|path| path.bytes().chain([0])).collect();
+        // It exits 1 when none is ignored.
+        let ignored =
+            names(&git.feed(&["check-ignore", "--no-index", "-z", "--stdin"], &added).unwrap_or_default());
+        let is_forbidden = |path: &&String| is_local(path) || ignored.contains(path);
+        if committed.iter().any(|path| is_forbidden(&path)) {
+            git.run(&["reset", "--soft", start])?;
+        }
+        let unwanted: Vec<u8> =
+            staged.iter().filter(is_forbidden).flat_map(|path| path.bytes().chain([0])).collect();
+        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &unwanted)?;
+        Ok(!git.holds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
+    }
+
+    /// A commit of the index that no branch holds.
+    pub fn commit_aside(&self, message: &str) -> Result<String> {
+        let git = self.git();
+        git.run(&["commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, &git.run(&["write-tree"])?])
+    }
+
+    /// Makes these paths what they are in `commit`, deleting those that it lacks.
+    pub fn take_paths(&self, commit: &str, paths: &[String]) -> Result<()> {
+        let listed: Vec<u8> = paths.iter().flat_map(|path| path.bytes().chain([0])).collect();
+        let restore = [
+            "--literal-pathspecs",
+            "restore",
+            "--source",
+            commit,
+            "--staged",
+            "--worktree",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ];
+        if paths.is_empty() { Ok(()) } else { self.git().feed(&restore, &listed).map(drop) }
+    }
+
+    pub fn is_mid_merge_or_rebase(&self) -> bool {
+        self.record().is_some_and(|record| {
+            ["MERGE_HEAD", "rebase-merge", "rebase-apply"].iter().any(|sign| record.join(sign).exists())
+        })
+    }
+
+    pub fn conflicted_paths(&self) -> Result<Vec<String>> {
+        Ok(names(&self.git().bytes(&["diff", "--name-only", "--diff-filter=U", "-z"])?))
+    }
+}

@@ -1,0 +1,195 @@
+//! Questions about commits and branches, and the moving of okstra's own branches.
+
+use std::path::Path;
+
+use super::blobs::{self, Entry};
+use super::{Git, nul_separated, project};
+use crate::engine::build::file_size::{self, SizeRules};
+use crate::engine::build::gates::Gate;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::text;
+
+const PLAIN_DIFF: &[&str] = &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative"];
+
+pub(super) fn names(listing: &[u8]) -> Vec<String> {
+    nul_separated(listing).map(|name| String::from_utf8_lossy(name).into()).collect()
+}
+
+impl Git {
+    /// For a command that answers yes or no by exiting 0 or 1.
+    pub fn holds(&self, args: &[&str]) -> Result<bool> {
+        let output = self.command(args)?.output();
+        if output.as_ref().is_ok_and(|output| output.status.code() == Some(1)) {
+            Ok(false)
+        } else {
+            self.checked(output).map(|_| true)
+        }
+    }
+
+    pub fn require_commit(&self, name: &str, flag: &str) -> Result<String> {
+        self.commit(name)?.ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("{flag} `{name}` is not a commit here"))
+                .hint("Name a branch, tag or commit.")
+        })
+    }
+
+    pub fn contains(&self, descendant: &str, ancestor: &str) -> Result<bool> {
+        Ok(self.commit(ancestor)?.is_some()
+            && self.holds(&["merge-base", "--is-ancestor", ancestor, descendant])?)
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
+        self.commit(&format!("refs/heads/{branch}"))
+    }
+
+    /// Refuses a branch that is checked out anywhere but at `ours`, since moving it would change that checkout.
+    pub fn require_free(&self, branch: &str, ours: Option<&Path>) -> Result<()> {
+        let listing = self.run(&["worktree", "list", "--porcelain"])?;
+        let holders = listing
+            .split("\n\n")
+            .filter(|entry| entry.lines().any(|line| line == format!("branch refs/heads/{branch}")));
+        match holders
+            .filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "))
+            .find(|path| Some(Path::new(path)) != ours)
+        {
+            Some(path) => Err(Error::new(
+                Kind::Refused,
+                format!("the branch {branch} is checked out in {path}, and okstra must move it"),
+            )
+            .hint("Switch that checkout to another branch.")),
+            None => Ok(()),
+        }
+    }
+
+    /// Moves one of okstra's branches. Commits that this would drop are kept under `refs/okstra/replaced/`.
+    pub fn move_branch(&self, branch: &str, to: &str) -> Result<()> {
+        let tip = self.branch_tip(branch)?;
+        if tip.as_deref() == Some(to) {
+            return Ok(());
+        }
+        self.require_free(branch, None)?;
+        if let Some(tip) = tip.as_ref().filter(|tip| !self.contains(to, tip).unwrap_or(false)) {
+            self.keep(&format!("replaced/{tip}"), tip)?;
+        }
+        self.run(&["update-ref", &format!("refs/heads/{branch}"), to, tip.as_deref().unwrap_or("")]).map(drop)
+    }
+
+    /// Keeps a commit from git's garbage collection, whatever becomes of the branches.
+    pub fn keep(&self, name: &str, commit: &str) -> Result<()> {
+        self.run(&["update-ref", &format!("refs/okstra/{name}"), commit]).map(drop)
+    }
+
+    /// A rename counts as both of its paths.
+    pub fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        Ok(names(
+            &self.bytes(&[PLAIN_DIFF, &["--name-only", "--no-renames", "-z", from, to, "--"]].concat())?,
+        ))
+    }
+
+    pub fn diff(&self, from: &str, to: &str) -> Result<String> {
+        self.run(&[PLAIN_DIFF, &["--find-renames", from, to, "--"]].concat())
+    }
+
+    /// Equal for two ranges that make the same change, wherever it lands. Unlike `git patch-id` it heeds whitespace.
+    pub fn patch_digest(&self, from: &str, to: &str) -> Result<String> {
+        let patch =
+            self.bytes(&[PLAIN_DIFF, &["--no-renames", "--binary", "--unified=0", from, to, "--"]].concat())?;
+        let essential = patch
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|line| !line.starts_with(b"@@ ") && !line.starts_with(b"index "));
+        Ok(text::sha256(essential.flatten().copied().collect::<Vec<_>>()))
+    }
+
+    /// Tracked changes and untracked files, apart from okstra's own.
+    pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
+        let entries =
+            names(&self.bytes(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?);
+        Ok(entries
+            .iter()
+            .filter_map(|entry| entry.get(3..))
+            .filter(|path| !path.starts_with(".okstra/"))
+            .map(String::from)
+            .collect())
+    }
+
+    fn line_counts(&self, tree: &str, paths: &[String]) -> Result<Vec<Option<usize>>> {
+        let mut counts = Vec::new();
+        blobs::read_each(self, tree, paths, |_, entry| {
+            counts.push(if let Entry::File(content) = entry {
+                file_size::hand_written_lines(&content)
+            } else {
+                None
+            });
+        })?;
+        Ok(counts)
+    }
+
+    /// Source files, less those that `.gitattributes` calls generated or vendored.
+    fn counts_as_source(&self) -> Result<impl Fn(&str) -> bool> {
+        let marks =
+            ["linguist-generated", "linguist-generated=true", "linguist-vendored", "linguist-vendored=true"]
+                .map(|mark| format!(":(attr:{mark})"));
+        let marked = names(
+            &self.bytes(&[&["ls-files", "-z", "--"], &marks.each_ref().map(String::as_str)[..]].concat())?,
+        );
+        Ok(move |path: &str| {
+            file_size::is_source(path) && !path.contains('\n') && !marked.iter().any(|marked| marked == path)
+        })
+    }
+
+    pub fn size_gates(&self, from: &str, to: &str, rules: SizeRules) -> Result<Vec<Gate>> {
+        let listing = names(
+            &self.bytes(
+                &[
+                    PLAIN_DIFF,
+                    &["--name-status", "--find-renames", "--diff-filter=AMR", "-z", from, to, "--"],
+                ]
+                .concat(),
+            )?,
+        );
+        let (is_source, mut fields, mut pairs) = (self.counts_as_source()?, listing.into_iter(), Vec::new());
+        while let Some((status, old)) = fields.next().zip(fields.next()) {
+            let new = if status.starts_with('R') { fields.next().unwrap_or_default() } else { old.clone() };
+            pairs.extend((is_source(&new) && !old.contains('\n')).then_some((old, new)));
+        }
+        let (old, new): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+        let counts = self.line_counts(from, &old)?.into_iter().zip(self.line_counts(to, &new)?);
+        Ok(new
+            .iter()
+            .zip(counts)
+            .filter_map(|(path, (before, after))| rules.judge(path, before.unwrap_or(0), after?))
+            .collect())
+    }
+
+    /// The source files with more than `lines` lines, longest first.
+    pub fn files_longer_than(&self, commit: &str, lines: usize) -> Result<Vec<(String, usize)>> {
+        let is_source = self.counts_as_source()?;
+        let paths: Vec<_> = names(&self.bytes(&["ls-tree", "-r", "-z", "--name-only", commit])?)
+            .into_iter()
+            .filter(|path| is_source(path))
+            .collect();
+        let counts = self.line_counts(commit, &paths)?;
+        let mut long: Vec<_> = paths
+            .into_iter()
+            .zip(counts)
+            .filter_map(|(path, count)| Some((path, count.filter(|count| *count > lines)?)))
+            .collect();
+        long.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        Ok(long)
+    }
+
+    /// The working tree as a tree, with the git that can read it. Its objects go to `scratch`, so the repository gains nothing.
+    pub fn working_tree(&self, scratch: &Path) -> Result<(Git, String)> {
+        let common = project::git_dir(&self.dir)
+            .map(|own| project::common_dir(&own))
+            .unwrap_or_else(|| self.dir.clone());
+        std::fs::create_dir_all(scratch.join("objects")).while_trying("create", scratch)?;
+        let git = self
+            .with_var("GIT_INDEX_FILE", &scratch.join("index"))
+            .with_var("GIT_OBJECT_DIRECTORY", &scratch.join("objects"));
+        let git = git.with_var("GIT_ALTERNATE_OBJECT_DIRECTORIES", &common.join("objects"));
+        git.run(&["read-tree", "HEAD"])?;
+        git.run(&["add", "--all"])?;
+        git.run(&["write-tree"]).map(|tree| (git, tree))
+    }
+}

@@ -1,0 +1,370 @@
+//! Whether a task may enter a phase, and what a run of that phase freezes.
+
+use serde_json::{Value, json};
+
+use super::{Dossier, reconcile};
+use crate::config::project::ProjectConfig;
+use crate::engine::build::ledger::{Fact, Ledger};
+use crate::engine::build::work::{BuildSpec, UnprovenFact, Work};
+use crate::engine::census;
+use crate::engine::ids::{RunId, WorkerId};
+use crate::engine::routing::NextPhase;
+use crate::engine::run::{RunSpec, RunStatus, Seat};
+use crate::engine::task::TaskType;
+use crate::git::Git;
+use crate::ops::registry::{Present, outputs};
+use crate::ops::start::RunOptions;
+use crate::ops::{Call, roster};
+use crate::report::terminal::Style;
+use crate::report::{Report, plan_text};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::text::{self, clip};
+
+const CONCLUSIONS_CARRIED: usize = 3;
+const FINDINGS_CARRIED: usize = 20;
+
+outputs! {
+    /// What the user must do before a run can start. It has the fields of a run that waits.
+    pub struct Pending {
+        pub run: Option<RunId>,
+        pub task_key: String,
+        pub task_type: Option<TaskType>,
+        pub state: RunStatus,
+        /// `approval`, `answer`, `decision` or `handoff`.
+        pub waiting_for: &'static str,
+        pub message: String,
+        pub next_command: String,
+        pub digest: Option<String>,
+        pub attempts: [(); 0],
+    }
+}
+
+impl Pending {
+    pub fn new(
+        dossier: &Dossier,
+        task_type: Option<TaskType>,
+        waiting_for: &'static str,
+        message: String,
+        next_command: String,
+    ) -> Self {
+        let task_key = dossier.task.key.to_string();
+        Self {
+            run: None,
+            task_key,
+            task_type,
+            state: RunStatus::Waiting,
+            waiting_for,
+            message,
+            next_command,
+            digest: None,
+            attempts: [],
+        }
+    }
+
+    /// For a task whose next step is not a run.
+    pub fn instead_of_a_run(dossier: &Dossier, next: NextPhase, reports: &[Report]) -> Self {
+        let key = dossier.key();
+        let (waiting_for, message, command) = match next {
+            NextPhase::PendingReleaseHandoff => (
+                "handoff",
+                "The work is accepted, and shipping it is yours to decide.",
+                format!("okstra handoff release {key} --action pr"),
+            ),
+            _ if reports.last().is_some_and(|report| !report.phase.options.is_empty()) => {
+                ("decision", "An option has to be chosen.", format!("okstra select {key} OPTION"))
+            }
+            _ => (
+                "decision",
+                "No phase follows by itself: name the one that you want.",
+                format!("okstra run --task-key {key} --type TYPE"),
+            ),
+        };
+        Self::new(dossier, None, waiting_for, message.into(), command)
+    }
+}
+
+impl Present for Pending {
+    fn text(&self, _: Style) -> String {
+        text::strip_controls(&format!("{}\nNext: {}\n", self.message.trim_end(), self.next_command))
+    }
+
+    fn exit_code(&self) -> u8 {
+        3
+    }
+}
+
+/// What the workers of a new run are told of the task so far.
+pub fn earlier(
+    first_brief: Option<&str>,
+    reports: &[Report],
+    ledger: &Ledger,
+    response: Option<String>,
+) -> Value {
+    let conclusion = |report: &Report| {
+        let confirmed = report
+            .findings
+            .iter()
+            .filter(|finding| finding.classification.is_consensus())
+            .take(FINDINGS_CARRIED);
+        json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed.map(|finding| clip(&finding.summary, 300)).collect::<Vec<_>>()})
+    };
+    let studies = reports.iter().filter(|report| report.header.task_type < TaskType::TechnicalVerification);
+    let tested =
+        reports.iter().flat_map(|report| &report.phase.facts).filter(|fact| !fact.experiments.is_empty());
+    let mut earlier = json!({
+        "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(8000)]),
+        "conclusions": studies.rev().take(CONCLUSIONS_CARRIED).map(conclusion).collect::<Vec<_>>(),
+        "usersAnswers": ledger.answers,
+        "usersClarification": response,
+        "chosenDirection": ledger.selection.as_ref().map(|chosen| format!("{}. {}", chosen.title, chosen.trade_offs)),
+        "experiments": tested.map(|fact| json!({"fact": fact.text, "outcome": fact.outcome, "observed": fact.experiments.iter().map(|(_, each)| clip(&each.observed, 300)).collect::<Vec<_>>()})).collect::<Vec<_>>(),
+    });
+    earlier
+        .as_object_mut()
+        .into_iter()
+        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
+    earlier
+}
+
+/// `--tdd-bypass "<stage>:<reason>"`.
+pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
+    let bypass = |text: &String| {
+        let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
+        Some(Fact::TddBypassed {
+            stage: stage.trim().parse().ok()?,
+            reason: Secrets::of(&call.env).hide(reason.trim()),
+        })
+    };
+    let malformed = |text| {
+        Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
+            .hint("Give the stage's number, a colon, and why.")
+    };
+    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
+}
+
+/// The commit that a plan is made against. It is never a snapshot, which may hold private files.
+pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
+    match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
+        (Some(anchor), Some(base)) if anchor != base => {
+            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
+                .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
+        }
+        (Some(commit), _) | (None, Some(commit)) => Ok(commit),
+        (None, None) => git.commit("HEAD")?.ok_or_else(|| {
+            Error::new(Kind::Refused, "the repository has no commit to build on").hint("Make a first commit.")
+        }),
+    }
+}
+
+pub struct Request {
+    pub call: Call,
+    pub options: RunOptions,
+    pub task_type: TaskType,
+    pub brief: String,
+    /// Absent for a task that does not exist yet.
+    pub dossier: Option<Dossier>,
+    pub reports: Vec<Report>,
+}
+
+pub enum Admission {
+    Admitted { facts: Vec<Fact>, warnings: Vec<String> },
+    Pending(Box<Pending>),
+}
+
+impl Request {
+    /// Completes `spec` for this phase. It reads git, and changes nothing.
+    pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
+        let options = &self.options;
+        let builds = matches!(self.task_type, TaskType::Implementation | TaskType::FinalVerification);
+        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
+            || (options.executor.is_some() && self.task_type != TaskType::Implementation)
+        {
+            return Err(Error::new(
+                Kind::Usage,
+                format!("--stage, --executor and --approved-plan do not apply to {}", self.task_type),
+            )
+            .hint("Add --type implementation."));
+        }
+        let (mut facts, mut warnings) = (bypasses(&self.call, &options.tdd_bypass)?, Vec::new());
+        let git = Git::new(&spec.checkout, &self.call.env);
+        match self.task_type {
+            TaskType::TechnicalVerification => spec.work = Work::Experiments { facts: self.unproven_facts() },
+            TaskType::Planning => {
+                let (ledger, key) =
+                    self.dossier.as_ref().map_or((Ledger::default(), String::new()), |dossier| {
+                        (dossier.ledger.clone(), dossier.key())
+                    });
+                spec.base_commit = Some(anchor_for(&git, &ledger, spec.base_commit.take(), &key)?);
+                let left_out = git.uncommitted_paths()?;
+                warnings.extend((!left_out.is_empty()).then(|| {
+                    format!(
+                        "The plan is made against a commit, so these uncommitted files are left out: {}",
+                        clip(&left_out.join(", "), 600)
+                    )
+                }));
+            }
+            TaskType::Implementation | TaskType::FinalVerification => {
+                let no_task = || {
+                    Error::new(Kind::Refused, format!("{} needs a task with a plan", self.task_type))
+                        .hint("Start with `okstra build \"your request\"`, or pass the --task-key of one.")
+                };
+                let dossier = self.dossier.as_ref().ok_or_else(no_task)?;
+                let (digest, project) = dossier.digest()?;
+                self.require_the_latest_plan(dossier)?;
+                if dossier.ledger.approval.as_ref() != Some(&digest) {
+                    let message = format!(
+                        "{}\nThis plan needs your approval.",
+                        plan_text::render(
+                            dossier.plan()?,
+                            &dossier.ledger,
+                            &project.worktree.setup,
+                            &project.worktree.sync
+                        )
+                    );
+                    let pending = Pending::new(
+                        dossier,
+                        Some(self.task_type),
+                        "approval",
+                        message,
+                        format!("okstra approve {} --digest {digest}", dossier.key()),
+                    );
+                    return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
+                }
+                let mut ledger = dossier.ledger.clone();
+                let anchor = anchor_for(
+                    &git,
+                    &ledger,
+                    spec.base_commit.take().or(ledger.anchor.clone()),
+                    &dossier.key(),
+                )?;
+                facts.extend(
+                    Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
+                );
+                reconcile::require_fresh(&git, dossier, &ledger)?;
+                self.require_work(dossier, &ledger)?;
+                spec.base_commit = Some(anchor);
+                spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+            }
+            TaskType::ReleaseHandoff if !matches!(spec.work, Work::Handoff(_)) => {
+                return Err(Error::new(Kind::Usage, "a release handoff needs your choice of action")
+                    .hint("Use `okstra handoff release KEY --action push|pr|skip`."));
+            }
+            _ => {}
+        }
+        Ok(Admission::Admitted { facts, warnings })
+    }
+
+    /// Those of the latest option selection, or else the brief's own.
+    fn unproven_facts(&self) -> Vec<UnprovenFact> {
+        let of_options = self
+            .reports
+            .iter()
+            .rfind(|report| report.header.task_type == TaskType::OptionSelection)
+            .into_iter()
+            .flat_map(|report| &report.phase.facts);
+        let mut texts: Vec<_> = of_options.map(|fact| fact.text.clone()).collect();
+        if texts.is_empty() || self.options.request.is_some() || self.options.brief.is_some() {
+            texts = census::requirements(&self.brief).into_iter().map(|numbered| numbered.text).collect();
+        }
+        if texts.is_empty() {
+            texts.push(clip(&self.brief, 2000));
+        }
+        texts
+            .into_iter()
+            .zip(1..)
+            .map(|(text, number)| UnprovenFact { id: format!("TF-{number:03}"), text })
+            .collect()
+    }
+
+    fn require_the_latest_plan(&self, dossier: &Dossier) -> Result<()> {
+        let stored = dossier.plan()?;
+        if stored.selection != dossier.ledger.selection {
+            return Err(Error::new(
+                Kind::Refused,
+                "the plan was made for another option than the one that is now chosen",
+            )
+            .hint(format!(
+                "Plan again: `okstra run --type implementation-planning --task-key {}`.",
+                dossier.key()
+            )));
+        }
+        let Some(path) = &self.options.approved_plan else { return Ok(()) };
+        if super::plans::read_plan(&self.call, path)? == stored.plan {
+            return Ok(());
+        }
+        Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display()))
+            .hint(format!("Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.", dossier.key())))
+    }
+
+    fn require_work(&self, dossier: &Dossier, ledger: &Ledger) -> Result<()> {
+        let (plan, key) = (&dossier.plan()?.plan, dossier.key());
+        let wanted: Vec<_> = match self.options.stage {
+            Some(number) => vec![dossier.stage(number)?],
+            None => plan.live_stages().collect(),
+        };
+        if self.task_type == TaskType::FinalVerification {
+            let current = ledger.current(plan);
+            let unfinished: Vec<_> = wanted
+                .iter()
+                .filter(|stage| !current.contains(&stage.number))
+                .map(|stage| stage.number.to_string())
+                .collect();
+            let refusal = Error::new(
+                Kind::Refused,
+                format!(
+                    "stage {} is not done, or not yet rebased onto its dependencies",
+                    unfinished.join(" and ")
+                ),
+            );
+            return if unfinished.is_empty() {
+                Ok(())
+            } else {
+                Err(refusal.hint(format!("Run `okstra run --type implementation --task-key {key}` first.")))
+            };
+        }
+        let obstacles: Vec<_> = wanted
+            .iter()
+            .filter_map(|stage| Some(format!("stage {}: {}", stage.number, ledger.obstacle(plan, stage)?)))
+            .collect();
+        if obstacles.len() < wanted.len() || plan.live_stages().any(|stage| ledger.needs_rebase(plan, stage))
+        {
+            return Ok(());
+        }
+        let hint = if ledger.is_built() {
+            format!(
+                "Go on with `okstra run --type final-verification --task-key {key}`, or use `okstra stage-reopen`."
+            )
+        } else {
+            format!(
+                "See `okstra stage-map {key}`. `okstra stage-ready {key} --stage N` says that its preparations are made."
+            )
+        };
+        Err(Error::new(Kind::Refused, format!("no stage is ready ({})", obstacles.join("; "))).hint(hint))
+    }
+
+    fn build_spec(&self, dossier: &Dossier, project: ProjectConfig, spec: &mut RunSpec) -> Result<BuildSpec> {
+        let first = spec.roster.first().cloned().ok_or_else(|| Error::internal("a run has no roster"))?;
+        let executor = self
+            .options
+            .executor
+            .as_ref()
+            .map_or(Ok(&first), |name| roster::seat_called(&spec.roster, name))?
+            .id
+            .clone();
+        if spec.roster.len() == 1 && self.task_type == TaskType::Implementation {
+            spec.roster.push(Seat { id: WorkerId::new(format!("{}-2", first.id)), ..first });
+        }
+        let secrets = Secrets::of(&self.call.env);
+        Ok(BuildSpec {
+            plan: dossier.plan()?.plan.clone(),
+            setup: project.worktree.setup.iter().map(|command| secrets.hide(command)).collect(),
+            sync: project.worktree.sync,
+            stage: self.options.stage,
+            executor,
+            file_size: project.file_size,
+            architecture: project.architecture.style.map(|style| style.to_lowercase()),
+            qa_env: serde_json::from_str(&secrets.hide(&project.qa_env.to_string())).unwrap_or_default(),
+        })
+    }
+}

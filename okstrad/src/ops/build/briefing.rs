@@ -1,0 +1,210 @@
+//! What the prompts of the building phases present.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::site;
+use crate::config::project::ProjectConfig;
+use crate::engine::build::gates::{Gate, GateStatus};
+use crate::engine::build::plan::Stage;
+use crate::engine::build::self_mock;
+use crate::engine::build::work::Work;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::progress::Progress;
+use crate::engine::task::TaskType;
+use crate::git::blobs::{self, Entry};
+use crate::ops::{Turn, workspace};
+use crate::support::error::Result;
+use crate::support::secrets::Secrets;
+use crate::support::text::clip;
+use crate::support::{blocking, text};
+
+const LARGE_FILES_NAMED: usize = 40;
+
+/// Who is asked, and what each is shown. `None` for a batch that is asked as in any analysis.
+pub async fn asks(turn: &Turn, kind: DispatchKind) -> Result<Option<Vec<(WorkerId, Value)>>> {
+    let (progress, spec) = (&turn.progress, &turn.run().spec);
+    let each = |workers: Vec<WorkerId>, material: Value| {
+        Ok(Some(workers.into_iter().map(|worker| (worker, material.clone())).collect()))
+    };
+    let everybody = || spec.roster.iter().map(|seat| seat.id.clone()).collect::<Vec<_>>();
+    match (kind, &spec.work) {
+        (DispatchKind::Experiment, Work::Experiments { facts }) => {
+            let ask = |worker: WorkerId| {
+                (
+                    worker.clone(),
+                    json!({"facts": facts, "logFolder": site::experiments_folder(turn.run(), &worker)}),
+                )
+            };
+            Ok(Some(everybody().into_iter().map(ask).collect()))
+        }
+        (DispatchKind::Plan | DispatchKind::SelfFix, _) => {
+            let available = progress.available();
+            let planner = progress
+                .batch(DispatchKind::Plan)
+                .map(|first| &first.worker)
+                .find(|worker| available.contains(worker))
+                .or(available.first());
+            each(planner.cloned().into_iter().collect(), for_the_planner(turn).await?)
+        }
+        (DispatchKind::PlanVerify(_), _) => each(progress.plan_verifiers(), for_plan_verifiers(progress)),
+        (DispatchKind::Execute, Work::Build(build)) => {
+            each(vec![build.executor.clone()], for_the_executor(turn)?)
+        }
+        (DispatchKind::Initial, Work::Build(_)) if progress.scope.stage.is_some() => {
+            each(progress.verifiers(), for_verifiers(turn).await?)
+        }
+        (DispatchKind::Initial, Work::Build(_)) => each(everybody(), for_verifiers(turn).await?),
+        _ => Ok(None),
+    }
+}
+
+/// The template variables that the material does not hold.
+pub fn facts(turn: &Turn, kind: DispatchKind) -> Value {
+    let progress = &turn.progress;
+    let paths = progress.stage_round().into_iter().flat_map(|(stage, _)| stage.planned_paths());
+    let language = |path: &str| match path.rsplit('.').next()? {
+        "rs" => Some("rust"),
+        "py" => Some("python"),
+        "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" => Some("javascript"),
+        "go" => Some("go"),
+        _ => None,
+    };
+    json!({
+        "writes": kind.writes(),
+        "correction": progress.scope.correction,
+        "conventions": paths.filter_map(language).collect::<BTreeSet<_>>(),
+        "architecture": progress.build().and_then(|build| build.architecture.as_ref()),
+        "planItems": matches!(kind, DispatchKind::PlanVerify(_)),
+        "selfFix": kind == DispatchKind::SelfFix,
+        "diffFile": progress.build().map(|_| site::diff_files(&turn.app, turn.run(), progress.scope)[0].clone()),
+    })
+}
+
+async fn for_the_planner(turn: &Turn) -> Result<Value> {
+    let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
+    let rules = ProjectConfig::load(&turn.run().root)?.file_size;
+    let (git, commit) = (turn.git()?, workspace::snapshot_of(progress)?.commit.clone());
+    let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
+    large.truncate(LARGE_FILES_NAMED);
+    let findings = progress
+        .convergence()
+        .into_iter()
+        .flat_map(|state| &state.findings)
+        .filter(|finding| finding.class != Some(crate::engine::convergence::Class::WorkerUnique));
+    let findings = findings.take(60).map(|finding| {
+        let places: Vec<_> = crate::engine::evidence::citations(&finding.evidence).filter(|cited| cited.is_sound()).map(|cited| cited.location()).collect();
+        json!({"classification": finding.class, "summary": clip(&finding.summary, 400), "detail": clip(&finding.detail, 600), "places": places})
+    });
+    let mut material = json!({"findings": findings.collect::<Vec<_>>(), "fileSizeLimit": rules.limit, "filesNearTheLimit": large, "tddBypasses": ledger.bypasses});
+    if let Some(stored) = ledger.plan() {
+        material["earlierPlan"] = json!(stored.plan);
+        material["earlierStages"] = stored
+            .plan
+            .stages
+            .iter()
+            .map(|stage| json!({"number": stage.number, "status": ledger.status(stage)}))
+            .collect();
+    }
+    if let Some(review) = &progress.review {
+        material["yourDraft"] = json!(review.plan);
+        material["objections"] = review
+            .items
+            .iter()
+            .flat_map(|item| {
+                item.objections()
+                    .map(|vote| json!({"item": item.id, "kind": vote.kind, "reason": vote.reason}))
+            })
+            .collect();
+    }
+    Ok(material)
+}
+
+/// In the shape of a round's input, so that a program which votes on findings can vote on these.
+pub fn for_plan_verifiers(progress: &Progress) -> Value {
+    let items = progress.review.iter().flat_map(|review| review.to_verify());
+    let stages = progress.review.iter().flat_map(|review| review.plan.live_stages());
+    let outline = stages.map(|stage| json!({"number": stage.number, "dependsOn": stage.depends_on, "title": stage.title, "plannedPaths": stage.planned_paths().collect::<BTreeSet<_>>()}));
+    json!({"findings": items.map(|item| json!({"id": item.id, "summary": item.summary, "detail": item.content})).collect::<Vec<_>>(), "stages": outline.collect::<Vec<_>>()})
+}
+
+fn for_the_executor(turn: &Turn) -> Result<Value> {
+    let (build, Some((stage, round))) = (turn.build()?, turn.progress.stage_round()) else {
+        return Ok(json!({}));
+    };
+    let contract = |stage: &Stage| json!({"stage": stage.number, "title": stage.title, "exitContract": stage.exit_contract, "acceptance": stage.acceptance});
+    let folders = site::writable(turn.run(), DispatchKind::Execute, &build.executor);
+    Ok(json!({
+        "approach": build.plan.summary,
+        "stage": stage,
+        "dependencies": stage.depends_on.iter().filter_map(|number| build.plan.stage(*number)).map(contract).collect::<Vec<_>>(),
+        "toFix": round.to_fix,
+        "fileSizeLimit": build.file_size.limit,
+        "qaFolders": folders,
+        "qaEnv": build.qa_env,
+    }))
+}
+
+fn gate_for_a_verifier(gate: &Gate) -> Value {
+    let output = gate
+        .ran
+        .as_ref()
+        .filter(|_| gate.status != GateStatus::Passed || gate.id.starts_with("RED"))
+        .map(|ran| &ran.output[ran.output.ceil_char_boundary(ran.output.len().saturating_sub(800))..]);
+    json!({"id": gate.id, "status": gate.status, "detail": gate.detail, "output": output})
+}
+
+/// The diff, the criteria and the gates. Never the executor's account.
+async fn for_verifiers(turn: &Turn) -> Result<Value> {
+    let (progress, build) = (&turn.progress, turn.build()?);
+    let [diff, round_diff] = site::diff_files(&turn.app, turn.run(), progress.scope);
+    let gates: Vec<_> =
+        progress.gates.get(&progress.scope).into_iter().flatten().map(gate_for_a_verifier).collect();
+    let criteria = |stage: &Stage| json!({"number": stage.number, "title": stage.title, "acceptance": stage.acceptance, "testCases": stage.test_cases, "exitContract": stage.exit_contract});
+    let Some((stage, round)) =
+        progress.stage_round().filter(|_| turn.run().task_type == TaskType::Implementation)
+    else {
+        let stages =
+            build.plan.live_stages().filter(|stage| build.stage.is_none_or(|only| only == stage.number));
+        return Ok(
+            json!({"diffFile": diff, "stages": stages.map(criteria).collect::<Vec<_>>(), "planNotes": build.plan.notes(), "gates": gates}),
+        );
+    };
+    let (git, head, changed) = (
+        turn.git()?,
+        round.head().to_owned(),
+        round.committed.iter().flat_map(|committed| committed.changed.clone()).collect::<Vec<_>>(),
+    );
+    let (secrets, all) = (Secrets::of(&turn.app.environment(&turn.run().id)?), changed.clone());
+    let hints = blocking(move || {
+        let (tests, mut hints): (Vec<_>, Vec<_>) = (
+            all.iter().filter(|path| self_mock::is_test(path) && !path.contains('\n')).cloned().collect(),
+            Vec::new(),
+        );
+        blobs::read_each(&git, &head, &tests, |path, entry| {
+            if let Entry::File(content) = entry {
+                hints.extend(self_mock::hints(path, &secrets.hide(&text::decode_lossy(&content)), &all));
+            }
+        })?;
+        Ok(hints)
+    })
+    .await?;
+    let later = build
+        .plan
+        .live_stages()
+        .filter(|other| other.number > stage.number)
+        .map(|other| json!({"number": other.number, "title": other.title}));
+    Ok(json!({
+        "stage": criteria(stage),
+        "steps": stage.steps.iter().map(|step| &step.action).collect::<Vec<_>>(),
+        "laterStages": later.collect::<Vec<_>>(),
+        "diffFile": diff,
+        "thisRoundsDiffFile": (progress.scope.correction > 0).then_some(round_diff),
+        "changedPaths": changed.iter().take(300).collect::<Vec<_>>(),
+        "gates": gates,
+        "possibleSelfMocks": hints,
+        "wasToBeFixed": round.to_fix.iter().map(|blocker| json!({"id": blocker.id, "summary": blocker.summary, "places": blocker.places})).collect::<Vec<_>>(),
+    }))
+}

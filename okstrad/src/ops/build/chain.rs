@@ -1,0 +1,322 @@
+//! `okstra build`: planning, implementation and final verification in a row. It keeps no state of its own, so
+//! giving it the task again goes on from wherever the task stands.
+
+use super::admission::Pending;
+use super::handoff::{self, Release};
+use super::{Dossier, plans};
+use crate::engine::build::work::{Acceptance, Action};
+use crate::engine::ids::RunId;
+use crate::engine::routing::NextPhase;
+use crate::engine::run::{Driver, Outcome, Run, RunState, RunStatus};
+use crate::engine::task::TaskType;
+use crate::ops::lifecycle::Resume;
+use crate::ops::registry::{Access, Operation, Present, Registry, params};
+use crate::ops::start::{self, Given, RunOptions, StartAnswer};
+use crate::ops::status::RunAnswer;
+use crate::ops::{Call, ClientFile, follow};
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Build>();
+}
+
+params! {
+    /// Plan a change, ask once, implement it stage by stage, verify it, and offer a pull request
+    #[command(after_help = "It stops only for a blocking question, the approval and the push: on a terminal it asks, and \
+otherwise it exits 3 with the command to give. `okstra build --task-key KEY` goes on from there.")]
+    pub struct Build {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub options: RunOptions,
+        /// Follow what is under way, and try nothing again. A client that reconnects sends this
+        #[arg(long, hide = true)]
+        pub reconnected: bool,
+    }
+}
+
+impl Operation for Build {
+    const NAME: &'static str = "build";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let RunOptions { task_type, stage, check, .. } = &self.options;
+        if task_type.is_some() || stage.is_some() || check.is_some() {
+            return Err(Error::new(
+                Kind::Usage,
+                "`build` runs every phase and stage, so it takes no --type, --stage or --check",
+            )
+            .hint("Use `okstra run` for one."));
+        }
+        Chain { call, options: self.options, given: Given::default(), may_retry: !self.reconnected }
+            .run()
+            .await
+    }
+}
+
+pub struct Chain {
+    pub call: Call,
+    pub options: RunOptions,
+    /// With scripted workers it is the demo, which answers its own questions.
+    pub given: Given,
+    /// Whether a failure that is found at the start is tried again. One that happens on the way never is.
+    pub may_retry: bool,
+}
+
+enum Next {
+    GoOn,
+    Stop(StartAnswer),
+}
+
+impl Chain {
+    pub async fn run(mut self) -> Result<StartAnswer> {
+        if self.options.request.is_some() || self.options.brief.is_some() {
+            let options =
+                RunOptions { task_type: Some(TaskType::Planning), executor: None, ..self.options.clone() };
+            let run = start::create(&self.call, options, Driver::Daemon, self.given.clone())
+                .await?
+                .map_err(|_| Error::internal("planning was not admitted"))?;
+            (self.options.task_key, self.may_retry) = (Some(run.task.to_string()), false);
+        }
+        let no_task = || {
+            Error::new(Kind::Usage, "there is no request")
+                .hint("Say what to build, or go on with a task by --task-key.")
+        };
+        let key = self.options.task_key.clone().ok_or_else(no_task)?;
+        // Later runs are found again through the task, and not through the call.
+        self.call.id = None;
+        loop {
+            let dossier = Dossier::of(&self.call, &key).await?;
+            let (whole_key, root) =
+                (dossier.task.key.to_string(), dossier.task.root.to_string_lossy().into_owned());
+            let executor = self.options.executor.iter().flat_map(|executor| ["--executor", executor]);
+            let words: Vec<_> = ["build", "--reconnected", "--task-key", &whole_key, "--project-root", &root]
+                .into_iter()
+                .chain(executor)
+                .collect();
+            let parting = format!(
+                "\nDetached. The run under way goes on. For the phases after it: okstra build --task-key {}\n",
+                dossier.key()
+            );
+            self.call.console.attach(&words, &parting).await;
+            if let Next::Stop(answer) = self.step(dossier).await? {
+                return Ok(answer);
+            }
+            self.may_retry = false;
+        }
+    }
+
+    async fn stop_at(&self, run: &RunId) -> Result<Next> {
+        Ok(Next::Stop(RunAnswer::load(&self.call, run).await?.into()))
+    }
+
+    async fn step(&self, mut dossier: Dossier) -> Result<Next> {
+        if let Some(last) = dossier.runs.last() {
+            let can_be_resumed = matches!(
+                last.state,
+                RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
+            ) || (last.driver == Driver::Lead && last.state.is_active());
+            if self.may_retry
+                && can_be_resumed
+                && (last.state.is_active()
+                    || dossier.ledger.next_phase().is_none_or(|next| next.phase() == Some(last.task_type)))
+            {
+                let resume = Resume {
+                    max_calls: self.options.max_calls,
+                    max_tokens: self.options.max_tokens,
+                    ..Default::default()
+                };
+                return resume.revive(&self.call, last, Driver::Daemon).await.map(|()| Next::GoOn);
+            }
+            if last.state.status() == RunStatus::Running && self.call.app.stuck_on(&last.id).is_none() {
+                return self.follow(last).await;
+            }
+            if !self.may_retry && RunAnswer::load(&self.call, &last.id).await?.exit_code() != 0 {
+                return self.stop_at(&last.id).await;
+            }
+            if let Some(next) = self.blocking_question(&mut dossier).await? {
+                return Ok(next);
+            }
+        }
+        let ledger = &dossier.ledger;
+        let must_plan_again = ledger.answered_since_plan && ledger.approval.is_none();
+        match ledger.next_phase().filter(|_| !must_plan_again).unwrap_or(NextPhase::Phase(TaskType::Planning))
+        {
+            NextPhase::Phase(phase) => self.start(&mut dossier, phase).await,
+            NextPhase::PendingReleaseHandoff => self.ship(&mut dossier).await,
+            NextPhase::PendingRoutingDecision | NextPhase::Done => {
+                let last =
+                    dossier.runs.last().ok_or_else(|| Error::internal("a task was judged without a run"))?;
+                let answer = RunAnswer::load(&self.call, &last.id).await?;
+                let is_conditional = ledger
+                    .judgement
+                    .as_ref()
+                    .is_some_and(|judgement| judgement.verdict == Acceptance::Conditional);
+                Ok(Next::Stop(
+                    RunAnswer { exit_code: if is_conditional { 3 } else { answer.exit_code }, ..answer }
+                        .into(),
+                ))
+            }
+        }
+    }
+
+    async fn follow(&self, run: &Run) -> Result<Next> {
+        follow::watch(&self.call, &run.id, 0, None, |progress| {
+            progress.run.state.status() != RunStatus::Running
+        })
+        .await?;
+        Ok(Next::GoOn)
+    }
+
+    /// One line from the user's terminal. `None` where there is no terminal.
+    fn ask(&self, name: &str, question: String) -> Result<Option<String>> {
+        let (name, console) = (format!("?{name}"), &self.call.console);
+        match self.call.files.get(&name) {
+            Some(ClientFile::Text(line)) => Ok(Some(line.trim().into())),
+            None if console.streams
+                && console.terminal.stdout
+                && console.terminal.stderr
+                && !console.json =>
+            {
+                Err(Error {
+                    needs_client_file: Some(name),
+                    ..Error::new(Kind::Refused, "an answer is needed")
+                        .hint(crate::support::text::strip_controls(&question))
+                })
+            }
+            Some(_) | None => Ok(None),
+        }
+    }
+
+    async fn blocking_question(&self, dossier: &mut Dossier) -> Result<Option<Next>> {
+        let Some(last) = dossier
+            .runs
+            .last()
+            .filter(|last| last.task_type <= TaskType::Planning && dossier.ledger.approval.is_none())
+        else {
+            return Ok(None);
+        };
+        let report = self.call.app.store.read().await?.get(&last.id, records::REPORT).await?;
+        let is_open = |item: &crate::report::Clarification| {
+            item.blocking && dossier.ledger.answers.iter().all(|given| given.question != item.question)
+        };
+        let Some(item) = report.into_iter().flat_map(|report| report.clarification_items).find(is_open)
+        else {
+            return Ok(None);
+        };
+        let message = format!("A question blocks the plan. {}: {} {}", item.id, item.question, item.why);
+        match self
+            .ask(&format!("{}-{}", last.id, item.id), format!("\n{message}\nYour answer: "))?
+            .filter(|answer| !answer.is_empty())
+        {
+            Some(answer) => super::decisions::answer(&self.call, dossier, item.question, &answer)
+                .await
+                .map(|()| Some(Next::GoOn)),
+            None => {
+                let command = format!("okstra answer {} {} \"your answer\"", dossier.key(), item.id);
+                Ok(Some(Next::Stop(
+                    Pending::new(dossier, Some(TaskType::Planning), "answer", message, command).into(),
+                )))
+            }
+        }
+    }
+
+    async fn start(&self, dossier: &mut Dossier, phase: TaskType) -> Result<Next> {
+        // What the first run was given holds for the later ones.
+        let before = dossier
+            .runs
+            .iter()
+            .rfind(|run| !run.spec.roster.is_empty() && run.task_type >= TaskType::Planning);
+        let seats = before
+            .filter(|run| self.options.workers.is_empty() && !run.spec.scripted)
+            .into_iter()
+            .flat_map(|run| &run.spec.roster);
+        let inherited = seats.map(|seat| {
+            seat.model
+                .as_ref()
+                .map_or(seat.provider.clone(), |model| format!("{}:{}", seat.provider, model.name))
+        });
+        let options = RunOptions {
+            task_type: Some(phase),
+            task_key: Some(dossier.task.key.to_string()),
+            workers: self.options.workers.iter().cloned().chain(inherited).collect(),
+            executor: self.options.executor.clone().filter(|_| phase == TaskType::Implementation),
+            quick: self.options.quick || before.is_some_and(|run| run.spec.quick),
+            max_calls: self.options.max_calls.or(before.and_then(|run| run.budget.max_calls)),
+            max_tokens: self.options.max_tokens.or(before.and_then(|run| run.budget.max_tokens)),
+            request: None,
+            brief: None,
+            clarification_response: None,
+            ..self.options.clone()
+        };
+        let given = before.filter(|run| run.spec.scripted).map_or(self.given.clone(), |run| Given {
+            roster: Some(run.spec.roster.clone()),
+            scripted: true,
+            handoff: None,
+        });
+        let pending = match start::create(&self.call, options, Driver::Daemon, given).await? {
+            Ok(_) => return Ok(Next::GoOn),
+            Err(pending) => pending,
+        };
+        let Some(digest) = pending.digest.clone() else {
+            return Ok(Next::Stop(StartAnswer::Pending(pending)));
+        };
+        if self.given.scripted {
+            self.call
+                .console
+                .print_progress(&format!("\n{} The demo approves it for you.\n\n", pending.message))
+                .await;
+        } else if !self
+            .ask(&digest, format!("\n{}\nApprove it? [y/N] ", pending.message))?
+            .is_some_and(|line| ["y", "yes"].contains(&line.to_lowercase().as_str()))
+        {
+            return Ok(Next::Stop(StartAnswer::Pending(pending)));
+        }
+        plans::approve(&self.call, dossier, Some(&digest)).await.map(|_| Next::GoOn)
+    }
+
+    async fn ship(&self, dossier: &mut Dossier) -> Result<Next> {
+        let commit = handoff::record_verified(&self.call, dossier).await?;
+        let mut release = Release {
+            action: Some(if self.given.scripted { Action::Push } else { Action::Pr }),
+            ..Default::default()
+        };
+        let mut draft = match release.draft(&self.call, dossier).await {
+            Ok(draft) => draft,
+            Err(error) if error.kind == Kind::NotFound => {
+                let message = format!(
+                    "The work is accepted, on the branch {}. It cannot be shipped: {}.",
+                    dossier.task.key.branch("task"),
+                    error.message
+                );
+                return Ok(Next::Stop(
+                    Pending::new(
+                        dossier,
+                        Some(TaskType::ReleaseHandoff),
+                        "handoff",
+                        message,
+                        format!("okstra handoff release {} --action skip", dossier.key()),
+                    )
+                    .into(),
+                ));
+            }
+            Err(error) => return Err(error),
+        };
+        if !self.given.scripted {
+            let question = format!(
+                "\nThe work is accepted.\n\n{}\nEdit it now if you wish. Type the base branch to open the pull request, `push` to push only, or nothing to stop: ",
+                draft.shown()
+            );
+            match self.ask(&commit, question)?.as_deref() {
+                None | Some("") => return Ok(Next::Stop(draft.pending(dossier).into())),
+                Some("push") => release.action = Some(Action::Push),
+                Some(base) => {
+                    (release.base, release.body_file) = (Some(base.into()), Some(draft.body_file.clone()))
+                }
+            }
+            draft = release.draft(&self.call, dossier).await?;
+        }
+        release.ship(&self.call, dossier, draft.spec).await.map(|_| Next::GoOn)
+    }
+}

@@ -1,0 +1,80 @@
+//! Checks on the caller's own worktree, for a plan's commands, an executor or a user. They write nothing.
+
+use serde_json::json;
+
+use crate::config::project::ProjectConfig;
+use crate::engine::build::gates::GateStatus;
+use crate::git::Git;
+use crate::ops::lead::{StepOutcome, step};
+use crate::ops::registry::{Registry, params};
+use crate::support::blocking;
+use crate::support::error::IoContext;
+
+/// What tools leave behind in a project that does not ignore it.
+const NOT_SOURCE: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    "node_modules",
+    ".venv",
+    "target",
+    ".DS_Store",
+];
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<WorktreeStatus>().add::<FileSize>();
+}
+
+params! {
+    /// List the uncommitted source paths of the worktree that you are in
+    pub struct WorktreeStatus {
+        /// Exit 1 if there are any
+        #[arg(long)]
+        pub check_clean: bool,
+    }
+
+    /// Apply the file-size gate to the worktree that you are in, uncommitted work included
+    pub struct FileSize {
+        /// The commit to compare with
+        #[arg(long, value_name = "REF", required = true)]
+        pub base: String,
+    }
+}
+
+step!(WorktreeStatus, "worktree-status", Read, |self, call| {
+    let repository = call.repository()?;
+    let (git, synced) =
+        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.worktree.sync);
+    let mut dirty = blocking(move || git.uncommitted_paths()).await?;
+    dirty.retain(|path| {
+        !path.split('/').any(|part| NOT_SOURCE.contains(&part))
+            && !synced.iter().any(|kept| crate::engine::build::plan::covers(kept, path))
+    });
+    let outcome = if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
+    Ok(StepOutcome {
+        exit_code: u8::from(self.check_clean && !dirty.is_empty()),
+        ..StepOutcome::new(outcome, json!({"clean": dirty.is_empty(), "paths": dirty}))
+    })
+});
+
+step!(FileSize, "correction.file-size", Read, |self, call| {
+    let repository = call.repository()?;
+    let (git, rules) =
+        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.file_size);
+    let scratch =
+        tempfile::tempdir_in(call.app.home.root()).while_trying("write in", call.app.home.root())?;
+    let gates = blocking(move || {
+        let base = git.require_commit(&self.base, "--base")?;
+        let (git, tree) = git.working_tree(scratch.path())?;
+        git.size_gates(&base, &tree, rules)
+    })
+    .await?;
+    let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
+    let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
+    let outcome = StepOutcome::new(
+        format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" }),
+        json!({"ok": !failed, "gates": gates}),
+    );
+    Ok(StepOutcome { exit_code: u8::from(failed), ..outcome })
+});

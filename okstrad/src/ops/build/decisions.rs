@@ -1,0 +1,118 @@
+//! The user's answers and choices.
+
+use serde_json::json;
+
+use super::{Dossier, Key};
+use crate::engine::build::ledger::{Answer, Fact, Selection};
+use crate::ops::Call;
+use crate::ops::lead::{StepOutcome, step};
+use crate::ops::registry::{Registry, params};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<GiveAnswer>().add::<Select>();
+}
+
+params! {
+    /// Answer a question of the task's latest report. Later runs are told
+    pub struct GiveAnswer {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// Such as Q1
+        #[arg(required = true)]
+        pub question: String,
+        #[arg(required = true)]
+        pub text: String,
+    }
+
+    /// Choose one of the options that an option selection proposed. The plan is bound to it
+    pub struct Select {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// Such as O-1
+        #[arg(required = true)]
+        pub option: String,
+    }
+}
+
+pub async fn answer(call: &Call, dossier: &mut Dossier, question: String, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::new(Kind::Usage, "the answer is empty").hint("Give it in quotes."));
+    }
+    let fact = Fact::Answered(Answer { question, answer: Secrets::of(&call.env).hide(text.trim()) });
+    dossier.record(call, "answered", vec![fact]).await.map(drop)
+}
+
+/// `O-1`, `o1` and `1` are the same.
+fn names(id: &str, given: &str) -> bool {
+    let number = |text: &str| {
+        text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').parse::<u32>().ok()
+    };
+    let letter = given.chars().next().filter(char::is_ascii_alphabetic);
+    number(given).is_some()
+        && number(id) == number(given)
+        && letter.is_none_or(|letter| id.starts_with(letter.to_ascii_uppercase()))
+}
+
+step!(GiveAnswer, "answer", Write, |self, call| {
+    let mut dossier = Dossier::of(&call, &self.task.key).await?;
+    let reports = dossier.reports(&mut call.app.store.read().await?).await?;
+    let asked = reports
+        .into_iter()
+        .rev()
+        .map(|report| report.clarification_items)
+        .find(|items| !items.is_empty())
+        .unwrap_or_default();
+    let item = asked.iter().find(|item| names(&item.id, &self.question)).ok_or_else(|| {
+        let listed: String = asked.iter().map(|item| format!("\n  {} {}", item.id, item.question)).collect();
+        Error::new(Kind::NotFound, format!("the task has no question {}", self.question)).hint(
+            if asked.is_empty() { "Its reports ask nothing.".into() } else { format!("It asks:{listed}") },
+        )
+    })?;
+    answer(&call, &mut dossier, item.question.clone(), &self.text).await?;
+    let command = if dossier.ledger.plan().is_some() { "build" } else { "run" };
+    let outcome = StepOutcome::new(
+        format!("{} is answered: {}", item.id, item.question),
+        json!({"question": item.id, "text": item.question}),
+    );
+    Ok(outcome.then(format!("okstra {command} --task-key {}", dossier.key())))
+});
+
+step!(Select, "select", Write, |self, call| {
+    let mut dossier = Dossier::of(&call, &self.task.key).await?;
+    dossier.require_idle()?;
+    let reports = dossier.reports(&mut call.app.store.read().await?).await?;
+    let none = || {
+        Error::new(Kind::Refused, "the task has no options to choose from").hint(format!(
+            "Run `okstra run --type implementation-option-selection --task-key {}`.",
+            dossier.key()
+        ))
+    };
+    let report = reports.into_iter().rfind(|report| !report.phase.options.is_empty()).ok_or_else(none)?;
+    let options = &report.phase.options;
+    let option = options
+        .iter()
+        .find(|option| names(&option.id, &self.option) || option.finding.as_str() == self.option)
+        .ok_or_else(|| {
+            let listed: String = options
+                .iter()
+                .map(|option| format!("\n  {} ({}) {}", option.id, option.feasibility, option.title))
+                .collect();
+            Error::new(Kind::NotFound, format!("there is no option {}", self.option))
+                .hint(format!("The options are:{listed}"))
+        })?;
+    let selection = Selection {
+        run: report.header.run.clone(),
+        option: option.id.clone(),
+        title: option.title.clone(),
+        trade_offs: option.trade_offs.clone(),
+    };
+    dossier.record(&call, "selected", vec![Fact::Selected(selection.clone())]).await?;
+    let outcome =
+        format!("{} is chosen: {}\nThe workers found it {}.", option.id, option.title, option.feasibility);
+    Ok(StepOutcome::new(outcome, json!({"selection": selection}))
+        .then(format!("okstra build --task-key {}", dossier.key())))
+});

@@ -1,0 +1,282 @@
+//! The commands that bind an acceptance to a commit, and ship that commit.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::admission::Pending;
+use super::{Dossier, Key};
+use crate::engine::build::ledger::Fact;
+use crate::engine::build::work::{Acceptance, Action, HandoffSpec};
+use crate::engine::run::Driver;
+use crate::engine::task::TaskType;
+use crate::git::Git;
+use crate::ops::lead::{StepOutcome, step};
+use crate::ops::registry::{Access, Operation, Registry, params};
+use crate::ops::start::{self, Given, RunOptions, StartAnswer};
+use crate::ops::{Call, follow};
+use crate::report::pull_request;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, limits, text};
+
+const USUAL_BASES: &[&str] = &["main", "dev", "staging", "preprod", "prod"];
+
+pub fn register(registry: &mut Registry) {
+    registry.group("handoff", "Ship a task's accepted commit").add::<RecordVerified>().add::<Release>();
+}
+
+params! {
+    /// Bind the final verification's `accepted` to its commit. A run that the daemon drives does this itself
+    pub struct RecordVerified {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+    }
+
+    /// Push the task's accepted commit, and open a pull request with `gh` or reuse the open one
+    pub struct Release {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// push, pr or skip
+        #[arg(long, required = true)]
+        pub action: Option<Action>,
+        /// The branch that the pull request is to be merged into. Giving it accepts the draft
+        #[arg(long, value_name = "BRANCH")]
+        pub base: Option<String>,
+        /// The pull request's body, in place of okstra's draft
+        #[arg(long, value_name = "FILE")]
+        pub body_file: Option<PathBuf>,
+        /// Default: origin, or the only remote
+        #[arg(long)]
+        pub remote: Option<String>,
+        /// Show the draft and what would be run, and push nothing
+        #[arg(long)]
+        pub dry_run: bool,
+    }
+}
+
+fn verify_again(dossier: &Dossier) -> String {
+    format!("Run `okstra run --type final-verification --task-key {}`.", dossier.key())
+}
+
+pub async fn record_verified(call: &Call, dossier: &mut Dossier) -> Result<String> {
+    let commit = match &dossier.ledger.judgement {
+        Some(judgement) if judgement.verdict == Acceptance::Accepted => judgement.commit.clone(),
+        Some(judgement) => {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the final verification's verdict is {}, not accepted", judgement.verdict),
+            )
+            .hint(format!("See `okstra report {}`.", judgement.run)));
+        }
+        None => {
+            return Err(Error::new(Kind::Refused, "the stages as they stand have had no final verification")
+                .hint(verify_again(dossier)));
+        }
+    };
+    dossier.record(call, "verified", vec![Fact::Verified { commit: commit.clone() }]).await.map(|_| commit)
+}
+
+step!(RecordVerified, "handoff.record-verified", Write, |self, call| {
+    let mut dossier = Dossier::of(&call, &self.task.key).await?;
+    let commit = record_verified(&call, &mut dossier).await?;
+    Ok(StepOutcome::new(format!("{commit} is accepted."), json!({"commit": commit}))
+        .then(format!("okstra handoff release {} --action pr", dossier.key())))
+});
+
+pub struct Draft {
+    pub spec: HandoffSpec,
+    pub bases: Vec<String>,
+    /// The user may edit it.
+    pub body_file: PathBuf,
+}
+
+fn remote_of(git: &Git, named: Option<String>) -> Result<String> {
+    let listing = git.run(&["remote"])?;
+    let remotes: Vec<_> = listing.lines().collect();
+    let wanted =
+        named.unwrap_or_else(|| if let [only] = remotes[..] { only.into() } else { "origin".into() });
+    if remotes.contains(&wanted.as_str()) {
+        Ok(wanted)
+    } else {
+        Err(Error::new(Kind::NotFound, format!("the repository has no remote `{wanted}`"))
+            .hint("Add one with `git remote add`, or pass --remote."))
+    }
+}
+
+impl Release {
+    /// Refuses any commit but the accepted one.
+    pub async fn draft(&self, call: &Call, dossier: &Dossier) -> Result<Draft> {
+        let action = self
+            .action
+            .ok_or_else(|| Error::new(Kind::Usage, "--action is needed").hint("Use push, pr or skip."))?;
+        let (git, branch, ledger) = (dossier.git(call), dossier.task.key.branch("task"), &dossier.ledger);
+        let (lookup, name) = (git.clone(), branch.clone());
+        let tip = blocking(move || lookup.branch_tip(&name)).await?;
+        let judged = ledger
+            .judgement
+            .as_ref()
+            .filter(|judgement| judgement.verdict == Acceptance::Accepted && judgement.stage.is_none());
+        let commit = match (ledger.verified.clone().filter(|_| judged.is_some()), tip) {
+            (Some(accepted), Some(tip)) if accepted == tip => tip,
+            (Some(accepted), tip) => {
+                let message = format!(
+                    "{accepted} was accepted, and {branch} is now at {}",
+                    tip.as_deref().unwrap_or("no commit")
+                );
+                return Err(Error::new(Kind::Refused, message)
+                    .hint(format!("Only the accepted commit is shipped. {}", verify_again(dossier))));
+            }
+            (None, _) => {
+                let hint = judged.map_or_else(
+                    || verify_again(dossier),
+                    |_| format!("This is due: okstra handoff record-verified {}", dossier.key()),
+                );
+                return Err(Error::new(
+                    Kind::Refused,
+                    "no commit of the task's branch is recorded as accepted",
+                )
+                .hint(hint));
+            }
+        };
+        let (named, base, range) = (
+            self.remote.clone(),
+            self.base.clone(),
+            format!("{}..{commit}", ledger.anchor.as_deref().unwrap_or(&commit)),
+        );
+        let (remote, bases, commits) = blocking(move || {
+            let remote = if action == Action::Skip { String::new() } else { remote_of(&git, named)? };
+            let exists = |name: &str| {
+                [format!("refs/heads/{name}"), format!("refs/remotes/{remote}/{name}")]
+                    .iter()
+                    .any(|name| git.commit(name).is_ok_and(|found| found.is_some()))
+            };
+            let bases: Vec<String> =
+                USUAL_BASES.iter().filter(|name| exists(name)).map(|name| (*name).into()).collect();
+            if let Some(base) =
+                base.filter(|base| !exists(base) || base.starts_with(['-']) || base.starts_with("okstra/"))
+            {
+                return Err(Error::new(
+                    Kind::NotFound,
+                    format!("`{base}` is not a branch that a pull request can go to"),
+                )
+                .hint(format!("These exist: {}.", bases.join(", "))));
+            }
+            Ok((remote, bases, git.run(&["log", "--reverse", "--format=%h %s", &range, "--"])?))
+        })
+        .await?;
+
+        let reports = dossier.reports(&mut call.app.store.read().await?).await?;
+        let drafted = pull_request::body(dossier.plan()?, ledger, &dossier.task.tickets, &reports, &commit);
+        let body_file = dossier.folder().join(format!("handoff/pull-request-{}.md", &commit[..12]));
+        if !body_file.exists() {
+            files::write(&body_file, &drafted)?;
+        }
+        let own = self
+            .body_file
+            .as_ref()
+            .map(|path| call.read_text(path, "the pull request's body", limits::MIB))
+            .transpose()?;
+        let title = Some(&dossier.plan()?.plan.title)
+            .filter(|title| !title.is_empty())
+            .unwrap_or(&dossier.task.title);
+        let secrets = Secrets::of(&call.env);
+        let (title, body, commits) = (
+            text::clip(title, 120),
+            secrets.hide(&own.unwrap_or(drafted)),
+            secrets.hide(&commits).lines().map(String::from).collect(),
+        );
+        Ok(Draft {
+            spec: HandoffSpec {
+                action,
+                commit,
+                branch,
+                remote,
+                base: self.base.clone(),
+                title,
+                body,
+                commits,
+            },
+            bases,
+            body_file,
+        })
+    }
+
+    pub async fn ship(
+        &self,
+        call: &Call,
+        dossier: &Dossier,
+        spec: HandoffSpec,
+    ) -> Result<crate::engine::run::Run> {
+        if spec.action == Action::Pr && call.env.find_program("gh").is_none() {
+            return Err(Error::new(Kind::NotFound, "`gh` is not on PATH, so nothing was pushed")
+                .hint("Install the GitHub CLI and log in, or use --action push."));
+        }
+        let call = Call { project_root: Some(dossier.task.root.clone()), ..call.clone() };
+        let options = RunOptions {
+            task_type: Some(TaskType::ReleaseHandoff),
+            task_key: Some(dossier.task.key.to_string()),
+            ..Default::default()
+        };
+        let given = Given { roster: Some(Vec::new()), scripted: false, handoff: Some(spec) };
+        start::create(&call, options, Driver::Daemon, given)
+            .await?
+            .map_err(|_| Error::internal("a handoff was not admitted"))
+    }
+}
+
+impl Draft {
+    pub fn shown(&self) -> String {
+        let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
+        let push = format!("git push {remote} {commit}:refs/heads/{branch}");
+        match action {
+            Action::Skip => "Nothing is to be pushed.".into(),
+            Action::Push => format!("To be run: {push}"),
+            Action::Pr => format!(
+                "# {title}\n\n{body}\nTo be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
+                base.as_deref().unwrap_or("BASE"),
+                self.bases.join(", "),
+                self.body_file.display()
+            ),
+        }
+    }
+
+    pub fn pending(&self, dossier: &Dossier) -> Pending {
+        let base = self.bases.first().map_or("BRANCH", String::as_str);
+        let command = format!(
+            "okstra handoff release {} --action pr --base {base} --body-file {}",
+            dossier.key(),
+            text::shell_word(&self.body_file.to_string_lossy())
+        );
+        let message = format!(
+            "{}\nNothing has been pushed. Pick the base, edit the draft if you wish, or use --action push or skip.",
+            self.shown()
+        );
+        Pending::new(dossier, Some(TaskType::ReleaseHandoff), "handoff", message, command)
+    }
+}
+
+impl Operation for Release {
+    const NAME: &'static str = "handoff.release";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let dossier = Dossier::of(&call, &self.task.key).await?;
+        let draft = self.draft(&call, &dossier).await?;
+        if self.dry_run {
+            let outcome = format!("{}\nThis was a dry run, and nothing was pushed.", draft.shown());
+            return Ok(StartAnswer::Note(Box::new(StepOutcome::new(
+                outcome,
+                json!({"dryRun": true, "handoff": draft.spec, "bases": draft.bases, "bodyFile": draft.body_file}),
+            ))));
+        }
+        if draft.spec.action == Action::Pr && self.base.is_none() {
+            return Ok(StartAnswer::Pending(Box::new(draft.pending(&dossier))));
+        }
+        let run = self.ship(&call, &dossier, draft.spec).await?;
+        follow::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
+    }
+}

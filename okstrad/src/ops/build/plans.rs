@@ -1,0 +1,315 @@
+//! A task's plan: bringing one, reading it, approving it, and what a new one lets the verifiers skip.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::{Dossier, Key, admission};
+use crate::engine::build::ledger::{Fact, Ledger, StoredPlan};
+use crate::engine::build::plan::Plan;
+use crate::engine::build::review::{self, ItemStatus};
+use crate::engine::build::validate;
+use crate::engine::task::{self, TaskKey, TaskType};
+use crate::git::Git;
+use crate::ops::lead::{StepOutcome, step};
+use crate::ops::registry::{Registry, params};
+use crate::ops::selector::Selector;
+use crate::ops::{Call, exports, start};
+use crate::report::plan_text;
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, limits};
+
+/// Enough of a digest that no other plan has it.
+const SHORTEST_DIGEST: usize = 12;
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .group("plan", "Bring a plan of your own, or read a task's")
+        .add::<Import>()
+        .add::<Show>()
+        .add::<Approve>();
+    registry.add::<IncrementalScope>().add::<IncrementalCarry>();
+}
+
+params! {
+    /// Validate a plan and make it the task's, creating the task if need be
+    pub struct Import {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// The plan as JSON, or - for stdin
+        #[arg(required = true)]
+        pub file: PathBuf,
+        /// The commit to build on. Default: HEAD
+        #[arg(long, value_name = "REF")]
+        pub base_ref: Option<String>,
+        /// Let a stage marked user-bypass go without a failing test first. Can be repeated
+        #[arg(long, value_name = "STAGE:REASON")]
+        pub tdd_bypass: Vec<String>,
+    }
+
+    /// Print the task's latest plan, every command that it would run, and its digest
+    pub struct Show {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+    }
+
+    /// Approve the task's plan, and so the commands in it. Any change voids the approval
+    pub struct Approve {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// The digest of the plan that you read. Any other plan is refused. Default: the latest
+        #[arg(long)]
+        pub digest: Option<String>,
+    }
+
+    /// Say which stages of a new plan need verifying again
+    pub struct IncrementalScope {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// The earlier planning report's data file, or the earlier plan's export
+        #[arg(long, value_name = "FILE", required = true)]
+        pub prev_data: PathBuf,
+        /// The new plan. Default: the task's latest
+        #[arg(long, value_name = "FILE")]
+        pub cur_narrative: Option<PathBuf>,
+    }
+
+    /// Carry the verdicts on unchanged items over to a new plan. A planning run does this itself
+    pub struct IncrementalCarry {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub scope: IncrementalScope,
+        /// The number of the planning run whose verdicts are carried. They come from the store
+        #[arg(long, value_name = "N", required = true)]
+        pub prev_seq: u32,
+    }
+}
+
+pub(super) fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
+    let invalid = |why: String| {
+        Error::new(Kind::InvalidInput, format!("the plan {} cannot be read: {why}", path.display()))
+            .hint("It must be one JSON object with `stages`.")
+    };
+    let text = Secrets::of(&call.env).hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
+    let document = crate::contracts::readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
+    Plan::read(&document).map_err(invalid)
+}
+
+pub fn export_path(root: &Path, key: &TaskKey, number: usize) -> PathBuf {
+    exports::task_dir(root, key).join(format!("plans/plan-{number:03}.json"))
+}
+
+/// Writes the latest plan's export, which `--approved-plan` and `plan import` both read.
+pub fn export(root: &Path, key: &TaskKey, ledger: &Ledger) -> Result<PathBuf> {
+    let path = export_path(root, key, ledger.plans.len());
+    exports::keep_out_of_git(root)?;
+    files::write_json(&path, &ledger.plan().map(|stored| &stored.plan)).map(|()| path)
+}
+
+fn shown(dossier: &Dossier) -> Result<StepOutcome> {
+    let ((digest, project), stored) = (dossier.digest()?, dossier.plan()?);
+    let approved = dossier.ledger.approval.as_ref() == Some(&digest);
+    let text = plan_text::render(stored, &dossier.ledger, &project.worktree.setup, &project.worktree.sync);
+    let details = json!({"taskKey": dossier.task.key.to_string(), "digest": digest, "approved": approved, "anchor": dossier.ledger.anchor,
+        "path": export_path(&dossier.task.root, &dossier.task.key, dossier.ledger.plans.len()), "plan": stored.plan, "items": stored.items});
+    let next = if approved {
+        format!("okstra build --task-key {}", dossier.key())
+    } else {
+        format!("okstra approve {} --digest {digest}", dossier.key())
+    };
+    Ok(StepOutcome::new(
+        format!("{text}\nDigest {digest}, {}approved.", if approved { "" } else { "not " }),
+        details,
+    )
+    .then(next))
+}
+
+step!(Import, "plan.import", Write, |self, call| {
+    let (plan, repository) = (read_plan(&call, &self.file)?, call.repository()?);
+    let project_id =
+        crate::config::project::ProjectConfig::load(&repository.root)?.project_id(&repository.root);
+    let title = [&plan.title]
+        .into_iter()
+        .chain(plan.stages.first().map(|stage| &stage.title))
+        .find(|title| !title.is_empty())
+        .map(|title| task::title(title));
+    let mut tx = call.app.store.read().await?;
+    let (task, known) = start::find_or_name_task(
+        &mut tx,
+        Some(&self.task.key),
+        title.as_deref(),
+        &repository.root,
+        &project_id,
+    )
+    .await?;
+    drop(tx);
+    known.iter().try_for_each(Dossier::require_idle)?;
+
+    let (mut facts, mut ledger) = (
+        admission::bypasses(&call, &self.tdd_bypass)?,
+        known.as_ref().map(|dossier| dossier.ledger.clone()).unwrap_or_default(),
+    );
+    facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+    let faults = validate::faults(&plan, &ledger);
+    if !faults.is_empty() {
+        return Err(Error::new(
+            Kind::InvalidInput,
+            format!("the plan is not valid:\n  {}", faults.join("\n  ")),
+        )
+        .hint("Mend those, and import it again. Nothing was stored."));
+    }
+    let earlier = ledger.plan().cloned();
+    let is_the_same =
+        earlier.as_ref().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
+    let (git, before, base, key) = (
+        Git::new(&repository.checkout, &call.env),
+        ledger.clone(),
+        self.base_ref.clone(),
+        task.key.to_string(),
+    );
+    let anchor = blocking(move || {
+        let base = base.map(|name| git.require_commit(&name, "--base-ref")).transpose()?;
+        admission::anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_the_same)), &key)
+    });
+    facts.push(Fact::Anchored { commit: anchor.await? });
+    if !is_the_same {
+        let items = review::items(&plan, &ledger, earlier.as_ref().map_or(&[], |stored| &stored.items));
+        let self_fix_spent = earlier.is_some_and(|stored| stored.self_fix_spent) && ledger.approval.is_none();
+        facts.push(Fact::Planned(Box::new(StoredPlan {
+            plan,
+            selection: ledger.selection.clone(),
+            items,
+            self_fix_spent,
+            run: None,
+        })));
+    }
+
+    let mut tx = call.app.store.write().await?;
+    if let Some(dossier) = &known {
+        dossier.require_unchanged(&mut tx).await?;
+    }
+    let number = tx.save_task(&task).await?;
+    let (ledger, changed) = tx.add_facts(number, facts).await?;
+    if changed {
+        tx.commit_for(
+            None,
+            Event::LedgerChanged { task_key: task.key.to_string(), change: "plan-imported".into() },
+        )
+        .await?;
+    }
+    export(&task.root, &task.key, &ledger)?;
+    shown(&Dossier { number, task, ledger, runs: Vec::new() })
+});
+
+step!(Show, "plan.show", Read, |self, call| { shown(&Dossier::of(&call, &self.task.key).await?) });
+
+pub async fn approve(call: &Call, dossier: &mut Dossier, read: Option<&str>) -> Result<String> {
+    let (digest, _) = dossier.digest()?;
+    if let Some(read) = read
+        .map(str::to_lowercase)
+        .filter(|read| read.len() < SHORTEST_DIGEST || !digest.starts_with(read.as_str()))
+    {
+        return Err(Error::new(Kind::Refused, format!("{read} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"))
+            .hint(format!("Read it with `okstra plan show {}`, and approve that.", dossier.key())));
+    }
+    dossier.record(call, "approved", vec![Fact::Approved { digest: digest.clone() }]).await.map(|_| digest)
+}
+
+step!(Approve, "approve", Write, |self, call| {
+    let mut dossier = Dossier::of(&call, &self.task.key).await?;
+    let digest = approve(&call, &mut dossier, self.digest.as_deref()).await?;
+    Ok(StepOutcome::new(
+        format!("The plan {digest} is approved."),
+        json!({"digest": digest, "approved": true}),
+    )
+    .then(format!("okstra build --task-key {}", dossier.key())))
+});
+
+impl IncrementalScope {
+    /// The task, and its new plan: the given one, a draft under review, or the latest.
+    async fn current(&self, call: &Call) -> Result<(Dossier, Plan)> {
+        let run = self.selector.resolve_among(call, &[Some(self.prev_data.clone())]).await?;
+        let mut tx = call.app.store.read().await?;
+        let (number, task) = tx.task_of(&run.id).await?;
+        let dossier = Dossier::read(&mut tx, number, task).await?;
+        let draft = match dossier.open_run() {
+            Some(open) => tx.get(&open.id, records::REVIEW).await?.map(|review| review.plan),
+            None => None,
+        };
+        let given = self.cur_narrative.as_ref().map(|path| read_plan(call, path)).transpose()?;
+        let plan = given.or(draft).map_or_else(|| dossier.plan().map(|stored| stored.plan.clone()), Ok)?;
+        Ok((dossier, plan))
+    }
+}
+
+step!(IncrementalScope, "incremental-scope", Read, |self, call| {
+    let (dossier, plan) = self.current(&call).await?;
+    let before = review::items(&read_plan(&call, &self.prev_data)?, &dossier.ledger, &[]);
+    let mut changed = review::items(&plan, &dossier.ledger, &[]);
+    changed.retain(|item| !before.iter().any(|old| (&old.id, &old.content) == (&item.id, &item.content)));
+    let (again, unchanged): (Vec<_>, Vec<_>) = plan
+        .live_stages()
+        .map(|stage| stage.number)
+        .partition(|number| changed.iter().any(|item| item.stage == Some(*number)));
+    let items: Vec<_> = changed.iter().map(|item| item.id.as_str()).collect();
+    let outcome = if items.is_empty() {
+        "Nothing needs verifying again.".into()
+    } else {
+        format!("To verify again: stages {again:?}; items {}.", items.join(", "))
+    };
+    Ok(StepOutcome::new(
+        outcome,
+        json!({"reverifyStages": again, "unchangedStages": unchanged, "reverifyItems": items}),
+    ))
+});
+
+step!(IncrementalCarry, "incremental-carry", Write, |self, call| {
+    let (mut dossier, plan) = self.scope.current(&call).await?;
+    let run = dossier.runs.iter().find(|run| run.task_type == TaskType::Planning && run.seq == self.prev_seq);
+    let unknown = || {
+        Error::new(Kind::NotFound, format!("the task has no planning run {} with a plan", self.prev_seq))
+            .hint("Give the number in that report's file name.")
+    };
+    let reviewed = call
+        .app
+        .store
+        .read()
+        .await?
+        .get(&run.ok_or_else(unknown)?.id, records::REVIEW)
+        .await?
+        .ok_or_else(unknown)?;
+    if read_plan(&call, &self.scope.prev_data)? != reviewed.plan {
+        return Err(Error::new(
+            Kind::Refused,
+            format!("--prev-data does not hold the plan of planning run {}", self.prev_seq),
+        )
+        .hint("Name that run's report, unedited."));
+    }
+    let latest = dossier.ledger.plan().filter(|stored| stored.plan == plan).cloned();
+    let own_votes = latest
+        .iter()
+        .flat_map(|stored| &stored.items)
+        .filter(|item| item.status() != ItemStatus::Unverified)
+        .cloned();
+    let items = review::items(&plan, &dossier.ledger, &own_votes.chain(reviewed.items).collect::<Vec<_>>());
+    let (carried, open): (Vec<_>, Vec<_>) =
+        items.iter().partition(|item| item.status() != ItemStatus::Unverified);
+    let ids = |items: &[&review::Item]| items.iter().map(|item| json!(item.id)).collect::<Value>();
+    let answer = StepOutcome::new(
+        format!("{} carried over, {} to verify.", carried.len(), open.len()),
+        json!({"carried": ids(&carried), "reverifyItems": ids(&open), "stored": latest.is_some()}),
+    );
+    if let Some(stored) = latest {
+        dossier
+            .record(&call, "verdicts-carried", vec![Fact::Planned(Box::new(StoredPlan { items, ..stored }))])
+            .await?;
+    }
+    Ok(answer)
+});

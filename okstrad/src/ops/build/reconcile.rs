@@ -1,0 +1,326 @@
+//! Finds recorded commits that a rebase, an amend or a squash outside okstra made stale, and records their successors.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::Dossier;
+use crate::engine::build::ledger::{Fact, Ledger, Position, StageStatus};
+use crate::engine::keyword::keywords;
+use crate::engine::task::{TaskKey, WorkCategory};
+use crate::git::Git;
+use crate::ops::Call;
+use crate::ops::lead::{StepOutcome, step};
+use crate::ops::registry::{Registry, params};
+use crate::ops::selector::Selector;
+use crate::support::blocking;
+use crate::support::error::{Error, Kind, Result};
+
+/// How far down a branch a stage's change is looked for.
+const COMMITS_SEARCHED: &str = "60";
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Reconcile>();
+}
+
+params! {
+    /// Find recorded commits that a rebase, amend or squash made stale, and record what replaced them
+    pub struct Reconcile {
+        /// The task. Default: that of the project's latest run
+        #[arg(value_name = "KEY")]
+        pub key: Option<String>,
+        /// Only report. This is the default. It exits 1 if anything is stale
+        #[arg(long, conflicts_with_all = ["apply", "reset_anchor"])]
+        pub check: bool,
+        /// Print text, as it does without --json
+        #[arg(long)]
+        pub text: bool,
+        /// Record every identical patch, or with --stage and --use-ref the commit that you name
+        #[arg(long)]
+        pub apply: bool,
+        #[arg(long, value_name = "N")]
+        pub stage: Option<u32>,
+        #[arg(long, value_name = "REF", requires_all = ["apply", "stage"])]
+        pub use_ref: Option<String>,
+        /// Make this the task's anchor. The next implementation run rebases the stages onto it
+        #[arg(long, value_name = "REF")]
+        pub reset_anchor: Option<String>,
+        /// Name the task by a folder of one of its runs
+        #[arg(long, value_name = "DIR")]
+        pub plan_run_root: Option<PathBuf>,
+        /// Or by the parts of its key
+        #[arg(long)]
+        pub project_id: Option<String>,
+        #[arg(long)]
+        pub task_group: Option<String>,
+        #[arg(long)]
+        pub task_id: Option<String>,
+        /// Refuse unless the task has this category
+        #[arg(long)]
+        pub work_category: Option<WorkCategory>,
+    }
+}
+
+keywords! {
+    pub enum Standing {
+        Current = "current",
+        /// Stale, and another commit makes the identical change.
+        Matched = "matched",
+        /// Stale, and only the user can say what replaced it.
+        NeedsRef = "needs-ref",
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    stage: u32,
+    status: Standing,
+    branch: String,
+    recorded: String,
+    branch_tip: Option<String>,
+    matched: Option<String>,
+    #[serde(skip)]
+    matched_base: Option<String>,
+}
+
+/// The range that ends at `tip` and makes the same change, or else one such commit below it.
+fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(String, String)>> {
+    if git.commit(&old.head)?.is_none() || git.commit(&old.base)?.is_none() {
+        return Ok(None);
+    }
+    let wanted = git.patch_digest(&old.base, &old.head)?;
+    let listing = git.run(&["rev-list", "--first-parent", "--max-count", COMMITS_SEARCHED, tip, "--"])?;
+    let line: Vec<_> = listing.lines().collect();
+    let ranges = line
+        .iter()
+        .skip(1)
+        .map(|base| (*base, line[0]))
+        .chain(line.windows(2).skip(1).map(|pair| (pair[1], pair[0])));
+    for (base, head) in ranges {
+        if git.patch_digest(base, head)? == wanted {
+            return Ok(Some((base.into(), head.into())));
+        }
+    }
+    Ok(None)
+}
+
+fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
+    let live = ledger.plan().into_iter().flat_map(|stored| stored.plan.live_stages());
+    let row = |(stage, at): (u32, &Position)| {
+        let branch = key.stage_branch(stage);
+        let tip = git.branch_tip(&branch)?;
+        // With its branch deleted, the work may have been merged or squashed into the user's own.
+        let is_current = match &tip {
+            Some(tip) => git.contains(tip, &at.head)? || at.other_tip.as_ref() == Some(tip),
+            None => {
+                at.head == at.base
+                    || (git.commit(&at.head)?.is_some()
+                        && !git
+                            .run(&[
+                                "for-each-ref",
+                                "--count=1",
+                                "--contains",
+                                &at.head,
+                                "refs/heads",
+                                "refs/remotes",
+                                "refs/tags",
+                            ])?
+                            .is_empty())
+            }
+        };
+        let found = if is_current { None } else { same_change(git, at, tip.as_deref().unwrap_or("HEAD"))? };
+        let status = if is_current {
+            Standing::Current
+        } else {
+            found.as_ref().map_or(Standing::NeedsRef, |_| Standing::Matched)
+        };
+        let (matched_base, matched) = found.unzip();
+        Ok(Row { stage, status, branch, recorded: at.head.clone(), branch_tip: tip, matched, matched_base })
+    };
+    live.filter_map(|stage| Some((stage.number, &ledger.stages.get(&stage.number)?.position)))
+        .map(row)
+        .collect()
+}
+
+/// Whether none of the user's own branches or tags holds the anchor any more.
+fn anchor_is_stale(git: &Git, ledger: &Ledger) -> Result<bool> {
+    let Some(anchor) = &ledger.anchor else { return Ok(false) };
+    if git.commit(anchor)?.is_none() {
+        return Ok(true);
+    }
+    let holders = git.run(&[
+        "for-each-ref",
+        "--format=%(refname)",
+        "--contains",
+        anchor,
+        "refs/heads",
+        "refs/remotes",
+        "refs/tags",
+    ])?;
+    Ok(holders.lines().all(|name| name.contains("/okstra/"))
+        && !git.contains("HEAD", anchor).unwrap_or(false))
+}
+
+/// Stops a run before it touches git.
+pub(super) fn require_fresh(git: &Git, dossier: &Dossier, ledger: &Ledger) -> Result<()> {
+    let stale = survey(git, &dossier.task.key, ledger)?
+        .into_iter()
+        .filter(|row| row.status != Standing::Current)
+        .map(|row| format!("stage {}", row.stage));
+    let stale: Vec<_> = stale.chain(anchor_is_stale(git, ledger)?.then(|| "the anchor".into())).collect();
+    let refusal = Error::new(
+        Kind::Refused,
+        format!(
+            "the recorded commit of {} is stale: history was rewritten outside okstra",
+            stale.join(" and ")
+        ),
+    );
+    if stale.is_empty() {
+        Ok(())
+    } else {
+        Err(refusal
+            .hint(format!("Nothing was changed. See `okstra git-reconcile {} --check`.", dossier.key())))
+    }
+}
+
+impl Reconcile {
+    async fn dossier(&self, call: &Call) -> Result<Dossier> {
+        let parts = [
+            self.project_id.as_ref().filter(|_| self.task_group.is_some()),
+            self.task_group.as_ref(),
+            self.task_id.as_ref(),
+        ];
+        let key = match self.key.clone().or(self
+            .task_id
+            .as_ref()
+            .map(|_| parts.into_iter().flatten().cloned().collect::<Vec<_>>().join(":")))
+        {
+            Some(key) => key,
+            None => Selector { run: None, run_manifest: self.plan_run_root.clone() }
+                .resolve(call)
+                .await?
+                .task
+                .to_string(),
+        };
+        let dossier = Dossier::of(call, &key).await?;
+        match self.work_category.filter(|category| {
+            *category != dossier.task.category && dossier.task.category != WorkCategory::Unknown
+        }) {
+            Some(other) => Err(Error::new(
+                Kind::Refused,
+                format!("the task's category is {}, not {other}", dossier.task.category),
+            )
+            .hint("Check that this is the task that you mean.")),
+            None => dossier.plan().map(drop).map(|()| dossier),
+        }
+    }
+
+    /// The facts to record, and warnings.
+    fn decide(&self, git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<(Vec<Fact>, Vec<String>)> {
+        let (mut facts, mut warnings) = (Vec::new(), Vec::new());
+        let anchor =
+            self.reset_anchor.as_ref().map(|name| git.require_commit(name, "--reset-anchor")).transpose()?;
+        facts.extend(anchor.clone().map(|commit| Fact::Anchored { commit }));
+        let (anchor, rows) =
+            (anchor.or(ledger.anchor.clone()).unwrap_or_default(), survey(git, key, ledger)?);
+        if let Some(stage) =
+            self.stage.filter(|stage| self.apply && rows.iter().all(|row| row.stage != *stage))
+        {
+            return Err(Error::new(Kind::NotFound, format!("stage {stage} has no recorded commit"))
+                .hint("For work of your own, use `okstra stage-close`."));
+        }
+        for row in
+            rows.into_iter().filter(|row| self.apply && self.stage.is_none_or(|stage| stage == row.stage))
+        {
+            let Some(record) = ledger.stages.get(&row.stage) else { continue };
+            let (old, named) = (
+                &record.position,
+                self.use_ref.as_ref().map(|name| git.require_commit(name, "--use-ref")).transpose()?,
+            );
+            let (base, head) = match (named, row.matched_base.zip(row.matched)) {
+                (Some(head), _)
+                    if git.contains(&head, &old.base)?
+                        && !git.contains(&old.base, &head)?
+                        && same_change(git, old, &head)?.is_none() =>
+                {
+                    (old.base.clone(), head)
+                }
+                (Some(head), _) => match same_change(git, old, &head)?.filter(|(_, found)| *found == head) {
+                    Some(range) => range,
+                    None => (
+                        git.run(&["merge-base", &head, &anchor])
+                            .or_else(|_| git.require_commit(&format!("{head}^"), "the parent of"))?,
+                        head,
+                    ),
+                },
+                (None, Some(range)) => range,
+                (None, None) => continue,
+            };
+            if !git.contains(&head, &anchor)? {
+                warnings.push(format!(
+                    "the new head of stage {} does not contain the task's anchor {anchor}",
+                    row.stage
+                ));
+            }
+            git.keep(&format!("stages/reconciled-{head}"), &head)?;
+            let other_tip = row.branch_tip.filter(|tip| !git.contains(tip, &head).unwrap_or(false));
+            if record.status == StageStatus::Done || head != old.head {
+                facts.push(Fact::StageMoved {
+                    stage: row.stage,
+                    position: Position { base, head, built_on: old.built_on.clone(), other_tip },
+                });
+            }
+        }
+        Ok((facts, warnings))
+    }
+}
+
+step!(Reconcile, "git-reconcile", Write, |self, call| {
+    let mut dossier = self.dossier(&call).await?;
+    let mut warnings = Vec::new();
+    if self.apply || self.reset_anchor.is_some() {
+        dossier.require_idle()?;
+        let (git, key, ledger, asked) =
+            (dossier.git(&call), dossier.task.key.clone(), dossier.ledger.clone(), self.clone());
+        let (facts, said) = blocking(move || asked.decide(&git, &key, &ledger)).await?;
+        dossier.record(&call, "reconciled", facts).await?;
+        warnings = said;
+    }
+    let (git, key, ledger) = (dossier.git(&call), dossier.task.key.clone(), dossier.ledger.clone());
+    let (rows, anchor_stale) =
+        blocking(move || Ok((survey(&git, &key, &ledger)?, anchor_is_stale(&git, &ledger)?))).await?;
+    let key = dossier.key();
+    let line = |row: &Row| match (row.status, &row.matched) {
+        (Standing::Current, _) => format!("stage {}: current", row.stage),
+        (_, Some(matched)) => format!(
+            "stage {}: stale; {matched} makes the identical change. To record it: okstra git-reconcile {key} --apply",
+            row.stage
+        ),
+        (_, None) => format!(
+            "stage {0}: stale, and no commit makes the identical change. Name its successor: okstra git-reconcile {key} --apply --stage {0} --use-ref REF",
+            row.stage
+        ),
+    };
+    let of_anchor = if anchor_stale {
+        format!(
+            "anchor: stale; none of your branches holds it. Name its successor: okstra git-reconcile {key} --reset-anchor REF"
+        )
+    } else {
+        "anchor: current".into()
+    };
+    let lines: Vec<_> = [of_anchor]
+        .into_iter()
+        .chain(rows.iter().map(line))
+        .chain(warnings.iter().map(|warning| format!("warning: {warning}")))
+        .collect();
+    let stale = anchor_stale || rows.iter().any(|row| row.status != Standing::Current);
+    // A change that was asked for by name has succeeded, whatever else is still stale.
+    let was_named = self.use_ref.is_some() || self.reset_anchor.is_some();
+    let details = json!({"ok": !stale, "stale": stale, "anchor": {"commit": dossier.ledger.anchor, "stale": anchor_stale}, "stages": rows, "warnings": warnings});
+    Ok(StepOutcome {
+        exit_code: u8::from(stale && !was_named),
+        ..StepOutcome::new(lines.join("\n"), details)
+    })
+});

@@ -1,0 +1,128 @@
+//! The steps of a release handoff: the push, and the pull request. It makes no commit and never forces.
+
+use std::path::PathBuf;
+
+use super::site;
+use crate::engine::build::work::{CommandRun, HandoffLog, HandoffSpec, Work};
+use crate::ops::Turn;
+use crate::ops::jobs::{Finished, Jobs};
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::{blocking, files, text};
+
+fn spec(turn: &Turn) -> Result<&HandoffSpec> {
+    if let Work::Handoff(handoff) = &turn.run().spec.work {
+        Ok(handoff)
+    } else {
+        Err(Error::internal("this run is no handoff"))
+    }
+}
+
+/// A worktree of the shipped commit, so that a pre-push hook sees that and never the user's own files.
+async fn checkout(turn: &Turn) -> Result<PathBuf> {
+    let (tree, commit) = (
+        site::named(&turn.app, turn.run(), &turn.app.environment(&turn.run().id)?, "handoff"),
+        spec(turn)?.commit.clone(),
+    );
+    blocking(move || tree.ensure(&commit).map(|()| tree.path().into())).await
+}
+
+/// Records the command. If it failed, so does the run, and resuming runs it again.
+async fn record(
+    turn: &Turn,
+    job: &str,
+    argv: &[&str],
+    finished: &Finished,
+    hint: &str,
+    note: impl FnOnce(&mut HandoffLog),
+) -> Result<()> {
+    let (run, command) =
+        (&turn.run().id, argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
+    let mut tx = turn.write().await?;
+    let mut log = tx.get(run, records::HANDOFF).await?.unwrap_or_default();
+    let row = CommandRun { command: command.clone(), exit_code: finished.exit_code() };
+    log.commands.extend(Some(row).filter(|row| log.commands.last() != Some(row)));
+    if finished.succeeded() {
+        note(&mut log);
+    }
+    tx.put(run, records::HANDOFF, &log).await?;
+    tx.commit(run, Event::HandoffCommandRan { command: command.clone(), exit_code: finished.exit_code() })
+        .await?;
+    if finished.succeeded() {
+        return Ok(());
+    }
+    let error = Error::new(
+        Kind::Git,
+        format!("`{command}` failed ({}): {}", finished.end, text::clip(&finished.output(), 600)),
+    )
+    .hint(hint);
+    Jobs { app: &turn.app, run: turn.run() }.forget(job).await.and(Err(error))
+}
+
+pub async fn push(turn: &Turn) -> Result<()> {
+    let (handoff, cwd, root) = (spec(turn)?, checkout(turn).await?, turn.run().root.clone());
+    let (git, remote) = (turn.git()?, handoff.remote.clone());
+    let url = blocking(move || git.run(&["remote", "get-url", "--push", "--", &remote])).await?;
+    // A relative path would be looked for beside the worktree.
+    let target = if url.starts_with('.') {
+        root.join(url).to_string_lossy().into_owned()
+    } else {
+        handoff.remote.clone()
+    };
+    let refspec = format!("{}:refs/heads/{}", handoff.commit, handoff.branch);
+    let argv = ["git", "push", "--no-follow-tags", "--recurse-submodules=no", "--", &target, &refspec];
+    let finished = Jobs { app: &turn.app, run: turn.run() }.program("push", &argv, &cwd).await?;
+    record(
+        turn,
+        "push",
+        &argv,
+        &finished,
+        "okstra never forces a push. Check your access, and what the remote branch holds.",
+        |log| log.pushed = true,
+    )
+    .await
+}
+
+pub async fn open_pull_request(turn: &Turn) -> Result<()> {
+    let (handoff, cwd, jobs) = (spec(turn)?, checkout(turn).await?, Jobs { app: &turn.app, run: turn.run() });
+    let (base, hint) =
+        (handoff.base.as_deref().unwrap_or_default(), "The branch is pushed. Check `gh auth status`.");
+    if !jobs.was_started("pr-create").await? {
+        let argv = ["gh", "pr", "list", "--head", &handoff.branch, "--state", "open", "--json", "url"];
+        jobs.forget("pr-list").await?;
+        let listed = jobs.program("pr-list", &argv, &cwd).await?;
+        let open = serde_json::from_str::<serde_json::Value>(&listed.stdout())
+            .ok()
+            .and_then(|list| Some(list[0]["url"].as_str()?.to_owned()));
+        record(turn, "pr-list", &argv, &listed, hint, |log| {
+            (log.reused, log.pull_request) = (open.is_some(), open.clone())
+        })
+        .await?;
+        if open.is_some() {
+            return Ok(());
+        }
+    }
+    let body = turn.app.home.run_scratch(&turn.run().id).join("pull-request.md");
+    files::write(&body, &handoff.body)?;
+    // The monitor would turn a placeholder in an argument back into its secret.
+    let title = handoff.title.replace("[redacted:", "[hidden:");
+    let argv = [
+        "gh",
+        "pr",
+        "create",
+        "--head",
+        &handoff.branch,
+        "--base",
+        base,
+        "--title",
+        &title,
+        "--body-file",
+        &body.to_string_lossy(),
+    ];
+    // If it is lost it may have had its effect, so the step begins again with the list.
+    let Some(created) = jobs.once("pr-create", &argv, &cwd).await? else { return Ok(()) };
+    let url =
+        text::one_line(created.stdout().trim().lines().last().unwrap_or("created; gh printed no address"));
+    record(turn, "pr-create", &argv, &created, hint, |log| log.pull_request = Some(url)).await
+}

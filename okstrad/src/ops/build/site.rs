@@ -1,0 +1,157 @@
+//! Where the workers of the building phases work: a stage's worktree on its branch, or an experiment's throwaway one.
+
+use std::path::PathBuf;
+
+use crate::engine::attempt::Invocation;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::progress::Progress;
+use crate::engine::run::Run;
+use crate::engine::scope::Scope;
+use crate::git::Git;
+use crate::git::worktree::Worktree;
+use crate::ops::exports::RunFiles;
+use crate::ops::jobs::{Jobs, Recipe};
+use crate::ops::{App, workspace};
+use crate::support::env::Env;
+use crate::support::error::{Error, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files};
+
+pub fn named(app: &App, run: &Run, env: &Env, name: &str) -> Worktree {
+    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-{name}", run.id))
+}
+
+pub fn of_stage(app: &App, run: &Run, stage: u32) -> Result<Worktree> {
+    Ok(named(app, run, &app.environment(&run.id)?, &format!("stage-{stage}")))
+}
+
+/// The worktree in which an invocation runs.
+pub fn of_invocation(app: &App, run: &Run, invocation: &Invocation) -> Result<Worktree> {
+    let env = app.environment(&run.id)?;
+    match (invocation.scope.stage, invocation.kind) {
+        (Some(stage), _) => of_stage(app, run, stage),
+        (None, DispatchKind::Experiment) => {
+            Ok(named(app, run, &env, &format!("experiment-{}", invocation.worker)))
+        }
+        (None, _) => Ok(workspace::worktree(app, run, &env)),
+    }
+}
+
+pub fn experiments_folder(run: &Run, worker: &WorkerId) -> PathBuf {
+    RunFiles(run).task_dir().join("experiments").join(format!("{:03}", run.seq)).join(worker.as_str())
+}
+
+/// The folders outside its worktree that an invocation may write to.
+pub fn writable(run: &Run, kind: DispatchKind, worker: &WorkerId) -> Vec<PathBuf> {
+    match kind {
+        DispatchKind::Execute => ["scripts", "baseline", "output"]
+            .map(|name| RunFiles(run).task_dir().join("qa").join(name))
+            .into(),
+        DispatchKind::Experiment => vec![experiments_folder(run, worker)],
+        _ => Vec::new(),
+    }
+}
+
+/// The commit that citations in the scope are checked against, and the one before the change, if there is a change.
+pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<String>)> {
+    match progress.rounds.get(&scope) {
+        Some(round) => Ok((round.head().into(), Some(round.base.clone()))),
+        None => Ok((
+            workspace::snapshot_of(progress)?.filled.clone(),
+            progress.run.spec.base_commit.clone().filter(|_| progress.build().is_some()),
+        )),
+    }
+}
+
+/// The whole change, and in a correction round what that round changed.
+pub fn diff_files(app: &App, run: &Run, scope: Scope) -> [PathBuf; 2] {
+    let name = if scope == Scope::RUN { "task".into() } else { scope.to_string() };
+    [format!("{name}.diff"), format!("{name}-only.diff")].map(|file| app.home.run_inputs(&run.id).join(file))
+}
+
+/// Writes the diffs that verifiers in the scope in view are pointed to.
+pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
+    let round = progress.rounds.get(&progress.scope);
+    let ((head, Some(base)), false) =
+        (commits(progress, progress.scope)?, round.is_some_and(|round| round.committed.is_none()))
+    else {
+        return Ok(());
+    };
+    let since =
+        [Some(base), round.filter(|_| progress.scope.correction > 0).map(|round| round.start.clone())];
+    let (env, paths, root) = (
+        app.environment(&progress.run.id)?,
+        diff_files(app, &progress.run, progress.scope),
+        progress.run.root.clone(),
+    );
+    blocking(move || {
+        let mut wanted =
+            paths.iter().zip(since).filter_map(|(path, from)| Some((path, from.filter(|_| !path.exists())?)));
+        wanted.try_for_each(|(path, from)| {
+            files::write(path, Secrets::of(&env).hide(&Git::new(&root, &env).diff(&from, &head)?))
+        })
+    })
+    .await
+}
+
+/// Sets up the worktree of the stage in view, unless it is. With `reset`, it is also put back as its round has it.
+pub async fn furnish_stage(app: &App, progress: &Progress, reset: bool) -> Result<Worktree> {
+    let ((stage, round), build) = progress
+        .stage_round()
+        .zip(progress.build())
+        .ok_or_else(|| Error::internal("no stage is open in this scope"))?;
+    let (run, name) = (&progress.run, format!("stage-{}", stage.number));
+    let tree = of_stage(app, run, stage.number)?;
+    let recipe = Recipe { name: &name, commit: round.files(), sync: &build.sync, setup: &build.setup };
+    if (Jobs { app, run }).set_up(&tree, recipe, |_| Ok(())).await? || reset {
+        let (tree, branch, round) = (tree.clone(), run.task.stage_branch(stage.number), round.clone());
+        blocking(move || tree.restore(Some(&branch), round.head(), round.files())).await?;
+    }
+    Ok(tree)
+}
+
+/// Gives a worker that writes a clean start. What an earlier attempt of an executor left is first saved under a ref.
+pub async fn ready_for_writing(app: &App, progress: &Progress, invocation: &Invocation) -> Result<PathBuf> {
+    let run = &progress.run;
+    RunFiles(run).keep_out_of_git()?;
+    writable(run, invocation.kind, &invocation.worker)
+        .iter()
+        .try_for_each(|folder| files::create_private_dir(folder))?;
+    let tree = of_invocation(app, run, invocation)?;
+    let Some((_, round)) = progress.stage_round() else {
+        let commit = workspace::snapshot_of(progress)?.filled.clone();
+        return blocking(move || {
+            tree.remove().and_then(|()| tree.ensure(&commit)).map(|()| tree.path().into())
+        })
+        .await;
+    };
+    if let Some(failed) = invocation.attempts.iter().rfind(|attempt| attempt.ending().is_some()) {
+        let saved = save_edits(app, run, &tree, round.head(), round.files(), failed.id.as_str()).await?;
+        workspace::note_saved(app, run, "The edits of the executor's failed attempt", saved).await?;
+    }
+    Ok(furnish_stage(app, progress, true).await?.path().into())
+}
+
+/// Saves whatever the worktree holds beyond `head` and `files`. Returns the ref, if there was anything.
+pub async fn save_edits(
+    app: &App,
+    run: &Run,
+    tree: &Worktree,
+    head: &str,
+    files: &str,
+    name: &str,
+) -> Result<Option<String>> {
+    let (tree, head, files) = (tree.clone(), head.to_owned(), files.to_owned());
+    let (reference, scratch) =
+        (format!("refs/okstra/rescued/{}-{name}", run.id), app.home.run_scratch(&run.id));
+    blocking(move || {
+        let touched =
+            tree.is_ready() && (!tree.dirt()?.is_empty() || tree.git().commit("HEAD")? != Some(head));
+        // After a crash the worktree may be half reset, and what was saved before it is the whole.
+        let saved = tree.is_ready() && tree.git().commit(&reference)?.is_some()
+            || (touched && tree.rescue(&files, &reference, &scratch)?);
+        Ok(saved.then_some(reference))
+    })
+    .await
+}

@@ -1,0 +1,155 @@
+//! Reads a reply, and checks what it cites against the commit that its worker was looking at.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::App;
+use super::build::site;
+use crate::contracts::readers;
+use crate::engine::attempt::{Fault, FaultKind, Invocation};
+use crate::engine::build::work::{Experiment, FactOutcome};
+use crate::engine::evidence::{self, Citation, Evidence, IndexedText, Source};
+use crate::engine::results::WorkerResult;
+use crate::engine::run::Run;
+use crate::git::Git;
+use crate::git::blobs::{self, Entry};
+use crate::support::error::Result;
+use crate::support::limits::RESULT_BYTES;
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, text};
+
+pub async fn read_and_check(
+    app: &App,
+    run: &Run,
+    invocation: &Invocation,
+    reply: String,
+) -> Result<Result<WorkerResult, Fault>> {
+    if reply.trim().is_empty() {
+        return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
+    }
+    let (env, progress) = (app.environment(&run.id)?, app.store.read().await?.progress(&run.id).await?);
+    let (commit, base) = site::commits(&progress, invocation.scope)?;
+    let worktree = site::of_invocation(app, run, invocation)?.path().to_owned();
+    let roots = [&worktree, &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
+    let usual_tickets =
+        if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
+    let (kind, inputs, logs) =
+        (invocation.kind, app.home.run_inputs(&run.id), site::experiments_folder(run, &invocation.worker));
+    blocking(move || {
+        let (git, secrets) = (Git::new(&progress.run.root, &env), Secrets::of(&env));
+        let fit = |mut result| {
+            readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger).map(|()| result)
+        };
+        let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(fit) {
+            Ok(result) => result,
+            Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 4000)))),
+        };
+        match &mut result {
+            WorkerResult::Analysis(analysis) => {
+                for claim in &mut analysis.findings {
+                    claim.ticket_ids.sort();
+                    claim.ticket_ids.dedup();
+                    if claim.ticket_ids.is_empty() {
+                        claim.ticket_ids = usual_tickets.clone();
+                    }
+                }
+            }
+            WorkerResult::Experiments { checks } => keep_experiments(checks, &logs, &worktree, &secrets)?,
+            _ => {}
+        }
+        result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
+        check_evidence(&git, &commit, base.as_deref(), &roots, &secrets, &mut result)?;
+        Ok(Ok(result))
+    })
+    .await
+}
+
+/// Keeps each check's plan, command and log in the worker's folder. One without a log counts as not run.
+fn keep_experiments(
+    checks: &mut [Experiment],
+    folder: &Path,
+    worktree: &Path,
+    secrets: &Secrets,
+) -> Result<()> {
+    for (check, number) in checks.iter_mut().zip(1..) {
+        let inside = |root: &Path| {
+            root.join(&check.log)
+                .canonicalize()
+                .ok()
+                .filter(|path| root.canonicalize().is_ok_and(|root| path.starts_with(root)))
+        };
+        let found = inside(folder).or_else(|| inside(worktree)).filter(|_| !check.command.is_empty());
+        match found.and_then(|path| {
+            Some((files::read_up_to(&path, RESULT_BYTES).ok().filter(|log| !log.is_empty())?, path))
+        }) {
+            Some((log, path)) => {
+                let kept =
+                    inside(folder).map_or_else(|| folder.join(format!("check-{number}.log")), |_| path);
+                files::write(&kept, secrets.hide_bytes(log))?;
+                check.log = kept.display().to_string();
+            }
+            None => check.outcome = FactOutcome::NotRun,
+        }
+    }
+    files::write_json(&folder.join("checks.json"), &checks)
+}
+
+/// The check's log and the history are files to a worker, and no part of the repository.
+fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
+    if let Evidence::File(cited) = piece
+        && let Ok(name) = Path::new(&cited.path).strip_prefix(inputs)
+        && inputs.join(name).is_file()
+    {
+        *piece =
+            Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
+    }
+}
+
+/// A quote that `commit` lacks is looked for in `base`, so that deleted code can be cited.
+fn check_evidence(
+    git: &Git,
+    commit: &str,
+    base: Option<&str>,
+    roots: &[String],
+    secrets: &Secrets,
+    result: &mut WorkerResult,
+) -> Result<()> {
+    let mut citing: BTreeMap<String, Vec<&mut Citation>> = BTreeMap::new();
+    for piece in result.evidence_mut() {
+        let Evidence::File(cited) = piece else { continue };
+        match evidence::repository_path(&secrets.reveal(&cited.path), roots) {
+            Some(path) => {
+                cited.path = if path.is_empty() { ".".into() } else { secrets.hide(&path) };
+                citing.entry(path).or_default().push(cited);
+            }
+            None => evidence::check(cited, &Source::Outside),
+        }
+    }
+    for (commit, side) in [Some((commit, None)), base.map(|base| (base, Some("base")))].into_iter().flatten()
+    {
+        let paths: Vec<_> = citing.keys().cloned().collect();
+        blobs::read_each(git, commit, &paths, |path, entry| {
+            let source = match entry {
+                // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
+                Entry::File(bytes) => {
+                    Source::Text(IndexedText::new(&secrets.hide(&text::decode_lossy(&bytes))))
+                }
+                Entry::Folder => Source::Folder,
+                Entry::Missing => Source::Missing,
+                Entry::Outside => Source::Outside,
+            };
+            for cited in citing.get_mut(path).into_iter().flatten() {
+                let mut checked = cited.clone();
+                evidence::check(&mut checked, &source);
+                if side.is_none() || checked.is_sound() {
+                    **cited = Citation { side: side.map(String::from), ..checked };
+                }
+            }
+        })?;
+        citing
+            .values_mut()
+            .for_each(|cited| cited.retain(|cited| !cited.is_sound() && cited.quote.is_some()));
+        citing.retain(|_, cited| !cited.is_empty());
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! What is checked between batches: that the workers wrote only where they may.
+
+use std::collections::BTreeSet;
+
+use super::workspace::{export_replies, note_once, snapshot_of, worktree};
+use super::{Turn, build, exports};
+use crate::engine::attempt::InvocationState;
+use crate::engine::run::NoticeKind;
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::Result;
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, text};
+
+/// Audits the scope in view once its batch has settled, and exports the replies, which until then no worker may see.
+pub async fn audit(turn: &Turn) -> Result<()> {
+    let (app, run, progress) = (&turn.app, turn.run(), &turn.progress);
+    let batch = progress.unaudited();
+    if batch.is_empty()
+        || progress.in_scope().any(|invocation| invocation.state == InvocationState::Dispatched)
+    {
+        return Ok(());
+    }
+    batch.iter().try_for_each(|invocation| export_replies(app, run, invocation))?;
+    let violation = build::audit::violation(turn).await?;
+    let undone = if progress.scope.stage.is_none() { undo_writes(turn).await? } else { 0 };
+
+    let attempts =
+        progress.in_scope().flat_map(|invocation| &invocation.attempts).map(|attempt| attempt.id.clone());
+    let mut tx = turn.write().await?;
+    if let Some(violation) = &violation {
+        build::audit::close_batch(turn, &mut tx, violation).await?;
+    }
+    tx.put_in(&run.id, progress.scope, records::AUDITED, &attempts.collect()).await?;
+    tx.commit(&run.id, Event::BatchAudited { writes: undone + usize::from(violation.is_some()) }).await?;
+    exports::write_overview(app, run).await
+}
+
+/// Reports, saves and undoes whatever was written to the shared worktree. Returns how many paths that was.
+async fn undo_writes(turn: &Turn) -> Result<usize> {
+    let (app, run, batch) = (&turn.app, turn.run(), turn.progress.unaudited());
+    let env = app.environment(&run.id)?;
+    let worktree = worktree(app, run, &env);
+    let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.filled.clone());
+    let audited = turn.progress.audited.get(&turn.progress.scope).map_or(0, Vec::len);
+    let (reference, scratch) =
+        (format!("refs/okstra/rescued/{}-{audited}", run.id), app.home.run_scratch(&run.id));
+    let (writes, saved) = blocking(move || {
+        let writes = tree.writes(&commit)?;
+        let saved = !writes.is_empty() && tree.rescue(&commit, &reference, &scratch).unwrap_or(false);
+        Ok((writes, saved.then_some(reference)))
+    })
+    .await?;
+    if !writes.is_empty() {
+        let kinds: BTreeSet<_> = batch.iter().map(|invocation| invocation.dispatch_kind()).collect();
+        let message = format!(
+            "A read-only worker wrote to the shared worktree during {}: {}. Others in that batch may have read it. It was undone{}.",
+            Vec::from_iter(kinds).join(" and "),
+            text::clip(&Secrets::of(&env).hide(&writes.join(", ")), 400),
+            saved.map(|reference| format!(", and kept under {reference}")).unwrap_or_default()
+        );
+        note_once(turn, NoticeKind::WorktreeWritten, message).await?;
+        blocking(move || worktree.remove()).await?;
+    }
+    Ok(writes.len())
+}

@@ -1,0 +1,109 @@
+//! A plan as the user reads it before approving: what changes, what was disputed, and every command that will run.
+
+use crate::engine::build::ledger::{Ledger, StoredPlan};
+use crate::engine::build::plan::prose;
+use crate::engine::build::review::ItemStatus;
+use crate::support::text::{count, one_line, strip_controls};
+
+/// Verbatim if it is one plain line, and otherwise quoted, so that no part of a command can hide.
+fn command(text: &str) -> String {
+    if strip_controls(text) == text && !text.contains('\n') {
+        format!("  $ {text}")
+    } else {
+        format!("  $ {text:?}")
+    }
+}
+
+pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[String]) -> String {
+    let plan = &stored.plan;
+    let mut lines: Vec<String> = [&plan.title, &plan.summary]
+        .into_iter()
+        .filter(|text| !text.is_empty())
+        .map(|text| one_line(text))
+        .collect();
+    lines.extend(
+        stored
+            .selection
+            .iter()
+            .map(|chosen| format!("Direction: {} {}", chosen.option, one_line(&chosen.title))),
+    );
+    lines.extend(ledger.anchor.iter().map(|anchor| format!("Built on: {anchor}")));
+    for stage in &plan.stages {
+        let after = stage
+            .depends_on
+            .iter()
+            .map(u32::to_string)
+            .reduce(|a, b| format!("{a}, {b}"))
+            .map(|list| format!(", after {list}"))
+            .unwrap_or_default();
+        lines.extend([
+            String::new(),
+            format!("Stage {}: {} ({}{after})", stage.number, one_line(&stage.title), ledger.status(stage)),
+        ]);
+        if stage.cancelled {
+            continue;
+        }
+        lines.push(format!("  Accepted when: {}", one_line(&stage.acceptance)));
+        lines.extend(stage.tdd_exemption.iter().map(|why| {
+            format!(
+                "  No failing test first: {why} {}",
+                ledger.bypasses.get(&stage.number).map_or("", String::as_str)
+            )
+        }));
+        lines.extend(
+            stage.preparations.iter().map(|entry| format!("  Needs first: {}", one_line(&prose(entry)))),
+        );
+        for (step, number) in stage.steps.iter().zip(1..) {
+            let paths = if step.planned_paths.is_empty() {
+                String::new()
+            } else {
+                format!(" [{}]", one_line(&step.planned_paths.join(", ")))
+            };
+            lines.push(format!("  {number}. {}{paths}", one_line(&step.action)));
+        }
+    }
+    let notes = plan.notes();
+    lines.extend(
+        (!notes.is_empty())
+            .then(String::new)
+            .into_iter()
+            .chain(notes.iter().map(|(id, text)| format!("{id} {}", one_line(text)))),
+    );
+
+    let with = |status| stored.items.iter().filter(|item| item.status() == status).count();
+    let (agreed, disputed, unverified) =
+        (with(ItemStatus::Agreed), with(ItemStatus::Disputed), with(ItemStatus::Unverified));
+    lines.extend([
+        String::new(),
+        format!(
+            "Of its {}: {agreed} agreed, {disputed} disputed, {unverified} unverified.",
+            count(stored.items.len(), "item")
+        ),
+    ]);
+    lines.extend(stored.items.iter().flat_map(|item| {
+        item.objections()
+            .map(|vote| format!("  {} (kind {}): {}", item.id, one_line(&vote.kind), one_line(&vote.reason)))
+    }));
+
+    lines.extend([
+        String::new(),
+        "okstra will run these commands, with your environment, in its own worktrees:".into(),
+    ]);
+    let planned = plan.live_stages().flat_map(|stage| {
+        stage
+            .steps
+            .iter()
+            .map(|step| &step.command)
+            .chain(stage.conformance.iter().map(|check| &check.command))
+    });
+    let mut seen = std::collections::BTreeSet::new();
+    lines.extend(setup.iter().map(|text| command(text) + "    (worktree.setup)"));
+    lines.extend(
+        planned.filter(|text| !text.trim().is_empty() && seen.insert(*text)).map(|text| command(text)),
+    );
+    lines.extend(
+        (!sync.is_empty())
+            .then(|| format!("It will copy these there from your checkout: {}", one_line(&sync.join(", ")))),
+    );
+    lines.join("\n").trim_start().to_owned() + "\n"
+}
