@@ -7,21 +7,21 @@ use serde_json::Value;
 use super::{Lead, STEPS_AT_MOST};
 use crate::support::{World, classes, list, text};
 
-/// The prompts of the task's run of this number, with the run's own id and number taken out.
-fn prompts(lead: &Lead, number: &str, run: &Value) -> BTreeMap<String, String> {
-    let folder = std::fs::read_dir(lead.file("prompts", "any", "md").parent().unwrap()).unwrap();
+/// A run's prompts by file name, with its own id taken out.
+fn prompts(lead: &Lead, run: &Value) -> BTreeMap<String, String> {
+    let folder = std::fs::read_dir(lead.run_file(run, "prompts", "a-worker").parent().unwrap()).unwrap();
     let prompt = |path: std::path::PathBuf| {
-        let name = path.file_name()?.to_str()?.strip_suffix(&format!("{number}.md"))?.to_owned();
+        let name = path.file_name()?.to_str()?.strip_suffix(".md")?.to_owned();
         Some((name, lead.read(&path).replace(text(&run["run"]), "RUN")))
     };
     folder.filter_map(|entry| prompt(entry.unwrap().path())).collect()
 }
 
-/// Has the driver make the same run, and compares the two.
+/// Has the driver make the same run, and compares the two. In the same task it would be told what the first found.
 #[track_caller]
 fn assert_same_as_the_drivers(lead: &Lead, flags: &str) {
     let (by_hand, launches) = (lead.report(), lead.launches());
-    let driven = lead.json(&format!("run --type error-analysis --task-key bugs/fee {flags} why"));
+    let driven = lead.json(&format!("run --type error-analysis --task-key driven/fee {flags} why"));
     let report = lead.report();
     assert_ne!(by_hand["header"]["run"], report["header"]["run"]);
     for part in ["findings", "crossVerification", "evidence", "missingInformation"] {
@@ -32,9 +32,9 @@ fn assert_same_as_the_drivers(lead: &Lead, flags: &str) {
     assert_eq!(lead.launches().len(), 2 * launches.len());
     lead.assert_tidy();
     if lead.file("prompts", "a-worker", "md").exists() {
-        let sent = prompts(lead, "002", &driven);
+        let sent = prompts(lead, &driven);
         assert_eq!(sent.len(), launches.len());
-        assert_eq!(prompts(lead, "001", &lead.run), sent);
+        assert_eq!(prompts(lead, &lead.run), sent);
     }
 }
 

@@ -331,7 +331,7 @@ async fn try_again(tx: &mut Tx, run: &Run, without: &[WorkerId]) -> Result<()> {
                 .all(|each| each.state == InvocationState::Failed)
     };
     for mut invocation in
-        invocations.iter().cloned().filter(|invocation| !without.contains(&invocation.worker))
+        invocations.iter().filter(|invocation| !without.contains(&invocation.worker)).cloned()
     {
         match invocation.open_attempt() {
             None if none_usable(invocation.kind) => {

@@ -326,11 +326,18 @@ impl Ledger {
                     .collect();
                 Some(format!("it depends on stage {}, which is not done", waited_for.join(" and ")))
             }
-            _ if !open.is_empty() && !self.prepared.contains(&stage.number) => {
+            _ if self.awaits_preparation(plan, stage) => {
                 Some(format!("a preparation is open: {}", open.join("; ")))
             }
             _ => None,
         }
+    }
+
+    pub fn awaits_preparation(&self, plan: &Plan, stage: &Stage) -> bool {
+        !stage.open_preparations().is_empty()
+            && !self.prepared.contains(&stage.number)
+            && self.status(stage) != StageStatus::Done
+            && self.foundation(plan, stage).is_some()
     }
 
     pub fn is_built(&self) -> bool {

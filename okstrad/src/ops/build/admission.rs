@@ -31,7 +31,7 @@ outputs! {
         pub task_key: String,
         pub task_type: Option<TaskType>,
         pub state: RunStatus,
-        /// `approval`, `answer`, `decision` or `handoff`.
+        /// `approval`, `answer`, `decision`, `preparation` or `handoff`.
         pub waiting_for: &'static str,
         pub message: String,
         pub next_command: String,
@@ -242,7 +242,10 @@ impl Request {
                     Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
                 );
                 reconcile::require_fresh(&git, dossier, &ledger)?;
-                self.require_work(dossier, &ledger)?;
+                if let Err(refusal) = self.require_work(dossier, &ledger) {
+                    let waiting = self.open_preparation(dossier, &ledger).ok_or(refusal)?;
+                    return Ok(Admission::Pending(Box::new(waiting)));
+                }
                 spec.base_commit = Some(anchor);
                 spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
             }
@@ -297,6 +300,19 @@ impl Request {
             .hint(format!("Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.", dossier.key())))
     }
 
+    /// A stage that waits for nothing but the user.
+    fn open_preparation(&self, dossier: &Dossier, ledger: &Ledger) -> Option<Pending> {
+        let plan = &dossier.plan().ok().filter(|_| self.task_type == TaskType::Implementation)?.plan;
+        let stage = plan.live_stages().find(|stage| {
+            self.options.stage.is_none_or(|only| only == stage.number)
+                && ledger.awaits_preparation(plan, stage)
+        })?;
+        let message =
+            format!("Stage {} waits for you: {}", stage.number, stage.open_preparations().join("; "));
+        let command = format!("okstra stage-ready {} --stage {}", dossier.key(), stage.number);
+        Some(Pending::new(dossier, Some(self.task_type), "preparation", message, command))
+    }
+
     fn require_work(&self, dossier: &Dossier, ledger: &Ledger) -> Result<()> {
         let (plan, key) = (&dossier.plan()?.plan, dossier.key());
         let wanted: Vec<_> = match self.options.stage {
@@ -336,9 +352,7 @@ impl Request {
                 "Go on with `okstra run --type final-verification --task-key {key}`, or use `okstra stage-reopen`."
             )
         } else {
-            format!(
-                "See `okstra stage-map {key}`. `okstra stage-ready {key} --stage N` says that its preparations are made."
-            )
+            format!("See `okstra stage-map {key}`.")
         };
         Err(Error::new(Kind::Refused, format!("no stage is ready ({})", obstacles.join("; "))).hint(hint))
     }

@@ -97,7 +97,14 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
     );
     Jobs { app: &turn.app, run }.was_started(&job).await?;
     with_git(&tree, move |tree, _| tree.ensure(&start)).await?;
-    for head in heads {
+    let all = heads.to_vec();
+    // A head that another holds would be merged a second way, and a conflict that was resolved there would return.
+    let newest = with_git(&tree, move |_, git| {
+        let independent = ["merge-base", "--independent"].into_iter().chain(all.iter().map(String::as_str));
+        if all.is_empty() { Ok(String::new()) } else { git.run(&independent.collect::<Vec<_>>()) }
+    })
+    .await?;
+    for head in heads.iter().filter(|head| newest.contains(head.as_str())) {
         let stage = turn
             .progress
             .ledger

@@ -188,7 +188,10 @@ impl StageClose {
                 );
             }
             StageStatus::Cancelled => {
-                return refuse(format!("stage {number} is cancelled"), "Add a new stage to the plan instead.");
+                return refuse(
+                    format!("stage {number} is cancelled"),
+                    "Add a new stage to the plan instead.",
+                );
             }
             StageStatus::Failed if self.supersede_failed.as_ref().is_none_or(|why| why.trim().is_empty()) => {
                 return refuse(

@@ -1,0 +1,55 @@
+//! The crash sweep over stages, their merge, the verification and the handoff.
+
+use super::*;
+use crate::reliability::sweep::{Extent, sweep};
+
+/// A fork and a join, with an executor that crashes once, and one correction round.
+fn sweep_a_build(extent: Extent) {
+    let build = || {
+        let site = Site::new(
+            r#"executing && [ $n = 3 ] && mkdir "$WORLD/crashed" 2>/dev/null && echo half >half.txt && exit 1
+executing && implement && during initial && [ $n = 1 ] && echo wrong >part1.txt"#,
+        );
+        site.sh(r#"printf '#!/bin/sh\necho push >>"$WORLD/launches"\n' >.git/hooks/pre-push; /bin/chmod +x .git/hooks/pre-push"#);
+        site.write("../plan.json", fork_and_join().to_string());
+        site.0
+    };
+    let drive = |world: &World| {
+        world.json("plan import parts ../plan.json");
+        world.json("approve parts");
+        assert_eq!(
+            world.okstra("build --quick --task-key parts --json").exits(3).json()["waitingFor"],
+            "handoff"
+        );
+        world.json("handoff release parts --action pr --base main");
+    };
+    let observe = |world: &World| {
+        let shipped = world.sh(&format!(
+            "cd ../remote.git; git log --format=%s {TASK_BRANCH}; git ls-tree -r {TASK_BRANCH}"
+        ));
+        let mut shipped: Vec<_> = shipped.lines().map(String::from).collect();
+        shipped.sort();
+        let rescued = world.sh("for saved in $(git for-each-ref --format='%(refname)' refs/okstra/rescued); do git show $saved:half.txt; done");
+        assert_eq!(rescued, "half");
+        assert_eq!(world.read("../gh-calls").matches("pr create").count(), 1);
+        (shipped, world.json("status parts")["nextRecommendedPhase"].take())
+    };
+    let reached = sweep(extent, build, drive, observe);
+    for point in
+        ["stage-branch-made", "commit:stage-committed", "task-branch-moved", "commit:handoff-command-ran"]
+    {
+        assert!(reached.contains_key(point), "{point} was not swept");
+    }
+}
+
+#[test]
+#[ignore = "slow: .ci/steps/building runs it"]
+fn a_build_survives_a_crash_at_each_kind_of_point() {
+    sweep_a_build(Extent::EachName);
+}
+
+#[test]
+#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+fn a_build_survives_a_crash_at_every_point() {
+    sweep_a_build(Extent::EveryArrival);
+}

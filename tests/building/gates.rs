@@ -1,0 +1,156 @@
+//! Each gate, with every verifier saying PASS.
+
+use serde_json::json;
+
+use super::*;
+use crate::support::RECORD;
+
+/// The executor does `slip` after a right implementation, and `mend` in the first correction round.
+#[track_caller]
+fn assert_caught_and_mended(site: Site, failed: &str) {
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.gates_not_passed(), [vec![format!("{failed} failed")], vec![]]);
+    assert_eq!(site.seen("a", "correction-r1").input["toFix"][0]["id"], failed);
+    assert_eq!(site.statuses(), ["done"]);
+    site.assert_tidy();
+}
+
+fn slipping(slip: &str, mend: &str) -> Site {
+    Site::new(&format!(
+        "{RECORD}executing && implement\nexecuting && during initial && {{ {slip}; }}\nexecuting && during correction-r1 && {{ {mend}; }}"
+    ))
+}
+
+#[test]
+fn a_stage_that_changes_nothing_is_caught() {
+    assert_caught_and_mended(slipping("rm part1.txt tests/part1.sh", "true"), "NO-CHANGE");
+}
+
+#[test]
+fn a_failing_test_is_caught() {
+    assert_caught_and_mended(slipping("echo wrong >part1.txt", "true"), "STEP:2");
+}
+
+#[test]
+fn a_test_that_passes_without_the_change_is_caught() {
+    assert_caught_and_mended(slipping("echo true >tests/part1.sh", "true"), "RED:1");
+}
+
+#[test]
+fn an_undeclared_edit_is_caught_also_when_the_executor_commits_it() {
+    let site = slipping("echo x >>README.md; git commit -qam sneaky", "git checkout -q main -- README.md");
+    assert_caught_and_mended(site, "OUT-OF-PLAN:README.md");
+}
+
+#[test]
+fn work_that_the_commit_hook_rejects_is_kept_for_the_correction() {
+    let site = slipping("echo TODO >>part1.txt; echo kept >>tests/kept", "mv tests/kept \"$WORLD\"");
+    site.sh("printf '#!/bin/sh\\n! grep TODO part1.txt\\n' >../hook; cp ../hook .git/hooks/pre-commit; /bin/chmod +x .git/hooks/pre-commit");
+    let kept = site.dir.join("kept");
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.gates_not_passed(), [vec!["COMMIT failed"], vec![]]);
+    assert_eq!(site.read(kept), "kept\n");
+}
+
+#[test]
+fn an_oversized_file_may_be_split_into_files_beside_it() {
+    let site = slipping(
+        "yes 'x = 1' | head -401 >shop/big.py",
+        "yes 'x = 1' | head -301 >shop/big.py; yes 'y = 1' | head -100 >shop/rest.py",
+    );
+    let mut stage = stage(1, &[]);
+    stage["steps"][1]["plannedPaths"] = json!(["part1.txt", "shop/big.py"]);
+    let site = site.approving(&[stage]);
+    site.okstra(IMPLEMENTATION).ok();
+    let rounds = site.gates_not_passed();
+    assert_eq!(rounds[0], ["FILE-SIZE:shop/big.py failed"]);
+    assert_eq!(rounds[1], ["OUT-OF-PLAN:shop/rest.py advisory", "FILE-SIZE-ADVISORY:shop/big.py advisory"]);
+}
+
+#[test]
+fn a_red_step_must_print_what_it_expects_and_one_that_cannot_run_is_advisory() {
+    for (key, value, exit_code, status) in [
+        ("expectOutput", "AssertionError", 4, Some("RED:1 failed")),
+        ("expectOutput", "part1.txt", 0, None),
+        ("command", "./part1.txt", 0, Some("RED:1 not-checkable")),
+    ] {
+        let mut stage = stage(1, &[]);
+        stage["steps"][0][key] = json!(value);
+        let site = Site::approved(IMPLEMENT, &[stage]);
+        site.okstra(IMPLEMENTATION).exits(exit_code);
+        assert_eq!(site.gates_not_passed()[0], Vec::from_iter(status), "{value}");
+    }
+}
+
+#[test]
+fn conformance_blocks_unless_it_needs_something_outside() {
+    let mut stage = stage(1, &[]);
+    stage["conformance"] =
+        json!([{"command": "exit 3", "requires": ["db"]}, {"command": "exit 4", "requires": []}]);
+    let site = Site::approved(IMPLEMENT, &[stage]);
+    site.okstra(IMPLEMENTATION).exits(4);
+    assert_eq!(site.gates_not_passed()[0], ["CONFORMANCE:1 advisory", "CONFORMANCE:2 failed"]);
+    assert_eq!(list(&site.report()["stages"][0]["openBlockers"]).len(), 1);
+}
+
+#[test]
+fn verifiers_see_a_declared_edit_and_a_likely_self_mock_but_not_the_executors_account() {
+    let account = json!({"summary": "Trust me.", "outOfPlanEdits": [{"path": "shop/orders.py", "reason": "It needed a flag."}, {"path": "tests/test_orders.py", "reason": "Its test."}]});
+    let executor = json!({"turns": [{"audience": "implementation-executor", "reply": account}]});
+    let edits = r#"echo 'flag = 1' >>shop/orders.py; echo 'patch("shop.orders.flag")' >tests/test_orders.py"#;
+    let site =
+        Site::staffed(&format!("{RECORD}executing && implement && {{ {edits}; }}"), &[executor, json!({})]);
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    let seen = site.seen("b", "initial");
+    assert!(
+        seen.prompt.contains("It needed a flag.") && !seen.prompt.contains("Trust me."),
+        "{}",
+        seen.prompt
+    );
+    assert!(seen.input["possibleSelfMocks"].to_string().contains("tests/test_orders.py"), "{:#}", seen.input);
+    assert_eq!(site.report()["stages"][0]["outOfPlanEdits"][0]["path"], "shop/orders.py");
+}
+
+#[test]
+fn a_set_up_that_fails_is_reported_as_that_and_costs_no_call() {
+    let site = Site::new(IMPLEMENT);
+    site.settings(&json!({"worktree": {"setup": ["cat \"$WORLD/registry\""]}}));
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).exits(1).says("worktree.setup failed");
+    assert_eq!(site.launches(), [] as [&str; 0]);
+    site.write("../registry", "up");
+    site.okstra("resume").ok();
+    assert_eq!(site.statuses(), ["done"]);
+}
+
+#[test]
+fn a_signing_failure_waits_for_the_user_and_loses_nothing() {
+    let site = Site::approved(IMPLEMENT, &[stage(1, &[])]);
+    site.sh("git config commit.gpgSign true; git config gpg.program /bin/false");
+    assert_eq!(site.okstra(&format!("{IMPLEMENTATION} --json")).exits(3).json()["waitingFor"], "signing");
+    site.sh("git config commit.gpgSign false");
+    site.okstra("resume").ok();
+    assert_eq!((site.statuses(), site.count("a initial")), (vec!["done".into()], 1));
+}
+
+#[test]
+fn file_size_and_worktree_status_check_the_callers_tree_and_write_nothing() {
+    let site = Site::new("");
+    site.sh("yes 'x = 1' | head -450 >old.py; yes 'x = 2' | head -450 >moved.py; git add -A; git commit -qm large");
+    site.write("__pycache__/old.pyc", "");
+    site.okstra("worktree-status --check-clean").ok();
+    site.sh("git mv moved.py renamed.py; yes 'x = 3' | head -301 >near.py; yes words | head -900 >notes.md");
+    site.okstra("worktree-status --check-clean").exits(1).says("near.py");
+    let check = || site.okstra("correction file-size --base HEAD");
+    assert_eq!(check().ok().stdout, "FILE-SIZE-ADVISORY:near.py:301 0->301\nQA-RESULT: PASS\n");
+
+    site.sh("echo 'y = 1' >>old.py");
+    let objects = site.sh("git count-objects; git status --porcelain");
+    check().exits(1).says("FILE-SIZE:old.py:401 450->451\n").says("QA-RESULT: FAIL");
+    assert_eq!(site.sh("git count-objects; git status --porcelain"), objects);
+    site.settings(&json!({"fileSize": {"blockGrowth": false}}));
+    check().ok();
+}
