@@ -9,3 +9,4 @@ mod hosts;
 mod lead;
 mod real_cli;
 mod reliability;
+mod review;

@@ -27,7 +27,7 @@ verifying() { [ "$OKSTRA_AUDIENCE" = implementation-verifier ]; }
 implement() { echo "grep -q right part$n.txt" >tests/part$n.sh; echo right >part$n.txt; }
 "#;
 
-const IMPLEMENT: &str = "executing && implement";
+pub const IMPLEMENT: &str = "executing && implement";
 
 /// Keeps its calls and the last body. It has one pull request once that was created.
 const GH: &str = r#"echo "$*" >>"$WORLD/gh-calls"
@@ -38,7 +38,7 @@ case "$1 $2" in
 esac"#;
 
 /// A stage that `implement` completes.
-fn stage(number: u32, depends_on: &[u32]) -> Value {
+pub fn stage(number: u32, depends_on: &[u32]) -> Value {
     let (test, code) = (format!("tests/part{number}.sh"), format!("part{number}.txt"));
     let mut stage = stage_of(&test, &code, &format!("sh {test}"));
     (stage["number"], stage["dependsOn"]) = (json!(number), json!(depends_on));
@@ -74,11 +74,11 @@ fn blocked_by(summary: &str, path: &str) -> Value {
 }
 
 const TASK_BRANCH: &str = "okstra/general/parts/task";
-const IMPLEMENTATION: &str = "run --type implementation --task-key parts";
+pub const IMPLEMENTATION: &str = "run --type implementation --task-key parts";
 const VERIFICATION: &str = "run --type final-verification --task-key parts";
 
 /// A world with a bare remote, a scripted `gh`, and the task `parts`. `a` executes, and the others verify.
-struct Site(World);
+pub struct Site(World);
 
 impl std::ops::Deref for Site {
     type Target = World;
@@ -103,7 +103,7 @@ impl Site {
         Self::staffed(quirk, &[planning(&fork_and_join()), planning(&fork_and_join())])
     }
 
-    fn approved(quirk: &str, stages: &[Value]) -> Self {
+    pub fn approved(quirk: &str, stages: &[Value]) -> Self {
         Self::new(quirk).approving(stages)
     }
 
@@ -139,7 +139,7 @@ impl Site {
         self.stages().iter().map(|stage| text(&stage["status"]).into()).collect()
     }
 
-    fn head(&self, stage: usize) -> String {
+    pub fn head(&self, stage: usize) -> String {
         text(&self.stages()[stage - 1]["headCommit"]).into()
     }
 

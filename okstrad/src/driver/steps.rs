@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Hold, RunState};
 use crate::ops::build::{gates, merge, planning, shipping, stage};
-use crate::ops::{Turn, convergence, dispatch, lifecycle, prompts, reports, workspace};
+use crate::ops::{Turn, convergence, dispatch, lifecycle, prompts, reports, reproduction, workspace};
 use crate::support::error::Result;
 
 pub enum Next {
@@ -40,11 +40,12 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::Close => return lifecycle::close(turn).await.map(|()| WAIT),
         Step::Await => return dispatch::exercise_patience(turn).await.map(|until| Next::Wait { until }),
         Step::ApproveSetup => {
-            let commands = turn.run().spec.check.iter().flat_map(|check| check.setup.clone()).collect();
+            let commands = turn.run().spec.unapproved_setup().unwrap_or_default().to_vec();
             return lifecycle::set_hold(turn, Some(Hold::SetupApproval { commands })).await.map(|()| WAIT);
         }
         Step::Snapshot => workspace::take_snapshot(turn).await?,
         Step::Check => workspace::run_check(turn).await?,
+        Step::Reproduce => reproduction::test_one(turn).await?,
         Step::Fail => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
         Step::Rebase => merge::rebase(turn).await?,
         Step::OpenStage => stage::open(turn).await?,

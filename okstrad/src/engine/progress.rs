@@ -12,6 +12,7 @@ use super::build::work::{HandoffLog, Work};
 use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, WorkerId};
+use super::reproduction::Reproduction;
 use super::retry;
 use super::run::{CheckRun, Run, RunState, Snapshot};
 use super::scope::Scope;
@@ -33,6 +34,8 @@ pub enum Step {
     Seed,
     /// An analysis was replaced after the findings were grouped.
     Reseed,
+    /// Runs one finding's own test.
+    Reproduce,
     ApplyRound(u32),
     ApplyGaps,
     Finalize,
@@ -60,6 +63,8 @@ pub struct Progress {
     pub invocations: Vec<Invocation>,
     pub snapshot: Option<Snapshot>,
     pub checks: Vec<CheckRun>,
+    /// In a recheck: the tests that have been run again so far.
+    pub rechecked: Vec<Reproduction>,
     pub convergences: BTreeMap<Scope, Convergence>,
     /// The attempts whose analyses each convergence was seeded from.
     pub seeded_from: BTreeMap<Scope, Vec<AttemptId>>,
@@ -83,7 +88,13 @@ impl Step {
             Self::Snapshot | Self::ApproveSetup | Self::Check | Self::Await | Self::Fail | Self::Close
         ) || matches!(
             self,
-            Self::Rebase | Self::OpenStage | Self::Audit | Self::Commit | Self::Gate | Self::FailStage
+            Self::Reproduce
+                | Self::Rebase
+                | Self::OpenStage
+                | Self::Audit
+                | Self::Commit
+                | Self::Gate
+                | Self::FailStage
         ) || matches!(self, Self::Push | Self::OpenPullRequest)
     }
 }
@@ -176,8 +187,13 @@ impl Progress {
             (RunState::Closed { .. }, ..) => Vec::new(),
             (RunState::Closing { .. }, ..) => vec![Step::Close],
             _ if self.snapshot.is_none() => vec![Step::Snapshot],
-            (_, Some(check), _) if !check.setup.is_empty() && !check.setup_approved => {
-                vec![Step::ApproveSetup]
+            _ if self.run.spec.unapproved_setup().is_some() => vec![Step::ApproveSetup],
+            _ if let Some(recheck) = self.run.spec.recheck() => {
+                vec![if self.rechecked.len() < recheck.findings.len() {
+                    Step::Reproduce
+                } else {
+                    Step::Assemble
+                }]
             }
             (_, Some(_), _) => vec![Step::Check],
             (_, None, Work::Build(build)) if self.run.task_type == TaskType::Implementation => {
@@ -204,6 +220,9 @@ impl Progress {
             None => self.before_convergence(),
             Some(_) if self.seeded_from.get(&self.scope) != Some(&self.accepted_analyses()) => {
                 return vec![Step::Reseed];
+            }
+            Some(state) if self.run.spec.reproduce.is_some() && state.untested().is_some() => {
+                return vec![Step::Reproduce];
             }
             Some(state) => self.during_convergence(state),
         };

@@ -10,6 +10,7 @@ use super::build::work::Experiment;
 use super::evidence::Evidence;
 use super::ids::FindingId;
 use super::keyword::keywords;
+use super::reproduction::Repro;
 
 keywords! {
     /// Most severe first.
@@ -93,6 +94,9 @@ pub struct Claim {
     /// A verifier's: the approved plan cannot hold the fix.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plan_change: bool,
+    /// A test that fails because of the defect. It is run only if the user gave `--reproduce`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repro: Option<Repro>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

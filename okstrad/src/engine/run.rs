@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::build::work::Work;
 use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
+use super::reproduction::{Recheck, ReproduceSpec};
+use super::review::{Change, ReviewSpec};
 use super::task::{TaskKey, TaskType};
 
 #[derive(Clone, Debug)]
@@ -237,9 +239,25 @@ pub struct RunSpec {
     /// The demo's workers follow a script, and every report of theirs says so.
     pub scripted: bool,
     pub work: Work,
+    pub review: Option<ReviewSpec>,
+    pub reproduce: Option<ReproduceSpec>,
 }
 
 impl RunSpec {
+    /// The project's set-up commands, if this run needs them and the user has yet to allow them.
+    pub fn unapproved_setup(&self) -> Option<&[String]> {
+        let of_check = self.check.iter().map(|check| (&check.setup, check.setup_approved));
+        let of_tests = self.reproduce.iter().map(|tests| (&tests.setup, tests.setup_approved));
+        of_check
+            .chain(of_tests)
+            .find(|(setup, approved)| !setup.is_empty() && !approved)
+            .map(|(setup, _)| &setup[..])
+    }
+
+    pub fn recheck(&self) -> Option<&Recheck> {
+        self.reproduce.as_ref()?.recheck.as_ref()
+    }
+
     pub fn seat(&self, worker: &WorkerId) -> Option<&Seat> {
         self.roster.iter().find(|seat| seat.id == *worker)
     }
@@ -271,6 +289,8 @@ pub struct Snapshot {
     /// Where the user's HEAD was.
     pub head: Option<String>,
     pub omitted: Vec<Omission>,
+    /// In a code review.
+    pub change: Option<Change>,
 }
 
 /// One run of the user's `--check`.

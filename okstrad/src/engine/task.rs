@@ -12,12 +12,14 @@ keywords! {
         FeatureAnalysis = "feature-analysis",
         ChangeImpactAnalysis = "change-impact-analysis",
         ImprovementDiscovery = "improvement-discovery",
+        CodeReview = "code-review",
         OptionSelection = "implementation-option-selection",
         TechnicalVerification = "technical-verification",
         Planning = "implementation-planning",
         Implementation = "implementation",
         FinalVerification = "final-verification",
         ReleaseHandoff = "release-handoff",
+        Recheck = "recheck",
     }
 }
 
@@ -42,7 +44,12 @@ impl TaskType {
         }
     }
 
-    /// The six types that only study the repository.
+    /// A look at a task's code, which leaves the task where it stands among its phases.
+    pub fn is_an_inspection(self) -> bool {
+        matches!(self, Self::CodeReview | Self::Recheck)
+    }
+
+    /// The types that only study the repository.
     pub fn is_analysis(self) -> bool {
         self < Self::OptionSelection
     }

@@ -9,7 +9,8 @@ use crate::engine::build::gates::Gate;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text;
 
-const PLAIN_DIFF: &[&str] = &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative"];
+pub(super) const PLAIN_DIFF: &[&str] =
+    &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative"];
 
 pub(super) fn names(listing: &[u8]) -> Vec<String> {
     nul_separated(listing).map(|name| String::from_utf8_lossy(name).into()).collect()
@@ -44,14 +45,7 @@ impl Git {
 
     /// Refuses a branch that is checked out anywhere but at `ours`, since moving it would change that checkout.
     pub fn require_free(&self, branch: &str, ours: Option<&Path>) -> Result<()> {
-        let listing = self.run(&["worktree", "list", "--porcelain"])?;
-        let holders = listing
-            .split("\n\n")
-            .filter(|entry| entry.lines().any(|line| line == format!("branch refs/heads/{branch}")));
-        match holders
-            .filter_map(|entry| entry.lines().next()?.strip_prefix("worktree "))
-            .find(|path| Some(Path::new(path)) != ours)
-        {
+        match self.holder_of(branch)?.filter(|path| Some(Path::new(path)) != ours) {
             Some(path) => Err(Error::new(
                 Kind::Refused,
                 format!("the branch {branch} is checked out in {path}, and okstra must move it"),

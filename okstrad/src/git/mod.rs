@@ -2,6 +2,7 @@
 
 mod bench;
 pub mod blobs;
+pub mod change;
 mod history;
 pub mod project;
 pub mod snapshot;

@@ -38,7 +38,7 @@ pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> R
         None => commit.clone(),
     };
     git.run(&["-c", "core.filesRefLockTimeout=5000", "update-ref", reference, &filled])?;
-    Ok(Snapshot { commit, filled, head, omitted: builder.omitted })
+    Ok(Snapshot { commit, filled, head, omitted: builder.omitted, change: None })
 }
 
 fn commit_tree(git: &Git, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {

@@ -14,6 +14,8 @@ use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{HandoffSpec, Work};
 use crate::engine::census;
 use crate::engine::ids::RunId;
+use crate::engine::reproduction::{Recheck, ReproduceSpec};
+use crate::engine::review::ReviewSpec;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{
     Budget, CheckSpec, ConvergenceRules, Driver, Notice, NoticeKind, Run, RunSpec, Seat,
@@ -38,6 +40,8 @@ pub struct Given {
     pub roster: Option<Vec<Seat>>,
     pub scripted: bool,
     pub handoff: Option<HandoffSpec>,
+    pub review: Option<ReviewSpec>,
+    pub recheck: Option<Recheck>,
 }
 
 /// Everything about a new run that can be settled before the database is asked.
@@ -63,6 +67,7 @@ fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting> {
         .max_rounds
         .or(project.convergence.max_rounds.map(|rounds| rounds.0))
         .unwrap_or(DEFAULT_ROUNDS);
+    let setup: Vec<_> = project.worktree.setup.iter().map(|command| secrets.hide(command)).collect();
     let spec = RunSpec {
         checkout: repository.checkout.clone(),
         base_commit: base_commit.transpose()?,
@@ -100,8 +105,15 @@ fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting> {
             command: secrets.hide(command),
             repeat: options.repeat.unwrap_or(1),
             sync: project.worktree.sync.clone(),
-            setup: project.worktree.setup.iter().map(|command| secrets.hide(command)).collect(),
+            setup: setup.clone(),
             setup_approved: options.approve_setup,
+        }),
+        review: given.review,
+        reproduce: options.reproduce.then(|| ReproduceSpec {
+            repeat: options.repeat.unwrap_or(1),
+            setup,
+            setup_approved: options.approve_setup,
+            recheck: given.recheck,
         }),
         lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
         max_candidates: options.max_candidates,
@@ -129,13 +141,16 @@ struct Draft {
 /// Creates the run, or finds the one that this same call made before. The inner error is what the user must do first.
 pub async fn create(
     call: &Call,
-    options: RunOptions,
+    mut options: RunOptions,
     driver: Driver,
-    given: Given,
+    mut given: Given,
 ) -> Result<Result<Run, Box<Pending>>> {
     options.validate()?;
     if let Some(run) = made_before(&mut call.app.store.read().await?, call).await? {
         return Ok(Ok(run));
+    }
+    if options.task_type == Some(TaskType::CodeReview) && given.review.is_none() {
+        given.review = Some(super::review::aim(call, &mut options, None, None).await?);
     }
     let mut draft = match draft(call, options, given).await? {
         Ok(draft) => draft,
@@ -206,12 +221,12 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
     let (mut briefs, mut reports) = (Vec::new(), Vec::new());
     if let Some(dossier) = &dossier {
         reports = dossier.reports(&mut tx).await?;
-        for run in dossier.runs.first().into_iter().chain(dossier.runs.last()) {
+        for run in dossier.phases().next().into_iter().chain(dossier.last_phase()) {
             briefs.extend(tx.get(&run.id, records::BRIEF).await?);
         }
     }
     drop(tx);
-    let last = dossier.as_ref().and_then(|dossier| dossier.runs.last()).map(|run| run.task_type);
+    let last = dossier.as_ref().and_then(|dossier| dossier.last_phase()).map(|run| run.task_type);
     // New words for a task that has only been studied are another question of the same kind.
     let asks_again = last.filter(|last| last.is_analysis() && own_words.is_some());
     let task_type = match (

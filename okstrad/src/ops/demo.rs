@@ -53,7 +53,7 @@ impl Operation for Demo {
             folder.display()
         );
         call.console.print_progress(&notice).await;
-        let given = Given { roster: Some(roster), scripted: true, handoff: None };
+        let given = Given { roster: Some(roster), scripted: true, ..Default::default() };
         let asking = |request: &str, key: &str| RunOptions {
             request: Some(request.into()),
             task_key: Some(key.into()),

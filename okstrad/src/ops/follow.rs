@@ -169,6 +169,7 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
         {
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
+        Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
         Event::CheckRan { number, passed } => {
             format!("Check {number}: {}", if *passed { "passed" } else { "failed" })
         }

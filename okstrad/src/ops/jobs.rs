@@ -6,6 +6,7 @@ use std::path::Path;
 use super::App;
 use crate::engine::run::Run;
 use crate::git::worktree::Worktree;
+use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, files, text};
 use crate::workers::job::{End, Job, JobDir, Output};
@@ -47,6 +48,13 @@ impl Finished {
     }
 }
 
+/// What a job is given to run with.
+#[derive(Clone)]
+pub struct Means {
+    pub env: Env,
+    pub timeout: std::time::Duration,
+}
+
 #[derive(Clone, Copy)]
 pub struct Jobs<'a> {
     pub app: &'a App,
@@ -74,8 +82,18 @@ impl Jobs<'_> {
     }
 
     pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Finished> {
+        self.program_with(name, argv, cwd, &self.users_means()?).await
+    }
+
+    pub async fn program_with(
+        self,
+        name: &str,
+        argv: &[&str],
+        cwd: &Path,
+        means: &Means,
+    ) -> Result<Finished> {
         for _ in 0..2 {
-            if let Some(finished) = self.once(name, argv, cwd).await? {
+            if let Some(finished) = self.once(name, argv, cwd, means).await? {
                 return Ok(finished);
             }
         }
@@ -83,9 +101,9 @@ impl Jobs<'_> {
             .hint("Find what kills it, such as a lack of memory."))
     }
 
-    /// `None` if the job was lost with its monitor or the machine, when it may or may not have had its effect.
-    pub async fn once(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Option<Finished>> {
-        let (dir, mut env) = (self.dir(name), self.app.environment(&self.run.id)?);
+    /// The caller's environment, and an attempt's deadline.
+    pub fn users_means(self) -> Result<Means> {
+        let mut env = self.app.environment(&self.run.id)?;
         // A plan's commands may call `okstra worktree-status`.
         let beside = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
         env.set(
@@ -94,7 +112,18 @@ impl Jobs<'_> {
         );
         env.set("OKSTRA_QA_DIR", super::exports::RunFiles(self.run).task_dir().join("qa").display());
         env.set("GIT_EDITOR", "true");
-        let timeout = self.run.spec.limits.attempt_timeout.unsigned_abs();
+        Ok(Means { env, timeout: self.run.spec.limits.attempt_timeout.unsigned_abs() })
+    }
+
+    /// `None` if the job was lost with its monitor or the machine, when it may or may not have had its effect.
+    pub async fn once(
+        self,
+        name: &str,
+        argv: &[&str],
+        cwd: &Path,
+        means: &Means,
+    ) -> Result<Option<Finished>> {
+        let (dir, Means { env, timeout }) = (self.dir(name), means.clone());
         // A test suite may be silent for as long as it runs.
         let job = Job {
             argv: argv.iter().map(|word| (*word).into()).collect(),

@@ -290,6 +290,7 @@ impl Resume {
             seat.launch = launch.unwrap_or(seat.launch.clone());
         }
         run.spec.check.iter_mut().for_each(|check| check.setup_approved |= self.approve_setup);
+        run.spec.reproduce.iter_mut().for_each(|tests| tests.setup_approved |= self.approve_setup);
         run.budget.max_calls = self.max_calls.or(run.budget.max_calls);
         run.budget.max_tokens = self.max_tokens.or(run.budget.max_tokens);
         (run.state, run.driver) = (RunState::Running, driver);

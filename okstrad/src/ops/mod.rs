@@ -22,6 +22,8 @@ mod reading;
 mod reference;
 pub mod registry;
 pub mod reports;
+pub mod reproduction;
+mod review;
 pub mod roster;
 mod selector;
 mod start;
@@ -40,6 +42,8 @@ pub fn registry() -> &'static Registry {
         let mut registry = Registry::default();
         for register in [
             start::register,
+            review::register,
+            reproduction::register,
             status::register,
             logs::register,
             lifecycle::register,

@@ -65,6 +65,8 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
     drop(tx);
 
     let mut facts = facts(progress, &brief, &Inputs::of(&turn.app, run));
+    facts["change"] = super::review::briefing::facts(&turn.app, progress).await?;
+    facts["reproduce"] = json!(run.spec.reproduce.is_some().then_some(true));
     facts["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
     facts["corrections"] = json!(corrections);
     facts["earlierText"] = json!(earlier.as_ref().map(prompt::material));
@@ -153,6 +155,8 @@ fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) ->
             "lenses",
             "maxCandidates",
             "earlier",
+            "change",
+            "reproduce",
         ],
         DispatchKind::Critic | DispatchKind::Report => &["language", "corrections"],
         DispatchKind::Plan | DispatchKind::SelfFix | DispatchKind::Experiment | DispatchKind::Execute => {
@@ -240,6 +244,7 @@ fn for_the_writer(finding: &Finding) -> Value {
         "summary": clip(&finding.summary, 600),
         "detail": clip(&finding.detail, 600),
         "suggestion": clip(&finding.suggestion, 300),
+        "itsTest": finding.reproduction.as_ref().map(|reproduction| reproduction.status),
         "objections": doubts.map(|vote| clip(&vote.reason, 300)).collect::<Vec<_>>(),
     })
 }

@@ -75,7 +75,8 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
 
     let mut tx = turn.write_facts(facts).await?;
     let (_, mut task) = tx.task_of(&run.id).await?;
-    task.next_phase = Some(report.verdict.next_recommended_phase);
+    let stays = task.next_phase.filter(|_| run.task_type.is_an_inspection());
+    task.next_phase = stays.or(Some(report.verdict.next_recommended_phase));
     tx.save_task(&task).await?;
     tx.put(&run.id, records::REPORT, &report).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await

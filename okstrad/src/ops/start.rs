@@ -64,10 +64,13 @@ params! {
         /// A shell command to run on the snapshot first. Workers get its output
         #[arg(long, value_name = "COMMAND")]
         pub check: Option<String>,
-        /// How many times to run --check, for a flaky test
-        #[arg(long, value_name = "N", requires = "check")]
+        /// Have workers write a test for each defect, and run it. This runs code that a model wrote
+        #[arg(long)]
+        pub reproduce: bool,
+        /// How many times to run --check or such a test, for a flaky one
+        #[arg(long, value_name = "N")]
         pub repeat: Option<u32>,
-        /// Allow the project's worktree.setup commands to run before --check
+        /// Allow the project's worktree.setup commands to run before --check or such a test
         #[arg(long)]
         pub approve_setup: bool,
         /// For improvement-discovery: what to look for, such as performance. Can be repeated
@@ -164,9 +167,15 @@ impl Operation for StartRun {
     type Output = StartAnswer;
 
     async fn run(self, call: Call) -> Result<StartAnswer> {
-        Ok(match create(&call, self.options, Driver::Daemon, Given::default()).await? {
-            Ok(run) if self.detach => follow::until_snapshot(&call, &run.id).await?.into(),
-            Ok(run) => follow::to_the_end(&call, &run.id, 0, None).await?.into(),
+        self.start(&call, Given::default()).await
+    }
+}
+
+impl StartRun {
+    pub async fn start(self, call: &Call, given: Given) -> Result<StartAnswer> {
+        Ok(match create(call, self.options, Driver::Daemon, given).await? {
+            Ok(run) if self.detach => follow::until_snapshot(call, &run.id).await?.into(),
+            Ok(run) => follow::to_the_end(call, &run.id, 0, None).await?.into(),
             Err(pending) => StartAnswer::Pending(pending),
         })
     }
@@ -181,7 +190,9 @@ impl RunOptions {
                 usage("--quick means one round, which --max-rounds contradicts")
             }
             Self { repeat: Some(0 | 1001..), .. } => usage("--repeat must be from 1 to 1000"),
-            Self { repeat: Some(_), check: None, .. } => usage("--repeat needs --check"),
+            Self { repeat: Some(_), check: None, reproduce: false, .. } => {
+                usage("--repeat needs --check or --reproduce")
+            }
             Self { check: Some(command), .. } if command.trim().is_empty() => {
                 usage("--check needs a command")
             }

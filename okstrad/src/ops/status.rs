@@ -112,7 +112,7 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
             let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
             (
                 "approval",
-                format!("before --check, .okstra/project.json wants to run:{listed}"),
+                format!("to set a worktree up, .okstra/project.json wants to run:{listed}"),
                 resume("--approve-setup".into()),
             )
         }

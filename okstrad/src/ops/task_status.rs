@@ -41,7 +41,8 @@ impl TaskStanding {
                 None => phases.push(PhaseRow { phase: run.task_type, state: run.state.status() }),
             }
         }
-        let (next, last) = (dossier.task.next_phase, dossier.runs.last());
+        let (next, last) =
+            (dossier.task.next_phase, dossier.open_run().or(dossier.last_phase()).or(dossier.runs.last()));
         let awaits_approval =
             next == Some(NextPhase::Phase(TaskType::Implementation)) && dossier.ledger.approval.is_none();
         let next_action = match (last.map(|run| &run.state), next) {

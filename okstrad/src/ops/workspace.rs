@@ -7,7 +7,7 @@ use super::build::{merge, site};
 use super::exports::{self, RunFiles};
 use super::jobs::{Jobs, Recipe};
 pub use super::worktree_audit::audit;
-use super::{App, Turn};
+use super::{App, Turn, review};
 use crate::engine::attempt::{Invocation, Runner};
 use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
@@ -51,9 +51,12 @@ pub async fn take_snapshot(turn: &Turn) -> Result<()> {
     }
     let git = Git::new(&run.spec.checkout, &app.environment(&run.id)?);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
-    let taken =
+    let mut taken =
         blocking(move || snapshot::take(&git, run.spec.base_commit.as_deref(), &reference, &scratch)).await?;
     fault_points::reach("snapshot-ref-written");
+    if let Some(review) = &turn.run().spec.review {
+        taken.change = Some(review::briefing::write(app, turn.run(), review, &taken).await?);
+    }
     let mut tx = turn.write().await?;
     tx.put(&turn.run().id, records::SNAPSHOT, &taken).await?;
     tx.commit(&turn.run().id, Event::SnapshotTaken { commit: taken.commit }).await
@@ -99,6 +102,7 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
         .await?;
     }
     site::write_diffs(app, progress).await?;
+    review::briefing::furnish(app, progress).await?;
     if progress.scope.stage.is_some() {
         return Ok(site::furnish_stage(app, progress, false).await?.path().into());
     }

@@ -9,6 +9,7 @@ pub mod phase;
 mod phase_tables;
 pub mod plan_text;
 pub mod pull_request;
+pub mod review;
 pub mod terminal;
 mod wording;
 

@@ -64,6 +64,9 @@ report_parts! {
         pub task_type: TaskType,
         pub title: String,
         pub snapshot: String,
+        /// In a code review: its range.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub review: Option<crate::engine::review::Change>,
         pub confidence: Confidence,
         pub language: String,
         /// True in the demo, where no model was called.
@@ -100,6 +103,9 @@ report_parts! {
         pub sources: Vec<SourceItem>,
         pub evidence: Vec<Evidence>,
         pub votes: Vec<ReportedVote>,
+        /// Its own test, if that was run.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub reproduction: Option<crate::engine::reproduction::Reproduction>,
         /// Whether it keeps a stage or a task from passing, unless it was refuted.
         pub blocking: bool,
         /// A blocker that a later round fixed.

@@ -38,6 +38,8 @@ super::model::report_parts! {
         pub acceptance: Option<AcceptanceRow>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub handoff: Option<HandoffRow>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub rechecks: Vec<super::review::RecheckRow>,
     }
 
     pub struct OptionRow {
@@ -100,7 +102,7 @@ super::model::report_parts! {
 
 pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
     let progress = sources.progress;
-    let mut parts = PhaseParts::default();
+    let mut parts = PhaseParts { rechecks: super::review::rechecks(progress), ..Default::default() };
     match (&progress.run.spec.work, progress.run.task_type) {
         (Work::Study, TaskType::OptionSelection) => {
             (parts.options, parts.facts) = (options(findings), unproven(sources))
@@ -267,6 +269,7 @@ pub fn gate_findings(progress: &Progress) -> Vec<ReportedFinding> {
         sources: Vec::new(),
         evidence: gate.ran.iter().map(|ran| Evidence::Note { note: format!("$ {}", ran.command) }).collect(),
         votes: Vec::new(),
+        reproduction: None,
         blocking: true,
         corrected: false,
         stage: scope.stage,
@@ -304,6 +307,7 @@ pub fn facts(progress: &Progress, parts: &PhaseParts) -> Vec<Fact> {
 
 /// From planning on, the verdict is code's and goes by the ledger.
 pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
+    super::review::conclude(report, progress);
     let (parts, key, verdict) =
         (&report.phase, shell_word(&progress.run.task.to_string()), &mut report.verdict);
     let build = format!("okstra build --task-key {key}");

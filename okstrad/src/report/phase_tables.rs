@@ -34,6 +34,21 @@ impl PhaseParts {
         };
 
         add(
+            "Recheck",
+            &["Finding", "Status", "Summary", "Detail"][..],
+            self.rechecks
+                .iter()
+                .map(|row| {
+                    vec![
+                        row.finding.to_string(),
+                        row.status.to_string(),
+                        row.summary.clone(),
+                        row.reproduction.detail.clone(),
+                    ]
+                })
+                .collect(),
+        );
+        add(
             "Options",
             &["Option", "Feasibility", "Direction", "Finding"][..],
             self.options

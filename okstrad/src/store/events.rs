@@ -28,6 +28,10 @@ pub enum Event {
         number: usize,
         passed: bool,
     },
+    FindingTested {
+        finding: crate::engine::ids::FindingId,
+        status: crate::engine::reproduction::ReproStatus,
+    },
     PromptsPublished {
         dispatch_kind: DispatchKind,
         invocations: usize,

@@ -14,6 +14,7 @@ use crate::engine::build::work::HandoffLog;
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::progress::Progress;
+use crate::engine::reproduction::Reproduction;
 use crate::engine::run::{CheckRun, Snapshot};
 use crate::engine::scope::Scope;
 use crate::report::Report;
@@ -24,6 +25,7 @@ pub struct Record<T>(&'static str, PhantomData<fn() -> T>);
 pub const BRIEF: Record<String> = Record("brief", PhantomData);
 pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
 pub const CHECKS: Record<Vec<CheckRun>> = Record("checks", PhantomData);
+pub const RECHECKED: Record<Vec<Reproduction>> = Record("rechecked", PhantomData);
 /// The attempts whose batch has been audited and exported.
 pub const AUDITED: Record<Vec<AttemptId>> = Record("audited", PhantomData);
 pub const CONVERGENCE: Record<Convergence> = Record("convergence", PhantomData);
@@ -103,6 +105,7 @@ impl Tx {
             handoff: Default::default(),
             invocations: self.invocations(run).await?,
             snapshot: self.get(run, SNAPSHOT).await?,
+            rechecked: Vec::new(),
             checks: self.get(run, CHECKS).await?.unwrap_or_default(),
             convergences: self.all(run, CONVERGENCE).await?,
             seeded_from: self.all(run, SEEDED_FROM).await?,
@@ -111,6 +114,7 @@ impl Tx {
         if !progress.run.task_type.is_analysis() {
             let (task, _) = self.task_of(run).await?;
             progress.ledger = self.ledger(task).await?;
+            progress.rechecked = self.get(run, RECHECKED).await?.unwrap_or_default();
             progress.review = self.get(run, REVIEW).await?;
             progress.rounds = self.all(run, ROUND).await?;
             progress.gates = self.all(run, GATES).await?;

@@ -1,6 +1,7 @@
 //! What every layer uses: errors, the home's layout, files, text and the environment.
 
 pub mod assets;
+pub mod bare_env;
 pub mod env;
 pub mod error;
 pub mod fault_points;

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{citation, outline};
 use crate::engine::evidence::{Citation, Evidence};
 use crate::engine::ids::FindingId;
+use crate::engine::reproduction::{Repro, ReproFile};
 use crate::engine::results::{
     Analysis, Ballot, CastVote, Claim, ProposedFollowUp, ProposedGroups, Prose, Question,
 };
@@ -110,6 +111,17 @@ fn evidence(value: &Value) -> Vec<Evidence> {
     list(value).iter().filter(|piece| !text(piece).is_empty()).flat_map(piece).collect()
 }
 
+fn repro(object: &Value) -> Repro {
+    // Not trimmed, since a file's leading spaces and last line break matter.
+    let content = |value: &Value| value.as_str().map_or_else(|| text(value), String::from);
+    let file = |file: &Value| ReproFile { path: text(&file["path"]), content: content(&file["content"]) };
+    Repro {
+        files: list(&object["files"]).iter().map(file).collect(),
+        command: text(&object["command"]),
+        expect_output: text(&object["expectOutput"]),
+    }
+}
+
 pub fn analysis(object: &Value) -> Result<Analysis, String> {
     let claim = |(finding, number): (&Value, usize)| {
         let summary = finding["summary"].as_str().map(str::trim).filter(|summary| !summary.is_empty());
@@ -124,6 +136,7 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             next_phase: finding["nextPhase"].as_str().map(String::from),
             blocking: is_set(&finding["blocking"]),
             plan_change: is_set(&finding["planChange"]),
+            repro: finding["repro"].is_object().then(|| repro(&finding["repro"])),
         })
     };
     let question = |asked: &Value| match asked.get("question") {

@@ -3,6 +3,7 @@
 use super::finding::{Class, Finding};
 use crate::engine::evidence::has_sound_citation;
 use crate::engine::ids::WorkerId;
+use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +42,12 @@ pub fn decide(finding: &Finding, analysers: &[WorkerId]) -> Decision {
         (false, true)
             if support.len() == voters && support.iter().all(|vote| vote.verdict == Verdict::Survives) =>
         {
-            Decision::Settled(consensus(Class::FullConsensus))
+            Decision::Settled(consensus(finding.full_consensus()))
         }
         (false, true) => Decision::Settled(consensus(Class::PartialConsensus)),
         (true, false)
             if lone_author
+                && !finding.is(ReproStatus::Reproduced)
                 && (against.iter().any(|vote| vote.is_backed())
                     || !has_sound_citation(&finding.evidence)) =>
         {

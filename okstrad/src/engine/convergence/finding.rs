@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::evidence::{self, Evidence};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::keyword::keywords;
+use crate::engine::reproduction::{Repro, ReproStatus, Reproduction};
 use crate::engine::results::{Basis, Claim, Severity, Verdict};
 
 keywords! {
@@ -80,6 +81,8 @@ pub struct Finding {
     pub authors: Vec<WorkerId>,
     pub sources: Vec<SourceItem>,
     pub votes: Vec<Vote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduction: Option<Reproduction>,
     /// Absent while the finding is queued.
     pub class: Option<Class>,
 }
@@ -111,8 +114,23 @@ impl Finding {
             authors,
             sources,
             votes: Vec::new(),
+            reproduction: None,
             class: None,
         }
+    }
+
+    /// The tests that its authors wrote for it.
+    pub fn tests(&self) -> impl Iterator<Item = &Repro> {
+        self.sources.iter().filter_map(|item| item.claim.repro.as_ref())
+    }
+
+    pub(super) fn is(&self, status: ReproStatus) -> bool {
+        self.reproduction.as_ref().is_some_and(|reproduction| reproduction.status == status)
+    }
+
+    /// Agreement is not full on a defect that its own test does not show.
+    pub(super) fn full_consensus(&self) -> Class {
+        if self.is(ReproStatus::NotReproduced) { Class::PartialConsensus } else { Class::FullConsensus }
     }
 
     pub fn is_blocking(&self) -> bool {

@@ -15,6 +15,7 @@ pub use finding::{Class, Finding, SourceItem, Vote};
 pub use rounds::{Assignment, BlindFinding, Reply};
 
 use super::ids::{FindingId, WorkerId};
+use super::reproduction::Reproduction;
 use super::run::ConvergenceRules;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,7 +87,7 @@ impl Convergence {
             return Some(Class::Unverified);
         }
         let enough = if self.rules.trust_agreement { 2 } else { self.analysers.len() };
-        (finding.authors.len() >= enough && !finding.is_ungrounded()).then_some(Class::FullConsensus)
+        (finding.authors.len() >= enough && !finding.is_ungrounded()).then(|| finding.full_consensus())
     }
 
     /// Each finding whose stored class is not the one that its stored votes give, with the class that they give.
@@ -101,6 +102,21 @@ impl Convergence {
         };
         let recomputed = self.findings.iter().map(|finding| (finding, from_votes(finding)));
         recomputed.filter(|(finding, class)| finding.class != *class).collect()
+    }
+
+    /// The first finding with a test that has not been run.
+    pub fn untested(&self) -> Option<&Finding> {
+        self.findings
+            .iter()
+            .find(|finding| finding.reproduction.is_none() && finding.tests().next().is_some())
+    }
+
+    pub fn record_reproduction(&mut self, id: &FindingId, reproduction: Reproduction) {
+        let Some(finding) = self.findings.iter_mut().find(|finding| finding.id == *id) else { return };
+        finding.reproduction = Some(reproduction);
+        if finding.class == Some(Class::FullConsensus) {
+            finding.class = Some(finding.full_consensus());
+        }
     }
 
     /// Gives every finding that is still queued its last class.

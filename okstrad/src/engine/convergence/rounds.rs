@@ -9,6 +9,7 @@ use super::finding::{Finding, Vote};
 use super::{Convergence, classify};
 use crate::engine::evidence::Evidence;
 use crate::engine::ids::{FindingId, WorkerId};
+use crate::engine::reproduction::Reproduction;
 use crate::engine::results::{Basis, CastVote, Severity, Verdict};
 
 /// Past either of these a queue is split, since a voter gives each item of a long list less care.
@@ -24,6 +25,8 @@ pub struct BlindFinding {
     pub detail: String,
     pub severity: Severity,
     pub evidence: Vec<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reproduction: Option<Reproduction>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_for: Option<Side>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -113,6 +116,7 @@ impl Convergence {
             detail: finding.detail.clone(),
             severity: finding.severity,
             evidence: finding.evidence.clone(),
+            reproduction: finding.reproduction.clone(),
             arguments_for: side(false),
             arguments_against: side(true),
         }

@@ -109,7 +109,10 @@ pub fn earlier(
             .take(FINDINGS_CARRIED);
         json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed.map(|finding| clip(&finding.summary, 300)).collect::<Vec<_>>()})
     };
-    let studies = reports.iter().filter(|report| report.header.task_type < TaskType::TechnicalVerification);
+    let studies = reports.iter().filter(|report| {
+        report.header.task_type < TaskType::TechnicalVerification
+            && !report.header.task_type.is_an_inspection()
+    });
     let tested =
         reports.iter().flat_map(|report| &report.phase.facts).filter(|fact| !fact.experiments.is_empty());
     let mut earlier = json!({
@@ -186,6 +189,10 @@ impl Request {
             )
             .hint("Add --type implementation."));
         }
+        if options.reproduce && !self.task_type.is_analysis() && self.task_type != TaskType::Recheck {
+            return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {}", self.task_type))
+                .hint("It is for analyses and reviews."));
+        }
         let (mut facts, mut warnings) = (bypasses(&self.call, &options.tdd_bypass)?, Vec::new());
         let git = Git::new(&spec.checkout, &self.call.env);
         match self.task_type {
@@ -248,6 +255,10 @@ impl Request {
                 }
                 spec.base_commit = Some(anchor);
                 spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+            }
+            TaskType::Recheck if spec.recheck().is_none() => {
+                return Err(Error::new(Kind::Usage, "a recheck needs the run whose findings it tests")
+                    .hint("Use `okstra recheck RUN`."));
             }
             TaskType::ReleaseHandoff if !matches!(spec.work, Work::Handoff(_)) => {
                 return Err(Error::new(Kind::Usage, "a release handoff needs your choice of action")

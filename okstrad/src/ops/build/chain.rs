@@ -41,11 +41,11 @@ impl Operation for Build {
     type Output = StartAnswer;
 
     async fn run(self, call: Call) -> Result<StartAnswer> {
-        let RunOptions { task_type, stage, check, .. } = &self.options;
-        if task_type.is_some() || stage.is_some() || check.is_some() {
+        let RunOptions { task_type, stage, check, reproduce, .. } = &self.options;
+        if task_type.is_some() || stage.is_some() || check.is_some() || *reproduce {
             return Err(Error::new(
                 Kind::Usage,
-                "`build` runs every phase and stage, so it takes no --type, --stage or --check",
+                "`build` runs every phase and stage, so it takes no --type, --stage, --check or --reproduce",
             )
             .hint("Use `okstra run` for one."));
         }
@@ -112,7 +112,7 @@ impl Chain {
     }
 
     async fn step(&self, mut dossier: Dossier) -> Result<Next> {
-        if let Some(last) = dossier.runs.last() {
+        if let Some(last) = dossier.open_run().or(dossier.last_phase()) {
             let can_be_resumed = matches!(
                 last.state,
                 RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
@@ -146,8 +146,10 @@ impl Chain {
             NextPhase::Phase(phase) => self.start(&mut dossier, phase).await,
             NextPhase::PendingReleaseHandoff => self.ship(&mut dossier).await,
             NextPhase::PendingRoutingDecision | NextPhase::Done => {
-                let last =
-                    dossier.runs.last().ok_or_else(|| Error::internal("a task was judged without a run"))?;
+                let last = dossier
+                    .phases()
+                    .next_back()
+                    .ok_or_else(|| Error::internal("a task was judged without a run"))?;
                 let answer = RunAnswer::load(&self.call, &last.id).await?;
                 let is_conditional = ledger
                     .judgement
@@ -191,8 +193,8 @@ impl Chain {
 
     async fn blocking_question(&self, dossier: &mut Dossier) -> Result<Option<Next>> {
         let Some(last) = dossier
-            .runs
-            .last()
+            .phases()
+            .next_back()
             .filter(|last| last.task_type <= TaskType::Planning && dossier.ledger.approval.is_none())
         else {
             return Ok(None);
@@ -253,7 +255,7 @@ impl Chain {
         let given = before.filter(|run| run.spec.scripted).map_or(self.given.clone(), |run| Given {
             roster: Some(run.spec.roster.clone()),
             scripted: true,
-            handoff: None,
+            ..Default::default()
         });
         let pending = match start::create(&self.call, options, Driver::Daemon, given).await? {
             Ok(_) => return Ok(Next::GoOn),

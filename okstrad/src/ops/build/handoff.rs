@@ -220,7 +220,7 @@ impl Release {
             task_key: Some(dossier.task.key.to_string()),
             ..Default::default()
         };
-        let given = Given { roster: Some(Vec::new()), scripted: false, handoff: Some(spec) };
+        let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
         start::create(&call, options, Driver::Daemon, given)
             .await?
             .map_err(|_| Error::internal("a handoff was not admitted"))

@@ -122,6 +122,15 @@ impl Dossier {
         Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
     }
 
+    /// Its runs, without reviews and rechecks.
+    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.iter().filter(|run| !run.task_type.is_an_inspection())
+    }
+
+    pub fn last_phase(&self) -> Option<&Run> {
+        self.phases().next_back()
+    }
+
     pub fn open_run(&self) -> Option<&Run> {
         self.runs.iter().find(|run| !matches!(run.state, RunState::Closed { .. }))
     }

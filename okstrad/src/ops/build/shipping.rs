@@ -121,7 +121,9 @@ pub async fn open_pull_request(turn: &Turn) -> Result<()> {
         &body.to_string_lossy(),
     ];
     // If it is lost it may have had its effect, so the step begins again with the list.
-    let Some(created) = jobs.once("pr-create", &argv, &cwd).await? else { return Ok(()) };
+    let Some(created) = jobs.once("pr-create", &argv, &cwd, &jobs.users_means()?).await? else {
+        return Ok(());
+    };
     let url =
         text::one_line(created.stdout().trim().lines().last().unwrap_or("created; gh printed no address"));
     record(turn, "pr-create", &argv, &created, hint, |log| log.pull_request = Some(url)).await

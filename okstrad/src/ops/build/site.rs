@@ -59,7 +59,10 @@ pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<Stri
         Some(round) => Ok((round.head().into(), Some(round.base.clone()))),
         None => Ok((
             workspace::snapshot_of(progress)?.filled.clone(),
-            progress.run.spec.base_commit.clone().filter(|_| progress.build().is_some()),
+            match &progress.run.spec.review {
+                Some(review) => Some(review.base.clone()),
+                None => progress.run.spec.base_commit.clone().filter(|_| progress.build().is_some()),
+            },
         )),
     }
 }
@@ -72,6 +75,9 @@ pub fn diff_files(app: &App, run: &Run, scope: Scope) -> [PathBuf; 2] {
 
 /// Writes the diffs that verifiers in the scope in view are pointed to.
 pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
+    if progress.build().is_none() {
+        return Ok(());
+    }
     let round = progress.rounds.get(&progress.scope);
     let ((head, Some(base)), false) =
         (commits(progress, progress.scope)?, round.is_some_and(|round| round.committed.is_none()))

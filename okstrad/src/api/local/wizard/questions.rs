@@ -259,7 +259,7 @@ fn is_active(run: &Value) -> bool {
 }
 
 fn is_started_by_run(task_type: &TaskType) -> bool {
-    task_type.as_str() != "release-handoff"
+    !matches!(task_type, TaskType::ReleaseHandoff | TaskType::Recheck)
 }
 
 fn looks_like_a_path(answer: &str) -> bool {

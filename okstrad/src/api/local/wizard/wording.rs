@@ -71,6 +71,7 @@ pub fn purpose(task_type: TaskType) -> Phrase {
             Phrase("Work out what a vague request needs", "모호한 요청에서 요구사항 찾기")
         }
         "error-analysis" => Phrase("Find the cause of a bug", "버그의 원인 찾기"),
+        "code-review" => Phrase("Review the current branch", "현재 브랜치 리뷰하기"),
         "project-analysis" => Phrase("Understand the project", "프로젝트 파악하기"),
         "feature-analysis" => Phrase("Understand how a feature works", "기능의 동작 파악하기"),
         "change-impact-analysis" => Phrase("See what a change would touch", "변경이 미칠 영향 알아보기"),
