@@ -10,3 +10,4 @@ mod lead;
 mod real_cli;
 mod reliability;
 mod review;
+mod surfaces;

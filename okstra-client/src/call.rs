@@ -91,7 +91,12 @@ impl Call {
             };
             heard = true;
             match message["method"].as_str() {
-                Some("cli.output") => print(&message["params"]),
+                Some("cli.output") => {
+                    print(&message["params"]);
+                    if let Some(argv) = message["params"].get("argv") {
+                        self.params["argv"] = argv.clone();
+                    }
+                }
                 Some("cli.attached") => {
                     self.params["argv"] = message["params"]["argv"].clone();
                     self.attached_at = Some(Instant::now());

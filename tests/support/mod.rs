@@ -6,7 +6,7 @@ mod waiting;
 mod world;
 
 pub use ran::{Ran, Running};
-pub use records::{RECORD, Seen, finding_about};
+pub use records::{RECORD, finding_about};
 pub use waiting::{Gate, PATIENCE, wait_for};
 pub use world::{World, okstra_program, okstrad_program};
 

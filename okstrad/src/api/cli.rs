@@ -23,6 +23,16 @@ Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for you, 4 a n
 5 `wait --timeout` ran out.";
 
 pub fn command() -> Command {
+    command_with(|_| true)
+}
+
+/// Each call builds its parser anew, so one that names a command is spared the others.
+fn command_for(argv: &[String]) -> Command {
+    let named = command_with(|name| name.split('.').next() == argv.first().map(String::as_str));
+    if named.has_subcommands() { named } else { command() }
+}
+
+fn command_with(is_wanted: impl Fn(&str) -> bool) -> Command {
     let json = Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print the result as JSON");
     let root = Arg::new("project_root")
         .long("project-root")
@@ -35,9 +45,8 @@ pub fn command() -> Command {
         .arg_required_else_help(true)
         .args(globals.map(|arg| arg.global(true).display_order(900)));
     let served = ops::registry().entries.iter().map(|entry| (entry.name, entry.add_arguments));
-    for (name, add_arguments) in
-        served.chain(local::commands().iter().map(|entry| (entry.name, entry.add_arguments)))
-    {
+    let local = local::commands().iter().map(|entry| (entry.name, entry.add_arguments));
+    for (name, add_arguments) in served.chain(local).filter(|(name, _)| is_wanted(name)) {
         let Some((group, word)) = name.split_once('.') else {
             top = top.subcommand(add_arguments(Command::new(name)));
             continue;
@@ -77,7 +86,7 @@ pub struct Parsed {
     pub project_root: Option<PathBuf>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Printed {
     pub stdout: String,
@@ -88,7 +97,7 @@ pub struct Printed {
 /// Help, the version and wrong usage come back as what to print.
 pub fn parse(argv: &[String]) -> Result<Parsed, Printed> {
     let parsed =
-        command().try_get_matches_from(["okstra"].into_iter().chain(argv.iter().map(String::as_str)));
+        command_for(argv).try_get_matches_from(["okstra"].into_iter().chain(argv.iter().map(String::as_str)));
     let mut matches = parsed.map_err(|error| usage(&error, argv))?;
     let mut words = Vec::new();
     while let Some((word, inner)) = matches.remove_subcommand() {

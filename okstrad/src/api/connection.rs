@@ -1,125 +1,149 @@
-//! One connection: a JSON value to a line. jsonrpsee serves single calls, so batches, notifications and ids are handled here.
+//! One connection. jsonrpsee serves single calls, so batches, notifications and ids are handled here.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::StreamExt;
 use jsonrpsee::Methods;
-use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, PARSE_ERROR_CODE};
-use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, Interest};
+use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, METHOD_NOT_FOUND_CODE};
+use serde_json::value::RawValue;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Semaphore, mpsc};
-use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, FramedRead};
 
-use super::methods::{Outbox, error_object};
-use crate::support::error::{Error, Kind};
-use crate::support::limits::{self, REQUEST_BYTES, REQUEST_DEPTH};
+use super::framing::{Decoder, Framing};
+use super::message::{self, Message, REFUSED_CODE, Request};
+use crate::engine::keyword::nearest;
+use crate::ops::Console;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::limits::MIB;
 
-/// Lines that wait for a slow reader. Past that, only the calls of that one connection wait.
-const OUTBOX_LINES: usize = 8;
+/// Messages that wait for a slow reader. Past that, only the calls of that one connection wait.
+const OUTBOX_MESSAGES: usize = 8;
 /// Past this many unanswered requests, a connection is not read from.
 const CALLS_AT_ONCE: usize = 256;
+/// A large request counts as several, so that those of one connection hold at most 64 MiB.
+const BYTES_OF_ONE_CALL: usize = MIB / 4;
+const BATCH_CALLS_AT_ONCE: usize = 64;
+const BATCH_RESPONSE_BYTES: usize = 64 * MIB;
 
-pub async fn serve(stream: UnixStream, mut methods: Methods) {
-    let (reading, mut writing) = stream.into_split();
-    let (outbox, mut lines) = mpsc::channel::<String>(OUTBOX_LINES);
-    let writer = tokio::spawn(async move {
-        while let Some(line) = lines.recv().await {
-            if writing.write_all((line + "\n").as_bytes()).await.is_err() {
-                break;
-            }
-        }
-    });
-    methods.extensions_mut().insert(Outbox(outbox.clone()));
-    let mut frames = FramedRead::new(
-        reading,
-        AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), REQUEST_BYTES),
-    );
-    let calls = Arc::new(Semaphore::new(CALLS_AT_ONCE));
-    while let Some(frame) = frames.next().await {
+pub async fn serve(stream: UnixStream, methods: Methods) {
+    let (mut reading, writing) = stream.into_split();
+    let (outbox, messages) = mpsc::channel(OUTBOX_MESSAGES);
+    let framing = Arc::new(OnceLock::new());
+    let writer = tokio::spawn(write_out(messages, framing.clone(), writing));
+    let (console, calls) = (Console::of_connection(outbox), Arc::new(Semaphore::new(CALLS_AT_ONCE)));
+    let (mut decoder, mut piece, mut ended) = (Decoder::default(), vec![0; 16 * 1024], false);
+    loop {
+        let frame = decoder.next_frame();
+        decoder.framing().inspect(|known| _ = framing.set(*known));
         match frame {
-            Ok(frame) if frame.trim_ascii().is_empty() => {}
-            Ok(frame) => {
-                let (methods, outbox) = (methods.clone(), outbox.clone());
-                let place = calls.clone().acquire_owned().await;
+            Ok(Some(frame)) => {
+                let place =
+                    calls.clone().acquire_many_owned(1 + (frame.len() / BYTES_OF_ONE_CALL) as u32).await;
+                let (methods, console) = (methods.clone(), console.for_next_message());
                 // Its own task: calls run side by side, and one is finished even if its connection drops.
                 tokio::spawn(async move {
-                    if let Some(response) = answer(&frame, methods).await {
-                        let _ = outbox.send(response.to_string()).await;
-                    }
+                    respond(&frame, methods, console).await;
                     drop(place);
                 });
             }
-            Err(AnyDelimiterCodecError::MaxChunkLengthExceeded) => {
-                let refusal = failed(
-                    Value::Null,
-                    INVALID_REQUEST_CODE,
-                    &limits::too_large("the request", REQUEST_BYTES),
-                );
-                let _ = outbox.send(refusal.to_string()).await;
+            Ok(None) if ended => break,
+            Ok(None) => match reading.read(&mut piece).await {
+                Ok(0) | Err(_) => {
+                    decoder.end();
+                    ended = true;
+                }
+                Ok(length) => decoder.feed(&piece[..length]),
+            },
+            Err(error) => {
+                let _ = console.connection.send(message::unreadable(&error)).await;
+                console.session.end_subscriptions();
                 break;
             }
-            Err(AnyDelimiterCodecError::Io(_)) => break,
         }
     }
     // A client that has only finished sending still gets its answers. For one that has gone, calls stop waiting.
-    let ready = frames.get_ref().ready(Interest::WRITABLE).await;
-    if ready.is_ok_and(|ready| ready.is_write_closed()) {
+    if reading.ready(Interest::WRITABLE).await.is_ok_and(|ready| ready.is_write_closed()) {
         writer.abort();
     }
 }
 
-fn failed(id: Value, code: i32, error: &Error) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "error": error_object(code, error)})
-}
-
-async fn answer(frame: &[u8], methods: Methods) -> Option<Value> {
-    match serde_json::from_slice(frame) {
-        Err(error) if error.to_string().starts_with("recursion limit") => {
-            let error = Error::new(
-                Kind::LimitExceeded,
-                format!("the request is over the limit of {REQUEST_DEPTH} levels of nesting"),
-            );
-            Some(failed(Value::Null, INVALID_REQUEST_CODE, &error.hint("Flatten it.")))
+async fn write_out(
+    mut messages: mpsc::Receiver<String>,
+    framing: Arc<OnceLock<Framing>>,
+    mut to: OwnedWriteHalf,
+) {
+    while let Some(message) = messages.recv().await {
+        let framing = framing.get().copied().unwrap_or(Framing::Lines);
+        if to.write_all(&framing.encode(&message)).await.is_err() {
+            break;
         }
-        Err(error) => {
-            let error = Error::new(Kind::InvalidInput, format!("Parse error: {error}"))
-                .hint("Send one JSON value to a line, in UTF-8.");
-            Some(failed(Value::Null, PARSE_ERROR_CODE, &error))
-        }
-        Ok(Value::Array(batch)) if !batch.is_empty() => {
-            let answers = futures_util::stream::iter(batch)
-                .map(|request| answer_one(request, methods.clone()))
-                .buffered(64);
-            let responses: Vec<_> = answers.filter_map(std::future::ready).collect().await;
-            (!responses.is_empty()).then(|| responses.into())
-        }
-        Ok(request) => answer_one(request, methods).await,
     }
 }
 
-async fn answer_one(mut request: Value, methods: Methods) -> Option<Value> {
-    let id = request.get("id").cloned();
-    let usable_id = matches!(id, None | Some(Value::Null | Value::Number(_) | Value::String(_)));
-    let usable_params = matches!(request["params"], Value::Null | Value::Array(_) | Value::Object(_));
-    if !(usable_id && usable_params && request["jsonrpc"] == "2.0" && request["method"].is_string()) {
-        let error = Error::new(Kind::InvalidInput, "Invalid Request")
-            .hint("A request is an object with \"jsonrpc\": \"2.0\" and a `method`.");
-        return Some(failed(id.filter(|_| usable_id).unwrap_or_default(), INVALID_REQUEST_CODE, &error));
+async fn respond(frame: &[u8], mut methods: Methods, console: Console) {
+    let _answered = console.answered.clone().drop_guard();
+    methods.extensions_mut().insert(console.clone());
+    let response = match message::read(frame) {
+        Message::Single(Ok(request)) => answer(&request, &methods).await,
+        Message::Single(Err(refusal)) => Some(refusal),
+        Message::Batch(requests) => answer_batch(&requests, &methods).await,
+    };
+    if let Some(response) = response {
+        let _ = console.connection.send(response).await;
     }
-    let plain = json!({"jsonrpc": "2.0", "id": 0, "method": request["method"].take(), "params": request["params"].take()}).to_string();
+}
+
+async fn answer_batch(requests: &[Result<Request<'_>, String>], methods: &Methods) -> Option<String> {
+    let answer_at = |at: usize| async move {
+        match &requests[at] {
+            Ok(request) => (request.id, answer(request, methods).await),
+            Err(refusal) => (None, Some(refusal.clone())),
+        }
+    };
+    let mut answers =
+        futures_util::stream::iter(0..requests.len()).map(answer_at).buffered(BATCH_CALLS_AT_ONCE);
+    let mut all = String::new();
+    while let Some((id, response)) = answers.next().await {
+        let Some(response) = response else { continue };
+        all.push(if all.is_empty() { '[' } else { ',' });
+        match id.filter(|_| all.len() > BATCH_RESPONSE_BYTES) {
+            None => all += &response,
+            Some(id) => {
+                let limit = BATCH_RESPONSE_BYTES / MIB;
+                let fact =
+                    format!("the call was made, but the batch's results are over the limit of {limit} MiB");
+                let error = Error::new(Kind::LimitExceeded, fact).hint("Send smaller batches.");
+                all += &message::failure(id, REFUSED_CODE, &error);
+            }
+        }
+    }
+    (!all.is_empty()).then(|| all + "]")
+}
+
+async fn answer(request: &Request<'_>, methods: &Methods) -> Option<String> {
+    if methods.method(&request.method).is_none() {
+        let start = &request.method[..request.method.floor_char_boundary(64)];
+        let near = nearest(start, methods.method_names()).unwrap_or_default();
+        let hint = format!("The nearest method is `{near}`, and `rpc.discover` lists them all.");
+        let error = Error::new(Kind::NotFound, "Method not found").hint(hint);
+        return Some(message::failure(request.id?, METHOD_NOT_FOUND_CODE, &error));
+    }
+    let (method, params) = (&request.method, request.params.unwrap_or(RawValue::NULL));
+    let plain = format!(r#"{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{params}}}"#);
+    let methods = methods.clone();
     // Its own task, so that a handler's panic becomes an error reply.
-    let served = tokio::spawn(async move {
-        serde_json::from_str::<Value>(methods.raw_json_request(&plain, 1).await?.0.get())
-    })
-    .await;
-    let mut response = served
-        .map_err(Error::internal)
-        .and_then(|served| Ok(served?))
-        .unwrap_or_else(|error| failed(Value::Null, INTERNAL_ERROR_CODE, &error));
-    if response["error"].is_object() && response["error"]["data"].is_null() {
-        response["error"]["data"] = json!({"kind": Kind::NotFound, "hint": "A method is a command's words joined by dots; see `okstra --help`."});
-    }
-    response["id"] = id?;
-    Some(response)
+    let served = tokio::spawn(async move { Ok(methods.raw_json_request(&plain, 1).await?.0) }).await;
+    let id = request.id?;
+    let response = served.map_err(Error::internal).flatten().and_then(|served| with_id(&served, id));
+    Some(response.unwrap_or_else(|error| message::failure(id, INTERNAL_ERROR_CODE, &error)))
+}
+
+fn with_id(response: &RawValue, id: &RawValue) -> Result<String> {
+    let members: BTreeMap<&str, &RawValue> = serde_json::from_str(response.get())?;
+    let outcome = members.get_key_value("error").or(members.get_key_value("result"));
+    let (member, body) = outcome.ok_or_else(|| Error::internal("a call had no outcome"))?;
+    Ok(message::response(id, member, body.get()))
 }

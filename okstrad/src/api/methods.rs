@@ -6,66 +6,63 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jsonrpsee::types::ErrorObjectOwned;
-use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE};
 use jsonrpsee::{Extensions, Methods, RpcModule};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::cli::{self, Target};
-use crate::ops::registry::{Entry, Params};
+use super::{message, openrpc};
+use crate::ops::registry::Method;
 use crate::ops::{self, App, Call, ClientFile, Console, Terminal};
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 
-/// The code of every error that JSON-RPC has none for. Its `data.kind` says which it is.
-pub const REFUSED_CODE: i32 = -32000;
-
-/// Lines to the connection that a call came on.
-#[derive(Clone)]
-pub struct Outbox(pub mpsc::Sender<String>);
-
 /// The params that every method takes beside its own.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-struct Caller {
+pub struct Caller {
+    /// An absolute path, from which the project is found and relative paths are resolved
     cwd: Option<PathBuf>,
+    /// The environment for git and the workers, PATH included. Default: the daemon's
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
     env: Option<Env>,
+    /// The project, where it is not the one around `cwd`
     project_root: Option<PathBuf>,
+    /// Any unique string. A run that is asked for again with the same one is not made twice
     call_id: Option<String>,
 }
 
 const CALLER_PARAMS: &[&str] = &["cwd", "env", "projectRoot", "callId"];
 
-#[derive(Deserialize)]
+/// Run a command as the okstra program does, and return what it prints
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct CliCall {
+pub struct CliCall {
+    /// The words after `okstra`
     argv: Vec<String>,
     #[serde(flatten)]
     caller: Caller,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    client: ThinClient,
+}
+
+/// What only the okstra program sends.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ThinClient {
     version: Option<String>,
-    #[serde(default)]
     stream: bool,
-    #[serde(default)]
     terminal: Terminal,
-    #[serde(default)]
     files: BTreeMap<String, ClientFile>,
     /// Seconds spent on these words under an earlier daemon.
-    #[serde(default)]
     waited: f64,
 }
 
-pub fn error_object(code: i32, error: &Error) -> ErrorObjectOwned {
-    ErrorObjectOwned::owned(code, &error.message, Some(json!({"kind": error.kind, "hint": error.hint})))
-}
-
 fn to_rpc(error: Error) -> ErrorObjectOwned {
-    match error.kind {
-        Kind::Usage => error_object(INVALID_PARAMS_CODE, &error),
-        Kind::Internal => error_object(INTERNAL_ERROR_CODE, &error),
-        _ => error_object(REFUSED_CODE, &error),
-    }
+    message::error_object(message::code_of(&error), &error)
 }
 
 fn wrong_params(why: impl std::fmt::Display) -> Error {
@@ -73,10 +70,14 @@ fn wrong_params(why: impl std::fmt::Display) -> Error {
         .hint("Send one object: the command's flags in camelCase, and `cwd`.")
 }
 
+/// The commands' methods, and those that are no command.
+pub fn operations() -> impl Iterator<Item = &'static Method> {
+    ops::registry().entries.iter().map(|entry| &entry.method).chain(&ops::registry().methods)
+}
+
 pub fn all(app: Arc<App>) -> Result<Methods> {
     let mut module = RpcModule::from_arc(app);
-    let served = ops::registry().entries.iter().map(|entry| (entry.name, Some(entry)));
-    for (name, entry) in served.chain([("cli.run", None)]) {
+    for (name, entry) in operations().map(|entry| (entry.name, Some(entry))).chain([("cli.run", None)]) {
         let registered = module.register_async_method(name, move |params, app, extensions| async move {
             let params =
                 params.parse::<Option<Value>>().map_err(|error| to_rpc(wrong_params(error.message())))?;
@@ -89,12 +90,14 @@ pub fn all(app: Arc<App>) -> Result<Methods> {
         });
         registered.map_err(Error::internal)?;
     }
+    let discover = module.register_blocking_method("rpc.discover", |_, _, _| openrpc::document());
+    discover.map_err(Error::internal)?;
     Ok(module.into())
 }
 
 fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> {
-    let Outbox(connection) =
-        extensions.get().cloned().ok_or_else(|| Error::internal("a call came on no connection"))?;
+    let console: &Console =
+        extensions.get().ok_or_else(|| Error::internal("a call came on no connection"))?;
     let cwd = caller.cwd.unwrap_or_else(|| "/".into());
     if cwd.is_relative() {
         return Err(wrong_params("`cwd` must be an absolute path"));
@@ -107,13 +110,13 @@ fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> 
         id: caller.call_id,
         files: BTreeMap::new(),
         waited: Duration::ZERO,
-        console: Console { connection, streams: false, terminal: Terminal::default(), json: true },
+        console: console.clone(),
     })
 }
 
 async fn call_operation(
     app: Arc<App>,
-    entry: &Entry,
+    entry: &Method,
     mut params: Value,
     extensions: &Extensions,
 ) -> Result<Value> {
@@ -122,7 +125,8 @@ async fn call_operation(
         CALLER_PARAMS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
     fields.retain(|_, value| !value.is_null());
     let call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, extensions)?;
-    (entry.invoke)(Params::Json(params), call).await?.json()
+    let outcome = (entry.call)(params, call.clone()).await;
+    outcome.map_err(|error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error })
 }
 
 async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> Result<Value> {
@@ -130,13 +134,13 @@ async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> R
     if let Some(protocol) = params["protocol"].as_u64().filter(|protocol| *protocol != okstra::PROTOCOL) {
         return Err(version_skew(protocol, params["version"].as_str().unwrap_or("of an unknown version")));
     }
-    let request: CliCall = serde_json::from_value(params).map_err(wrong_params)?;
+    let CliCall { argv, caller, client: request } = serde_json::from_value(params).map_err(wrong_params)?;
     let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
-    let mut call = Call { files: request.files, waited, ..call(app, request.caller, extensions)? };
+    let mut call = Call { files: request.files, waited, ..call(app, caller, extensions)? };
     let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
         format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it, and disturbs no run.\n", okstra::VERSION)
     });
-    let mut printed = match cli::parse(&request.argv) {
+    let mut printed = match cli::parse(&argv) {
         Err(printed) => printed,
         Ok(parsed) => {
             let Target::Served(entry) = parsed.target else {
@@ -145,13 +149,14 @@ async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> R
                 );
             };
             call.project_root = parsed.project_root;
+            call.console.session.set_columns(request.terminal.columns);
             call.console = Console {
                 streams: request.stream,
                 terminal: request.terminal,
                 json: parsed.json,
                 ..call.console
             };
-            let outcome = (entry.invoke)(Params::Words(parsed.matches), call.clone()).await;
+            let outcome = (entry.invoke)(parsed.matches, call.clone()).await;
             if let Err(Error { needs_client_file: Some(name), hint, .. }) = &outcome
                 && request.stream
             {

@@ -2,6 +2,9 @@
 
 pub mod cli;
 mod connection;
+pub mod framing;
 pub mod local;
+pub mod message;
 mod methods;
+mod openrpc;
 pub mod serve;

@@ -10,6 +10,7 @@ mod creation;
 mod demo;
 pub mod dispatch;
 mod doctor;
+mod events;
 mod exports;
 mod follow;
 mod jobs;
@@ -17,6 +18,7 @@ mod lead;
 pub mod lifecycle;
 mod logs;
 pub mod maintenance;
+pub mod panes;
 pub mod prompts;
 mod reading;
 mod reference;
@@ -46,6 +48,8 @@ pub fn registry() -> &'static Registry {
             reproduction::register,
             status::register,
             logs::register,
+            events::register,
+            panes::register,
             lifecycle::register,
             reports::register,
             reference::register,

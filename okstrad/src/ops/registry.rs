@@ -2,7 +2,7 @@
 
 use clap::{ArgMatches, Command};
 use futures_util::future::BoxFuture;
-use schemars::{JsonSchema, Schema};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -37,7 +37,7 @@ pub trait Operation: clap::Args + DeserializeOwned + JsonSchema + Send + 'static
     /// The command's words, joined by dots.
     const NAME: &'static str;
     const ACCESS: Access;
-    type Output: Present + Serialize + JsonSchema + 'static;
+    type Output: Serialize + JsonSchema + Send + 'static;
 
     fn run(self, call: Call) -> impl Future<Output = Result<Self::Output>> + Send;
 
@@ -66,46 +66,68 @@ impl<T: Present + Serialize> Answer for T {
     }
 }
 
-pub enum Params {
-    Words(ArgMatches),
-    Json(Value),
+type Answering<T> = BoxFuture<'static, Result<T>>;
+
+/// An operation as JSON-RPC sees it.
+pub struct Method {
+    pub name: &'static str,
+    pub access: Access,
+    pub describe_params: fn(SchemaGenerator) -> Schema,
+    pub describe_result: fn(&mut SchemaGenerator) -> Schema,
+    pub call: fn(Value, Call) -> Answering<Value>,
 }
 
-type Answering = BoxFuture<'static, Result<Box<dyn Answer>>>;
-
+/// An operation that is also a command.
 pub struct Entry {
     pub name: &'static str,
     pub access: Access,
+    pub method: Method,
     pub add_arguments: fn(Command) -> Command,
     pub params_schema: fn() -> Schema,
-    pub result_schema: fn() -> Schema,
-    pub invoke: fn(Params, Call) -> Answering,
+    pub invoke: fn(ArgMatches, Call) -> Answering<Box<dyn Answer>>,
     pub while_down: fn() -> Option<Box<dyn Answer>>,
 }
 
 #[derive(Default)]
 pub struct Registry {
     pub entries: Vec<Entry>,
+    /// Operations that are of use only to a program which keeps its connection.
+    pub methods: Vec<Method>,
     /// The first word of commands that have two, with its help.
     pub groups: Vec<(&'static str, &'static str)>,
 }
 
+fn method<O: Operation>() -> Method {
+    Method {
+        name: O::NAME,
+        access: O::ACCESS,
+        describe_params: SchemaGenerator::into_root_schema_for::<O>,
+        describe_result: SchemaGenerator::subschema_for::<O::Output>,
+        call: |params, call| {
+            Box::pin(async { Ok(serde_json::to_value(invoke(from_json::<O>(params), call).await?)?) })
+        },
+    }
+}
+
 impl Registry {
-    pub fn add<O: Operation>(&mut self) -> &mut Self {
+    pub fn add<O: Operation<Output: Present>>(&mut self) -> &mut Self {
         self.entries.push(Entry {
             name: O::NAME,
             access: O::ACCESS,
+            method: method::<O>(),
             add_arguments: O::augment_args,
             params_schema: || schemars::schema_for!(O),
-            result_schema: || {
-                schemars::generate::SchemaSettings::default()
-                    .for_serialize()
-                    .into_generator()
-                    .into_root_schema_for::<O::Output>()
+            invoke: |matches, call| {
+                let operation = O::from_arg_matches(&matches).map_err(|error| Error::new(Kind::Usage, error));
+                Box::pin(async { Ok(Box::new(invoke(operation, call).await?) as Box<dyn Answer>) })
             },
-            invoke: |params, call| Box::pin(invoke::<O>(params, call)),
             while_down: || O::while_down().map(|output| Box::new(output) as Box<dyn Answer>),
         });
+        self
+    }
+
+    pub fn add_method<O: Operation>(&mut self) -> &mut Self {
+        self.methods.push(method::<O>());
         self
     }
 
@@ -119,15 +141,9 @@ impl Registry {
     }
 }
 
-async fn invoke<O: Operation>(params: Params, call: Call) -> Result<Box<dyn Answer>> {
+async fn invoke<O: Operation>(operation: Result<O>, call: Call) -> Result<O::Output> {
     O::ACCESS.permit(O::NAME, &call.env)?;
-    let operation = match params {
-        Params::Words(matches) => {
-            O::from_arg_matches(&matches).map_err(|error| Error::new(Kind::Usage, error))?
-        }
-        Params::Json(params) => from_json(params)?,
-    };
-    Ok(Box::new(operation.run(call).await?))
+    operation?.run(call).await
 }
 
 /// A misspelt param would otherwise be ignored, and with it perhaps a budget.
@@ -141,12 +157,12 @@ fn from_json<O: Operation>(params: Value) -> Result<O> {
         .map(|(name, _)| name.as_str())
         .collect();
     let usage = |message: String| {
-        Error::new(Kind::Usage, message).hint(format!("See `okstra {} --help`.", O::NAME.replace('.', " ")))
+        Error::new(Kind::Usage, message).hint("`rpc.discover` describes each method's params.")
     };
     if let Some((name, _)) =
         params.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str()))
     {
-        let advice = nearest(name, known)
+        let advice = nearest(&name[..name.floor_char_boundary(64)], known)
             .map(|near| format!("; the nearest known one is `{near}`"))
             .unwrap_or_default();
         return Err(usage(format!("`{}` has no param `{name}`{advice}", O::NAME)));

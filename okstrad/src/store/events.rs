@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::Row;
+use tokio::sync::watch;
 
-use super::{Tx, json, now, parsed, text};
+use super::{Store, Tx, json, now, parsed, text};
 use crate::engine::attempt::{AttemptStatus, Fault};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{AttemptId, InvocationId, RunId, WorkerId};
@@ -148,6 +149,27 @@ pub struct StoredEvent {
     pub event: Event,
 }
 
+/// An event as programs get it.
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
+pub struct LoggedEvent {
+    /// It grows with each event, and is never used again.
+    pub seq: i64,
+    /// RFC 3339, in UTC.
+    pub at: String,
+    /// Null for a change to a task.
+    pub run: Option<RunId>,
+    /// Such as `attempt-ended`. Later releases add kinds.
+    pub kind: String,
+    pub data: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Store {
+    /// Changes whenever an event has been stored.
+    pub fn logged(&self) -> watch::Receiver<()> {
+        self.logged.subscribe()
+    }
+}
+
 impl Tx {
     /// Adds an event beside the one that the commit carries. Returns its kind.
     pub async fn append(&mut self, run: &RunId, event: &Event) -> Result<String> {
@@ -179,6 +201,35 @@ impl Tx {
             })
         };
         rows.iter().map(event).collect()
+    }
+
+    /// Of one run, or of the whole home.
+    pub async fn event_page(
+        &mut self,
+        run: Option<&RunId>,
+        after: i64,
+        most: u32,
+    ) -> Result<Vec<LoggedEvent>> {
+        let query = match run {
+            Some(run) => sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?")
+                .bind(run.as_str()),
+            None => sqlx::query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?"),
+        };
+        let rows = query.bind(after).bind(most).fetch_all(&mut *self.sql).await?;
+        let event = |row: &sqlx::sqlite::SqliteRow| {
+            Ok(LoggedEvent {
+                seq: row.try_get("seq")?,
+                at: text(row, "at")?,
+                run: row.try_get::<Option<String>, _>("run")?.map(RunId::new),
+                kind: text(row, "kind")?,
+                data: json::<Option<_>>(row, "data")?.unwrap_or_default(),
+            })
+        };
+        rows.iter().map(event).collect()
+    }
+
+    pub async fn latest_seq(&mut self) -> Result<i64> {
+        Ok(sqlx::query_scalar("SELECT coalesce(max(seq), 0) FROM events").fetch_one(&mut *self.sql).await?)
     }
 
     pub async fn last_event(&mut self, run: &RunId) -> Result<i64> {

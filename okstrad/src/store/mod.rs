@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::sqlite::{SqlitePool, SqliteRow};
 use sqlx::{Row, Sqlite, Transaction};
-use tokio::sync::broadcast;
+use tokio::sync::{broadcast, watch};
 
 use crate::engine::ids::RunId;
 use crate::support::error::{Error, FREE_SPACE, Kind, Result};
@@ -28,22 +28,28 @@ pub struct Store {
     writer: SqlitePool,
     readers: SqlitePool,
     changed: broadcast::Sender<RunId>,
+    logged: watch::Sender<()>,
 }
 
 /// A transaction. One that is dropped without `commit` changes nothing.
 pub struct Tx {
     sql: Transaction<'static, Sqlite>,
     changed: broadcast::Sender<RunId>,
+    logged: watch::Sender<()>,
 }
 
 impl Store {
     /// A consistent view, which no writer delays.
     pub async fn read(&self) -> Result<Tx> {
-        Ok(Tx { sql: self.readers.begin().await?, changed: self.changed.clone() })
+        Ok(self.transaction(self.readers.begin().await?))
     }
 
     pub async fn write(&self) -> Result<Tx> {
-        Ok(Tx { sql: self.writer.begin_with("BEGIN IMMEDIATE").await?, changed: self.changed.clone() })
+        Ok(self.transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?))
+    }
+
+    fn transaction(&self, sql: Transaction<'static, Sqlite>) -> Tx {
+        Tx { sql, changed: self.changed.clone(), logged: self.logged.clone() }
     }
 
     /// Subscribe first and read afterwards, and no change is missed.
@@ -73,6 +79,7 @@ impl Tx {
         self.sql.commit().await?;
         fault_points::reach(&format!("commit:{kind}"));
         let _ = run.map(|run| self.changed.send(run.clone()));
+        self.logged.send_replace(());
         Ok(())
     }
 }

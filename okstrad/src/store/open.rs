@@ -38,7 +38,8 @@ impl Store {
         let writing = options(&path).journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");
         let writer = pool(1).connect_with(writing).await?;
         let readers = pool(3).connect_with(options(&path).read_only(true)).await?;
-        Ok(Self { writer, readers, changed: tokio::sync::broadcast::Sender::new(1024) })
+        let (changed, logged) = (tokio::sync::broadcast::Sender::new(1024), Default::default());
+        Ok(Self { writer, readers, changed, logged })
     }
 
     /// Moves everything into the main file and lets nothing more be written, so that the file can be copied alone.

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use serde_json::json;
 
-use crate::api::methods::REFUSED_CODE;
+use crate::api::message::REFUSED_CODE;
 use crate::support::error::{Error, IoContext, Result};
 use crate::support::files;
 use crate::support::home::Home;
