@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use crate::{Failure, failure, interrupt};
+use crate::{Failure, failure, interrupt, width};
 
 /// One byte more than the largest input, so that the daemon can tell that a limit was passed.
 const MAX_INPUT: u64 = 8 * 1024 * 1024 + 1;
@@ -45,6 +45,7 @@ impl Call {
             failure(format!("cannot read the current folder: {error}"), "Change to one that exists.")
         })?;
         let env: Map<String, Value> = std::env::vars_os()
+            .filter(|(name, _)| !okstra::cmux::SECRETS.iter().any(|secret| name == secret))
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?.into())))
             .collect();
         let random = || RandomState::new().hash_one(std::process::id());
@@ -73,6 +74,7 @@ impl Call {
         when_silent: impl Fn(&Self) -> Option<u8>,
     ) -> Result<Outcome, Failure> {
         self.params["waited"] = json!(self.attached_at.map_or(0.0, |at| at.elapsed().as_secs_f64()));
+        self.params["terminal"]["columns"] = json!(width::of_stderr());
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
         // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
@@ -96,6 +98,10 @@ impl Call {
                     if let Some(argv) = message["params"].get("argv") {
                         self.params["argv"] = argv.clone();
                     }
+                    self.tell_a_new_width(&stream);
+                }
+                Some("panes.relay") => {
+                    drop((&stream).write_all(okstra::cmux::relay(&message["params"]).as_bytes()))
                 }
                 Some("cli.attached") => {
                     self.params["argv"] = message["params"]["argv"].clone();
@@ -107,6 +113,15 @@ impl Call {
             }
         }
         Ok(Outcome::Disconnected { heard })
+    }
+
+    fn tell_a_new_width(&mut self, mut stream: &UnixStream) {
+        let (terminal, columns) = (&mut self.params["terminal"], width::of_stderr());
+        if terminal["columns"] != columns {
+            terminal["columns"] = json!(columns);
+            let notification = json!({"jsonrpc": "2.0", "method": "cli.resized", "params": terminal});
+            let _ = stream.write_all(format!("{notification}\n").as_bytes());
+        }
     }
 
     fn conclude(&mut self, response: &Value) -> Result<Outcome, Failure> {

@@ -1,4 +1,6 @@
-//! What the client and the daemon must agree on: the protocol number, and where the socket is.
+//! What the client and the daemon must agree on: the protocol number, where the socket is, and how cmux is called.
+
+pub mod cmux;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;

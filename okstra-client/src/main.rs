@@ -2,6 +2,7 @@
 
 mod call;
 mod interrupt;
+mod width;
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;

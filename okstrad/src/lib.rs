@@ -14,6 +14,8 @@ pub mod contracts;
 
 pub mod git;
 
+pub mod panes;
+
 pub mod report;
 
 pub mod config;

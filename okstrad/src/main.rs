@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use okstrad::api::local::screens::viewer;
 use okstrad::api::{local, serve};
 use okstrad::workers::job::JobDir;
 use okstrad::workers::{monitor, scripted};
@@ -18,6 +19,9 @@ enum Role {
     /// Do for the client what needs no daemon, or else start one
     #[command(hide = true)]
     Local(local::Options),
+    /// Show one worker's activity in a terminal pane
+    #[command(hide = true)]
+    Pane(viewer::Options),
     /// Answer a prompt from a script
     #[command(hide = true)]
     ScriptedWorker { script: PathBuf },
@@ -28,6 +32,7 @@ fn main() -> ExitCode {
         Role::Serve(options) => serve::run(&options).map(|()| 0),
         Role::Monitor { job_dir } => monitor::run(&JobDir::new(job_dir)).map(|()| 0),
         Role::Local(options) => Ok(local::run(&options)),
+        Role::Pane(options) => viewer::run(&options).map(|()| 0),
         Role::ScriptedWorker { script } => scripted::run(&script).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

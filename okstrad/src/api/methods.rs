@@ -90,6 +90,11 @@ pub fn all(app: Arc<App>) -> Result<Methods> {
         });
         registered.map_err(Error::internal)?;
     }
+    let resized = module.register_method("cli.resized", |params, _, extensions| {
+        let told = params.parse::<Terminal>().ok().zip(extensions.get::<Console>());
+        told.inspect(|(terminal, console)| console.session.set_columns(terminal.columns));
+    });
+    resized.map_err(Error::internal)?;
     let discover = module.register_blocking_method("rpc.discover", |_, _, _| openrpc::document());
     discover.map_err(Error::internal)?;
     Ok(module.into())
@@ -153,6 +158,7 @@ async fn run_command(app: Arc<App>, params: Value, extensions: &Extensions) -> R
             call.console = Console {
                 streams: request.stream,
                 terminal: request.terminal,
+                live: request.terminal.stderr && call.env.get("TERM") != Some("dumb"),
                 json: parsed.json,
                 ..call.console
             };

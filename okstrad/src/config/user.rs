@@ -16,6 +16,8 @@ use crate::support::home::Home;
 pub struct UserConfig {
     pub workers: Vec<String>,
     pub report_language: Option<Language>,
+    /// False makes `--panes off` the default.
+    pub panes: Option<bool>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: Vec<Model>,
     limits: LimitsConfig,

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::panes::Relays;
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
 use crate::engine::run::Run;
@@ -22,6 +23,7 @@ pub struct App {
     pub store: Store,
     pub slots: Slots,
     pub watcher: FileWatcher,
+    pub relays: Relays,
     turns: Mutex<BTreeMap<RunId, Weak<tokio::sync::Mutex<()>>>>,
     /// Runs that stopped on an error which could not itself be stored, as on a full disk.
     stuck: Mutex<BTreeMap<RunId, Error>>,
@@ -36,8 +38,16 @@ pub struct Turn {
 
 impl App {
     pub fn new(home: Home, store: Store) -> Arc<Self> {
-        let (slots, watcher) = Default::default();
-        Arc::new(Self { home, store, slots, watcher, turns: Mutex::default(), stuck: Mutex::default() })
+        let (slots, watcher, relays) = Default::default();
+        Arc::new(Self {
+            home,
+            store,
+            slots,
+            watcher,
+            relays,
+            turns: Mutex::default(),
+            stuck: Mutex::default(),
+        })
     }
 
     pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {

@@ -19,6 +19,8 @@ use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::{files, limits, text};
 
 const SUBSCRIPTIONS_AT_ONCE: usize = 256;
+/// From the cursor down.
+pub const ERASE_LIVE_ROWS: &str = "\r\x1b[J";
 
 /// What the client read for the daemon, from its stdin or a descriptor.
 #[derive(Clone, Deserialize)]
@@ -98,6 +100,8 @@ pub struct Console {
     /// Only the thin client takes output before the result.
     pub streams: bool,
     pub terminal: Terminal,
+    /// Its stderr is a terminal on which rows can be drawn over.
+    pub live: bool,
     /// The caller asked for JSON, so nothing else may go to its stdout.
     pub json: bool,
 }
@@ -119,7 +123,7 @@ pub struct Call {
 impl Console {
     pub fn of_connection(connection: mpsc::Sender<String>) -> Self {
         let (session, answered, terminal) = Default::default();
-        Self { connection, session, answered, streams: false, terminal, json: true }
+        Self { connection, session, answered, streams: false, terminal, live: false, json: true }
     }
 
     pub fn for_next_message(&self) -> Self {
@@ -156,6 +160,7 @@ impl Console {
     /// Tells the client what to send instead if the daemon goes away, and what to say at Ctrl-C.
     pub async fn attach(&self, words: &[&str], on_interrupt: &str) {
         let argv: Vec<_> = words.iter().copied().chain(self.json.then_some("--json")).collect();
+        let on_interrupt = [if self.live { ERASE_LIVE_ROWS } else { "" }, on_interrupt].concat();
         self.notify("cli.attached", json!({"argv": argv, "onInterrupt": on_interrupt})).await;
     }
 

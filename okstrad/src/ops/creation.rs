@@ -322,6 +322,7 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
     .await?;
     tx.put_contracts(&spec.contracts_digest, &frozen_contracts).await?;
     tx.put(id, records::BRIEF, brief).await?;
+    super::panes::begin(&mut tx, call, id, options.panes, driver).await?;
     tx.put(id, records::EARLIER, &earlier).await?;
     for message in warnings {
         tx.append(id, &Event::Noted(Notice { kind: NoticeKind::Configuration, worker: None, message }))

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::Call;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::roster::Providers;
+use super::{Call, panes};
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
@@ -29,7 +29,11 @@ pub fn register(registry: &mut Registry) {
 
 params! {
     /// Check git, the daemon and each provider's program, login and sandbox. It spends no tokens
-    pub struct Doctor {}
+    pub struct Doctor {
+        /// Instead, open, size and close a pane in the tmux or cmux that you are in
+        #[arg(long)]
+        pub panes: bool,
+    }
 }
 
 keywords! {
@@ -152,12 +156,27 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, wanted: bool) -> 
     checks
 }
 
+async fn check_panes(call: &Call) -> Diagnosis {
+    let step = |(name, outcome): (_, Result<String>)| {
+        check(
+            "panes",
+            name,
+            outcome.map_or_else(|error| (Health::Failed, error.message), |found| (Health::Ok, found)),
+        )
+    };
+    let checks: Vec<_> = panes::trial::run(call).await.into_iter().map(step).collect();
+    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks }
+}
+
 impl Operation for Doctor {
     const NAME: &'static str = "doctor";
     const ACCESS: Access = Access::Read;
     type Output = Diagnosis;
 
     async fn run(self, call: Call) -> Result<Diagnosis> {
+        if self.panes {
+            return Ok(check_panes(&call).await);
+        }
         let (env, home) = (call.env.for_workers(), &call.app.home);
         let serving =
             format!("{}, pid {}, serving {}", okstra::VERSION, std::process::id(), home.root().display());
@@ -217,8 +236,13 @@ impl Present for Diagnosis {
                 text::one_line(&check.detail),
             ]
         };
-        text::table(&self.checks.iter().map(row).collect::<Vec<_>>())
-            + if self.ok { "\nReady to run.\n" } else { "\nNot ready: mend what failed.\n" }
+        let verdict = match (self.ok, self.checks.iter().all(|check| check.subject == "panes")) {
+            (true, true) => "Panes work here.",
+            (false, true) => "Panes do not fully work here. Runs do, all the same.",
+            (true, false) => "Ready to run.",
+            (false, false) => "Not ready: mend what failed.",
+        };
+        format!("{}\n{verdict}\n", text::table(&self.checks.iter().map(row).collect::<Vec<_>>()))
     }
 
     fn exit_code(&self) -> u8 {

@@ -112,6 +112,7 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
     let mut runs = tx.runs_of_task(number).await?;
     let (invocations, notices) = (tx.invocations(&run.id).await?, tx.notices(&run.id).await?);
     let snapshot = tx.get(&run.id, crate::store::records::SNAPSHOT).await?;
+    let panes = super::panes::PaneSummary::read(&mut tx, &run.id).await?;
     drop(tx);
     runs.iter_mut().filter(|stored| stored.id == run.id).for_each(|stored| *stored = run.clone());
     let (own, attempts) = (RunFiles(run), attempt_rows(&invocations));
@@ -119,7 +120,7 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
     let manifest = json!({
         "run": run.id, "taskKey": run.task.to_string(), "taskType": run.task_type, "seq": run.seq,
         "state": run.state.status(), "driver": run.driver, "createdAt": run.created_at,
-        "snapshot": snapshot, "budget": run.budget, "spec": run.spec, "attempts": attempts,
+        "snapshot": snapshot, "budget": run.budget, "spec": run.spec, "attempts": attempts, "panes": panes,
     });
     own.write_json(&own.manifest(), &manifest)?;
 

@@ -5,9 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::time::{Instant, sleep, sleep_until};
+use unicode_width::UnicodeWidthStr;
 
-use super::Call;
+use super::call::ERASE_LIVE_ROWS;
 use super::status::RunAnswer;
+use super::{Call, panes};
 use crate::engine::attempt::{AttemptState, FaultKind, Invocation};
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
@@ -20,6 +22,7 @@ use crate::support::text::{self, count};
 const REDRAW: Duration = Duration::from_millis(500);
 /// More than this might not fit a short terminal, and could then not be drawn over.
 const LIVE_LINES: usize = 10;
+const USUAL_COLUMNS: usize = 80;
 
 pub fn clock(moment: Timestamp) -> String {
     let far = moment.duration_since(Timestamp::now()).as_hours().abs() >= 12;
@@ -58,6 +61,7 @@ pub async fn until_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
             && (progress.snapshot.is_some() || progress.run.state != RunState::Running)
     })
     .await?;
+    panes::settle(call, run).await;
     RunAnswer::load(call, run).await
 }
 
@@ -88,9 +92,9 @@ pub async fn watch(
     reached: impl Fn(&Progress) -> bool,
 ) -> Result<bool> {
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
-    let live = call.console.terminal.stderr && call.env.get("TERM") != Some("dumb");
+    let live = call.console.live;
     let mut changes = call.app.store.changes();
-    let mut drawn = 0;
+    panes::lend(call, run);
     loop {
         let mut tx = call.app.store.read().await?;
         let (progress, events) = (tx.progress(run).await?, tx.events_after(run, after).await?);
@@ -99,7 +103,7 @@ pub async fn watch(
         let done = reached(&progress) || call.app.stuck_on(run).is_some();
         let over = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
 
-        let mut screen = if drawn > 0 { format!("\x1b[{drawn}F\x1b[J") } else { String::new() };
+        let mut screen = String::from(if live { ERASE_LIVE_ROWS } else { "" });
         screen.extend(
             events
                 .iter()
@@ -107,14 +111,18 @@ pub async fn watch(
                 .map(|line| text::one_line(&line) + "\n"),
         );
         let lines = if live && !over { live_lines(call, &progress) } else { Vec::new() };
-        drawn = lines.len();
+        let drawn = lines.len();
         // With wrapping off a long line takes one row, whatever the terminal's width.
         screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
+        // The cursor waits above them, since a terminal that is narrowed may wrap them onto more rows.
+        screen.extend((drawn > 0).then(|| format!("\x1b[{drawn}F")));
         if over && live && after > 0 && !events.is_empty() {
             screen.push('\n');
         }
         call.console.print_progress(&screen).await;
         if over {
+            // So that the lead has its width back before the findings are printed.
+            panes::settle(call, run).await;
             return Ok(done);
         }
         tokio::select! {
@@ -146,15 +154,21 @@ fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
                 )
             }
         };
-        Some(vec![
-            format!("  {}", invocation.worker),
-            invocation.dispatch_kind(),
-            time,
-            call.style(true).dim(&doing),
-        ])
+        Some((vec![format!("  {}", invocation.worker), invocation.dispatch_kind(), time, "|".into()], doing))
     };
-    let rows: Vec<_> = progress.invocations.iter().filter_map(row).take(LIVE_LINES).collect();
-    text::table(&rows).lines().map(String::from).collect()
+    let (heads, doings): (Vec<_>, Vec<_>) =
+        progress.invocations.iter().filter_map(row).take(LIVE_LINES).unzip();
+    // The last column is left free, since some terminals wrap on reaching it.
+    let columns = call.console.session.columns().unwrap_or(USUAL_COLUMNS) - 1;
+    let fit = |(head, doing): (&str, String)| {
+        // The bar kept the table from trimming the space before what follows.
+        let head = head.trim_end_matches('|');
+        match columns.saturating_sub(head.width()) {
+            0..8 => format!("  {}", text::clip(head, columns.saturating_sub(2))),
+            room => format!("{head}{}", call.style(true).dim(&text::clip(&doing, room))),
+        }
+    };
+    text::table(&heads).lines().zip(doings).map(fit).collect()
 }
 
 fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<String> {
@@ -197,6 +211,9 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
                 None => String::new(),
             };
             format!("{worker}: {dispatch_kind} {state}: {}{then}", fault.message)
+        }
+        Event::PanesFellBack { reason } => {
+            format!("Not every worker has a pane: {reason}. They run all the same.")
         }
         Event::WorkerDropped { worker, why } => format!("Going on without {worker}: {why}"),
         Event::Noted(notice)

@@ -229,6 +229,7 @@ impl Operation for Resume {
         let after = call.app.store.read().await?.last_event(&run.id).await?;
         self.revive(&call, &run, Driver::Daemon).await?;
         if self.detach {
+            super::panes::settle(&call, &run.id).await;
             RunAnswer::load(&call, &run.id).await
         } else {
             follow::to_the_end(&call, &run.id, after, None).await
@@ -313,6 +314,7 @@ impl Resume {
             without.into_iter().filter(|worker| !run.spec.left_out.contains(worker)).collect::<Vec<_>>(),
         );
         tx.update_run(&run).await?;
+        super::panes::follow_caller(&mut tx, call, id, driver == Driver::Daemon).await?;
         tx.commit(id, Event::RunResumed { driver }).await?;
         app.set_stuck(id, None);
         Ok(())

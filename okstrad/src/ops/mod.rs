@@ -18,6 +18,7 @@ mod lead;
 pub mod lifecycle;
 mod logs;
 pub mod maintenance;
+pub mod overview;
 pub mod panes;
 pub mod prompts;
 mod reading;
@@ -49,6 +50,7 @@ pub fn registry() -> &'static Registry {
             status::register,
             logs::register,
             events::register,
+            overview::register,
             panes::register,
             lifecycle::register,
             reports::register,

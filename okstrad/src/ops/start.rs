@@ -100,7 +100,7 @@ params! {
         /// Start no call once this many tokens are spent
         #[arg(long, value_name = "N")]
         pub max_tokens: Option<u64>,
-        /// auto or off. This release opens no terminal panes with either
+        /// auto or off. With auto, inside tmux or cmux, each worker gets a pane. Default: auto
         #[arg(long, value_name = "MODE")]
         pub panes: Option<Panes>,
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::build::Dossier;
 use super::exports::RunFiles;
+use super::panes::PaneSummary;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::selector::Selector;
 use super::task_status::TaskStanding;
@@ -45,6 +46,7 @@ outputs! {
         pub report: Option<ReportFiles>,
         pub attempts: Vec<AttemptRow>,
         pub token_usage: TokenUsage,
+        pub panes: PaneSummary,
         /// For a final verification: `accepted`, `conditional-accept` or `blocked`.
         pub verdict: Option<Acceptance>,
         #[serde(flatten)]
@@ -120,7 +122,7 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
 }
 
 /// The stored state, or a failure that could not be stored.
-fn shown_state(call: &Call, run: &Run) -> RunState {
+pub(super) fn shown_state(call: &Call, run: &Run) -> RunState {
     let stuck = call.app.stuck_on(&run.id).filter(|_| !matches!(run.state, RunState::Closed { .. }));
     stuck.map_or(run.state.clone(), |error| RunState::Closed {
         outcome: Outcome::Failed { message: error.message, hint: error.hint },
@@ -146,6 +148,7 @@ impl RunAnswer {
             report: None,
             token_usage: token_usage(attempts.iter()),
             attempts,
+            panes: PaneSummary::read(&mut tx, id).await?,
             verdict: None,
             task: TaskStanding::of(&Dossier::read(&mut tx, number, task).await?),
             findings: None,

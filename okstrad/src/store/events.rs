@@ -12,6 +12,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{AttemptId, InvocationId, RunId, WorkerId};
 use crate::engine::run::{Driver, Hold, Notice, Outcome};
 use crate::engine::task::TaskType;
+use crate::panes::record::PaneState;
 use crate::support::error::Result;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,6 +123,20 @@ pub enum Event {
     HandoffCommandRan {
         command: String,
         exit_code: Option<i32>,
+    },
+    PanesRequested {
+        wanted: bool,
+    },
+    PaneChanged {
+        worker: WorkerId,
+        state: PaneState,
+        pane: Option<String>,
+    },
+    PanesFellBack {
+        reason: String,
+    },
+    UserNotified {
+        title: String,
     },
     /// It belongs to no run.
     LedgerChanged {

@@ -6,6 +6,7 @@ pub mod invocations;
 mod open;
 pub mod records;
 pub mod runs;
+mod surfaces;
 pub mod tasks;
 
 use std::fmt::Display;

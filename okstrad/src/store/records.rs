@@ -17,6 +17,7 @@ use crate::engine::progress::Progress;
 use crate::engine::reproduction::Reproduction;
 use crate::engine::run::{CheckRun, Snapshot};
 use crate::engine::scope::Scope;
+use crate::panes::record::PaneRecord;
 use crate::report::Report;
 use crate::support::error::Result;
 
@@ -37,6 +38,7 @@ pub const ROUND: Record<Round> = Record("round", PhantomData);
 pub const GATES: Record<Vec<Gate>> = Record("gates", PhantomData);
 /// Each of the task's records on disk, with the digests that okstra itself has given it.
 pub const GUARDED: Record<BTreeMap<std::path::PathBuf, Vec<String>>> = Record("guarded", PhantomData);
+pub const PANES: Record<PaneRecord> = Record("panes", PhantomData);
 pub const HANDOFF: Record<HandoffLog> = Record("handoff", PhantomData);
 pub const REPORT: Record<Report> = Record("report", PhantomData);
 

@@ -4,6 +4,7 @@ mod completions;
 mod daemon;
 mod mcp;
 pub mod rpc;
+pub mod screens;
 mod service;
 mod setup;
 mod wizard;
@@ -77,6 +78,7 @@ const fn entry<C: LocalCommand>() -> LocalEntry {
 
 pub fn commands() -> &'static [LocalEntry] {
     const COMMANDS: &[LocalEntry] = &[
+        entry::<screens::watch::Watch>(),
         entry::<wizard::Wizard>(),
         entry::<setup::Setup>(),
         entry::<mcp::Mcp>(),

@@ -14,6 +14,9 @@ const TRIES: usize = 5;
 /// Starts the daemon if need be, and sends the call again if the daemon goes away under it.
 pub fn call(env: &Env, method: &str, mut params: Value) -> Result<Value> {
     params["callId"] = json!(uuid::Uuid::new_v4().to_string());
+    if let Some(env) = params.get_mut("env").and_then(Value::as_object_mut) {
+        env.retain(|name, _| !okstra::cmux::SECRETS.contains(&name.as_str()));
+    }
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string() + "\n";
     for _ in 0..TRIES {
         daemon::ensure_running(env)?;

@@ -19,7 +19,7 @@ use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use super::{connection, methods};
 use crate::driver;
 use crate::engine::attempt::Runner;
-use crate::ops::{App, maintenance};
+use crate::ops::{App, maintenance, panes};
 use crate::store::Store;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::files;
@@ -155,6 +155,7 @@ async fn serve(
     drop(starting);
     announce_ready(options)?;
     let driving = tokio::spawn(driver::drive_all(app.clone()));
+    let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
 
     loop {
         tokio::select! {
@@ -180,6 +181,7 @@ async fn serve(
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping; workers go on");
     driving.abort();
+    keeping_panes.abort();
     socket.close();
     app.store.come_to_rest().await;
     Ok(())

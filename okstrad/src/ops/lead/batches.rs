@@ -14,7 +14,7 @@ use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Present, Registry, params};
 use crate::ops::selector::Selector;
 use crate::ops::status::{self, RunAnswer};
-use crate::ops::{Call, Turn, dispatch, follow, workspace};
+use crate::ops::{Call, Turn, dispatch, follow, panes, workspace};
 use crate::report::build::attempt_rows;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text::{self, count};
@@ -37,7 +37,7 @@ params! {
         pub jobs_out: Option<PathBuf>,
     }
 
-    /// Start a batch of workers, and return at once
+    /// Start a batch of workers, with panes where possible, and return at once
     pub struct Dispatch {
         #[command(flatten)]
         #[serde(flatten)]
@@ -63,7 +63,7 @@ params! {
         pub timeout: Option<f64>,
     }
 
-    /// For a lead: `team dispatch` and `team await` at once
+    /// For a lead: `team dispatch` and `team await` at once, without panes
     pub struct WorkerDispatch {
         #[command(flatten)]
         #[serde(flatten)]
@@ -150,7 +150,7 @@ step!(Jobs, "agent-prompt.jobs", Write, |self, call| {
 });
 
 impl Dispatch {
-    async fn start(mut self, call: &Call) -> Result<StepOutcome> {
+    async fn start(mut self, call: &Call, with_panes: bool) -> Result<StepOutcome> {
         // The run's own jobs file may have been deleted, and then says no more than its name does.
         let is_deleted_export =
             |path: &&PathBuf| !call.path(path).exists() && path.to_string_lossy().contains("/state/jobs-");
@@ -201,6 +201,7 @@ impl Dispatch {
         if let Some(first) = ready.first() {
             turn.progress.scope = first.scope;
             super::require(&turn, Step::Dispatch(first.kind), "dispatch")?;
+            panes::before_dispatch(call, &turn.run().id, with_panes).await?;
             dispatch::dispatch(&turn, &batch).await?;
             turn.reload().await?;
         }
@@ -251,7 +252,13 @@ impl Dispatch {
     }
 }
 
-step!(Dispatch, "team.dispatch", Write, |self, call| { self.start(&call).await });
+step!(Dispatch, "team.dispatch", Write, |self, call| {
+    let outcome = self.start(&call, true).await?;
+    if let Some(run) = &outcome.run {
+        panes::settle(&call, run).await;
+    }
+    Ok(outcome)
+});
 
 async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome> {
     let seconds = timeout.map(|seconds| format!("--timeout={seconds}"));
@@ -283,6 +290,7 @@ step!(Await, "team.await", Write, |self, call| {
 });
 
 step!(WorkerDispatch, "worker-dispatch", Write, |self, call| {
-    let run = self.dispatch.start(&call).await?.run.ok_or_else(|| Error::internal("a batch has no run"))?;
+    let run =
+        self.dispatch.start(&call, false).await?.run.ok_or_else(|| Error::internal("a batch has no run"))?;
     await_batch(&call, &run, None).await
 });

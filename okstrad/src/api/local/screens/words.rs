@@ -1,0 +1,44 @@
+//! How the screens word and colour what they share.
+
+use jiff::Timestamp;
+use ratatui::style::{Color, Style};
+use ratatui::text::Span;
+
+use crate::engine::attempt::AttemptStatus;
+use crate::ops::overview::{AttemptNow, clock};
+use crate::support::text;
+
+pub const NO_DAEMON: &str = "waiting for the daemon";
+
+/// A run's or an attempt's state.
+pub fn state(state: &'static str) -> Span<'static> {
+    let color = match state {
+        "running" => Color::Cyan,
+        "done" | "ok" => Color::Green,
+        "waiting" | "queued" => Color::Yellow,
+        "cancelled" | "abandoned" => Color::Reset,
+        _ => Color::Red,
+    };
+    Span::styled(state, Style::new().fg(color))
+}
+
+pub fn is_running(attempt: &AttemptNow) -> bool {
+    attempt.row.state == AttemptStatus::Running
+}
+
+pub fn elapsed(attempt: &AttemptNow) -> String {
+    let until = attempt.row.ended_at.unwrap_or_else(Timestamp::now);
+    let since = attempt.row.started_at;
+    since.map(|since| text::duration(since.duration_until(until).as_secs_f64())).unwrap_or_default()
+}
+
+/// What came of an attempt, or what it waits for. Empty while it runs.
+pub fn outcome(attempt: &AttemptNow) -> String {
+    let row = &attempt.row;
+    let waits = row.waiting_until.map(|until| format!("at its usage limit until {}", clock(until)));
+    let found =
+        (attempt.findings > 0 && row.ended_at.is_some()).then(|| text::count(attempt.findings, "finding"));
+    let spent = row.usage.map(|usage| format!("{} tokens", text::thousands(usage.total_tokens())));
+    let parts: Vec<_> = [waits, row.error.clone(), found, spent].into_iter().flatten().collect();
+    text::one_line(&parts.join(", "))
+}

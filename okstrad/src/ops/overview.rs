@@ -1,0 +1,289 @@
+//! Runs as they stand at this moment, for screens: `okstra watch`, the panes' viewers and editors.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::registry::{Access, Operation, Registry, outputs, params};
+use super::selector::Selector;
+use super::{Call, convergence, status};
+use crate::engine::attempt::{Attempt, Invocation};
+use crate::engine::convergence::{Class, Finding};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::evidence::citations;
+use crate::engine::ids::{FindingId, RunId, WorkerId};
+use crate::engine::progress::Progress;
+use crate::engine::results::{Severity, Verdict};
+use crate::engine::run::{Outcome, Run, RunState, RunStatus, Seat};
+use crate::engine::task::TaskType;
+use crate::report::build::{attempt_rows, token_usage};
+use crate::report::{AttemptRow, TokenUsage};
+use crate::store::Tx;
+use crate::support::error::Result;
+
+pub use super::follow::clock;
+
+const RECENT_RUNS: u32 = 30;
+
+pub fn register(registry: &mut Registry) {
+    registry.add_method::<ListRuns>().add_method::<ShowRun>();
+}
+
+params! {
+    /// List the open runs of every project, and then the latest closed ones
+    pub struct ListRuns {}
+
+    /// Show a run's phase, its workers and its findings so far
+    pub struct ShowRun {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// Leave `findings` empty
+        #[arg(long)]
+        pub without_findings: bool,
+    }
+}
+
+outputs! {
+    #[derive(Deserialize)]
+    pub struct RunList {
+        pub runs: Vec<RunRow>,
+    }
+
+    #[derive(Deserialize)]
+    pub struct RunRow {
+        pub run: RunId,
+        pub project: PathBuf,
+        pub task_key: String,
+        pub title: String,
+        pub task_type: TaskType,
+        pub state: RunStatus,
+        pub token_usage: TokenUsage,
+    }
+
+    #[derive(Deserialize)]
+    pub struct Phase {
+        /// For people, such as `votes, round 1: 2/3`.
+        pub phase: String,
+        /// From 0 to 1, by steps and not by time.
+        pub progress: f64,
+    }
+
+    #[derive(Deserialize)]
+    pub struct RunNow {
+        #[serde(flatten)]
+        pub row: RunRow,
+        #[serde(flatten)]
+        pub phase: Phase,
+        /// The checkout that the findings' paths are relative to.
+        pub checkout: PathBuf,
+        /// Why the run waits or failed, and what to do.
+        pub message: Option<String>,
+        pub workers: Vec<WorkerNow>,
+        pub findings: Vec<FindingNow>,
+    }
+
+    #[derive(Deserialize)]
+    pub struct WorkerNow {
+        pub worker: WorkerId,
+        /// A built-in provider's name, or `command`.
+        pub adapter: String,
+        pub model: Option<String>,
+        pub attempts: Vec<AttemptNow>,
+    }
+
+    #[derive(Clone, Deserialize)]
+    pub struct AttemptNow {
+        #[serde(flatten)]
+        pub row: AttemptRow,
+        /// How many its result has.
+        pub findings: usize,
+        /// The folder of `stdout.log`, `stderr.log` and `activity`, which is one line on what it is doing.
+        pub logs: PathBuf,
+    }
+
+    #[derive(Deserialize)]
+    pub struct FindingNow {
+        pub id: FindingId,
+        pub summary: String,
+        pub severity: Severity,
+        /// `path:line`.
+        pub location: Option<String>,
+        /// Null until the votes have settled it.
+        pub classification: Option<Class>,
+        pub authors: Vec<WorkerId>,
+        /// Oldest first, with those that have come in and are not counted yet.
+        pub votes: Vec<VoteNow>,
+    }
+
+    #[derive(Deserialize)]
+    pub struct VoteNow {
+        pub worker: WorkerId,
+        pub round: u32,
+        pub verdict: Verdict,
+        pub reason: String,
+    }
+}
+
+impl Phase {
+    pub fn of(progress: &Progress) -> Self {
+        let (run, latest) = (&progress.run, progress.invocations.last());
+        let unsettled = progress.invocations.iter().find(|invocation| !invocation.is_settled());
+        let (phase, done) = match unsettled.or(latest) {
+            Some(invocation) => Self::of_batch(progress, invocation),
+            None if progress.snapshot.is_none() => ("snapshot".into(), 0.0),
+            None if run.spec.check.is_some() => ("check".into(), 0.02),
+            None => ("preparing".into(), 0.02),
+        };
+        match run.state {
+            RunState::Running | RunState::Closing { .. } => Self { phase, progress: done },
+            RunState::Waiting { .. } => Self { phase: "waiting for you".into(), progress: done },
+            RunState::Closed { .. } => Self { phase: run.state.status().to_string(), progress: 1.0 },
+        }
+    }
+
+    fn of_batch(progress: &Progress, of: &Invocation) -> (String, f64) {
+        let batch =
+            || progress.invocations.iter().filter(|each| (each.scope, each.kind) == (of.scope, of.kind));
+        let (settled, all) = (batch().filter(|each| each.is_settled()).count(), batch().count());
+        let round_ends = |round: u32| {
+            0.5 + 0.3 * (f64::from(round) / f64::from(progress.run.spec.rules.max_rounds.max(1))).min(1.0)
+        };
+        let (name, from, to) = match of.kind {
+            DispatchKind::Execute => ("writing".into(), 0.0, 0.05),
+            DispatchKind::Initial if of.scope.stage.is_some() => ("verifying".into(), 0.05, 0.45),
+            DispatchKind::Initial | DispatchKind::Experiment => ("analysis".into(), 0.05, 0.45),
+            DispatchKind::Grouping => ("grouping".into(), 0.45, 0.5),
+            DispatchKind::Reverify(round) => {
+                (format!("votes, round {round}"), round_ends(round.saturating_sub(1)), round_ends(round))
+            }
+            DispatchKind::Report => ("report".into(), 0.9, 0.99),
+            other => (other.to_string(), 0.8, 0.9),
+        };
+        let done = from + (to - from) * settled as f64 / all as f64;
+        match of.scope.stage.zip(progress.build()) {
+            Some((stage, build)) => {
+                let of_all = (f64::from(stage) - 1.0 + done) / build.plan.stages.len().max(1) as f64;
+                (format!("stage {stage}, {name}: {settled}/{all}"), of_all.clamp(0.0, 0.99))
+            }
+            None => (format!("{name}: {settled}/{all}"), done),
+        }
+    }
+}
+
+fn row(call: &Call, run: &Run, invocations: &[Invocation]) -> RunRow {
+    RunRow {
+        run: run.id.clone(),
+        project: run.root.clone(),
+        task_key: run.task.to_string(),
+        title: run.title.clone(),
+        task_type: run.task_type,
+        state: status::shown_state(call, run).status(),
+        token_usage: token_usage(attempt_rows(invocations).iter()),
+    }
+}
+
+impl Operation for ListRuns {
+    const NAME: &'static str = "runs.list";
+    const ACCESS: Access = Access::Read;
+    type Output = RunList;
+
+    async fn run(self, call: Call) -> Result<RunList> {
+        let (mut tx, mut runs) = (call.app.store.read().await?, Vec::new());
+        for id in tx.open_and_recent_runs(RECENT_RUNS).await? {
+            runs.push(row(&call, &tx.run(&id).await?, &tx.invocations(&id).await?));
+        }
+        Ok(RunList { runs })
+    }
+}
+
+fn worker_now(call: &Call, progress: &Progress, seat: &Seat) -> WorkerNow {
+    let attempts_of = |invocation: &Invocation| {
+        let described = attempt_rows(std::slice::from_ref(invocation)).into_iter();
+        let with_logs = |(row, attempt): (AttemptRow, &Attempt)| AttemptNow {
+            logs: call.app.job_dir(&progress.run.id, attempt.id.as_str()).path().into(),
+            findings: if attempt.fault().is_none() { invocation.findings } else { 0 },
+            row,
+        };
+        described.zip(&invocation.attempts).map(with_logs).collect::<Vec<_>>()
+    };
+    let own = progress.invocations.iter().filter(|invocation| invocation.worker == seat.id);
+    let mut attempts: Vec<_> = own.flat_map(attempts_of).collect();
+    // What it is doing now comes last.
+    attempts.sort_by_key(|each| (each.row.ended_at.unwrap_or(Timestamp::MAX), each.row.started_at));
+    let model = seat.model.as_ref().map(|model| model.name.clone());
+    WorkerNow { worker: seat.id.clone(), adapter: seat.launch.adapter.clone(), model, attempts }
+}
+
+fn finding_now(finding: &Finding) -> FindingNow {
+    let votes = finding.votes.iter().cloned();
+    FindingNow {
+        id: finding.id.clone(),
+        summary: finding.summary.clone(),
+        severity: finding.severity,
+        location: citations(&finding.evidence).find(|cited| cited.is_sound()).map(|cited| cited.location()),
+        classification: finding.class,
+        authors: finding.authors.clone(),
+        votes: votes
+            .map(|vote| VoteNow {
+                worker: vote.worker,
+                round: vote.round,
+                verdict: vote.verdict,
+                reason: vote.reason,
+            })
+            .collect(),
+    }
+}
+
+async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow>> {
+    let mut all = Vec::new();
+    for (scope, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
+        let (in_scope, mut state) = (Progress { scope: *scope, ..progress.clone() }, state.clone());
+        let classes: Vec<_> = state.findings.iter().map(|finding| finding.class).collect();
+        // On a copy, so that the votes that are in are shown by the rules that will count them. The class waits for all.
+        if let Some(round) = in_scope.pending_round().filter(|_| !state.finalized) {
+            state.apply_round(&convergence::replies(tx, &in_scope, DispatchKind::Reverify(round)).await?);
+        }
+        let shown = state.findings.iter().zip(classes);
+        all.extend(
+            shown.map(|(finding, classification)| FindingNow { classification, ..finding_now(finding) }),
+        );
+    }
+    Ok(all)
+}
+
+impl Operation for ShowRun {
+    const NAME: &'static str = "runs.show";
+    const ACCESS: Access = Access::Read;
+    type Output = RunNow;
+
+    async fn run(self, call: Call) -> Result<RunNow> {
+        let id = self.selector.resolve(&call).await?.id;
+        let mut tx = call.app.store.read().await?;
+        let mut progress = tx.progress(&id).await?;
+        progress.run.state = status::shown_state(&call, &progress.run);
+        let message = match &progress.run.state {
+            RunState::Waiting { hold } => {
+                let (_, why, command) = status::explain_hold(hold, &id);
+                Some(format!("{why}. Next: {command}"))
+            }
+            RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
+                Some(format!("{message}. {hint}"))
+            }
+            _ => None,
+        };
+        Ok(RunNow {
+            row: row(&call, &progress.run, &progress.invocations),
+            phase: Phase::of(&progress),
+            checkout: progress.run.spec.checkout.clone(),
+            message,
+            workers: progress.run.spec.roster.iter().map(|seat| worker_now(&call, &progress, seat)).collect(),
+            findings: if self.without_findings {
+                Vec::new()
+            } else {
+                findings_now(&mut tx, &progress).await?
+            },
+        })
+    }
+}
