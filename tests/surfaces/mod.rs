@@ -4,6 +4,7 @@ mod client;
 mod cmux;
 mod cmux_stand_in;
 mod libraries;
+mod neovim;
 mod protocol;
 mod screens;
 mod subscriptions;

@@ -1,0 +1,25 @@
+local FLAGS = { "--base", "--branch", "--quick", "--workers" }
+
+vim.api.nvim_create_user_command("OkstraReview", function(command)
+  require("okstra").review_command(command.fargs)
+end, {
+  desc = "Have several agents review this branch",
+  nargs = "*",
+  complete = function(typed)
+    return vim.tbl_filter(function(flag)
+      return vim.startswith(flag, typed)
+    end, FLAGS)
+  end,
+})
+
+vim.api.nvim_create_user_command("OkstraShow", function(command)
+  require("okstra").show(command.args ~= "" and command.args or nil)
+end, { desc = "Follow a run, and show its findings", nargs = "?" })
+
+vim.api.nvim_create_user_command("OkstraCancel", function()
+  require("okstra").cancel()
+end, { desc = "Cancel the run that is being followed" })
+
+vim.api.nvim_create_user_command("OkstraClear", function()
+  require("okstra").clear()
+end, { desc = "Stop following, and remove the diagnostics" })
