@@ -113,4 +113,12 @@ CREATE INDEX ledger_of_task ON ledger (task, number);
 CREATE TRIGGER ledger_is_never_edited BEFORE UPDATE ON ledger BEGIN SELECT raise(ABORT, 'the ledger is append-only'); END;
 CREATE TRIGGER ledger_is_never_cut BEFORE DELETE ON ledger BEGIN SELECT raise(ABORT, 'the ledger is append-only'); END;
 
-CREATE VIEW unstarted_tasks AS SELECT DISTINCT task AS id FROM ledger WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.task = ledger.task);
+-- The tasks that a report's follow-ups created. Each is `todo` until it has a run.
+CREATE TABLE spawned_tasks (
+    task   INTEGER PRIMARY KEY REFERENCES tasks,
+    parent INTEGER NOT NULL REFERENCES tasks,
+    brief  TEXT NOT NULL
+) STRICT;
+
+CREATE VIEW unstarted_tasks AS SELECT task AS id FROM (SELECT task FROM ledger UNION SELECT task FROM spawned_tasks) AS known
+    WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.task = known.task);

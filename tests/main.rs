@@ -9,5 +9,6 @@ mod hosts;
 mod lead;
 mod real_cli;
 mod reliability;
+mod reports;
 mod review;
 mod surfaces;

@@ -1,36 +1,21 @@
 //! The report in each format, and model text that tries to be more than text.
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{ALONE, assert_holds, column, with_one_worker};
+use crate::reports::{HOSTILE_RUN, hostile_workers};
 use crate::support::{World, classes, list, text};
-
-const HOSTILE: &str = "<script>alert(1)</script>\"><img src=x> ![p](http://x.invalid/p) | {{ 7 }} $(touch pwned) '\n\
-    # Forged\n```\n\u{1b}]0;title\u{7}\u{1b}[2J\u{9b}\u{202e}end";
 
 #[test]
 fn model_text_stays_text_in_every_format() {
-    let world = World::new();
-    world.write("shop/hostile.py", HOSTILE);
-    let evidence =
-        json!([{"path": "shop/hostile.py", "line": 1, "endLine": 4}, {"path": HOSTILE}, {"note": HOSTILE}]);
-    let finding = |summary: String| json!({"id": HOSTILE, "summary": summary, "detail": HOSTILE, "suggestion": HOSTILE, "ticketIds": [HOSTILE], "evidence": evidence});
-    let analysis = |name: &str| {
-        let questions = json!([{"question": HOSTILE, "why": HOSTILE}]);
-        json!({"summary": HOSTILE, "findings": [finding(format!("{name} {HOSTILE}"))], "missingInformation": [HOSTILE],
-            "questions": questions, "errors": [HOSTILE]})
-    };
-    let prose = json!({"summary": HOSTILE, "conclusion": HOSTILE, "nextSteps": [HOSTILE], "followUps": [{"title": HOSTILE, "reason": HOSTILE}]});
-    let votes = json!([{"when": "gap", "verdict": "REFUTED", "reason": HOSTILE}, {"verdict": "SURVIVES", "reason": HOSTILE, "evidence": evidence}]);
-    for name in ["a", "b"] {
-        let replies = json!({"initial": analysis(name), "critic": analysis("gap"), "report": prose});
-        world.worker(name, "", &json!({"replies": replies, "votes": votes}));
-    }
-    let ran = world.okstra("run --type improvement-discovery --ticket '<b>' '<i>why</i>'").ok();
+    let world = hostile_workers();
+    let ran = world.okstra(HOSTILE_RUN).ok();
     let shown = |format: &str| world.okstra(&format!("report --format {format}")).ok().stdout;
     let (markdown, html) = (shown("markdown"), shown("html"));
-    for output in [&ran.stdout, &ran.stderr, &shown("text"), &shown("json"), &markdown, &html] {
+    for output in
+        [&ran.stdout, &ran.stderr, &shown("text"), &shown("json"), &shown("sarif"), &markdown, &html]
+    {
         assert!(!output.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{output}");
     }
     assert_holds(&html, "&lt;script&gt;alert(1)");

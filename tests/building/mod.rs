@@ -57,12 +57,12 @@ fn plan(stages: &[Value]) -> Value {
     json!({"title": "Add the parts", "summary": "One file for each part.", "stages": stages})
 }
 
-fn fork_and_join() -> Value {
+pub fn fork_and_join() -> Value {
     plan(&[stage(1, &[]), stage(2, &[]), stage(3, &[1, 2])])
 }
 
 /// A script for a worker that plans this, and upholds whatever it is asked about.
-fn planning(plan: &Value) -> Value {
+pub fn planning(plan: &Value) -> Value {
     json!({"replies": {"plan": plan}, "votes": [{"verdict": "SURVIVES", "reason": "It holds."}],
         "turns": [{"audience": "acceptance-worker", "reply": {"verdict": "PASS", "findings": []}}]})
 }
@@ -75,7 +75,7 @@ fn blocked_by(summary: &str, path: &str) -> Value {
 
 const TASK_BRANCH: &str = "okstra/general/parts/task";
 pub const IMPLEMENTATION: &str = "run --type implementation --task-key parts";
-const VERIFICATION: &str = "run --type final-verification --task-key parts";
+pub const VERIFICATION: &str = "run --type final-verification --task-key parts";
 
 /// A world with a bare remote, a scripted `gh`, and the task `parts`. `a` executes, and the others verify.
 pub struct Site(World);
@@ -89,7 +89,7 @@ impl std::ops::Deref for Site {
 }
 
 impl Site {
-    fn staffed(quirk: &str, scripts: &[Value]) -> Self {
+    pub fn staffed(quirk: &str, scripts: &[Value]) -> Self {
         let world = World::new();
         for (name, script) in ["a", "b", "c"].iter().zip(scripts) {
             world.worker(name, &format!("{VERBS}{quirk}"), script);
@@ -108,7 +108,7 @@ impl Site {
     }
 
     #[track_caller]
-    fn approving(self, stages: &[Value]) -> Self {
+    pub fn approving(self, stages: &[Value]) -> Self {
         self.import(&plan(stages)).ok();
         self.json("approve parts");
         self

@@ -10,7 +10,7 @@ mod floods;
 mod full_disk;
 mod gc;
 mod own_daemon;
-mod probes;
+pub mod probes;
 mod process_trees;
 mod recovery;
 mod secrets;

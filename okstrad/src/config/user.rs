@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Language;
 use super::catalog::Model;
+use crate::engine::accounts::Prices;
 use crate::engine::run::Limits;
 use crate::support::error::Result;
 use crate::support::home::Home;
@@ -20,6 +21,7 @@ pub struct UserConfig {
     pub panes: Option<bool>,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: Vec<Model>,
+    pub prices: Prices,
     limits: LimitsConfig,
 }
 

@@ -100,7 +100,7 @@ pub fn tickets(brief: &str) -> Vec<String> {
     found
 }
 
-fn mentions(text: &str, id: &str) -> bool {
+pub fn mentions(text: &str, id: &str) -> bool {
     let is_word = |c: char| c.is_ascii_alphanumeric();
     // `R1-4` is the first item of a second list, and not `R1`.
     let goes_on = |rest: &str| {

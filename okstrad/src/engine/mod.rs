@@ -1,5 +1,6 @@
 //! The rules. Invariant: no clock, randomness, database, file or process here; these arrive as arguments.
 
+pub mod accounts;
 pub mod attempt;
 pub mod build;
 pub mod census;

@@ -109,6 +109,9 @@ pub enum Question {
         why: String,
         #[serde(default)]
         blocking: bool,
+        /// It asks for a file, a log or access, and not for an answer.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        material: bool,
     },
 }
 
@@ -154,6 +157,11 @@ pub struct ProposedFollowUp {
     pub title: String,
     pub reason: String,
     pub suggested_type: String,
+    pub origin: String,
+    pub new_task_id: String,
+    pub scope: String,
+    pub priority: String,
+    pub auto_spawn: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

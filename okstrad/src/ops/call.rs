@@ -171,9 +171,7 @@ impl Console {
 
 impl Call {
     pub fn style(&self, is_terminal: bool) -> Style {
-        Style {
-            color: is_terminal && self.env.get("NO_COLOR").is_none() && self.env.get("TERM") != Some("dumb"),
-        }
+        Style::of(is_terminal, &self.env)
     }
 
     /// A path that the caller gave, made absolute against their folder and never the daemon's.

@@ -1,5 +1,6 @@
 //! The operations. The driver and a lead call the same handlers.
 
+mod accounts;
 mod app;
 pub mod attempts;
 pub mod build;
@@ -13,6 +14,7 @@ mod doctor;
 mod events;
 mod exports;
 mod follow;
+pub mod follow_ups;
 mod jobs;
 mod lead;
 pub mod lifecycle;
@@ -54,6 +56,8 @@ pub fn registry() -> &'static Registry {
             panes::register,
             lifecycle::register,
             reports::register,
+            follow_ups::register,
+            accounts::register,
             reference::register,
             doctor::register,
             demo::register,

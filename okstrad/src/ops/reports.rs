@@ -7,7 +7,8 @@ use super::exports::RunFiles;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::selector::Selector;
 use super::status::ReportFiles;
-use super::{Call, Turn, convergence, lifecycle, workspace};
+use super::{Call, Turn, convergence, follow_ups, lifecycle, workspace};
+use crate::config::user::UserConfig;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
@@ -17,7 +18,7 @@ use crate::engine::run::{NoticeKind, Outcome, Run};
 use crate::git::Git;
 use crate::report::build::{self, Sources};
 use crate::report::terminal::{self, Length, Style};
-use crate::report::{Report, html, markdown};
+use crate::report::{Report, html, markdown, sarif};
 use crate::store::records;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::{blocking, fault_points};
@@ -62,6 +63,8 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
         critique: critique.as_ref().map(|(_, critique)| critique),
         prose: if let Some((_, WorkerResult::Prose(prose))) = &prose { Some(prose) } else { None },
         notices: &tx.notices(&run.id).await?.into_iter().map(|(_, notice)| notice).collect::<Vec<_>>(),
+        // A slip in the file since the run began must not cost the user the report.
+        prices: &UserConfig::load(&turn.app.home).unwrap_or_default().prices,
         now: jiff::Timestamp::now(),
     })?;
     drop(tx);
@@ -79,6 +82,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     task.next_phase = stays.or(Some(report.verdict.next_recommended_phase));
     tx.save_task(&task).await?;
     tx.put(&run.id, records::REPORT, &report).await?;
+    follow_ups::spawn_at_the_end(&mut tx, &run.id, &report.follow_ups).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await
 }
 
@@ -114,6 +118,7 @@ keywords! {
         Markdown = "markdown" | "md",
         Json = "json",
         Html = "html",
+        Sarif = "sarif",
     }
 }
 
@@ -123,7 +128,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// text, markdown, json or html. Default: text
+        /// text, markdown, json, html or sarif. Default: text
         #[arg(long)]
         pub format: Option<Format>,
         /// Print where the report's file is instead
@@ -162,6 +167,16 @@ impl Present for ReportAnswer {
     }
 }
 
+pub async fn stored(call: &Call, run: &Run) -> Result<Report> {
+    call.app.store.read().await?.get(&run.id, records::REPORT).await?.ok_or_else(|| {
+        Error::new(
+            Kind::NotFound,
+            format!("run {} has no report: its state is {}", run.id, run.state.status()),
+        )
+        .hint(format!("`okstra status {}` says what comes next.", run.id))
+    })
+}
+
 impl Operation for ShowReport {
     const NAME: &'static str = "report";
     const ACCESS: Access = Access::Read;
@@ -169,13 +184,7 @@ impl Operation for ShowReport {
 
     async fn run(self, call: Call) -> Result<ReportAnswer> {
         let run = self.selector.resolve(&call).await?;
-        let report = call.app.store.read().await?.get(&run.id, records::REPORT).await?.ok_or_else(|| {
-            Error::new(
-                Kind::NotFound,
-                format!("run {} has no report: its state is {}", run.id, run.state.status()),
-            )
-            .hint(format!("`okstra status {}` says what comes next.", run.id))
-        })?;
+        let report = stored(&call, &run).await?;
         if !self.path && !self.open {
             return Ok(match self.format {
                 Some(format @ Format::Markdown) => {
@@ -183,6 +192,9 @@ impl Operation for ShowReport {
                 }
                 Some(format @ Format::Html) => {
                     ReportAnswer::Rendered { format, content: html::render(&report)? }
+                }
+                Some(format @ Format::Sarif) => {
+                    ReportAnswer::Rendered { format, content: sarif::render(&report) }
                 }
                 plain => {
                     ReportAnswer::Data { report: Box::new(report), as_json: plain == Some(Format::Json) }
@@ -193,6 +205,11 @@ impl Operation for ShowReport {
         let path = match self.format {
             Some(Format::Json) => files.json,
             Some(Format::Html) => files.html,
+            Some(Format::Sarif) => {
+                let path = RunFiles(&run).report("sarif");
+                RunFiles(&run).write(&path, sarif::render(&report))?;
+                path
+            }
             None if self.open => files.html,
             Some(Format::Text | Format::Markdown) | None => files.markdown,
         };

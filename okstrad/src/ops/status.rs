@@ -71,11 +71,13 @@ outputs! {
     pub struct TaskRow {
         pub task_key: String,
         pub title: String,
-        /// These four are of its latest run, and null for a task that has only an imported plan.
+        /// These four are of its latest run, and null for a task that has none.
         pub run: Option<RunId>,
         pub task_type: Option<TaskType>,
         pub state: Option<RunStatus>,
         pub updated_at: Option<String>,
+        /// A follow-up that nobody has begun.
+        pub todo: bool,
         #[serde(flatten)]
         pub standing: TaskStanding,
     }
@@ -278,7 +280,7 @@ impl Present for StatusAnswer {
         let row = |task: &TaskRow| {
             let of_its_run = [
                 task.run.as_ref().map(RunId::as_str),
-                task.state.map(RunStatus::as_str),
+                task.state.map(RunStatus::as_str).or(task.todo.then_some("todo")),
                 task.task_type.map(TaskType::as_str),
             ];
             of_its_run
@@ -289,6 +291,12 @@ impl Present for StatusAnswer {
         };
         match self {
             Self::Run(run) => run.text(style),
+            Self::Task(task) if task.todo => format!(
+                "Task {} is todo: {}\nNext: okstra run --task-key {}\n",
+                task.task_key,
+                one_line(&task.title),
+                text::shell_word(&task.task_key)
+            ),
             Self::Task(task) => format!(
                 "Task {} has a plan, and no runs yet.\nThe task: {}\n",
                 task.task_key,
@@ -367,6 +375,7 @@ impl TaskRow {
             task_type: last.map(|run| run.task_type),
             state: last.map(|run| shown_state(call, run).status()),
             updated_at: last.map(|run| run.updated_at.to_string()),
+            todo: last.is_none() && dossier.ledger.plan().is_none(),
             standing: TaskStanding::of(&dossier),
         }
     }

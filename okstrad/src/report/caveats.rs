@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Confidence;
 use super::build::Sources;
+use super::{Confidence, Labels};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::NoticeKind;
@@ -29,29 +29,33 @@ pub fn confidence(sources: &Sources) -> Confidence {
 }
 
 pub fn list(sources: &Sources) -> Vec<String> {
-    let spec = &sources.progress.run.spec;
+    let (spec, labels) = (&sources.progress.run.spec, sources.labels());
     let mut caveats: Vec<String> = Vec::new();
     if spec.scripted {
-        caveats.push("The workers were scripted. No model was called.".into());
+        caveats.push(labels.say("The workers were scripted. No model was called.").into());
     }
     let of_confidence = match confidence(sources) {
         Confidence::Normal => None,
-        Confidence::SingleVendor => Some(
+        Confidence::SingleVendor => Some(labels.say(
             "One vendor checked itself. Its models share blind spots, so their agreement is weaker proof.",
-        ),
+        )),
         Confidence::Reduced if !spec.rules.enabled => {
-            Some("This project turns convergence off, so no finding was cross-verified.")
+            Some(labels.say("This project turns convergence off, so no finding was cross-verified."))
         }
-        Confidence::Reduced => Some("There was only one usable analysis, so no finding was cross-verified."),
+        Confidence::Reduced => {
+            Some(labels.say("There was only one usable analysis, so no finding was cross-verified."))
+        }
     };
     caveats.extend(of_confidence.map(String::from));
     let current = sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
-    caveats.extend(current.filter(|invocation| invocation.state == InvocationState::Failed).map(loss));
     caveats.extend(
-        spec.left_out
-            .iter()
-            .map(|worker| format!("You chose to go on without {worker}, which was asked nothing more.")),
+        current
+            .filter(|invocation| invocation.state == InvocationState::Failed)
+            .map(|invocation| loss(invocation, labels)),
     );
+    caveats.extend(spec.left_out.iter().map(|worker| {
+        labels.fill("You chose to go on without {0}, which was asked nothing more.", &[worker])
+    }));
     let for_the_reader =
         [NoticeKind::WorktreeWritten, NoticeKind::CheckoutChanged, NoticeKind::Configuration];
     caveats.extend(
@@ -65,39 +69,52 @@ pub fn list(sources: &Sources) -> Vec<String> {
     if sources.progress.run.task_type >= TaskType::TechnicalVerification {
         // These phases have no report writer.
     } else if spec.quick {
-        caveats.push("A quick run: one round, grouping by rule, no critic and no written summary.".into());
+        caveats.push(
+            labels.say("A quick run: one round, grouping by rule, no critic and no written summary.").into(),
+        );
     } else if sources.prose.is_none() && !sources.progress.is_published(DispatchKind::Report) {
-        caveats.push("No report writer ran, so the report has no prose.".into());
+        caveats.push(labels.say("No report writer ran, so the report has no prose.").into());
     }
     caveats.dedup();
     caveats
 }
 
-fn loss(invocation: &Invocation) -> String {
+fn loss(invocation: &Invocation, labels: Labels) -> String {
     let worker = &invocation.worker;
     let what = match invocation.kind {
-        DispatchKind::Initial => format!("The run went on without {worker}, which gave no analysis"),
-        DispatchKind::Execute => format!("The executor ({worker}) failed in {}", invocation.scope),
-        DispatchKind::Experiment | DispatchKind::Plan => {
-            format!("The run went on without the {} of {worker}", invocation.kind)
+        DispatchKind::Initial => {
+            labels.fill("The run went on without {0}, which gave no analysis", &[worker])
         }
-        DispatchKind::SelfFix => "The planner's self-fix failed, so the plan is its first draft".into(),
-        DispatchKind::PlanVerify(_) => format!("Votes of {worker} on the plan are missing"),
-        DispatchKind::Grouping => format!("The grouper ({worker}) failed, so findings were grouped by rule"),
-        DispatchKind::Reverify(round) => format!("Votes of {worker} are missing from round {round}"),
-        DispatchKind::Critic => format!("The critic ({worker}) failed, so nobody looked for gaps"),
-        DispatchKind::CriticVerify => format!("Votes of {worker} on the critic's gaps are missing"),
-        DispatchKind::Report => format!("The report writer ({worker}) failed, so its prose is missing"),
+        DispatchKind::Execute => {
+            labels.fill("The executor ({0}) failed in {1}", &[worker, &invocation.scope])
+        }
+        DispatchKind::Experiment | DispatchKind::Plan => labels.fill(
+            "The run went on without the {1} of {0}",
+            &[worker, &labels.say(invocation.kind.operation())],
+        ),
+        DispatchKind::SelfFix => {
+            labels.say("The planner's self-fix failed, so the plan is its first draft").into()
+        }
+        DispatchKind::PlanVerify(_) => labels.fill("Votes of {0} on the plan are missing", &[worker]),
+        DispatchKind::Grouping => {
+            labels.fill("The grouper ({0}) failed, so findings were grouped by rule", &[worker])
+        }
+        DispatchKind::Reverify(round) => {
+            labels.fill("Votes of {0} are missing from round {1}", &[worker, &round])
+        }
+        DispatchKind::Critic => labels.fill("The critic ({0}) failed, so nobody looked for gaps", &[worker]),
+        DispatchKind::CriticVerify => labels.fill("Votes of {0} on the critic's gaps are missing", &[worker]),
+        DispatchKind::Report => {
+            labels.fill("The report writer ({0}) failed, so its prose is missing", &[worker])
+        }
     };
-    format!(
-        "{what}: {}",
-        invocation.last_fault().map_or("it was given up before it started", |fault| &fault.message)
-    )
+    let unstarted = labels.say("it was given up before it started");
+    format!("{what}: {}", invocation.last_fault().map_or(unstarted, |fault| &fault.message))
 }
 
 /// A voter whose replies were all accepted, and who still left findings without a vote.
 fn skipped_votes(sources: &Sources) -> Vec<String> {
-    let state = sources.convergence;
+    let (state, labels) = (sources.convergence, sources.labels());
     let skipped = |worker: &crate::engine::ids::WorkerId| {
         let mut asked = sources
             .progress
@@ -112,7 +129,7 @@ fn skipped_votes(sources: &Sources) -> Vec<String> {
                 && finding.votes.iter().all(|vote| vote.worker != *worker)
         });
         Some(unvoted.count()).filter(|number| answered && *number > 0).map(|number| {
-            format!("{worker} gave no vote on {}.", crate::support::text::count(number, "finding"))
+            labels.fill("{0} gave no vote on {1}.", &[worker, &labels.count(number, "finding")])
         })
     };
     state.analysers.iter().filter_map(skipped).collect()

@@ -1,9 +1,9 @@
 //! The report as Markdown. No model text can open a link, an image, a tag, a heading or a table cell.
 
-use super::wording::names;
-use super::{Report, ReportedFinding, WorkerRow};
-use crate::engine::evidence::Evidence;
-use crate::support::text::{count, one_line};
+use super::sections::{Cell, Kind, Section};
+use super::view::{EvidenceView, FindingView, View};
+use super::{Labels, Report};
+use crate::support::text::one_line;
 
 /// One line of inert text. Code spans stay, since nothing inside one is interpreted.
 pub fn escape(text: &str) -> String {
@@ -30,14 +30,16 @@ fn code_block(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
-fn table(columns: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Option<String> {
-    let line = |cells: &[String]| {
-        format!("| {} |", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
-    };
-    let rows: Vec<_> = rows.into_iter().map(|row| line(&row)).collect();
-    (!rows.is_empty()).then(|| {
-        format!("| {} |\n|{}\n{}", columns.join(" | "), "---|".repeat(columns.len()), rows.join("\n"))
-    })
+/// A code span where one can hold the text.
+fn code(text: &str) -> String {
+    if text.is_empty() || text.contains(['`', '|', '\n']) { escape(text) } else { format!("`{text}`") }
+}
+
+/// The cells must be escaped already.
+fn table(head: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let rule = format!("|{}", "---|".repeat(head.len()));
+    [line(head), rule].into_iter().chain(rows.map(line)).collect::<Vec<_>>().join("\n")
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
@@ -45,173 +47,137 @@ fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
     (!items.is_empty()).then(|| items.join("\n"))
 }
 
-fn paragraph(label: &str, text: &str) -> Option<String> {
-    (!text.is_empty()).then(|| format!("{label}{}", escape(text)))
+fn paragraphs(text: &str) -> impl Iterator<Item = String> {
+    text.split("\n\n").map(escape).filter(|paragraph| !paragraph.is_empty())
 }
 
-fn place(evidence: &Evidence) -> String {
-    match evidence {
-        Evidence::Note { note } => format!("Note: {}", escape(note)),
-        Evidence::File(cited) => {
-            let problem = cited.problem.as_ref().map(|problem| format!(": {problem}")).unwrap_or_default();
-            format!("{} ({}{problem})", escape(&cited.location()), cited.status)
-        }
-    }
-}
-
-fn finding(report: &Report, finding: &ReportedFinding) -> Vec<String> {
-    let anchor = report.anchor(finding).map(|anchor| format!("{anchor} · ")).unwrap_or_default();
+fn finding(finding: &FindingView, labels: Labels) -> Vec<String> {
+    let (it, anchor) = (finding.it, finding.anchor.map(|anchor| format!("{anchor} · ")).unwrap_or_default());
+    let items = Some(it.source_items.join(", ")).filter(|items| !items.is_empty());
     let mut blocks = vec![
-        format!("### {anchor}{}: {}", finding.id, escape(&finding.summary)),
+        format!("### {anchor}{}: {}", escape(finding.id), escape(finding.summary)),
         format!(
-            "**{}** · {} · raised by {} ({})",
-            finding.severity,
-            finding.standing(),
-            names(&finding.authors),
-            escape(&finding.source_items.join(", "))
+            "**{}** · {} · {}{}",
+            labels.say(it.severity.as_str()),
+            finding.standing,
+            escape(&finding.raised_by),
+            items.map(|items| format!(" ({})", escape(&items))).unwrap_or_default()
         ),
     ];
-    blocks.extend(finding.detail.split("\n\n").filter_map(|text| paragraph("", text)));
-    for piece in &finding.evidence {
-        let row =
-            report.evidence.primary.iter().find(|row| row.finding == finding.id && row.evidence == *piece);
-        blocks.push(format!(
-            "{}{}",
-            row.map(|row| format!("{} · ", row.id)).unwrap_or_default(),
-            place(piece)
-        ));
-        if let Evidence::File(cited) = piece {
-            let lines =
-                cited.excerpt.iter().flat_map(|excerpt| excerpt.lines()).zip(cited.line.unwrap_or(1)..);
-            let numbered: Vec<_> = lines.map(|(line, number)| format!("{number:>4}  {line}")).collect();
-            blocks.extend((!numbered.is_empty()).then(|| code_block(&numbered.join("\n"))));
-        }
-    }
-    blocks.extend(list(finding.votes.iter().map(|cast| {
-        let places: String = cast.vote.evidence.iter().map(|piece| format!(" · {}", place(piece))).collect();
-        let standing = if cast.counted { "" } else { ", did not decide" };
+    blocks.extend(paragraphs(finding.detail));
+    let place = |piece: &EvidenceView| {
         format!(
-            "**{}** {} (round {}{standing}): {}{places}",
-            cast.vote.worker,
-            cast.stance(),
-            cast.vote.round,
-            escape(&cast.vote.reason)
+            "{}{}",
+            piece.id.map(|id| format!("{id} · ")).unwrap_or_default(),
+            escape(&piece.line(labels))
         )
+    };
+    for piece in &finding.evidence {
+        blocks.push(place(piece));
+        let numbered: Vec<_> =
+            piece.lines.iter().map(|(number, line)| format!("{number:>4}  {line}")).collect();
+        blocks.extend((!numbered.is_empty()).then(|| code_block(&numbered.join("\n"))));
+    }
+    blocks.extend((!finding.log.is_empty()).then(|| code_block(finding.log)));
+    if let Some(shown) = finding.reproduction {
+        blocks.push(escape(&finding.reproduced));
+        blocks.extend(
+            shown
+                .test
+                .files
+                .iter()
+                .flat_map(|file| [escape(&file.path), code_block(file.content.trim_end())]),
+        );
+        blocks.push(code_block(format!("$ {}\n{}", shown.test.command, shown.log).trim_end()));
+    }
+    blocks.extend(list(finding.votes.iter().map(|vote| {
+        let places: String = vote.evidence.iter().map(|piece| format!(" · {}", place(piece))).collect();
+        let stance = labels.say(vote.stance.words());
+        format!("**{}** {stance} ({}): {}{places}", escape(vote.worker), vote.round, escape(vote.reason))
     })));
-    blocks.extend(paragraph("Suggestion: ", &finding.suggestion));
+    if !finding.suggestion.is_empty() {
+        blocks.push(format!("{}: {}", labels.say("Suggestion"), escape(finding.suggestion)));
+    }
+    blocks
+}
+
+fn matrix(view: &View) -> String {
+    let labels = view.labels;
+    let head = ["Finding", "Severity", "Summary", "Class"].map(|column| labels.say(column).to_owned());
+    let row = |finding: &FindingView| {
+        let severity = labels.say(finding.severity.as_str());
+        let own = [escape(finding.id), severity.into(), escape(finding.summary), finding.standing.clone()];
+        own.into_iter().chain(finding.cells.iter().map(|stance| labels.say(stance.words()).into())).collect()
+    };
+    let head = head.into_iter().chain(view.voters.iter().map(|worker| escape(worker)));
+    table(head.collect(), view.findings.iter().map(row))
+}
+
+fn section(section: &Section) -> Vec<String> {
+    let shown = |cell: &Cell| if cell.kind == Kind::Code { code(&cell.text) } else { escape(&cell.text) };
+    let mut blocks = vec![format!("## {}", section.title)];
+    if section.as_records {
+        for row in &section.rows {
+            let (head, rest) = row.cells.split_at(section.head);
+            let (commands, facts): (Vec<_>, Vec<_>) =
+                rest.iter().filter(|cell| !cell.text.is_empty()).partition(|cell| cell.kind == Kind::Code);
+            blocks.push(head.iter().map(shown).collect::<Vec<_>>().join(" · "));
+            blocks.extend(list(facts.iter().map(|cell| format!("{}: {}", cell.label, shown(cell)))));
+            blocks.extend(commands.iter().map(|cell| code_block(&cell.text)));
+        }
+    } else if let Some(first) = section.rows.first() {
+        let cells = |cells: &[Cell], of: &dyn Fn(&Cell) -> String| {
+            cells.iter().filter(|cell| cell.kind != Kind::Log).map(of).collect::<Vec<_>>()
+        };
+        let head = cells(&first.cells, &|cell| cell.label.into());
+        blocks.push(table(head, section.rows.iter().map(|row| cells(&row.cells, &shown))));
+    }
+    blocks.extend(paragraphs(&section.remark));
+    blocks.extend((!section.command.is_empty()).then(|| code_block(&section.command)));
     blocks
 }
 
 pub fn render(report: &Report) -> String {
-    let Report { header, verdict, .. } = report;
+    let (view, Report { header, verdict, .. }) = (View::of(report), report);
+    let labels = view.labels;
     let mut blocks = vec![
         format!("# {}", escape(&header.title)),
-        format!(
-            "{} · {} · run {} · snapshot {}",
-            escape(&header.task_key),
-            header.task_type,
-            header.run,
-            header.snapshot
-        ),
+        escape(&view.provenance.join(" · ")),
+        format!("## {}", labels.say("Verdict")),
     ];
-    let mut section = |title: &str, parts: Vec<Option<String>>| {
-        if parts.iter().any(Option::is_some) {
-            blocks.extend([format!("## {title}")].into_iter().chain(parts.into_iter().flatten()));
-        }
-    };
-    section(
-        "Verdict",
-        vec![
-            paragraph("", &verdict.conclusion),
-            paragraph("", &verdict.summary),
-            Some(format!(
-                "{}. Confidence: **{}**. Direction: **{}**.",
-                report.tally(),
-                header.confidence,
-                verdict.direction
-            )),
-            list(verdict.caveats.iter().map(|caveat| escape(caveat))),
-            list(verdict.next_steps.iter().map(|step| format!("Next: {}", escape(step)))),
-            Some(code_block(&verdict.next_command)),
-        ],
-    );
-    for (title, findings) in report.sections() {
-        section(title, findings.iter().flat_map(|each| finding(report, each)).map(Some).collect());
-    }
-    for part in report.phase.tables() {
-        section(part.title, vec![table(part.columns, part.rows)]);
-    }
-    let candidates = report
-        .candidates
-        .iter()
-        .map(|row| vec![row.finding.to_string(), row.summary.clone(), row.next_phase.to_string()]);
-    section("Candidates", vec![table(&["Finding", "Improvement", "Next phase"], candidates)]);
-    let check = report.check.as_ref().map(|check| {
+    blocks.extend(paragraphs(&verdict.conclusion).chain(paragraphs(&verdict.summary)));
+    let worst = view.worst().map(|worst| {
+        let (severity, summary) = (labels.say(worst.severity.as_str()), escape(worst.summary));
         format!(
-            "{}\n\nIt failed {} of {}.",
-            code_block(&check.command),
-            check.failures,
-            count(check.runs.len(), "time")
+            "{}: {} (**{severity}**, {}) {summary}",
+            labels.say("Most severe"),
+            escape(worst.id),
+            worst.standing
         )
     });
-    section("Check", vec![check]);
-    let rejected = report.cross_verification.critic_gaps.rejected.iter().map(|gap| {
-        let reasons: String = gap
-            .votes
-            .iter()
-            .map(|vote| format!(" · {} {}: {}", vote.worker, vote.verdict, escape(&vote.reason)))
-            .collect();
-        format!("Rejected {}: {}{reasons}", gap.id, escape(&gap.summary))
-    });
-    let readings = report
-        .workers
-        .iter()
-        .filter_map(|worker| paragraph(&format!("**{}**: ", worker.id), &worker.summary));
-    section("Other readings", vec![list(readings), report.critic_tally(), list(rejected)]);
-    let missing = report
-        .missing_information
-        .iter()
-        .map(|row| vec![row.id.clone(), row.text.clone(), row.source.clone()]);
-    let omitted = report.not_in_snapshot.iter().map(|row| vec![row.path.clone(), row.reason.to_string()]);
-    section(
-        "Missing information",
-        vec![table(&["ID", "What", "From"], missing), table(&["Not in the snapshot", "Why"], omitted)],
-    );
-    let questions = report.clarification_items.iter();
-    let questions = questions.map(|row| {
-        vec![
-            row.id.clone(),
-            row.question.clone(),
-            row.why.clone(),
-            if row.blocking { "yes" } else { "no" }.into(),
-        ]
-    });
-    section("Questions for you", vec![table(&["ID", "Question", "Why it matters", "Blocks"], questions)]);
-    let ids = |row: &super::TicketRow| {
-        row.findings.iter().map(ToString::to_string).reduce(|a, b| format!("{a}, {b}"))
-    };
-    let tickets = report
-        .ticket_coverage
-        .iter()
-        .map(|row| vec![row.ticket.clone(), ids(row).unwrap_or_else(|| "none".into())]);
-    section("Ticket coverage", vec![table(&["Ticket", "Findings"], tickets)]);
-    let follow_ups = report.follow_ups.iter().map(|row| {
-        format!("{}: {}. {}\n\n{}", row.id, escape(&row.title), escape(&row.reason), code_block(&row.command))
-    });
-    let none = (report.follow_ups.is_empty()
-        && header.task_type >= crate::engine::task::TaskType::Implementation)
-        .then(|| "None.".into());
-    section("Follow-up tasks", follow_ups.map(Some).chain([none]).collect());
-    let total = format!(
-        "In all: {}; tokens {}; cost {}.",
-        count(report.token_usage.calls, "call"),
-        report.token_usage.tokens(),
-        report.token_usage.cost()
-    );
-    section(
-        "Workers",
-        vec![table(&WorkerRow::COLUMNS, report.workers.iter().map(WorkerRow::cells)), Some(total)],
-    );
+    let facts = [
+        format!("{}: **{}**", labels.say("Direction"), labels.say(verdict.direction.as_str())),
+        format!("{}: **{}**", labels.say("Confidence"), labels.say(header.confidence.as_str())),
+    ];
+    let caveats =
+        verdict.caveats.iter().map(|text| format!("{}: {}", labels.say("Bear in mind"), escape(text)));
+    let steps = verdict.next_steps.iter().map(|step| format!("{}: {}", labels.say("Next"), escape(step)));
+    blocks.extend(list(
+        facts
+            .into_iter()
+            .chain(view.range.as_deref().map(escape))
+            .chain(view.tally.clone())
+            .chain(worst)
+            .chain(caveats)
+            .chain(steps),
+    ));
+    blocks.push(code_block(&verdict.next_command));
+    blocks.extend((view.findings.len() > 1).then(|| matrix(&view)));
+    for group in view.groups() {
+        blocks.push(format!("## {}", labels.say(group[0].group)));
+        blocks.extend(group.iter().flat_map(|each| finding(each, labels)));
+    }
+    blocks.extend(view.sections.iter().flat_map(section));
     blocks.join("\n\n") + "\n"
 }
 

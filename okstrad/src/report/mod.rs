@@ -3,6 +3,7 @@
 pub mod build;
 mod caveats;
 pub mod html;
+mod labels;
 pub mod markdown;
 mod model;
 pub mod phase;
@@ -10,7 +11,12 @@ mod phase_tables;
 pub mod plan_text;
 pub mod pull_request;
 pub mod review;
+pub mod sarif;
+mod sections;
 pub mod terminal;
+pub mod trace;
+mod view;
 mod wording;
 
+pub use labels::Labels;
 pub use model::*;

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::engine::accounts::TokenUsage;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::convergence::{Class, SourceItem, Vote};
 use crate::engine::evidence::Evidence;
@@ -30,6 +31,24 @@ keywords! {
         Normal = "normal",
         SingleVendor = "single-vendor",
         Reduced = "reduced",
+    }
+}
+
+keywords! {
+    pub enum Origin {
+        OutOfPlan = "out-of-plan",
+        VerifierConcern = "verifier-concern",
+        ScopeBoundary = "scope-boundary",
+        OpenQuestion = "open-question",
+        Manual = "manual",
+    }
+}
+
+keywords! {
+    pub enum Priority {
+        P0 = "P0",
+        P1 = "P1",
+        P2 = "P2",
     }
 }
 
@@ -184,9 +203,13 @@ report_parts! {
         pub text: String,
         /// A worker, `critic` or `census`.
         pub source: String,
+        /// The ticket that no result addresses.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub ticket: Option<String>,
     }
 
     pub struct Clarification {
+        /// `A1` for material, and `Q1` for an answer.
         pub id: String,
         pub question: String,
         pub why: String,
@@ -197,13 +220,21 @@ report_parts! {
     pub struct TicketRow {
         pub ticket: String,
         pub findings: Vec<FindingId>,
+        /// The ids of its other rows: options, facts, steps, stages and missing information.
+        pub rows: Vec<String>,
     }
 
     pub struct FollowUp {
         pub id: String,
+        pub origin: Origin,
+        pub new_task_id: String,
         pub title: String,
-        pub reason: String,
         pub suggested_type: TaskType,
+        pub scope: String,
+        pub reason: String,
+        pub priority: Priority,
+        /// Whether it becomes a `todo` task.
+        pub auto_spawn: bool,
         pub command: String,
     }
 
@@ -239,16 +270,8 @@ report_parts! {
         pub ended_at: Option<Timestamp>,
         pub served_model: Option<String>,
         pub usage: Option<Usage>,
-    }
-
-    pub struct TokenUsage {
-        pub calls: usize,
-        /// Calls that reported no tokens, and so are missing from the counts.
-        pub unreported_calls: usize,
-        #[serde(flatten)]
-        pub usage: Usage,
-        pub total_tokens: u64,
-        /// The sum over the calls that reported a cost. `costUsd` is null unless all did.
-        pub known_cost_usd: Option<f64>,
+        /// Its cost comes from the user's prices.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub priced: bool,
     }
 }

@@ -19,7 +19,7 @@ use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::Driver;
 use crate::engine::scope::Scope;
 use crate::engine::task::TaskType;
-use crate::support::text::{count, shell_word};
+use crate::support::text::shell_word;
 
 super::model::report_parts! {
     #[derive(Default)]
@@ -311,6 +311,7 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     let (parts, key, verdict) =
         (&report.phase, shell_word(&progress.run.task.to_string()), &mut report.verdict);
     let build = format!("okstra build --task-key {key}");
+    let labels = super::Labels::of(&progress.run.spec.language);
     let (conclusion, direction, command) = if let Some(stored) = &parts.plan {
         let disputed = stored.items.iter().filter(|item| item.objections().next().is_some()).count();
         let direction = if disputed > 0 || verdict.direction == Direction::Hold {
@@ -319,10 +320,9 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
             Direction::BeginImplementation
         };
         (
-            format!(
-                "A plan of {} awaits your approval, with {} disputed.",
-                count(stored.plan.live_stages().count(), "stage"),
-                count(disputed, "item")
+            labels.fill(
+                "A plan of {0} awaits your approval, with {1} disputed.",
+                &[&labels.count(stored.plan.live_stages().count(), "stage"), &labels.count(disputed, "item")],
             ),
             direction,
             build,
@@ -330,7 +330,7 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     } else if let Some(row) = &parts.acceptance {
         let said = format!(
             "{}{}",
-            row.verdict,
+            labels.say(row.verdict.as_str()),
             if row.reasons.is_empty() { ".".into() } else { format!(": {}.", row.reasons.join("; ")) }
         );
         match row.verdict {
@@ -350,30 +350,35 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
             }
         }
     } else if let Some(HandoffRow { choices, log }) = &parts.handoff {
-        let pushed = format!("{} was pushed to {} at {}.", choices.branch, choices.remote, choices.commit);
+        let pushed = labels
+            .fill("{0} was pushed to {1} at {2}.", &[&choices.branch, &choices.remote, &choices.commit]);
         let request = log
             .pull_request
             .as_ref()
-            .map(|url| format!(" Pull request{}: {url}", if log.reused { ", already open" } else { "" }))
+            .map(|url| {
+                format!(
+                    " {}: {url}",
+                    labels.say(if log.reused { "Pull request, already open" } else { "Pull request" })
+                )
+            })
             .unwrap_or_default();
         let said = if log.pushed {
             pushed + &request
         } else {
-            format!("Nothing was pushed, as you chose. The work is on {}.", choices.branch)
+            labels.fill("Nothing was pushed, as you chose. The work is on {0}.", &[&choices.branch])
         };
         (said, Direction::Approve, format!("okstra report {} --open", progress.run.id))
     } else if !parts.stages.is_empty() {
         let worked = parts.stages.iter().filter(|row| !row.rounds.is_empty());
         let failed: String = worked
             .filter(|row| row.status == StageStatus::Failed)
-            .map(|row| format!(" Stage {} failed: {}.", row.number, row.note.as_deref().unwrap_or("")))
+            .map(|row| {
+                labels.fill(" Stage {0} failed: {1}.", &[&row.number, &row.note.as_deref().unwrap_or("")])
+            })
             .collect();
         let with = |status| parts.stages.iter().filter(|row| row.status == status).count();
-        let said = format!(
-            "{} of {} done.{failed}",
-            with(StageStatus::Done),
-            count(parts.stages.len() - with(StageStatus::Cancelled), "stage")
-        );
+        let live = labels.count(parts.stages.len() - with(StageStatus::Cancelled), "stage");
+        let said = labels.fill("{0} of {1} done.", &[&with(StageStatus::Done), &live]) + &failed;
         (said, if failed.is_empty() { Direction::Approve } else { Direction::Reject }, build)
     } else {
         if verdict.next_recommended_phase == NextPhase::PendingRoutingDecision

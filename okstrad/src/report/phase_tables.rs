@@ -1,23 +1,23 @@
 //! A phase's own part as plain tables, which every rendering shows in its own way.
 
-use serde::Serialize;
-
 use super::phase::PhaseParts;
 use crate::engine::build::gates::Gate;
+use crate::engine::build::plan::prose;
 
-#[derive(Serialize)]
+/// Its title and columns are English, and are looked up among the labels. A column's name decides how it is set.
 pub struct Table {
     pub title: &'static str,
     pub columns: &'static [&'static str],
     pub rows: Vec<Vec<String>>,
 }
 
-fn gate_cells(gate: &Gate) -> [String; 4] {
+fn gate_cells(gate: &Gate) -> [String; 5] {
     [
         gate.id.clone(),
         gate.status.to_string(),
         gate.detail.clone(),
         gate.ran.as_ref().map(|ran| ran.command.clone()).unwrap_or_default(),
+        gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
     ]
 }
 
@@ -35,7 +35,7 @@ impl PhaseParts {
 
         add(
             "Recheck",
-            &["Finding", "Status", "Summary", "Detail"][..],
+            &["Finding", "Status", "Summary", "Detail", "Command", "Output"][..],
             self.rechecks
                 .iter()
                 .map(|row| {
@@ -44,6 +44,8 @@ impl PhaseParts {
                         row.status.to_string(),
                         row.summary.clone(),
                         row.reproduction.detail.clone(),
+                        row.reproduction.test.command.clone(),
+                        row.reproduction.log.clone(),
                     ]
                 })
                 .collect(),
@@ -84,6 +86,8 @@ impl PhaseParts {
         );
 
         let planned = || self.plan.iter().flat_map(|stored| stored.plan.live_stages());
+        let approach = self.plan.iter().map(|stored| vec![stored.plan.summary.clone()]);
+        add("Approach", &["Approach"], approach.filter(|row| !row[0].is_empty()).collect());
         add(
             "Plan",
             &["Stage", "After", "Title", "Accepted when"],
@@ -99,14 +103,17 @@ impl PhaseParts {
                 .collect(),
         );
         let items = self.plan.iter().flat_map(|stored| &stored.items).map(|item| {
+            let step = &item.content["step"];
             vec![
                 item.id.clone(),
                 item.status().to_string(),
                 item.summary.clone(),
+                prose(&step["plannedPaths"]),
+                prose(&step["command"]),
                 item.objections().map(|vote| vote.reason.as_str()).collect::<Vec<_>>().join(" "),
             ]
         });
-        add("Plan items", &["Item", "Status", "What", "Objections"], items.collect());
+        add("Plan items", &["Item", "Status", "What", "Files", "Command", "Objections"], items.collect());
         add(
             "Plan notes",
             &["ID", "Note"],
@@ -139,12 +146,23 @@ impl PhaseParts {
                     .collect()
             })
         });
-        add("Gate log", &["Stage", "Round", "Gate", "Status", "Detail", "Command"], gates.collect());
+        add(
+            "Gate log",
+            &["Stage", "Round", "Gate", "Status", "Detail", "Command", "Output"],
+            gates.collect(),
+        );
+
+        let edits = self.stages.iter().flat_map(|row| {
+            row.out_of_plan_edits
+                .iter()
+                .map(|edit| vec![row.number.to_string(), edit.path.clone(), edit.reason.clone()])
+        });
+        add("Edits outside the plan", &["Stage", "Path", "Why"], edits.collect());
 
         let accepted = || self.acceptance.iter();
         add(
             "The plan's commands",
-            &["Gate", "Status", "Detail", "Command"],
+            &["Gate", "Status", "Detail", "Command", "Output"],
             accepted().flat_map(|row| &row.gates).map(|gate| gate_cells(gate).into()).collect(),
         );
         add(

@@ -11,7 +11,6 @@ use crate::engine::progress::Progress;
 use crate::engine::reproduction::{ReproStatus, Reproduced, Reproduction};
 use crate::engine::results::Severity;
 use crate::engine::routing::{Direction, NextPhase};
-use crate::support::text::count;
 
 keywords! {
     pub enum RecheckStatus {
@@ -46,12 +45,14 @@ pub fn rechecks(progress: &Progress) -> Vec<RecheckRow> {
 }
 
 pub fn conclude(report: &mut Report, progress: &Progress) {
-    let (run, verdict) = (&progress.run, &mut report.verdict);
+    let (labels, run, verdict) = (report.labels(), &progress.run, &mut report.verdict);
     if let Some(recheck) = run.spec.recheck() {
         let rows = &report.phase.rechecks;
         let fixed = rows.iter().filter(|row| row.status == RecheckStatus::Fixed).count();
-        verdict.conclusion =
-            format!("Fixed: {fixed} of {} that run {} reproduced.", count(rows.len(), "finding"), recheck.of);
+        verdict.conclusion = labels.fill(
+            "Fixed: {0} of {1} that run {2} reproduced.",
+            &[&fixed, &labels.count(rows.len(), "finding"), &recheck.of],
+        );
         verdict.direction = if fixed == rows.len() { Direction::Approve } else { Direction::Reject };
         verdict.next_command = if fixed == rows.len() {
             "okstra review".into()
@@ -70,8 +71,10 @@ pub fn conclude(report: &mut Report, progress: &Progress) {
         };
         if verdict.conclusion.is_empty() || failing.is_some() {
             let severity = failing.unwrap_or(Severity::Medium);
-            let counted =
-                format!("{} at or above {severity}.", count(at_least(severity), "unrefuted finding"));
+            let counted = labels.fill(
+                "{0} at or above {1}.",
+                &[&labels.count(at_least(severity), "unrefuted finding"), &labels.say(severity.as_str())],
+            );
             verdict.conclusion = format!("{counted} {}", verdict.conclusion).trim_end().into();
         }
         let can_be_rechecked = open

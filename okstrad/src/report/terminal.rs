@@ -1,20 +1,37 @@
 //! The report as a terminal shows it: what survived, why, and what it cost.
 
-use super::wording::names;
-use super::{Report, ReportedFinding, WorkerRow};
-use crate::engine::evidence::{Evidence, citations};
+use unicode_width::UnicodeWidthStr;
+
+use super::sections::{Cell, Kind, Row, Section};
+use super::view::{FindingView, View};
+use super::{Labels, Report};
 use crate::engine::results::Severity;
-use crate::support::text::{self, clip, count, one_line};
+use crate::support::env::Env;
+use crate::support::text::{self, clip, one_line};
 
 /// At the end of a run, the rest of a longer section is left to the report's files.
 const SHOWN_IN_BRIEF: usize = 15;
+const USUAL_COLUMNS: usize = 80;
 
 #[derive(Clone, Copy, Default)]
 pub struct Style {
     pub color: bool,
+    /// Where prose wraps. `None` in a pipe, where a sentence stays on one line for `grep`.
+    pub columns: Option<usize>,
 }
 
 impl Style {
+    pub fn of(is_terminal: bool, env: &Env) -> Self {
+        let asked = env
+            .get("COLUMNS")
+            .and_then(|columns| columns.parse::<usize>().ok())
+            .filter(|columns| *columns > 0);
+        Self {
+            color: is_terminal && env.get("NO_COLOR").is_none() && env.get("TERM") != Some("dumb"),
+            columns: asked.map(|columns| columns.clamp(40, 1000)).or(is_terminal.then_some(USUAL_COLUMNS)),
+        }
+    }
+
     fn paint(self, code: &str, text: &str) -> String {
         if self.color { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
     }
@@ -27,13 +44,13 @@ impl Style {
         self.paint("2", text)
     }
 
-    fn severity(self, severity: Severity) -> String {
+    fn severity(self, severity: Severity, text: &str) -> String {
         let code = match severity {
             Severity::Critical | Severity::High => "31",
             Severity::Medium => "33",
             Severity::Low | Severity::Info => "36",
         };
-        self.paint(code, severity.as_str())
+        self.paint(code, text)
     }
 }
 
@@ -43,158 +60,249 @@ pub enum Length {
     Whole,
 }
 
-struct Page {
+/// Wrapped lines. Whatever text it is given loses its control codes.
+pub struct Page {
     lines: Vec<String>,
     style: Style,
-    length: Length,
 }
 
 impl Page {
+    pub fn new(style: Style) -> Self {
+        Self { lines: Vec::new(), style }
+    }
+
+    fn width(&self) -> usize {
+        self.style.columns.unwrap_or(USUAL_COLUMNS)
+    }
+
+    fn wrap(&self, text: &str, indent: usize) -> Vec<String> {
+        text::wrap(
+            text,
+            self.style.columns.map_or(usize::MAX, |columns| columns.saturating_sub(indent).max(20)),
+        )
+    }
+
+    pub fn blank(&mut self) {
+        self.lines.extend((!self.lines.is_empty()).then(String::new));
+    }
+
+    pub fn heading(&mut self, title: &str) {
+        self.blank();
+        let lines = self.wrap(title, 0);
+        self.lines.extend(lines.iter().map(|line| self.style.bold(line)));
+    }
+
+    /// Text after a mark such as `- `, with its later lines under its first.
+    pub fn hang(&mut self, indent: usize, mark: &str, text: &str) {
+        let depth = indent + mark.width();
+        for (at, line) in self.wrap(text, depth).iter().enumerate() {
+            let margin = if at == 0 { " ".repeat(indent) + mark } else { " ".repeat(depth) };
+            self.lines.push(margin + line);
+        }
+    }
+
+    /// Text whose later lines are set in.
+    fn item(&mut self, indent: usize, text: &str, set_in: usize) {
+        let first = self.wrap(text, indent).swap_remove(0);
+        let rest = one_line(text).split_off(first.len());
+        self.lines.push(" ".repeat(indent) + &first);
+        if !rest.is_empty() {
+            self.hang(indent + set_in, "", &rest);
+        }
+    }
+
+    /// Never wrapped, so that it can be copied.
+    fn command(&mut self, indent: usize, command: &str) {
+        let clean = text::strip_controls(command);
+        self.lines.extend(clean.lines().map(|line| " ".repeat(indent) + line));
+    }
+
+    /// Colours the first place where `plain` stands, in the lines from `from` on.
+    fn highlight(&mut self, from: usize, plain: &str, painted: &str) {
+        if let Some(line) = self.lines[from..].iter_mut().find(|line| line.contains(plain)) {
+            *line = line.replacen(plain, painted, 1);
+        }
+    }
+
+    pub fn finish(self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+}
+
+struct Writer {
+    page: Page,
+    labels: Labels,
+    length: Length,
+}
+
+impl Writer {
     fn shown(&self, text: &str) -> String {
-        if self.length == Length::Whole { one_line(text) } else { clip(text, 240) }
+        if self.length == Length::Whole { text.into() } else { clip(text, 240) }
     }
 
-    fn section(&mut self, title: &str, rows: impl IntoIterator<Item = String>) {
-        let rows: Vec<_> = rows.into_iter().map(|row| format!("  {row}")).collect();
-        if !rows.is_empty() {
-            self.lines.extend([String::new(), self.style.bold(title)].into_iter().chain(rows));
-        }
-    }
-
-    fn finding(&self, finding: &ReportedFinding) -> Vec<String> {
-        let (id, severity) = (self.style.bold(finding.id.as_str()), self.style.severity(finding.severity));
-        let mut lines = vec![format!("{}; raised by {}", finding.standing(), names(&finding.authors))];
-        for piece in finding.evidence.iter().take(if self.length == Length::Whole { usize::MAX } else { 3 }) {
-            lines.push(match piece {
-                Evidence::Note { note } => format!("note: {}", self.shown(note)),
-                Evidence::File(cited) => {
-                    let shown = cited.problem.as_deref().or(cited.excerpt.as_deref()).unwrap_or("");
-                    format!(
-                        "{} ({}) {}",
-                        one_line(&cited.location()),
-                        cited.status,
-                        self.style.dim(&clip(shown, 70))
-                    )
-                }
-            });
-        }
-        for vote in finding.positions() {
-            let cited = citations(&vote.vote.evidence).find(|cited| cited.is_sound());
-            let place = cited.map(|cited| format!(" ({})", one_line(&cited.location()))).unwrap_or_default();
-            let reason = if vote.vote.reason.is_empty() {
-                String::new()
-            } else {
-                format!(": {}", self.shown(&vote.vote.reason))
-            };
-            lines.push(format!("{} {}{reason}{place}", vote.vote.worker, vote.stance()));
-        }
-        if self.length == Length::Whole {
-            let prose = [("detail", &finding.detail), ("suggestion", &finding.suggestion)];
-            lines.extend(
-                prose
-                    .iter()
-                    .filter(|(_, text)| !text.is_empty())
-                    .map(|(label, text)| format!("{label}: {}", one_line(text))),
+    fn each<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) {
+        let shown = if self.length == Length::Whole { items.len() } else { items.len().min(SHOWN_IN_BRIEF) };
+        items[..shown].iter().for_each(|item| write(self, item));
+        if shown < items.len() {
+            self.page.hang(
+                2,
+                "",
+                &self.labels.fill("… and {0} more in the report", &[&(items.len() - shown)]),
             );
         }
-        let head = format!("{id} [{severity}] {}", self.shown(&finding.summary));
-        [head].into_iter().chain(lines.iter().map(|line| format!("      {}", line.trim_end()))).collect()
+    }
+
+    fn headline(&mut self, before: &str, finding: &FindingView) {
+        let (from, style) = (self.page.lines.len(), self.page.style);
+        let severity = format!("[{}]", self.labels.say(finding.severity.as_str()));
+        let line = format!("{before}{} {severity} {}", finding.id, self.shown(finding.summary));
+        self.page.item(2, &line, if before.is_empty() { 4 } else { 2 });
+        self.page.highlight(from, finding.id, &style.bold(finding.id));
+        self.page.highlight(from, &severity, &style.severity(finding.severity, &severity));
+    }
+
+    fn finding(&mut self, finding: &FindingView) {
+        let (labels, whole) = (self.labels, self.length == Length::Whole);
+        self.headline("", finding);
+        let anchor =
+            finding.anchor.filter(|_| whole).map(|anchor| format!(" ({anchor})")).unwrap_or_default();
+        self.page.item(6, &format!("{}; {}{anchor}", finding.standing, finding.raised_by), 2);
+        if whole && !finding.detail.is_empty() {
+            self.page.item(6, finding.detail, 0);
+        }
+        let room = self.page.width() - 8;
+        for piece in finding.evidence.iter().take(if whole { usize::MAX } else { 3 }) {
+            self.page.item(6, &self.shown(&piece.line(labels)), 2);
+            for (number, line) in piece.lines.iter().take(if whole { usize::MAX } else { 2 }) {
+                let indent = (line.len() - line.trim_start().len()).min(16);
+                let start = format!("{number} | {:indent$}", "");
+                let code = clip(line, room.saturating_sub(start.len()).max(8));
+                self.page.lines.push(format!("        {}", self.page.style.dim((start + &code).trim_end())));
+            }
+        }
+        if let Some(shown) = finding.reproduction {
+            self.page.item(6, &finding.reproduced, 2);
+            self.page.lines.push(format!("        $ {}", clip(&shown.test.command, room - 2)));
+        }
+        let log: Vec<_> =
+            finding.reproduction.map_or(finding.log, |shown| shown.log.trim_end()).lines().collect();
+        for line in &log[log.len().saturating_sub(if whole { 20 } else { 3 })..] {
+            self.page.lines.push(format!("        {}", self.page.style.dim(&clip(line, room))));
+        }
+        for vote in finding.votes.iter().filter(|vote| vote.is_position) {
+            let cited = vote.evidence.iter().find(|piece| piece.is_sound());
+            let place = cited.map(|piece| format!(" ({})", piece.place)).unwrap_or_default();
+            let reason =
+                if vote.reason.is_empty() { String::new() } else { format!(": {}", self.shown(vote.reason)) };
+            self.page.item(
+                6,
+                &format!("{} {}{reason}{place}", vote.worker, labels.say(vote.stance.words())),
+                2,
+            );
+        }
+        if whole && !finding.suggestion.is_empty() {
+            self.page.item(6, &format!("{}: {}", labels.say("Suggestion"), finding.suggestion), 2);
+        }
+    }
+
+    /// The header and the rows, unless they are too wide.
+    fn grid(&self, section: &Section) -> Option<Vec<String>> {
+        let cells = |row: &Row, of: fn(&Cell) -> &str| {
+            row.cells.iter().filter(|cell| cell.kind != Kind::Log).map(|cell| one_line(of(cell))).collect()
+        };
+        let head = cells(section.rows.first().filter(|_| !section.as_records)?, |cell| cell.label);
+        let rows = section.rows.iter().map(|row| cells(row, |cell| &cell.text));
+        let table = text::table(&[head].into_iter().chain(rows).collect::<Vec<_>>());
+        let lines: Vec<_> = table.lines().map(|line| format!("  {line}")).collect();
+        lines.iter().all(|line| line.width() <= self.page.width()).then_some(lines)
+    }
+
+    fn record(&mut self, row: &Row, head: usize) {
+        let (head, rest) = row.cells.split_at(head);
+        let name = |cell: &Cell| match cell.kind {
+            Kind::Figure => format!("{} {} ·", cell.label, cell.text),
+            Kind::Word => format!("[{}]", cell.text),
+            _ => self.shown(&cell.text),
+        };
+        let names: Vec<_> = head.iter().filter(|cell| !cell.text.is_empty()).map(name).collect();
+        self.page.item(2, names.join(" ").trim_end_matches(" ·"), 4);
+        let rest: Vec<_> =
+            rest.iter().filter(|cell| !cell.text.is_empty() && cell.kind != Kind::Log).collect();
+        let is_short = |cell: &Cell| !matches!(cell.kind, Kind::Text | Kind::Code);
+        for cells in rest.chunk_by(|a, b| is_short(a) && is_short(b)) {
+            let labelled = cells.iter().map(|cell| format!("{}: {}", cell.label, self.shown(&cell.text)));
+            let line = labelled.collect::<Vec<_>>().join("; ");
+            match cells[0] {
+                Cell { kind: Kind::Code, text, label, .. } if *label == self.labels.say("Command") => {
+                    self.page.command(6, text)
+                }
+                _ => self.page.item(6, &line, 2),
+            }
+        }
+    }
+
+    fn section(&mut self, section: &Section) {
+        self.page.heading(section.title);
+        match self.grid(section) {
+            Some(lines) => {
+                self.page.lines.push(self.page.style.dim(&lines[0]));
+                self.each(&lines[1..], |writer, line| writer.page.lines.push(line.clone()));
+            }
+            None => self.each(&section.rows, |writer, row| writer.record(row, section.head)),
+        }
+        if !section.remark.is_empty() {
+            self.page.hang(2, "", &section.remark);
+        }
+        self.page.command(2, &section.command);
+    }
+
+    fn list(&mut self, title: &str, items: &[String]) {
+        if !items.is_empty() {
+            self.page.heading(title);
+            items.iter().for_each(|item| self.page.hang(2, "- ", item));
+        }
     }
 }
 
 pub fn render(report: &Report, length: Length, style: Style) -> String {
-    let Report { header, verdict, token_usage, .. } = report;
-    let mut page = Page { lines: vec![style.bold(&one_line(&header.title))], style, length };
-    page.lines.push(format!(
-        "{}; confidence {}; direction {}",
-        report.tally(),
-        header.confidence,
-        verdict.direction
-    ));
+    let (view, Report { header, verdict, .. }) = (View::of(report), report);
+    let (labels, whole) = (view.labels, length == Length::Whole);
+    let mut writer = Writer { page: Page::new(style), labels, length };
+    writer.page.heading(&header.title);
+    if whole {
+        writer.page.hang(0, "", &view.provenance.join(" · "));
+    }
+    let [direction, confidence] =
+        [verdict.direction.as_str(), header.confidence.as_str()].map(|word| labels.say(word));
+    writer.page.heading(&labels.fill("Verdict: {0} (confidence {1})", &[&direction, &confidence]));
     let prose = [&verdict.conclusion, &verdict.summary].into_iter().filter(|text| !text.is_empty());
-    page.section(
-        "Verdict",
-        prose.take(if length == Length::Whole { 2 } else { 1 }).map(|text| one_line(text)),
-    );
-    page.section("Bear in mind", verdict.caveats.iter().map(|caveat| one_line(caveat)));
-    for (title, findings) in report.sections() {
-        let shown = if length == Length::Whole { findings.len() } else { findings.len().min(SHOWN_IN_BRIEF) };
-        let more =
-            (shown < findings.len()).then(|| format!("… and {} more in the report", findings.len() - shown));
-        let rows: Vec<_> =
-            findings[..shown].iter().flat_map(|finding| page.finding(finding)).chain(more).collect();
-        page.section(title, rows);
+    prose.take(if whole { 2 } else { 1 }).for_each(|text| writer.page.hang(2, "", text));
+    view.range.iter().chain(&view.tally).for_each(|line| writer.page.item(2, line, 2));
+    // Where it is the first finding, it comes next anyway.
+    if let Some(worst) = view.worst().filter(|_| view.worst != Some(0)) {
+        writer.headline(&format!("{}: ", labels.say("Most severe")), worst);
     }
-    for table in report
-        .phase
-        .tables()
-        .into_iter()
-        .filter(|table| length == Length::Whole || table.title != "Plan items")
-    {
-        let head = table.columns.iter().map(|column| (*column).to_owned()).collect();
-        let rows = table.rows.iter().map(|row| {
-            row.iter().map(|cell| clip(cell, if length == Length::Whole { 400 } else { 70 })).collect()
+    writer.list(labels.say("Bear in mind"), &verdict.caveats);
+    if whole {
+        writer.list(labels.say("Next steps"), &verdict.next_steps);
+        if !verdict.next_command.ends_with("--open") {
+            writer.page.heading(labels.say("Next"));
+            writer.page.command(2, &verdict.next_command);
+        }
+    }
+    for group in view.groups() {
+        writer.page.heading(labels.say(group[0].group));
+        let mut is_first = true;
+        writer.each(group, |writer, finding| {
+            if !std::mem::take(&mut is_first) {
+                writer.page.blank();
+            }
+            writer.finding(finding);
         });
-        page.section(
-            table.title,
-            text::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()).lines().map(String::from),
-        );
     }
-    let rejected = report
-        .cross_verification
-        .critic_gaps
-        .rejected
+    view.sections
         .iter()
-        .map(|gap| format!("rejected: {}", one_line(&gap.summary)));
-    page.section("Critic", report.critic_tally().into_iter().chain(rejected));
-    page.section(
-        "Candidates",
-        report.candidates.iter().map(|row| format!("{} {}", row.finding, row.command)),
-    );
-    let check = report.check.iter().map(|check| {
-        format!(
-            "`{}` failed {} of {}",
-            one_line(&check.command),
-            check.failures,
-            count(check.runs.len(), "time")
-        )
-    });
-    page.section("Check", check);
-    page.section(
-        "Missing information",
-        report.missing_information.iter().map(|row| format!("{} {}", row.id, one_line(&row.text))),
-    );
-    let questions = report.clarification_items.iter();
-    page.section(
-        "Questions for you",
-        questions.map(|row| {
-            format!("{} {}{}", row.id, if row.blocking { "(blocking) " } else { "" }, one_line(&row.question))
-        }),
-    );
-    if length == Length::Whole {
-        page.section("Next steps", verdict.next_steps.iter().map(|step| one_line(step)));
-        page.section(
-            "Follow-up tasks",
-            report.follow_ups.iter().map(|row| format!("{} {}", row.id, row.command)),
-        );
-        page.section(
-            "Not in the snapshot",
-            report.not_in_snapshot.iter().map(|row| format!("{} ({})", one_line(&row.path), row.reason)),
-        );
-    }
-    let rows: Vec<_> = [WorkerRow::COLUMNS.map(String::from).to_vec()]
-        .into_iter()
-        .chain(report.workers.iter().map(WorkerRow::cells))
-        .collect();
-    let elapsed = text::duration(header.started_at.duration_until(header.finished_at).as_secs_f64());
-    let total = format!(
-        "In all: {} in {elapsed}; tokens {}; cost {}",
-        count(token_usage.calls, "call"),
-        token_usage.tokens(),
-        token_usage.cost()
-    );
-    if !report.workers.is_empty() {
-        page.section("Cost", text::table(&rows).lines().map(String::from).chain([total]));
-    }
-    page.lines.join("\n") + "\n"
+        .filter(|section| whole || section.in_brief)
+        .for_each(|section| writer.section(section));
+    writer.page.finish()
 }

@@ -1,11 +1,14 @@
 //! Phrases that every rendering shares.
 
-use super::{Report, ReportedFinding, ReportedVote, TokenUsage, WorkerRow};
+use super::{Labels, Report, ReportedFinding, ReportedVote, TokenUsage};
 use crate::engine::convergence::Class;
 use crate::engine::evidence::is_ungrounded;
 use crate::engine::ids::WorkerId;
+use crate::engine::keyword::keywords;
+use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
-use crate::support::text::{count, thousands};
+use crate::engine::review::Change;
+use crate::support::text::thousands;
 
 pub fn class_name(class: Class) -> &'static str {
     match class {
@@ -17,7 +20,7 @@ pub fn class_name(class: Class) -> &'static str {
     }
 }
 
-pub fn section_name(class: Class) -> &'static str {
+pub fn group_name(class: Class) -> &'static str {
     match class {
         Class::FullConsensus | Class::PartialConsensus => "Consensus",
         Class::Contested => "Differences",
@@ -26,126 +29,187 @@ pub fn section_name(class: Class) -> &'static str {
     }
 }
 
+fn repro_name(status: ReproStatus, labels: Labels) -> &'static str {
+    match status {
+        ReproStatus::Reproduced => labels.say("reproduced"),
+        ReproStatus::NotReproduced => labels.say("not reproduced"),
+        ReproStatus::Inconclusive => labels.say("test inconclusive"),
+    }
+}
+
 pub fn names(workers: &[WorkerId]) -> String {
     workers.iter().map(WorkerId::as_str).collect::<Vec<_>>().join(", ")
 }
 
-impl Report {
-    /// The findings under their headings, leaving out empty ones.
-    pub(super) fn sections(&self) -> impl Iterator<Item = (&'static str, &[ReportedFinding])> {
-        let same_section = |a: &ReportedFinding, b: &ReportedFinding| {
-            section_name(a.classification) == section_name(b.classification)
-        };
-        self.findings
-            .chunk_by(same_section)
-            .map(|findings| (section_name(findings[0].classification), findings))
+keywords! {
+    /// What a worker has to do with a finding.
+    pub enum Stance {
+        Raised = "raised",
+        Upheld = "upheld",
+        Caveat = "caveat",
+        Refuted = "refuted",
+        Unsure = "unsure",
+        Discounted = "discounted",
+        Silent = "silent",
     }
+}
 
-    /// `CV-001` or `D-001`.
-    pub(super) fn anchor(&self, finding: &ReportedFinding) -> Option<&str> {
-        let mut anchors =
-            self.cross_verification.consensus.iter().chain(&self.cross_verification.differences);
-        anchors.find(|anchor| anchor.finding == finding.id).map(|anchor| anchor.id.as_str())
-    }
-
-    pub(super) fn tally(&self) -> String {
-        let of_class = |class: &Class| {
-            let number = self.findings.iter().filter(|finding| finding.classification == *class).count();
-            (number > 0).then(|| format!("{number} {}", class_name(*class)))
-        };
-        match self.findings.len() {
-            0 => "No findings".into(),
-            all => format!(
-                "{}: {}",
-                count(all, "finding"),
-                Class::ALL.iter().filter_map(of_class).collect::<Vec<_>>().join(", ")
-            ),
+impl Stance {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Raised | Self::Upheld | Self::Refuted => self.as_str(),
+            Self::Caveat => "upheld with a caveat",
+            Self::Unsure => "could not verify",
+            Self::Discounted => "not counted: its citations are broken",
+            Self::Silent => "no vote",
         }
     }
+}
 
-    pub(super) fn critic_tally(&self) -> Option<String> {
-        let gaps = &self.cross_verification.critic_gaps;
-        let (proposed, rejected) = (count(gaps.proposed, "gap"), gaps.rejected.len());
-        (gaps.proposed > 0).then(|| {
-            format!(
-                "The critic proposed {proposed}: {} merged, {rejected} rejected, {} unverified.",
-                gaps.merged, gaps.unverified
-            )
-        })
+impl Report {
+    pub(super) fn labels(&self) -> Labels {
+        Labels::of(&self.header.language)
+    }
+
+    /// The classes that occur, each with its number of findings.
+    pub(super) fn class_counts(&self) -> Vec<(Class, usize)> {
+        let counted = |class: &Class| {
+            (*class, self.findings.iter().filter(|each| each.classification == *class).count())
+        };
+        Class::ALL.iter().map(counted).filter(|(_, number)| *number > 0).collect()
+    }
+
+    /// `None` where no worker was asked for findings.
+    pub(super) fn tally(&self) -> Option<String> {
+        let labels = self.labels();
+        let of_class = |(class, number): (Class, usize)| {
+            labels.fill("{0} {1}", &[&number, &labels.say(class_name(class))])
+        };
+        let classes: Vec<_> = self.class_counts().into_iter().map(of_class).collect();
+        let has_no_analysis = self.phase.handoff.is_some()
+            || !self.phase.rechecks.is_empty()
+            || self.phase.facts.iter().any(|fact| !fact.experiments.is_empty());
+        match self.findings.len() {
+            0 if has_no_analysis => None,
+            0 => Some(labels.say("No findings").into()),
+            all => Some(format!("{}: {}", labels.count(all, "finding"), classes.join(", "))),
+        }
     }
 }
 
 impl ReportedFinding {
-    /// Its class, and in a stage what became of it.
-    pub(super) fn standing(&self) -> String {
-        let stage = self.stage.map(|stage| format!(", stage {stage}")).unwrap_or_default();
-        let weight = match (self.blocking && self.classification != Class::WorkerUnique, self.corrected) {
-            (_, true) => ", corrected",
-            (true, false) => ", blocking",
-            (false, false) => "",
-        };
-        format!(
-            "{}{stage}{weight}",
-            if self.source == "gate" { "failed gate" } else { class_name(self.classification) }
-        )
+    pub(super) fn is_gate(&self) -> bool {
+        self.source == "gate"
     }
 
-    /// Each voter's deciding vote, or else their last.
-    pub(super) fn positions(&self) -> Vec<&ReportedVote> {
-        let decides = |vote: &&ReportedVote| {
-            let mut same_voter = self.votes.iter().filter(|other| other.vote.worker == vote.vote.worker);
-            vote.counted || same_voter.all(|other| !other.counted && other.vote.round <= vote.vote.round)
+    pub(super) fn repro_status(&self) -> Option<ReproStatus> {
+        self.reproduction.as_ref().map(|shown| shown.status)
+    }
+
+    /// Neither refuted nor corrected.
+    pub fn stands(&self) -> bool {
+        self.classification != Class::WorkerUnique && !self.corrected
+    }
+
+    /// Its class, what its own test showed, and in a stage what became of it.
+    pub(super) fn standing(&self, labels: Labels) -> String {
+        let class = if self.is_gate() {
+            labels.say("failed gate")
+        } else {
+            labels.say(class_name(self.classification))
         };
-        self.votes.iter().filter(decides).collect()
+        let parts = [
+            Some(class.into()),
+            self.repro_status().map(|status| repro_name(status, labels).into()),
+            self.stage.map(|stage| labels.fill("stage {0}", &[&stage])),
+            self.corrected.then(|| labels.say("corrected").into()),
+            (self.blocking && self.stands()).then(|| labels.say("blocking").into()),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    /// Whether this is its voter's deciding vote, or else their last.
+    pub(super) fn is_position(&self, vote: &ReportedVote) -> bool {
+        let mut same_voter = self.votes.iter().filter(|other| other.vote.worker == vote.vote.worker);
+        vote.counted || same_voter.all(|other| !other.counted && other.vote.round <= vote.vote.round)
+    }
+
+    pub(super) fn stance_of(&self, worker: &WorkerId) -> Stance {
+        if self.authors.contains(worker) {
+            return Stance::Raised;
+        }
+        let position = self.votes.iter().find(|vote| vote.vote.worker == *worker && self.is_position(vote));
+        position.map_or(Stance::Silent, ReportedVote::stance)
     }
 }
 
 impl ReportedVote {
-    pub(super) fn stance(&self) -> &'static str {
+    pub fn stance(&self) -> Stance {
         match self.vote.verdict {
-            Verdict::Unverifiable => "could not verify",
-            _ if is_ungrounded(&self.vote.evidence) => "not counted: its citations are broken",
-            Verdict::Survives => "upheld",
-            Verdict::SurvivesWithCaveat => "upheld with a caveat",
-            Verdict::Refuted => "refuted",
+            Verdict::Unverifiable => Stance::Unsure,
+            _ if is_ungrounded(&self.vote.evidence) => Stance::Discounted,
+            Verdict::Survives => Stance::Upheld,
+            Verdict::SurvivesWithCaveat => Stance::Caveat,
+            Verdict::Refuted => Stance::Refuted,
+        }
+    }
+}
+
+impl Reproduction {
+    pub(super) fn line(&self, labels: Labels) -> String {
+        let runs = if self.runs > 1 {
+            format!(" ({})", labels.count(self.runs as usize, "run"))
+        } else {
+            String::new()
+        };
+        format!("{}: {}{runs}", labels.say("Its own test"), labels.say(&self.detail))
+    }
+}
+
+impl Change {
+    pub(super) fn line(&self, labels: Labels) -> String {
+        let (files, commits) = (labels.count(self.file_count, "file"), labels.count(self.commits, "commit"));
+        let work = match (self.commits, self.uncommitted) {
+            (0, true) => labels.say("uncommitted work").into(),
+            (_, true) => labels.fill("{0} and uncommitted work", &[&commits]),
+            (_, false) => commits,
+        };
+        let [base, head] = [&self.base, &self.head].map(|commit| format!("{commit:.12}"));
+        let head = self.branch.as_ref().map_or(head.clone(), |branch| format!("{head} ({branch})"));
+        let covered =
+            labels.fill("The change is {0} in {1}, from {2} to {3}.", &[&files, &work, &base, &head]);
+        match self.left_out.len() {
+            0 => covered,
+            number => covered + &labels.fill(" Left out: {0}.", &[&labels.count(number, "file")]),
         }
     }
 }
 
 impl TokenUsage {
     pub fn tokens(&self) -> String {
+        self.tokens_in(Labels::ENGLISH)
+    }
+
+    pub fn cost(&self) -> String {
+        self.cost_in(Labels::ENGLISH)
+    }
+
+    pub(super) fn tokens_in(&self, labels: Labels) -> String {
         match self.unreported_calls {
             0 => thousands(self.total_tokens),
-            all if all == self.calls => "unknown".into(),
-            _ => format!("at least {}", thousands(self.total_tokens)),
+            _ if self.is_unknown() => labels.say("unknown").into(),
+            _ => labels.fill("at least {0}", &[&thousands(self.total_tokens)]),
         }
     }
 
     /// An unknown cost is never shown as zero.
-    pub fn cost(&self) -> String {
+    pub(super) fn cost_in(&self, labels: Labels) -> String {
         let dollars = |cost: f64| if cost < 0.1 { format!("${cost:.4}") } else { format!("${cost:.2}") };
         match (self.usage.cost_usd, self.known_cost_usd) {
             (Some(cost), _) => dollars(cost),
-            (None, Some(known)) if known > 0.0 => format!("at least {}", dollars(known)),
-            (None, _) => "unknown".into(),
+            (None, Some(known)) if known > 0.0 => labels.fill("at least {0}", &[&dollars(known)]),
+            (None, _) if self.calls == 0 => "-".into(),
+            (None, _) => labels.say("unknown").into(),
         }
-    }
-}
-
-impl WorkerRow {
-    pub(super) const COLUMNS: [&str; 8] =
-        ["Worker", "Status", "Requested", "Served", "Calls", "Time", "Tokens", "Cost"];
-
-    pub(super) fn cells(&self) -> Vec<String> {
-        vec![
-            self.id.to_string(),
-            self.status.clone(),
-            self.requested_model.clone().unwrap_or_else(|| "default".into()),
-            if self.served_models.is_empty() { "not reported".into() } else { self.served_models.join(", ") },
-            self.usage.calls.to_string(),
-            crate::support::text::duration(self.seconds),
-            self.usage.tokens(),
-            self.usage.cost(),
-        ]
     }
 }

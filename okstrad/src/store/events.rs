@@ -143,6 +143,11 @@ pub enum Event {
         task_key: String,
         change: String,
     },
+    /// It belongs to a run only when that run's end spawned it.
+    TaskSpawned {
+        task_key: String,
+        parent: String,
+    },
     RunWaiting {
         hold: Hold,
     },
@@ -191,7 +196,7 @@ impl Tx {
         self.append_for(Some(run), event).await
     }
 
-    pub(super) async fn append_for(&mut self, run: Option<&RunId>, event: &Event) -> Result<String> {
+    pub async fn append_for(&mut self, run: Option<&RunId>, event: &Event) -> Result<String> {
         let tagged = serde_json::to_value(event)?;
         let kind = tagged["kind"].as_str().unwrap_or_default();
         sqlx::query("INSERT INTO events (at, run, kind, data) VALUES (?, ?, ?, ?)")

@@ -1,11 +1,13 @@
 //! SQLite, which is the truth. Invariant: a change and its event commit together, before anyone is told.
 //! No transaction stays open across git, a subprocess or a client.
 
+pub mod accounts;
 pub mod events;
 pub mod invocations;
 mod open;
 pub mod records;
 pub mod runs;
+pub mod spawned;
 mod surfaces;
 pub mod tasks;
 

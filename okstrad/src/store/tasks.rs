@@ -67,7 +67,7 @@ impl Tx {
         task(&query.bind(run.as_str()).fetch_one(&mut *self.sql).await?)
     }
 
-    /// Those that have only an imported plan.
+    /// Those that have only an imported plan, or are still to do.
     pub async fn tasks_without_runs(&mut self, root: &Path) -> Result<Vec<(TaskNumber, Task)>> {
         let query = sqlx::query(
             "SELECT tasks.*, root, name FROM unstarted_tasks JOIN tasks USING (id) JOIN projects ON project = projects.id WHERE root = ?",

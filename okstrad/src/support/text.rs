@@ -81,6 +81,31 @@ pub fn clip(text: &str, columns: usize) -> String {
     line.chars().take_while(fits).chain(['…']).collect()
 }
 
+/// Lines of at most `columns` cells. A longer ASCII word stays whole, since it may be a path that someone copies.
+pub fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    for word in one_line(text).split(' ') {
+        // Chinese and Japanese have no spaces to break at.
+        let breaks_anywhere = !word.is_ascii() && word.width() > columns;
+        let pieces: Vec<_> =
+            if breaks_anywhere { word.split_inclusive(|_| true).collect() } else { vec![word] };
+        for (at, piece) in pieces.into_iter().enumerate() {
+            let gap = usize::from(at == 0 && used > 0);
+            if used > 0 && piece.width() > 0 && used + gap + piece.width() > columns {
+                lines.push(std::mem::take(&mut line));
+                used = 0;
+            } else if gap > 0 {
+                line.push(' ');
+                used += 1;
+            }
+            line += piece;
+            used += piece.width();
+        }
+    }
+    lines.push(line);
+    lines
+}
+
 /// Rows as left-aligned columns.
 pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| {
@@ -138,6 +163,13 @@ mod tests {
         assert_eq!(decode(&utf16).unwrap(), "한\nb");
         assert_eq!(decode("\u{feff}a\r\n".as_bytes()).unwrap(), "a\n");
         assert_eq!(decode(b"a\ncaf\xe9").unwrap_err(), "line 2 is not UTF-8 text");
+    }
+
+    #[test]
+    fn lines_wrap_by_their_width_on_a_terminal() {
+        assert_eq!(wrap("a bb  ccc\nsrc/very/long.rs d", 6), ["a bb", "ccc", "src/very/long.rs", "d"]);
+        assert_eq!(wrap("수수료가 두 번 붙는다", 8), ["수수료가", "두 번", "붙는다"]);
+        assert_eq!(wrap("a 手数料が二重になる", 8), ["a 手数料", "が二重に", "なる"]);
     }
 
     #[test]

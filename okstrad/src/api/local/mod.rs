@@ -130,9 +130,5 @@ fn answer(parsed: Parsed, options: &Options) -> Printed {
             },
         },
     };
-    cli::present(
-        outcome,
-        context.json,
-        Style { color: std::io::stdout().is_terminal() && context.env.get("NO_COLOR").is_none() },
-    )
+    cli::present(outcome, context.json, Style::of(std::io::stdout().is_terminal(), &context.env))
 }

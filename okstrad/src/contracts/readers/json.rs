@@ -144,6 +144,7 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             question: text(question),
             why: text(&asked["why"]),
             blocking: asked["blocking"] == true,
+            material: asked["material"] == true,
         },
         None => Question::Plain(text(asked)),
     };
@@ -199,6 +200,11 @@ pub fn prose(object: &Value) -> Result<Prose, String> {
         title: text(row.get("title").unwrap_or(row)),
         reason: text(&row["reason"]),
         suggested_type: text(&row["suggestedType"]),
+        origin: text(&row["origin"]),
+        new_task_id: text(&row["newTaskId"]),
+        scope: text(&row["scope"]),
+        priority: text(&row["priority"]),
+        auto_spawn: row["autoSpawn"] == true,
     };
     let prose = Prose {
         summary: text(&object["summary"]),

@@ -1,0 +1,140 @@
+//! The findings that stand, as SARIF 2.1.0. Refuted and corrected ones are left out.
+
+use serde_json::{Value, json};
+
+use super::markdown::escape;
+use super::{Labels, Report, ReportedFinding};
+use crate::engine::convergence::Class;
+use crate::engine::evidence::{Citation, citations};
+use crate::engine::results::Severity;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+/// A finding has no rule but how it fared, so that is what a viewer groups and filters by.
+fn rule(finding: &ReportedFinding, labels: Labels) -> Value {
+    let (id, description) = match finding.classification {
+        _ if finding.is_gate() => ("failed-gate", labels.say("A check that okstra ran itself failed")),
+        Class::FullConsensus => ("full-consensus", labels.say("Every worker upheld this finding")),
+        Class::PartialConsensus => ("partial-consensus", labels.say("Most workers upheld this finding")),
+        Class::Contested => ("contested", labels.say("The workers disagree about this finding")),
+        Class::WorkerUnique | Class::Unverified => {
+            ("unverified", labels.say("No other worker could check this finding"))
+        }
+    };
+    json!({"id": id, "shortDescription": {"text": description}, "help": {"text": description}})
+}
+
+/// In a SARIF message a brace marks an argument, and `[text](target)` is a link even in plain text.
+fn plain(text: &str) -> String {
+    text.replace('{', "{{").replace('}', "}}").replace("](", "] (")
+}
+
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    if path.is_empty() { ".".into() } else { path.bytes().map(encode).collect() }
+}
+
+fn location(cited: &Citation, labels: Labels) -> Value {
+    let mut location = json!({"physicalLocation": {"artifactLocation": {"uri": uri(&cited.path), "uriBaseId": "%SRCROOT%"}}});
+    if cited.side.as_deref() == Some("base") {
+        // Its numbers are the base's, and a viewer would mark whatever lines have them now.
+        let said = format!(
+            "{} ({})\n{}",
+            cited.location(),
+            labels.say("deleted by the change"),
+            cited.excerpt.as_deref().unwrap_or("")
+        );
+        location["message"] = json!({"text": plain(said.trim_end())});
+    } else if let Some(line) = cited.line {
+        location["physicalLocation"]["region"] =
+            json!({"startLine": line, "endLine": cited.end_line.unwrap_or(line)});
+    }
+    location
+}
+
+fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
+    let of_votes =
+        finding.votes.iter().filter(|vote| vote.counted).flat_map(|vote| citations(&vote.vote.evidence));
+    let mut sound: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_sound()).collect();
+    if sound.is_empty() && finding.classification.is_consensus() {
+        sound.extend(of_votes.filter(|cited| cited.is_sound()).take(1));
+    }
+    sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
+    // GitHub refuses a whole file for one result with no location.
+    let first = location(sound.first().copied().unwrap_or(&Citation::default()), labels);
+    let related = sound.iter().zip(0..).skip(1).map(|(cited, id)| {
+        let mut related = location(cited, labels);
+        related["id"] = id.into();
+        related
+    });
+    let votes = finding.votes.iter().filter(|vote| finding.is_position(vote)).map(|vote| {
+        format!("{} {}: {}", vote.vote.worker, labels.say(vote.stance().words()), vote.vote.reason)
+    });
+    let suggestion = format!("{}: {}", labels.say("Suggestion"), finding.suggestion);
+    let paragraphs: Vec<_> = [finding.summary.clone(), finding.detail.clone()]
+        .into_iter()
+        .chain((!finding.suggestion.is_empty()).then_some(suggestion))
+        .chain([format!("{}: {}", finding.id, finding.standing(labels))])
+        .chain(
+            finding
+                .reproduction
+                .iter()
+                .map(|shown| format!("{}\n$ {}", shown.line(labels), shown.test.command)),
+        )
+        .chain(votes)
+        .filter(|paragraph| !paragraph.is_empty())
+        .collect();
+    let markdown: Vec<_> = paragraphs.iter().map(|paragraph| escape(paragraph)).collect();
+    json!({
+        "ruleId": rule["id"],
+        "level": match finding.severity {
+            Severity::Critical | Severity::High => "error",
+            Severity::Medium => "warning",
+            Severity::Low | Severity::Info => "note",
+        },
+        "message": {"text": plain(&paragraphs.join("\n\n")), "markdown": plain(&markdown.join("\n\n"))},
+        "locations": [first],
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "properties": {
+            "id": finding.id, "severity": finding.severity, "classification": finding.classification,
+            "authors": finding.authors, "ticketIds": finding.ticket_ids, "reproduction": finding.reproduction,
+        },
+    })
+}
+
+pub fn render(report: &Report) -> String {
+    let (labels, header) = (report.labels(), &report.header);
+    let (mut rules, mut results) = (Vec::new(), Vec::new());
+    for finding in report.findings.iter().filter(|finding| finding.stands()) {
+        let rule = rule(finding, labels);
+        results.push(result(finding, &rule, labels));
+        if !rules.contains(&rule) {
+            rules.push(rule);
+        }
+    }
+    let caveats = report
+        .verdict
+        .caveats
+        .iter()
+        .map(|text| json!({"level": "warning", "message": {"text": plain(text)}}));
+    let run = json!({
+        "tool": {"driver": {"name": "okstra", "version": okstra::VERSION, "rules": rules}},
+        "automationDetails": {"id": format!("okstra/{}/{}", header.task_type, header.run)},
+        "invocations": [{
+            "executionSuccessful": true,
+            "startTimeUtc": format!("{:.3}", header.started_at),
+            "endTimeUtc": format!("{:.3}", header.finished_at),
+            "toolExecutionNotifications": caveats.collect::<Vec<_>>(),
+        }],
+        "results": results,
+        "properties": {
+            "taskKey": header.task_key, "snapshot": header.snapshot,
+            "confidence": header.confidence, "direction": report.verdict.direction, "review": header.review,
+        },
+    });
+    format!("{:#}\n", json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}))
+}

@@ -1,0 +1,273 @@
+//! All that follows the findings, as labelled rows that each rendering sets in its own way.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::phase_tables::Table;
+use super::view::FindingView;
+use super::{Labels, Report, TicketRow, WorkerRow};
+use crate::engine::keyword::keywords;
+use crate::engine::task::{TaskType, slug};
+use crate::support::text::{duration, shell_word};
+
+keywords! {
+    pub enum Kind {
+        /// An id or a name.
+        Name = "name",
+        /// It means nothing without its label.
+        Figure = "figure",
+        /// One of okstra's keywords, which is translated.
+        Word = "word",
+        Text = "text",
+        Code = "code",
+        /// Only the HTML has room for it.
+        Log = "log",
+    }
+}
+
+impl Kind {
+    fn of_column(column: &str) -> Self {
+        match column {
+            "ID" | "Option" | "Fact" | "Item" | "Gate" | "Worker" | "Finding" | "Ticket" | "From"
+            | "Priority" | "Path" | "Remote" | "Base" | "Branch" | "Task" => Self::Name,
+            "Stage" | "After" | "Round" | "Exit" | "Requested" | "Served" | "Calls" | "Time" | "Tokens"
+            | "Cost" => Self::Figure,
+            "Status" | "Outcome" | "Feasibility" | "Action" | "Blocks" | "Origin" | "Next phase"
+            | "Left out as" => Self::Word,
+            "Command" | "Commit" | "Files" => Self::Code,
+            "Output" => Self::Log,
+            _ => Self::Text,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Section {
+    /// From its English title.
+    pub id: String,
+    pub title: &'static str,
+    /// Each has the same cells. A column that is empty throughout is left out.
+    pub rows: Vec<Row>,
+    /// How many cells name a row, where it is not set as part of a grid.
+    pub head: usize,
+    /// Its rows are too wordy for a grid, or hold commands to copy.
+    pub as_records: bool,
+    /// It is shown at the end of a run too.
+    pub in_brief: bool,
+    pub remark: String,
+    pub command: String,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Serialize)]
+pub struct Cell {
+    pub label: &'static str,
+    pub kind: Kind,
+    pub text: String,
+    /// The English of a keyword.
+    pub word: Option<String>,
+}
+
+struct Builder<'a> {
+    report: &'a Report,
+    labels: Labels,
+    sections: Vec<Section>,
+}
+
+pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
+    let mut builder = Builder { report, labels: report.labels(), sections: Vec::new() };
+    builder.phase();
+    builder.readings(findings);
+    builder.gaps();
+    builder.tickets();
+    builder.follow_ups();
+    builder.workers();
+    builder.sections.retain(|section| !section.rows.is_empty() || !section.remark.is_empty());
+    builder.sections
+}
+
+impl Builder<'_> {
+    fn add_table(&mut self, Table { title, columns, rows }: Table) -> &mut Section {
+        let labels = self.labels;
+        let is_used = |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()));
+        let used: Vec<_> = columns.iter().enumerate().filter(|(at, _)| is_used(*at)).collect();
+        let cell = |row: &[String], at: usize, column: &'static str| {
+            let (kind, text) = (Kind::of_column(column), row.get(at).map_or("", String::as_str));
+            // A gate's detail is okstra's own sentence.
+            let is_fixed = kind == Kind::Word || column == "Detail";
+            Cell {
+                label: labels.say(column),
+                kind,
+                text: if is_fixed { labels.say(text) } else { text }.into(),
+                word: (kind == Kind::Word).then(|| text.into()),
+            }
+        };
+        let row = |row: &Vec<String>| Row {
+            cells: used.iter().map(|(at, column)| cell(row, *at, column)).collect(),
+        };
+        let lead = used.iter().position(|(_, column)| Kind::of_column(column) == Kind::Text);
+        self.sections.push_mut(Section {
+            id: slug(title).unwrap_or_default(),
+            title: labels.say(title),
+            rows: rows.iter().filter(|_| !used.is_empty()).map(row).collect(),
+            head: lead.unwrap_or(0) + 1,
+            as_records: used.len() == 1,
+            in_brief: true,
+            remark: String::new(),
+            command: String::new(),
+        })
+    }
+
+    fn add<const N: usize>(
+        &mut self,
+        title: &'static str,
+        columns: &'static [&'static str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> &mut Section {
+        self.add_table(Table { title, columns, rows: rows.map(Vec::from).collect() })
+    }
+
+    fn phase(&mut self) {
+        let Self { report, labels, .. } = *self;
+        for table in report.phase.tables() {
+            let in_brief = table.title != "Plan items";
+            self.add_table(table).in_brief = in_brief;
+        }
+        let candidates = (report.candidates.iter()).map(|row| {
+            [row.finding.to_string(), row.summary.clone(), row.next_phase.to_string(), row.command.clone()]
+        });
+        self.add("Candidates", &["Finding", "Improvement", "Next phase", "Command"], candidates).as_records =
+            true;
+        if let Some(check) = &report.check {
+            let section = self.add("Check", &[], [].into_iter());
+            section.remark = labels
+                .fill("It failed {0} of {1}.", &[&check.failures, &labels.count(check.runs.len(), "time")]);
+            section.command = check.command.clone();
+        }
+    }
+
+    fn readings(&mut self, findings: &[FindingView]) {
+        let Self { report, labels, .. } = *self;
+        let relied_on = findings.iter().filter(|finding| finding.anchor.is_some() && !finding.it.is_gate());
+        let weak = relied_on.flat_map(|finding| {
+            let unproven = finding.evidence.iter().filter(|piece| !piece.is_sound());
+            unproven.map(|piece| [finding.id.into(), piece.line(labels)])
+        });
+        self.add("Weaker evidence", &["Finding", "Evidence"], weak).in_brief = false;
+        let readings = report.workers.iter().filter(|worker| !worker.summary.is_empty());
+        let readings = readings.map(|worker| [worker.id.to_string(), worker.summary.clone()]);
+        self.add("Other readings", &["Worker", "Summary"], readings).in_brief = false;
+
+        let gaps = &report.cross_verification.critic_gaps;
+        let rejected = gaps.rejected.iter().map(|gap| {
+            let reasons: Vec<_> =
+                gap.votes.iter().map(|vote| format!("{}: {}", vote.worker, vote.reason)).collect();
+            [gap.id.to_string(), "rejected".into(), gap.summary.clone(), reasons.join("\n")]
+        });
+        let section = self.add("Critic", &["ID", "Outcome", "Gap", "Votes"], rejected);
+        if gaps.proposed > 0 {
+            section.remark = labels.fill(
+                "The critic proposed {0}: {1} merged, {2} rejected, {3} unverified.",
+                &[&labels.count(gaps.proposed, "gap"), &gaps.merged, &gaps.rejected.len(), &gaps.unverified],
+            );
+        }
+    }
+
+    fn gaps(&mut self) {
+        let Self { report, labels, .. } = *self;
+        let missing = report.missing_information.iter();
+        let missing = missing.map(|row| [row.id.clone(), labels.say(&row.source).into(), row.text.clone()]);
+        self.add("Missing information", &["ID", "From", "What"], missing);
+        let unread = report.header.review.iter().flat_map(|change| &change.left_out);
+        self.add(
+            "Left out of the review",
+            &["Path", "Left out as"],
+            unread.map(|row| [row.path.clone(), row.reason.clone()]),
+        );
+        let omitted = report.not_in_snapshot.iter().map(|row| [row.path.clone(), row.reason.to_string()]);
+        self.add("Not in the snapshot", &["Path", "Left out as"], omitted).in_brief = false;
+
+        let wanted = report.clarification_items.iter().map(|row| {
+            let blocks = if row.blocking { "blocking" } else { "not blocking" };
+            [row.id.clone(), blocks.into(), row.question.clone(), row.why.clone()]
+        });
+        let section = self.add("Questions for you", &["ID", "Blocks", "Question", "Why it matters"], wanted);
+        section.as_records = true;
+        if let Some(first) = report.clarification_items.iter().min_by_key(|row| !row.blocking) {
+            section.command =
+                format!("okstra answer {} {} \"…\"", shell_word(&report.header.task_key), first.id);
+        }
+    }
+
+    fn tickets(&mut self) {
+        let Self { report, labels, .. } = *self;
+        let confirmed: HashSet<_> =
+            report.cross_verification.consensus.iter().map(|row| &row.finding).collect();
+        let row = |row: &TicketRow| {
+            let ids = |wanted: bool| {
+                let own = row.findings.iter().filter(|id| confirmed.contains(id) == wanted);
+                own.map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
+            };
+            let agreed = Some(ids(true)).filter(|ids| !ids.is_empty()).unwrap_or(labels.say("none").into());
+            [row.ticket.clone(), agreed, ids(false), row.rows.join(", ")]
+        };
+        let columns = &["Ticket", "With consensus", "Other findings", "Other rows"];
+        self.add("Ticket coverage", columns, report.ticket_coverage.iter().map(row)).head = 1;
+    }
+
+    fn follow_ups(&mut self) {
+        let Self { report, labels, .. } = *self;
+        let rows = report.follow_ups.iter().cloned().map(|row| {
+            let (priority, origin) = (row.priority.to_string(), row.origin.to_string());
+            let status = if row.auto_spawn { "todo" } else { "proposed" }.into();
+            [row.id, priority, status, row.title, row.reason, row.scope, origin, row.command]
+        });
+        let columns = &["ID", "Priority", "Status", "Title", "Why", "Scope", "Origin", "Command"];
+        let section = self.add("Follow-up tasks", columns, rows);
+        section.as_records = true;
+        let is_built = [TaskType::Implementation, TaskType::FinalVerification, TaskType::ReleaseHandoff];
+        if report.follow_ups.is_empty() && is_built.contains(&report.header.task_type) {
+            section.remark = labels.say("None.").into();
+        }
+    }
+
+    fn workers(&mut self) {
+        let Self { report, labels, .. } = *self;
+        if report.workers.is_empty() {
+            return;
+        }
+        let row = |worker: &WorkerRow| {
+            let served = Some(worker.served_models.join(", ")).filter(|models| !models.is_empty());
+            [
+                worker.id.to_string(),
+                worker.status.clone(),
+                worker.requested_model.clone().unwrap_or_else(|| labels.say("default").into()),
+                served.unwrap_or_else(|| labels.say("not reported").into()),
+                worker.usage.calls.to_string(),
+                duration(worker.seconds),
+                worker.usage.tokens_in(labels),
+                worker.usage.cost_in(labels),
+            ]
+        };
+        let columns = &["Worker", "Status", "Requested", "Served", "Calls", "Time", "Tokens", "Cost"];
+        let (header, spent) = (&report.header, &report.token_usage);
+        let elapsed = duration(header.started_at.duration_until(header.finished_at).as_secs_f64());
+        let section = self.add("Workers", columns, report.workers.iter().map(row));
+        section.head = 2;
+        section.remark = labels.fill(
+            "In all: {0} in {1}; tokens {2}; cost {3}.",
+            &[&labels.count(spent.calls, "call"), &elapsed, &spent.tokens_in(labels), &spent.cost_in(labels)],
+        );
+        if spent.priced_calls > 0 {
+            section.remark += &labels.fill(
+                " The cost of {0} comes from your prices.",
+                &[&labels.count(spent.priced_calls, "call")],
+            );
+        }
+    }
+}
