@@ -60,6 +60,7 @@ fn each_bad_request_gets_its_code_a_kind_and_a_hint() {
         (call("status", json!({"cwd": world.repo, "misspelt": true})), -32602, "usage"),
         (call("wait", json!({"cwd": world.repo, "timeout": -1})), -32602, "usage"),
         (call("run", json!({"cwd": world.repo, "request": "x", "maxRounds": 1e99})), -32602, "usage"),
+        (call("backup", json!({"cwd": world.repo})), -32602, "usage"),
         (call("cli.run", json!({"argv": "status"})), -32602, "usage"),
         (call("status", json!({"cwd": "/nul\u{0}"})), -32000, "io"),
     ];

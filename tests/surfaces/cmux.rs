@@ -158,7 +158,7 @@ fn doctor_tries_each_call_and_names_the_one_that_fails() {
         let failed = list(&checks["checks"]).iter().filter(|check| check["status"] != "ok");
         failed.map(|check| format!("{} {}", text(&check["name"]), text(&check["detail"]))).collect::<Vec<_>>()
     };
-    world.okstra("doctor --panes").ok().says("150 columns, each 8 wide").says("Panes work here");
+    world.okstra("doctor --panes").ok().says("150 columns of 8 points each").says("Panes work here");
     cmux.switch_on("fail-pane.resize");
     assert_eq!(failures(&world), ["size cmux: unavailable: TabManager not available"]);
     world.env.remove("CMUX_SOCKET_CAPABILITY");

@@ -1,5 +1,8 @@
 //! The Neovim plugin, in a headless Neovim.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
 use serde_json::{Value, json};
 
 use super::in_source;
@@ -8,7 +11,7 @@ use crate::support::{Running, World, agreeable, finding, list, text};
 fn neovim(world: &World, commands: &[&str]) -> Running {
     let program = okstrad::support::env::Env::of_this_process().find_program("nvim").expect("nvim");
     let mut command = world.command(program);
-    command.env("COMMANDS", json!(commands).to_string());
+    command.env("COMMANDS", json!(commands).to_string()).env("NOT_UTF8", OsStr::from_bytes(b"caf\xe9"));
     command
         .env("PLUGIN", in_source("assets/editors/nvim"))
         .env("DRIVER", in_source("tests/surfaces/neovim-driver.lua"));

@@ -9,6 +9,7 @@ use super::panes::Relays;
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
 use crate::engine::run::Run;
+use crate::panes::Lead;
 use crate::store::{Store, Tx};
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
@@ -24,9 +25,33 @@ pub struct App {
     pub slots: Slots,
     pub watcher: FileWatcher,
     pub relays: Relays,
-    turns: Mutex<BTreeMap<RunId, Weak<tokio::sync::Mutex<()>>>>,
+    /// Runs that share a lead share its column of panes, and change it one at a time.
+    pub columns: Turns<Lead>,
+    turns: Turns<RunId>,
     /// Runs that stopped on an error which could not itself be stored, as on a full disk.
     stuck: Mutex<BTreeMap<RunId, Error>>,
+}
+
+/// A lock for each key, which exists only while someone holds or awaits it.
+pub struct Turns<K>(Mutex<BTreeMap<K, Weak<tokio::sync::Mutex<()>>>>);
+
+impl<K> Default for Turns<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Clone + Ord> Turns<K> {
+    pub async fn take(&self, key: &K) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            turns.retain(|_, lock| lock.strong_count() > 0);
+            let lock = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(key.clone(), Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
+    }
 }
 
 /// The right to take a run's next step, with its state at the time.
@@ -38,27 +63,12 @@ pub struct Turn {
 
 impl App {
     pub fn new(home: Home, store: Store) -> Arc<Self> {
-        let (slots, watcher, relays) = Default::default();
-        Arc::new(Self {
-            home,
-            store,
-            slots,
-            watcher,
-            relays,
-            turns: Mutex::default(),
-            stuck: Mutex::default(),
-        })
+        let (slots, watcher, relays, columns, turns, stuck) = Default::default();
+        Arc::new(Self { home, store, slots, watcher, relays, columns, turns, stuck })
     }
 
     pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {
-        let lock = {
-            let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let lock = turns.get(run).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(run.clone(), Arc::downgrade(&lock));
-            lock
-        };
-        let _held = lock.lock_owned().await;
+        let _held = self.turns.take(run).await;
         Ok(Turn { app: self.clone(), progress: self.store.read().await?.progress(run).await?, _held })
     }
 

@@ -101,7 +101,12 @@ fn method<O: Operation>() -> Method {
     Method {
         name: O::NAME,
         access: O::ACCESS,
-        describe_params: SchemaGenerator::into_root_schema_for::<O>,
+        describe_params: |generator| {
+            let mut schema = generator.into_root_schema_for::<O>();
+            let required = required_params::<O>(&param_names(&schema));
+            schema.insert("required".into(), required.into());
+            schema
+        },
         describe_result: SchemaGenerator::subschema_for::<O::Output>,
         call: |params, call| {
             Box::pin(async { Ok(serde_json::to_value(invoke(from_json::<O>(params), call).await?)?) })
@@ -146,26 +151,38 @@ async fn invoke<O: Operation>(operation: Result<O>, call: Call) -> Result<O::Out
     operation?.run(call).await
 }
 
+fn param_names(schema: &Schema) -> Vec<&str> {
+    let properties = schema.get("properties").and_then(Value::as_object);
+    properties.into_iter().flatten().map(|(name, _)| name.as_str()).collect()
+}
+
+/// Those that the command line insists on. serde would give each its default.
+fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
+    let command = O::augment_args(Command::new(O::NAME));
+    let required = command.get_arguments().filter(|arg| arg.is_required_set());
+    let fields = required.map(|arg| arg.get_id().as_str().replace('_', ""));
+    fields
+        .filter_map(|field| Some(known.iter().find(|name| name.eq_ignore_ascii_case(&field))?.to_string()))
+        .collect()
+}
+
 /// A misspelt param would otherwise be ignored, and with it perhaps a budget.
 fn from_json<O: Operation>(params: Value) -> Result<O> {
     let schema = schemars::schema_for!(O);
-    let known: Vec<_> = schema
-        .get("properties")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| name.as_str())
-        .collect();
+    let known = param_names(&schema);
     let usage = |message: String| {
         Error::new(Kind::Usage, message).hint("`rpc.discover` describes each method's params.")
     };
     if let Some((name, _)) =
         params.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str()))
     {
-        let advice = nearest(&name[..name.floor_char_boundary(64)], known)
+        let advice = nearest(&name[..name.floor_char_boundary(64)], known.iter().copied())
             .map(|near| format!("; the nearest known one is `{near}`"))
             .unwrap_or_default();
         return Err(usage(format!("`{}` has no param `{name}`{advice}", O::NAME)));
+    }
+    if let Some(name) = required_params::<O>(&known).iter().find(|name| params.get(name).is_none()) {
+        return Err(usage(format!("`{}` needs the param `{name}`", O::NAME)));
     }
     serde_json::from_value(params)
         .map_err(|error| usage(format!("the params of `{}` are wrong: {error}", O::NAME)))

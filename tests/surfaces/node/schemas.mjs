@@ -1,6 +1,7 @@
 // Validates the OpenRPC document, then the params, results, errors and events of real calls against it.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { appendFileSync } from "node:fs";
 import { connect } from "node:net";
 
 import openrpc from "@open-rpc/schema-utils-js";
@@ -24,6 +25,8 @@ function check(what, schema, value) {
 }
 const methods = new Map(document.methods.map((method) => [method.name, method]));
 methods.forEach((method) => compile(method.result.schema));
+
+assert.equal(methods.get("backup").params.find((param) => param.name === "file").required, true);
 
 const called = new Set();
 async function call(name, own = {}) {
@@ -52,6 +55,11 @@ await call("backup", { file: "../copy.db" });
 await call("gc", { dryRun: true });
 await call("cli.run", { argv: ["status"] });
 await call("demo");
+await call("demo", { what: "build" });
+appendFileSync("shop/pay.py", "# reviewed\n");
+const reviewed = await call("review", { quick: true });
+for (const name of ["report", "runs.show"]) await call(name, { run: reviewed.run });
+await call("code-review.target");
 const led = await call("prepare", { request: "by hand", taskKey: "led" });
 await call("next", { run: led.run });
 await call("cancel", { run: led.run });

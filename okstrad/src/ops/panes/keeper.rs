@@ -70,7 +70,7 @@ pub async fn tend_or_log(app: Arc<App>, run: RunId) {
 
 async fn tend(app: &App, run: &RunId) -> Result<()> {
     let Some(lead) = record_of(app, run).await?.lead else { return Ok(()) };
-    let _turn = app.relays.turn(&lead).await;
+    let _turn = app.columns.take(&lead).await;
     let progress = app.store.read().await?.progress(run).await?;
     let keeper = Keeper { app, run, lead: &lead, progress: &progress };
     let is_over = matches!(progress.run.state, RunState::Closed { .. });

@@ -1,11 +1,11 @@
 //! The connected clients that can call cmux for the daemon, and the calls that they have been given.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::sync::{Notify, OwnedMutexGuard, oneshot};
+use tokio::sync::{Notify, oneshot};
 
 use crate::ops::registry::{Access, Operation, params};
 use crate::ops::{Call, Console};
@@ -44,7 +44,6 @@ struct State {
     relays: Vec<Relay>,
     awaited: BTreeMap<u64, oneshot::Sender<Relayed>>,
     issued: u64,
-    turns: BTreeMap<Lead, Weak<tokio::sync::Mutex<()>>>,
     memories: BTreeMap<String, Memory>,
 }
 
@@ -141,18 +140,6 @@ impl Relays {
             return Err(Error::new(Kind::Refused, "the okstra command inside cmux did not answer"));
         };
         Ok(if answer.ok { Ok(answer.said) } else { Err(answer.said) })
-    }
-
-    /// Runs that share a lead share its column, and change it one at a time.
-    pub(super) async fn turn(&self, lead: &Lead) -> OwnedMutexGuard<()> {
-        let lock = {
-            let turns = &mut self.state().turns;
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let lock = turns.get(lead).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(lead.clone(), Arc::downgrade(&lock));
-            lock
-        };
-        lock.lock_owned().await
     }
 
     pub(super) fn memory<T>(&self, of: &str, use_it: impl FnOnce(&mut Memory) -> T) -> T {

@@ -52,15 +52,17 @@ async fn try_each(call: &Call, steps: &mut Steps) -> Result<(), (&'static str, E
     if relay::can_relay(call) {
         app.relays.add(&ticket, &call.console, None);
     }
-    let _turn = app.relays.turn(&lead).await;
+    let _turn = app.columns.take(&lead).await;
     let reach = Reach::to(app, &lead, &ticket, &[]).await;
     app.relays.forget(&ticket);
     let reach = reach.ok_or(("list", failed(NO_RELAY)))?;
     let before = reach.with(|terminal| terminal.survey()).await.map_err(at("list"))?;
-    steps.push((
-        "list",
-        Ok(format!("this pane has {} columns, each {} wide", columns(&before), before.cell_width)),
-    ));
+    let unit = if matches!(lead, Lead::Cmux { .. }) {
+        format!(" of {} points each", before.cell_width)
+    } else {
+        String::new()
+    };
+    steps.push(("list", Ok(format!("this pane has {} columns{unit}", columns(&before)))));
 
     let mut ours = column_of(app, &lead).await.map_err(at("open"))?;
     let column = ours.clone();

@@ -191,6 +191,10 @@ function M.review(given)
   end
   -- The workers get this environment. cmux's secrets are of no use to them.
   local env = vim.fn.environ()
+  for name, value in pairs(env) do
+    -- A request must be UTF-8 throughout, which this function checks.
+    env[name] = pcall(vim.fn.json_encode, name .. value) and value or nil
+  end
   env.CMUX_SOCKET_CAPABILITY, env.CMUX_SOCKET_PASSWORD = nil, nil
   local call_id = ("nvim-%d-%d-%s"):format(vim.fn.getpid(), os.time(), vim.fn.reltimestr(vim.fn.reltime()))
   local fixed = { detach = true, env = env, callId = call_id }

@@ -49,9 +49,11 @@ end
 ---@private
 ---@param message table
 function Connection:dispatch(message)
-  local callback = self.awaited[message.id]
+  -- The refusal of a request that could not be read has no id.
+  local id = message.id or message.error and self.sent
+  local callback = self.awaited[id]
   if callback then
-    self.awaited[message.id] = nil
+    self.awaited[id] = nil
     callback(message.error, message.result)
   elseif message.method == "events.event" then
     self.handlers.on_event(message.params)
