@@ -1,5 +1,6 @@
 -- Runs each command in $COMMANDS, waiting after the plugin's own until it is done. Then prints what the editor shows.
-local said, done = {}, nil
+local said = {}
+local done
 vim.notify = function(message) -- luacheck: ignore 122
   table.insert(said, message)
 end

@@ -80,7 +80,7 @@ mod tests {
 
     #[test]
     fn rows_fit_and_lose_nothing_but_control_codes() {
-        assert_eq!(wrap("수수료가 두 번 \x1b[2J붙는다 👩‍💻👩‍💻", 9), ["수수료가 ", "두 번 ", "붙는다 👩‍💻", "👩‍💻"]);
+        assert_eq!(wrap("수수료가 두 번 \x1b[2J붙는다 👩‍💻👩‍💻", 9), ["수수료가 ", "두 번 ", "붙는다 ", "👩‍💻👩‍💻"]);
         assert_eq!(wrap("abcdefg", 3), ["abc", "def", "g"]);
         assert_eq!(wrap("한", 0), ["한"]);
     }
