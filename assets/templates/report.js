@@ -42,7 +42,7 @@ function reveal(hash) {
   const card = /** @type {HTMLElement | null | undefined} */ (target?.closest(".finding"));
   if (!card) return;
   if (card.hidden) showAll();
-  card.querySelector("details")?.setAttribute("open", "");
+  [card.querySelector("details"), target?.closest("details")].forEach((details) => details?.setAttribute("open", ""));
   card.querySelector("summary")?.focus({ preventScroll: true });
   (target?.closest("summary") ? card : target)?.scrollIntoView();
 }

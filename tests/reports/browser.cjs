@@ -47,10 +47,15 @@ const CHECKS = {
       for (const part of [".direction", ".conclusion", "#worst .claim", "#worst .excerpt"]) {
         assert.ok(await inView(page, part), `${part} is on the first screen in ${each}`);
       }
-      // Contrast, names and landmarks. In a long report the rest of the page is more of the same.
-      await page.evaluate(require("axe-core").source);
-      const exclude = [".finding:nth-of-type(n+4)", "#votes tr:nth-child(n+9)"];
-      const { violations } = await page.evaluate((exclude) => globalThis.axe.run({ exclude }), exclude);
+    }
+  },
+
+  /** Contrast, names and landmarks. */
+  async access(page) {
+    await page.evaluate(require("axe-core").source);
+    for (const each of Object.keys(LOOKS)) {
+      await look(page, each);
+      const { violations } = await page.evaluate(() => globalThis.axe.run());
       assert.deepEqual(violations.map(({ id, nodes }) => `${each} ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`), []);
     }
   },

@@ -33,7 +33,7 @@ fn filters_anchors_and_keys_work_in_the_demos_report() {
     world
         .okstra("run --type error-analysis --task-key fee --ticket PAY-7 'Why is the fee charged twice?'")
         .ok();
-    browse(&world, "glance,controls", &[("demo".into(), "")]);
+    browse(&world, "glance,access,controls", &[("demo".into(), "")]);
 }
 
 #[test]

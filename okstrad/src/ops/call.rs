@@ -171,7 +171,7 @@ impl Console {
 
 impl Call {
     pub fn style(&self, is_terminal: bool) -> Style {
-        Style::of(is_terminal, &self.env)
+        Style::of(is_terminal, &self.env).within(self.console.session.columns().filter(|_| is_terminal))
     }
 
     /// A path that the caller gave, made absolute against their folder and never the daemon's.

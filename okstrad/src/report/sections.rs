@@ -11,8 +11,10 @@ use crate::engine::keyword::keywords;
 use crate::engine::task::{TaskType, slug};
 use crate::support::text::{duration, shell_word};
 
-keywords! {
-    pub enum Kind {
+/// A column of keywords that holds anything longer is set as text.
+const LONGEST_KEYWORD: usize = 32;
+
+keywords! { pub enum Kind {
         /// An id or a name.
         Name = "name",
         /// It means nothing without its label.
@@ -29,11 +31,11 @@ keywords! {
 impl Kind {
     fn of_column(column: &str) -> Self {
         match column {
-            "ID" | "Option" | "Fact" | "Item" | "Gate" | "Worker" | "Finding" | "Ticket" | "From"
+            "ID" | "Option" | "Fact" | "Item" | "Gate" | "Worker" | "Finding" | "Ticket" | "From" | "To"
             | "Priority" | "Path" | "Remote" | "Base" | "Branch" | "Task" => Self::Name,
             "Stage" | "After" | "Round" | "Exit" | "Requested" | "Served" | "Calls" | "Time" | "Tokens"
             | "Cost" => Self::Figure,
-            "Status" | "Outcome" | "Feasibility" | "Action" | "Blocks" | "Origin" | "Next phase"
+            "Status" | "Kind" | "Outcome" | "Feasibility" | "Action" | "Blocks" | "Origin" | "Next phase"
             | "Left out as" => Self::Word,
             "Command" | "Commit" | "Files" => Self::Code,
             "Output" => Self::Log,
@@ -96,10 +98,17 @@ impl Builder<'_> {
         let labels = self.labels;
         let is_used = |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()));
         let used: Vec<_> = columns.iter().enumerate().filter(|(at, _)| is_used(*at)).collect();
+        let is_wordy =
+            |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| cell.len() > LONGEST_KEYWORD));
+        let kind_at = |(at, column): (usize, &&str)| match Kind::of_column(column) {
+            Kind::Word if is_wordy(at) => Kind::Text,
+            kind => kind,
+        };
+        let kinds: Vec<_> = columns.iter().enumerate().map(kind_at).collect();
         let cell = |row: &[String], at: usize, column: &'static str| {
-            let (kind, text) = (Kind::of_column(column), row.get(at).map_or("", String::as_str));
-            // A gate's detail is okstra's own sentence.
-            let is_fixed = kind == Kind::Word || column == "Detail";
+            let (kind, text) = (kinds[at], row.get(at).map_or("", String::as_str));
+            // A gate's detail is okstra's own sentence, and so is the name before a value.
+            let is_fixed = kind == Kind::Word || column == "Detail" || columns.get(at + 1) == Some(&"Value");
             Cell {
                 label: labels.say(column),
                 kind,
@@ -110,7 +119,7 @@ impl Builder<'_> {
         let row = |row: &Vec<String>| Row {
             cells: used.iter().map(|(at, column)| cell(row, *at, column)).collect(),
         };
-        let lead = used.iter().position(|(_, column)| Kind::of_column(column) == Kind::Text);
+        let lead = used.iter().position(|(at, _)| kinds[*at] == Kind::Text);
         self.sections.push_mut(Section {
             id: slug(title).unwrap_or_default(),
             title: labels.say(title),

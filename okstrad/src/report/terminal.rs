@@ -32,6 +32,11 @@ impl Style {
         }
     }
 
+    /// For a terminal whose width is known. Longer lines are hard to read, however wide it is.
+    pub fn within(self, columns: Option<usize>) -> Self {
+        Self { columns: columns.map(|columns| columns.clamp(40, 110)).or(self.columns), ..self }
+    }
+
     fn paint(self, code: &str, text: &str) -> String {
         if self.color { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
     }

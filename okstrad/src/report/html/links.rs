@@ -76,7 +76,8 @@ impl Targets {
         let (mut written, mut at) = (0, 0);
         for word in text.split_inclusive(|c| !is_part_of_an_id(c)) {
             let id = word.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
-            if id.ends_with(|c: char| c.is_ascii_digit()) && self.known.contains(id) {
+            let is_in_a_path = text[..at].ends_with('/') && !is_an_id(id);
+            if !is_in_a_path && id.ends_with(|c: char| c.is_ascii_digit()) && self.known.contains(id) {
                 *html += &format!("{}<a href=\"#{id}\">{id}</a>", HtmlEscape(&text[written..at]));
                 written = at + id.len();
             }
