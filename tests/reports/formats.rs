@@ -61,6 +61,7 @@ fn every_later_phase_is_labelled_in_korean_and_fits_80_columns() {
         assert_korean(&site, run);
         assert_fits(&site, &format!("report {run}"));
     }
+    site.okstra(&format!("report {}", runs[1])).ok().says("기술적 사실: 성립 1");
     site.okstra(&format!("report {}", runs[3])).ok().says("단계 3개 중 3개를 완료했습니다");
     ["trace parts O-1", "time-summary parts", "usage", "scorecard"]
         .iter()
@@ -92,7 +93,7 @@ fn a_review_shows_its_range_its_tests_and_a_deleted_line_in_every_format() {
 
     let world = reviewed("ko", "");
     assert_korean(&world, "");
-    world.okstra("recheck").exits(4).says("여전히 실패");
+    world.okstra("recheck").exits(4).says("여전히 실패").says("신뢰도 보통");
     assert_korean(&world, "");
 }
 

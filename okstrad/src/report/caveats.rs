@@ -10,6 +10,10 @@ use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
 
 pub fn confidence(sources: &Sources) -> Confidence {
+    // A recheck runs tests, and asks no worker.
+    if sources.progress.run.task_type == TaskType::Recheck {
+        return Confidence::Normal;
+    }
     // Here the checking is the gates', the logs' or the verifiers', and not a vote among analysers.
     if matches!(
         sources.progress.run.task_type,

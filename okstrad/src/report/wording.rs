@@ -1,6 +1,7 @@
 //! Phrases that every rendering shares.
 
 use super::{Labels, Report, ReportedFinding, ReportedVote, TokenUsage};
+use crate::engine::build::work::FactOutcome;
 use crate::engine::convergence::Class;
 use crate::engine::evidence::is_ungrounded;
 use crate::engine::ids::WorkerId;
@@ -8,6 +9,7 @@ use crate::engine::keyword::keywords;
 use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
 use crate::engine::review::Change;
+use crate::engine::task::TaskType;
 use crate::support::text::thousands;
 
 pub fn class_name(class: Class) -> &'static str {
@@ -79,18 +81,23 @@ impl Report {
         Class::ALL.iter().map(counted).filter(|(_, number)| *number > 0).collect()
     }
 
-    /// `None` where no worker was asked for findings.
+    /// The findings by class, or the tested facts by outcome. `None` where no worker was asked for either.
     pub(super) fn tally(&self) -> Option<String> {
         let labels = self.labels();
         let of_class = |(class, number): (Class, usize)| {
             labels.fill("{0} {1}", &[&number, &labels.say(class_name(class))])
         };
         let classes: Vec<_> = self.class_counts().into_iter().map(of_class).collect();
-        let has_no_analysis = self.phase.handoff.is_some()
-            || !self.phase.rechecks.is_empty()
-            || self.phase.facts.iter().any(|fact| !fact.experiments.is_empty());
+        let of_outcome = |outcome: &FactOutcome| {
+            let number = self.phase.facts.iter().filter(|fact| fact.outcome == *outcome).count();
+            (number > 0).then(|| format!("{} {number}", labels.say(outcome.as_str())))
+        };
         match self.findings.len() {
-            0 if has_no_analysis => None,
+            0 if self.header.task_type == TaskType::TechnicalVerification => {
+                let outcomes: Vec<_> = FactOutcome::ALL.iter().filter_map(of_outcome).collect();
+                Some(format!("{}: {}", labels.say("Technical facts"), outcomes.join(", ")))
+            }
+            0 if self.phase.handoff.is_some() || !self.phase.rechecks.is_empty() => None,
             0 => Some(labels.say("No findings").into()),
             all => Some(format!("{}: {}", labels.count(all, "finding"), classes.join(", "))),
         }
