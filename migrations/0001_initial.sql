@@ -120,5 +120,38 @@ CREATE TABLE spawned_tasks (
     brief  TEXT NOT NULL
 ) STRICT;
 
-CREATE VIEW unstarted_tasks AS SELECT task AS id FROM (SELECT task FROM ledger UNION SELECT task FROM spawned_tasks) AS known
+-- A task's discussion, across its runs. Revisions and links to follow-up tasks are entries too.
+CREATE TABLE discussion_entries (
+    number INTEGER PRIMARY KEY,
+    task   INTEGER NOT NULL REFERENCES tasks,
+    id     TEXT NOT NULL,
+    entry  TEXT NOT NULL, -- JSON
+    UNIQUE (task, id)
+) STRICT;
+
+CREATE TRIGGER discussion_is_never_edited BEFORE UPDATE ON discussion_entries BEGIN SELECT raise(ABORT, 'a discussion is append-only'); END;
+CREATE TRIGGER discussion_is_never_cut BEFORE DELETE ON discussion_entries BEGIN SELECT raise(ABORT, 'a discussion is append-only'); END;
+
+-- Whose record holds a task's link. A task has one brief, and so follows one discussion.
+CREATE TABLE follow_ups (
+    task       INTEGER PRIMARY KEY REFERENCES tasks,
+    discussion INTEGER NOT NULL REFERENCES tasks
+) STRICT;
+
+-- The Memory Book.
+CREATE TABLE memory (
+    id       INTEGER PRIMARY KEY,
+    task     INTEGER NOT NULL REFERENCES tasks,
+    revision TEXT NOT NULL,
+    at       TEXT NOT NULL,
+    -- Null once it is forgotten.
+    summary  TEXT,
+    UNIQUE (task, revision)
+) STRICT;
+
+-- Its rowid is the entry's id. The terms are made by engine/memory.rs.
+CREATE VIRTUAL TABLE memory_index USING fts5 (terms, tokenize = 'porter unicode61');
+
+CREATE VIEW unstarted_tasks AS SELECT task AS id FROM
+    (SELECT task FROM ledger UNION SELECT task FROM spawned_tasks UNION SELECT task FROM follow_ups) AS known
     WHERE NOT EXISTS (SELECT 1 FROM runs WHERE runs.task = known.task);

@@ -4,6 +4,7 @@ mod support;
 
 mod analysis;
 mod building;
+mod discussion;
 mod first_use;
 mod hosts;
 mod lead;

@@ -109,12 +109,13 @@ fn a_wrong_citation_is_caught() {
 }
 
 #[test]
-fn a_flag_that_a_skill_cites_on_its_own_is_one_of_runs() {
+fn a_flag_that_a_skill_cites_on_its_own_is_one_of_runs_or_reviews() {
     let top = command_tree();
     let lone = regex_lite::Regex::new("`--([a-z-]+)").unwrap();
     for (path, skill) in assets::files_under("skills") {
         for found in lone.captures_iter(skill) {
-            assert!(has_flag(top.find_subcommand("run").unwrap(), &found[1]), "{path}: {}", &found[0]);
+            let command = if path.starts_with("okstra-review/") { "review" } else { "run" };
+            assert!(has_flag(top.find_subcommand(command).unwrap(), &found[1]), "{path}: {}", &found[0]);
         }
     }
 }

@@ -106,6 +106,43 @@ fn a_refusal_is_a_tool_error_that_says_what_to_do() {
 }
 
 #[test]
+fn a_lead_can_hold_a_discussion_and_approve_a_plan_through_tools() {
+    let world = World::with_three_workers("");
+    let mut session = Session::open(&world);
+    let opened =
+        session.call("run", json!({"type": "discussion", "taskKey": "talk", "request": "How?"})).unwrap();
+    assert!(opened.contains("confirm-subject"), "{opened}");
+    let mut verb = |verb: &str, mut params: Value| {
+        (params["verb"], params["key"]) = (verb.into(), "talk".into());
+        session.call("discussion", params)
+    };
+    verb("confirm-subject", json!({"subject": "--재시도", "question": "How?"})).unwrap();
+    verb(
+        "add-requirement",
+        json!({"author": "user", "text": "Once", "appliesTo": ["api", "web"], "observe": "x"}),
+    )
+    .unwrap();
+    for (kind, text) in [("in-scope", "pay.py"), ("excluded", "none")] {
+        verb("add-scope", json!({"author": "user", "kind": kind, "text": text})).unwrap();
+    }
+    assert!(verb("settle", json!({})).unwrap_err().contains("confirm-completion"));
+    assert!(verb("decide", json!({"txt": "x"})).unwrap_err().contains("`text`"));
+    let draft = verb("draft", json!({})).unwrap();
+    let version = draft.trim_end().rsplit(' ').next().unwrap();
+    verb("confirm-completion", json!({"draftVersion": version, "direction": "Queue", "risk": "low"}))
+        .unwrap();
+    let link = json!({"revision": 1, "followUp": "api", "targetTask": "api", "endState": ["N-0001=EB"]});
+    assert!(verb("follow-up-brief", link).unwrap().contains("okstra build"));
+    assert!(session.call("memory", json!({"verb": "search", "text": "재시도"})).unwrap().contains("MB-0001"));
+
+    crate::discussion::import_plan(&world, "api", "Queue it");
+    assert!(session.call("build", json!({"taskKey": "api"})).unwrap().contains("needs your approval"));
+    assert!(session.call("plan_show", json!({"key": "api"})).unwrap().contains("not approved"));
+    assert!(session.call("approve", json!({"key": "api"})).unwrap().contains("is approved"));
+    assert!(session.call("stage_map", json!({"key": "api"})).unwrap().contains("pending"));
+}
+
+#[test]
 fn listing_starts_no_daemon_and_a_worker_is_offered_nothing() {
     let mut world = World::new();
     let tools = Session::open(&world).ask("tools/list", json!({}))["result"]["tools"].take();
@@ -114,7 +151,8 @@ fn listing_starts_no_daemon_and_a_worker_is_offered_nothing() {
         list(&named("run")["inputSchema"]["properties"]["type"]["enum"]).contains(&"error-analysis".into())
     );
     assert_eq!(["run", "wait"].map(|name| &named(name)["annotations"]["readOnlyHint"]), [false, true]);
-    assert!(tools.to_string().len() < 12_000, "a lead pays for the list in every turn");
+    let bytes = tools.to_string().len();
+    assert!(bytes < 17_000, "a lead pays for the list in every turn, and it has {bytes} bytes");
     assert!(!world.home.exists());
 
     world.env.insert("OKSTRA_ATTEMPT".into(), "1".into());

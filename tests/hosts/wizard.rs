@@ -63,6 +63,28 @@ fn a_task_is_offered_with_its_recommended_phase_and_last_brief_first() {
 }
 
 #[test]
+fn a_discussion_starts_from_a_sentence_a_link_or_a_brief_or_is_continued() {
+    let world = World::with_three_workers("");
+    world.write("brief.md", "Queue or loop?");
+    let first = "wizard --answer task=talk --answer type=discussion";
+    assert!(
+        text(&world.json(first)["question"]["text"]).contains("a sentence, a link, or the path of a brief")
+    );
+    for (answer, words) in
+        [("brief.md", "--brief brief.md"), ("https://example.com/a.md", "https://example.com/a.md")]
+    {
+        let step = world.json(&format!("{first} --answer brief={answer} --answer base= --answer roster="));
+        assert_eq!(step["command"], format!("okstra run --task-key talk --type discussion {words}"));
+    }
+    world.okstra("run --task-key talk --type discussion --brief brief.md").exits(3);
+    assert_eq!(choices(&world.json("wizard")), ["*", "shop:general:talk"]);
+    assert_eq!(choices(&world.json("wizard --answer task=talk")), ["discussion"]);
+    assert!(text(&world.json(first)["question"]["choices"][0]["label"]).contains("own discussion"));
+    let last = world.json(&format!("{first} --answer brief="));
+    assert_eq!(last["command"], "okstra run --task-key talk --type discussion");
+}
+
+#[test]
 fn typed_answers_are_asked_for_again_until_they_will_do_in_either_language() {
     let mut world = World::with_three_workers("");
     world.write("brief.md", "Why?");

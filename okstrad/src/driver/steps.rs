@@ -2,10 +2,13 @@
 
 use jiff::Timestamp;
 
+use crate::engine::discussion::steps::Move;
 use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Hold, RunState};
 use crate::ops::build::{gates, merge, planning, shipping, stage};
-use crate::ops::{Turn, convergence, dispatch, lifecycle, prompts, reports, reproduction, workspace};
+use crate::ops::{
+    Turn, convergence, discussion, dispatch, lifecycle, prompts, reports, reproduction, workspace,
+};
 use crate::support::error::Result;
 
 pub enum Next {
@@ -29,9 +32,11 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         .min_by_key(|(_, step)| *step == Step::Await);
     let Some(&(scope, step)) = mechanical.or(due.first()) else { return Ok(Next::Stop) };
     turn.progress.scope = scope;
-    let turn = &*turn;
     if matches!(turn.run().state, RunState::Waiting { hold: Hold::Repair { .. } }) {
         return Ok(WAIT);
+    }
+    if step == Step::Discuss(Move::UsersTurn) && !is_the_leads {
+        return lifecycle::set_hold(turn, Some(discussion::hold(&turn.progress))).await.map(|()| WAIT);
     }
     if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
         lifecycle::set_hold(turn, None).await?;
@@ -55,6 +60,7 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::FailStage => stage::settle(turn).await?,
         Step::Push => shipping::push(turn).await?,
         Step::OpenPullRequest => shipping::open_pull_request(turn).await?,
+        Step::Discuss(next) if step.is_mechanical() => discussion::take_step(turn, next).await?,
         _ if is_the_leads => return Ok(WAIT),
         Step::Publish(kind) => prompts::publish(turn, kind).await?,
         Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
@@ -67,6 +73,7 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::ApplyPlanVotes => planning::apply_votes(turn).await?,
         Step::OpenCorrection => stage::open_correction(turn).await?,
         Step::FinishStage => stage::settle(turn).await?,
+        Step::Discuss(next) => discussion::take_step(turn, next).await?,
         Step::Assemble => reports::assemble(turn).await?,
     }
     Ok(Next::Step)

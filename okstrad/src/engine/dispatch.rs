@@ -18,6 +18,8 @@ pub enum DispatchKind {
     SelfFix,
     PlanVerify(u32),
     Execute,
+    /// The user's question to one worker, in a discussion.
+    Question,
 }
 
 impl DispatchKind {
@@ -47,6 +49,7 @@ impl DispatchKind {
             Self::SelfFix => "self-fix",
             Self::PlanVerify(_) => "plan-verify",
             Self::Execute => "execute",
+            Self::Question => "question",
         }
     }
 
@@ -80,6 +83,7 @@ impl std::str::FromStr for DispatchKind {
             Self::Plan,
             Self::SelfFix,
             Self::Execute,
+            Self::Question,
         ];
         let round =
             || match text.rsplit_once("-r").and_then(|(name, round)| Some((name, round.parse().ok()?)))? {

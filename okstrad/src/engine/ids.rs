@@ -35,6 +35,28 @@ text_id! {
     WorkerId,
     /// `G-001` for a finding, `C-001` for a critic's gap.
     FindingId,
+    /// An entry in a discussion's record: `Q-0001`, `N-0002`.
+    EntryId,
+}
+
+impl EntryId {
+    pub fn numbered(prefix: char, number: u32) -> Self {
+        Self(format!("{prefix}-{number:04}"))
+    }
+
+    /// Reads an id as people type it: `q1` and `Q-01` are `Q-0001`, and so is `1` where `usual` is `Q`.
+    pub fn spelled(usual: char, text: &str) -> Self {
+        let text = text.trim().to_uppercase();
+        let prefix = text.chars().next().filter(char::is_ascii_alphabetic);
+        match text[usize::from(prefix.is_some())..].trim_start_matches('-').parse() {
+            Ok(number) => Self::numbered(prefix.unwrap_or(usual), number),
+            Err(_) => Self(text),
+        }
+    }
+
+    pub fn number(&self) -> u32 {
+        self.0.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    }
 }
 
 impl FindingId {

@@ -10,6 +10,8 @@ use super::build::review::Review;
 use super::build::stage::Round;
 use super::build::work::{HandoffLog, Work};
 use super::convergence::Convergence;
+use super::discussion::Discussion;
+use super::discussion::steps::Move;
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, WorkerId};
 use super::reproduction::Reproduction;
@@ -52,6 +54,7 @@ pub enum Step {
     FailStage,
     Push,
     OpenPullRequest,
+    Discuss(Move),
     Assemble,
     Close,
 }
@@ -76,6 +79,7 @@ pub struct Progress {
     pub rounds: BTreeMap<Scope, Round>,
     pub gates: BTreeMap<Scope, Vec<Gate>>,
     pub handoff: HandoffLog,
+    pub discussion: Discussion,
     /// The scope that the methods below look at.
     pub scope: Scope,
 }
@@ -95,7 +99,10 @@ impl Step {
                 | Self::Commit
                 | Self::Gate
                 | Self::FailStage
-        ) || matches!(self, Self::Push | Self::OpenPullRequest)
+        ) || matches!(
+            self,
+            Self::Push | Self::OpenPullRequest | Self::Discuss(Move::Instruct | Move::Conclude)
+        )
     }
 }
 
@@ -159,11 +166,14 @@ impl Progress {
         // A lone verifier's blockers go to a fresh invocation of the executor's provider.
         let arbiter =
             self.build().filter(|_| self.convergence().is_some_and(|state| state.rules.blockers_only));
+        // In a discussion the user has dealt with the failures of other cycles.
+        let lasting: Vec<_> = (self.invocations.iter().filter(|each| each.scope.cycle == self.scope.cycle))
+            .filter(|each| each.scope.cycle == 0 || each.scope.is_current())
+            .cloned()
+            .collect();
         analysers
             .chain(arbiter.map(|build| build.executor.clone()))
-            .filter(|worker| {
-                !self.run.spec.left_out.contains(worker) && !retry::is_dropped(worker, &self.invocations)
-            })
+            .filter(|worker| !self.run.spec.left_out.contains(worker) && !retry::is_dropped(worker, &lasting))
             .collect()
     }
 
@@ -196,6 +206,7 @@ impl Progress {
                 }]
             }
             (_, Some(_), _) => vec![Step::Check],
+            _ if self.run.task_type == TaskType::Discussion => return self.discussion_steps(),
             (_, None, Work::Build(build)) if self.run.task_type == TaskType::Implementation => {
                 return self.implementation_steps(build);
             }
@@ -244,7 +255,7 @@ impl Progress {
     fn wants_a_critic(&self, state: &Convergence) -> bool {
         match self.run.task_type {
             TaskType::FinalVerification => true,
-            TaskType::Planning | TaskType::Implementation => false,
+            TaskType::Planning | TaskType::Implementation | TaskType::Discussion => false,
             _ => !self.run.spec.quick && state.cross_verifies(),
         }
     }

@@ -175,6 +175,7 @@ pub enum WorkerResult {
     Plan(Plan),
     PlanVotes { votes: Vec<PlanVote> },
     Account(Account),
+    Answer { text: String },
 }
 
 impl WorkerResult {

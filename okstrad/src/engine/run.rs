@@ -111,6 +111,21 @@ pub enum Hold {
         what: Repair,
         message: String,
     },
+    /// It is the user's turn in a discussion.
+    Discussion {
+        what: Awaited,
+        message: String,
+        command: String,
+    },
+}
+
+keywords! {
+    pub enum Awaited {
+        Subject = "subject",
+        Recovery = "recovery",
+        Answer = "answer",
+        Decision = "decision",
+    }
 }
 
 keywords! {

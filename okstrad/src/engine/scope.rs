@@ -1,4 +1,4 @@
-//! A run can converge more than once: for each stage, and again for each correction round. Each has its own scope.
+//! A run can converge more than once: for each stage, correction round or research cycle. Each has its own scope.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,16 +7,19 @@ pub struct Scope {
     pub stage: Option<u32>,
     /// 0 before any correction.
     pub correction: u32,
+    /// In a discussion: the number of the research cycle, or of the question to a worker. Else 0.
+    pub cycle: u32,
+    pub question: u32,
     /// Not 0 for a convergence that was set aside by a restart.
     pub superseded: u32,
 }
 
 impl Scope {
     /// The run's own.
-    pub const RUN: Self = Self { stage: None, correction: 0, superseded: 0 };
+    pub const RUN: Self = Self { stage: None, correction: 0, cycle: 0, question: 0, superseded: 0 };
 
     pub fn of_stage(stage: u32, correction: u32) -> Self {
-        Self { stage: Some(stage), correction, superseded: 0 }
+        Self { stage: Some(stage), correction, ..Self::RUN }
     }
 
     pub fn is_current(self) -> bool {
@@ -25,10 +28,16 @@ impl Scope {
 
     /// The flags that name it in a lead's command, each with a space before it.
     pub fn flags(self) -> String {
-        let stage = self.stage.map(|stage| format!(" --stage {stage}"));
-        stage
-            .into_iter()
-            .chain((self.correction > 0).then(|| format!(" --correction-round {}", self.correction)))
+        let flags = [
+            ("stage", self.stage.unwrap_or(0)),
+            ("correction-round", self.correction),
+            ("cycle", self.cycle),
+            ("question", self.question),
+        ];
+        flags
+            .iter()
+            .filter(|(_, number)| *number > 0)
+            .map(|(flag, number)| format!(" --{flag} {number}"))
             .collect()
     }
 }
@@ -39,6 +48,8 @@ impl std::fmt::Display for Scope {
         let parts = [
             ("stage-", self.stage.unwrap_or(0)),
             ("correction-r", self.correction),
+            ("cycle-", self.cycle),
+            ("q", self.question),
             ("superseded-", self.superseded),
         ];
         let named: Vec<_> = parts
@@ -59,6 +70,8 @@ impl std::str::FromStr for Scope {
         let scope = Self {
             stage: number("stage-"),
             correction: number("correction-r").unwrap_or(0),
+            cycle: number("cycle-").unwrap_or(0),
+            question: number("q").unwrap_or(0),
             superseded: number("superseded-").unwrap_or(0),
         };
         if scope.to_string() == text { Ok(scope) } else { Err(format!("`{text}` is not a scope")) }

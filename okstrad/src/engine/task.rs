@@ -20,6 +20,8 @@ keywords! {
         FinalVerification = "final-verification",
         ReleaseHandoff = "release-handoff",
         Recheck = "recheck",
+        // It lies outside the sequence of phases.
+        Discussion = "discussion",
     }
 }
 
@@ -72,6 +74,12 @@ impl TaskKey {
     pub fn branch(&self, leaf: &str) -> String {
         let part = |slug: &str| slug.replace("..", ".-").replace(".lock", "-lock");
         format!("okstra/{}/{}/{leaf}", part(&self.group), part(&self.id))
+    }
+
+    pub fn is_called(&self, name: &TaskName) -> bool {
+        name.id == self.id
+            && name.group.as_ref().is_none_or(|group| *group == self.group)
+            && name.project.as_ref().is_none_or(|project| *project == self.project)
     }
 
     pub fn stage_branch(&self, stage: u32) -> String {

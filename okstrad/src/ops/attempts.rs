@@ -152,9 +152,9 @@ pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) ->
         faults.find(|fault| matches!(fault.kind, FaultKind::UnreadableResult | FaultKind::EmptyResult))
     {
         let why = fault.message.replace('@', "");
-        briefing.prompt += &format!(
-            "\n## Second try\n\nAn earlier reply could not be used: {why}. End with the JSON object shown above.\n"
-        );
+        let is_prose = invocation.kind == DispatchKind::Question;
+        let ask = if is_prose { "Answer the question." } else { "End with the JSON object shown above." };
+        briefing.prompt += &format!("\n## Second try\n\nAn earlier reply could not be used: {why}. {ask}\n");
     }
     files::write(&dir.prompt(), briefing.prompt)?;
     files::write_json(&dir.input(), &briefing.input)

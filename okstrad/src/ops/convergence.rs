@@ -111,8 +111,8 @@ pub fn seeded(progress: &Progress, groups: Vec<Vec<SourceItem>>) -> Convergence 
     let rules = ConvergenceRules { blockers_only: arbiter.is_some(), ..progress.run.spec.rules };
     analysers.extend(arbiter);
     let mut state = Convergence::seed(groups, analysers, rules, progress.run.spec.seed);
-    let others =
-        progress.convergences.iter().filter(|(scope, _)| scope.stage.is_some() && **scope != progress.scope);
+    let is_another = |scope: &Scope| (scope.stage.is_some() || scope.cycle > 0) && *scope != progress.scope;
+    let others = progress.convergences.iter().filter(|(scope, _)| is_another(scope));
     state.number_after(others.map(|(_, other)| other.findings.len()).sum());
     state
 }

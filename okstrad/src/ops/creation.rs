@@ -6,7 +6,7 @@ use super::build::Dossier;
 use super::build::admission::{self, Admission, Pending, Request};
 use super::roster::Providers;
 use super::start::RunOptions;
-use super::{Call, selector};
+use super::{Call, discussion, selector};
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
@@ -152,6 +152,9 @@ pub async fn create(
     if options.task_type == Some(TaskType::CodeReview) && given.review.is_none() {
         given.review = Some(super::review::aim(call, &mut options, None, None).await?);
     }
+    if let Some(own) = discussion::continue_own(call, &mut options, &mut given, driver).await? {
+        return Ok(own);
+    }
     let mut draft = match draft(call, options, given).await? {
         Ok(draft) => draft,
         Err(pending) => return Ok(Err(pending)),
@@ -226,6 +229,9 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
             briefs.extend(tx.get(&run.id, records::BRIEF).await?);
         }
     }
+    let decided =
+        discussion::Decided::read(&mut tx, &task, dossier.as_ref(), own_words.as_deref(), &mut briefs)
+            .await?;
     drop(tx);
     let last = dossier.as_ref().and_then(|dossier| dossier.last_phase()).map(|run| run.task_type);
     // New words for a task that has only been studied are another question of the same kind.
@@ -263,12 +269,13 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
 
     let ledger = dossier.as_ref().map(|dossier| dossier.ledger.clone()).unwrap_or_default();
     let response = response.map(|response| Secrets::of(&call.env).hide(&response));
-    let earlier = admission::earlier(
+    let mut earlier = admission::earlier(
         briefs.first().filter(|first| **first != brief).map(String::as_str),
         &reports,
         &ledger,
         response,
     );
+    setting.warnings.extend(decided.tell(&mut earlier, &brief, task_type));
     let request = Request { call: call.clone(), options, task_type, brief, dossier, reports };
     Ok(Ok(Draft { setting, request, own_words, earlier, facts: Vec::new() }))
 }

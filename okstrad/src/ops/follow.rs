@@ -228,6 +228,7 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
         Event::GapsApplied { proposed, merged } => {
             format!("The critic proposed {}: {merged} merged", count(*proposed, "gap"))
         }
+        Event::DiscussionChanged { change, .. } => change.clone(),
         Event::PlanAdopted { stages } => format!("The plan has {}", count(*stages, "stage")),
         Event::PlanVotesApplied { disputed } => {
             format!("Votes on the plan counted: {} disputed", count(*disputed, "item"))

@@ -4,13 +4,14 @@ use super::registry::{Access, Operation, Registry, params};
 use super::roster::{self, Providers};
 use super::selector::Selector;
 use super::status::RunAnswer;
-use super::{App, Call, Turn, dispatch, exports, follow, workspace};
+use super::{App, Call, Turn, discussion, dispatch, exports, follow, workspace};
 use crate::config::user::UserConfig;
 use crate::engine::attempt::{AttemptState, Fault, FaultKind, Invocation, InvocationState, Runner};
 use crate::engine::build::work::Work;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::run::{Driver, Hold, Notice, NoticeKind, Outcome, Run, RunState};
+use crate::engine::task::TaskType;
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
@@ -314,6 +315,7 @@ impl Resume {
             without.into_iter().filter(|worker| !run.spec.left_out.contains(worker)).collect::<Vec<_>>(),
         );
         tx.update_run(&run).await?;
+        discussion::research_what_is_new(&mut tx, &run).await?;
         super::panes::follow_caller(&mut tx, call, id, driver == Driver::Daemon).await?;
         tx.commit(id, Event::RunResumed { driver }).await?;
         app.set_stuck(id, None);
@@ -326,7 +328,9 @@ async fn try_again(tx: &mut Tx, run: &Run, without: &[WorkerId]) -> Result<()> {
     let invocations = tx.invocations(&run.id).await?;
     let none_usable = |kind| {
         let is_needed = matches!(kind, DispatchKind::Initial | DispatchKind::Plan | DispatchKind::Experiment)
-            && !matches!(run.spec.work, Work::Build(_));
+            && !matches!(run.spec.work, Work::Build(_))
+            // There the user chooses, failure by failure.
+            && run.task_type != TaskType::Discussion;
         is_needed
             && invocations
                 .iter()

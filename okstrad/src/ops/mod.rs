@@ -9,6 +9,7 @@ mod collect;
 pub mod convergence;
 mod creation;
 mod demo;
+pub mod discussion;
 pub mod dispatch;
 mod doctor;
 mod events;
@@ -20,6 +21,7 @@ mod lead;
 pub mod lifecycle;
 mod logs;
 pub mod maintenance;
+mod memory;
 pub mod overview;
 pub mod panes;
 pub mod prompts;
@@ -63,6 +65,8 @@ pub fn registry() -> &'static Registry {
             demo::register,
             maintenance::register,
             build::register,
+            discussion::register,
+            memory::register,
             lead::register,
         ] {
             register(&mut registry);

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::build::briefing;
 use super::exports::RunFiles;
 use super::workspace::Inputs;
-use super::{Turn, convergence};
+use super::{Turn, convergence, discussion};
 use crate::contracts::frozen::Contracts;
 use crate::contracts::prompt;
 use crate::engine::attempt::{Invocation, InvocationState};
@@ -53,7 +53,7 @@ pub async fn publish(turn: &Turn, kind: DispatchKind) -> Result<()> {
 /// `corrections` asks the report writer once more, with its errors to mend.
 pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&str>) -> Result<()> {
     let (progress, run) = (&turn.progress, turn.run());
-    let of_the_phase = briefing::asks(turn, kind).await?;
+    let of_the_phase = briefing::asks(turn, kind).await?.or_else(|| discussion::asks(progress, kind));
     let mut tx = turn.app.store.read().await?;
     let contracts = contracts_of(&mut tx, run).await?;
     let brief = tx.get(&run.id, records::BRIEF).await?.unwrap_or_default();
@@ -80,6 +80,7 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
     for ask in asks {
         facts["material"] =
             json!(Some(&ask.material).filter(|material| **material != json!({})).map(prompt::material));
+        discussion::present(&ask.material, &mut facts);
         facts["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
         let prompt =
@@ -159,9 +160,11 @@ fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) ->
             "reproduce",
         ],
         DispatchKind::Critic | DispatchKind::Report => &["language", "corrections"],
-        DispatchKind::Plan | DispatchKind::SelfFix | DispatchKind::Experiment | DispatchKind::Execute => {
-            &["language", "tickets", "earlier"]
-        }
+        DispatchKind::Plan
+        | DispatchKind::SelfFix
+        | DispatchKind::Experiment
+        | DispatchKind::Execute
+        | DispatchKind::Question => &["language", "tickets", "earlier"],
         DispatchKind::Grouping
         | DispatchKind::Reverify(_)
         | DispatchKind::CriticVerify
@@ -220,6 +223,7 @@ async fn asks(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Result<Ve
         | DispatchKind::Plan
         | DispatchKind::SelfFix
         | DispatchKind::PlanVerify(_)
+        | DispatchKind::Question
         | DispatchKind::Execute => return Err(Error::internal(format!("this run has no {kind} batch"))),
     })
 }

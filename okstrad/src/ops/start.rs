@@ -7,7 +7,7 @@ pub use super::creation::{Given, create, find_or_name_task};
 use super::lead::StepOutcome;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::status::RunAnswer;
-use super::{Call, follow};
+use super::{Call, discussion, follow};
 use crate::engine::keyword::keywords;
 use crate::engine::run::Driver;
 use crate::engine::task::{TaskType, WorkCategory};
@@ -36,7 +36,7 @@ params! {
         pub brief: Option<PathBuf>,
         /// error-analysis, requirements-discovery, project-analysis, feature-analysis, change-impact-analysis or
         /// improvement-discovery; or implementation-option-selection, technical-verification, implementation-planning,
-        /// implementation or final-verification. Default: the task's next phase, or project-analysis
+        /// implementation or final-verification; or discussion. Default: the task's next phase, or project-analysis
         #[arg(long = "type", visible_alias = "task-type", value_name = "TYPE")]
         #[serde(rename = "type")]
         pub task_type: Option<TaskType>,
@@ -173,7 +173,11 @@ impl Operation for StartRun {
 
 impl StartRun {
     pub async fn start(self, call: &Call, given: Given) -> Result<StartAnswer> {
+        let began = jiff::Timestamp::now();
         Ok(match create(call, self.options, Driver::Daemon, given).await? {
+            Ok(run) if run.task_type == TaskType::Discussion => {
+                discussion::follow(call, &run, self.detach, run.created_at < began).await?.into()
+            }
             Ok(run) if self.detach => follow::until_snapshot(call, &run.id).await?.into(),
             Ok(run) => follow::to_the_end(call, &run.id, 0, None).await?.into(),
             Err(pending) => StartAnswer::Pending(pending),

@@ -36,6 +36,7 @@ outputs! {
         pub task_type: TaskType,
         pub state: RunStatus,
         /// `budget`, `usage-limit`, `approval`, `conflict`, `signing` or `git-identity`, while the run is waiting.
+        /// In a discussion also `subject`, `recovery`, `answer` or `decision`.
         pub waiting_for: Option<&'static str>,
         /// Why the run is waiting or failed.
         pub message: Option<String>,
@@ -111,6 +112,7 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
             resume(format!("--without {worker}")),
         ),
         Hold::Repair { what, message } => (what.as_str(), message.clone(), format!("okstra resume {run}")),
+        Hold::Discussion { what, message, command } => (what.as_str(), message.clone(), command.clone()),
         Hold::SetupApproval { commands } => {
             // Quoted as a string, so that nothing in a command can hide from the person who approves it.
             let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
@@ -297,11 +299,9 @@ impl Present for StatusAnswer {
                 one_line(&task.title),
                 text::shell_word(&task.task_key)
             ),
-            Self::Task(task) => format!(
-                "Task {} has a plan, and no runs yet.\nThe task: {}\n",
-                task.task_key,
-                task.standing.next_line()
-            ),
+            Self::Task(task) => {
+                format!("Task {} has no runs yet.\nThe task: {}\n", task.task_key, task.standing.next_line())
+            }
             Self::Tasks(list) if list.tasks.is_empty() => {
                 format!("{} has no runs yet.\nNext: okstra run \"your question\"\n", list.project.display())
             }

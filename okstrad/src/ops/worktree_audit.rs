@@ -42,7 +42,7 @@ async fn undo_writes(turn: &Turn) -> Result<usize> {
     let env = app.environment(&run.id)?;
     let worktree = worktree(app, run, &env);
     let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.filled.clone());
-    let audited = turn.progress.audited.get(&turn.progress.scope).map_or(0, Vec::len);
+    let audited: usize = turn.progress.audited.values().map(Vec::len).sum();
     let (reference, scratch) =
         (format!("refs/okstra/rescued/{}-{audited}", run.id), app.home.run_scratch(&run.id));
     let (writes, saved) = blocking(move || {

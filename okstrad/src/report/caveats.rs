@@ -111,6 +111,7 @@ fn loss(invocation: &Invocation, labels: Labels) -> String {
         DispatchKind::Report => {
             labels.fill("The report writer ({0}) failed, so its prose is missing", &[worker])
         }
+        DispatchKind::Question => labels.fill("A question to {0} got no reply from it", &[worker]),
     };
     let unstarted = labels.say("it was given up before it started");
     format!("{what}: {}", invocation.last_fault().map_or(unstarted, |fault| &fault.message))

@@ -2,6 +2,7 @@
 
 pub mod build;
 mod caveats;
+pub mod discussion;
 pub mod html;
 mod labels;
 pub mod markdown;

@@ -40,6 +40,8 @@ super::model::report_parts! {
         pub handoff: Option<HandoffRow>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub rechecks: Vec<super::review::RecheckRow>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub discussion: Option<super::discussion::DiscussionPart>,
     }
 
     pub struct OptionRow {
@@ -107,6 +109,7 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
         (Work::Study, TaskType::OptionSelection) => {
             (parts.options, parts.facts) = (options(findings), unproven(sources))
         }
+        (_, TaskType::Discussion) => parts.discussion = super::discussion::part(&progress.discussion),
         (Work::Study, _) => {
             let (selection, run) = (progress.ledger.selection.clone(), Some(progress.run.id.clone()));
             parts.plan = progress.review.clone().map(|review| StoredPlan {
@@ -308,6 +311,7 @@ pub fn facts(progress: &Progress, parts: &PhaseParts) -> Vec<Fact> {
 /// From planning on, the verdict is code's and goes by the ledger.
 pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     super::review::conclude(report, progress);
+    super::discussion::conclude(report, progress);
     let (parts, key, verdict) =
         (&report.phase, shell_word(&progress.run.task.to_string()), &mut report.verdict);
     let build = format!("okstra build --task-key {key}");

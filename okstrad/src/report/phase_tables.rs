@@ -85,6 +85,10 @@ impl PhaseParts {
             experiments.collect(),
         );
 
+        for (title, columns, rows) in self.discussion.iter().flat_map(|part| part.tables()) {
+            add(title, columns, rows);
+        }
+
         let planned = || self.plan.iter().flat_map(|stored| stored.plan.live_stages());
         let approach = self.plan.iter().map(|stored| vec![stored.plan.summary.clone()]);
         add("Approach", &["Approach"], approach.filter(|row| !row[0].is_empty()).collect());

@@ -148,6 +148,17 @@ pub enum Event {
         task_key: String,
         parent: String,
     },
+    DiscussionChanged {
+        task_key: String,
+        /// The ids of the entries that were added.
+        entries: Vec<String>,
+        /// A line about the last of them.
+        change: String,
+    },
+    /// It belongs to no run.
+    MemoryForgotten {
+        id: String,
+    },
     RunWaiting {
         hold: Hold,
     },

@@ -2,8 +2,10 @@
 //! No transaction stays open across git, a subprocess or a client.
 
 pub mod accounts;
+mod discussions;
 pub mod events;
 pub mod invocations;
+pub mod memory;
 mod open;
 pub mod records;
 pub mod runs;

@@ -17,6 +17,7 @@ use crate::engine::progress::Progress;
 use crate::engine::reproduction::Reproduction;
 use crate::engine::run::{CheckRun, Snapshot};
 use crate::engine::scope::Scope;
+use crate::engine::task::TaskType;
 use crate::panes::record::PaneRecord;
 use crate::report::Report;
 use crate::support::error::Result;
@@ -105,6 +106,7 @@ impl Tx {
             rounds: BTreeMap::new(),
             gates: BTreeMap::new(),
             handoff: Default::default(),
+            discussion: Default::default(),
             invocations: self.invocations(run).await?,
             snapshot: self.get(run, SNAPSHOT).await?,
             rechecked: Vec::new(),
@@ -117,6 +119,9 @@ impl Tx {
             let (task, _) = self.task_of(run).await?;
             progress.ledger = self.ledger(task).await?;
             progress.rechecked = self.get(run, RECHECKED).await?.unwrap_or_default();
+            if progress.run.task_type == TaskType::Discussion {
+                progress.discussion = self.discussion(task).await?;
+            }
             progress.review = self.get(run, REVIEW).await?;
             progress.rounds = self.all(run, ROUND).await?;
             progress.gates = self.all(run, GATES).await?;

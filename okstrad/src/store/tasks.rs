@@ -23,14 +23,14 @@ pub struct Task {
 }
 
 /// A task's row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TaskNumber(pub(super) i64);
 
 pub(super) fn key(row: &SqliteRow) -> Result<TaskKey> {
     Ok(TaskKey { project: text(row, "name")?, group: text(row, "task_group")?, id: text(row, "slug")? })
 }
 
-fn task(row: &SqliteRow) -> Result<(TaskNumber, Task)> {
+pub(super) fn task(row: &SqliteRow) -> Result<(TaskNumber, Task)> {
     let next_phase = row.try_get::<Option<String>, _>("next_phase")?.and_then(|phase| phase.try_into().ok());
     let task = Task {
         root: text(row, "root")?.into(),
@@ -67,7 +67,7 @@ impl Tx {
         task(&query.bind(run.as_str()).fetch_one(&mut *self.sql).await?)
     }
 
-    /// Those that have only an imported plan, or are still to do.
+    /// Those that have only an imported plan or a brief from a discussion, or are still to do.
     pub async fn tasks_without_runs(&mut self, root: &Path) -> Result<Vec<(TaskNumber, Task)>> {
         let query = sqlx::query(
             "SELECT tasks.*, root, name FROM unstarted_tasks JOIN tasks USING (id) JOIN projects ON project = projects.id WHERE root = ?",

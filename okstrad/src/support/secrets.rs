@@ -4,8 +4,10 @@
 
 use std::cmp::Reverse;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use memchr::memmem;
+use regex_lite::Regex;
 
 use super::env::Env;
 
@@ -31,6 +33,40 @@ fn is_distinctive(value: &str) -> bool {
 fn url_password(value: &str) -> Option<&str> {
     let (credentials, _) = value.split_once("://")?.1.split('/').next()?.rsplit_once('@')?;
     Some(credentials.split_once(':')?.1)
+}
+
+/// The shapes of keys and tokens, and of a password that is given a value.
+static LIKELY_SECRETS: LazyLock<[(Regex, &str); 5]> = LazyLock::new(|| {
+    let tokens = r"\b(sk-[\w-]{16,}|[sr]k_(live|test)_\w{12,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeprs]-[\w-]{10,}|(AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{30,}|npm_\w{30,})";
+    [
+        (tokens, "an API key"),
+        (r"-----BEGIN [A-Z ]*PRIVATE KEY", "a private key"),
+        (r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}|\b[Bb]earer +([\w.~+/-]{20,})", "a bearer token"),
+        (r"://[^\s:/@]+:([^\s/@\[<$*]{3,})@", "a password in a URL"),
+        (
+            r#"(?i)(?:password|passwd|passphrase|secret|token|(?:api|access|secret|private)[_ -]?key|비밀번호|암호|토큰)["']?(?:\s*[:=]|\s+is\b|는|은)\s*["'`]?(?P<value>[\w!@#%^&*+/=.-]{6,})"#,
+            "a password or token",
+        ),
+    ]
+    .map(|(pattern, what)| (Regex::new(pattern).expect("a fixed pattern"), what))
+});
+
+/// The first line that seems to hold a secret, and what kind it seems to be. Never the secret itself.
+pub fn suspect(text: &str, known: &Secrets) -> Option<(usize, &'static str)> {
+    // `token: rotated` and `password 2026-01-01` are prose. A made-up value mixes letters with digits.
+    let is_made_up = |value: &str| {
+        value.contains(|c: char| c.is_ascii_digit()) && value.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    let kind_in = |line: &str| {
+        let fits = |pattern: &Regex| {
+            pattern
+                .captures_iter(line)
+                .any(|found| found.name("value").is_none_or(|value| is_made_up(value.as_str())))
+        };
+        let by_shape = LIKELY_SECRETS.iter().find(|(pattern, _)| fits(pattern)).map(|(_, what)| *what);
+        by_shape.or((known.hide(line) != line).then_some("a secret from your environment"))
+    };
+    text.lines().zip(1..).find_map(|(line, number)| Some((number, kind_in(line)?)))
 }
 
 impl Secrets {
@@ -123,6 +159,25 @@ mod tests {
         let hidden = secrets().hide(text);
         assert_eq!(hidden, "[redacted:VENDOR_API_KEY] [redacted:DATABASE_URL] postgres Somebody Else");
         assert_eq!(secrets().reveal(&hidden), text);
+    }
+
+    #[test]
+    fn what_looks_like_a_secret_is_suspected_and_talk_about_secrets_is_not() {
+        let made_up = "a1B2".repeat(6);
+        for line in [
+            format!("use ghp_{made_up}"),
+            format!("DB_PASSWORD={made_up}"),
+            format!("the api key is {made_up}"),
+            format!("비밀번호는 {made_up}입니다"),
+            format!("Authorization: Bearer {made_up}"),
+            "postgres://app:hunter@db/shop".into(),
+            "s3cr3t-pw".into(),
+        ] {
+            assert_eq!(suspect(&format!("fine\n{line}"), &secrets()).map(|(at, _)| at), Some(2), "{line}");
+        }
+        let talk = "The token is rotated daily.\nPassword: required\ntask-list-and-everything-else\n\
+            postgres://app:[redacted:DATABASE_URL]@db\nsecret = $VAULT_KEY_2\nthe token is 2026-01-01";
+        assert_eq!(suspect(talk, &secrets()), None);
     }
 
     #[test]

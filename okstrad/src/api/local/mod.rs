@@ -2,6 +2,7 @@
 
 mod completions;
 mod daemon;
+mod discuss;
 mod mcp;
 pub mod rpc;
 pub mod screens;
@@ -80,6 +81,7 @@ pub fn commands() -> &'static [LocalEntry] {
     const COMMANDS: &[LocalEntry] = &[
         entry::<screens::watch::Watch>(),
         entry::<wizard::Wizard>(),
+        entry::<discuss::Discuss>(),
         entry::<setup::Setup>(),
         entry::<mcp::Mcp>(),
         entry::<completions::Completions>(),

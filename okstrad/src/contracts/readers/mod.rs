@@ -33,6 +33,7 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
         }
         DispatchKind::PlanVerify(_) => building::plan_votes(&json::require(reply, &["votes"])?),
         DispatchKind::Execute => building::account(&json::require(reply, &["summary", "outOfPlanEdits"])?),
+        DispatchKind::Question => answer(reply),
         DispatchKind::Grouping => json::groups(&json::require(reply, &["groups"])?).map(WorkerResult::Groups),
         DispatchKind::Report => {
             json::prose(&json::require(reply, &["summary", "conclusion"])?).map(WorkerResult::Prose)
@@ -68,6 +69,18 @@ fn analysis(reply: &str) -> Result<Analysis, String> {
         }
     }
     Ok(analysis)
+}
+
+/// Prose, kept whole. A program may give it as `{"answer": "…"}` instead.
+fn answer(reply: &str) -> Result<WorkerResult, String> {
+    let prose = reply.trim().trim_end_matches(END_MARKER).trim_end();
+    let object = serde_json::from_str::<serde_json::Value>(prose).unwrap_or_default();
+    let alone =
+        object["answer"].as_str().filter(|_| object.as_object().is_some_and(|fields| fields.len() == 1));
+    match alone.unwrap_or(prose) {
+        text if text.trim().is_empty() => Err("it holds no answer".into()),
+        text => Ok(WorkerResult::Answer { text: text.into() }),
+    }
 }
 
 fn too_many(findings: usize) -> String {

@@ -112,6 +112,13 @@ impl Chain {
     }
 
     async fn step(&self, mut dossier: Dossier) -> Result<Next> {
+        if dossier.open_run().is_some_and(|open| open.task_type == TaskType::Discussion) {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("task {} has an open discussion", dossier.task.key),
+            )
+            .hint(format!("Complete it first: okstra discuss {}", dossier.key())));
+        }
         if let Some(last) = dossier.open_run().or(dossier.last_phase()) {
             let can_be_resumed = matches!(
                 last.state,

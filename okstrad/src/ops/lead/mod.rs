@@ -1,7 +1,7 @@
 //! A run's steps as a lead takes them by hand. These are views of the handlers that the driver calls: a step that
 //! was taken returns its stored outcome, and one that is not due is refused with the command that is.
 
-mod batches;
+pub mod batches;
 mod building;
 mod critic;
 mod grouping;
@@ -19,8 +19,9 @@ use super::selector::Selector;
 use super::status::explain_hold;
 use super::{Call, Turn, roster};
 use crate::engine::attempt::Invocation;
+use crate::engine::discussion::{Activity, prefix};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::ids::RunId;
+use crate::engine::ids::{EntryId, RunId};
 use crate::engine::progress::{Progress, Step};
 use crate::engine::run::{Driver, Outcome, RunState};
 use crate::engine::scope::Scope;
@@ -53,6 +54,12 @@ params! {
         /// In an implementation run: the correction round, or 0 for the first pass. Default: the latest
         #[arg(long, value_name = "N")]
         pub correction_round: Option<u32>,
+        /// In a discussion: the research cycle. Default: the one that is due
+        #[arg(long, value_name = "N", conflicts_with = "question")]
+        pub cycle: Option<u32>,
+        /// In a discussion: the question to a worker, such as Q-0002
+        #[arg(long, value_name = "Q")]
+        pub question: Option<String>,
     }
 }
 
@@ -62,13 +69,17 @@ impl Place {
         let run = self.selector.resolve_among(call, paths).await?;
         let mut turn = call.app.turn(&run.id).await?;
         let due =
-            turn.progress.due().into_iter().map(|(scope, _)| scope).filter(|scope| scope.stage.is_some());
+            turn.progress.due().into_iter().map(|(scope, _)| scope).filter(|scope| *scope != Scope::RUN);
         let mut known = due.chain(turn.progress.invocations.iter().rev().map(|invocation| invocation.scope));
         let usual = known
             .find(|scope| scope.is_current() && self.stage.is_none_or(|stage| scope.stage == Some(stage)))
             .unwrap_or_default();
         let correction = self.correction_round.unwrap_or(usual.correction);
-        turn.progress.scope = Scope { stage: self.stage.or(usual.stage), correction, superseded: 0 };
+        turn.progress.scope = match (self.cycle, &self.question) {
+            (Some(cycle), _) => Activity::Cycle(cycle).scope(),
+            (_, Some(id)) => Activity::Question(EntryId::spelled(prefix::QUESTION, id)).scope(),
+            _ => Scope { stage: self.stage.or(usual.stage), correction, ..usual },
+        };
         Ok(turn)
     }
 }
@@ -102,6 +113,9 @@ pub fn due_command(progress: &Progress) -> Option<String> {
                 text::shell_word(&progress.run.task.to_string()),
                 Scope { correction: 0, ..scope }.flags()
             ));
+        }
+        Step::Discuss(next) if !step.is_mechanical() => {
+            return Some(super::discussion::command_for(progress, scope, next));
         }
         Step::ApplyGaps if progress.build().is_some() => "convergence apply-acceptance-critic".into(),
         Step::ApplyGaps => "convergence apply-critic-gaps".into(),

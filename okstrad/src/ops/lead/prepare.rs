@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Place, StepOutcome, due_command, require, step};
 use crate::contracts::frozen::overridable;
+use crate::engine::discussion::steps::Move;
 use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Outcome, RunState};
 use crate::ops::exports::RunFiles;
@@ -11,8 +12,8 @@ use crate::ops::lifecycle::Resume;
 use crate::ops::registry::{Access, Operation, Present, Registry, outputs, params};
 use crate::ops::selector::Selector;
 use crate::ops::start::{self, RunOptions, StartAnswer};
-use crate::ops::status::RunAnswer;
-use crate::ops::{Call, follow, reports};
+use crate::ops::status::{RunAnswer, explain_hold};
+use crate::ops::{Call, discussion, follow, reports};
 use crate::report::terminal::Style;
 use crate::store::records;
 use crate::support::error::Result;
@@ -115,7 +116,11 @@ impl Present for Bundle {
 step!(Next, "next", Read, |self, call| {
     let run = self.selector.resolve(&call).await?;
     let progress = call.app.store.read().await?.progress(&run.id).await?;
-    let (status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
+    let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
+    // A lead's discussion never waits, since the lead is the one who asks the user.
+    if run.driver == Driver::Lead && progress.is_due(Step::Discuss(Move::UsersTurn)) {
+        (status.message, status.exit_code) = (Some(explain_hold(&discussion::hold(&progress), &run.id).1), 3);
+    }
     let remark = match (&status.message, &progress.run.state) {
         (Some(why), _) => {
             format!("The run is {}, and what follows is for the user to decide: {why}", status.state)

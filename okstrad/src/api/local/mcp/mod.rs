@@ -1,19 +1,19 @@
 //! `okstra mcp`: some of the operations as MCP tools over stdio. It holds no state, and calls the daemon for each.
 
+mod groups;
 mod tools;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
-use self::tools::OperationTool;
 use super::{Context, LocalCommand, rpc};
 use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
@@ -26,9 +26,12 @@ const LONGEST_CALL: Duration = tools::LONGEST_WAIT.saturating_add(Duration::from
 /// Hosts cut or refuse an answer of much more.
 const LONGEST_ANSWER: usize = 40_000;
 
+const BUILD_GOES_ON: &str = "The build goes on, and `status` names its task. Call `wait` with that task until no run of it \
+is running, and then `build` with only `taskKey`, which says what the user must decide.";
+
 const INSTRUCTIONS: &str = "okstra has several coding agents analyse a request independently and try to refute \
 each other. Call `run`, then `wait` until the run is no longer running. Where an answer says `okstra NAME --some-flag`, \
-call the tool NAME with `someFlag`; leave `--open` to the user. Report each finding with its class, as okstra gave it. Approvals, budgets and \
+call the tool NAME with `someFlag`, and for `okstra discussion VERB KEY` the tool `discussion` with `verb` and `key`; leave `--open` to the user. Report each finding with its class, as okstra gave it. Approvals, budgets and \
 choices are the user's: ask them, and never decide in their place.";
 
 /// Serve okstra's tools to a coding agent over stdio. `okstra setup` registers it
@@ -90,16 +93,26 @@ impl Server {
         self.env.get(env::ATTEMPT).is_some()
     }
 
-    fn tools(&self) -> impl Iterator<Item = OperationTool> {
-        tools::all().filter(|_| !self.serves_a_worker())
+    /// `None` if there is no such tool.
+    fn command_line(&self, name: &str, given: JsonObject) -> Option<Result<Vec<String>>> {
+        match tools::all().find(|tool| tool.name() == name) {
+            _ if self.serves_a_worker() => None,
+            Some(tool) => Some(tool.command_line(given)),
+            None => groups::all().find(|group| group.name == name).map(|group| group.command_line(given)),
+        }
     }
 
     /// What the command printed, and whether it failed.
     async fn run_command(&self, argv: Vec<String>) -> Result<(String, bool)> {
         let (env, protocol, version) = (self.env.clone(), okstra::PROTOCOL, okstra::VERSION);
         let params = json!({"argv": argv, "cwd": self.cwd.to_string_lossy(), "env": env, "protocol": protocol, "version": version});
-        let answer = tokio::time::timeout(LONGEST_CALL, blocking(move || rpc::call(&env, "cli.run", params)));
-        let printed = answer.await.map_err(|_| {
+        let answer =
+            tokio::time::timeout(LONGEST_CALL, blocking(move || rpc::call(&env, "cli.run", params))).await;
+        // The call stays open on its thread, and so takes the build on to its next stop.
+        if answer.is_err() && argv.first().is_some_and(|command| command == "build") {
+            return Ok((BUILD_GOES_ON.into(), false));
+        }
+        let printed = answer.map_err(|_| {
             Error::new(
                 Kind::Daemon,
                 format!("no answer within {} seconds; the work goes on", LONGEST_CALL.as_secs()),
@@ -139,7 +152,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools().map(|tool| tool.describe()).collect()))
+        let all = tools::all().map(|tool| tool.describe()).chain(groups::all().map(|group| group.describe()));
+        Ok(ListToolsResult::with_all_items(all.filter(|_| !self.serves_a_worker()).collect()))
     }
 
     async fn call_tool(
@@ -148,9 +162,9 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let unknown = || ErrorData::invalid_params(format!("there is no tool `{}`", request.name), None);
-        let tool = self.tools().find(|tool| tool.name() == request.name).ok_or_else(unknown)?;
-        let running =
-            async { self.run_command(tool.command_line(request.arguments.unwrap_or_default())?).await };
+        let argv =
+            self.command_line(&request.name, request.arguments.unwrap_or_default()).ok_or_else(unknown)?;
+        let running = async { self.run_command(argv?).await };
         let outcome = context.ct.run_until_cancelled(running).await;
         let outcome = outcome.unwrap_or_else(|| Err(Error::new(Kind::Refused, "the call was cancelled")));
         let (said, failed) = outcome.unwrap_or_else(|error| (text::strip_controls(&error.to_string()), true));

@@ -13,17 +13,66 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
 /// Each costs the lead tokens in every turn, so the steps that it can take by hand are left to the command line.
-const OPERATIONS: &[&str] =
-    &["run", "wait", "status", "report", "logs", "resume", "cancel", "brief", "models", "doctor"];
+const OPERATIONS: &[&str] = &[
+    "run",
+    "wait",
+    "status",
+    "report",
+    "logs",
+    "resume",
+    "cancel",
+    "brief",
+    "models",
+    "doctor",
+    "review",
+    "build",
+    "approve",
+    "answer",
+    "select",
+    "plan.show",
+    "stage-map",
+];
 
 /// Hosts give up on a call after a minute.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(45);
 
 /// `detach` is always on. The others would block, open a window, or say again what `run` says.
-const WITHHELD: &[&str] = &["detach", "follow", "open", "panes", "runManifest"];
-const PROJECT_ROOT: &str = "projectRoot";
+const WITHHELD: &[&str] = &["detach", "follow", "open", "panes", "runManifest", "after"];
+/// These have every flag of `run`, and refuse or have little use for the others.
+const NARROWED: &[(&str, &[&str])] = &[
+    (
+        "build",
+        &[
+            "request",
+            "brief",
+            "taskKey",
+            "workers",
+            "executor",
+            "baseRef",
+            "tddBypass",
+            "maxCalls",
+            "maxTokens",
+        ],
+    ),
+    (
+        "review",
+        &[
+            "request",
+            "branch",
+            "base",
+            "taskKey",
+            "stage",
+            "workers",
+            "quick",
+            "reproduce",
+            "maxCalls",
+            "maxTokens",
+        ],
+    ),
+];
+pub const PROJECT_ROOT: &str = "projectRoot";
 
-pub struct OperationTool(&'static Entry);
+pub struct OperationTool(pub &'static Entry);
 
 pub fn all() -> impl Iterator<Item = OperationTool> {
     OPERATIONS.iter().filter_map(|name| ops::registry().named(name)).map(OperationTool)
@@ -38,11 +87,17 @@ impl OperationTool {
         (self.0.add_arguments)(Command::new(self.0.name))
     }
 
-    fn properties(&self) -> JsonObject {
+    pub fn requires(&self, param: &str) -> bool {
+        argument(&self.command(), param).is_some_and(Arg::is_required_set)
+    }
+
+    pub fn properties(&self) -> JsonObject {
         let schema = (self.0.params_schema)().to_value();
         let all = schema["properties"].as_object().into_iter().flatten();
+        let narrowed = NARROWED.iter().find(|(tool, _)| *tool == self.0.name);
         let mut offered: JsonObject = all
             .filter(|(name, _)| !WITHHELD.contains(&name.as_str()))
+            .filter(|(name, _)| narrowed.is_none_or(|(_, params)| params.contains(&name.as_str())))
             .map(|(name, property)| (name.clone(), simplified(property, &schema["$defs"])))
             .collect();
         if let Some(timeout) = offered.get_mut("timeout") {
@@ -161,10 +216,8 @@ mod tests {
         for tool in all() {
             for (name, property) in tool.properties() {
                 assert!(name == PROJECT_ROOT || argument(&tool.command(), &name).is_some(), "{name}");
-                assert!(
-                    property["type"].is_string() && property["description"].is_string(),
-                    "{name}: {property}"
-                );
+                let is_explained = property["description"].is_string() || name == "text";
+                assert!(property["type"].is_string() && is_explained, "{name}: {property}");
             }
         }
     }

@@ -72,6 +72,9 @@ impl LocalCommand for Wizard {
         let interview = Interview::begin(context, language, config)?;
         let (given, mut answers) = (Answers::from_iter(self.answer), Answers::new());
         for &topic in Topic::ALL {
+            if interview.is_settled(topic, &answers) {
+                continue;
+            }
             let question = interview.question(topic, &answers);
             let answer = match given.get(&topic) {
                 Some(answer) => interview.accept(&question, answer)?,

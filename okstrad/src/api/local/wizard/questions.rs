@@ -93,6 +93,20 @@ impl<'a> Interview<'a> {
         (key.id == name.id).then_some(status)
     }
 
+    fn has_a_discussion(&self, answers: &Answers) -> bool {
+        let phases = self.latest_run(answers).unwrap_or_default()["phases"].take();
+        phases
+            .as_array()
+            .is_some_and(|rows| rows.iter().any(|row| row["phase"] == TaskType::Discussion.as_str()))
+    }
+
+    /// A discussion that is under way has its snapshot and its roster.
+    pub fn is_settled(&self, topic: Topic, answers: &Answers) -> bool {
+        matches!(topic, Topic::Base | Topic::Roster)
+            && is_a_discussion(answers)
+            && self.latest_run(answers).is_some_and(|run| is_active(&run))
+    }
+
     fn ask_daemon(&self, method: &str, run: &str) -> Option<Value> {
         rpc::call(&self.context.env, method, json!({"cwd": self.project.to_string_lossy(), "run": run})).ok()
     }
@@ -105,6 +119,10 @@ impl<'a> Interview<'a> {
         let (text, choices) = match id {
             Topic::Task => (wording::ASK_TASK, self.task_choices()),
             Topic::Type => (wording::ASK_TYPE, self.type_choices(answers)),
+            Topic::Brief if is_a_discussion(answers) => {
+                let own = self.has_a_discussion(answers).then(|| self.choice(USUAL, wording::OWN_DISCUSSION));
+                (wording::ASK_SUBJECT, own.into_iter().collect())
+            }
             Topic::Brief => {
                 let again = self.latest_run(answers).map(|_| self.choice(USUAL, wording::SAME_BRIEF));
                 (wording::ASK_BRIEF, again.into_iter().collect())
@@ -116,7 +134,7 @@ impl<'a> Interview<'a> {
     }
 
     fn task_choices(&self) -> Vec<Choice> {
-        let idle = self.tasks.iter().filter(|task| !is_active(task));
+        let idle = self.tasks.iter().filter(|task| !is_busy(task));
         let words = |value: &Value| text::clip(value.as_str().unwrap_or_default(), 60);
         let earlier = idle.map(|task| Choice {
             value: task["taskKey"].as_str().unwrap_or_default().into(),
@@ -132,7 +150,10 @@ impl<'a> Interview<'a> {
             latest["run"].as_str().and_then(|run| self.ask_daemon("report", run)).unwrap_or_default();
         let recommended = task_type(&report["verdict"]["nextRecommendedPhase"]);
         let first = recommended.or(task_type(&latest["taskType"])).unwrap_or(TaskType::ProjectAnalysis);
-        let others = TaskType::ALL.iter().copied().filter(|each| *each != first && is_started_by_run(each));
+        let others = TaskType::ALL
+            .iter()
+            .copied()
+            .filter(|each| *each != first && is_started_by_run(each) && !is_active(&latest));
         let offer = |each: TaskType| {
             let mut choice = self.choice(each.as_str(), wording::purpose(each));
             if Some(each) == recommended {
@@ -190,11 +211,12 @@ impl<'a> Interview<'a> {
             Topic::Task
                 if self
                     .latest_run(&[(Topic::Task, answer.into())].into())
-                    .is_some_and(|run| is_active(&run)) =>
+                    .is_some_and(|run| is_busy(&run)) =>
             {
                 return Err(refuse(wording::TASK_IS_BUSY));
             }
             Topic::Task => drop(answer.parse::<TaskName>().map_err(|_| refuse(wording::NOT_A_TASK_KEY))?),
+            Topic::Type if question.choices.len() == 1 => return Err(refuse(wording::TASK_IS_BUSY)),
             Topic::Type => drop(
                 answer.parse().ok().filter(is_started_by_run).ok_or_else(|| refuse(wording::NOT_A_CHOICE))?,
             ),
@@ -256,6 +278,15 @@ impl<'a> Interview<'a> {
 /// A task has one active run at a time.
 fn is_active(run: &Value) -> bool {
     run["state"] == "running" || run["state"] == "waiting"
+}
+
+/// A discussion is there to be continued.
+fn is_busy(run: &Value) -> bool {
+    is_active(run) && run["taskType"] != TaskType::Discussion.as_str()
+}
+
+fn is_a_discussion(answers: &Answers) -> bool {
+    answers.get(&Topic::Type).and_then(|answer| answer.parse().ok()) == Some(TaskType::Discussion)
 }
 
 fn is_started_by_run(task_type: &TaskType) -> bool {

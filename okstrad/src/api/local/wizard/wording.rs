@@ -29,6 +29,10 @@ pub const ASK_BRIEF: Phrase = Phrase(
     "What do you want to know? Type it, or the path of a brief.",
     "무엇을 알고 싶은가요? 직접 입력하거나 브리프 파일의 경로를 적으세요.",
 );
+pub const ASK_SUBJECT: Phrase = Phrase(
+    "What is to be discussed? Type a sentence, a link, or the path of a brief.",
+    "무엇을 논의할까요? 한 문장, 링크, 또는 브리프 파일의 경로를 적으세요.",
+);
 pub const ASK_BASE: Phrase = Phrase(
     "Which code? Choose one, or type any branch, tag or commit.",
     "어떤 코드를 볼까요? 목록에서 고르거나 브랜치, 태그, 커밋을 입력하세요.",
@@ -43,6 +47,7 @@ pub const NEW_TASK: Phrase =
     Phrase("A new task, named from the request", "새 작업 (이름은 요청에서 정합니다)");
 pub const RECOMMENDED: Phrase = Phrase("recommended next", "다음 단계로 추천");
 pub const SAME_BRIEF: Phrase = Phrase("The task's last brief", "이 작업의 마지막 브리프");
+pub const OWN_DISCUSSION: Phrase = Phrase("Continue the task's own discussion", "이 작업의 논의 이어가기");
 pub const WORKING_TREE: Phrase =
     Phrase("The working tree, with uncommitted changes", "현재 작업 트리 (커밋하지 않은 변경 포함)");
 pub const USUAL_ROSTER: Phrase = Phrase("The default roster", "기본 구성");
@@ -81,6 +86,9 @@ pub fn purpose(task_type: TaskType) -> Phrase {
         "implementation-planning" => Phrase("Plan it in stages", "단계별 구현 계획 세우기"),
         "implementation" => Phrase("Build a stage of the approved plan", "승인된 계획의 한 단계 구현하기"),
         "final-verification" => Phrase("Check the whole result", "전체 결과 최종 검증하기"),
+        "discussion" => {
+            Phrase("Settle a question before any work starts", "작업을 시작하기 전에 논의하고 결정하기")
+        }
         _ => Phrase("", ""),
     }
 }

@@ -1,0 +1,135 @@
+//! Which topic the user is asked about, and what each reply does to that.
+
+use super::topics::{Prompt, Topic, menu};
+use super::view::View;
+use crate::engine::discussion::{CycleAction, UsersTurn};
+
+pub enum Reply {
+    Unfit(String),
+    Noted,
+    Command(Vec<String>),
+}
+
+pub enum Moved {
+    Question,
+    /// While the user was completing it.
+    Draft,
+}
+
+pub struct Conversation {
+    /// What the discussion calls for.
+    due: Topic,
+    /// What is being asked about, which the user may have chosen instead.
+    topic: Topic,
+    answers: Vec<String>,
+}
+
+fn due(view: &View) -> Topic {
+    match view.discussion.users_turn() {
+        _ if view.halt().is_some() => Topic::Halt,
+        UsersTurn::Subject => Topic::Subject,
+        UsersTurn::Recovery((entry, _)) => Topic::Recover(entry.id.clone()),
+        UsersTurn::Answer((entry, _)) => Topic::Answer(entry.id.clone()),
+        UsersTurn::Floor if view.is_working() && view.discussion.completion().is_none() => Topic::Working,
+        UsersTurn::Floor => Topic::Menu,
+    }
+}
+
+/// Why a choice from the menu cannot be taken up now.
+fn obstacle(view: &View, topic: &Topic) -> Option<String> {
+    let discussion = &view.discussion;
+    match topic {
+        Topic::Research => Some(match discussion.cycle_action() {
+            CycleAction::Dispatch => return None,
+            CycleAction::NoSubject => "Confirm the subject first.".into(),
+            CycleAction::FailureOpen => "Deal with the failure first.".into(),
+            CycleAction::CycleOpen => "Research is under way.".into(),
+            _ => "Nothing is new since the last cycle. Add evidence, an alternative or a decision first."
+                .into(),
+        }),
+        Topic::Withdraw => {
+            discussion.live_items().next().is_none().then(|| "There is nothing to withdraw.".into())
+        }
+        Topic::Complete(_) => Some(discussion.obstacles())
+            .filter(|all| !all.is_empty())
+            .map(|all| format!("Not yet: {}.", all.join("; "))),
+        _ => None,
+    }
+}
+
+impl Conversation {
+    pub fn new(view: &View) -> Self {
+        Self { due: due(view), topic: due(view), answers: Vec::new() }
+    }
+
+    /// Follows the discussion, unless the user is busy with something of their own. Says why, if it moved on.
+    pub fn catch_up(&mut self, view: &View) -> Option<Moved> {
+        let (was, is) = (std::mem::replace(&mut self.due, due(view)), &self.due);
+        let moved = match &self.topic {
+            Topic::Complete(seen) if *seen != view.discussion.draft().version => Moved::Draft,
+            topic if was != *is && (*topic == was || *topic == Topic::Menu) => Moved::Question,
+            _ => return None,
+        };
+        *self = Self::new(view);
+        Some(moved)
+    }
+
+    /// From the question that is due to the menu, and from anywhere else back.
+    pub fn step_aside(&mut self, view: &View) {
+        let to_the_menu = self.topic == self.due && self.answers.is_empty();
+        *self = Self::new(view);
+        if to_the_menu {
+            self.topic = Topic::Menu;
+        }
+    }
+
+    pub fn is_about_the_draft(&self) -> bool {
+        matches!(self.topic, Topic::Complete(_)) && self.answers.is_empty()
+    }
+
+    pub fn prompt(&self, view: &View) -> Prompt {
+        self.topic.command(view, &self.answers).err().unwrap_or_default()
+    }
+
+    pub fn reply(&mut self, view: &View, typed: &str) -> Reply {
+        let (prompt, typed) = (self.prompt(view), typed.trim());
+        let numbered = typed.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+        let chosen = numbered.or_else(|| prompt.choices.iter().position(|(value, _)| value == typed));
+        let answer = match (chosen.and_then(|at| prompt.choices.get(at)), prompt.default) {
+            _ if self.topic == Topic::Working => {
+                return Reply::Unfit("Press Esc to add something meanwhile.".into());
+            }
+            (Some((value, _)), _) => value.clone(),
+            (None, _) if !prompt.choices.is_empty() => {
+                return Reply::Unfit(format!("Type a number from 1 to {}, and Enter.", prompt.choices.len()));
+            }
+            (None, Some(default)) if typed.is_empty() => default,
+            (None, None) if typed.is_empty() => return Reply::Unfit("This needs an answer.".into()),
+            (None, _) => typed.into(),
+        };
+        if let (Topic::Menu, Some((topic, _))) =
+            (&self.topic, chosen.and_then(|at| menu(view).into_iter().nth(at)))
+        {
+            if let Some(why) = obstacle(view, &topic) {
+                return Reply::Unfit(why);
+            }
+            self.topic = topic;
+        } else {
+            self.answers.push(answer);
+        }
+        match self.topic.command(view, &self.answers) {
+            Err(_) => Reply::Noted,
+            Ok(argv) if argv.is_empty() => {
+                *self = Self::new(view);
+                Reply::Noted
+            }
+            Ok(argv) => {
+                // If it is refused, the last question stands again.
+                if self.answers.pop().is_none() {
+                    self.topic = Topic::Menu;
+                }
+                Reply::Command(argv)
+            }
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! What can be talked about: the questions of each topic, and the command that their answers come to.
+
+use std::collections::BTreeSet;
+
+use super::view::{View, words};
+use crate::engine::discussion::CycleAction;
+use crate::engine::ids::EntryId;
+use crate::support::text::{clip, shell_word};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Topic {
+    Subject,
+    Answer(EntryId),
+    Recover(EntryId),
+    Halt,
+    Working,
+    Menu,
+    Research,
+    Decide,
+    Material(&'static str),
+    AskWorker,
+    Requirement,
+    Scope(&'static str),
+    Withdraw,
+    /// With the version of the draft that is on the screen.
+    Complete(String),
+    FollowUp,
+    Reopen,
+    /// With the link's next command.
+    Uptake(String),
+}
+
+#[derive(Default)]
+pub struct Prompt {
+    pub title: String,
+    pub text: String,
+    /// Each as its value and its label. They are chosen by number.
+    pub choices: Vec<(String, String)>,
+    /// What an empty reply means. With `None`, one is not accepted.
+    pub default: Option<String>,
+}
+
+/// What the user can do now, with the name of each.
+pub fn menu(view: &View) -> Vec<(Topic, String)> {
+    let discussion = &view.discussion;
+    if discussion.completion().is_some() {
+        let uptake = |link: &serde_json::Value| {
+            let what = match words(&link["next"]) {
+                next if next.starts_with("okstra discussion apply") => "Adopt or keep for",
+                next if next.starts_with("okstra discussion complete-amendment") => {
+                    "Complete the amendment of"
+                }
+                _ => return None,
+            };
+            Some((
+                Topic::Uptake(words(&link["next"]).into()),
+                format!("{what} {}", words(&link["targetTask"])),
+            ))
+        };
+        let always =
+            [(Topic::FollowUp, "Start a follow-up task".into()), (Topic::Reopen, "Reopen it".into())];
+        return always.into_iter().chain(view.links.iter().filter_map(uptake)).collect();
+    }
+    // The numbers stay the same from turn to turn, so that no habit spends tokens or completes by mistake.
+    let all = [
+        (Topic::Research, "Research what is new"),
+        (Topic::AskWorker, "Ask one worker"),
+        (Topic::Material("evidence"), "Add evidence"),
+        (Topic::Material("alternative"), "Add an alternative"),
+        (Topic::Decide, "Record a decision"),
+        (Topic::Requirement, "Add a requirement"),
+        (Topic::Scope("in-scope"), "Say what is in scope"),
+        (Topic::Scope("excluded"), "Say what is excluded"),
+        (Topic::Withdraw, "Withdraw an item"),
+        (Topic::Complete(discussion.draft().version), "Complete it"),
+    ];
+    all.map(|(topic, label)| (topic, label.into())).into()
+}
+
+impl Prompt {
+    fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { title: title.into(), text: text.into(), ..Self::default() }
+    }
+
+    fn or(self, default: &str) -> Self {
+        Self { default: Some(default.into()), ..self }
+    }
+
+    fn among<S: ToString>(self, choices: impl IntoIterator<Item = (S, S)>) -> Self {
+        Self {
+            choices: choices
+                .into_iter()
+                .map(|(value, label)| (value.to_string(), label.to_string()))
+                .collect(),
+            ..self
+        }
+    }
+}
+
+/// The answers so far. Asking for one more than there are yields the prompt for it.
+struct Answers<'a>(std::slice::Iter<'a, String>);
+
+impl Answers<'_> {
+    fn to(&mut self, prompt: Prompt) -> Result<String, Prompt> {
+        self.0.next().cloned().ok_or(prompt)
+    }
+
+    /// As `--name=answer`, so that no answer can be read as an option. An empty answer gives no flag.
+    fn flag(&mut self, name: &str, prompt: Prompt) -> Result<Option<String>, Prompt> {
+        self.to(prompt).map(|answer| (!answer.is_empty()).then(|| format!("--{name}={answer}")))
+    }
+}
+
+impl Topic {
+    /// The command, or the prompt for what it still lacks. It is empty if the user thought better of it.
+    pub fn command(&self, view: &View, answers: &[String]) -> Result<Vec<String>, Prompt> {
+        let (discussion, given) = (&view.discussion, &mut Answers(answers.iter()));
+        let fixed = |flag: &str| Some(flag.to_owned());
+        let by_user = || fixed("--author=user");
+        let newest = discussion.revisions().next_back();
+        let of_newest = || newest.map(|(entry, _)| format!("--revision={}", entry.id));
+        let (verb, flags) = match self {
+            Topic::Menu => {
+                let title = if discussion.completion().is_some() {
+                    "It is decided. What next?"
+                } else {
+                    "What next?"
+                };
+                let news = discussion.cycle_action() == CycleAction::Dispatch;
+                let text = if news { "The workers have not seen what you last added." } else { "" };
+                return Err(Prompt::new(title, text)
+                    .among(menu(view).into_iter().map(|(_, label)| (label.clone(), label))));
+            }
+            Topic::Working => return Err(Prompt::new("The workers are at it", view.activity().join("\n"))),
+            Topic::Halt => {
+                let (why, argv) = view.halt().unwrap_or_default();
+                let typed: Vec<_> = argv.iter().map(|word| shell_word(word)).collect();
+                let go_on = ("go".into(), format!("Go on: okstra {}", typed.join(" ")));
+                given.to(Prompt::new("The discussion has stopped", why).among([go_on]))?;
+                return Ok([argv, vec!["--detach".into()]].concat());
+            }
+            Topic::Subject => {
+                let title = clip(&view.title, 120);
+                let subject =
+                    Prompt::new("What is the subject?", format!("A short title. Enter takes: {title}"));
+                let question =
+                    Prompt::new("What is to be decided?", "The one question that this discussion settles.");
+                (
+                    "confirm-subject",
+                    vec![given.flag("subject", subject.or(&title))?, given.flag("question", question)?],
+                )
+            }
+            Topic::Answer(id) => {
+                let asked = discussion.question(id).map(|(entry, question)| {
+                    let left =
+                        discussion.open_questions().filter(|(_, open)| open.to == question.to).count() - 1;
+                    let more = if left > 0 { format!(" ({left} more after it)") } else { String::new() };
+                    let why = if question.why.is_empty() {
+                        String::new()
+                    } else {
+                        format!("\nWhy: {}", question.why)
+                    };
+                    Prompt::new(
+                        format!("{id}: {} asks{more}", entry.author),
+                        format!("{}{why}", question.text),
+                    )
+                });
+                (
+                    "answer",
+                    vec![
+                        Some(format!("--question={id}")),
+                        by_user(),
+                        given.flag("text", asked.unwrap_or_default())?,
+                    ],
+                )
+            }
+            Topic::Recover(id) => {
+                let what = discussion.entry(id).map(|entry| entry.text()).unwrap_or_default();
+                let ways =
+                    [("retry", "Try it again"), ("replace", "Replace it"), ("reduce", "Go on without it")];
+                let choice = given.to(Prompt::new(format!("{id}: a worker failed"), what).among(ways))?;
+                let who = Prompt::new(
+                    "Who takes its place?",
+                    "A provider, such as codex or claude:opus. Enter takes a free one.",
+                );
+                let with = if choice == "replace" { given.flag("with", who.or(""))? } else { None };
+                ("recover", vec![Some(format!("--failure={id}")), Some(format!("--choice={choice}")), with])
+            }
+            Topic::Research => ("cycle-open", Vec::new()),
+            Topic::AskWorker => {
+                let to =
+                    given.to(Prompt::new("Ask whom?", "").among(view.workers.iter().map(|id| (id, id))))?;
+                let text = given.flag(
+                    "text",
+                    Prompt::new(format!("What do you ask {to}?"), "It sees the draft and the code."),
+                )?;
+                ("address", vec![Some(format!("--to={to}")), text])
+            }
+            Topic::Material(kind) => {
+                let text = given.flag(
+                    "text",
+                    Prompt::new(format!("What is the {kind}?"), "The next cycle researches it."),
+                )?;
+                ("add-material", vec![Some(format!("--kind={kind}")), by_user(), text])
+            }
+            Topic::Decide => ("decide", vec![given.flag("text", Prompt::new("What have you decided?", ""))?]),
+            Topic::Requirement => {
+                let text = given
+                    .flag("text", Prompt::new("What is required?", "Follow-up tasks are held to it."))?;
+                let observe =
+                    Prompt::new("How would you see that it is met?", "Enter leaves that for later.");
+                let observe = given.flag("observe", observe.or(""))?;
+                let labels = Prompt::new(
+                    "Which follow-up does it bind?",
+                    "A label, such as api. Enter means all of them.",
+                );
+                ("add-requirement", vec![by_user(), text, observe, given.flag("applies-to", labels.or(""))?])
+            }
+            Topic::Scope(kind) => {
+                let prompt = match *kind {
+                    "excluded" => Prompt::new("What is excluded?", "Type none if nothing is."),
+                    _ => Prompt::new("What is in scope?", ""),
+                };
+                ("add-scope", vec![Some(format!("--kind={kind}")), by_user(), given.flag("text", prompt)?])
+            }
+            Topic::Withdraw => {
+                let items = discussion
+                    .live_items()
+                    .map(|own| (own.id.to_string(), format!("{} {}", own.id, clip(&own.text(), 60))));
+                let item = given.flag("item", Prompt::new("Withdraw which?", "").among(items))?;
+                (
+                    "withdraw",
+                    vec![item, given.flag("reason", Prompt::new("Why does it no longer hold?", ""))?],
+                )
+            }
+            Topic::Complete(version) => {
+                let direction =
+                    Prompt::new("Which direction do you choose?", "The draft above is what will be frozen.");
+                let (direction, risk) =
+                    (given.to(direction)?, given.to(Prompt::new("Which risk do you accept?", ""))?);
+                let sure =
+                    Prompt::new("Publish this revision?", format!("Direction: {direction}\nRisk: {risk}"));
+                if given.to(sure.among([("yes", "Yes, it is decided"), ("no", "Not yet")]))? == "no" {
+                    return Ok(Vec::new());
+                }
+                let flags = [("draft-version", version), ("direction", &direction), ("risk", &risk)];
+                ("confirm-completion", flags.map(|(name, value)| Some(format!("--{name}={value}"))).into())
+            }
+            Topic::Reopen => {
+                ("reopen", vec![of_newest(), given.flag("reason", Prompt::new("What has changed?", ""))?])
+            }
+            Topic::FollowUp => {
+                ("follow-up-brief", [vec![of_newest()], follow_up_flags(view, given)?].concat())
+            }
+            Topic::Uptake(next) => {
+                let mut argv: Vec<_> = shlex::split(next).into_iter().flatten().skip(1).collect();
+                if let Some(choice) = argv.last_mut().filter(|last| *last == "CHOICE") {
+                    let ways = [("adopt", "Adopt it"), ("keep", "Keep to the earlier one")];
+                    *choice = given.to(Prompt::new(
+                        "Does it take up the newest revision?",
+                        "The changes are above.",
+                    )
+                    .among(ways))?;
+                }
+                return Ok(argv);
+            }
+        };
+        let head = ["discussion", verb].map(String::from).into_iter();
+        Ok(head.chain(flags.into_iter().flatten()).chain(["--".into(), view.key.clone()]).collect())
+    }
+}
+
+fn follow_up_flags(view: &View, given: &mut Answers) -> Result<Vec<Option<String>>, Prompt> {
+    let Some((_, revision)) = view.discussion.revisions().next_back() else { return Ok(Vec::new()) };
+    let labels: BTreeSet<_> =
+        revision.content.requirements.iter().flat_map(|item| item.value.applies_to.clone()).collect();
+    let known = match Vec::from_iter(labels) {
+        none if none.is_empty() => "Any short name will do: every requirement binds it.".into(),
+        labels => format!("The requirements name: {}", labels.join(", ")),
+    };
+    let label = given.to(Prompt::new("What is the follow-up's label?", known))?;
+    let label = crate::engine::task::slug(&label).unwrap_or(label);
+    let task = Prompt::new("What is its task called?", format!("id, or group/id. Enter takes: {label}"));
+    let mut flags = vec![Some(format!("--follow-up={label}")), given.flag("target-task", task.or(&label))?];
+    for item in revision.content.requirements_for(Some(&label)) {
+        let kinds = [("EB", "New behaviour"), ("PB", "Behaviour to preserve"), ("EO", "An outcome")];
+        let kind = given
+            .to(Prompt::new(format!("What is {} to this task?", item.id), &item.value.text).among(kinds))?;
+        let how = Prompt::new(format!("How would you see that {} is met?", item.id), &item.value.text);
+        let how = if item.value.observe.is_none() { given.to(how)? } else { String::new() };
+        flags.push(Some(format!("--end-state={}={kind}:{how}", item.id)));
+    }
+    Ok(flags)
+}

@@ -1,0 +1,260 @@
+//! The draft, the revisions that are frozen from it, and how two of those differ.
+
+use sha2::{Digest, Sha256};
+
+use super::wording::{self, abridged, section, single_line};
+use super::*;
+
+/// Workers pay for the draft in every cycle, so their own words are cut short in it. The user's never are.
+const ANSWER_BYTES: usize = 4000;
+const CLAIM_BYTES: usize = 600;
+
+recorded! {
+    pub struct Numbered<T> {
+        pub id: EntryId,
+        #[serde(flatten)]
+        pub value: T,
+    }
+
+    /// What follow-up tasks are held to.
+    pub struct Content {
+        pub subject: String,
+        pub question: String,
+        pub requirements: Vec<Numbered<Requirement>>,
+        pub scope: Vec<Numbered<ScopeItem>>,
+        pub decisions: Vec<Numbered<Decision>>,
+        pub disagreements: Vec<Numbered<Claim>>,
+    }
+
+    pub struct Draft {
+        /// The SHA-256 of `text`.
+        pub version: String,
+        pub text: String,
+    }
+
+    pub struct Revision {
+        /// The SHA-256 of `text`, which is stored and never rendered again.
+        pub digest: String,
+        pub draft_version: String,
+        pub direction: String,
+        pub risk: String,
+        #[serde(flatten)]
+        pub content: Content,
+        pub text: String,
+    }
+
+    pub struct Change<T> {
+        pub added: Vec<Numbered<T>>,
+        pub removed: Vec<Numbered<T>>,
+    }
+
+    pub struct Impact {
+        /// Whether the requirements or the scope differ. Decisions bind work only through those.
+        pub touched: bool,
+        pub requirements: Change<Requirement>,
+        pub scope: Change<ScopeItem>,
+        pub decisions: Change<Decision>,
+        /// The direction before and after, if it changed.
+        pub direction: Option<(String, String)>,
+    }
+}
+
+fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn numbered<T: Clone>((entry, value): Held<T>) -> Numbered<T> {
+    Numbered { id: entry.id.clone(), value: value.clone() }
+}
+
+impl Content {
+    pub fn requirements_for(&self, label: Option<&str>) -> Vec<Numbered<Requirement>> {
+        let binding =
+            self.requirements.iter().filter(|item| label.is_none_or(|label| item.value.binds(label)));
+        binding.cloned().collect()
+    }
+
+    /// The sections on scope and decisions, which bind every follow-up.
+    pub(super) fn common_sections(&self) -> String {
+        let of_kind = |kind| self.scope.iter().filter(move |item| item.value.scope == kind);
+        let listed = |kind| {
+            // An earlier `none` is untrue once something is excluded.
+            let none = if of_kind(kind).all(|item| item.value.is_none()) { "none" } else { "nothing else" };
+            of_kind(kind).map(move |item| {
+                format!("{}: {}", item.id, if item.value.is_none() { none } else { &item.value.text })
+            })
+        };
+        let decisions = self.decisions.iter().map(|item| format!("{}: {}", item.id, item.value.text));
+        section("Decisions", decisions)
+            + &section("In scope", listed(ScopeKind::InScope))
+            + &section("Excluded", listed(ScopeKind::Excluded))
+    }
+}
+
+impl Discussion {
+    pub fn content(&self) -> Content {
+        let subject = self.subject().map(|(_, subject)| subject);
+        let mut content = Content {
+            subject: subject.map(|own| single_line(&own.subject)).unwrap_or_default(),
+            question: subject.map(|own| own.question.clone()).unwrap_or_default(),
+            requirements: Vec::new(),
+            scope: Vec::new(),
+            decisions: self.decisions().map(numbered).collect(),
+            disagreements: self.disagreements().into_iter().map(numbered).collect(),
+        };
+        for entry in self.live_items() {
+            match &entry.body {
+                Body::Requirement(requirement) => content.requirements.push(numbered((entry, requirement))),
+                Body::Scope(item) => content.scope.push(numbered((entry, item))),
+                _ => {}
+            }
+        }
+        content
+    }
+
+    pub fn draft(&self) -> Draft {
+        let title = self.subject().map_or("No subject yet".into(), |(_, own)| single_line(&own.subject));
+        let text = format!("# {title}\n{}", self.draft_sections());
+        Draft { version: sha256(&text), text }
+    }
+
+    /// A question with whatever has become of it.
+    pub fn exchange(&self, (entry, question): Held<Question>, bytes: usize) -> String {
+        let outcome = match self.closing_of(&entry.id).map(|closing| (closing, &closing.body)) {
+            None => "Not answered yet.".into(),
+            Some((Entry { author: Author::User, .. }, Body::Answer { text, .. })) => format!("user: {text}"),
+            Some((closing, Body::Answer { text, .. })) => {
+                format!("{}: {}", closing.author, abridged(text, bytes))
+            }
+            Some((closing, Body::Decision(_))) => format!("Closed by the decision {}.", closing.id),
+            Some(_) => "Never answered: the user went on without that worker.".into(),
+        };
+        format!("{}, {} to {}: {}\n{outcome}", entry.id, entry.author, question.to, question.text)
+    }
+
+    fn draft_sections(&self) -> String {
+        let content = self.content();
+        let lines = |line: fn(&Entry) -> Option<String>| self.entries.iter().filter_map(line);
+        let reopenings = lines(|entry| match &entry.body {
+            Body::Reopened { revision, reason } => Some(format!("After {revision}: {reason}")),
+            _ => None,
+        });
+        let material = lines(|entry| match &entry.body {
+            Body::Material { material, text } => {
+                Some(format!("{}, {material} from {}: {text}", entry.id, entry.author))
+            }
+            _ => None,
+        });
+        let withdrawn = lines(|entry| match &entry.body {
+            Body::Withdrawal { item, reason } => Some(format!("{item}, because: {reason}")),
+            _ => None,
+        });
+        let requirements = content
+            .requirements
+            .iter()
+            .map(|item| format!("{}: {}", item.id, wording::requirement(&item.value)));
+        let claims = self.standing_claims();
+        let claims_that = |are_disputed: bool| {
+            let wanted = claims.iter().filter(move |(_, claim)| claim.is_disputed() == are_disputed);
+            wanted.map(|(entry, claim)| format!("{} {}", entry.id, wording::claim(claim, CLAIM_BYTES)))
+        };
+        [
+            section("The question", self.subject().map(|_| content.question.clone())),
+            section("Why it was reopened", reopenings),
+            section("Requirements", requirements),
+            content.common_sections(),
+            section("Withdrawn", withdrawn),
+            section("Disagreements", claims_that(true)),
+            section("Other claims", claims_that(false)),
+            section("Material", material),
+            section("Questions", self.questions().map(|question| self.exchange(question, ANSWER_BYTES))),
+        ]
+        .concat()
+    }
+
+    pub(super) fn freeze(&self, id: &EntryId, direction: String, risk: String) -> Revision {
+        let (content, draft_version) = (self.content(), self.draft().version);
+        let text = format!(
+            "# {}\n\nRevision {id}, confirmed by the user.\n{}{}{}",
+            content.subject,
+            section("Direction", [direction.clone()]),
+            section("Accepted risk", [risk.clone()]),
+            self.draft_sections()
+        );
+        Revision { digest: sha256(&text), draft_version, direction, risk, content, text }
+    }
+}
+
+impl<T: Clone> Change<T> {
+    fn between(from: &[Numbered<T>], to: &[Numbered<T>]) -> Self {
+        let only_in = |one: &[Numbered<T>], other: &[Numbered<T>]| {
+            one.iter().filter(|item| other.iter().all(|same| same.id != item.id)).cloned().collect()
+        };
+        Self { added: only_in(to, from), removed: only_in(from, to) }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    fn section(&self, title: &str, text: impl Fn(&T) -> String) -> String {
+        let line = |what: &str, item: &Numbered<T>| format!("{what} {}: {}", item.id, text(&item.value));
+        let added = self.added.iter().map(|item| line("Added", item));
+        section(title, self.removed.iter().map(|item| line("Removed", item)).chain(added))
+    }
+}
+
+impl Impact {
+    pub fn between(from: &Revision, to: &Revision, label: Option<&str>) -> Self {
+        let (before, after) = (&from.content, &to.content);
+        let requirements = Change::between(&before.requirements_for(label), &after.requirements_for(label));
+        let scope = Change::between(&before.scope, &after.scope);
+        Self {
+            touched: !requirements.is_empty() || !scope.is_empty(),
+            requirements,
+            scope,
+            decisions: Change::between(&before.decisions, &after.decisions),
+            direction: (from.direction != to.direction)
+                .then(|| (from.direction.clone(), to.direction.clone())),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let verdict = if self.touched {
+            "The requirements or the scope differ."
+        } else {
+            "The requirements and the scope are the same."
+        };
+        let direction =
+            self.direction.iter().flat_map(|(was, is)| [format!("Was: {was}"), format!("Is: {is}")]);
+        [
+            format!("{verdict}\n"),
+            self.requirements.section("Requirements", wording::requirement),
+            self.scope.section("Scope", |item| format!("({}) {}", item.scope, item.text)),
+            self.decisions.section("Decisions", |decision| decision.text.clone()),
+            section("Direction", direction),
+        ]
+        .concat()
+    }
+}
+
+impl Revision {
+    /// What the Memory Book keeps of it.
+    pub fn summary(&self) -> String {
+        let content = &self.content;
+        let requirements =
+            content.requirements.iter().map(|item| format!("{}: {}", item.id, item.value.text));
+        let disagreements =
+            content.disagreements.iter().map(|item| abridged(&item.value.summary, CLAIM_BYTES));
+        [
+            format!("# {}\n", content.subject),
+            section("The question", [content.question.clone()]),
+            section("Direction", [self.direction.clone()]),
+            section("Accepted risk", [self.risk.clone()]),
+            section("Requirements", requirements),
+            content.common_sections(),
+            section("Still disputed", disagreements),
+        ]
+        .concat()
+    }
+}

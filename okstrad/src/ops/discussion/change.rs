@@ -1,0 +1,190 @@
+//! Adds to the record. The rules are applied inside the write transaction, so of two callers one sees the other.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::{Which, guidance, key_of, refused};
+use crate::engine::attempt::{Fault, FaultKind};
+use crate::engine::discussion::steps::Move;
+use crate::engine::discussion::{Author, Body, Command, Discussion, Entry, Receipt, prefix};
+use crate::engine::ids::EntryId;
+use crate::engine::progress::{Progress, Step};
+use crate::engine::run::{Hold, Run, RunState};
+use crate::ops::lead::StepOutcome;
+use crate::ops::registry::params;
+use crate::ops::{Call, Turn, dispatch, exports, roster};
+use crate::store::Tx;
+use crate::store::events::Event;
+use crate::store::tasks::TaskNumber;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::text;
+
+/// Every worker is sent the whole draft in every cycle.
+const LONGEST_TEXT_KIB: usize = 64;
+
+pub struct Change {
+    pub tx: Tx,
+    pub task: TaskNumber,
+    /// As it is in this transaction.
+    pub run: Run,
+    pub discussion: Discussion,
+    stored: usize,
+}
+
+impl Change {
+    pub async fn begin(turn: &Turn) -> Result<Self> {
+        let mut tx = turn.app.store.write().await?;
+        let ((task, _), run) = (tx.task_of(&turn.run().id).await?, tx.run(&turn.run().id).await?);
+        let discussion = tx.discussion(task).await?;
+        Ok(Self { tx, task, run, stored: discussion.entries().len(), discussion })
+    }
+
+    pub fn apply(&mut self, command: Command, seen: Option<&str>) -> Result<Receipt> {
+        let needs_a_run = !matches!(command, Command::Reopen { .. } | Command::FollowUp(_));
+        let receipt = self.discussion.apply(command, seen, Timestamp::now()).map_err(refused(&self.run))?;
+        if receipt.added && needs_a_run && !self.run.state.is_active() {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the discussion's run, {}, has ended", self.run.id),
+            )
+            .hint(format!("Nothing is lost. Go on with it: {}", guidance::to_continue(&self.run))));
+        }
+        Ok(receipt)
+    }
+
+    /// Stores what was added, if anything was, and brings `turn` up to date.
+    pub async fn commit(self, turn: &mut Turn) -> Result<()> {
+        let Self { mut tx, task, run, discussion, stored } = self;
+        let added = &discussion.entries()[stored..];
+        if added.is_empty() {
+            drop(tx);
+            return turn.reload().await;
+        }
+        tx.add_entries(task, added).await?;
+        let is_moot =
+            |question| discussion.closing_of(&EntryId::numbered(prefix::QUESTION, question)).is_some();
+        for invocation in tx.invocations(&run.id).await? {
+            if !invocation.is_settled() && is_moot(invocation.scope.question) {
+                let fault = Fault::new(FaultKind::Abandoned, "its question was closed");
+                dispatch::give_up(&turn.app, &mut tx, &run.id, &invocation, fault).await?;
+            }
+        }
+        let state_changed = update_hold(&mut tx, &run).await?;
+        tx.commit(&run.id, event(&run, added)).await?;
+        turn.reload().await?;
+        if state_changed && let Err(error) = exports::write_overview(&turn.app, turn.run()).await {
+            tracing::warn!(run = %run.id, error = error.message, "the run's exports are out of date");
+        }
+        Ok(())
+    }
+}
+
+/// In the same transaction as the entry, so that a `wait` which follows the verb never sees the old hold.
+async fn update_hold(tx: &mut Tx, run: &Run) -> Result<bool> {
+    let mut progress = tx.progress(&run.id).await?;
+    if !matches!(progress.run.state, RunState::Waiting { hold: Hold::Discussion { .. } }) {
+        return Ok(false);
+    }
+    let hold = progress.is_due(Step::Discuss(Move::UsersTurn)).then(|| guidance::hold(&progress));
+    progress.run.state = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
+    if progress.run.state == run.state {
+        return Ok(false);
+    }
+    tx.update_run(&progress.run).await?;
+    let event = hold.map_or(Event::RunResumed { driver: run.driver }, |hold| Event::RunWaiting { hold });
+    tx.append(&run.id, &event).await.map(|_| true)
+}
+
+pub fn event(run: &Run, added: &[Entry]) -> Event {
+    let claims = added.iter().filter(|entry| matches!(entry.body, Body::Claim(_))).count();
+    let told = |last: &Entry| match last.body {
+        Body::CycleClosed { .. } => format!("{}, with {}", last.text(), text::count(claims, "claim")),
+        Body::Research(_) => "The research was taken in".into(),
+        _ => text::clip(&last.text(), 160),
+    };
+    Event::DiscussionChanged {
+        task_key: run.task.to_string(),
+        entries: added.iter().map(|entry| entry.id.to_string()).collect(),
+        change: added.last().map(told).unwrap_or_default(),
+    }
+}
+
+params! {
+    pub struct Addition {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Refuse if the draft has moved on from this version
+        #[arg(long, value_name = "V")]
+        pub draft_version: Option<String>,
+    }
+}
+
+impl Addition {
+    /// The whole of a verb that adds one entry.
+    pub async fn add(
+        &self,
+        call: &Call,
+        command: impl FnOnce(&Run) -> Result<Command>,
+    ) -> Result<StepOutcome> {
+        let mut turn = self.which.turn(call).await?;
+        let mut change = Change::begin(&turn).await?;
+        let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
+        change.commit(&mut turn).await?;
+        Ok(acknowledge(&turn.progress, &receipt))
+    }
+}
+
+pub fn outcome(progress: &Progress, said: impl Into<String>, details: serde_json::Value) -> StepOutcome {
+    StepOutcome { next: guidance::next_command(progress), ..StepOutcome::of(progress, said, details) }
+}
+
+pub fn acknowledge(progress: &Progress, receipt: &Receipt) -> StepOutcome {
+    let what = progress.discussion.entry(&receipt.id).map(|entry| text::clip(&entry.text(), 200));
+    let how = if receipt.added { "recorded" } else { "was already recorded" };
+    let said = format!("{} {how}. {}", receipt.id, what.unwrap_or_default());
+    outcome(progress, said, json!({"id": receipt.id, "added": receipt.added}))
+}
+
+/// A flag's text, as it is kept.
+pub fn words(call: &Call, flag: &str, given: &str) -> Result<String> {
+    let kept = Secrets::of(&call.env).hide(text::strip_controls(given).trim());
+    if kept.is_empty() {
+        Err(Error::new(Kind::Usage, format!("{flag} is empty")).hint("Give its text in quotes."))
+    } else if kept.len() > LONGEST_TEXT_KIB * 1024 {
+        Err(Error::new(Kind::LimitExceeded, format!("{flag} is over the limit of {LONGEST_TEXT_KIB} KiB"))
+            .hint("Shorten it. Large material can stay in the repository, where workers read it."))
+    } else {
+        Ok(kept)
+    }
+}
+
+/// Over the API, a param that the command line requires can be left out.
+pub fn required<T>(flag: &str, given: Option<T>) -> Result<T> {
+    given
+        .ok_or_else(|| Error::new(Kind::Usage, format!("{flag} is needed")).hint("See the command's --help."))
+}
+
+/// What workers wrote, with nothing in it that a terminal would act on.
+pub fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Result<T> {
+    let mut document = serde_json::to_value(value)?;
+    text::strip_controls_within(&mut document);
+    Ok(serde_json::from_value(document)?)
+}
+
+pub fn author(run: &Run, name: &str) -> Result<Author> {
+    match Author::from(name.trim().to_owned()) {
+        Author::Worker(name) => {
+            let seat = roster::seat_called(&run.spec.roster, name.as_str()).map_err(|error| {
+                let hint =
+                    format!("An author is `user`, `leader` or a worker of {}. {}", key_of(run), error.hint);
+                error.hint(hint)
+            })?;
+            Ok(Author::Worker(seat.id.clone()))
+        }
+        person => Ok(person),
+    }
+}

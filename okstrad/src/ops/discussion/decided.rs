@@ -1,0 +1,86 @@
+//! What a new run is told of earlier discussions: the one that its task follows, and matches from the Memory Book.
+
+use serde_json::{Value, json};
+
+use crate::engine::discussion::follow_up::Target;
+use crate::engine::task::TaskType;
+use crate::ops::build::Dossier;
+use crate::ops::memory;
+use crate::store::Tx;
+use crate::store::tasks::Task;
+use crate::support::error::Result;
+
+#[derive(Default)]
+pub struct Decided {
+    /// The task's linked brief, or else the summary of its own discussion.
+    decision: Option<String>,
+    is_its_own: bool,
+    /// The brief that awaits an amended plan, and how it differs.
+    amendment: Option<Value>,
+    memories: Vec<Value>,
+}
+
+impl Decided {
+    /// `briefs` are the task's, oldest first. Those that a discussion wrote are brought up to date.
+    pub async fn read(
+        tx: &mut Tx,
+        task: &Task,
+        dossier: Option<&Dossier>,
+        own_words: Option<&str>,
+        briefs: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (mut decided, mut known) =
+            (Self::default(), Vec::from_iter(dossier.map(|dossier| dossier.number)));
+        if let Some(dossier) = dossier {
+            let source = tx.followed_by(dossier.number).await?.map(|(number, _)| number);
+            let discussion = tx.discussion(source.unwrap_or(dossier.number)).await?;
+            let target = Target { root: task.root.clone(), key: task.key.clone() };
+            // A task that kept an older revision must not be shown the newer one as a match.
+            known.extend(source);
+            if let Some(link) = discussion.link_of(&target) {
+                let current = link.binding.brief.trim().to_owned();
+                let written = briefs.iter_mut().filter(|brief| discussion.wrote_brief(&target, brief));
+                written.for_each(|brief| brief.clone_from(&current));
+                let is_newest = dossier.last_phase().is_none_or(|last| last.created_at < link.bound_at);
+                briefs.extend(is_newest.then(|| current.clone()));
+                decided.decision = Some(current);
+                decided.amendment = link.pending.map(|amendment| {
+                    let binding = &amendment.binding;
+                    json!({"revision": binding.revision, "brief": binding.brief})
+                });
+            } else {
+                decided.decision = discussion.revisions().next_back().map(|(_, revision)| revision.summary());
+                decided.is_its_own = true;
+            }
+        }
+        let request = own_words.or(briefs.last().map(String::as_str)).unwrap_or(&task.title);
+        decided.memories = memory::for_a_prompt(tx, &task.root, request, &known).await?;
+        Ok(decided)
+    }
+
+    /// Adds to what the workers are told. Returns a warning for the user, if there is one.
+    pub fn tell(self, earlier: &mut Value, brief: &str, task_type: TaskType) -> Option<String> {
+        // A reopened discussion has its own revision in its draft.
+        let is_news =
+            |decision: &String| decision != brief && !(self.is_its_own && task_type == TaskType::Discussion);
+        if let Some(decision) = self.decision.filter(is_news) {
+            earlier["decision"] = json!(decision);
+        }
+        if !self.memories.is_empty() {
+            earlier["memoryBook"] = json!(self.memories);
+        }
+        let amendment = self.amendment?;
+        if matches!(
+            task_type,
+            TaskType::Implementation | TaskType::FinalVerification | TaskType::ReleaseHandoff
+        ) {
+            let revision = amendment["revision"].as_str().unwrap_or_default();
+            return Some(format!(
+                "The task adopted revision {revision} of its discussion, and that amendment is not completed, so this \
+                 run has the earlier brief. `okstra discussion links` says what is due."
+            ));
+        }
+        earlier["amendment"] = amendment;
+        None
+    }
+}

@@ -1,0 +1,108 @@
+//! What a discussion waits for, and the command that moves it on.
+
+use super::key_of;
+use crate::engine::discussion::steps::Move;
+use crate::engine::discussion::{CycleAction, Phase, ScopeKind, UsersTurn, prefix};
+use crate::engine::ids::EntryId;
+use crate::engine::progress::Progress;
+use crate::engine::run::{Awaited, Hold, Run};
+use crate::engine::scope::Scope;
+use crate::ops::lead::due_command;
+use crate::support::text::{clip, count};
+
+pub fn to_continue(run: &Run) -> String {
+    format!("okstra run --type discussion --task-key {}", key_of(run))
+}
+
+fn verb(run: &Run, verb: &str, flags: &str) -> String {
+    format!("okstra discussion {verb} {} {flags}", key_of(run)).trim_end().into()
+}
+
+/// What the user is asked, and the command with which they reply.
+fn users_turn(progress: &Progress) -> (Awaited, String, String) {
+    let (run, discussion) = (&progress.run, &progress.discussion);
+    match discussion.users_turn() {
+        UsersTurn::Subject => (
+            Awaited::Subject,
+            "confirm the subject, and the question that is to be decided. No research runs before that"
+                .into(),
+            verb(run, "confirm-subject", "--subject SUBJECT --question QUESTION"),
+        ),
+        UsersTurn::Recovery((entry, _)) => (
+            Awaited::Recovery,
+            format!(
+                "{}, {}\nChoose: retry it, replace it, or reduce the roster by it",
+                entry.id,
+                entry.text()
+            ),
+            verb(run, "recover", &format!("--failure {} --choice CHOICE", entry.id)),
+        ),
+        UsersTurn::Answer((entry, question)) => (
+            Awaited::Answer,
+            format!("{}, from {}: {}", entry.id, entry.author, clip(&question.text, 2000)),
+            verb(run, "answer", &format!("--question {} --author user --text TEXT", entry.id)),
+        ),
+        UsersTurn::Floor if discussion.cycle_action() == CycleAction::Dispatch => {
+            let or_complete =
+                if discussion.obstacles().is_empty() { ", or complete it as it is" } else { "" };
+            let message =
+                format!("the draft has something new. Have it researched, or add more first{or_complete}");
+            (Awaited::Decision, message, to_continue(run))
+        }
+        UsersTurn::Floor => {
+            let content = discussion.content();
+            let lacks = |kind| content.scope.iter().all(|item| item.value.scope != kind);
+            let command =
+                match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| lacks(*kind)) {
+                    _ if content.requirements.is_empty() => {
+                        verb(run, "add-requirement", "--author user --text TEXT")
+                    }
+                    Some(kind) => verb(run, "add-scope", &format!("--kind {kind} --author user --text TEXT")),
+                    None => {
+                        let version = discussion.draft().version;
+                        verb(
+                            run,
+                            "confirm-completion",
+                            &format!("--draft-version {version} --direction TEXT --risk TEXT"),
+                        )
+                    }
+                };
+            let message = format!(
+                "the research is in, with {} and {}. Read it with `{}`, then add to it or conclude",
+                count(discussion.standing_claims().len(), "claim"),
+                count(content.disagreements.len(), "disagreement"),
+                verb(run, "draft", "")
+            );
+            (Awaited::Decision, message, command)
+        }
+    }
+}
+
+pub fn hold(progress: &Progress) -> Hold {
+    let (what, message, command) = users_turn(progress);
+    let in_a_terminal = format!("`okstra discuss {}` takes you through it.", key_of(&progress.run));
+    Hold::Discussion { what, message: format!("{message}\n{in_a_terminal}"), command }
+}
+
+/// The command with which a lead makes a move.
+pub fn command_for(progress: &Progress, scope: Scope, next: Move) -> String {
+    let run = &progress.run;
+    let question = format!("--question {}", EntryId::numbered(prefix::QUESTION, scope.question));
+    match next {
+        Move::OpenCycle | Move::Instruct => verb(run, "cycle-open", ""),
+        Move::Settle => verb(run, "settle", ""),
+        Move::CloseCycle => verb(run, "cycle-close", ""),
+        Move::AskWorker => verb(run, "question-prompt", &question),
+        Move::CollectAnswer => verb(run, "collect-answer", &question),
+        Move::UsersTurn => users_turn(progress).2,
+        Move::Conclude => verb(run, "links", ""),
+    }
+}
+
+pub fn next_command(progress: &Progress) -> Option<String> {
+    match progress.discussion.phase() {
+        Phase::Completed => Some(command_for(progress, Scope::RUN, Move::Conclude)),
+        _ if !progress.run.state.is_active() => Some(to_continue(&progress.run)),
+        _ => due_command(progress),
+    }
+}

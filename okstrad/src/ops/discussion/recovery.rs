@@ -1,0 +1,152 @@
+//! What follows a worker's failure, which is always the user's choice.
+
+use super::change::{Change, acknowledge, required};
+use super::research::take_if_due;
+use super::{Which, refused};
+use crate::config::project::ProjectConfig;
+use crate::config::user::UserConfig;
+use crate::engine::attempt::{Invocation, InvocationState};
+use crate::engine::discussion::steps::Move;
+use crate::engine::discussion::{Command, Failure, Recovery, prefix};
+use crate::engine::ids::{EntryId, WorkerId};
+use crate::engine::progress::Progress;
+use crate::engine::run::Seat;
+use crate::ops::lead::step;
+use crate::ops::registry::{Registry, params};
+use crate::ops::roster::Providers;
+use crate::support::error::{Error, Kind, Result};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Recover>();
+}
+
+params! {
+    /// Give the user's choice about a failed worker
+    pub struct Recover {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Such as X-0001
+        #[arg(long, value_name = "X", required = true)]
+        pub failure: String,
+        /// retry it, replace it with another worker, or reduce the roster by it
+        #[arg(long, required = true)]
+        pub choice: Option<Recovery>,
+        /// For replace: who takes its place. Default: an installed provider that has no seat, or else a second seat
+        /// for one that has
+        #[arg(long, value_name = "PROVIDER[:MODEL]")]
+        pub with: Option<String>,
+    }
+}
+
+fn replacement(
+    providers: &Providers,
+    progress: &Progress,
+    asked: Option<&String>,
+    failed: &WorkerId,
+) -> Result<Seat> {
+    let roster = &progress.run.spec.roster;
+    let is_installed = |name: &&str| {
+        providers.launch(name).is_ok_and(|launch| providers.env.find_program(&launch.program).is_some())
+    };
+    let mut installed = providers.names().into_iter().filter(is_installed);
+    let unseated = installed.find(|name| roster.iter().all(|seat| seat.provider != *name)).map(String::from);
+    let is_working = |seat: &&Seat| {
+        seat.id != *failed
+            && progress.seated().contains(&seat.id)
+            && progress.discussion.open_failures().all(|(_, open)| open.worker != seat.id)
+    };
+    let seat = match asked.cloned().or(unseated) {
+        Some(entry) => providers.roster(&[entry])?.pop(),
+        None => roster.iter().find(is_working).cloned(),
+    };
+    let seat = seat.ok_or_else(|| {
+        Error::new(Kind::NoProvider, format!("no other provider can take the place of {failed}"))
+            .hint("Name one with --with PROVIDER[:MODEL], or choose retry.")
+    })?;
+    let names =
+        [seat.provider.clone()].into_iter().chain((2..).map(|number| format!("{}-{number}", seat.provider)));
+    let id = names.map(WorkerId::new).find(|id| roster.iter().all(|taken| taken.id != *id));
+    Ok(Seat { id: id.unwrap_or(seat.id.clone()), ..seat })
+}
+
+impl Change {
+    /// Does to the run what the user chose.
+    async fn recover(
+        &mut self,
+        providers: &Providers<'_>,
+        failure: &Failure,
+        choice: Recovery,
+        new: Option<Seat>,
+    ) -> Result<()> {
+        let (spec, worker) = (&mut self.run.spec, &failure.worker);
+        let others =
+            spec.roster.iter().filter(|seat| seat.id != *worker && !spec.left_out.contains(&seat.id)).count();
+        let is_seated = spec.seat(worker).is_some() && !spec.left_out.contains(worker);
+        match choice {
+            Recovery::Retry if !is_seated => {
+                return Err(Error::new(Kind::Refused, format!("{worker} is no longer in this discussion"))
+                    .hint("Choose replace or reduce."));
+            }
+            Recovery::Reduce if others == 0 => {
+                return Err(Error::new(
+                    Kind::Refused,
+                    format!("{worker} is the last worker, so nobody would be left"),
+                )
+                .hint("Choose retry or replace."));
+            }
+            Recovery::Retry => {
+                // A wrong path to its program may be why it failed.
+                for seat in spec.roster.iter_mut().filter(|seat| seat.id == *worker && !spec.scripted) {
+                    seat.launch = providers.launch(&seat.provider).unwrap_or(seat.launch.clone());
+                }
+                for own in self.tx.invocations(&self.run.id).await? {
+                    if own.worker == *worker
+                        && own.scope == failure.during.scope()
+                        && own.state == InvocationState::Failed
+                    {
+                        let (state, forgiven) = (InvocationState::Ready, own.attempts.len());
+                        self.tx.update_invocation(&Invocation { state, forgiven, ..own }).await?;
+                    }
+                }
+            }
+            Recovery::Replace | Recovery::Reduce => {
+                spec.left_out.extend(is_seated.then(|| worker.clone()));
+                spec.roster.extend(new);
+            }
+        }
+        self.tx.update_run(&self.run).await
+    }
+}
+
+step!(Recover, "discussion.recover", Write, |self, call| {
+    let (id, choice) = (EntryId::spelled(prefix::FAILURE, &self.failure), required("--choice", self.choice)?);
+    if self.with.is_some() && choice != Recovery::Replace {
+        return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
+    }
+    let mut turn = self.which.turn(&call).await?;
+    let discussion = &turn.progress.discussion;
+    let failure = discussion.failure(&id).map_err(refused(turn.run()))?.1.clone();
+    let (config, (mcp_servers, _)) =
+        (UserConfig::load(&call.app.home)?, ProjectConfig::load(&turn.run().root)?.mcp_servers());
+    let providers = Providers { config: &config, env: &call.env, mcp_servers: &mcp_servers };
+    let is_new = choice == Recovery::Replace && discussion.recovery_of(&id).is_none();
+    let seat = is_new
+        .then(|| replacement(&providers, &turn.progress, self.with.as_ref(), &failure.worker))
+        .transpose()?;
+
+    let mut change = Change::begin(&turn).await?;
+    let replacement = seat.as_ref().map(|seat| seat.id.clone());
+    let receipt = change.apply(Command::Recover { failure: id, choice, replacement }, None)?;
+    if receipt.added {
+        change.recover(&providers, &failure, choice, seat).await?;
+        // The user may have logged in or installed something since, as before a `resume`.
+        call.app.keep_environment(&turn.run().id, &call.env)?;
+    }
+    change.commit(&mut turn).await?;
+    turn.progress.scope = failure.during.scope();
+    take_if_due(&mut turn, Move::Instruct).await?;
+    let mut answer = acknowledge(&turn.progress, &receipt);
+    answer.details.insert("workers".into(), serde_json::json!(turn.progress.seated()));
+    Ok(answer)
+});

@@ -1,0 +1,157 @@
+//! `okstra discuss`, typed into a private tmux.
+
+use super::*;
+use crate::support::{Running, wait_for};
+
+struct Terminal<'a>(&'a World);
+
+impl<'a> Terminal<'a> {
+    fn start(world: &'a World, command: &str) -> Self {
+        world.link_tool("tmux").expect("tmux, which .ci/steps/discuss installs");
+        let terminal = Self(world);
+        let shell = format!("{command}; echo ended $?; exec cat");
+        terminal.tmux(&[
+            "-f",
+            "/dev/null",
+            "new-session",
+            "-d",
+            "-x",
+            "80",
+            "-y",
+            "24",
+            "/bin/sh",
+            "-c",
+            &shell,
+        ]);
+        terminal
+    }
+
+    #[track_caller]
+    fn tmux(&self, words: &[&str]) -> String {
+        let mut command = self.0.command(self.0.dir.join("bin/tmux"));
+        command.env("LC_ALL", "C.UTF-8").arg("-uS").arg(self.0.dir.join("tmux")).args(words);
+        Running::start(&mut command).finish().ok().stdout
+    }
+
+    /// Waits until the screen shows all of these, and returns it.
+    #[track_caller]
+    fn shows(&self, wanted: &[&str]) -> String {
+        let mut last = String::new();
+        wait_for(&format!("{wanted:?} on the screen"), || {
+            let screen = self.tmux(&["capture-pane", "-p"]);
+            if screen != last {
+                println!("{screen}");
+                last = screen;
+            }
+            wanted.iter().all(|words| last.contains(words)).then(|| last.clone())
+        })
+    }
+
+    #[track_caller]
+    fn press(&self, key: &str) {
+        self.tmux(&["send-keys", key]);
+    }
+
+    /// Answers each question once it is on the screen.
+    #[track_caller]
+    fn answer(&self, exchanges: &[(&str, &str)]) {
+        for (question, typed) in exchanges {
+            self.shows(&[question]);
+            self.tmux(&["send-keys", "-l", "--", typed]);
+            self.press("Enter");
+        }
+    }
+}
+
+#[test]
+fn without_a_terminal_it_names_the_commands() {
+    World::new().okstra("discuss talk").exits(2).says("okstra discussion status talk");
+}
+
+#[test]
+#[ignore = "needs tmux: .ci/steps/discuss runs it"]
+fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
+    let world = panel("[ $OKSTRA_WORKER = c ] && exit 1\nfirst_try initial && gate hold");
+    let gate = world.gate("hold");
+    let terminal = Terminal::start(&world, "okstra discuss talk '결제 재시도' --workers a,b,c");
+    terminal.answer(&[("Enter takes: 결제 재시도", "")]);
+    terminal.shows(&["What is to be decided?"]);
+    terminal.tmux(&["send-keys", "-l", "큐를 쓸까요요"]);
+    terminal.press("BSpace");
+    terminal.answer(&[("> 큐를 쓸까요\n", "?"), ("have not seen", "10")]);
+    terminal.shows(&["Not yet: there is no requirement"]);
+    terminal.answer(&[("\n>\n", "1")]);
+    terminal.shows(&["결제 재시도: 큐를 쓸까요?", "a is researching", "b is researching"]);
+    gate.open();
+    terminal.answer(&[("X-0001: a worker failed", "2"), ("Who takes its place?", "d")]);
+
+    // The question, and on the same screen both sides of the disagreement and the line that they turn on.
+    terminal.shows(&[
+        ASKED,
+        "It doubles the work.",
+        "Disagreements (1)",
+        DISPUTED,
+        OBJECTION,
+        "shop/pay.py:16 (verified)",
+    ]);
+    world.kill_daemon();
+    terminal.answer(&[
+        (ASKED, "아니요"),
+        ("What next?", "2"),
+        ("Ask whom?", "2"),
+        ("What do you ask b?", "--왜요?"),
+    ]);
+    terminal.shows(&["b on: --왜요?", "큐가 낫습니다.", "What next?"]);
+
+    // What another client asks is put to the user at once.
+    let talk = Talk(&world);
+    talk.id("ask --author leader --text '언제까지?'");
+    terminal.answer(&[
+        ("언제까지?", "다음 주"),
+        ("What next?", "6"),
+        ("What is required?", "수수료는 한 번만"),
+    ]);
+    terminal.answer(&[("How would you see", "청구서"), ("Which follow-up", ""), ("N-0001 recorded", "7")]);
+    terminal.answer(&[
+        ("What is in scope?", "pay.py"),
+        ("B-0001 recorded", "8"),
+        ("What is excluded?", "none"),
+    ]);
+    terminal.answer(&[("B-0002 recorded", "10")]);
+    terminal.shows(&["[Draft]", "N-0001: 수수료는 한 번만"]);
+    talk.id("decide --text 'Keep the gateway'");
+    terminal.answer(&[("The draft moved.", "10")]);
+    terminal.answer(&[
+        ("Which direction", "큐를 쓴다"),
+        ("Which risk", "지연"),
+        ("Publish this revision?", "1"),
+    ]);
+    terminal.answer(&[
+        ("It is decided.", "1"),
+        ("follow-up's label", "api"),
+        ("its task called", ""),
+        ("What is N-0001", "1"),
+    ]);
+    terminal.shows(&["shop:general:api follows R-0001: current", "okstra build --task-key"]);
+    for size in [["4", "2"], ["80", "24"]] {
+        terminal.tmux(&["resize-window", "-x", size[0], "-y", size[1]]);
+    }
+    terminal.press("Tab");
+    terminal.shows(&["[Draft]"]);
+    terminal.press("C-c");
+    terminal.shows(&["To come back: okstra discuss shop:general:talk", "ended 0"]);
+
+    // The command that opened it only comes back to it.
+    let launches = world.launches();
+    talk.id("reopen --revision 1 --reason Slow");
+    terminal.tmux(&["respawn-pane", "-k", "okstra", "discuss", "talk", "결제 재시도"]);
+    terminal.shows(&["What next?", "have not seen"]);
+    assert_eq!((world.launches(), &talk.json("status")["cycles"]), (launches, &json!(1)));
+
+    let revision = talk.say("revision-show --revision 1").ok().stdout;
+    for words in ["큐를 쓸까요?", "user: 아니요", "user: 다음 주", "Observe: 청구서", "큐를 쓴다"]
+    {
+        assert!(revision.contains(words), "{words}: {revision}");
+    }
+    world.okstra("memory search 수수료").ok().says("결제 재시도");
+}
