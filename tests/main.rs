@@ -6,6 +6,7 @@ mod analysis;
 mod building;
 mod discussion;
 mod first_use;
+mod fuzzed;
 mod hosts;
 mod lead;
 mod real_cli;

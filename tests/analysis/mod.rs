@@ -14,6 +14,7 @@ mod model_written;
 mod reports;
 mod rounds;
 mod snapshot;
+mod spares;
 mod tasks;
 mod workers;
 

@@ -42,7 +42,7 @@ fn what_is_left_out_is_listed_in_the_report() {
         "-odd \"name\"\n,.gitattributes,.gitignore,absent,art.psd,exactly.bin,tracked.bin,"
     );
     assert_holds(in_snapshot(&world, "git for-each-ref --contains $snapshot"), "refs/okstra/");
-    world.okstra("report").ok().says("over.bin (untracked-over-5-mib)");
+    world.okstra("report").ok().says("over.bin  untracked-over-5-mib");
 }
 
 #[test]

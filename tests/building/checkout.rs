@@ -58,3 +58,15 @@ fn a_stage_branch_that_the_user_has_checked_out_is_left_alone() {
     site.okstra(IMPLEMENTATION).exits(1).says("checked out");
     assert_eq!((site.sh(CHECKOUT), site.count("a initial")), (before, 1));
 }
+
+#[test]
+fn a_synced_file_is_not_committed_once_it_is_no_longer_ignored_and_hides_no_neighbour() {
+    let site = Site::new("executing && implement && echo >.gitignore && echo code >config/app.py");
+    site.sh("echo .env >.gitignore; git add .gitignore; git commit -qm ignore; mkdir config; echo private >config/.env");
+    site.settings(&json!({"worktree": {"sync": ["config/.env"]}}));
+    let mut stage = stage(1, &[]);
+    stage["steps"][1]["plannedPaths"] = json!(["part1.txt", ".gitignore", "config"]);
+    let site = site.approving(&[stage]);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.sh(&format!("git ls-tree -r --name-only {} config", site.head(1))), "config/app.py");
+}

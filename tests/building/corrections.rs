@@ -127,3 +127,12 @@ fn cancelling_keeps_the_executors_uncommitted_work() {
     held.open();
     site.okstra(IMPLEMENTATION).ok();
 }
+
+#[test]
+fn a_stage_that_lacked_only_a_verifier_is_not_executed_again() {
+    let site =
+        Site::approved(&format!("{IMPLEMENT}\nverifying && [ $try -le 2 ] && exit 1"), &[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).exits(4);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!((site.count("a initial"), site.count("b initial")), (1, 3));
+}

@@ -4,13 +4,17 @@ use super::*;
 use crate::reliability::sweep::{Extent, sweep};
 
 /// A fork and a join, with an executor that crashes once, and one correction round.
-fn sweep_a_build(extent: Extent) {
+#[test]
+#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+fn a_build_survives_a_crash_at_every_point() {
     let build = || {
         let site = Site::new(
             r#"executing && [ $n = 3 ] && mkdir "$WORLD/crashed" 2>/dev/null && echo half >half.txt && exit 1
 executing && implement && during initial && [ $n = 1 ] && echo wrong >part1.txt"#,
         );
-        site.sh(r#"printf '#!/bin/sh\necho push >>"$WORLD/launches"\n' >.git/hooks/pre-push; /bin/chmod +x .git/hooks/pre-push"#);
+        site.hook("pre-push", r#"echo push >>"$WORLD/launches""#);
+        // Not counted as a launch, since asking for the open pull requests again is harmless.
+        site.write("../bin/gh", format!("#!/bin/sh\n{GH}"));
         site.write("../plan.json", fork_and_join().to_string());
         site.0
     };
@@ -34,22 +38,10 @@ executing && implement && during initial && [ $n = 1 ] && echo wrong >part1.txt"
         assert_eq!(world.read("../gh-calls").matches("pr create").count(), 1);
         (shipped, world.json("status parts")["nextRecommendedPhase"].take())
     };
-    let reached = sweep(extent, build, drive, observe);
+    let reached = sweep(Extent::EveryArrival, build, drive, observe);
     for point in
         ["stage-branch-made", "commit:stage-committed", "task-branch-moved", "commit:handoff-command-ran"]
     {
         assert!(reached.contains_key(point), "{point} was not swept");
     }
-}
-
-#[test]
-#[ignore = "slow: .ci/steps/building runs it"]
-fn a_build_survives_a_crash_at_each_kind_of_point() {
-    sweep_a_build(Extent::EachName);
-}
-
-#[test]
-#[ignore = "slow: .ci/steps/crash-sweep runs it"]
-fn a_build_survives_a_crash_at_every_point() {
-    sweep_a_build(Extent::EveryArrival);
 }

@@ -46,7 +46,7 @@ fn an_undeclared_edit_is_caught_also_when_the_executor_commits_it() {
 #[test]
 fn work_that_the_commit_hook_rejects_is_kept_for_the_correction() {
     let site = slipping("echo TODO >>part1.txt; echo kept >>tests/kept", "mv tests/kept \"$WORLD\"");
-    site.sh("printf '#!/bin/sh\\n! grep TODO part1.txt\\n' >../hook; cp ../hook .git/hooks/pre-commit; /bin/chmod +x .git/hooks/pre-commit");
+    site.hook("pre-commit", "! grep TODO part1.txt");
     let kept = site.dir.join("kept");
     let site = site.approving(&[stage(1, &[])]);
     site.okstra(IMPLEMENTATION).ok();
@@ -153,4 +153,53 @@ fn file_size_and_worktree_status_check_the_callers_tree_and_write_nothing() {
     assert_eq!(site.sh("git count-objects; git status --porcelain"), objects);
     site.settings(&json!({"fileSize": {"blockGrowth": false}}));
     check().ok();
+}
+
+#[test]
+fn a_test_that_was_never_written_or_that_still_fails_is_caught() {
+    for slip in ["rm tests/part1.sh", "echo false >tests/part1.sh"] {
+        let mut stage = stage(1, &[]);
+        stage["steps"][0]["command"] = json!("sh -c \"$(cat tests/part1.sh || echo false)\"");
+        stage["steps"][1]["command"] = json!("true");
+        let site = slipping(slip, "true").approving(&[stage]);
+        site.okstra(IMPLEMENTATION).ok();
+        assert_eq!(site.gates_not_passed(), [vec!["RED:1 failed"], vec![]], "{slip}");
+    }
+}
+
+#[test]
+fn a_stage_that_changes_its_dependencies_is_set_up_again_and_commits_the_lock_file() {
+    let site = slipping("echo broken >package.json", "echo library >package.json; echo locked >package.lock");
+    site.sh("echo installed >.gitignore; echo >package.json; git add -A; git commit -qm Package");
+    site.settings(&json!({"worktree": {"setup": ["! grep broken package.json", "cp package.json installed", "echo locked >package.lock"]}}));
+    let mut stage = stage(1, &[]);
+    stage["steps"][1]["plannedPaths"] = json!(["part1.txt", "package.json", "package.lock"]);
+    stage["steps"][1]["command"] = json!("sh tests/part1.sh && grep library installed");
+    let site = site.approving(&[stage]);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.gates_not_passed(), [vec!["SETUP failed", "STEP:2 failed"], vec![]]);
+    assert_eq!(site.sh(&format!("git show {}:package.lock", site.head(1))), "locked");
+}
+
+#[test]
+fn the_executor_can_word_the_commit_as_a_hook_demands() {
+    let account = json!({"summary": "Reworded.", "commitSubject": "feat: add the part"});
+    let executor = json!({"turns": [{"audience": "implementation-executor", "kind": "correction-r1", "reply": account}]});
+    let site = Site::staffed(IMPLEMENT, &[executor, json!({})]).approving(&[stage(1, &[])]);
+    site.hook("commit-msg", r#"head -1 "$1" | grep ^feat:"#);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.sh(&format!("git log --format=%s main..{}", site.head(1))), "feat: add the part");
+}
+
+#[test]
+fn a_failed_run_is_not_resumed_under_a_set_up_that_has_since_changed() {
+    let site = Site::new(IMPLEMENT);
+    site.settings(&json!({"worktree": {"setup": ["false"]}}));
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).exits(1);
+    site.settings(&json!({"worktree": {"setup": ["true"]}}));
+    site.okstra("resume").exits(1).says("have changed since");
+    site.follow(&site.okstra("build --task-key parts --json").exits(3).json()).ok();
+    site.okstra("build --task-key parts").exits(3);
+    assert_eq!(site.statuses(), ["done"]);
 }

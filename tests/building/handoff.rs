@@ -67,3 +67,32 @@ fn every_flag_given_to_gh_is_in_the_real_ones_help() {
         }
     }
 }
+
+#[test]
+fn a_pre_push_hook_runs_in_a_worktree_that_is_set_up() {
+    let site = Site::new(IMPLEMENT);
+    site.settings(&serde_json::json!({"worktree": {"setup": ["echo ready >installed"]}}));
+    site.hook("pre-push", r#"cat installed part1.txt >"$WORLD/hook-saw""#);
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra("build --task-key parts").exits(3);
+    site.okstra(PR).ok();
+    assert_eq!(site.read("../hook-saw"), "ready\nright\n");
+}
+
+#[test]
+fn a_branch_that_the_user_added_to_or_pushed_is_only_added_to() {
+    let add =
+        format!("git checkout -q {TASK_BRANCH}; git commit -q --allow-empty -m Mine; git checkout -q main");
+    for share in [add, format!("git push -q origin {TASK_BRANCH}")] {
+        let site = Site::accepted(&[stage(1, &[])]);
+        site.sh(&share);
+        site.okstra(VERIFICATION).ok();
+        let shared = site.sh(&format!("git rev-parse {TASK_BRANCH}"));
+        let mut cancelled = stage(1, &[]);
+        cancelled["cancelled"] = true.into();
+        let site = site.approving(&[cancelled, stage(2, &[])]);
+        site.okstra(IMPLEMENTATION).ok();
+        site.okstra(VERIFICATION).ok().says("Stage 1 is cancelled");
+        site.sh(&format!("git merge-base --is-ancestor {shared} {TASK_BRANCH}"));
+    }
+}

@@ -127,6 +127,11 @@ impl Site {
         self.okstra("plan import parts ../plan.json")
     }
 
+    fn hook(&self, name: &str, body: &str) {
+        let path = self.write(format!(".git/hooks/{name}"), format!("#!/bin/sh\n{body}\n"));
+        std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    }
+
     fn settings(&self, project: &Value) {
         self.write(".okstra/project.json", project.to_string());
     }

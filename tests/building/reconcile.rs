@@ -83,3 +83,11 @@ fn a_rewritten_anchor_is_reset_and_the_stages_follow_it() {
     site.okstra(IMPLEMENTATION).ok();
     assert_eq!(site.sh(&format!("git rev-parse {}~4", site.head(2))), site.sh("git rev-parse main"));
 }
+
+#[test]
+fn a_commit_added_to_a_done_stage_is_not_left_out_in_silence() {
+    let site = rewritten("echo more >>part1.txt; git commit -qam 'From the review'");
+    assert_eq!(checked(&site)["status"], "needs-ref");
+    site.okstra(&format!("git-reconcile parts --apply --stage 1 --use-ref {BRANCH}")).ok();
+    assert_goes_on_from(&site, &site.sh(&format!("git rev-parse {BRANCH}")));
+}

@@ -16,12 +16,19 @@ keywords! {
     /// Most severe first.
     #[derive(Default)]
     pub enum Severity {
-        Critical = "critical" | "blocker",
-        High = "high" | "major",
+        Critical = "critical" | "blocker" | "p0",
+        High = "high" | "major" | "p1",
         #[default]
-        Medium = "medium" | "moderate",
-        Low = "low" | "minor",
+        Medium = "medium" | "moderate" | "p2",
+        Low = "low" | "minor" | "nit" | "p3",
         Info = "info" | "informational",
+    }
+}
+
+impl Severity {
+    /// As workers write it: `High.`, `**major**`, `P1 (data loss)`.
+    pub fn spelled(text: &str) -> Option<Self> {
+        text.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty())?.parse().ok()
     }
 }
 

@@ -1,10 +1,10 @@
 //! A worktree in which commands run and work is committed: a stage's, or a throwaway one for a gate or a merge.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::history::names;
 use super::worktree::Worktree;
-use crate::engine::build::plan::covers;
 use crate::support::error::Result;
 use crate::support::files;
 
@@ -13,21 +13,30 @@ impl Worktree {
         Some(self.record()?.join("okstra-local.json"))
     }
 
-    /// What syncing and set-up left untracked. It is never committed and never cleaned away. `None` before set-up.
+    /// What syncing and set-up left untracked or ignored: files, and folders with a final `/`. It is never committed and never cleaned away. `None` before set-up.
     pub fn local_paths(&self) -> Result<Option<Vec<String>>> {
         self.local_list().filter(|_| self.is_ready()).map_or(Ok(None), |list| files::read_json(&list))
     }
 
-    pub fn mark_set_up(&self) -> Result<()> {
-        let untracked =
-            names(&self.git().bytes(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?);
-        self.local_list().map_or(Ok(()), |list| files::write_json(&list, &untracked))
+    /// `planned` files are the stage's to commit, even if the set-up made them, as it may a lock file.
+    pub fn mark_set_up(&self, planned: impl Fn(&str) -> bool) -> Result<()> {
+        // Ignored paths are listed too, so that a stage which rewrites `.gitignore` cannot commit a synced `.env`.
+        let status =
+            ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
+        let entries = names(&self.git().bytes(&status)?);
+        let local =
+            entries.iter().filter_map(|entry| entry.strip_prefix("?? ").or(entry.strip_prefix("!! ")));
+        let local: Vec<_> = local.filter(|path| !planned(path)).collect();
+        self.local_list().map_or(Ok(()), |list| files::write_json(&list, &local))
     }
 
     fn is_local(&self) -> Result<impl Fn(&str) -> bool> {
-        let local = self.local_paths()?.unwrap_or_default();
+        let local = BTreeSet::from_iter(self.local_paths()?.unwrap_or_default());
         Ok(move |path: &str| {
-            path.split('/').any(|part| part == ".okstra") || local.iter().any(|kept| covers(kept, path))
+            let mut folders = path.match_indices('/').map(|(end, _)| &path[..=end]);
+            path.split('/').any(|part| part == ".okstra")
+                || local.contains(path)
+                || folders.any(|folder| local.contains(folder))
         })
     }
 

@@ -6,6 +6,7 @@ pub mod change;
 mod history;
 pub mod project;
 pub mod snapshot;
+mod spare;
 pub mod worktree;
 
 use std::ffi::OsStr;
@@ -17,6 +18,8 @@ use crate::support::env::Env;
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::text;
+
+const FILES_OF_A_COMMIT: usize = 12;
 
 /// No hook, signer, file monitor or background maintenance runs on okstra's account.
 const QUIET_CONFIG: &[&str] = &[
@@ -127,20 +130,35 @@ impl Git {
 
     /// The last commits up to `commit`, with the files that each touched.
     pub fn history(&self, commit: &str) -> Result<String> {
-        let format = "--format=%n%h %ad %an%n    %s";
-        self.run(&[
+        let format = "--format=%x00%h %ad %an%n    %s";
+        // Without line counts, for which git would read every file that those commits touched.
+        let log = [
             "log",
             "-30",
             "--no-color",
-            "--no-ext-diff",
             "--no-renames",
             "--date=short",
-            "--stat=110,80,12",
+            "--name-status",
             format,
             commit,
             "--",
-        ])
+        ];
+        let entry = |commit: &str| {
+            let lines: Vec<_> = commit.lines().filter(|line| !line.is_empty()).collect();
+            let (shown, more) = lines.split_at(lines.len().min(2 + FILES_OF_A_COMMIT));
+            let rest = if more.is_empty() { String::new() } else { format!("and {} more\n", more.len()) };
+            format!("{}\n{rest}\n", shown.join("\n"))
+        };
+        Ok(self.run(&log)?.split('\0').skip(1).map(entry).collect())
     }
+}
+
+/// Does two things side by side, since most of a short git command's time is its start.
+pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (one, other) = (scope.spawn(one), other());
+        (one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
+    })
 }
 
 fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {

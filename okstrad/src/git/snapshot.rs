@@ -1,19 +1,24 @@
 //! A commit of the working tree as it is, made through a copy of the index.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::{Git, nul_separated, project};
+use super::{Git, both, nul_separated, project};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
 use crate::support::{files, new_id};
 
 const MAX_UNTRACKED_BYTES: u64 = 5 * MIB as u64;
+
+const OTHERS: &[&str] = &["ls-files", "-z", "--others", "--exclude-standard"];
+
+fn is_ours(path: &[u8]) -> bool {
+    path.starts_with(b".okstra/")
+}
 
 struct Builder<'a> {
     top: &'a Git,
@@ -25,15 +30,17 @@ struct Builder<'a> {
 pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> Result<Snapshot> {
     files::create_private_dir(scratch)?;
     let mut builder = Builder { top: git, scratch, omitted: Vec::new() };
-    let (index, tree) = builder.stage(git, "", base)?;
-    let head = git.commit("HEAD")?;
-    let commit = match base {
-        Some(base) => base.into(),
+    let (head, staged) = both(|| git.commit("HEAD"), || builder.stage(git, "", base));
+    let (head, (index, tree)) = (head?, staged?);
+    let commit = || match base {
+        Some(base) => Ok(base.into()),
         None => {
-            commit_tree(git, &tree, head.as_deref(), "okstra: the working tree, uncommitted work included")?
+            commit_tree(git, &tree, head.as_deref(), "okstra: the working tree, uncommitted work included")
         }
     };
-    let filled = match builder.fill_submodules(&index, "", base.is_none())? {
+    let (commit, with_submodules) = both(commit, || builder.fill_submodules(&index, "", base.is_none()));
+    let commit = commit?;
+    let filled = match with_submodules? {
         Some(tree) => commit_tree(git, &tree, Some(&commit), "okstra: submodules filled in")?,
         None => commit.clone(),
     };
@@ -60,29 +67,36 @@ impl Builder<'_> {
             Some(commit) => drop(index.run(&["read-tree", commit])?),
             None => {
                 if let Some(own) = project::git_dir(&git.dir) {
-                    copy_index(&own.join("index"), &copy).while_trying("write", &copy)?;
+                    files::if_present(files::copy_with_time(&own.join("index"), &copy))
+                        .while_trying("write", &copy)?;
                 }
-                look_at_every_file(&index)?;
-                index.run(&["add", "--update"])?;
-                self.add_untracked(&index, prefix)?;
+                let (ignored, untracked) = both(
+                    || git.bytes(&[OTHERS, &["--ignored", "--directory"]].concat()),
+                    || {
+                        look_at_every_file(&index)?;
+                        index.run(&["add", "--update"])?;
+                        index.bytes(OTHERS)
+                    },
+                );
+                for path in nul_separated(&ignored?).filter(|path| !is_ours(path)) {
+                    self.omit(prefix, path, OmissionReason::Ignored);
+                }
+                self.add_untracked(&index, prefix, &untracked?)?;
             }
         }
-        for path in nul_separated(&index.bytes(&["ls-files", "-z", "--", ":(attr:filter=lfs)"])?) {
+        let (pointers, tree) = both(
+            || index.bytes(&["ls-files", "-z", "--", ":(attr:filter=lfs)"]),
+            || index.run(&["write-tree"]),
+        );
+        for path in nul_separated(&pointers?) {
             self.omit(prefix, path, OmissionReason::LfsPointer);
         }
-        let tree = index.run(&["write-tree"])?;
-        Ok((index, tree))
+        Ok((index, tree?))
     }
 
-    fn add_untracked(&mut self, index: &Git, prefix: &str) -> Result<()> {
-        let others = ["ls-files", "-z", "--others", "--exclude-standard"];
-        let is_ours = |path: &[u8]| path.starts_with(b".okstra/");
-        let ignored = index.bytes(&[&others[..], &["--ignored", "--directory"]].concat())?;
-        for path in nul_separated(&ignored).filter(|path| !is_ours(path)) {
-            self.omit(prefix, path, OmissionReason::Ignored);
-        }
+    fn add_untracked(&mut self, index: &Git, prefix: &str, untracked: &[u8]) -> Result<()> {
         let mut wanted = Vec::new();
-        for path in nul_separated(&index.bytes(&others)?).filter(|path| !is_ours(path)) {
+        for path in nul_separated(untracked).filter(|path| !is_ours(path)) {
             let file = index.dir.join(OsStr::from_bytes(path));
             match file.symlink_metadata() {
                 Ok(found) if found.is_dir() => self.omit(prefix, path, OmissionReason::NestedRepository),
@@ -143,14 +157,6 @@ fn look_at_every_file(index: &Git) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn copy_index(from: &Path, to: &Path) -> std::io::Result<()> {
-    let Some(mut source) = files::if_present(fs::File::open(from))? else { return Ok(()) };
-    let mut copy = fs::File::create(to)?;
-    std::io::copy(&mut source, &mut copy)?;
-    // Git re-reads files that are as new as the index. With a fresh time it would miss an edit made just after `git add`.
-    copy.set_modified(source.metadata()?.modified()?)
 }
 
 /// Commits everything in a checkout that is not ignored, whatever its size, under `reference`. False if nothing differs from `unless`.

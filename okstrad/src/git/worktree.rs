@@ -10,7 +10,7 @@ use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
 use crate::support::{fault_points, files, text};
 
-/// The whole tree, with LFS files left as pointers.
+/// The whole tree, with LFS files left as pointers, and no change to a file overlooked.
 const PLAIN_CHECKOUT: &[&str] = &[
     "-c",
     "core.sparseCheckout=false",
@@ -20,30 +20,35 @@ const PLAIN_CHECKOUT: &[&str] = &[
     "filter.lfs.process=",
     "-c",
     "filter.lfs.required=false",
+    "-c",
+    "core.trustCtime=true",
+    "-c",
+    "core.checkStat=default",
+    "-c",
+    "core.ignoreStat=false",
 ];
 
 #[derive(Clone)]
 pub struct Worktree {
-    repository: Git,
+    pub(super) repository: Git,
     path: PathBuf,
     /// Written last, so a worktree without it is half made. Holds the status of the fresh checkout,
     /// which line-ending rules can leave dirty.
-    marker: PathBuf,
-    lock: PathBuf,
+    pub(super) marker: PathBuf,
+    pub(super) lock: PathBuf,
+    pub(super) spare: PathBuf,
 }
 
 impl Worktree {
     /// `name` is unique in the home, and becomes the name of git's record of the worktree too.
     pub fn new(repository: Git, home: &Home, name: &str) -> Self {
-        let lock = home.lock(&format!(
-            "worktrees-{}",
-            &text::sha256(repository.dir.as_os_str().as_encoded_bytes())[..16]
-        ));
+        let key = &text::sha256(repository.dir.as_os_str().as_encoded_bytes())[..16];
         Self {
             repository,
             path: home.worktrees().join(name),
             marker: home.worktrees().join(format!("{name}.ready")),
-            lock,
+            lock: home.lock(&format!("worktrees-{key}")),
+            spare: home.spares().join(key),
         }
     }
 
@@ -56,19 +61,47 @@ impl Worktree {
     }
 
     pub fn ensure(&self, commit: &str) -> Result<()> {
+        self.make(commit, false)
+    }
+
+    /// For a worktree that is only read, and that `retire` will end.
+    pub fn ensure_from_spare(&self, commit: &str) -> Result<()> {
+        self.make(commit, true)
+    }
+
+    fn make(&self, commit: &str, recycles: bool) -> Result<()> {
         // Git trips over another worktree's half-written record, so one repository makes one at a time.
         let lock = files::lock(&self.lock)?;
         if self.is_ready() {
             return Ok(());
         }
-        self.remove_holding(&lock)?;
-        let add = PLAIN_CHECKOUT.iter().chain(&["worktree", "add", "--quiet", "--detach"]).map(OsStr::new);
+        let is_recycled = recycles && self.has_a_spare() && {
+            self.add(commit, "--no-checkout", &lock)?;
+            self.take_spare(commit)?
+        };
+        let fresh_status = if is_recycled {
+            Vec::new()
+        } else {
+            self.add(commit, "--checkout", &lock)?;
+            self.status()?
+        };
+        if let Some(record) = self.record().filter(|_| recycles) {
+            files::copy_with_time(&record.join("index"), &self.trusted_index())
+                .while_trying("write", &self.trusted_index())?;
+        }
+        files::write(&self.marker, fresh_status)
+    }
+
+    fn add(&self, commit: &str, checkout: &str, lock: &File) -> Result<()> {
+        self.remove_holding(lock)?;
+        let add = ["worktree", "add", "--quiet", "--detach", checkout];
+        let add = PLAIN_CHECKOUT.iter().chain(&add).map(OsStr::new);
         let add: Vec<_> = add.chain([self.path.as_os_str(), OsStr::new(commit)]).collect();
         // Git inherits the lock, so a daemon that follows a killed one waits for this git to end.
         let inherited = lock.try_clone().while_trying("lock", &self.lock)?;
         self.repository.checked(self.repository.command(&add)?.stdin(inherited).output())?;
         fault_points::reach("worktree-added");
-        files::write(&self.marker, self.status()?)
+        Ok(())
     }
 
     pub fn remove(&self) -> Result<()> {
@@ -79,8 +112,9 @@ impl Worktree {
     }
 
     /// Never `git worktree prune`, which would also forget a worktree of the user's on an unmounted disk.
-    fn remove_holding(&self, _lock: &File) -> Result<()> {
+    pub(super) fn remove_holding(&self, _lock: &File) -> Result<()> {
         files::remove(&self.marker)?;
+        files::remove(&self.trusted_index())?;
         files::remove(&self.path)?;
         fault_points::reach("worktree-deleted");
         self.record().map_or(Ok(()), |record| files::remove(&record))
@@ -97,7 +131,11 @@ impl Worktree {
         self.record().map_or(git.clone(), |record| git.with_var("GIT_DIR", &record))
     }
 
-    fn status(&self) -> Result<Vec<u8>> {
+    pub(super) fn plainly(&self, args: &[&str]) -> Result<Vec<u8>> {
+        self.git().bytes(&[PLAIN_CHECKOUT, args].concat())
+    }
+
+    pub(super) fn status(&self) -> Result<Vec<u8>> {
         let status = [
             "status",
             "--porcelain",
@@ -107,7 +145,7 @@ impl Worktree {
             "--untracked-files=normal",
             "--ignore-submodules",
         ];
-        self.git().bytes(&[PLAIN_CHECKOUT, &status].concat())
+        self.plainly(&status)
     }
 
     /// What has been changed since the checkout of `commit`.
@@ -125,9 +163,12 @@ impl Worktree {
         let changed = nul_separated(&now).filter(|entry| !fresh.contains(entry));
         let mut writes: Vec<String> =
             changed.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect();
-        // Asked of git, since with reftable the file `HEAD` is only a placeholder.
-        let head = self.git().run(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]);
-        if !head.is_ok_and(|head| head.lines().eq([commit, "HEAD"])) {
+        let on_file = record.and_then(|record| fs::read_to_string(record.join("HEAD")).ok());
+        // With reftable that file is only a placeholder, so git has the last word.
+        let asked = || self.git().run(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]);
+        if on_file.is_none_or(|head| head.trim_end() != commit)
+            && !asked().is_ok_and(|head| head.lines().eq([commit, "HEAD"]))
+        {
             writes.push("HEAD".into());
         }
         Ok(writes)

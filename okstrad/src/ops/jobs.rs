@@ -4,6 +4,8 @@
 use std::path::Path;
 
 use super::App;
+use crate::engine::build::plan::{Stage, covers};
+use crate::engine::build::work::Work;
 use crate::engine::run::Run;
 use crate::git::worktree::Worktree;
 use crate::support::env::Env;
@@ -184,13 +186,7 @@ impl Jobs<'_> {
             .await?;
         }
         if !recipe.setup.is_empty() {
-            let script = recipe
-                .setup
-                .iter()
-                .map(|command| format!("(\n{command}\n)"))
-                .collect::<Vec<_>>()
-                .join(" &&\n");
-            let finished = self.shell(&name, &script, tree.path()).await?;
+            let finished = self.shell(&name, &setup_script(recipe.setup), tree.path()).await?;
             if !finished.succeeded() {
                 let (said, failed) = (text::clip(&finished.output(), 300), tree.clone());
                 blocking(move || failed.remove()).await?;
@@ -204,9 +200,25 @@ impl Jobs<'_> {
                 .hint(format!("Its output is in {}. Mend the cause.", finished.dir.path().display())));
             }
         }
+        let stages = if let Work::Build(build) = &self.run.spec.work { &build.plan.stages[..] } else { &[] };
+        let is_synced = |path: &&str| recipe.sync.iter().any(|synced| covers(synced, path));
+        let planned: Vec<String> = stages
+            .iter()
+            .flat_map(Stage::planned_paths)
+            .filter(|path| !is_synced(path))
+            .map(String::from)
+            .collect();
         let tree = tree.clone();
-        blocking(move || tree.mark_set_up()).await.map(|()| true)
+        blocking(move || {
+            tree.mark_set_up(|path| !path.ends_with('/') && planned.iter().any(|file| file == path))
+        })
+        .await
+        .map(|()| true)
     }
+}
+
+pub fn setup_script(commands: &[String]) -> String {
+    commands.iter().map(|command| format!("(\n{command}\n)")).collect::<Vec<_>>().join(" &&\n")
 }
 
 pub struct Recipe<'a> {

@@ -1,5 +1,6 @@
 //! A run's holds and its ends: cancel, resume, and the clean-up that every end goes through.
 
+use super::build::Dossier;
 use super::registry::{Access, Operation, Registry, params};
 use super::roster::{self, Providers};
 use super::selector::Selector;
@@ -270,13 +271,19 @@ impl Resume {
             | RunState::Closing { .. }
             | RunState::Closed { .. } => {}
         }
-        let (task, _) = tx.task_of(id).await?;
-        if let Some(later) = tx
-            .runs_of_task(task)
-            .await?
-            .pop()
-            .filter(|later| later.id != *id && (later.state.is_active() || !run.task_type.is_analysis()))
-        {
+        let (number, task) = tx.task_of(id).await?;
+        let dossier = Dossier::read(&mut tx, number, task).await?;
+        if dossier.has_outgrown(&tx.progress(id).await?, call) {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the plan, its set-up or its stages have changed since run {id}"),
+            )
+            .hint(format!("Go on with `okstra build --task-key {}`.", dossier.key())));
+        }
+        let later_phase = dossier
+            .last_phase()
+            .filter(|_| !run.task_type.is_analysis() && !run.task_type.is_an_inspection());
+        if let Some(later) = dossier.open_run().or(later_phase).filter(|later| later.id != *id) {
             return Err(Error::new(Kind::Refused, format!("the task has gone on with run {}", later.id))
                 .hint(format!("See `okstra status {}`.", later.id)));
         }

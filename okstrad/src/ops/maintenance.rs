@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::build::site;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::{App, Call, workspace};
 use crate::engine::ids::RunId;
@@ -31,7 +32,7 @@ params! {
         pub file: PathBuf,
     }
 
-    /// Free the worktrees and logs of finished runs, in every project. Uncommitted work is first saved under a ref
+    /// Free the worktrees and logs of finished runs, in every project, and the spare worktrees. Uncommitted work is first saved under a ref
     pub struct Gc {
         /// Say what would be freed, and free nothing
         #[arg(long)]
@@ -166,9 +167,11 @@ impl Operation for Gc {
             let outcome = blocking(move || {
                 let (app, run) = (&turn.app, turn.run());
                 let logs = app.home.run_logs(&run.id);
-                let trees = [workspace::worktree(app, run, &env), workspace::check_worktree(app, run, &env)];
-                let bytes =
-                    files::size(&logs) + trees.iter().map(|tree| files::size(tree.path())).sum::<u64>();
+                let others = workspace::other_worktrees(app, run)
+                    .into_iter()
+                    .map(|name| site::named(app, run, &env, &name));
+                let trees = others.chain([workspace::worktree(app, run, &env)]);
+                let bytes = files::size(&logs) + trees.map(|tree| files::size(tree.path())).sum::<u64>();
                 if self.dry_run || !matches!(run.state, RunState::Closed { .. }) {
                     return Ok((bytes, None));
                 }
@@ -191,6 +194,15 @@ impl Operation for Gc {
                 }
                 Err(error) => freed.kept.push(format!("run {id}: {}", error.message)),
             }
+        }
+        let spares = home.spares();
+        let free_spares = move || {
+            let bytes = files::size(&spares);
+            if self.dry_run { Ok(bytes) } else { files::remove(&spares).map(|()| bytes) }
+        };
+        match blocking(free_spares).await {
+            Ok(bytes) => freed.bytes += bytes,
+            Err(error) => freed.kept.push(format!("the spare worktrees: {}", error.message)),
         }
         Ok(freed)
     }

@@ -11,10 +11,10 @@ use super::{App, Turn, review};
 use crate::engine::attempt::{Invocation, Runner};
 use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
-use crate::engine::run::{CheckRun, Notice, NoticeKind, Run, Snapshot};
+use crate::engine::run::{CheckRun, Notice, NoticeKind, OmissionReason, Run, Snapshot};
 use crate::engine::task::TaskType;
 use crate::git::worktree::Worktree;
-use crate::git::{Git, snapshot};
+use crate::git::{self, Git, snapshot};
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::env::Env;
@@ -86,18 +86,26 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
         (progress.run.clone(), snapshot_of(progress)?.clone(), progress.checks.clone());
     let env = app.environment(&run.id)?;
     let (worktree, inputs) = (worktree(app, &run, &env), Inputs::of(app, &run));
-    if !inputs.request.exists() {
-        let commit = snapshot.commit.clone();
+    let path = worktree.path().to_owned();
+    // A stage has a worktree of its own instead, as has each experimenter.
+    let needs_files = progress.scope.stage.is_none()
+        && run.task_type != TaskType::TechnicalVerification
+        && !worktree.is_ready();
+    if needs_files || !inputs.request.exists() {
         let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
         blocking(move || {
-            files::write(
-                &inputs.history,
-                Secrets::of(&env).hide(&Git::new(&run.root, &env).history(&commit)?),
-            )?;
-            if !checks.is_empty() {
-                files::write(&inputs.check_log, check_log(&checks))?;
-            }
-            files::write(&inputs.request, brief)
+            let write_inputs = || {
+                let history = Git::new(&run.root, &env).history(&snapshot.commit)?;
+                files::write(&inputs.history, Secrets::of(&env).hide(&history))?;
+                if !checks.is_empty() {
+                    files::write(&inputs.check_log, check_log(&checks))?;
+                }
+                files::write(&inputs.request, brief)
+            };
+            let (written, checked_out) = git::both(write_inputs, || {
+                if needs_files { worktree.ensure_from_spare(&snapshot.filled) } else { Ok(()) }
+            });
+            written.and(checked_out)
         })
         .await?;
     }
@@ -105,11 +113,6 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
     review::briefing::furnish(app, progress).await?;
     if progress.scope.stage.is_some() {
         return Ok(site::furnish_stage(app, progress, false).await?.path().into());
-    }
-    let path = worktree.path().to_owned();
-    // Each experimenter gets a worktree of its own instead.
-    if !worktree.is_ready() && progress.run.task_type != TaskType::TechnicalVerification {
-        blocking(move || worktree.ensure(&snapshot.filled)).await?;
     }
     Ok(path)
 }
@@ -238,12 +241,17 @@ pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Op
         release(tree, holds_work.then(|| "HEAD".into()))?;
     }
     let shared = worktree(app, run, env);
-    let written = match &progress.snapshot {
-        Some(snapshot) if run.root.exists() && !shared.writes(&snapshot.filled)?.is_empty() => {
-            Some(snapshot.filled.clone())
+    match progress.snapshot.as_ref().filter(|_| run.root.exists()) {
+        Some(snapshot) if !shared.writes(&snapshot.filled)?.is_empty() => {
+            release(shared, Some(snapshot.filled.clone()))?
         }
-        _ => None,
-    };
-    release(shared, written)?;
+        // Git does not look inside the folder of a submodule that was left out, so a write there would be kept.
+        Some(snapshot)
+            if snapshot.omitted.iter().all(|each| each.reason != OmissionReason::UninitialisedSubmodule) =>
+        {
+            shared.retire(&snapshot.filled)?
+        }
+        Some(_) | None => release(shared, None)?,
+    }
     Ok((!saved.is_empty()).then(|| saved.join(" and ")))
 }

@@ -37,6 +37,14 @@ pub fn write_durably(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), 0o600, true).while_trying("write", path)
 }
 
+/// For git's index. Git re-reads files that are as new as that, and with a fresh time would miss an edit made just
+/// after it was written.
+pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
+    let (mut source, mut copy) = (File::open(from)?, File::create(to)?);
+    io::copy(&mut source, &mut copy)?;
+    copy.set_modified(source.metadata()?.modified()?)
+}
+
 pub fn create_private_dir(path: &Path) -> Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path).while_trying("create", path)
 }

@@ -82,6 +82,11 @@ impl Home {
         self.run_scratch(run).join("inputs")
     }
 
+    /// For each repository, the files of its last run's worktree.
+    pub fn spares(&self) -> PathBuf {
+        self.root().join("spares")
+    }
+
     pub fn demos(&self) -> PathBuf {
         self.0.join("demo")
     }

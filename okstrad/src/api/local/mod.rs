@@ -3,6 +3,7 @@
 mod completions;
 mod daemon;
 mod discuss;
+mod manual;
 mod mcp;
 pub mod rpc;
 pub mod screens;
@@ -85,6 +86,7 @@ pub fn commands() -> &'static [LocalEntry] {
         entry::<setup::Setup>(),
         entry::<mcp::Mcp>(),
         entry::<completions::Completions>(),
+        entry::<manual::Manual>(),
         entry::<daemon::Start>(),
         entry::<daemon::Stop>(),
         entry::<daemon::Restart>(),

@@ -63,7 +63,11 @@ pub fn account(object: &Value) -> Result<WorkerResult, String> {
         .map(edit)
         .filter(|edit| !edit.path.trim_matches('/').is_empty())
         .collect();
-    Ok(WorkerResult::Account(Account { summary: text(&object["summary"]), out_of_plan_edits }))
+    Ok(WorkerResult::Account(Account {
+        summary: text(&object["summary"]),
+        commit_subject: text(&object["commitSubject"]),
+        out_of_plan_edits,
+    }))
 }
 
 /// What a result must hold, beyond being readable, in a task of this type.

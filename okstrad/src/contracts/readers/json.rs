@@ -7,7 +7,7 @@ use crate::engine::evidence::{Citation, Evidence};
 use crate::engine::ids::FindingId;
 use crate::engine::reproduction::{Repro, ReproFile};
 use crate::engine::results::{
-    Analysis, Ballot, CastVote, Claim, ProposedFollowUp, ProposedGroups, Prose, Question,
+    Analysis, Ballot, CastVote, Claim, ProposedFollowUp, ProposedGroups, Prose, Question, Severity,
 };
 use crate::support::limits;
 
@@ -129,7 +129,7 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             id: text(&finding["id"]),
             summary: summary.ok_or(format!("finding {number} has no `summary`"))?.into(),
             detail: text(&finding["detail"]),
-            severity: text(&finding["severity"]).parse().unwrap_or_default(),
+            severity: Severity::spelled(&text(&finding["severity"])).unwrap_or_default(),
             ticket_ids: texts(&finding["ticketIds"]),
             evidence: evidence(&finding["evidence"]),
             suggestion: text(&finding["suggestion"]),
@@ -165,7 +165,20 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         verdict: object["verdict"].as_str().map(|verdict| verdict.trim().to_uppercase()),
         conditions: texts(&object["conditions"]),
         unproven_facts: texts(&object["unprovenFacts"]),
-        errors: texts(&object["errors"]),
+        errors: texts(&object["errors"])
+            .into_iter()
+            .chain(findings.iter().zip(1..).filter_map(unknown_severity))
+            .collect(),
+    })
+}
+
+fn unknown_severity((finding, number): (&Value, usize)) -> Option<String> {
+    let given = text(&finding["severity"]);
+    (!given.is_empty() && Severity::spelled(&given).is_none()).then(|| {
+        format!(
+            "finding {number} has the unknown severity `{given}`, and was taken as {}",
+            Severity::default()
+        )
     })
 }
 

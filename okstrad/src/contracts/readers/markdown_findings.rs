@@ -6,7 +6,7 @@ use regex_lite::Regex;
 
 use super::citation;
 use super::outline::{Block, Outline, key, labelled};
-use crate::engine::results::{Analysis, Claim, Question};
+use crate::engine::results::{Analysis, Claim, Question, Severity};
 
 const LINE: usize = usize::MAX;
 
@@ -101,10 +101,7 @@ impl Draft {
                     summary.trim(),
                 );
             }
-            "severity" => {
-                let word = value.split(|c: char| !c.is_alphabetic()).find(|word| !word.is_empty());
-                claim.severity = word.and_then(|word| word.parse().ok()).unwrap_or(claim.severity);
-            }
+            "severity" => claim.severity = Severity::spelled(value).unwrap_or(claim.severity),
             "ticket" | "tickets" | "ticketid" | "ticketids" => claim.ticket_ids.extend(tickets(value)),
             "evidence" | "location" | "source" | "file" => {
                 claim.evidence.extend(citation::read_all_or_note(value))
@@ -206,8 +203,7 @@ impl Reader {
             {
                 // `High severity` only sorts the findings below it.
                 self.open = false;
-                if key(text).trim_end_matches("severity").parse::<crate::engine::results::Severity>().is_err()
-                {
+                if key(text).trim_end_matches("severity").parse::<Severity>().is_err() {
                     self.start(Draft::new("", text, level, 0));
                 }
             }

@@ -21,6 +21,19 @@ fn verdicts(reply: &str) -> Vec<(String, Verdict)> {
 }
 
 #[test]
+fn a_severity_is_read_through_its_decoration_and_an_unknown_one_is_reported() {
+    let read = |given: &str| {
+        let read =
+            analysis(&format!(r#"{{"findings": [{{"summary": "x", "severity": "{given}"}}]}}"#)).unwrap();
+        (read.findings[0].severity, read.errors.len())
+    };
+    for high in ["high.", "**High**", "P1 (data loss)"] {
+        assert_eq!(read(high), (Severity::High, 0), "{high}");
+    }
+    assert_eq!(read("dire"), (Severity::Medium, 1));
+}
+
+#[test]
 fn one_finding_reads_the_same_in_every_form() {
     let json = r#"{"findings": [{"id": "F-001", "summary": "Fee added twice", "ticketIds": ["PAY-7", "PAY-9"],
         "evidence": [{"path": "src/pay.py", "line": "41"}], "unknown": 1, "detail": null}]}"#;

@@ -9,6 +9,32 @@ use crate::engine::keyword::keywords;
 
 pub const NO_CHANGE: &str = "NO-CHANGE";
 pub const COMMIT: &str = "COMMIT";
+/// The project's set-up, run again for a stage that changed what it installs.
+pub const SETUP: &str = "SETUP";
+
+const MANIFESTS: &[&str] = &[
+    "package.json",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "Pipfile",
+    "Gemfile",
+    "composer.json",
+    "go.mod",
+    "Cargo.toml",
+    "mix.exs",
+    "pubspec.yaml",
+    ".gitmodules",
+];
+
+pub fn declares_dependencies(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    MANIFESTS.contains(&name)
+        || name.ends_with(".lock")
+        || (path.contains("requirements") && name.ends_with(".txt"))
+}
 
 keywords! {
     pub enum GateStatus {

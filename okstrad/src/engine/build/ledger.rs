@@ -110,6 +110,8 @@ pub enum Fact {
     Integrated {
         commit: String,
     },
+    /// The task's branch was pushed, or the user added to it. From then on it is only added to.
+    Shared,
     Judged(Judgement),
     Verified {
         commit: String,
@@ -168,6 +170,7 @@ pub struct Ledger {
     pub prepared: BTreeSet<u32>,
     pub stages: BTreeMap<u32, StageRecord>,
     pub integrated: Option<String>,
+    pub is_shared: bool,
     pub judgement: Option<Judgement>,
     pub verified: Option<String>,
     pub handoffs: Vec<(String, Action, Option<String>)>,
@@ -236,6 +239,7 @@ impl Ledger {
                 record.position = position;
             }),
             Fact::Integrated { commit } => self.integrated = Some(commit),
+            Fact::Shared => self.is_shared = true,
             Fact::Judged(judgement) => {
                 self.verified = self.verified.take().filter(|commit| {
                     *commit != judgement.commit || judgement.verdict == Acceptance::Accepted

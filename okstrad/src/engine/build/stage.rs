@@ -22,6 +22,8 @@ pub struct DeclaredEdit {
 #[serde(default, rename_all = "camelCase")]
 pub struct Account {
     pub summary: String,
+    /// In the project's own convention. Empty for the stage's title.
+    pub commit_subject: String,
     pub out_of_plan_edits: Vec<DeclaredEdit>,
 }
 

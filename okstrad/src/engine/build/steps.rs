@@ -75,10 +75,12 @@ impl Progress {
             _ if round.outcome.is_some() => return Vec::new(),
             _ if !in_flight && !self.unaudited().is_empty() => return vec![Step::Audit],
             _ if round.violation.is_some() => return vec![Step::FailStage],
-            _ if !self.is_settled(DispatchKind::Execute) => {
+            _ if round.committed.is_none() && !self.is_settled(DispatchKind::Execute) => {
                 return self.batch_steps(vec![DispatchKind::Execute], Vec::new());
             }
-            _ if self.accepted(DispatchKind::Execute).next().is_none() => return vec![Step::FailStage],
+            _ if round.committed.is_none() && self.accepted(DispatchKind::Execute).next().is_none() => {
+                return vec![Step::FailStage];
+            }
             _ if round.committed.is_none() => return vec![Step::Commit],
             None => return vec![Step::Gate],
             Some(gates)

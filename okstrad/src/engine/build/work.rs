@@ -85,6 +85,9 @@ pub struct HandoffSpec {
     pub body: String,
     /// One line for each commit that is shipped.
     pub commits: Vec<String>,
+    /// What prepares the worktree in which a pre-push hook runs, as it was approved.
+    pub sync: Vec<String>,
+    pub setup: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -238,6 +238,11 @@ impl Request {
                     );
                     return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
                 }
+                if dossier.task.root.join(".gitmodules").exists()
+                    && !project.worktree.setup.concat().contains("submodule")
+                {
+                    warnings.push("Submodules are empty where the gates run, unless worktree.setup has `git submodule update --init`.".into());
+                }
                 let mut ledger = dossier.ledger.clone();
                 let anchor = anchor_for(
                     &git,

@@ -168,8 +168,9 @@ async fn for_verifiers(turn: &Turn) -> Result<Value> {
     else {
         let stages =
             build.plan.live_stages().filter(|stage| build.stage.is_none_or(|only| only == stage.number));
+        let cancelled = build.plan.stages.iter().filter(|stage| stage.cancelled).map(|stage| &stage.title);
         return Ok(
-            json!({"diffFile": diff, "stages": stages.map(criteria).collect::<Vec<_>>(), "planNotes": build.plan.notes(), "gates": gates}),
+            json!({"diffFile": diff, "cancelledAndSoUnwanted": cancelled.collect::<Vec<_>>(), "stages": stages.map(criteria).collect::<Vec<_>>(), "planNotes": build.plan.notes(), "gates": gates}),
         );
     };
     let (git, head, changed) = (

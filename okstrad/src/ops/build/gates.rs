@@ -7,7 +7,7 @@ use crate::engine::build::gates::{self, Gate, GateStatus, Ran};
 use crate::engine::build::plan::Stage;
 use crate::engine::build::stage::{Committed, Round};
 use crate::ops::exports::RunFiles;
-use crate::ops::jobs::{Finished, Jobs, Recipe};
+use crate::ops::jobs::{Finished, Jobs, Recipe, setup_script};
 use crate::ops::{Turn, workspace};
 use crate::store::events::Event;
 use crate::store::records;
@@ -93,8 +93,14 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &Round) -> Result<Vec<Gate>
     let tree = site::furnish_stage(&turn.app, &turn.progress, !begun.exists()).await?;
     crate::support::files::write(&begun, "")?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
+    let setup = &turn.build()?.setup;
+    if !setup.is_empty() && committed.changed.iter().any(|path| gates::declares_dependencies(path)) {
+        let script = setup_script(setup);
+        let finished = shell(turn, &place, &script, tree.path()).await?;
+        all.push(Gate::passing(gates::SETUP.into(), ran(&setup.join(" && "), &finished), GateStatus::Failed));
+    }
     all.extend(commands(turn, stage, "", &place, tree.path()).await?);
-    all.extend(red(turn, stage, round, committed).await?);
+    all.extend(red(turn, stage, round, committed, tree.path()).await?);
     all.extend(sizes);
     // What the commands left would be blamed on the verifiers, or committed with a correction.
     site::furnish_stage(&turn.app, &turn.progress, true).await?;
@@ -102,7 +108,13 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &Round) -> Result<Vec<Gate>
 }
 
 /// Proves that each new test fails without the change: on the stage's base, with only the RED steps' paths applied.
-async fn red(turn: &Turn, stage: &Stage, round: &Round, committed: &Committed) -> Result<Vec<Gate>> {
+async fn red(
+    turn: &Turn,
+    stage: &Stage,
+    round: &Round,
+    committed: &Committed,
+    at_head: &Path,
+) -> Result<Vec<Gate>> {
     let steps: Vec<_> =
         stage.steps.iter().zip(1..).filter(|(step, _)| step.is("RED") && step.outcome == "FAIL").collect();
     let tests: Vec<String> = match gates::test_files(stage, &committed.changed) {
@@ -129,9 +141,18 @@ async fn red(turn: &Turn, stage: &Stage, round: &Round, committed: &Committed) -
         let finished = shell(turn, &place, &step.command, tree.path()).await?;
         let printed_expected = step.expect_output.as_ref().is_none_or(|words| finished.printed(words));
         let mut gate = Gate::red(format!("RED:{number}"), ran(&step.command, &finished), printed_expected);
-        if no_test_was_written && gate.status == GateStatus::Passed {
-            gate.detail =
-                "the command fails on the stage's base; none of the RED steps' paths was changed".into();
+        if gate.status == GateStatus::Passed && no_test_was_written && !step.planned_paths.is_empty() {
+            (gate.status, gate.detail) =
+                (GateStatus::Failed, "no test was written: none of the RED steps' paths was changed".into());
+        } else if gate.status == GateStatus::Passed
+            && !stage.steps.iter().any(|other| other.must_pass() && other.command == step.command)
+        {
+            let with_the_change =
+                shell(turn, &turn.progress.scope.to_string(), &step.command, at_head).await?;
+            if !with_the_change.succeeded() {
+                let failed = Gate::new(gate.id, GateStatus::Failed, "the test fails with the change too");
+                gate = Gate { ran: Some(ran(&step.command, &with_the_change)), ..failed };
+            }
         }
         gates.push(gate);
     }

@@ -20,7 +20,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
 
-const USUAL_BASES: &[&str] = &["main", "dev", "staging", "preprod", "prod"];
+const USUAL_BASES: &[&str] = &["main", "master", "dev", "staging", "preprod", "prod"];
 
 pub fn register(registry: &mut Registry) {
     registry.group("handoff", "Ship a task's accepted commit").add::<RecordVerified>().add::<Release>();
@@ -141,6 +141,14 @@ impl Release {
                 .hint(hint));
             }
         };
+        let (digest, project) = dossier.digest()?;
+        if action != Action::Skip && ledger.approval != Some(digest) {
+            return Err(Error::new(
+                Kind::Refused,
+                "worktree.setup or worktree.sync has changed since the plan was approved",
+            )
+            .hint(format!("Read it with `okstra plan show {}`, and approve it again.", dossier.key())));
+        }
         let (named, base, range) = (
             self.remote.clone(),
             self.base.clone(),
@@ -198,6 +206,8 @@ impl Release {
                 title,
                 body,
                 commits,
+                sync: project.worktree.sync,
+                setup: project.worktree.setup.iter().map(|command| secrets.hide(command)).collect(),
             },
             bases,
             body_file,

@@ -2,11 +2,11 @@
 
 use super::{site, stage};
 use crate::engine::build::ledger::{Fact, Position};
-use crate::engine::run::{Hold, Repair};
+use crate::engine::run::{Hold, NoticeKind, Repair};
 use crate::git::Git;
 use crate::git::worktree::Worktree;
 use crate::ops::jobs::{Finished, Jobs};
-use crate::ops::{Turn, lifecycle};
+use crate::ops::{Turn, lifecycle, workspace};
 use crate::store::events::Event;
 use crate::support::error::{Error, Result};
 use crate::support::{blocking, fault_points, text};
@@ -63,8 +63,10 @@ async fn attempt(
     let mut hold = None;
     if with_git(tree, |tree, _| tree.conflicted_paths()).await?.is_empty() {
         jobs.forget(job).await?;
+        // With the user's identity and signing. Their hooks have seen each commit, and this worktree is not set up for them.
+        let words = if tree.is_mid_merge_or_rebase() { finish } else { begin };
         let finished = jobs
-            .program(job, if tree.is_mid_merge_or_rebase() { finish } else { begin }, tree.path())
+            .program(job, &[&["git", "-c", "core.hooksPath=/dev/null"], words].concat(), tree.path())
             .await?;
         if finished.succeeded() {
             return Ok(true);
@@ -114,7 +116,6 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
             .map_or(0, |(number, _)| *number);
         let message = format!("Merge stage {stage} of {}", run.task);
         let begin = [
-            "git",
             "merge",
             "--ff",
             "--no-edit",
@@ -131,7 +132,7 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
                 &job,
                 &format!("Merging stage {stage}"),
                 &begin,
-                &["git", "commit", "--no-edit"],
+                &["commit", "--no-edit"],
             )
             .await?
         {
@@ -186,7 +187,6 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         Jobs { app: &turn.app, run }.was_started(&job).await?;
         with_git(&tree, move |tree, _| tree.ensure(&start)).await?;
         let begin = [
-            "git",
             "-c",
             "rebase.updateRefs=false",
             "rebase",
@@ -204,7 +204,7 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
                 &job,
                 &format!("Rebasing stage {}", stage.number),
                 &begin,
-                &["git", "rebase", "--continue"],
+                &["rebase", "--continue"],
             )
             .await?
         {
@@ -238,38 +238,43 @@ pub async fn integrate(turn: &Turn) -> Result<Option<String>> {
         return Ok(head_of(only));
     }
     let heads: Vec<_> = build.plan.live_stages().filter_map(|stage| head_of(stage.number)).collect();
-    let dropped: Vec<_> = build
-        .plan
-        .stages
-        .iter()
-        .filter(|stage| stage.cancelled)
-        .filter_map(|stage| ledger.stages.get(&stage.number))
-        .map(|record| record.position.clone())
+    let cancelled = build.plan.stages.iter().filter(|stage| stage.cancelled);
+    let dropped: Vec<_> = cancelled
+        .filter_map(|stage| Some((stage.number, ledger.stages.get(&stage.number)?.position.clone())))
         .collect();
     let (git, branch, known) = (turn.git()?, run.task.branch("task"), ledger.clone());
     let (lookup, name, wanted) = (git.clone(), branch.clone(), heads.clone());
-    let start = blocking(move || {
+    let (start, is_shared, left_in) = blocking(move || {
         let anchor = known.anchor.ok_or_else(|| Error::internal("the task has no anchor"))?;
-        let Some(tip) = lookup.branch_tip(&name)? else { return Ok(anchor) };
+        let Some(tip) = lookup.branch_tip(&name)? else { return Ok((anchor, false, Vec::new())) };
         let holds = |commit: &String| lookup.contains(&tip, commit).unwrap_or(false);
-        let is_up_to_date = wanted.iter().all(holds)
-            && !dropped.iter().any(|position| position.head != position.base && holds(&position.head));
-        // A branch that was pushed, or that the user added to, is only ever added to.
-        let must_be_kept = known.integrated.as_ref() != Some(&tip)
-            || known
-                .handoffs
-                .iter()
-                .any(|(_, action, _)| *action != crate::engine::build::work::Action::Skip);
-        Ok(if is_up_to_date || must_be_kept { tip } else { anchor })
+        let left_in: Vec<_> =
+            dropped.into_iter().filter(|(_, at)| at.head != at.base && holds(&at.head)).collect();
+        let is_shared = known.is_shared
+            || known.integrated.is_some_and(|ours| ours != tip)
+            || !lookup.run(&["for-each-ref", &format!("refs/remotes/*/{name}")])?.is_empty();
+        let is_up_to_date = wanted.iter().all(holds) && left_in.is_empty();
+        Ok(if is_up_to_date || is_shared { (tip, is_shared, left_in) } else { (anchor, false, Vec::new()) })
     })
     .await?;
+    for (stage, Position { base, head, .. }) in left_in {
+        let message = format!(
+            "Stage {stage} is cancelled, but {branch} was pushed or added to, so its commits stay in it. If you have not yet, run `git revert {base:.12}..{head:.12}` there."
+        );
+        workspace::note_once(turn, NoticeKind::Configuration, message).await?;
+    }
     let Some((tree, commit)) = merge(turn, "task", &start, &heads).await? else { return Ok(None) };
     let to = commit.clone();
     blocking(move || git.move_branch(&branch, &to)).await?;
     fault_points::reach("task-branch-moved");
-    turn.write_facts(vec![Fact::Integrated { commit: commit.clone() }])
-        .await?
-        .commit(&run.id, Event::TaskIntegrated { commit: commit.clone() })
-        .await?;
+    turn.write_facts(
+        [Fact::Integrated { commit: commit.clone() }]
+            .into_iter()
+            .chain(is_shared.then_some(Fact::Shared))
+            .collect(),
+    )
+    .await?
+    .commit(&run.id, Event::TaskIntegrated { commit: commit.clone() })
+    .await?;
     blocking(move || tree.remove()).await.map(|()| Some(commit))
 }

@@ -24,16 +24,20 @@ pub use plans::export as export_plan;
 use super::registry::{Registry, params};
 use super::{Call, Turn, selector};
 use crate::config::project::ProjectConfig;
-use crate::engine::build::ledger::{Fact, Ledger, StoredPlan};
+use crate::engine::build::ledger::{Fact, Ledger, StageStatus, StoredPlan};
 use crate::engine::build::plan::Stage;
+use crate::engine::build::stage::Round;
 use crate::engine::build::work::BuildSpec;
+use crate::engine::progress::Progress;
 use crate::engine::run::{Run, RunState};
+use crate::engine::scope::Scope;
 use crate::git::Git;
 use crate::report::Report;
 use crate::store::events::Event;
 use crate::store::tasks::{Task, TaskNumber};
 use crate::store::{Tx, records};
 use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
 use crate::support::text::shell_word;
 
 pub fn register(registry: &mut Registry) {
@@ -129,6 +133,24 @@ impl Dossier {
 
     pub fn last_phase(&self) -> Option<&Run> {
         self.phases().next_back()
+    }
+
+    /// Whether a failed run froze a plan, a set-up or a stage that the task has since left behind.
+    pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
+        let Some(build) = failed.build().filter(|_| !failed.run.state.is_active()) else { return false };
+        let is_approved = self.digest().is_ok_and(|(digest, project)| {
+            let setup = project.worktree.setup.iter().map(|command| Secrets::of(&call.env).hide(command));
+            self.ledger.approval == Some(digest)
+                && setup.eq(build.setup.iter().cloned())
+                && project.worktree.sync == build.sync
+        });
+        let has_moved = |(scope, round): (&Scope, &Round)| {
+            let record = scope.stage.and_then(|stage| self.ledger.stages.get(&stage));
+            round.outcome.is_none() && record.is_none_or(|record| record.status != StageStatus::Started)
+        };
+        !is_approved
+            || self.ledger.plan().is_none_or(|stored| stored.plan != build.plan)
+            || failed.rounds.iter().any(has_moved)
     }
 
     pub fn open_run(&self) -> Option<&Run> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Dossier;
-use crate::engine::build::ledger::{Fact, Ledger, Position, StageStatus};
+use crate::engine::build::ledger::{Fact, Ledger, Position, StageRecord, StageStatus};
 use crate::engine::keyword::keywords;
 use crate::engine::task::{TaskKey, WorkCategory};
 use crate::git::Git;
@@ -108,12 +108,19 @@ fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(String, S
 
 fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
     let live = ledger.plan().into_iter().flat_map(|stored| stored.plan.live_stages());
-    let row = |(stage, at): (u32, &Position)| {
+    let row = |(stage, record): (u32, &StageRecord)| {
+        let at = &record.position;
         let branch = key.stage_branch(stage);
         let tip = git.branch_tip(&branch)?;
+        let was_added_to = tip.as_ref().map(|tip| git.contains(tip, &at.head)).transpose()?.unwrap_or(false);
         // With its branch deleted, the work may have been merged or squashed into the user's own.
         let is_current = match &tip {
-            Some(tip) => git.contains(tip, &at.head)? || at.other_tip.as_ref() == Some(tip),
+            // What the user adds to an unfinished stage is judged with it. Added to a done one, it would be left out.
+            Some(tip) => {
+                *tip == at.head
+                    || at.other_tip.as_ref() == Some(tip)
+                    || (was_added_to && record.status != StageStatus::Done)
+            }
             None => {
                 at.head == at.base
                     || (git.commit(&at.head)?.is_some()
@@ -130,7 +137,11 @@ fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
                             .is_empty())
             }
         };
-        let found = if is_current { None } else { same_change(git, at, tip.as_deref().unwrap_or("HEAD"))? };
+        let found = if is_current || was_added_to {
+            None
+        } else {
+            same_change(git, at, tip.as_deref().unwrap_or("HEAD"))?
+        };
         let status = if is_current {
             Standing::Current
         } else {
@@ -139,9 +150,7 @@ fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
         let (matched_base, matched) = found.unzip();
         Ok(Row { stage, status, branch, recorded: at.head.clone(), branch_tip: tip, matched, matched_base })
     };
-    live.filter_map(|stage| Some((stage.number, &ledger.stages.get(&stage.number)?.position)))
-        .map(row)
-        .collect()
+    live.filter_map(|stage| Some((stage.number, ledger.stages.get(&stage.number)?))).map(row).collect()
 }
 
 /// Whether none of the user's own branches or tags holds the anchor any more.
@@ -173,7 +182,7 @@ pub(super) fn require_fresh(git: &Git, dossier: &Dossier, ledger: &Ledger) -> Re
     let refusal = Error::new(
         Kind::Refused,
         format!(
-            "the recorded commit of {} is stale: history was rewritten outside okstra",
+            "the recorded commit of {} is stale: its history was changed outside okstra",
             stale.join(" and ")
         ),
     );
@@ -240,6 +249,7 @@ impl Reconcile {
                 self.use_ref.as_ref().map(|name| git.require_commit(name, "--use-ref")).transpose()?,
             );
             let (base, head) = match (named, row.matched_base.zip(row.matched)) {
+                (Some(head), _) if git.contains(&head, &old.head)? => (old.base.clone(), head),
                 (Some(head), _)
                     if git.contains(&head, &old.base)?
                         && !git.contains(&old.base, &head)?
@@ -265,7 +275,7 @@ impl Reconcile {
                 ));
             }
             git.keep(&format!("stages/reconciled-{head}"), &head)?;
-            let other_tip = row.branch_tip.filter(|tip| !git.contains(tip, &head).unwrap_or(false));
+            let other_tip = row.branch_tip.filter(|tip| *tip != head);
             if record.status == StageStatus::Done || head != old.head {
                 facts.push(Fact::StageMoved {
                     stage: row.stage,
@@ -299,7 +309,7 @@ step!(Reconcile, "git-reconcile", Write, |self, call| {
             row.stage
         ),
         (_, None) => format!(
-            "stage {0}: stale, and no commit makes the identical change. Name its successor: okstra git-reconcile {key} --apply --stage {0} --use-ref REF",
+            "stage {0}: stale; its branch now makes another change. Name its successor: okstra git-reconcile {key} --apply --stage {0} --use-ref REF",
             row.stage
         ),
     };

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::site;
+use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{CommandRun, HandoffLog, HandoffSpec, Work};
 use crate::ops::Turn;
-use crate::ops::jobs::{Finished, Jobs};
+use crate::ops::jobs::{Finished, Jobs, Recipe};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
@@ -19,13 +20,12 @@ fn spec(turn: &Turn) -> Result<&HandoffSpec> {
     }
 }
 
-/// A worktree of the shipped commit, so that a pre-push hook sees that and never the user's own files.
+/// A worktree of the shipped commit, set up, so that a pre-push hook can run and sees that and not the user's own files.
 async fn checkout(turn: &Turn) -> Result<PathBuf> {
-    let (tree, commit) = (
-        site::named(&turn.app, turn.run(), &turn.app.environment(&turn.run().id)?, "handoff"),
-        spec(turn)?.commit.clone(),
-    );
-    blocking(move || tree.ensure(&commit).map(|()| tree.path().into())).await
+    let (app, run, HandoffSpec { commit, sync, setup, .. }) = (&turn.app, turn.run(), spec(turn)?);
+    let tree = site::named(app, run, &app.environment(&run.id)?, "handoff");
+    Jobs { app, run }.set_up(&tree, Recipe { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
+    Ok(tree.path().into())
 }
 
 /// Records the command. If it failed, so does the run, and resuming runs it again.
@@ -39,7 +39,7 @@ async fn record(
 ) -> Result<()> {
     let (run, command) =
         (&turn.run().id, argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
-    let mut tx = turn.write().await?;
+    let mut tx = turn.write_facts(Vec::from_iter(finished.succeeded().then_some(Fact::Shared))).await?;
     let mut log = tx.get(run, records::HANDOFF).await?.unwrap_or_default();
     let row = CommandRun { command: command.clone(), exit_code: finished.exit_code() };
     log.commands.extend(Some(row).filter(|row| log.commands.last() != Some(row)));
@@ -78,7 +78,7 @@ pub async fn push(turn: &Turn) -> Result<()> {
         "push",
         &argv,
         &finished,
-        "okstra never forces a push. Check your access, and what the remote branch holds.",
+        "okstra never forces a push. Check your access, your pre-push hook, and what the remote branch holds.",
         |log| log.pushed = true,
     )
     .await

@@ -84,6 +84,8 @@ pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
     else {
         return Ok(());
     };
+    // Without the submodules' files, which the base lacks too.
+    let head = if round.is_some() { head } else { workspace::snapshot_of(progress)?.commit.clone() };
     let since =
         [Some(base), round.filter(|_| progress.scope.correction > 0).map(|round| round.start.clone())];
     let (env, paths, root) = (
@@ -109,7 +111,8 @@ pub async fn furnish_stage(app: &App, progress: &Progress, reset: bool) -> Resul
         .ok_or_else(|| Error::internal("no stage is open in this scope"))?;
     let (run, name) = (&progress.run, format!("stage-{}", stage.number));
     let tree = of_stage(app, run, stage.number)?;
-    let recipe = Recipe { name: &name, commit: round.files(), sync: &build.sync, setup: &build.setup };
+    // At the base, so that a stage which broke the set-up can still be given to an executor to mend.
+    let recipe = Recipe { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
     if (Jobs { app, run }).set_up(&tree, recipe, |_| Ok(())).await? || reset {
         let (tree, branch, round) = (tree.clone(), run.task.stage_branch(stage.number), round.clone());
         blocking(move || tree.restore(Some(&branch), round.head(), round.files())).await?;

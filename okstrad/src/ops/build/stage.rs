@@ -1,10 +1,12 @@
 //! A stage's steps in a run: open it, commit the executor's work, and finish, correct or fail it.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::{audit, merge, site};
 use crate::engine::build::gates::{self, Gate, GateStatus};
-use crate::engine::build::ledger::{Fact, Position};
+use crate::engine::build::ledger::{Fact, Position, StageStatus};
 use crate::engine::build::plan::Stage;
 use crate::engine::build::stage::{Committed, Decision, DeclaredEdit, Round};
 use crate::engine::dispatch::DispatchKind;
@@ -13,9 +15,10 @@ use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
 use crate::ops::exports::RunFiles;
 use crate::ops::jobs::Jobs;
-use crate::ops::{Turn, convergence, workspace};
+use crate::ops::{App, Turn, convergence, workspace};
 use crate::store::events::Event;
 use crate::store::records;
+use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, fault_points, files, text};
 
@@ -34,22 +37,26 @@ fn round(turn: &Turn) -> Result<&Round> {
 }
 
 /// An earlier run that failed keeps its stages' worktrees for a resume, and with them their branches.
+pub(super) async fn release_kept_worktrees(app: &Arc<App>, runs: &[Run], env: &Env) -> Result<Vec<String>> {
+    let mut saved = Vec::new();
+    for run in runs.iter().filter(|run| matches!(run.state, RunState::Closed { .. })) {
+        if !workspace::other_worktrees(app, run).is_empty() {
+            let (progress, app, env) =
+                (app.store.read().await?.progress(&run.id).await?, app.clone(), env.clone());
+            saved.extend(blocking(move || workspace::release_worktrees(&app, &progress, &env)).await?);
+        }
+    }
+    Ok(saved)
+}
+
 pub(super) async fn release_earlier_worktrees(turn: &Turn) -> Result<()> {
     let mut tx = turn.app.store.read().await?;
     let (task, _) = tx.task_of(&turn.run().id).await?;
-    let mut earlier = Vec::new();
-    for run in tx.runs_of_task(task).await?.iter().filter(|run| {
-        matches!(run.state, RunState::Closed { .. }) && !workspace::other_worktrees(&turn.app, run).is_empty()
-    }) {
-        earlier.push(tx.progress(&run.id).await?);
-    }
+    let runs = tx.runs_of_task(task).await?;
     drop(tx);
-    for progress in earlier {
-        let (app, env) = (turn.app.clone(), turn.app.environment(&turn.run().id)?);
-        let saved = blocking(move || workspace::release_worktrees(&app, &progress, &env)).await?;
-        workspace::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await?;
-    }
-    Ok(())
+    let saved = release_kept_worktrees(&turn.app, &runs, &turn.app.environment(&turn.run().id)?).await?;
+    let saved = (!saved.is_empty()).then(|| saved.join(" and "));
+    workspace::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
 }
 
 pub async fn open(turn: &Turn) -> Result<()> {
@@ -90,13 +97,22 @@ pub async fn open(turn: &Turn) -> Result<()> {
     fault_points::reach("stage-branch-made");
     let resting =
         earlier.and_then(|record| record.resting.clone()).filter(|_| position.head == recorded_head);
+    // It failed only for want of a verifier, so the executor has nothing to do.
+    let is_finished = resting.is_none()
+        && position.head != position.base
+        && earlier.is_some_and(|record| record.status == StageStatus::Failed && record.blockers.is_empty());
+    let (git, Position { base, head, .. }) = (turn.git()?, position.clone());
+    let committed = blocking(move || {
+        let changed = is_finished.then(|| git.changed_paths(&base, &head)).transpose()?;
+        Ok(changed.map(|changed| Committed { resting: head.clone(), head, changed, summary: String::new() }))
+    });
     let round = Round {
         base: position.base.clone(),
         start: position.head.clone(),
         resting: resting.unwrap_or(position.head.clone()),
         to_fix: earlier.map(|record| record.blockers.clone()).unwrap_or_default(),
         declared: earlier.map(|record| record.declared.clone()).unwrap_or_default(),
-        committed: None,
+        committed: committed.await?,
         violation: None,
         outcome: None,
     };
@@ -117,13 +133,20 @@ pub async fn open(turn: &Turn) -> Result<()> {
 pub async fn commit(turn: &Turn) -> Result<()> {
     let (run, scope, stage, mut round) =
         (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?.clone());
+    let account =
+        convergence::results(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Execute)
+            .await?
+            .pop();
+    let Some((_, WorkerResult::Account(account))) = account else {
+        return Err(Error::internal("the executor has no result"));
+    };
     let tree = site::furnish_stage(&turn.app, &turn.progress, false).await?;
     let (jobs, job) = (Jobs { app: &turn.app, run }, format!("{scope}-commit"));
     let (staging, start) = (tree.clone(), round.start.clone());
     let mut rejection = None;
     if jobs.was_started(&job).await? || blocking(move || staging.stage_work(&start)).await? {
         let message = turn.app.home.run_scratch(&run.id).join(format!("{job}.txt"));
-        files::write(&message, commit_message(run, stage, scope))?;
+        files::write(&message, commit_message(run, stage, scope, &account.commit_subject))?;
         let finished = jobs
             .program(&job, &["git", "commit", "--quiet", "--file", &message.to_string_lossy()], tree.path())
             .await?;
@@ -142,13 +165,6 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         }
     }
 
-    let account =
-        convergence::results(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Execute)
-            .await?
-            .pop();
-    let Some((_, WorkerResult::Account(account))) = account else {
-        return Err(Error::internal("the executor has no result"));
-    };
     let (base, is_rejected, name) =
         (round.base.clone(), rejection.is_some(), format!("stages/{}-{scope}", run.id));
     let committed = blocking(move || {
@@ -179,17 +195,19 @@ pub async fn commit(turn: &Turn) -> Result<()> {
     tx.commit(&run.id, event).await
 }
 
-/// It says nothing of the executor's own account, which verifiers must not see.
-fn commit_message(run: &Run, stage: &Stage, scope: Scope) -> String {
+/// It leaves out the executor's summary, which verifiers must not see.
+fn commit_message(run: &Run, stage: &Stage, scope: Scope, subject: &str) -> String {
     let correction =
-        if scope.correction > 0 { format!(", correction round {}", scope.correction) } else { String::new() };
+        if scope.correction > 0 { format!(" (correction {})", scope.correction) } else { String::new() };
+    let subject = if subject.is_empty() { format!("{}{correction}", stage.title) } else { subject.into() };
+    let wrapped = |words: &str| text::wrap(&text::clip(words, 600), 72).join("\n");
     let tickets: String = run.spec.tickets.iter().map(|ticket| format!("\nRefs: {ticket}")).collect();
+    let place = format!("Stage {} of {}{correction}.", stage.number, run.task);
     format!(
-        "{}\n\n{}\n\nStage {} of {}{correction}.{tickets}\n",
-        text::clip(&stage.title, 100),
-        text::clip(&stage.acceptance, 600),
-        stage.number,
-        run.task
+        "{}\n\n{}\n\n{}\n{tickets}\n",
+        text::clip(&subject, 100),
+        wrapped(&stage.acceptance),
+        wrapped(&place)
     )
 }
 

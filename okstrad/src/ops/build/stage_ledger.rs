@@ -248,10 +248,18 @@ impl StageClose {
 step!(StageClose, "stage-close", Write, |self, call| {
     let mut dossier = Dossier::of(&call, &self.which.task.key).await?;
     dossier.require_idle()?;
-    let facts = self.facts(&call, &dossier).await?;
+    let saved = stage::release_kept_worktrees(&call.app, &dossier.runs, &call.env).await?;
+    let saved: String = saved
+        .iter()
+        .map(|reference| format!("A failed run's uncommitted work was saved under {reference}.\n"))
+        .collect();
+    let facts = self
+        .facts(&call, &dossier)
+        .await
+        .map_err(|error| Error { message: format!("{saved}{}", error.message), ..error })?;
     dossier.record(&call, "stage-closed", facts).await?;
     export_carry(&dossier, self.which.stage)?;
-    Ok(map(&dossier, &format!("Stage {} is done at your commit.\n", self.which.stage))?
+    Ok(map(&dossier, &format!("{saved}Stage {} is done at your commit.\n", self.which.stage))?
         .then(format!("okstra build --task-key {}", dossier.key())))
 });
 

@@ -1,0 +1,315 @@
+#!/usr/bin/env python3
+"""Measures okstra's own overhead beside git, /bin/true and pueue, and prints it as a Markdown table.
+
+    scripts/benchmark.py [--no-build] [SECTION ...]
+
+It needs Linux, and micromamba to fetch pueue. It exits 1 if a target is missed. docs/performance.md has the method.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import signal
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+OKSTRA, OKSTRAD = (str(TARGET / "release" / name) for name in ("okstra", "okstrad"))
+PUEUE = TARGET / "tools/pueue"
+WORKERS = ("a", "b", "c")
+QUICK_RUN = [OKSTRA, "run", "--quick", "--type", "error-analysis", "Why is it wrong?"]
+MIB = 1024 * 1024
+
+
+@dataclass
+class Row:
+    measure: str
+    okstra: str
+    beside: str
+    target: str
+    met: bool
+
+
+class Site:
+    """A private home and a repository. Its PATH has git and no agent CLI."""
+
+    def __init__(self, folder: Path, files: int) -> None:
+        self.folder, self.repo, self.home = folder, folder / "repo", folder / "okstra"
+        for made in (self.repo, self.home, folder / "bin"):
+            made.mkdir()
+        self.git = shutil.which("git") or sys.exit("git is not on PATH")
+        (folder / "bin/git").symlink_to(self.git)
+        self.env = {"HOME": str(folder), "OKSTRA_HOME": str(self.home), "PATH": str(folder / "bin")}
+        self.env |= {"XDG_RUNTIME_DIR": str(folder), "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
+        (folder / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@localhost\n[gc]\nauto = 0\n")
+        for number in range(files):
+            path = self.repo / source_path(number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("".join(f"value_{number}_{line} = compute({line})\n" for line in range(1, 61)))
+        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Begin"], ["gc", "-q"]):
+            self.run([self.git, *words])
+        # Git reads a file that is as new as the index every time, which no real checkout stays.
+        time.sleep(1.1)
+        self.run([self.git, "update-index", "--force-write-index", "-q", "--refresh"])
+
+    def run(self, argv: list[str]) -> str:
+        return subprocess.run(argv, cwd=self.repo, env=self.env, check=True, capture_output=True, text=True).stdout
+
+    def time(self, argv: list[str]) -> float:
+        """Milliseconds from the spawn to the exit, with as little of Python's own as can be."""
+        os.chdir(self.repo)
+        quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+        begun = time.perf_counter()
+        _, status = os.waitpid(os.posix_spawn(argv[0], argv, self.env, file_actions=quiet), 0)
+        took = time.perf_counter() - begun
+        if status != 0:
+            sys.exit(f"{argv} failed")
+        return took * 1000
+
+    def hire(self, findings: int, wrapper: str = "") -> None:
+        """Three workers that share out the findings and uphold each other's. `wrapper` is bash around "$@"."""
+        config = ""
+        for seat, name in enumerate(WORKERS):
+            own = [finding(number) for number in range(seat, findings, len(WORKERS))]
+            script = {"replies": {"initial": {"findings": own}}, "votes": [{"verdict": "SURVIVES", "reason": "Yes."}]}
+            (self.folder / f"{name}.json").write_text(json.dumps(script))
+            command = [OKSTRAD, "scripted-worker", str(self.folder / f"{name}.json")]
+            around = ["/bin/bash", "-c", wrapper, "-"] if wrapper else []
+            config += f"[providers.{name}]\ncommand = {json.dumps(around + command)}\n"
+        (self.home / "config.toml").write_text(config)
+
+    def quick_run(self, findings: int) -> float:
+        self.hire(findings)
+        took = self.time(QUICK_RUN)
+        classes = [found["classification"] for found in json.loads(self.run([OKSTRA, "report", "--json"]))["findings"]]
+        if classes != ["full-consensus"] * findings:
+            sys.exit(f"a run of {findings} findings gave {classes}")
+        return took
+
+    def bare_checkout(self) -> float:
+        place = str(self.folder / "bare")
+        took = self.time([self.git, "worktree", "add", "--quiet", "--detach", place, "HEAD"])
+        self.run([self.git, "worktree", "remove", "--force", place])
+        # Or its writes would be flushed on the next run's time.
+        os.sync()
+        return took
+
+    def daemon(self) -> int:
+        return int(json.loads(self.run([OKSTRA, "daemon", "status", "--json"]))["pid"])
+
+
+def source_path(number: int) -> str:
+    return f"src/part{number // 50}/module{number}.py"
+
+
+def finding(number: int) -> dict[str, object]:
+    cited = {"path": source_path(number), "line": 7, "quote": f"value_{number}_7 = compute(7)"}
+    return {"summary": f"Fault{number} in module{number}", "detail": "It goes wrong. " * 10, "evidence": [cited]}
+
+
+@contextmanager
+def site_of(files: int) -> Iterator[Site]:
+    # Under target/ and not in /tmp, which may be memory, where an fsync is free.
+    with tempfile.TemporaryDirectory(dir=TARGET, prefix="bench") as folder:
+        site = Site(Path(folder), files)
+        try:
+            yield site
+        finally:
+            site.run([OKSTRA, "daemon", "stop"])
+            os.chdir(ROOT)
+
+
+def medians(times: int, *measures: Callable[[], float]) -> list[float]:
+    """In turns, so that a change in the machine's load falls on all alike. The first two turns warm up."""
+    turns = [[measure() for measure in measures] for _ in range(times + 2)]
+    return [statistics.median(column) for column in zip(*turns[2:])]
+
+
+def resident(pid: int) -> float:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields["VmRSS"].split()[0]) * 1024 / MIB
+
+
+def switches(pid: int) -> dict[str, int]:
+    def of(task: Path) -> int:
+        return sum(int(line.split()[1]) for line in (task / "status").read_text().splitlines() if "ctxt_switches" in line)
+
+    return {task.name: of(task) for task in Path(f"/proc/{pid}/task").iterdir()}
+
+
+@contextmanager
+def pueue_in(site: Site) -> Iterator[tuple[str, int]]:
+    if not (PUEUE / "bin/pueue").exists():
+        subprocess.run(["micromamba", "create", "-y", "-q", "-p", PUEUE, "-c", "conda-forge", "pueue"], check=True)
+    client, quiet = str(PUEUE / "bin/pueue"), subprocess.DEVNULL
+    with subprocess.Popen([PUEUE / "bin/pueued"], env=site.env, stdout=quiet, stderr=quiet) as daemon:
+        try:
+            wait_until(lambda: subprocess.run([client, "status"], env=site.env, check=False, capture_output=True).returncode == 0)
+            yield client, daemon.pid
+        finally:
+            daemon.terminate()
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 30
+    while not holds():
+        if time.monotonic() > deadline:
+            sys.exit("gave up waiting")
+        time.sleep(0.01)
+
+
+def multiply_runs(site: Site, total: int) -> None:
+    """Copies the first run, with its task and all its rows, until there are `total`."""
+    site.run([OKSTRA, "daemon", "stop"])
+    database = sqlite3.connect(site.home / "okstra.db")
+    (first, stored) = database.execute("SELECT (SELECT id FROM runs WHERE number = 1), count(*) FROM runs").fetchone()
+    database.execute("CREATE TEMP TABLE copies (n INTEGER)")
+    database.executemany("INSERT INTO copies VALUES (?)", [(n,) for n in range(stored + 1, total + 1)])
+    own = "{} || '-' || n"
+    for table, where, changed in [
+        ("tasks", "id = 1", {"id": "n", "slug": own}),
+        ("runs", "number = 1", {"number": "NULL", "id": own, "task": "n", "call_id": "NULL"}),
+        ("records", f"run = '{first}'", {"run": own}),
+        ("invocations", f"run = '{first}'", {"number": "NULL", "id": own, "run": own}),
+        ("attempts", f"run = '{first}'", {"number": "NULL", "id": own, "run": own, "invocation": own}),
+        ("events", f"run = '{first}'", {"seq": "NULL", "run": own}),
+    ]:
+        names = [column[1] for column in database.execute(f"PRAGMA table_info({table})")]
+        values = ", ".join(changed.get(name, "{}").format(name) for name in names)
+        database.execute(f"INSERT INTO {table} ({', '.join(names)}) SELECT {values} FROM copies, {table} WHERE {where}")
+    database.commit()
+    database.close()
+
+
+def status() -> Iterator[Row]:
+    with site_of(50) as site, pueue_in(site) as (pueue, _):
+        for _ in range(10):
+            site.quick_run(3)
+        for stored in (10, 10_000):
+            multiply_runs(site, stored)
+            ours, true, theirs = medians(
+                300,
+                lambda: site.time([OKSTRA, "status"]),
+                lambda: site.time(["/bin/true"]),
+                lambda: site.time([pueue, "status"]),
+            )
+            yield Row(
+                f"`okstra status`, {stored:,} stored runs",
+                f"{ours:.2f} ms, {ours / true:.1f}×",
+                f"`/bin/true` {true:.2f} ms; `pueue status`, with no tasks, {theirs:.1f} ms",
+                "At most 3× `/bin/true`, and ahead of pueue",
+                ours <= 3 * true and ours < theirs,
+            )
+
+
+def handover() -> Iterator[Row]:
+    with site_of(1000) as site:
+        log = site.folder / "times"
+        note = f'echo "$OKSTRA_DISPATCH_KIND {{}} $EPOCHREALTIME" >>{log}'
+        site.hire(30, f'{note.format("began")}; "$@"; {note.format("ended")}')
+
+        def gap() -> float:
+            log.write_text("")
+            site.time(QUICK_RUN)
+            rows = [line.rsplit(" ", 1) for line in log.read_text().splitlines()]
+            ended = max(float(at) for what, at in rows if what == "initial ended")
+            return 1000 * (min(float(at) for what, at in rows if what == "reverify-r1 began") - ended)
+
+        [median] = medians(40, gap)
+        yield Row("The last analyser's exit to the first voter's start", f"{median:.1f} ms", "", "At most 25 ms", median <= 25)
+
+
+def runs() -> Iterator[Row]:
+    with site_of(1000) as site:
+        few, many, bare = medians(30, lambda: site.quick_run(30), lambda: site.quick_run(300), site.bare_checkout)
+        beside = f"`git worktree add` {bare:.0f} ms"
+        yield Row("`run --quick`, 30 findings, 1,000 files", f"{few:.0f} ms, {few / bare:.1f}×", beside, "At most 2×", few <= 2 * bare)
+        yield Row("The same with 300 findings", f"{many:.0f} ms, {many / few:.1f}×", "The run above", "At most 2×", many <= 2 * few)
+
+
+def large() -> Iterator[Row]:
+    with site_of(20_000) as site:
+        ours, bare = medians(7, lambda: site.quick_run(30), site.bare_checkout)
+        beside = f"`git worktree add` {bare:.0f} ms"
+        yield Row("The same with 30 findings and 20,000 files", f"{ours:.0f} ms, {ours / bare:.2f}×", beside, "Under 1×", ours < bare)
+
+
+def footprint() -> Iterator[Row]:
+    with site_of(1000) as site, pueue_in(site) as (_, pueued):
+        for _ in range(10):
+            site.quick_run(30)
+        daemons = (site.daemon(), pueued)
+        # Spare threads leave after ten idle seconds.
+        time.sleep(15)
+        before = [switches(pid) for pid in daemons]
+        time.sleep(20)
+        ours, theirs = (
+            sum(count - earlier.get(task, 0) for task, count in switches(pid).items()) for pid, earlier in zip(daemons, before)
+        )
+        size, their_size = map(resident, daemons)
+        yield Row(
+            "The idle daemon after 10 runs, over 20 s",
+            f"{size:.1f} MiB, {ours} wake-ups",
+            f"pueued {their_size:.1f} MiB, {theirs} wake-ups",
+            "At most 20 MiB, and none",
+            size <= 20 and ours == 0,
+        )
+
+        waiting = site.folder / "waiting"
+        site.hire(30, f'echo "$$ $PPID" >>{waiting}; kill -STOP $$; exec "$@"')
+        site.run([*QUICK_RUN, "--workers", "a", "--detach"])
+        wait_until(lambda: waiting.exists() and waiting.read_text().endswith("\n"))
+        worker, monitor = map(int, waiting.read_text().split())
+        size = resident(monitor)
+        os.kill(worker, signal.SIGCONT)
+        site.run([OKSTRA, "cancel"])
+        yield Row("A monitor, resident", f"{size:.1f} MiB", "", "At most 5 MiB", size <= 5)
+    size = os.path.getsize(OKSTRA) / MIB
+    yield Row("The client binary", f"{size:.2f} MiB", "", "At most 1 MiB", size <= 1)
+
+
+def prompts() -> Iterator[Row]:
+    with site_of(50) as site:
+        site.hire(2)
+        types = ["error-analysis", "requirements-discovery", "project-analysis", "feature-analysis"]
+        for task_type in [*types, "change-impact-analysis", "improvement-discovery"]:
+            site.run([OKSTRA, "run", "--quick", "--type", task_type, "Why?"])
+        (site.repo / "new.py").write_text("x = 1\n")
+        site.run([OKSTRA, "review", "--quick"])
+        sent = {path.name: path.stat().st_size for path in site.repo.glob(".okstra/tasks/*/*/runs/*/prompts/a-*")}
+        for measure, votes, limit in [("analysis", False, 6000), ("voting", True, 3000)]:
+            size = max(size for name, size in sent.items() if ("reverify" in name) == votes)
+            yield Row(f"The longest {measure} prompt", f"{size:,} bytes", "", f"At most {limit:,}", size <= limit)
+
+
+def main() -> int:
+    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, prompts)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--no-build", action="store_true", help="use the release build that is there")
+    parser.add_argument("section", nargs="*", help=f"of {', '.join(sections)}; default: all")
+    asked = parser.parse_args()
+    if unknown := set(asked.section) - set(sections):
+        parser.error(f"there is no section {unknown.pop()}")
+    if not asked.no_build:
+        subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
+    print("| Measure | okstra | Beside it | Target | |\n|---|---|---|---|---|")
+    missed = False
+    for name in asked.section or sections:
+        for row in sections[name]():
+            missed |= not row.met
+            print(f"| {row.measure} | {row.okstra} | {row.beside} | {row.target} | {'met' if row.met else '**missed**'} |", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
