@@ -57,6 +57,8 @@ CREATE TABLE records (
     PRIMARY KEY (run, scope, kind)
 ) STRICT;
 
+CREATE INDEX runs_with_panes ON records (run) WHERE kind = 'panes';
+
 CREATE TABLE invocations (
     number   INTEGER PRIMARY KEY,
     id       TEXT NOT NULL UNIQUE,

@@ -13,4 +13,5 @@ mod real_cli;
 mod reliability;
 mod reports;
 mod review;
+mod stored;
 mod surfaces;

@@ -44,10 +44,14 @@ fn answer(world: &World, command: &str) -> Value {
 /// A later release may add fields.
 fn first_loss(then: &Value, now: &Value) -> Option<String> {
     match (then, now) {
-        (Value::Object(then), _) => then.iter().find_map(|(key, value)| Some(format!(".{key}{}", first_loss(value, &now[key])?))),
-        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
-            then.iter().zip(now).enumerate().find_map(|(at, (then, now))| Some(format!("[{at}]{}", first_loss(then, now)?)))
+        (Value::Object(then), _) => {
+            then.iter().find_map(|(key, value)| Some(format!(".{key}{}", first_loss(value, &now[key])?)))
         }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => then
+            .iter()
+            .zip(now)
+            .enumerate()
+            .find_map(|(at, (then, now))| Some(format!("[{at}]{}", first_loss(then, now)?))),
         _ => (then != now).then(|| format!(" was {then}, and is {now}")),
     }
 }
@@ -55,7 +59,8 @@ fn first_loss(then: &Value, now: &Value) -> Option<String> {
 #[test]
 fn every_released_database_gives_the_answers_that_it_gave() {
     let paths = std::fs::read_dir(fixtures()).unwrap().map(|entry| entry.unwrap().path());
-    let databases: Vec<_> = paths.filter(|path| path.extension().is_some_and(|ending| ending == "db")).collect();
+    let databases: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|ending| ending == "db")).collect();
     assert!(!databases.is_empty());
     for database in databases {
         let world = opened(&database);
@@ -82,6 +87,9 @@ fn database_copy(world: &World) -> PathBuf {
 fn a_lost_or_changed_field_is_noticed_and_an_added_one_is_not() {
     let then = serde_json::json!({"runs": [{"id": 1}]});
     assert_eq!(first_loss(&then, &serde_json::json!({"runs": [{"id": 1, "new": 2}]})), None);
-    assert_eq!(first_loss(&then, &serde_json::json!({"runs": [{}]})).unwrap(), ".runs[0].id was 1, and is null");
+    assert_eq!(
+        first_loss(&then, &serde_json::json!({"runs": [{}]})).unwrap(),
+        ".runs[0].id was 1, and is null"
+    );
     assert!(first_loss(&then, &serde_json::json!({"runs": []})).is_some());
 }

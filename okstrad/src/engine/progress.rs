@@ -2,6 +2,7 @@
 //! refuses a step that is not among them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::attempt::{Invocation, InvocationState};
 use super::build::gates::Gate;
@@ -68,7 +69,7 @@ pub struct Progress {
     pub checks: Vec<CheckRun>,
     /// In a recheck: the tests that have been run again so far.
     pub rechecked: Vec<Reproduction>,
-    pub convergences: BTreeMap<Scope, Convergence>,
+    pub convergences: BTreeMap<Scope, Arc<Convergence>>,
     /// The attempts whose analyses each convergence was seeded from.
     pub seeded_from: BTreeMap<Scope, Vec<AttemptId>>,
     /// The attempts whose batch has been audited, by scope.
@@ -108,7 +109,7 @@ impl Step {
 
 impl Progress {
     pub fn convergence(&self) -> Option<&Convergence> {
-        self.convergences.get(&self.scope)
+        self.convergences.get(&self.scope).map(Arc::as_ref)
     }
 
     pub fn in_scope(&self) -> impl Iterator<Item = &Invocation> + Clone {

@@ -221,7 +221,7 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
         {
             format!("Note: {}", notice.message)
         }
-        Event::FindingsGrouped { items, findings } => {
+        Event::FindingsGrouped { items: items @ 1.., findings } => {
             format!("{} grouped into {}", count(*items, "item"), count(*findings, "finding"))
         }
         Event::RoundApplied { round, queued } => format!("Round {round} counted: {queued} unsettled"),

@@ -9,7 +9,7 @@ use super::registry::{Access, Operation, Registry, outputs, params};
 use super::selector::Selector;
 use super::{Call, convergence, status};
 use crate::engine::attempt::{Attempt, Invocation};
-use crate::engine::convergence::{Class, Finding};
+use crate::engine::convergence::{Class, Convergence, Finding};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
 use crate::engine::ids::{FindingId, RunId, WorkerId};
@@ -179,7 +179,7 @@ fn row(call: &Call, run: &Run, invocations: &[Invocation]) -> RunRow {
         task_key: run.task.to_string(),
         title: run.title.clone(),
         task_type: run.task_type,
-        state: status::shown_state(call, run).status(),
+        state: status::shown_state(call, &run.id, &run.state).status(),
         token_usage: token_usage(attempt_rows(invocations).iter()),
     }
 }
@@ -239,7 +239,7 @@ fn finding_now(finding: &Finding) -> FindingNow {
 async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow>> {
     let mut all = Vec::new();
     for (scope, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
-        let (in_scope, mut state) = (Progress { scope: *scope, ..progress.clone() }, state.clone());
+        let (in_scope, mut state) = (Progress { scope: *scope, ..progress.clone() }, Convergence::clone(state));
         let classes: Vec<_> = state.findings.iter().map(|finding| finding.class).collect();
         // On a copy, so that the votes that are in are shown by the rules that will count them. The class waits for all.
         if let Some(round) = in_scope.pending_round().filter(|_| !state.finalized) {
@@ -262,7 +262,7 @@ impl Operation for ShowRun {
         let id = self.selector.resolve(&call).await?.id;
         let mut tx = call.app.store.read().await?;
         let mut progress = tx.progress(&id).await?;
-        progress.run.state = status::shown_state(&call, &progress.run);
+        progress.run.state = status::shown_state(&call, &progress.run.id, &progress.run.state);
         let message = match &progress.run.state {
             RunState::Waiting { hold } => {
                 let (_, why, command) = status::explain_hold(hold, &id);

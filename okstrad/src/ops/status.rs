@@ -1,6 +1,5 @@
 //! Where a run stands.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,14 +10,16 @@ use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::selector::Selector;
 use super::task_status::TaskStanding;
 use super::{Call, follow};
+use crate::engine::build::ledger::Ledger;
 use crate::engine::build::work::Acceptance;
 use crate::engine::ids::RunId;
-use crate::engine::routing::Direction;
+use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::{Driver, Hold, Outcome, Run, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::report::build::{attempt_rows, token_usage};
 use crate::report::terminal::{self, Length, Style};
 use crate::report::{AttemptRow, Report, TokenUsage};
+use crate::store::listing::ListedTask;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text::{self, count, one_line};
@@ -126,9 +127,9 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
 }
 
 /// The stored state, or a failure that could not be stored.
-pub(super) fn shown_state(call: &Call, run: &Run) -> RunState {
-    let stuck = call.app.stuck_on(&run.id).filter(|_| !matches!(run.state, RunState::Closed { .. }));
-    stuck.map_or(run.state.clone(), |error| RunState::Closed {
+pub(super) fn shown_state(call: &Call, run: &RunId, stored: &RunState) -> RunState {
+    let stuck = call.app.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. }));
+    stuck.map_or(stored.clone(), |error| RunState::Closed {
         outcome: Outcome::Failed { message: error.message, hint: error.hint },
     })
 }
@@ -137,7 +138,8 @@ impl RunAnswer {
     pub async fn load(call: &Call, id: &RunId) -> Result<Self> {
         let mut tx = call.app.store.read().await?;
         let (run, attempts) = (tx.run(id).await?, attempt_rows(&tx.invocations(id).await?));
-        let (state, (number, task)) = (shown_state(call, &run), tx.task_of(id).await?);
+        let (state, (number, task)) = (shown_state(call, id, &run.state), tx.task_of(id).await?);
+        let dossier = Dossier::read(&mut tx, number, task).await?;
         let mut answer = Self {
             run: id.clone(),
             task_key: run.task.to_string(),
@@ -154,7 +156,7 @@ impl RunAnswer {
             attempts,
             panes: PaneSummary::read(&mut tx, id).await?,
             verdict: None,
-            task: TaskStanding::of(&Dossier::read(&mut tx, number, task).await?),
+            task: TaskStanding::of(&dossier.listed(), &dossier.ledger),
             findings: None,
             exit_code: 0,
         };
@@ -342,41 +344,45 @@ impl Operation for Status {
             let run = match (self.selector.resolve(&call).await, &self.selector.run) {
                 (Err(error), Some(key)) if error.kind == Kind::NotFound => {
                     let dossier = Dossier::of(&call, key).await.map_err(|_| error)?;
-                    return Ok(StatusAnswer::Task(Box::new(TaskRow::of(&call, dossier))));
+                    return Ok(StatusAnswer::Task(Box::new(TaskRow::of(
+                        &call,
+                        dossier.listed(),
+                        &dossier.ledger,
+                    ))));
                 }
                 (found, _) => found?,
             };
             return Ok(StatusAnswer::Run(Box::new(RunAnswer::load(&call, &run.id).await?.into_status())));
         }
         let root = call.repository()?.root;
-        let mut tx = call.app.store.read().await?;
-        let mut runs = [tx.open_runs().await?, tx.recent_runs(&root, RECENT_RUNS).await?].concat();
-        let mut seen = BTreeSet::new();
-        runs.retain(|run| run.root == root && seen.insert(run.task.to_string()));
-        let mut tasks = Vec::new();
-        for run in &runs {
-            tasks.push(tx.task_of(&run.id).await?);
-        }
         let mut rows = Vec::new();
-        for (number, task) in [tasks, tx.tasks_without_runs(&root).await?].concat() {
-            rows.push(TaskRow::of(&call, Dossier::read(&mut tx, number, task).await?));
+        for task in call.app.store.tasks_of_project(&root, RECENT_RUNS).await? {
+            // Most rows need nothing of it.
+            let needs_ledger =
+                task.runs.is_empty() || task.next_phase == Some(NextPhase::Phase(TaskType::Implementation));
+            let ledger = if needs_ledger {
+                call.app.store.read().await?.ledger(task.number).await?
+            } else {
+                Ledger::default()
+            };
+            rows.push(TaskRow::of(&call, task, &ledger));
         }
         Ok(StatusAnswer::Tasks(TaskList { project: root, tasks: rows }))
     }
 }
 
 impl TaskRow {
-    fn of(call: &Call, dossier: Dossier) -> Self {
-        let last = dossier.runs.last();
+    fn of(call: &Call, task: ListedTask, ledger: &Ledger) -> Self {
+        let last = task.runs.last();
         Self {
-            task_key: dossier.task.key.to_string(),
-            title: dossier.task.title.clone(),
+            task_key: task.key.to_string(),
             run: last.map(|run| run.id.clone()),
             task_type: last.map(|run| run.task_type),
-            state: last.map(|run| shown_state(call, run).status()),
+            state: last.map(|run| shown_state(call, &run.id, &run.state).status()),
             updated_at: last.map(|run| run.updated_at.to_string()),
-            todo: last.is_none() && dossier.ledger.plan().is_none(),
-            standing: TaskStanding::of(&dossier),
+            todo: last.is_none() && ledger.plan().is_none(),
+            standing: TaskStanding::of(&task, ledger),
+            title: task.title,
         }
     }
 }

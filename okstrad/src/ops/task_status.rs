@@ -1,11 +1,12 @@
 //! Where a task stands across its phases.
 
-use super::build::Dossier;
 use super::registry::outputs;
+use crate::engine::build::ledger::Ledger;
 use crate::engine::keyword::keywords;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{Outcome, RunState, RunStatus};
 use crate::engine::task::TaskType;
+use crate::store::listing::{ListedRun, ListedTask};
 
 keywords! {
     pub enum NextAction {
@@ -33,18 +34,21 @@ outputs! {
 }
 
 impl TaskStanding {
-    pub fn of(dossier: &Dossier) -> Self {
+    pub fn of(task: &ListedTask, ledger: &Ledger) -> Self {
         let mut phases: Vec<PhaseRow> = Vec::new();
-        for run in &dossier.runs {
+        for run in &task.runs {
             match phases.iter_mut().find(|row| row.phase == run.task_type) {
                 Some(row) => row.state = run.state.status(),
                 None => phases.push(PhaseRow { phase: run.task_type, state: run.state.status() }),
             }
         }
-        let (next, last) =
-            (dossier.task.next_phase, dossier.open_run().or(dossier.last_phase()).or(dossier.runs.last()));
+        // A finished review does not change what the task needs.
+        let counts = |run: &&ListedRun| {
+            !run.task_type.is_an_inspection() || !matches!(run.state, RunState::Closed { .. })
+        };
+        let (next, last) = (task.next_phase, task.runs.iter().rfind(counts).or(task.runs.last()));
         let awaits_approval =
-            next == Some(NextPhase::Phase(TaskType::Implementation)) && dossier.ledger.approval.is_none();
+            next == Some(NextPhase::Phase(TaskType::Implementation)) && ledger.approval.is_none();
         let next_action = match (last.map(|run| &run.state), next) {
             (Some(RunState::Running | RunState::Closing { .. }), _) => NextAction::Wait,
             (Some(RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }), _) => {

@@ -5,8 +5,10 @@ pub mod accounts;
 mod discussions;
 pub mod events;
 pub mod invocations;
+pub mod listing;
 pub mod memory;
 mod open;
+mod progress;
 pub mod records;
 pub mod runs;
 pub mod spawned;
@@ -16,6 +18,7 @@ pub mod tasks;
 use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,6 +35,7 @@ pub struct Store {
     /// One connection, so that writers queue here and SQLite never has to say "database is locked".
     writer: SqlitePool,
     readers: SqlitePool,
+    parsed: Arc<progress::Parsed>,
     changed: broadcast::Sender<RunId>,
     logged: watch::Sender<()>,
 }
@@ -39,6 +43,7 @@ pub struct Store {
 /// A transaction. One that is dropped without `commit` changes nothing.
 pub struct Tx {
     sql: Transaction<'static, Sqlite>,
+    parsed: Arc<progress::Parsed>,
     changed: broadcast::Sender<RunId>,
     logged: watch::Sender<()>,
 }
@@ -54,7 +59,7 @@ impl Store {
     }
 
     fn transaction(&self, sql: Transaction<'static, Sqlite>) -> Tx {
-        Tx { sql, changed: self.changed.clone(), logged: self.logged.clone() }
+        Tx { sql, parsed: self.parsed.clone(), changed: self.changed.clone(), logged: self.logged.clone() }
     }
 
     /// Subscribe first and read afterwards, and no change is missed.

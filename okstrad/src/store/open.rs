@@ -39,7 +39,7 @@ impl Store {
         let writer = pool(1).connect_with(writing).await?;
         let readers = pool(3).connect_with(options(&path).read_only(true)).await?;
         let (changed, logged) = (tokio::sync::broadcast::Sender::new(1024), Default::default());
-        Ok(Self { writer, readers, changed, logged })
+        Ok(Self { writer, readers, parsed: Default::default(), changed, logged })
     }
 
     /// Moves everything into the main file and lets nothing more be written, so that the file can be copied alone.

@@ -13,16 +13,14 @@ use crate::engine::build::stage::Round;
 use crate::engine::build::work::HandoffLog;
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::{AttemptId, RunId};
-use crate::engine::progress::Progress;
 use crate::engine::reproduction::Reproduction;
 use crate::engine::run::{CheckRun, Snapshot};
 use crate::engine::scope::Scope;
-use crate::engine::task::TaskType;
 use crate::panes::record::PaneRecord;
 use crate::report::Report;
 use crate::support::error::Result;
 
-pub struct Record<T>(&'static str, PhantomData<fn() -> T>);
+pub struct Record<T>(pub(super) &'static str, PhantomData<fn() -> T>);
 
 pub const BRIEF: Record<String> = Record("brief", PhantomData);
 pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
@@ -95,39 +93,6 @@ impl Tx {
             query.execute(&mut *self.sql).await?;
         }
         Ok(())
-    }
-
-    pub async fn progress(&mut self, run: &RunId) -> Result<Progress> {
-        let mut progress = Progress {
-            run: self.run(run).await?,
-            audited: self.all(run, AUDITED).await?,
-            ledger: Default::default(),
-            review: None,
-            rounds: BTreeMap::new(),
-            gates: BTreeMap::new(),
-            handoff: Default::default(),
-            discussion: Default::default(),
-            invocations: self.invocations(run).await?,
-            snapshot: self.get(run, SNAPSHOT).await?,
-            rechecked: Vec::new(),
-            checks: self.get(run, CHECKS).await?.unwrap_or_default(),
-            convergences: self.all(run, CONVERGENCE).await?,
-            seeded_from: self.all(run, SEEDED_FROM).await?,
-            scope: Scope::RUN,
-        };
-        if !progress.run.task_type.is_analysis() {
-            let (task, _) = self.task_of(run).await?;
-            progress.ledger = self.ledger(task).await?;
-            progress.rechecked = self.get(run, RECHECKED).await?.unwrap_or_default();
-            if progress.run.task_type == TaskType::Discussion {
-                progress.discussion = self.discussion(task).await?;
-            }
-            progress.review = self.get(run, REVIEW).await?;
-            progress.rounds = self.all(run, ROUND).await?;
-            progress.gates = self.all(run, GATES).await?;
-            progress.handoff = self.get(run, HANDOFF).await?.unwrap_or_default();
-        }
-        Ok(progress)
     }
 
     pub async fn put_contracts(&mut self, digest: &str, frozen: &str) -> Result<()> {

@@ -23,7 +23,7 @@ pub struct Task {
 }
 
 /// A task's row.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
 pub struct TaskNumber(pub(super) i64);
 
 pub(super) fn key(row: &SqliteRow) -> Result<TaskKey> {
@@ -65,14 +65,6 @@ impl Tx {
              WHERE runs.id = ?",
         );
         task(&query.bind(run.as_str()).fetch_one(&mut *self.sql).await?)
-    }
-
-    /// Those that have only an imported plan or a brief from a discussion, or are still to do.
-    pub async fn tasks_without_runs(&mut self, root: &Path) -> Result<Vec<(TaskNumber, Task)>> {
-        let query = sqlx::query(
-            "SELECT tasks.*, root, name FROM unstarted_tasks JOIN tasks USING (id) JOIN projects ON project = projects.id WHERE root = ?",
-        );
-        query.bind(root.to_string_lossy()).fetch_all(&mut *self.sql).await?.iter().map(task).collect()
     }
 
     pub async fn ledger(&mut self, task: TaskNumber) -> Result<Ledger> {

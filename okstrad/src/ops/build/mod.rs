@@ -34,6 +34,7 @@ use crate::engine::scope::Scope;
 use crate::git::Git;
 use crate::report::Report;
 use crate::store::events::Event;
+use crate::store::listing::ListedTask;
 use crate::store::tasks::{Task, TaskNumber};
 use crate::store::{Tx, records};
 use crate::support::error::{Error, Kind, Result};
@@ -99,6 +100,17 @@ impl Dossier {
         // The caller's own checkout, where `HEAD` means what they think it does.
         let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
         Git::new(&here.map_or(self.task.root.clone(), |repository| repository.checkout), &call.env)
+    }
+
+    pub fn listed(&self) -> ListedTask {
+        let Task { key, title, next_phase, .. } = self.task.clone();
+        ListedTask {
+            number: self.number,
+            key,
+            title,
+            next_phase,
+            runs: self.runs.iter().map(Into::into).collect(),
+        }
     }
 
     pub fn folder(&self) -> PathBuf {
