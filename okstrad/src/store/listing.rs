@@ -53,8 +53,8 @@ impl Store {
                  UNION ALL SELECT id, 2, -id FROM unstarted_tasks)
              SELECT json_group_array(json_array(
                  tasks.id, json_array(name, task_group, slug), title, next_phase,
-                 (SELECT json_group_array(json_array(id, type, json(state), updated_at) ORDER BY number)
-                  FROM runs WHERE runs.task = tasks.id)) ORDER BY rank, latest DESC)
+                 json((SELECT json_group_array(json_array(id, type, json(state), updated_at) ORDER BY number)
+                       FROM runs WHERE runs.task = tasks.id))) ORDER BY rank, latest DESC)
              FROM (SELECT task, min(rank) AS rank, max(latest) AS latest FROM shown GROUP BY task)
              CROSS JOIN tasks ON tasks.id = task CROSS JOIN own ON own.id = tasks.project",
         );
