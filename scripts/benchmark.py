@@ -135,9 +135,9 @@ def medians(times: int, *measures: Callable[[], float]) -> list[float]:
     return [statistics.median(column) for column in zip(*turns[2:])]
 
 
-def resident(pid: int) -> float:
+def resident(pid: int, field: str = "VmRSS") -> float:
     fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
-    return int(fields["VmRSS"].split()[0]) * 1024 / MIB
+    return int(fields[field].split()[0]) * 1024 / MIB
 
 
 def switches(pid: int) -> dict[str, int]:
@@ -278,6 +278,24 @@ def footprint() -> Iterator[Row]:
     yield Row("The client binary", f"{size:.2f} MiB", "", "At most 1 MiB", size <= 1)
 
 
+def floods() -> Iterator[Row]:
+    with site_of(50) as site:
+        names, done = [f"w{number}" for number in range(8)], site.folder / "done"
+        done.touch()
+        with (site.home / "config.toml").open("w") as config:
+            for name in names:
+                one_line = "| tr -d '\\n'" if name == "w0" else ""
+                flood = f"PATH=/usr/bin:/bin; yes {'x' * 999} {one_line} | head -c 100000000; echo >>{done}; sleep 600"
+                config.write(f"[providers.{name}]\ncommand = {json.dumps(['/bin/sh', '-c', flood])}\n")
+        site.run([*QUICK_RUN, "--detach", "--workers", ",".join(names)])
+        slowest = 0.0
+        while done.stat().st_size < len(names):
+            slowest = max(slowest, site.time([OKSTRA, "status"]))
+        cancel, peak = site.time([OKSTRA, "cancel"]), resident(site.daemon(), "VmHWM")
+        measured = f"`status` at worst {slowest:.0f} ms, `cancel` {cancel:.0f} ms, the daemon's peak {peak:.0f} MiB"
+        yield Row("Eight workers writing 100 MB each", measured, "", "1 s, and 50 MiB", max(slowest, cancel) < 1000 and peak < 50)
+
+
 def prompts() -> Iterator[Row]:
     with site_of(50) as site:
         site.hire(2)
@@ -293,7 +311,7 @@ def prompts() -> Iterator[Row]:
 
 
 def main() -> int:
-    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, prompts)}
+    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, floods, prompts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--no-build", action="store_true", help="use the release build that is there")
     parser.add_argument("section", nargs="*", help=f"of {', '.join(sections)}; default: all")

@@ -18,11 +18,14 @@ struct Measured {
     peak_mib: u64,
 }
 
-/// The peak on Linux. Elsewhere it is the present figure, and the caller keeps the largest.
+/// On Linux, the peak without the program's own code, of which a debug build has tens of megabytes; the benchmark has
+/// a release's whole. Elsewhere it is the present figure, and the caller keeps the largest.
 fn resident_bytes(pid: i32) -> u64 {
     if let Ok(status) = std::fs::read_to_string(format!("/proc/{pid}/status")) {
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        return peak.unwrap().trim().parse::<u64>().unwrap() * 1024;
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"));
+        let [peak, code] =
+            ["VmHWM:", "RssFile:"].map(|name| field(name).unwrap().trim().parse::<u64>().unwrap());
+        return (peak - code) * 1024;
     }
     let (mut system, pid) = (sysinfo::System::new().unwrap(), sysinfo::Pid::from_u32(pid as u32));
     system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), true);
@@ -84,7 +87,7 @@ fn flood(finished: usize) -> Measured {
     let measured =
         Measured { slowest_status, cancel, peak_mib: peak.max(resident_bytes(daemon)).div_ceil(MIB) };
     println!("cancelled after {finished} of 8 floods: {measured:?}");
-    assert!(measured.peak_mib < 50, "{measured:?}");
+    assert!(measured.peak_mib < if cfg!(target_os = "linux") { 35 } else { 100 }, "{measured:?}");
     measured
 }
 

@@ -134,6 +134,7 @@ fn a_target_creates_nothing_and_says_where_the_review_goes() {
         [&json!(true), &json!("branch"), &json!(""), &json!(1)]
     );
     assert_eq!(target["headCommit"], world.sh("git rev-parse topic"));
+    assert_eq!([&target["uncommitted"], &world.json("code-review target")["uncommitted"]], [false, true]);
     assert!(!world.repo.join(".okstra").exists());
 
     assert_eq!(world.json("review --branch topic")["report"]["markdown"], target["reviewPath"]);

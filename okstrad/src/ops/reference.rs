@@ -27,6 +27,8 @@ keywords! {
         Votes = "votes",
         Groups = "groups",
         Prose = "prose",
+        Plan = "plan",
+        Account = "account",
         Report = "report",
     }
 }
@@ -49,7 +51,7 @@ params! {
 
     /// Print the JSON Schema of a worker's result, or of the report
     pub struct ShowSchema {
-        /// analysis, votes, groups, prose or report. Default: analysis
+        /// analysis, votes, groups, prose, plan, account (an executor's) or report. Default: analysis
         pub shape: Option<Shape>,
     }
 }
@@ -153,6 +155,8 @@ impl Operation for ShowSchema {
             Shape::Votes => schemars::schema_for!(Ballot),
             Shape::Groups => schemars::schema_for!(ProposedGroups),
             Shape::Prose => schemars::schema_for!(Prose),
+            Shape::Plan => schemars::schema_for!(crate::engine::build::plan::Plan),
+            Shape::Account => schemars::schema_for!(crate::engine::build::stage::Account),
             Shape::Report => schemars::schema_for!(Report),
         };
         Ok(JsonSchemaDocument(schema.to_value()))

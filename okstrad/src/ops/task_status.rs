@@ -79,6 +79,10 @@ impl TaskStanding {
         match (self.next_action, self.next_recommended_phase) {
             (NextAction::Wait | NextAction::Resume, _) | (_, None) => self.next_action.to_string(),
             (NextAction::Nothing, Some(next)) => next.as_str().into(),
+            (_, Some(NextPhase::PendingReleaseHandoff)) => "accepted: choose how to ship it".into(),
+            (NextAction::MoreInformation, Some(NextPhase::Phase(TaskType::Implementation))) => {
+                "approve the plan".into()
+            }
             (action, Some(next)) => format!("{action}: {}", next.as_str()),
         }
     }

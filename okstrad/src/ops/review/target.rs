@@ -29,6 +29,7 @@ pub struct Target {
     pub worktree: Option<String>,
     /// The caller's uncommitted work is part of it.
     pub takes_the_working_tree: bool,
+    pub has_uncommitted_work: bool,
     pub is_empty: bool,
     pub task_key: String,
     /// For a user who gave none.
@@ -107,8 +108,8 @@ impl Wanted {
             Error::new(Kind::NotFound, format!("what is to be reviewed has no commit in common with {other}"))
                 .hint("Name a base with --base REF. In a shallow clone, run `git fetch --unshallow` first.")
         })?;
-        let is_empty = git.changed_paths(&base, &head)?.is_empty()
-            && (!takes_the_working_tree || git.uncommitted_paths()?.is_empty());
+        let has_uncommitted_work = takes_the_working_tree && !git.uncommitted_paths()?.is_empty();
+        let is_empty = !has_uncommitted_work && git.changed_paths(&base, &head)?.is_empty();
         let name = branch.clone().unwrap_or_else(|| head.chars().take(12).collect());
         Ok(Target {
             worktree: branch.as_ref().map(|branch| git.holder_of(branch)).transpose()?.flatten(),
@@ -118,6 +119,7 @@ impl Wanted {
             head,
             branch,
             takes_the_working_tree,
+            has_uncommitted_work,
             is_empty,
         })
     }
