@@ -62,7 +62,12 @@ impl Contracts {
         let files = paths.map(|path| Ok((path.clone(), overridable(home, &path)?))).collect::<Result<_>>()?;
         let contracts = Self { format: FORMAT, files };
         contracts.table()?;
-        super::prompt::templates(&contracts)?;
+        let templates = super::prompt::templates(&contracts)?;
+        for (path, source) in contracts.files.iter().filter(|(path, _)| path.ends_with(".md")) {
+            if source != assets::text(path)? {
+                templates.get_template(path).map_err(|error| faulty(path, error))?;
+            }
+        }
         Ok(contracts)
     }
 

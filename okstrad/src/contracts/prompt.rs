@@ -41,15 +41,15 @@ pub fn compose(
     Ok(Prompt { audience: duty, text: parts.join("\n\n") + "\n" })
 }
 
-pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'_>> {
+/// Each is compiled when it is first used, since a prompt needs only a few of them.
+pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'static>> {
     let mut templates = Environment::new();
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
     templates.set_syntax(syntax.map_err(Error::internal)?);
     templates.set_auto_escape_callback(|_| AutoEscape::None);
     templates.add_filter("fenced", fenced);
-    for (path, source) in contracts.files.iter().filter(|(path, _)| path.ends_with(".md")) {
-        templates.add_template(path, source).map_err(|error| faulty(path, error))?;
-    }
+    let files = contracts.files.clone();
+    templates.set_loader(move |path| Ok(files.get(path).cloned()));
     Ok(templates)
 }
 
@@ -79,6 +79,15 @@ pub fn material(input: &serde_json::Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_built_in_template_compiles() {
+        use crate::support::assets::files_under;
+        for (path, source) in [files_under("contracts"), files_under("prompts")].concat() {
+            let contracts = serde_json::from_value(json!({"format": 0, "files": {path: source}})).unwrap();
+            templates(&contracts).unwrap().get_template(path).unwrap();
+        }
+    }
 
     #[test]
     fn material_is_the_same_json_and_can_neither_mention_a_file_nor_close_its_fence() {

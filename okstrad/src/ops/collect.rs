@@ -187,11 +187,10 @@ fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> R
             Ok(record.fault.clone())
         }
         End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Hopeless => {
+            let Some(asked) = &seat.model else { return Ok(None) };
             let catalog = Catalog::extended_by(&[])?;
-            let wrong = seat.model.as_ref().and_then(|asked| {
-                Some((asked, record.served_models.iter().find(|served| !catalog.passes_gate(asked, served))?))
-            });
-            Ok(wrong.map(|(asked, served)| {
+            let wrong = record.served_models.iter().find(|served| !catalog.passes_gate(asked, served));
+            Ok(wrong.map(|served| {
                 Fault::new(
                     FaultKind::WrongModel,
                     format!("{} was asked for, and {served} answered", asked.name),

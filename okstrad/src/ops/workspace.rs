@@ -11,7 +11,9 @@ use super::{App, Turn, review};
 use crate::engine::attempt::{Invocation, Runner};
 use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
-use crate::engine::run::{CheckRun, Notice, NoticeKind, OmissionReason, Run, Snapshot};
+use crate::engine::run::{
+    CheckRun, Driver, Notice, NoticeKind, OmissionReason, Outcome, Run, RunState, Snapshot,
+};
 use crate::engine::task::TaskType;
 use crate::git::worktree::Worktree;
 use crate::git::{self, Git, snapshot};
@@ -241,8 +243,12 @@ pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Op
         release(tree, holds_work.then(|| "HEAD".into()))?;
     }
     let shared = worktree(app, run, env);
+    // The report of a daemon's analysis comes straight after an audit, and looking again costs a pass over every file.
+    let was_just_audited = run.state == RunState::Closing { outcome: Outcome::Done }
+        && run.driver == Driver::Daemon
+        && run.task_type.is_analysis();
     match progress.snapshot.as_ref().filter(|_| run.root.exists()) {
-        Some(snapshot) if !shared.writes(&snapshot.filled)?.is_empty() => {
+        Some(snapshot) if !was_just_audited && !shared.writes(&snapshot.filled)?.is_empty() => {
             release(shared, Some(snapshot.filled.clone()))?
         }
         // Git does not look inside the folder of a submodule that was left out, so a write there would be kept.

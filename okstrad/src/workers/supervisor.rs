@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 
@@ -15,7 +15,9 @@ use crate::support::env::{self, Env};
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
 use crate::support::{blocking, fault_points, files, text};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(5);
+/// A monitor that is ending is nearly always gone within the first.
+const FIRST_PAUSE: Duration = Duration::from_micros(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
 pub enum Outcome {
     Recorded(Box<ExitRecord>),
@@ -87,11 +89,13 @@ fn could_not_start(dir: &Path, complaints: &File) -> Error {
 
 /// A monitor that lets go of its lock is either ending, or holding an outcome that it cannot write.
 fn see_off(dir: &JobDir, monitor: Identity) -> Result<()> {
-    for _ in 0..8 * SAVE_INTERVAL.as_millis() / LOOK_INTERVAL.as_millis() {
+    let (begun, mut pause) = (Instant::now(), FIRST_PAUSE);
+    while begun.elapsed() < 8 * SAVE_INTERVAL {
         if !monitor.is_alive() {
             return Ok(());
         }
-        std::thread::sleep(LOOK_INTERVAL);
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(2 * pause);
     }
     if dir.exit().exists() {
         return Ok(());
