@@ -156,5 +156,6 @@ fn completions_cover_the_commands_and_start_no_daemon() {
 fn the_command_reference_is_what_the_registry_gives() {
     let written = fs::read_to_string(workspace().join("docs/commands.md")).unwrap();
     let is_current = World::new().okstra("manual").ok().stdout == written;
+    assert!(written.contains("## okstra report\n") && written.contains("## okstra report assemble\n"));
     assert!(is_current, "run `target/debug/okstra manual >docs/commands.md`");
 }

@@ -87,7 +87,7 @@ fn flood(finished: usize) -> Measured {
     let measured =
         Measured { slowest_status, cancel, peak_mib: peak.max(resident_bytes(daemon)).div_ceil(MIB) };
     println!("cancelled after {finished} of 8 floods: {measured:?}");
-    assert!(measured.peak_mib < if cfg!(target_os = "linux") { 35 } else { 100 }, "{measured:?}");
+    assert!(measured.peak_mib < if cfg!(target_os = "linux") { 35 } else { 50 }, "{measured:?}");
     measured
 }
 

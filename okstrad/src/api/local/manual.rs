@@ -59,10 +59,13 @@ fn section(before: &str, command: &Command) -> String {
     let words = format!("{before} {}", command.get_name());
     if command.is_hide_set() {
         return String::new();
-    } else if command.has_subcommands() {
-        return command.get_subcommands().map(|each| section(&words, each)).collect();
     }
-    format!("\n## {words}\n\n{}.\n{}", prose(command.get_about()), arguments(command))
+    let inner: String = command.get_subcommands().map(|each| section(&words, each)).collect();
+    // A mere group has no section. `report` is a command too.
+    if command.is_subcommand_required_set() {
+        return inner;
+    }
+    format!("\n## {words}\n\n{}.\n{}{inner}", prose(command.get_about()), arguments(command))
 }
 
 fn prose(help: Option<&impl ToString>) -> String {
