@@ -14,6 +14,7 @@ pub const PROVIDER: Provider = Provider {
     // Its plan mode is reported to block edits, and not writes from its shell.
     read_only_by: None,
     login: LoginCheck { variables: &[], files: &[], command: None },
+    other_variables: &[],
     sandbox_check: None,
     command_line,
     read_event,

@@ -14,6 +14,7 @@ pub const PROVIDER: Provider = Provider {
     how_to_log_in: "Run `codex login`, or set a valid CODEX_API_KEY",
     read_only_by: Some("its commands run in its read-only sandbox"),
     login: LoginCheck { variables: &["CODEX_API_KEY"], files: &[], command: Some(&["login", "status"]) },
+    other_variables: &["CODEX_HOME", "OPENAI_API_KEY", "OPENAI_BASE_URL"],
     sandbox_check: Some(&["sandbox", "--", "true"]),
     command_line,
     read_event,

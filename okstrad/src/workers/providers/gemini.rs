@@ -17,6 +17,13 @@ pub const PROVIDER: Provider = Provider {
         files: &[".gemini/oauth_creds.json"],
         command: None,
     },
+    other_variables: &[
+        "GEMINI_CLI_HOME",
+        "GOOGLE_GEMINI_BASE_URL",
+        "GOOGLE_CLOUD_PROJECT",
+        "GOOGLE_CLOUD_LOCATION",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ],
     sandbox_check: None,
     command_line,
     read_event,

@@ -1,10 +1,5 @@
 //! Adapters for the agent CLIs. Each is an argv builder and stream reader, in one file.
 
-mod antigravity;
-mod claude;
-mod codex;
-mod gemini;
-mod opencode;
 mod reader;
 pub mod signs;
 #[cfg(test)]
@@ -18,9 +13,26 @@ use serde_json::Value;
 
 use crate::engine::run::McpServer;
 
-/// In the order in which the default roster is filled.
-pub const BUILT_IN: &[&Provider] =
-    &[&claude::PROVIDER, &codex::PROVIDER, &antigravity::PROVIDER, &gemini::PROVIDER, &opencode::PROVIDER];
+/// Declares each adapter's module, and lists its `PROVIDER`. It borrows the name and the form of `cfg_if!`, since
+/// `cargo fmt` looks for modules inside no other macro.
+macro_rules! cfg_if {
+    (if #[cfg(true)] { $(mod $adapter:ident;)+ }) => {
+        $(mod $adapter;)+
+
+        pub const BUILT_IN: &[&Provider] = &[$(&$adapter::PROVIDER),+];
+    };
+}
+
+// One line for each provider, in the order in which the default roster is filled.
+cfg_if! {
+    if #[cfg(true)] {
+        mod claude;
+        mod codex;
+        mod antigravity;
+        mod gemini;
+        mod opencode;
+    }
+}
 
 /// The adapter of a provider that the user defines: any program, whose stdout is its reply.
 pub const COMMAND: &str = "command";
@@ -39,6 +51,8 @@ pub struct Provider {
     /// What keeps a read-only worker from writing. `None` where the CLI itself does not.
     pub read_only_by: Option<&'static str>,
     pub login: LoginCheck,
+    /// What it needs of the environment to reach its vendor, beside the login's variables.
+    pub other_variables: &'static [&'static str],
     /// Arguments that succeed when the CLI's sandbox can start.
     pub sandbox_check: Option<&'static [&'static str]>,
     pub command_line: fn(&Request) -> CommandLine,

@@ -20,6 +20,7 @@ pub const PROVIDER: Provider = Provider {
         files: &[".local/share/opencode/auth.json"],
         command: None,
     },
+    other_variables: &["OPENCODE_CONFIG"],
     sandbox_check: None,
     command_line,
     read_event,

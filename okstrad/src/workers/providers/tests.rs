@@ -23,14 +23,23 @@ fn command_line(provider: &Provider, mode: Mode) -> String {
 
 #[test]
 fn only_the_writing_mode_grants_writes() {
-    let grants = ["acceptEdits", "workspace-write", "--dangerously-skip-permissions", "yolo", "--auto"];
-    assert_eq!(grants.len(), BUILT_IN.len());
-    for (provider, grant) in BUILT_IN.iter().zip(grants) {
-        let (reading, writing) =
-            (command_line(provider, Mode::ReadOnly), command_line(provider, Mode::Writing));
-        assert!(writing.contains(grant) && !reading.contains(grant), "{reading} / {writing}");
+    for provider in BUILT_IN {
+        let [reading, writing] = [Mode::ReadOnly, Mode::Writing].map(|mode| command_line(provider, mode));
+        let is_a_grant = |word: &str| word != "/granted" && !reading.contains(word);
+        assert!(writing.split(' ').any(is_a_grant), "{reading} / {writing}");
         assert!(!reading.contains("/granted"), "{reading}");
         assert!(reading.contains("--model m --own"), "{reading}");
+    }
+    for (name, grant) in [
+        ("claude", "acceptEdits"),
+        ("codex", "workspace-write"),
+        ("antigravity", "--dangerously-skip-permissions"),
+        ("gemini", "yolo"),
+        ("opencode", "--auto"),
+    ] {
+        let grants = |provider, mode| command_line(provider, mode).contains(grant);
+        assert!(grants(named(name).unwrap(), Mode::Writing), "{name}");
+        assert!(!BUILT_IN.iter().any(|provider| grants(provider, Mode::ReadOnly)), "{grant}");
     }
 }
 
