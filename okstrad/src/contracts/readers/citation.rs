@@ -4,11 +4,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+use super::pattern;
 use crate::engine::evidence::{Citation, Evidence};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a fixed pattern")
-}
 
 static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| {
     let place = r#"([^\s`"'()\[\]<>,;:|*]+)`?(?::|#L|,? lines? )(\d+(?: ?[-–] ?L?\d+)?)(?::\d+)?"#;

@@ -4,24 +4,21 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::citation;
 use super::outline::{Block, Outline, key, labelled};
+use super::{citation, in_any_case};
 use crate::engine::results::{Analysis, Claim, Question, Severity};
 
+/// The level of a finding or a section that a line opens, and not a heading.
 const LINE: usize = usize::MAX;
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
-}
-
 static OPENS_WITH_ID: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:\d+[.)] )?(?:finding:? )?[`\[]?(F-?\d+)\b[`\]]?(.*)"));
-static TICKETS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[ticket ?(?:id)?s?: *([^\]]*)\]"));
+    LazyLock::new(|| in_any_case(r"^(?:\d+[.)] )?(?:finding:? )?[`\[]?(F-?\d+)\b[`\]]?(.*)"));
+static TICKETS: LazyLock<Regex> = LazyLock::new(|| in_any_case(r"\[ticket ?(?:id)?s?: *([^\]]*)\]"));
 static SEVERITY: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"[\[(](?:severity: *)?(critical|high|medium|low|info)[\])]"));
-static TRAILING_PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\s*\((?:[^()]|\([^()]*\))*\)\.?$"));
+    LazyLock::new(|| in_any_case(r"[\[(](?:severity: *)?(critical|high|medium|low|info)[\])]"));
+static TRAILING_PLACE: LazyLock<Regex> = LazyLock::new(|| in_any_case(r"\s*\((?:[^()]|\([^()]*\))*\)\.?$"));
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    in_any_case(
         r"^\W*(none|n/a|없음|no (new |further )?(findings|issues|gaps|problems|defects))( (were )?(found|identified|to report))?\W*$",
     )
 });

@@ -4,27 +4,26 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::citation;
 use super::outline::{Block, Outline, labelled};
+use super::{citation, in_any_case};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{Basis, CastVote, Verdict};
 
+/// Of a line, or of a table's column.
+const LABELS: &[&str] =
+    &["verdict", "finalverdict", "vote", "basis", "evidence", "counterevidence", "reason", "explanation"];
 const VERDICTS: &str = r"survives[ _,(—–-]+(?:but )?with[ _-](?:an? |one |minor )*caveats?\)?|survives|refuted|unverifiable|disagree|agree|supplement";
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
-}
-
 static OPENS_WITH_ID: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^(?:\d+[.)] )?(?:(?:finding|gap|vote on|id):? )?[`\[]?([GC]-?\d+)\b[`\]]?(.*)")
+    in_any_case(r"^(?:\d+[.)] )?(?:(?:finding|gap|vote on|id):? )?[`\[]?([GC]-?\d+)\b[`\]]?(.*)")
 });
 /// The verdict must stand alone or before punctuation: `Refuted by nobody` is prose.
 static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(&format!(r"^[^\w]*({VERDICTS})`?(?:\s*$|\s*[.,:;!(—–]|\s+-\s|\s+because\b)(.*)"))
+    in_any_case(&format!(r"^[^\w]*({VERDICTS})`?(?:\s*$|\s*[.,:;!(—–]|\s+-\s|\s+because\b)(.*)"))
 });
-static EITHER: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"^[^\w]*(or )?({VERDICTS})\W*$")));
-static LABEL_INSIDE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^`\w])verdict:(.*)"));
-static AT_THE_END: LazyLock<Regex> = LazyLock::new(|| pattern(&format!(r"[—–:-] ({VERDICTS})$")));
+static EITHER: LazyLock<Regex> = LazyLock::new(|| in_any_case(&format!(r"^[^\w]*(or )?({VERDICTS})\W*$")));
+static LABEL_INSIDE: LazyLock<Regex> = LazyLock::new(|| in_any_case(r"(?:^|[^`\w])verdict:(.*)"));
+static AT_THE_END: LazyLock<Regex> = LazyLock::new(|| in_any_case(&format!(r"[—–:-] ({VERDICTS})$")));
 
 #[derive(Default)]
 struct Draft {
@@ -63,18 +62,8 @@ impl Draft {
     }
 
     fn take_line(&mut self, line: &str) {
-        let known = [
-            "verdict",
-            "finalverdict",
-            "vote",
-            "basis",
-            "evidence",
-            "counterevidence",
-            "reason",
-            "explanation",
-        ];
         match labelled(line) {
-            (label, value) if known.contains(&label.as_str()) => {
+            (label, value) if LABELS.contains(&label.as_str()) => {
                 self.open_label = label.clone();
                 self.take_field(&label, value);
             }
@@ -156,10 +145,9 @@ pub fn read(outline: &Outline) -> Vec<CastVote> {
 fn from_row(cells: &[(String, String)]) -> Option<(FindingId, Draft)> {
     let id = cells.iter().find_map(|(_, cell)| OPENS_WITH_ID.captures(cell))?;
     let mut draft = Draft::default();
-    let read = ["verdict", "vote", "basis", "evidence", "reason", "explanation"];
     cells
         .iter()
-        .filter(|(column, _)| read.contains(&column.as_str()))
+        .filter(|(column, _)| LABELS.contains(&column.as_str()))
         .for_each(|(column, cell)| draft.take_field(column, cell));
     Some((FindingId::spelled(&id[1]), draft))
 }

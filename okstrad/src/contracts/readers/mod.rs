@@ -1,7 +1,9 @@
 //! Reads a worker's reply, as JSON or Markdown. What cannot be read is an error, and never "nothing found".
 
+mod analysing;
 mod building;
 mod citation;
+mod fit;
 mod json;
 mod markdown_findings;
 mod markdown_votes;
@@ -11,13 +13,14 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub use building::require_fit;
+pub use fit::require_fit;
 pub use json::require as json_object;
 use outline::Outline;
+use regex_lite::Regex;
 
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::results::{Analysis, Ballot, WorkerResult};
-use crate::support::limits;
+use crate::support::{limits, text};
 
 /// Ends a Markdown result file, which otherwise gives no sign of being whole.
 pub const END_MARKER: &str = "<!-- okstra:end -->";
@@ -34,9 +37,11 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
         DispatchKind::PlanVerify(_) => building::plan_votes(&json::require(reply, &["votes"])?),
         DispatchKind::Execute => building::account(&json::require(reply, &["summary", "outOfPlanEdits"])?),
         DispatchKind::Question => answer(reply),
-        DispatchKind::Grouping => json::groups(&json::require(reply, &["groups"])?).map(WorkerResult::Groups),
+        DispatchKind::Grouping => {
+            analysing::groups(&json::require(reply, &["groups"])?).map(WorkerResult::Groups)
+        }
         DispatchKind::Report => {
-            json::prose(&json::require(reply, &["summary", "conclusion"])?).map(WorkerResult::Prose)
+            analysing::prose(&json::require(reply, &["summary", "conclusion"])?).map(WorkerResult::Prose)
         }
     }
 }
@@ -52,7 +57,7 @@ pub fn is_whole(text: &str) -> bool {
 
 fn analysis(reply: &str) -> Result<Analysis, String> {
     let mut analysis = match json::find(reply, &["findings"])? {
-        Some(object) => json::analysis(&object)?,
+        Some(object) => analysing::analysis(&object)?,
         None => markdown_findings::read(&Outline::of(reply))?,
     };
     if analysis.findings.len() > limits::FINDINGS {
@@ -84,7 +89,8 @@ fn answer(reply: &str) -> Result<WorkerResult, String> {
 }
 
 fn too_many(findings: usize) -> String {
-    format!("the result has {findings} findings, which is over the limit of 2,000")
+    let limit = text::thousands(limits::FINDINGS as u64);
+    format!("the result has {findings} findings, which is over the limit of {limit}")
 }
 
 fn ballot(reply: &str) -> Result<Ballot, String> {
@@ -98,7 +104,15 @@ fn ballot(reply: &str) -> Result<Ballot, String> {
         };
     };
     // A verdict in the prose is kept too, so that one which contradicts the JSON cancels it.
-    let mut ballot = json::ballot(&object)?;
+    let mut ballot = analysing::ballot(&object)?;
     ballot.votes.extend(in_prose);
     Ok(ballot)
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a fixed pattern")
+}
+
+fn in_any_case(source: &str) -> Regex {
+    pattern(&format!("(?i){source}"))
 }

@@ -47,9 +47,9 @@ pub fn unwrapped(reply: &str) -> &str {
         let (opening, rest) = reply[start..].split_once('\n')?;
         let (body, closing) = rest.rsplit_once('\n')?;
         let says_markdown = ["markdown", "md"].contains(&opening.trim_start_matches(['`', '~']).trim());
-        let has_code = !is_fence(reply) && reply[..start].contains("erdict");
+        let follows_a_verdict = reply[..start].contains("erdict");
         let only_block = !body.lines().any(|line| line.trim_end() == closing);
-        (is_fence(closing) && !has_code && (says_markdown || only_block)).then_some(body)
+        (is_fence(closing) && !follows_a_verdict && (says_markdown || only_block)).then_some(body)
     };
     inner().unwrap_or(reply)
 }

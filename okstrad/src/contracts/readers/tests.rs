@@ -122,6 +122,14 @@ fn one_verdict_reads_the_same_in_every_form() {
 }
 
 #[test]
+fn a_table_takes_the_labels_that_lines_take() {
+    let reply = "| Finding | Final verdict | Counter-evidence |\n|-|-|-|\n| G-003 | REFUTED | `a.py:9` |";
+    let vote = ballot(reply).unwrap().votes.remove(0);
+    let places: Vec<_> = citations(&vote.evidence).map(|cited| cited.location()).collect();
+    assert_eq!((vote.verdict, places), (Verdict::Refuted, vec!["a.py:9".into()]));
+}
+
+#[test]
 fn what_is_not_a_verdict_is_no_vote() {
     for reply in [
         "",
