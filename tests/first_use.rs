@@ -31,9 +31,18 @@ fn help_the_version_and_wrong_usage_start_no_daemon() {
     world.okstra("--version").ok().says(okstra::VERSION);
     world.okstra("statsu").exits(2).says("'status'");
     assert_eq!(world.okstra("run --type nonsense x --json").exits(2).json()["error"]["kind"], "usage");
-    world.okstra("daemon stop").ok();
+    world.okstra("daemon stop").ok().says("was not running");
     assert_eq!(world.json("daemon status")["running"], false);
     assert!(!world.home.exists());
+}
+
+#[test]
+fn stopping_the_daemon_says_whether_one_was_running() {
+    let world = World::new();
+    world.okstra("daemon start").ok();
+    world.okstra("daemon stop").ok().says("Stopped okstrad");
+    let again = world.json("daemon stop");
+    assert_eq!([&again["wasRunning"], &again["running"]], [false, false]);
 }
 
 #[test]

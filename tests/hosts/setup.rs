@@ -116,7 +116,7 @@ fn the_users_own_additions_links_and_permissions_stay() {
         [&entry["command"], &entry["startup_timeout_sec"]],
         [&json!(world.dir.join("bin/okstra")), &json!(9)]
     );
-    for name in ["MY_TOKEN", "OKSTRA_HOME", "OKSTRA_ATTEMPT", "ANTHROPIC_API_KEY"] {
+    for name in ["MY_TOKEN", "OKSTRA_HOME", "OKSTRA_ATTEMPT", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"] {
         assert!(list(&entry["env_vars"]).contains(&name.into()), "{entry}");
     }
     assert_eq!(dotfile.metadata().unwrap().permissions().mode() & 0o777, 0o640);

@@ -76,12 +76,15 @@ fn spawn(env: &Env) -> Result<String> {
     Ok(report.unwrap_or_default())
 }
 
-pub fn stop() -> Result<()> {
+/// False if none was running.
+pub fn stop() -> Result<bool> {
     let home = Home::locate()?;
     if !home.lock(DAEMON_LOCK).exists() {
-        return Ok(());
+        return Ok(false);
     }
-    locks::seize(&home, &files::lock(&home.lock(STARTING_LOCK))?).map(drop)
+    let starting = files::lock(&home.lock(STARTING_LOCK))?;
+    let was_running = files::try_lock(&home.lock(DAEMON_LOCK))?.is_none();
+    locks::seize(&home, &starting).map(|_| was_running)
 }
 
 fn started(env: &Env) -> Result<DaemonState> {
@@ -110,7 +113,23 @@ impl LocalCommand for Stop {
     const ACCESS: Access = Access::Write;
 
     fn run(self, _: &Context) -> Result<impl Answer + 'static> {
-        stop().map(|()| DaemonState::down())
+        Ok(Stopped { was_running: stop()?, state: DaemonState::down() })
+    }
+}
+
+outputs! {
+    struct Stopped {
+        #[serde(flatten)]
+        state: DaemonState,
+        was_running: bool,
+    }
+}
+
+impl Present for Stopped {
+    fn text(&self, _: Style) -> String {
+        let done =
+            if self.was_running { "Stopped okstrad. Its workers go on" } else { "okstrad was not running" };
+        format!("{done}. The next okstra command starts it.\n")
     }
 }
 
@@ -123,7 +142,8 @@ impl LocalCommand for Restart {
     const ACCESS: Access = Access::Write;
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
-        stop().and_then(|()| started(&context.env))
+        stop()?;
+        started(&context.env)
     }
 }
 

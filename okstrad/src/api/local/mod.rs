@@ -3,9 +3,10 @@
 mod completions;
 mod daemon;
 mod discuss;
+mod full_screen;
 mod manual;
 mod mcp;
-pub mod rpc;
+mod rpc;
 pub mod screens;
 mod service;
 mod setup;
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgMatches, Command};
 
 use super::cli::{self, Parsed, Printed, Target};
-use crate::ops::registry::{Access, Answer};
+use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};
@@ -58,6 +59,17 @@ pub trait LocalCommand: clap::Args {
     const ACCESS: Access;
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static>;
+}
+
+outputs! {
+    /// The answer of a command that has done its own printing.
+    struct Nothing {}
+}
+
+impl Present for Nothing {
+    fn text(&self, _: Style) -> String {
+        String::new()
+    }
 }
 
 pub struct LocalEntry {

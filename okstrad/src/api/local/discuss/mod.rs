@@ -5,18 +5,12 @@ mod conversation;
 mod editor;
 mod evidence;
 mod screen;
+mod session;
 mod topics;
 mod view;
 
 use std::io::{IsTerminal, stdin, stdout};
-use std::sync::mpsc::{self, Sender};
 
-use ratatui::DefaultTerminal;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
-use ratatui::crossterm::execute;
-
-use self::conversation::{Conversation, Moved, Reply};
-use self::screen::{Notice, Screen, Tab};
 use self::view::{Daemon, View};
 use super::{Context, LocalCommand};
 use crate::engine::task;
@@ -55,17 +49,6 @@ impl Present for Parting {
             shell_word(&self.task_key)
         )
     }
-}
-
-enum Wake {
-    Typed(Event),
-    Changed,
-    Lost(Error),
-}
-
-fn terminal_failed(error: std::io::Error) -> Error {
-    Error::new(Kind::Io, format!("the terminal cannot be used: {error}"))
-        .hint("`okstra discussion --help` lists the same steps as commands.")
 }
 
 impl Discuss {
@@ -107,122 +90,7 @@ impl LocalCommand for Discuss {
         let mut daemon = Daemon { env: context.env.clone(), cwd: context.folder()?, key: self.key.clone() };
         let view = self.find_or_open(&daemon)?;
         daemon.key = view.key.clone();
-
-        let mut terminal = ratatui::try_init().map_err(terminal_failed)?;
-        let _ = execute!(stdout(), event::EnableBracketedPaste);
-        let mut session =
-            Session { conversation: Conversation::new(&view), screen: Screen::default(), daemon, view };
-        let ended = session.run(&mut terminal);
-        let _ = execute!(stdout(), event::DisableBracketedPaste);
-        ratatui::restore();
-        ended.map(|()| Parting { research_goes_on: session.view.is_working(), task_key: session.view.key })
-    }
-}
-
-struct Session {
-    daemon: Daemon,
-    view: View,
-    conversation: Conversation,
-    screen: Screen,
-}
-
-/// Forwards what `next` waits for, on a thread that ends with the process.
-fn forward(wakes: &Sender<Wake>, mut next: impl FnMut() -> Result<Wake> + Send + 'static) {
-    let wakes = wakes.clone();
-    std::thread::spawn(move || {
-        loop {
-            let wake = next().unwrap_or_else(Wake::Lost);
-            if matches!(wake, Wake::Lost(_)) | wakes.send(wake).is_err() {
-                break;
-            }
-        }
-    });
-}
-
-impl Session {
-    fn run(&mut self, terminal: &mut DefaultTerminal) -> Result<()> {
-        let (wakes, woken) = mpsc::channel();
-        let (daemon, mut seq) = (self.daemon.clone(), self.view.seq);
-        forward(&wakes, || event::read().map(Wake::Typed).map_err(terminal_failed));
-        forward(&wakes, move || daemon.change_after(seq).map(|latest| seq = latest).map(|()| Wake::Changed));
-        loop {
-            self.draw(terminal)?;
-            match woken.recv().map_err(Error::internal)? {
-                Wake::Lost(error) => return Err(error),
-                Wake::Changed => self.refresh()?,
-                Wake::Typed(Event::Paste(text)) => self.screen.editor.insert(&text),
-                Wake::Typed(Event::Key(key)) if key.kind == KeyEventKind::Release => {}
-                Wake::Typed(Event::Key(key)) if self.is_leaving(key) => return Ok(()),
-                Wake::Typed(Event::Key(KeyEvent { code: KeyCode::Enter, .. })) => self.reply(terminal)?,
-                Wake::Typed(Event::Key(KeyEvent { code: KeyCode::Esc, .. })) => {
-                    self.conversation.step_aside(&self.view);
-                    self.screen.notice = None;
-                }
-                Wake::Typed(Event::Key(key)) => self.screen.press(key),
-                Wake::Typed(_) => {}
-            }
-        }
-    }
-
-    fn is_leaving(&self, key: KeyEvent) -> bool {
-        key.modifiers == KeyModifiers::CONTROL
-            && (key.code == KeyCode::Char('c')
-                || (key.code == KeyCode::Char('d') && self.screen.editor.is_empty()))
-    }
-
-    fn draw(&mut self, terminal: &mut DefaultTerminal) -> Result<()> {
-        let prompt = self.conversation.prompt(&self.view);
-        terminal.draw(|frame| self.screen.draw(frame, &self.view, &prompt)).map(drop).map_err(terminal_failed)
-    }
-
-    fn refresh(&mut self) -> Result<()> {
-        let before = std::mem::replace(&mut self.view, self.daemon.view()?);
-        if evidence::freshness(&before) != evidence::freshness(&self.view) {
-            self.screen.show(Tab::Evidence);
-            self.screen.notice = None;
-        }
-        let Some(moved) = self.conversation.catch_up(&self.view) else { return Ok(()) };
-        let warning = match moved {
-            Moved::Draft => Some("The draft moved. Read it again before you complete it."),
-            Moved::Question if self.screen.editor.is_empty() => None,
-            Moved::Question => Some("The question has changed. Read it before you send that."),
-        };
-        self.screen.notice = warning.map(|warning| Notice::Wrong(warning.into()));
-        Ok(())
-    }
-
-    fn reply(&mut self, terminal: &mut DefaultTerminal) -> Result<()> {
-        let argv = match self.conversation.reply(&self.view, &self.screen.editor.text()) {
-            Reply::Unfit(why) => {
-                if !self.conversation.prompt(&self.view).choices.is_empty() {
-                    self.screen.editor.clear();
-                }
-                self.screen.notice = Some(Notice::Wrong(why));
-                return Ok(());
-            }
-            Reply::Noted => {
-                self.screen.editor.clear();
-                self.screen.notice = None;
-                if self.conversation.is_about_the_draft() {
-                    self.screen.show(Tab::Draft);
-                }
-                return Ok(());
-            }
-            Reply::Command(argv) => argv,
-        };
-        self.screen.notice = Some(Notice::Done("One moment…".into()));
-        self.draw(terminal)?;
-        let outcome = self.daemon.command(argv);
-        self.refresh()?;
-        self.screen.notice = Some(match outcome {
-            Ok(said) => {
-                self.conversation = Conversation::new(&self.view);
-                self.screen.editor.clear();
-                Notice::Done(said)
-            }
-            // What was typed stays, to be mended or sent again.
-            Err(error) => Notice::Wrong(format!("{}\n{}", error.message, error.hint)),
-        });
-        Ok(())
+        let view = session::hold(daemon, view)?;
+        Ok(Parting { research_goes_on: view.is_working(), task_key: view.key })
     }
 }

@@ -6,13 +6,14 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 use super::editor::Editor;
 use super::evidence::{self, Page, Passage};
 use super::topics::Prompt;
 use super::view::View;
-use crate::support::text::{self, clip, count};
+use crate::api::local::full_screen::wrap;
+use crate::support::text::{clip, count};
 
 const MOST_REPLY_ROWS: usize = 5;
 const MOST_NOTICE_ROWS: usize = 5;
@@ -41,24 +42,6 @@ pub struct Screen {
     /// The page's first row in view.
     top: usize,
     page_rows: usize,
-}
-
-/// Breaks at spaces, and within a word only where it is longer than a row.
-fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
-    for word in text::strip_controls(text).replace('\t', "  ").split_inclusive(' ') {
-        let mut wanted = word.trim_end().width();
-        for letter in word.chars() {
-            let width = letter.width().unwrap_or(0);
-            if used > 0 && letter != ' ' && used + wanted.max(width) > columns {
-                rows.push(std::mem::take(&mut row));
-                used = 0;
-            }
-            row.push(letter);
-            (used, wanted) = (used + width, 0);
-        }
-    }
-    rows.into_iter().chain([row]).map(|row| row.trim_end().into()).collect()
 }
 
 fn rows(page: &Page, columns: usize) -> Vec<Line<'static>> {
@@ -194,17 +177,5 @@ impl Screen {
         let block = Block::new().borders(Borders::TOP).title(Line::from_iter(TABS.map(name)));
         let shown: Vec<_> = lines.into_iter().skip(self.top).take(self.page_rows).collect();
         frame.render_widget(Paragraph::new(shown).block(block.title(Line::from(more).right_aligned())), area);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_is_wrapped_by_columns_and_loses_nothing() {
-        assert_eq!(wrap("수수료를 두 번 청구합니다", 10), ["수수료를", "두 번", "청구합니다"]);
-        assert_eq!(wrap("a 가나다라마", 5), ["a", "가나", "다라", "마"]);
-        assert_eq!(wrap("", 5), [""]);
     }
 }

@@ -70,14 +70,11 @@ impl Daemon {
     /// Runs `okstra` with these words, and returns what a verb says that it did.
     pub fn command(&self, argv: Vec<String>) -> Result<String> {
         let argv = [vec!["--json".to_owned()], argv].concat();
-        let printed = self.call(
-            "cli.run",
-            json!({"argv": argv, "protocol": okstra::PROTOCOL, "version": okstra::VERSION}),
-        )?;
-        let mut answer: Value = serde_json::from_str(words(&printed["stdout"])).unwrap_or_default();
-        match (serde_json::from_value(answer["error"].take()), printed["exitCode"].as_u64()) {
+        let printed = rpc::command(&self.env, &self.cwd, &argv)?;
+        let mut answer: Value = serde_json::from_str(&printed.stdout).unwrap_or_default();
+        match (serde_json::from_value(answer["error"].take()), printed.exit_code) {
             (Ok(error), _) => Err(error),
-            (_, Some(0 | 3)) => Ok(first_words(words(&answer["outcome"]))),
+            (_, 0 | 3) => Ok(first_words(words(&answer["outcome"]))),
             _ => Err(Error::new(Kind::Refused, words(&answer["message"])).hint(words(&answer["hint"]))),
         }
     }

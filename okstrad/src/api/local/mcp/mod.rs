@@ -12,11 +12,9 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
 
-use super::{Context, LocalCommand, rpc};
-use crate::ops::registry::{Access, Answer, Present, outputs};
-use crate::report::terminal::Style;
+use super::{Context, LocalCommand, Nothing, rpc, setup};
+use crate::ops::registry::{Access, Answer};
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};
@@ -38,16 +36,6 @@ choices are the user's: ask them, and never decide in their place.";
 #[derive(clap::Args)]
 pub struct Mcp {}
 
-outputs! {
-    pub struct Disconnected {}
-}
-
-impl Present for Disconnected {
-    fn text(&self, _: Style) -> String {
-        String::new()
-    }
-}
-
 impl LocalCommand for Mcp {
     const NAME: &'static str = "mcp";
     const ACCESS: Access = Access::Read;
@@ -66,15 +54,14 @@ impl LocalCommand for Mcp {
         });
         // A call that is still waiting must not keep this process after its host has gone.
         runtime.shutdown_background();
-        served.map(|()| Disconnected {})
+        served.map(|()| Nothing {})
     }
 }
 
 /// Gemini CLI forwards a variable that is not set as an empty one, which a worker would take for its key.
 fn without_blanks(given: &Env) -> Env {
-    let mut env = Env::default();
-    let is_blank =
-        |name: &str, value: &str| value.is_empty() && super::setup::forwarded().any(|own| own == name);
+    let (mut env, forwarded) = (Env::default(), setup::forwarded());
+    let is_blank = |name: &str, value: &str| value.is_empty() && forwarded.contains(name);
     given
         .iter()
         .filter(|(name, value)| !is_blank(name, value))
@@ -104,12 +91,12 @@ impl Server {
 
     /// What the command printed, and whether it failed.
     async fn run_command(&self, argv: Vec<String>) -> Result<(String, bool)> {
-        let (env, protocol, version) = (self.env.clone(), okstra::PROTOCOL, okstra::VERSION);
-        let params = json!({"argv": argv, "cwd": self.cwd.to_string_lossy(), "env": env, "protocol": protocol, "version": version});
+        let is_a_build = argv.first().is_some_and(|command| command == "build");
+        let (env, cwd) = (self.env.clone(), self.cwd.clone());
         let answer =
-            tokio::time::timeout(LONGEST_CALL, blocking(move || rpc::call(&env, "cli.run", params))).await;
+            tokio::time::timeout(LONGEST_CALL, blocking(move || rpc::command(&env, &cwd, &argv))).await;
         // The call stays open on its thread, and so takes the build on to its next stop.
-        if answer.is_err() && argv.first().is_some_and(|command| command == "build") {
+        if answer.is_err() && is_a_build {
             return Ok((BUILD_GOES_ON.into(), false));
         }
         let printed = answer.map_err(|_| {
@@ -119,9 +106,8 @@ impl Server {
             )
             .hint("Do not repeat the call. `status` shows where things stand.")
         })??;
-        let said = ["stdout", "stderr"].map(|stream| printed[stream].as_str().unwrap_or_default()).concat();
         // The other codes say that the run waits, goes on, or has a negative verdict, which are all answers.
-        Ok((said, matches!(printed["exitCode"].as_u64(), Some(1 | 2))))
+        Ok((printed.stdout + &printed.stderr, matches!(printed.exit_code, 1 | 2)))
     }
 }
 

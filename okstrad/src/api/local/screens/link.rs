@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Input, News};
+use super::{Input, News, Wake};
 
 /// With no daemon there is nothing to wake a screen, so it looks for one this often.
 const RETRY: Duration = Duration::from_millis(500);
@@ -25,6 +25,8 @@ pub enum Heard {
 
 pub struct Link {
     writer: Option<Writer>,
+    /// It has been neither connected nor refused yet.
+    is_new: bool,
     /// The methods whose answers are awaited, each with the params to ask it with next.
     asked: BTreeMap<String, Option<Value>>,
 }
@@ -49,28 +51,31 @@ fn listen(stream: &UnixStream, tell: impl Fn(Heard)) -> std::io::Result<()> {
 }
 
 impl Link {
-    pub(super) fn open(home: PathBuf, sender: Sender<Input>, revive: impl Fn() + Send + 'static) -> Self {
+    pub(super) fn open(home: PathBuf, inbox: Sender<Wake>, revive: Box<dyn Fn() + Send>) -> Self {
         std::thread::spawn(move || {
-            let tell = |heard| drop(sender.send(Input::Daemon(heard)));
+            let tell = |heard| drop(inbox.send(Wake::Daemon(heard)));
             while home.exists() {
                 match okstra::connect(&home) {
-                    Ok(stream) => {
-                        let _ = listen(&stream, tell);
-                        tell(Heard::Disconnected);
-                    }
+                    Ok(stream) => drop(listen(&stream, tell)),
                     // A daemon that was stopped has removed its socket.
                     Err(error) if error.kind() == ErrorKind::ConnectionRefused => revive(),
                     Err(_) => {}
                 }
+                tell(Heard::Disconnected);
                 std::thread::sleep(RETRY);
             }
-            let _ = sender.send(Input::Stop);
+            let _ = inbox.send(Wake::User(Input::End));
         });
-        Self { writer: None, asked: BTreeMap::new() }
+        Self { writer: None, is_new: true, asked: BTreeMap::new() }
     }
 
     pub fn is_connected(&self) -> bool {
         self.writer.is_some()
+    }
+
+    /// Whether the daemon is about to say more.
+    pub fn expects_news(&self) -> bool {
+        self.is_new || (self.is_connected() && !self.asked.is_empty())
     }
 
     /// Each call is sent, whatever others are awaited.
@@ -91,6 +96,7 @@ impl Link {
     }
 
     pub(super) fn take(&mut self, heard: Heard) -> Option<News> {
+        self.is_new = false;
         let mut message = match heard {
             Heard::Connected(writer) => {
                 (self.writer, self.asked) = (Some(writer), BTreeMap::new());

@@ -8,26 +8,25 @@ pub mod viewer;
 pub mod watch;
 mod words;
 
-use std::io::Read;
-use std::os::unix::net::UnixStream;
+use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use link::{Heard, Link};
 use ratatui::Frame;
-use ratatui::crossterm::event::{self, Event, KeyCode, KeyEventKind, KeyModifiers};
+use ratatui::crossterm::event::KeyCode;
 use serde_json::Value;
 
-use crate::support::error::{IoContext, Result};
+use super::full_screen::{FullScreen, Input};
+use crate::support::error::Result;
 
 /// While a worker runs, its clock and its output are drawn again this often.
 const REDRAW: Duration = Duration::from_millis(500);
 
-enum Input {
-    Terminal(Event),
+enum Wake {
+    User(Input),
     Daemon(Heard),
-    Stop,
 }
 
 /// What a screen is told of the daemon.
@@ -40,59 +39,43 @@ enum News {
 
 trait Screen {
     fn hear(&mut self, news: News, link: &mut Link);
-    /// Ctrl-C arrives as `KeyCode::Null`.
     fn press(&mut self, key: KeyCode, link: &mut Link);
+    fn interrupt(&mut self, link: &mut Link);
     fn draw(&mut self, frame: &mut Frame, connected: bool);
     fn has_a_running_worker(&self) -> bool;
     fn is_finished(&self) -> bool;
+
+    /// A key for which it is not ready is kept until it is, and so are those after it.
+    fn is_ready_for(&self, _key: KeyCode, _link: &Link) -> bool {
+        true
+    }
 }
 
 /// `revive` is called when the daemon is found to have crashed, and not when it was stopped.
-fn show(screen: &mut impl Screen, home: &Path, revive: impl Fn() + Send + 'static) -> Result<()> {
-    let (sender, inputs) = mpsc::channel();
-    let mut terminal = ratatui::try_init().while_trying("use", Path::new("the terminal"))?;
-    let mut link = Link::open(home.into(), sender.clone(), revive);
-    let mut shown = || {
-        listen_to_the_user(sender.clone())?;
-        while !screen.is_finished() {
-            terminal.draw(|frame| screen.draw(frame, link.is_connected()))?;
-            let first = match screen.has_a_running_worker() {
-                true => inputs.recv_timeout(REDRAW),
-                false => inputs.recv().map_err(|_| RecvTimeoutError::Disconnected),
-            };
-            for input in first.into_iter().chain(inputs.try_iter()) {
-                match input {
-                    Input::Stop => return Ok(()),
-                    Input::Daemon(heard) => {
-                        link.take(heard).into_iter().for_each(|news| screen.hear(news, &mut link))
-                    }
-                    Input::Terminal(Event::Key(key)) if key.kind != KeyEventKind::Release => {
-                        let interrupts =
-                            key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL;
-                        screen.press(if interrupts { KeyCode::Null } else { key.code }, &mut link);
-                    }
-                    Input::Terminal(_) => {}
+fn show(screen: &mut dyn Screen, home: &Path, revive: Box<dyn Fn() + Send>) -> Result<()> {
+    let (inbox, wakes) = mpsc::channel();
+    let mut terminal = FullScreen::open(inbox.clone(), Wake::User)?;
+    let mut link = Link::open(home.into(), inbox, revive);
+    let mut keys = VecDeque::new();
+    while !screen.is_finished() {
+        terminal.draw(&mut |frame| screen.draw(frame, link.is_connected()))?;
+        let first =
+            if screen.has_a_running_worker() { wakes.recv_timeout(REDRAW).ok() } else { wakes.recv().ok() };
+        for wake in first.into_iter().chain(wakes.try_iter()) {
+            match wake {
+                Wake::Daemon(heard) => {
+                    link.take(heard).into_iter().for_each(|news| screen.hear(news, &mut link))
                 }
+                Wake::User(Input::Key(key)) => keys.push_back(key.code),
+                Wake::User(Input::Interrupt) => screen.interrupt(&mut link),
+                Wake::User(Input::End) => return Ok(()),
+                Wake::User(Input::Paste(_) | Input::Redraw) => {}
+            }
+            while let Some(key) = keys.pop_front_if(|key| screen.is_ready_for(*key, &link)) {
+                screen.press(key, &mut link);
             }
         }
-        Ok(())
-    };
-    let outcome: std::io::Result<()> = shown();
-    drop(terminal);
-    let _ = ratatui::try_restore();
-    outcome.while_trying("draw on", Path::new("the terminal"))
-}
-
-fn listen_to_the_user(sender: Sender<Input>) -> std::io::Result<()> {
-    // So that the terminal is put back after a `kill` too.
-    let (mut signalled, signal) = UnixStream::pair()?;
-    signal_hook::low_level::pipe::register(signal_hook::consts::SIGTERM, signal)?;
-    let stopper = sender.clone();
-    std::thread::spawn(move || signalled.read(&mut [0]).map(|_| stopper.send(Input::Stop).is_ok()));
-    std::thread::spawn(move || {
-        while event::read().is_ok_and(|event| sender.send(Input::Terminal(event)).is_ok()) {}
-        let _ = sender.send(Input::Stop);
-    });
+    }
     Ok(())
 }
 

@@ -4,11 +4,10 @@ use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
-use ratatui::text::{Line, Span};
+use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
-use unicode_width::UnicodeWidthStr;
 
-use crate::support::text;
+use crate::api::local::full_screen::wrap;
 
 pub type Lines = Vec<(String, Style)>;
 
@@ -19,25 +18,6 @@ pub struct Pager {
     /// As last drawn.
     height: usize,
     last_top: usize,
-}
-
-/// Breaks after a space where there is one, and never inside a character.
-fn wrap(line: &str, width: usize) -> Vec<String> {
-    let clean = Span::raw(text::strip_controls(line).replace('\t', "    "));
-    let (mut rows, mut row) = (Vec::new(), String::new());
-    for grapheme in clean.styled_graphemes(Style::new()).map(|grapheme| grapheme.symbol) {
-        if row.width() + grapheme.width() > width && !row.is_empty() {
-            let space = row.rfind(' ').filter(|at| grapheme != " " && row[..*at].width() > width / 2);
-            let rest = space.map(|at| row.split_off(at + 1)).unwrap_or_default();
-            rows.push(std::mem::replace(&mut row, rest));
-            if grapheme == " " {
-                continue;
-            }
-        }
-        row += grapheme;
-    }
-    rows.push(row);
-    rows
 }
 
 impl Pager {
@@ -71,17 +51,5 @@ impl Pager {
             Paragraph::new(rows.into_iter().skip(top).take(self.height).collect::<Vec<_>>()),
             area,
         );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rows_fit_and_lose_nothing_but_control_codes() {
-        assert_eq!(wrap("수수료가 두 번 \x1b[2J붙는다 👩‍💻👩‍💻", 9), ["수수료가 ", "두 번 ", "붙는다 ", "👩‍💻👩‍💻"]);
-        assert_eq!(wrap("abcdefg", 3), ["abc", "def", "g"]);
-        assert_eq!(wrap("한", 0), ["한"]);
     }
 }

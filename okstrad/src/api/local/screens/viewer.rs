@@ -41,7 +41,7 @@ pub fn run(options: &Options) -> Result<()> {
     let note = if options.run.is_some() { "" } else { "okstra is trying this pane out, and will close it." };
     let (worker, transcript, pager, dismissed, farewell) = Default::default();
     let mut viewer = Viewer { options, worker, note: note.into(), transcript, pager, dismissed, farewell };
-    super::show(&mut viewer, &options.home, || ())?;
+    super::show(&mut viewer, &options.home, Box::new(|| ()))?;
     // Whether cmux closes a pane whose command has ended depends on its release.
     if let Some(words) =
         viewer.farewell.as_ref().map(|farewell| &farewell["close"]).filter(|words| words.is_array())
@@ -107,15 +107,18 @@ impl Screen for Viewer<'_> {
 
     fn press(&mut self, key: KeyCode, link: &mut Link) {
         match key {
-            // The daemon closes it, and gives its room to the others. A second press does not wait for that.
-            KeyCode::Char('q') | KeyCode::Null
-                if link.is_connected() && self.options.run.is_some() && !self.dismissed =>
-            {
-                self.dismissed = true;
-                link.call("panes.dismiss", json!({"ticket": self.options.ticket, "run": self.options.run}));
-            }
-            KeyCode::Char('q') | KeyCode::Null => self.farewell = Some(Value::Null),
+            KeyCode::Char('q') => self.interrupt(link),
             key => self.pager.scroll(key),
+        }
+    }
+
+    /// The daemon closes the pane, and gives its room to the others. A second press does not wait for that.
+    fn interrupt(&mut self, link: &mut Link) {
+        if link.is_connected() && self.options.run.is_some() && !self.dismissed {
+            self.dismissed = true;
+            link.call("panes.dismiss", json!({"ticket": self.options.ticket, "run": self.options.run}));
+        } else {
+            self.farewell = Some(Value::Null);
         }
     }
 

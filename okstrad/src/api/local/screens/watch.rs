@@ -1,5 +1,6 @@
 //! `okstra watch`: what it knows, and what its keys do. `board` draws it.
 
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use ratatui::Frame;
@@ -11,13 +12,12 @@ use super::link::Link;
 use super::pager::{Lines, Pager};
 use super::transcript::Transcript;
 use super::{News, Screen, board, read_answer, words};
-use crate::api::local::{Context, LocalCommand, daemon, rpc};
+use crate::api::local::{Context, LocalCommand, Nothing, daemon, rpc};
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::run::RunStatus;
 use crate::ops::overview::{RunList, RunNow, RunRow};
-use crate::ops::registry::{Access, Answer, Present, outputs};
-use crate::report::terminal;
-use crate::support::env::Env;
+use crate::ops::registry::{Access, Answer};
+use crate::support::env::{ATTEMPT, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
 
@@ -26,16 +26,6 @@ use crate::support::home::Home;
 pub struct Watch {
     /// The run to select: its id, a unique prefix of it, or a task key. Default: the newest
     run: Option<String>,
-}
-
-outputs! {
-    pub struct Watched {}
-}
-
-impl Present for Watched {
-    fn text(&self, _: terminal::Style) -> String {
-        String::new()
-    }
 }
 
 impl LocalCommand for Watch {
@@ -58,8 +48,12 @@ impl LocalCommand for Watch {
             )?;
             (state.selected, state.is_chosen) = (serde_json::from_value(shown["run"].clone())?, true);
         }
-        super::show(&mut state, Home::locate()?.root(), move || drop(daemon::ensure_running(&env)))?;
-        Ok(Watched {})
+        super::show(
+            &mut state,
+            Home::locate()?.root(),
+            Box::new(move || drop(daemon::ensure_running(&env))),
+        )?;
+        Ok(Nothing {})
     }
 }
 
@@ -139,12 +133,11 @@ impl State {
                 }
             }
             "cli.run" => {
-                let printed = answer?;
-                let said = |stream: &str| printed[stream].as_str().unwrap_or_default().to_owned();
-                if printed["exitCode"] != 0 {
-                    return Err(said("stderr").replace("error: ", "").replace("\nhint:", "."));
+                let printed = rpc::printed(&answer?);
+                if printed.exit_code != 0 {
+                    return Err(printed.stderr.replace("error: ", "").replace("\nhint:", "."));
                 }
-                let lines = said("stdout").lines().map(|line| (line.into(), Style::new())).collect();
+                let lines = printed.stdout.lines().map(|line| (line.into(), Style::new())).collect();
                 self.page = Some((Page::Text("Report".into(), lines), Pager::from_the_top()));
             }
             "report" => {
@@ -205,7 +198,7 @@ impl State {
 impl Screen for State {
     fn hear(&mut self, news: News, link: &mut Link) {
         match news {
-            News::Connected => link.call("events.subscribe", json!({"fromNow": true})),
+            News::Connected => link.ask("events.subscribe", json!({"fromNow": true})),
             News::Event(event) => {
                 link.ask("runs.list", json!({}));
                 if event["run"] == json!(self.selected) {
@@ -223,14 +216,11 @@ impl Screen for State {
     fn press(&mut self, key: KeyCode, link: &mut Link) {
         (self.notice, self.is_chosen) = (None, self.selected.is_some());
         match (key, self.cancelling.take(), &mut self.page) {
-            (KeyCode::Null, ..) | (KeyCode::Char('q'), None, None) => self.finished = true,
+            (KeyCode::Char('q'), None, None) => self.finished = true,
             (KeyCode::Char('y' | 'Y'), Some(run), _) => {
                 // With the caller's mark, so that a worker can cancel nothing from here either.
-                let mark = self.env.iter().filter(|(name, _)| *name == crate::support::env::ATTEMPT);
-                link.call(
-                    "cancel",
-                    json!({"run": run, "env": mark.collect::<std::collections::BTreeMap<_, _>>()}),
-                );
+                let mark: BTreeMap<_, _> = self.env.iter().filter(|(name, _)| *name == ATTEMPT).collect();
+                link.call("cancel", json!({"run": run, "env": mark}));
                 self.notice = link.is_connected().then(|| format!("Cancelling run {run}…"));
             }
             (_, Some(_), _) => {}
@@ -246,6 +236,15 @@ impl Screen for State {
             }
             (key, ..) => self.act_on_the_run(key, link),
         }
+    }
+
+    fn interrupt(&mut self, _: &mut Link) {
+        self.finished = true;
+    }
+
+    /// Keys act on the selected run, so they wait while it is being fetched.
+    fn is_ready_for(&self, key: KeyCode, link: &Link) -> bool {
+        self.detail.is_some() || !link.expects_news() || key == KeyCode::Char('q')
     }
 
     fn draw(&mut self, frame: &mut Frame, connected: bool) {

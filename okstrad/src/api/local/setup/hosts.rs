@@ -1,11 +1,13 @@
 //! Where each host keeps its skills and settings, and how it describes an MCP server.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use crate::engine::keyword::keywords;
 use crate::support::env::{self, Env};
+use crate::workers::providers::BUILT_IN;
 
 keywords! {
     pub enum Host {
@@ -16,20 +18,21 @@ keywords! {
     }
 }
 
-/// What workers need to reach their vendors. Codex passes an MCP server only the variables that are named, and
-/// Gemini CLI holds back those that look secret. Only names are ever written.
-const FORWARDED: &str = "OKSTRA_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS SSH_AUTH_SOCK \
-    HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy SSL_CERT_FILE NODE_EXTRA_CA_CERTS \
-    ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN ANTHROPIC_BASE_URL CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CONFIG_DIR \
-    CLAUDE_CODE_USE_BEDROCK CLAUDE_CODE_USE_VERTEX ANTHROPIC_VERTEX_PROJECT_ID CLOUD_ML_REGION AWS_PROFILE AWS_REGION \
-    CODEX_API_KEY CODEX_HOME OPENAI_API_KEY OPENAI_BASE_URL \
-    GEMINI_API_KEY GEMINI_CLI_HOME GOOGLE_API_KEY GOOGLE_GEMINI_BASE_URL GOOGLE_GENAI_USE_VERTEXAI \
-    GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION GOOGLE_APPLICATION_CREDENTIALS \
-    OPENCODE_API_KEY OPENCODE_CONFIG OPENROUTER_API_KEY";
+/// What a worker of any provider may need.
+const COMMON_VARIABLES: &str = "OKSTRA_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DBUS_SESSION_BUS_ADDRESS \
+    SSH_AUTH_SOCK HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy SSL_CERT_FILE NODE_EXTRA_CA_CERTS";
 
-/// With the mark of an attempt, without which a worker's own `okstra mcp` could start runs.
-pub fn forwarded() -> impl Iterator<Item = &'static str> {
-    [env::ATTEMPT].into_iter().chain(FORWARDED.split_whitespace())
+/// What a host must pass to `okstra mcp` for its workers. Codex passes only the variables that are named, and Gemini
+/// CLI holds back those that look secret. Only names are ever written.
+pub fn forwarded() -> BTreeSet<&'static str> {
+    let of_providers =
+        BUILT_IN.iter().flat_map(|provider| [provider.login.variables, provider.other_variables].concat());
+    // Without the mark of an attempt, a worker's own `okstra mcp` could start runs.
+    COMMON_VARIABLES.split_whitespace().chain(of_providers).chain([env::ATTEMPT]).collect()
+}
+
+fn looks_secret(variable: &str) -> bool {
+    ["KEY", "TOKEN", "AUTH", "CRED", "CERT"].iter().any(|word| variable.contains(word))
 }
 
 pub struct Places {
@@ -71,16 +74,14 @@ impl Host {
             Self::Claude => json!({"type": "stdio", "command": program, "args": ["mcp"]}),
             Self::Codex => {
                 let mut names = present["env_vars"].as_array().cloned().unwrap_or_default();
-                names.extend(
-                    forwarded().map(Value::from).filter(|name| !names.contains(name)).collect::<Vec<_>>(),
-                );
+                let mut missing = forwarded();
+                missing.retain(|wanted| !names.iter().any(|name| name == wanted));
+                names.extend(missing.into_iter().map(Value::from));
                 json!({"command": program, "args": ["mcp"], "env_vars": names})
             }
             Self::Gemini => {
                 let mut variables: Map<_, _> = present["env"].as_object().cloned().unwrap_or_default();
-                for name in forwarded().filter(|name| {
-                    ["KEY", "TOKEN", "AUTH", "CRED", "CERT"].iter().any(|word| name.contains(word))
-                }) {
+                for name in forwarded().into_iter().filter(|name| looks_secret(name)) {
                     variables.entry(name).or_insert(format!("${name}").into());
                 }
                 json!({"command": program, "args": ["mcp"], "env": variables})

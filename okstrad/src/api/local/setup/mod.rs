@@ -90,11 +90,9 @@ impl Change {
             }
             Action::Remove => {
                 fs::remove_file(&self.path).while_trying("remove", &self.path)?;
-                let above = self.path.ancestors().skip(1).take(if self.path.starts_with(user) {
-                    usize::MAX
-                } else {
-                    2
-                });
+                // The folders that this empties go too: up to the user's home, or outside it the nearest two.
+                let levels = if self.path.starts_with(user) { usize::MAX } else { 2 };
+                let above = self.path.ancestors().skip(1).take(levels);
                 let _ = above.take_while(|folder| *folder != user).try_for_each(fs::remove_dir);
                 Ok(())
             }

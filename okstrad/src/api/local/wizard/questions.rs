@@ -150,18 +150,15 @@ impl<'a> Interview<'a> {
             latest["run"].as_str().and_then(|run| self.ask_daemon("report", run)).unwrap_or_default();
         let recommended = task_type(&report["verdict"]["nextRecommendedPhase"]);
         let first = recommended.or(task_type(&latest["taskType"])).unwrap_or(TaskType::ProjectAnalysis);
-        let others = TaskType::ALL
-            .iter()
-            .copied()
-            .filter(|each| *each != first && is_started_by_run(each) && !is_active(&latest));
+        let others = TaskType::ALL.iter().copied().filter(|each| *each != first && !is_active(&latest));
         let offer = |each: TaskType| {
-            let mut choice = self.choice(each.as_str(), wording::purpose(each));
+            let mut choice = self.choice(each.as_str(), wording::purpose(each)?);
             if Some(each) == recommended {
                 choice.label += &format!(" ({})", self.language.say(wording::RECOMMENDED));
             }
-            choice
+            Some(choice)
         };
-        [first].into_iter().chain(others).map(offer).collect()
+        [first].into_iter().chain(others).filter_map(offer).collect()
     }
 
     fn base_choices(&self) -> Vec<Choice> {
@@ -290,7 +287,7 @@ fn is_a_discussion(answers: &Answers) -> bool {
 }
 
 fn is_started_by_run(task_type: &TaskType) -> bool {
-    !matches!(task_type, TaskType::ReleaseHandoff | TaskType::Recheck)
+    wording::purpose(*task_type).is_some()
 }
 
 fn looks_like_a_path(answer: &str) -> bool {

@@ -70,25 +70,30 @@ pub const TRY_JSON: Phrase = Phrase(
     "터미널이 없다면 `okstra wizard --json`을 사용하세요.",
 );
 
-pub fn purpose(task_type: TaskType) -> Phrase {
-    match task_type.as_str() {
-        "requirements-discovery" => {
+/// `None` for a type that `okstra run` does not start.
+pub fn purpose(task_type: TaskType) -> Option<Phrase> {
+    Some(match task_type {
+        TaskType::RequirementsDiscovery => {
             Phrase("Work out what a vague request needs", "모호한 요청에서 요구사항 찾기")
         }
-        "error-analysis" => Phrase("Find the cause of a bug", "버그의 원인 찾기"),
-        "code-review" => Phrase("Review the current branch", "현재 브랜치 리뷰하기"),
-        "project-analysis" => Phrase("Understand the project", "프로젝트 파악하기"),
-        "feature-analysis" => Phrase("Understand how a feature works", "기능의 동작 파악하기"),
-        "change-impact-analysis" => Phrase("See what a change would touch", "변경이 미칠 영향 알아보기"),
-        "improvement-discovery" => Phrase("Find what is worth improving", "개선할 만한 곳 찾기"),
-        "implementation-option-selection" => Phrase("Choose between ways to build it", "구현 방안 고르기"),
-        "technical-verification" => Phrase("Try an assumption out", "기술적 가정을 실험으로 검증하기"),
-        "implementation-planning" => Phrase("Plan it in stages", "단계별 구현 계획 세우기"),
-        "implementation" => Phrase("Build a stage of the approved plan", "승인된 계획의 한 단계 구현하기"),
-        "final-verification" => Phrase("Check the whole result", "전체 결과 최종 검증하기"),
-        "discussion" => {
+        TaskType::ErrorAnalysis => Phrase("Find the cause of a bug", "버그의 원인 찾기"),
+        TaskType::CodeReview => Phrase("Review the current branch", "현재 브랜치 리뷰하기"),
+        TaskType::ProjectAnalysis => Phrase("Understand the project", "프로젝트 파악하기"),
+        TaskType::FeatureAnalysis => Phrase("Understand how a feature works", "기능의 동작 파악하기"),
+        TaskType::ChangeImpactAnalysis => {
+            Phrase("See what a change would touch", "변경이 미칠 영향 알아보기")
+        }
+        TaskType::ImprovementDiscovery => Phrase("Find what is worth improving", "개선할 만한 곳 찾기"),
+        TaskType::OptionSelection => Phrase("Choose between ways to build it", "구현 방안 고르기"),
+        TaskType::TechnicalVerification => Phrase("Try an assumption out", "기술적 가정을 실험으로 검증하기"),
+        TaskType::Planning => Phrase("Plan it in stages", "단계별 구현 계획 세우기"),
+        TaskType::Implementation => {
+            Phrase("Build a stage of the approved plan", "승인된 계획의 한 단계 구현하기")
+        }
+        TaskType::FinalVerification => Phrase("Check the whole result", "전체 결과 최종 검증하기"),
+        TaskType::Discussion => {
             Phrase("Settle a question before any work starts", "작업을 시작하기 전에 논의하고 결정하기")
         }
-        _ => Phrase("", ""),
-    }
+        TaskType::ReleaseHandoff | TaskType::Recheck => return None,
+    })
 }

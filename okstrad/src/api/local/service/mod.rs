@@ -1,8 +1,11 @@
-//! Installs the daemon as a user service, from the files in `systemd/` and `launchd/`.
+//! Installs the daemon as a user service, through systemd or launchd.
 
-use std::path::{Path, PathBuf};
+mod units;
+
 use std::process::Stdio;
 use std::time::Duration;
+
+use units::{LABEL, ServiceFile, UNITS};
 
 use super::{Context, LocalCommand, daemon};
 use crate::engine::keyword::keywords;
@@ -13,8 +16,6 @@ use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, text};
 
-const LABEL: &str = "dev.okstra.okstrad";
-const UNITS: [&str; 2] = ["okstrad.socket", "okstrad.service"];
 /// `launchctl bootout` returns before the job is gone, and a `bootstrap` fails until it is.
 const BOOTSTRAP_TRIES: u32 = 20;
 
@@ -69,82 +70,13 @@ outputs! {
         #[serde(skip)]
         env: Env,
     }
-
-    struct ServiceFile {
-        path: PathBuf,
-        content: String,
-    }
-}
-
-/// Replaces each `@NAME@` in one pass, so that a value is never taken for another name.
-fn fill(template: &str, values: &[(&str, String)]) -> String {
-    template
-        .split('@')
-        .map(|piece| values.iter().find(|(name, _)| *name == piece).map_or(piece, |(_, value)| value))
-        .collect()
 }
 
 impl Service {
     fn new(target: &Target, env: &Env) -> Result<Self> {
-        let manager = target.manager.unwrap_or(if cfg!(target_os = "macos") {
-            Manager::Launchd
-        } else {
-            Manager::Systemd
-        });
-        let no_home = || {
-            Error::new(Kind::InvalidConfig, "HOME is not set")
-                .hint("Set it: the service's files go below it.")
-        };
-        let user_home = Path::new(env.get("HOME").ok_or_else(no_home)?);
-        let home = Home::locate()?;
-        let socket = home.socket().unwrap_or_else(|_| home.root().join("okstrad.sock"));
-        let program = std::env::current_exe().map_err(Error::internal)?;
-        let search_path = std::env::join_paths(env.search_path()).map_err(Error::internal)?;
-        let values = [
-            ("PROGRAM", program),
-            ("HOME", home.root().into()),
-            ("SOCKET", socket),
-            ("PATH", search_path.into()),
-        ];
-        let values = values.map(|(name, path)| (name, path.to_string_lossy().into_owned()));
-        if let Some((name, _)) = values.iter().find(|(_, value)| value.contains(char::is_control)) {
-            return Err(Error::new(
-                Kind::InvalidInput,
-                format!("the service's {name} holds a control character"),
-            )
-            .hint("Rename that folder."));
-        }
-        let files = match manager {
-            Manager::Systemd => {
-                let folder = env
-                    .get("XDG_CONFIG_HOME")
-                    .map_or(user_home.join(".config"), PathBuf::from)
-                    .join("systemd/user");
-                let values = values.map(|(name, value)| (name, for_systemd(name, &value)));
-                let templates = [
-                    include_str!("../../../systemd/okstrad.socket"),
-                    include_str!("../../../systemd/okstrad.service"),
-                ];
-                UNITS
-                    .iter()
-                    .zip(templates)
-                    .map(|(unit, template)| ServiceFile {
-                        path: folder.join(unit),
-                        content: fill(template, &values),
-                    })
-                    .collect()
-            }
-            Manager::Launchd => {
-                let values = values.map(|(name, value)| {
-                    (name, value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
-                });
-                let content = fill(include_str!("../../../launchd/dev.okstra.okstrad.plist"), &values);
-                vec![ServiceFile {
-                    path: user_home.join(format!("Library/LaunchAgents/{LABEL}.plist")),
-                    content,
-                }]
-            }
-        };
+        let native = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
+        let manager = target.manager.unwrap_or(native);
+        let files = units::files(manager, env)?;
         Ok(Self {
             manager,
             dry_run: target.dry_run,
@@ -186,7 +118,7 @@ impl Service {
     }
 
     fn stop_daemon(&self) -> Result<()> {
-        if self.dry_run { Ok(()) } else { daemon::stop() }
+        if self.dry_run { Ok(()) } else { daemon::stop().map(drop) }
     }
 
     fn install(&mut self) -> Result<()> {
@@ -240,12 +172,6 @@ impl Service {
         self.active = (!self.dry_run).then_some(asked.is_ok());
         self
     }
-}
-
-fn for_systemd(name: &str, value: &str) -> String {
-    let value = value.replace('%', "%%");
-    // ListenStream takes the rest of its line as it stands. The others stand between quotes.
-    if name == "SOCKET" { value } else { value.replace('\\', "\\\\").replace('"', "\\\"") }
 }
 
 fn launchd_domain() -> String {
