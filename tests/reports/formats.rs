@@ -4,6 +4,7 @@ use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use super::{fields, reviewed, through_every_phase};
+use crate::building::{IMPLEMENTATION, Site, stage};
 use crate::support::{World, agreeable, finding, text};
 
 /// The words that the page shows, leaving out its style, its script and its tags.
@@ -95,6 +96,19 @@ fn a_review_shows_its_range_its_tests_and_a_deleted_line_in_every_format() {
     assert_korean(&world, "");
     world.okstra("recheck").exits(4).says("여전히 실패").says("신뢰도 보통");
     assert_korean(&world, "");
+}
+
+#[test]
+fn a_failed_gate_is_not_shown_as_consensus() {
+    let site = Site::approved("executing && implement && echo wrong >part1.txt", &[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).exits(4).says("1 finding: 1 failed gate");
+    let shown = |format: &str| site.okstra(&format!("report --format {format}")).ok();
+    for output in [shown("text").stdout, shown("markdown").stdout, visible(&shown("html").stdout)] {
+        assert!(output.contains("Failed gates") && !output.to_lowercase().contains("consensus"), "{output}");
+    }
+    shown("html").says(r#"id="failed-gates""#);
+    assert_eq!(shown("sarif").json()["runs"][0]["results"][0]["ruleId"], "failed-gate");
+    assert_eq!(fields(&site.report()["findings"], &["classification", "source"]), ["full-consensus gate"]);
 }
 
 #[test]

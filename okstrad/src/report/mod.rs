@@ -1,17 +1,13 @@
 //! One typed report, built from stored state, and its renderings. Tables, classes and counts never come from a model.
 
 pub mod build;
-mod caveats;
-pub mod discussion;
 pub mod html;
 mod labels;
 pub mod markdown;
 mod model;
-pub mod phase;
 mod phase_tables;
 pub mod plan_text;
 pub mod pull_request;
-pub mod review;
 pub mod sarif;
 mod sections;
 pub mod terminal;

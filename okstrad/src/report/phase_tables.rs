@@ -1,8 +1,12 @@
 //! A phase's own part as plain tables, which every rendering shows in its own way.
 
-use super::phase::PhaseParts;
+use super::{
+    AcceptanceRow, DiscussionPart, FactRow, HandoffRow, OptionRow, PhaseParts, RecheckRow, StageRow,
+};
 use crate::engine::build::gates::Gate;
+use crate::engine::build::ledger::StoredPlan;
 use crate::engine::build::plan::prose;
+use crate::engine::discussion::wording::names;
 
 /// Its title and columns are English, and are looked up among the labels. A column's name decides how it is set.
 pub struct Table {
@@ -11,191 +15,167 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
 }
 
-fn gate_cells(gate: &Gate) -> [String; 5] {
-    [
-        gate.id.clone(),
-        gate.status.to_string(),
-        gate.detail.clone(),
-        gate.ran.as_ref().map(|ran| ran.command.clone()).unwrap_or_default(),
-        gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
-    ]
+macro_rules! cells {
+    ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
+}
+
+fn table(title: &'static str, columns: &'static [&'static str], rows: Vec<Vec<String>>) -> Table {
+    Table { title, columns, rows }
+}
+
+impl PhaseParts {
+    /// Those with any rows.
+    pub fn tables(&self) -> Vec<Table> {
+        let mut tables = vec![rechecks(&self.rechecks), options(&self.options)];
+        tables.extend(facts(&self.facts));
+        tables.extend(self.discussion.iter().flat_map(discussion));
+        tables.extend(self.plan.iter().flat_map(plan));
+        tables.extend(stages(&self.stages));
+        tables.extend(self.acceptance.iter().flat_map(acceptance));
+        tables.extend(self.handoff.iter().flat_map(handoff));
+        tables.retain(|table| !table.rows.is_empty());
+        tables
+    }
+}
+
+fn gate_cells(gate: &Gate) -> Vec<String> {
+    let [command, output] = gate.ran.as_ref().map_or([""; 2], |ran| [&ran.command, &ran.output]);
+    cells![gate.id, gate.status, gate.detail, command, output]
 }
 
 fn numbers(numbers: &[u32]) -> String {
     numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(", ")
 }
 
-impl PhaseParts {
-    /// Those with any rows.
-    pub fn tables(&self) -> Vec<Table> {
-        let mut tables = Vec::new();
-        let mut add = |title, columns, rows: Vec<Vec<String>>| {
-            tables.extend((!rows.is_empty()).then_some(Table { title, columns, rows }))
-        };
+fn rechecks(rows: &[RecheckRow]) -> Table {
+    let rows = rows.iter().map(|RecheckRow { finding, status, summary, reproduction: shown }| {
+        cells![finding, status, summary, shown.detail, shown.test.command, shown.log]
+    });
+    table("Recheck", &["Finding", "Status", "Summary", "Detail", "Command", "Output"], rows.collect())
+}
 
-        add(
-            "Recheck",
-            &["Finding", "Status", "Summary", "Detail", "Command", "Output"][..],
-            self.rechecks
-                .iter()
-                .map(|row| {
-                    vec![
-                        row.finding.to_string(),
-                        row.status.to_string(),
-                        row.summary.clone(),
-                        row.reproduction.detail.clone(),
-                        row.reproduction.test.command.clone(),
-                        row.reproduction.log.clone(),
-                    ]
-                })
-                .collect(),
-        );
-        add(
-            "Options",
-            &["Option", "Feasibility", "Direction", "Finding"][..],
-            self.options
-                .iter()
-                .map(|row| {
-                    vec![row.id.clone(), row.feasibility.clone(), row.title.clone(), row.finding.to_string()]
-                })
-                .collect(),
-        );
-        add(
-            "Technical facts",
-            &["Fact", "Outcome", "Claim"],
-            self.facts
-                .iter()
-                .map(|row| vec![row.id.clone(), row.outcome.to_string(), row.text.clone()])
-                .collect(),
-        );
-        let experiments = self.facts.iter().flat_map(|row| &row.experiments);
-        let experiments = experiments.map(|(worker, each)| {
-            vec![
-                each.fact.clone(),
-                worker.to_string(),
-                each.outcome.to_string(),
-                each.observed.clone(),
-                each.command.clone(),
-                each.log.clone(),
-            ]
-        });
-        add(
+fn options(rows: &[OptionRow]) -> Table {
+    let rows = rows.iter().map(|row| cells![row.id, row.feasibility, row.title, row.finding]);
+    table("Options", &["Option", "Feasibility", "Direction", "Finding"], rows.collect())
+}
+
+fn facts(rows: &[FactRow]) -> Vec<Table> {
+    let facts = rows.iter().map(|row| cells![row.id, row.outcome, row.text]);
+    let experiments = (rows.iter().flat_map(|row| &row.experiments))
+        .map(|(worker, each)| cells![each.fact, worker, each.outcome, each.observed, each.command, each.log]);
+    vec![
+        table("Technical facts", &["Fact", "Outcome", "Claim"], facts.collect()),
+        table(
             "Experiments",
             &["Fact", "Worker", "Outcome", "Observed", "Command", "Log"],
             experiments.collect(),
-        );
+        ),
+    ]
+}
 
-        for (title, columns, rows) in self.discussion.iter().flat_map(|part| part.tables()) {
-            add(title, columns, rows);
-        }
+fn discussion(part: &DiscussionPart) -> Vec<Table> {
+    let content = &part.content;
+    let facts = vec![
+        cells!["Question", content.question],
+        cells!["Revision", part.revision],
+        cells!["Digest", part.digest],
+        cells!["Accepted risk", part.risk],
+        cells!["Research cycles", part.cycles],
+    ];
+    let requirements = content.requirements.iter().map(|item| {
+        let own = &item.value;
+        let applies_to = if own.applies_to.is_empty() { "all".into() } else { own.applies_to.join(", ") };
+        cells![item.id, own.text, applies_to, own.observe.as_deref().unwrap_or("")]
+    });
+    let scope = content.scope.iter().map(|item| cells![item.id, item.value.scope, item.value.text]);
+    let decisions = content.decisions.iter().map(|item| cells![item.id, item.value.text]);
+    let disagreements = content.disagreements.iter().map(|item| {
+        let against: Vec<_> =
+            item.value.objections().map(|vote| format!("{}: {}", vote.worker, vote.reason)).collect();
+        cells![item.id, item.value.summary, names(&item.value.raised_by), against.join(" ")]
+    });
+    let questions =
+        part.questions.iter().map(|row| cells![row.id, row.from, row.to, row.question, row.outcome]);
+    let failures = part.failures.iter().map(|row| cells![row.id, row.failure, row.recovery]);
+    vec![
+        table("The discussion", &["What", "Value"], facts),
+        table(
+            "Requirements",
+            &["ID", "Requirement", "Applies to", "How to observe it"],
+            requirements.collect(),
+        ),
+        table("Scope", &["ID", "Kind", "What"], scope.collect()),
+        table("Decisions", &["ID", "Decision"], decisions.collect()),
+        table("Still disputed", &["ID", "Claim", "Raised by", "Objections"], disagreements.collect()),
+        table("Questions and answers", &["ID", "From", "To", "Question", "Outcome"], questions.collect()),
+        table("Failures", &["ID", "Failure", "Your choice"], failures.collect()),
+    ]
+}
 
-        let planned = || self.plan.iter().flat_map(|stored| stored.plan.live_stages());
-        let approach = self.plan.iter().map(|stored| vec![stored.plan.summary.clone()]);
-        add("Approach", &["Approach"], approach.filter(|row| !row[0].is_empty()).collect());
-        add(
-            "Plan",
-            &["Stage", "After", "Title", "Accepted when"],
-            planned()
-                .map(|stage| {
-                    vec![
-                        stage.number.to_string(),
-                        numbers(&stage.depends_on),
-                        stage.title.clone(),
-                        stage.acceptance.clone(),
-                    ]
-                })
-                .collect(),
-        );
-        let items = self.plan.iter().flat_map(|stored| &stored.items).map(|item| {
-            let step = &item.content["step"];
-            vec![
-                item.id.clone(),
-                item.status().to_string(),
-                item.summary.clone(),
-                prose(&step["plannedPaths"]),
-                prose(&step["command"]),
-                item.objections().map(|vote| vote.reason.as_str()).collect::<Vec<_>>().join(" "),
-            ]
-        });
-        add("Plan items", &["Item", "Status", "What", "Files", "Command", "Objections"], items.collect());
-        add(
-            "Plan notes",
-            &["ID", "Note"],
-            self.plan
-                .iter()
-                .flat_map(|stored| stored.plan.notes())
-                .map(|(id, text)| vec![id, text])
-                .collect(),
-        );
+fn plan(StoredPlan { plan, items, .. }: &StoredPlan) -> Vec<Table> {
+    let approach = (!plan.summary.is_empty()).then(|| cells![plan.summary]);
+    let stages = plan
+        .live_stages()
+        .map(|stage| cells![stage.number, numbers(&stage.depends_on), stage.title, stage.acceptance]);
+    let items = items.iter().map(|item| {
+        let [paths, command] = ["plannedPaths", "command"].map(|field| prose(&item.content["step"][field]));
+        let objections: Vec<_> = item.objections().map(|vote| vote.reason.as_str()).collect();
+        cells![item.id, item.status(), item.summary, paths, command, objections.join(" ")]
+    });
+    let notes = plan.notes().into_iter().map(|(id, text)| vec![id, text]);
+    vec![
+        table("Approach", &["Approach"], approach.into_iter().collect()),
+        table("Plan", &["Stage", "After", "Title", "Accepted when"], stages.collect()),
+        table("Plan items", &["Item", "Status", "What", "Files", "Command", "Objections"], items.collect()),
+        table("Plan notes", &["ID", "Note"], notes.collect()),
+    ]
+}
 
-        let stages = self.stages.iter().map(|row| {
-            vec![
-                row.number.to_string(),
-                numbers(&row.depends_on),
-                row.status.to_string(),
-                row.title.clone(),
-                row.note
-                    .clone()
-                    .unwrap_or_else(|| row.head_commit.iter().map(|_| row.branch.as_str()).collect()),
-            ]
-        });
-        add("Stages", &["Stage", "After", "Status", "Title", "Branch, or why not"], stages.collect());
-        let rounds = self.stages.iter().flat_map(|row| &row.rounds);
-        let gates = rounds.flat_map(|round| {
-            round.gates.iter().map(|gate| {
-                [round.stage, round.round]
-                    .map(|number| number.to_string())
-                    .into_iter()
-                    .chain(gate_cells(gate))
-                    .collect()
-            })
-        });
-        add(
+fn stages(rows: &[StageRow]) -> Vec<Table> {
+    let stages = rows.iter().map(|row| {
+        let branch = if row.head_commit.is_some() { &row.branch } else { "" };
+        cells![
+            row.number,
+            numbers(&row.depends_on),
+            row.status,
+            row.title,
+            row.note.as_deref().unwrap_or(branch)
+        ]
+    });
+    let gates = rows.iter().flat_map(|row| &row.rounds).flat_map(|round| {
+        round.gates.iter().map(|gate| [cells![round.stage, round.round], gate_cells(gate)].concat())
+    });
+    let edits = rows
+        .iter()
+        .flat_map(|row| row.out_of_plan_edits.iter().map(|edit| cells![row.number, edit.path, edit.reason]));
+    vec![
+        table("Stages", &["Stage", "After", "Status", "Title", "Branch, or why not"], stages.collect()),
+        table(
             "Gate log",
             &["Stage", "Round", "Gate", "Status", "Detail", "Command", "Output"],
             gates.collect(),
-        );
+        ),
+        table("Edits outside the plan", &["Stage", "Path", "Why"], edits.collect()),
+    ]
+}
 
-        let edits = self.stages.iter().flat_map(|row| {
-            row.out_of_plan_edits
-                .iter()
-                .map(|edit| vec![row.number.to_string(), edit.path.clone(), edit.reason.clone()])
-        });
-        add("Edits outside the plan", &["Stage", "Path", "Why"], edits.collect());
+fn acceptance(row: &AcceptanceRow) -> Vec<Table> {
+    let gates = row.gates.iter().map(gate_cells);
+    let candidates = row.candidates.iter().map(|(summary, outcome)| cells![outcome, summary]);
+    vec![
+        table("The plan's commands", &["Gate", "Status", "Detail", "Command", "Output"], gates.collect()),
+        table("Acceptance critic", &["Outcome", "Reason not to accept"], candidates.collect()),
+    ]
+}
 
-        let accepted = || self.acceptance.iter();
-        add(
-            "The plan's commands",
-            &["Gate", "Status", "Detail", "Command", "Output"],
-            accepted().flat_map(|row| &row.gates).map(|gate| gate_cells(gate).into()).collect(),
-        );
-        add(
-            "Acceptance critic",
-            &["Outcome", "Reason not to accept"],
-            accepted()
-                .flat_map(|row| &row.candidates)
-                .map(|(summary, outcome)| vec![outcome.clone(), summary.clone()])
-                .collect(),
-        );
-
-        let choices = self.handoff.iter().map(|row| {
-            vec![
-                row.choices.action.to_string(),
-                row.choices.remote.clone(),
-                row.choices.base.clone().unwrap_or_default(),
-                row.choices.branch.clone(),
-            ]
-        });
-        add("Your choices", &["Action", "Remote", "Base", "Branch"], choices.collect());
-        let commands = self.handoff.iter().flat_map(|row| &row.log.commands).map(|ran| {
-            vec![ran.exit_code.map_or("none".into(), |code| code.to_string()), ran.command.clone()]
-        });
-        add("Commands", &["Exit", "Command"], commands.collect());
-        add(
-            "Commits",
-            &["Commit"],
-            self.handoff.iter().flat_map(|row| &row.choices.commits).map(|line| vec![line.clone()]).collect(),
-        );
-        tables
-    }
+fn handoff(HandoffRow { choices, log }: &HandoffRow) -> Vec<Table> {
+    let chosen =
+        cells![choices.action, choices.remote, choices.base.as_deref().unwrap_or(""), choices.branch];
+    let commands = (log.commands.iter())
+        .map(|ran| cells![ran.exit_code.map_or("none".into(), |code| code.to_string()), ran.command]);
+    vec![
+        table("Your choices", &["Action", "Remote", "Base", "Branch"], vec![chosen]),
+        table("Commands", &["Exit", "Command"], commands.collect()),
+        table("Commits", &["Commit"], choices.commits.iter().map(|line| cells![line]).collect()),
+    ]
 }

@@ -3,26 +3,26 @@
 use serde_json::{Value, json};
 
 use super::markdown::escape;
+use super::wording::ShownClass;
 use super::{Labels, Report, ReportedFinding};
-use crate::engine::convergence::Class;
-use crate::engine::evidence::{Citation, citations};
+use crate::engine::evidence::Citation;
 use crate::engine::results::Severity;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 /// A finding has no rule but how it fared, so that is what a viewer groups and filters by.
-fn rule(finding: &ReportedFinding, labels: Labels) -> Value {
-    let (id, description) = match finding.classification {
-        _ if finding.is_gate() => ("failed-gate", labels.say("A check that okstra ran itself failed")),
-        Class::FullConsensus => ("full-consensus", labels.say("Every worker upheld this finding")),
-        Class::PartialConsensus => ("partial-consensus", labels.say("Most workers upheld this finding")),
-        Class::Contested => ("contested", labels.say("The workers disagree about this finding")),
-        Class::WorkerUnique | Class::Unverified => {
-            ("unverified", labels.say("No other worker could check this finding"))
+fn rule(class: ShownClass, labels: Labels) -> Value {
+    let description = match class {
+        ShownClass::FailedGate => labels.say("A check that okstra ran itself failed"),
+        ShownClass::FullConsensus => labels.say("Every worker upheld this finding"),
+        ShownClass::PartialConsensus => labels.say("Most workers upheld this finding"),
+        ShownClass::Contested => labels.say("The workers disagree about this finding"),
+        ShownClass::Refuted | ShownClass::Unverified => {
+            labels.say("No other worker could check this finding")
         }
     };
-    json!({"id": id, "shortDescription": {"text": description}, "help": {"text": description}})
+    json!({"id": class, "shortDescription": {"text": description}, "help": {"text": description}})
 }
 
 /// In a SARIF message a brace marks an argument, and `[text](target)` is a link even in plain text.
@@ -57,12 +57,7 @@ fn location(cited: &Citation, labels: Labels) -> Value {
 }
 
 fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
-    let of_votes =
-        finding.votes.iter().filter(|vote| vote.counted).flat_map(|vote| citations(&vote.vote.evidence));
-    let mut sound: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_sound()).collect();
-    if sound.is_empty() && finding.classification.is_consensus() {
-        sound.extend(of_votes.filter(|cited| cited.is_sound()).take(1));
-    }
+    let mut sound = finding.grounds();
     sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
     // GitHub refuses a whole file for one result with no location.
     let first = location(sound.first().copied().unwrap_or(&Citation::default()), labels);
@@ -110,7 +105,7 @@ pub fn render(report: &Report) -> String {
     let (labels, header) = (report.labels(), &report.header);
     let (mut rules, mut results) = (Vec::new(), Vec::new());
     for finding in report.findings.iter().filter(|finding| finding.stands()) {
-        let rule = rule(finding, labels);
+        let rule = rule(finding.shown_class(), labels);
         results.push(result(finding, &rule, labels));
         if !rules.contains(&rule) {
             rules.push(rule);

@@ -14,7 +14,8 @@ use crate::support::text::{duration, shell_word};
 /// A column of keywords that holds anything longer is set as text.
 const LONGEST_KEYWORD: usize = 32;
 
-keywords! { pub enum Kind {
+keywords! {
+    pub enum Kind {
         /// An id or a name.
         Name = "name",
         /// It means nothing without its label.
@@ -215,8 +216,9 @@ impl Builder<'_> {
 
     fn tickets(&mut self) {
         let Self { report, labels, .. } = *self;
-        let confirmed: HashSet<_> =
-            report.cross_verification.consensus.iter().map(|row| &row.finding).collect();
+        let agreed =
+            report.findings.iter().filter(|each| each.classification.is_consensus() && !each.is_gate());
+        let confirmed: HashSet<_> = agreed.map(|finding| &finding.id).collect();
         let row = |row: &TicketRow| {
             let ids = |wanted: bool| {
                 let own = row.findings.iter().filter(|id| confirmed.contains(id) == wanted);

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::sections::{self, Section};
-use super::wording::{Stance, group_name, names};
+use super::wording::{ShownClass, Stance, group_name};
 use super::{EvidenceRow, Labels, Report, ReportedFinding, ReportedVote};
 use crate::engine::convergence::Class;
+use crate::engine::discussion::wording::names;
 use crate::engine::evidence::{Citation, Evidence, Status};
 use crate::engine::ids::WorkerId;
 use crate::engine::reproduction::{ReproStatus, Reproduction};
@@ -24,6 +25,7 @@ pub struct View<'a> {
     pub tally: Option<String>,
     /// The vote matrix's columns: the workers that raised or voted on anything.
     pub voters: Vec<&'a str>,
+    /// Failed gates, and then the rest in the report's order.
     pub findings: Vec<FindingView<'a>>,
     /// The place in `findings` of the one to read first.
     pub worst: Option<usize>,
@@ -41,7 +43,7 @@ pub struct FindingView<'a> {
     /// Its heading, in English.
     pub group: &'static str,
     pub severity: Severity,
-    pub class: Class,
+    pub class: ShownClass,
     pub stands: bool,
     pub standing: String,
     pub raised_by: String,
@@ -166,9 +168,9 @@ impl<'a> FindingView<'a> {
             it,
             id: it.id.as_str(),
             anchor,
-            group: group_name(it.classification),
+            group: group_name(it.shown_class()),
             severity: it.severity,
-            class: it.classification,
+            class: it.shown_class(),
             stands: it.stands(),
             standing: it.standing(labels),
             raised_by: labels.fill("raised by {0}", &[&names(&it.authors)]),
@@ -187,17 +189,18 @@ impl<'a> FindingView<'a> {
 }
 
 /// A blocker comes first, and what nobody could check or its own test did not show last.
-/// Options and plain facts are not faults.
-fn worst(report: &Report) -> Option<usize> {
+/// A plain fact is not a fault.
+fn worst(findings: &[FindingView]) -> Option<usize> {
     let is_a_fault = |finding: &ReportedFinding| finding.blocking || finding.severity != Severity::Info;
-    let faults = report.findings.iter().enumerate().filter(|(_, each)| each.stands() && is_a_fault(each));
+    let faults =
+        findings.iter().map(|view| view.it).enumerate().filter(|(_, each)| each.stands() && is_a_fault(each));
     let worst = faults.min_by_key(|(_, each)| {
         let is_proven = each.repro_status() == Some(ReproStatus::Reproduced);
         let is_doubtful = each.classification == Class::Unverified
             || each.repro_status() == Some(ReproStatus::NotReproduced);
         (!each.blocking, is_doubtful && !is_proven, each.severity, !is_proven, each.classification)
     });
-    worst.map(|(at, _)| at).filter(|_| report.phase.options.is_empty())
+    worst.map(|(at, _)| at)
 }
 
 impl<'a> View<'a> {
@@ -214,7 +217,9 @@ impl<'a> View<'a> {
             let numbered = std::iter::from_fn(|| rows.next_if(|row| row.finding == it.id)).collect();
             FindingView::of(it, anchor, numbered, &voters, labels)
         };
-        let findings: Vec<_> = report.findings.iter().map(finding).collect();
+        let (mut findings, others): (Vec<_>, Vec<_>) =
+            report.findings.iter().map(finding).partition(|view| view.it.is_gate());
+        findings.extend(others);
         Self {
             labels,
             provenance: vec![
@@ -226,7 +231,8 @@ impl<'a> View<'a> {
             range: header.review.as_ref().map(|change| change.line(labels)),
             tally: report.tally(),
             voters: voters.iter().map(|worker| worker.as_str()).collect(),
-            worst: worst(report),
+            // Options are not faults.
+            worst: worst(&findings).filter(|_| report.phase.options.is_empty()),
             sections: sections::of(report, &findings),
             findings,
         }

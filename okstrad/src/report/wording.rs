@@ -12,22 +12,36 @@ use crate::engine::review::Change;
 use crate::engine::task::TaskType;
 use crate::support::text::thousands;
 
-pub fn class_name(class: Class) -> &'static str {
-    match class {
-        Class::FullConsensus => "full consensus",
-        Class::PartialConsensus => "partial consensus",
-        Class::Contested => "contested",
-        Class::WorkerUnique => "refuted",
-        Class::Unverified => "unverified",
+keywords! {
+    /// A finding's class, but for a failed gate, which is stored as `full-consensus` although nobody voted on it.
+    pub enum ShownClass {
+        FailedGate = "failed-gate",
+        FullConsensus = "full-consensus",
+        PartialConsensus = "partial-consensus",
+        Contested = "contested",
+        Refuted = "worker-unique",
+        Unverified = "unverified",
     }
 }
 
-pub fn group_name(class: Class) -> &'static str {
+pub fn class_name(class: ShownClass) -> &'static str {
     match class {
-        Class::FullConsensus | Class::PartialConsensus => "Consensus",
-        Class::Contested => "Differences",
-        Class::WorkerUnique => "Refuted",
-        Class::Unverified => "Unverified",
+        ShownClass::FailedGate => "failed gate",
+        ShownClass::FullConsensus => "full consensus",
+        ShownClass::PartialConsensus => "partial consensus",
+        ShownClass::Contested => "contested",
+        ShownClass::Refuted => "refuted",
+        ShownClass::Unverified => "unverified",
+    }
+}
+
+pub fn group_name(class: ShownClass) -> &'static str {
+    match class {
+        ShownClass::FailedGate => "Failed gates",
+        ShownClass::FullConsensus | ShownClass::PartialConsensus => "Consensus",
+        ShownClass::Contested => "Differences",
+        ShownClass::Refuted => "Refuted",
+        ShownClass::Unverified => "Unverified",
     }
 }
 
@@ -37,10 +51,6 @@ fn repro_name(status: ReproStatus, labels: Labels) -> &'static str {
         ReproStatus::NotReproduced => labels.say("not reproduced"),
         ReproStatus::Inconclusive => labels.say("test inconclusive"),
     }
-}
-
-pub fn names(workers: &[WorkerId]) -> String {
-    workers.iter().map(WorkerId::as_str).collect::<Vec<_>>().join(", ")
 }
 
 keywords! {
@@ -74,17 +84,17 @@ impl Report {
     }
 
     /// The classes that occur, each with its number of findings.
-    pub(super) fn class_counts(&self) -> Vec<(Class, usize)> {
-        let counted = |class: &Class| {
-            (*class, self.findings.iter().filter(|each| each.classification == *class).count())
+    pub(super) fn class_counts(&self) -> Vec<(ShownClass, usize)> {
+        let counted = |class: &ShownClass| {
+            (*class, self.findings.iter().filter(|each| each.shown_class() == *class).count())
         };
-        Class::ALL.iter().map(counted).filter(|(_, number)| *number > 0).collect()
+        ShownClass::ALL.iter().map(counted).filter(|(_, number)| *number > 0).collect()
     }
 
     /// The findings by class, or the tested facts by outcome. `None` where no worker was asked for either.
     pub(super) fn tally(&self) -> Option<String> {
         let labels = self.labels();
-        let of_class = |(class, number): (Class, usize)| {
+        let of_class = |(class, number): (ShownClass, usize)| {
             labels.fill("{0} {1}", &[&number, &labels.say(class_name(class))])
         };
         let classes: Vec<_> = self.class_counts().into_iter().map(of_class).collect();
@@ -105,28 +115,25 @@ impl Report {
 }
 
 impl ReportedFinding {
-    pub(super) fn is_gate(&self) -> bool {
-        self.source == "gate"
+    pub(super) fn shown_class(&self) -> ShownClass {
+        match self.classification {
+            _ if self.is_gate() => ShownClass::FailedGate,
+            Class::FullConsensus => ShownClass::FullConsensus,
+            Class::PartialConsensus => ShownClass::PartialConsensus,
+            Class::Contested => ShownClass::Contested,
+            Class::WorkerUnique => ShownClass::Refuted,
+            Class::Unverified => ShownClass::Unverified,
+        }
     }
 
     pub(super) fn repro_status(&self) -> Option<ReproStatus> {
         self.reproduction.as_ref().map(|shown| shown.status)
     }
 
-    /// Neither refuted nor corrected.
-    pub fn stands(&self) -> bool {
-        self.classification != Class::WorkerUnique && !self.corrected
-    }
-
     /// Its class, what its own test showed, and in a stage what became of it.
     pub(super) fn standing(&self, labels: Labels) -> String {
-        let class = if self.is_gate() {
-            labels.say("failed gate")
-        } else {
-            labels.say(class_name(self.classification))
-        };
         let parts = [
-            Some(class.into()),
+            Some(labels.say(class_name(self.shown_class())).into()),
             self.repro_status().map(|status| repro_name(status, labels).into()),
             self.stage.map(|stage| labels.fill("stage {0}", &[&stage])),
             self.corrected.then(|| labels.say("corrected").into()),

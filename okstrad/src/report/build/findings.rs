@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use super::Sources;
+use crate::engine::build::gates::{Gate, GateStatus};
 use crate::engine::build::ledger::StageStatus;
 use crate::engine::convergence::{Class, Convergence, Finding, GapOutcome, Vote};
-use crate::engine::evidence::{Evidence, citations};
+use crate::engine::evidence::Evidence;
+use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::progress::Progress;
-use crate::engine::results::Verdict;
+use crate::engine::results::{Severity, Verdict};
 use crate::engine::scope::Scope;
 use crate::report::model::*;
-use crate::report::phase;
 
 pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
     let progress = sources.progress;
@@ -18,7 +19,7 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
     let scopes: HashMap<_, _> = current
         .flat_map(|(scope, state)| state.findings.iter().map(|finding| (&finding.id, *scope)))
         .collect();
-    let mut findings = phase::gate_findings(progress);
+    let mut findings = failed_gates(progress);
     findings.extend(
         sources
             .convergence
@@ -71,21 +72,41 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
     }
 }
 
+/// Each gate that still fails, as a blocking finding under its own id.
+fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
+    let is_last =
+        |scope: &Scope| scope.stage.is_none_or(|stage| progress.latest_scope_of(stage) == Some(*scope));
+    let failed = progress
+        .gates
+        .iter()
+        .filter(|(scope, _)| is_last(scope))
+        .flat_map(|(scope, gates)| gates.iter().map(move |gate| (scope, gate)));
+    let finding = |(scope, gate): (&Scope, &Gate)| ReportedFinding {
+        id: FindingId::new(&gate.id),
+        summary: gate.detail.clone(),
+        detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
+        suggestion: String::new(),
+        severity: Severity::High,
+        classification: Class::FullConsensus,
+        ticket_ids: progress.run.spec.tickets.clone(),
+        authors: vec![WorkerId::new("okstra")],
+        source_items: Vec::new(),
+        sources: Vec::new(),
+        evidence: gate.ran.iter().map(|ran| Evidence::Note { note: format!("$ {}", ran.command) }).collect(),
+        votes: Vec::new(),
+        reproduction: None,
+        blocking: true,
+        corrected: false,
+        stage: scope.stage,
+        source: GATE.into(),
+    };
+    failed.filter(|(_, gate)| gate.status == GateStatus::Failed).map(finding).collect()
+}
+
 pub fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
     let mut rows = Vec::new();
     for finding in findings.iter().filter(|finding| finding.classification.is_consensus()) {
-        // A finding whose own citations are all broken stands on those of its supporters.
-        let of_votes =
-            finding.votes.iter().filter(|vote| vote.counted).flat_map(|vote| citations(&vote.vote.evidence));
-        let mut sound: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_sound()).collect();
-        if sound.is_empty() {
-            for cited in of_votes.filter(|cited| cited.is_sound()) {
-                if !sound.contains(&cited) {
-                    sound.push(cited);
-                }
-            }
-        }
-        for cited in sound {
+        for cited in finding.grounds() {
             let id = format!("E-{:03}", rows.len() + 1);
             rows.push(EvidenceRow {
                 id,

@@ -9,7 +9,6 @@ use crate::engine::results::{ProposedFollowUp, Severity};
 use crate::engine::task::{self, TaskType};
 use crate::report::Labels;
 use crate::report::model::*;
-use crate::report::phase::StageRow;
 use crate::support::text::{self, shell_word};
 
 fn start_command(task_type: TaskType, flags: &str, request: &str) -> String {

@@ -1,16 +1,19 @@
 //! Builds the report from a finalized convergence. It is on every run's path, so nothing here is quadratic in findings.
 
+mod caveats;
 mod findings;
 mod follow_ups;
 mod gaps;
+mod phase;
+mod verdict;
 mod workers;
 
 use jiff::Timestamp;
 
 pub use workers::{attempt_rows, token_usage};
 
+use super::Labels;
 use super::model::*;
-use super::{Labels, phase};
 use crate::engine::accounts::Prices;
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::Experiment;
@@ -18,10 +21,10 @@ use crate::engine::convergence::{Class, Convergence};
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Progress;
 use crate::engine::results::{Analysis, Prose};
-use crate::engine::routing::{self, Findings};
+use crate::engine::routing::Findings;
 use crate::engine::run::Notice;
 use crate::support::error::Result;
-use crate::support::text::{self, shell_word};
+use crate::support::text;
 
 pub struct Sources<'a> {
     pub progress: &'a Progress,
@@ -87,13 +90,13 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
             title: crate::engine::task::title(sources.brief),
             snapshot: snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
             review: snapshot.as_ref().and_then(|snapshot| snapshot.change.clone()),
-            confidence: super::caveats::confidence(sources),
+            confidence: caveats::confidence(sources),
             language: run.spec.language.clone(),
             scripted: run.spec.scripted,
             started_at: run.created_at,
             finished_at: sources.now,
         },
-        verdict: conclusion(sources, found),
+        verdict: verdict::from_findings(sources, found),
         cross_verification: CrossVerification {
             rounds: sources.convergence.rounds_applied,
             consensus,
@@ -130,28 +133,8 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
     let (facts, mut ledger) =
         (phase::facts(sources.progress, &report.phase), sources.progress.ledger.clone());
     facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
-    phase::conclude(&mut report, sources.progress, &ledger);
+    verdict::conclude(&mut report, sources.progress, &ledger);
     let mut document = serde_json::to_value(report)?;
     text::strip_controls_within(&mut document);
     Ok((serde_json::from_value(document)?, facts))
-}
-
-fn conclusion(sources: &Sources, found: Findings) -> Conclusion {
-    let run = &sources.progress.run;
-    let prose = sources.prose.cloned().unwrap_or_default();
-    let next_phase = routing::next_phase(found);
-    let again = |phase| format!("okstra run --task-key {} --type {phase}", shell_word(&run.task.to_string()));
-    Conclusion {
-        conclusion: prose.conclusion,
-        summary: prose.summary,
-        next_steps: prose.next_steps,
-        direction: routing::direction(found),
-        caveats: super::caveats::list(sources),
-        next_recommended_phase: next_phase,
-        // The same phase again is worth paying for only with a better brief, which the report helps to write.
-        next_command: next_phase
-            .phase()
-            .filter(|phase| *phase != run.task_type && !run.spec.scripted)
-            .map_or(format!("okstra report {} --open", run.id), again),
-    }
 }

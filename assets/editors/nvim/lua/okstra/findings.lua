@@ -19,6 +19,7 @@
 ---@field summary string
 ---@field severity "critical"|"high"|"medium"|"low"|"info"
 ---@field classification string
+---@field source string
 ---@field authors string[]
 ---@field evidence okstra.Evidence[]
 ---@field votes okstra.Vote[]
@@ -90,7 +91,9 @@ end
 ---@return string brief One line, for the quickfix list.
 ---@return string whole With each voter's reason.
 local function describe(finding)
-  local class = finding.classification == REFUTED and "refuted" or finding.classification:gsub("-", " ")
+  local class = finding.source == "gate" and "failed gate"
+    or finding.classification == REFUTED and "refuted"
+    or finding.classification:gsub("-", " ")
   local tally = { class .. ": raised by " .. table.concat(finding.authors, ", ") }
   local reasons = { one_line(finding.summary), tally[1] }
   for _, vote in ipairs(positions(finding)) do

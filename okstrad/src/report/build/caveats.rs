@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::build::Sources;
-use super::{Confidence, Labels};
+use super::Sources;
 use crate::engine::attempt::{Invocation, InvocationState};
+use crate::engine::convergence::Class;
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
 use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
+use crate::report::{Confidence, Labels};
 
 pub fn confidence(sources: &Sources) -> Confidence {
     // A recheck runs tests, and asks no worker.
@@ -38,7 +40,11 @@ pub fn list(sources: &Sources) -> Vec<String> {
     if spec.scripted {
         caveats.push(labels.say("The workers were scripted. No model was called.").into());
     }
+    let task_type = sources.progress.run.task_type;
     let of_confidence = match confidence(sources) {
+        _ if task_type == TaskType::Discussion && sources.progress.convergences.is_empty() => {
+            Some(labels.say("No research cycle ran for this revision, so no worker has checked it."))
+        }
         Confidence::Normal => None,
         Confidence::SingleVendor => Some(labels.say(
             "One vendor checked itself. Its models share blind spots, so their agreement is weaker proof.",
@@ -70,13 +76,13 @@ pub fn list(sources: &Sources) -> Vec<String> {
             .map(|notice| notice.message.clone()),
     );
     caveats.extend(skipped_votes(sources));
-    if sources.progress.run.task_type >= TaskType::TechnicalVerification {
-        // These phases have no report writer.
-    } else if spec.quick {
+    let has_a_writer = task_type < TaskType::TechnicalVerification;
+    if has_a_writer && spec.quick {
         caveats.push(
             labels.say("A quick run: one round, grouping by rule, no critic and no written summary.").into(),
         );
-    } else if sources.prose.is_none() && !sources.progress.is_published(DispatchKind::Report) {
+    } else if has_a_writer && sources.prose.is_none() && !sources.progress.is_published(DispatchKind::Report)
+    {
         caveats.push(labels.say("No report writer ran, so the report has no prose.").into());
     }
     caveats.dedup();
@@ -120,7 +126,7 @@ fn loss(invocation: &Invocation, labels: Labels) -> String {
 /// A voter whose replies were all accepted, and who still left findings without a vote.
 fn skipped_votes(sources: &Sources) -> Vec<String> {
     let (state, labels) = (sources.convergence, sources.labels());
-    let skipped = |worker: &crate::engine::ids::WorkerId| {
+    let skipped = |worker: &WorkerId| {
         let mut asked = sources
             .progress
             .batch(DispatchKind::Reverify(1))
@@ -129,7 +135,7 @@ fn skipped_votes(sources: &Sources) -> Vec<String> {
         let answered =
             asked.peek().is_some() && asked.all(|invocation| invocation.state == InvocationState::Accepted);
         let unvoted = state.findings.iter().filter(|finding| {
-            finding.class != Some(crate::engine::convergence::Class::FullConsensus)
+            finding.class != Some(Class::FullConsensus)
                 && !finding.authors.contains(worker)
                 && finding.votes.iter().all(|vote| vote.worker != *worker)
         });

@@ -1,137 +1,24 @@
 //! The report as a terminal shows it: what survived, why, and what it cost.
 
+mod page;
+mod style;
+
+pub use page::Page;
+pub use style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::sections::{Cell, Kind, Row, Section};
 use super::view::{FindingView, View};
 use super::{Labels, Report};
-use crate::engine::results::Severity;
-use crate::support::env::Env;
 use crate::support::text::{self, clip, one_line};
 
 /// At the end of a run, the rest of a longer section is left to the report's files.
 const SHOWN_IN_BRIEF: usize = 15;
-const USUAL_COLUMNS: usize = 80;
-
-#[derive(Clone, Copy, Default)]
-pub struct Style {
-    pub color: bool,
-    /// Where prose wraps. `None` in a pipe, where a sentence stays on one line for `grep`.
-    pub columns: Option<usize>,
-}
-
-impl Style {
-    pub fn of(is_terminal: bool, env: &Env) -> Self {
-        let asked = env
-            .get("COLUMNS")
-            .and_then(|columns| columns.parse::<usize>().ok())
-            .filter(|columns| *columns > 0);
-        Self {
-            color: is_terminal && env.get("NO_COLOR").is_none() && env.get("TERM") != Some("dumb"),
-            columns: asked.map(|columns| columns.clamp(40, 1000)).or(is_terminal.then_some(USUAL_COLUMNS)),
-        }
-    }
-
-    /// For a terminal whose width is known. Longer lines are hard to read, however wide it is.
-    pub fn within(self, columns: Option<usize>) -> Self {
-        Self { columns: columns.map(|columns| columns.clamp(40, 110)).or(self.columns), ..self }
-    }
-
-    fn paint(self, code: &str, text: &str) -> String {
-        if self.color { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
-    }
-
-    pub fn bold(self, text: &str) -> String {
-        self.paint("1", text)
-    }
-
-    pub fn dim(self, text: &str) -> String {
-        self.paint("2", text)
-    }
-
-    fn severity(self, severity: Severity, text: &str) -> String {
-        let code = match severity {
-            Severity::Critical | Severity::High => "31",
-            Severity::Medium => "33",
-            Severity::Low | Severity::Info => "36",
-        };
-        self.paint(code, text)
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Length {
     Brief,
     Whole,
-}
-
-/// Wrapped lines. Whatever text it is given loses its control codes.
-pub struct Page {
-    lines: Vec<String>,
-    style: Style,
-}
-
-impl Page {
-    pub fn new(style: Style) -> Self {
-        Self { lines: Vec::new(), style }
-    }
-
-    fn width(&self) -> usize {
-        self.style.columns.unwrap_or(USUAL_COLUMNS)
-    }
-
-    fn wrap(&self, text: &str, indent: usize) -> Vec<String> {
-        text::wrap(
-            text,
-            self.style.columns.map_or(usize::MAX, |columns| columns.saturating_sub(indent).max(20)),
-        )
-    }
-
-    pub fn blank(&mut self) {
-        self.lines.extend((!self.lines.is_empty()).then(String::new));
-    }
-
-    pub fn heading(&mut self, title: &str) {
-        self.blank();
-        let lines = self.wrap(title, 0);
-        self.lines.extend(lines.iter().map(|line| self.style.bold(line)));
-    }
-
-    /// Text after a mark such as `- `, with its later lines under its first.
-    pub fn hang(&mut self, indent: usize, mark: &str, text: &str) {
-        let depth = indent + mark.width();
-        for (at, line) in self.wrap(text, depth).iter().enumerate() {
-            let margin = if at == 0 { " ".repeat(indent) + mark } else { " ".repeat(depth) };
-            self.lines.push(margin + line);
-        }
-    }
-
-    /// Text whose later lines are set in.
-    fn item(&mut self, indent: usize, text: &str, set_in: usize) {
-        let first = self.wrap(text, indent).swap_remove(0);
-        let rest = one_line(text).split_off(first.len());
-        self.lines.push(" ".repeat(indent) + &first);
-        if !rest.is_empty() {
-            self.hang(indent + set_in, "", &rest);
-        }
-    }
-
-    /// Never wrapped, so that it can be copied.
-    fn command(&mut self, indent: usize, command: &str) {
-        let clean = text::strip_controls(command);
-        self.lines.extend(clean.lines().map(|line| " ".repeat(indent) + line));
-    }
-
-    /// Colours the first place where `plain` stands, in the lines from `from` on.
-    fn highlight(&mut self, from: usize, plain: &str, painted: &str) {
-        if let Some(line) = self.lines[from..].iter_mut().find(|line| line.contains(plain)) {
-            *line = line.replacen(plain, painted, 1);
-        }
-    }
-
-    pub fn finish(self) -> String {
-        self.lines.join("\n") + "\n"
-    }
 }
 
 struct Writer {

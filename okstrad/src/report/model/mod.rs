@@ -1,13 +1,16 @@
 //! The report as `final-report-<type>-<seq>.data.json` holds it.
 
+mod phase;
+
 use jiff::Timestamp;
+pub use phase::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::engine::accounts::TokenUsage;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::convergence::{Class, SourceItem, Vote};
-use crate::engine::evidence::Evidence;
+use crate::engine::evidence::{Citation, Evidence, citations};
 use crate::engine::ids::{AttemptId, FindingId, RunId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::results::Severity;
@@ -25,6 +28,9 @@ macro_rules! report_parts {
 }
 
 pub(super) use report_parts;
+
+/// The `source` of a finding that is a failed gate.
+pub(super) const GATE: &str = "gate";
 
 keywords! {
     pub enum Confidence {
@@ -65,7 +71,7 @@ report_parts! {
         pub candidates: Vec<Candidate>,
         pub check: Option<CheckSummary>,
         #[serde(flatten)]
-        pub phase: super::phase::PhaseParts,
+        pub phase: PhaseParts,
         pub missing_information: Vec<MissingRow>,
         pub clarification_items: Vec<Clarification>,
         pub ticket_coverage: Vec<TicketRow>,
@@ -146,7 +152,7 @@ report_parts! {
         pub consensus: Vec<Anchor>,
         pub differences: Vec<Anchor>,
         pub critic_gaps: CriticGaps,
-        pub correction_rounds: Vec<super::phase::RoundRow>,
+        pub correction_rounds: Vec<RoundRow>,
     }
 
     /// `CV-001` or `D-001`.
@@ -273,5 +279,30 @@ report_parts! {
         /// Its cost comes from the user's prices.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub priced: bool,
+    }
+}
+
+impl ReportedFinding {
+    pub(super) fn is_gate(&self) -> bool {
+        self.source == GATE
+    }
+
+    /// Neither refuted nor corrected.
+    pub fn stands(&self) -> bool {
+        self.classification != Class::WorkerUnique && !self.corrected
+    }
+
+    /// Its sound citations. With none of its own, a finding with consensus stands on those of its supporters.
+    pub(super) fn grounds(&self) -> Vec<&Citation> {
+        let mut sound: Vec<_> = citations(&self.evidence).filter(|cited| cited.is_sound()).collect();
+        if sound.is_empty() && self.classification.is_consensus() {
+            let counted = self.votes.iter().filter(|vote| vote.counted);
+            for cited in counted.flat_map(|vote| citations(&vote.vote.evidence)) {
+                if cited.is_sound() && !sound.contains(&cited) {
+                    sound.push(cited);
+                }
+            }
+        }
+        sound
     }
 }
