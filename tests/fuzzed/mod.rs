@@ -4,7 +4,7 @@ mod framing;
 mod results;
 mod streams;
 
-use crate::real_cli::rig::workspace;
+use crate::support::workspace;
 
 fn check_each(folders: &[&str], check: fn(&[u8])) {
     for folder in folders {

@@ -7,8 +7,7 @@ use okstrad::api::cli;
 use okstrad::support::assets;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use crate::real_cli::rig::workspace;
-use crate::support::World;
+use crate::support::{World, workspace};
 
 /// The words after `okstra` in each command that a code span or block holds.
 fn cited_commands(markdown: &str) -> Vec<Vec<String>> {

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::real_cli::rig::{self, Rig, models, node_modules, workspace};
-use crate::support::{Ran, Running, World, agreeable, finding, list, okstra_program, text, wait_for};
+use crate::real_cli::rig::{self, Rig, models, node_modules};
+use crate::support::terminal::{self, Terminal};
+use crate::support::{Ran, Running, World, agreeable, finding, list, okstra_program, text, workspace};
 
 #[test]
 #[ignore = "needs the MCP SDK: .ci/steps/real-clis"]
@@ -130,14 +131,9 @@ fn a_codex_worker_gets_none_of_the_tools_that_setup_registered() {
 #[ignore = "needs tmux: .ci/steps/real-clis"]
 fn the_wizard_starts_a_run_from_a_terminal() {
     let mut world = World::with_three_workers("");
-    world.link_tool("tmux").unwrap();
-    world
-        .env
-        .extend([("LANG", "C.UTF-8"), ("SHELL", "/bin/sh")].map(|(name, value)| (name.into(), value.into())));
-    let tmux = |words: &str| world.sh(&format!("tmux -u -S \"$WORLD/tmux\" {words}"));
-    let shows =
-        |words: &str| wait_for(words, || tmux("capture-pane -p -J -S -").contains(words).then_some(()));
-    tmux("new-session -d -x 120 -y 60 'okstra wizard --lang ko; echo ended with $?; cat' >/dev/null 2>&1");
+    terminal::prepare(&mut world);
+    let terminal = Terminal::start(&world, 120, 200);
+    terminal.press("%0", "'okstra wizard --lang ko; echo ended with $?' Enter");
     for (question, answer) in [
         ("어떤 작업", ""),
         ("어떤 유형", "error-analysis"),
@@ -146,10 +142,9 @@ fn the_wizard_starts_a_run_from_a_terminal() {
         ("어떤 워커", "a,b"),
         ("지금 시작", "y"),
     ] {
-        shows(question);
-        tmux(&format!("send-keys '{answer}' Enter"));
+        terminal.shows("%0", &[question]);
+        terminal.press("%0", &format!("'{answer}' Enter"));
     }
-    shows("ended with 0");
-    shows("found by b-b");
+    terminal.shows("%0", &["found by b-b", "ended with 0"]);
     assert_eq!(world.json("status 왜-두-번")["taskType"], "error-analysis");
 }

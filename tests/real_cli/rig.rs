@@ -12,6 +12,7 @@ use std::time::Duration;
 use okstrad::workers::providers::{self, Mode, Request};
 use serde_json::{Value, json};
 
+pub use crate::support::workspace;
 use crate::support::{Ran, Running, World, wait_for};
 
 const CODEX_CONFIG: &str = r#"model_provider = "mock"
@@ -25,10 +26,6 @@ base_url = "URL/v1"
 wire_api = "responses"
 env_key = "CODEX_API_KEY"
 "#;
-
-pub fn workspace() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
 
 pub fn node_modules() -> PathBuf {
     workspace().join("target/tools/npm/node_modules").canonicalize().expect("run .ci/steps/real-clis")

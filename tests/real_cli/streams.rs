@@ -8,8 +8,7 @@ use okstrad::workers::job::End;
 use okstrad::workers::providers::{self, EventReader, Seen};
 use serde_json::Value;
 
-use super::rig::workspace;
-use crate::support::{list, text};
+use crate::support::{list, text, workspace};
 
 /// Fresh input, cache read, cache write and output.
 type Tokens = Option<[u64; 4]>;

@@ -7,7 +7,7 @@ use okstrad::workers::providers::Mode;
 use serde_json::{Value, json};
 
 use super::rig::{self, Rig, models, rule};
-use crate::support::{finding, list, text};
+use crate::support::{finding, list, text, workspace};
 
 macro_rules! for_each_cli {
     ($($check:ident),+ $(,)?) => {$(
@@ -207,7 +207,7 @@ fn starts_no_program_of_the_repository(cli: &str) {
 
 /// The user's CLI has the servers `ledger` and `other`, and only the first is declared to okstra.
 fn give_servers(rig: &Rig, cli: &str) {
-    let program = rig::workspace().join("tests/real_cli/ledger-server.mjs");
+    let program = workspace().join("tests/real_cli/ledger-server.mjs");
     for name in ["ledger", "other"] {
         let server = format!("node {} {name}", program.display());
         match cli {

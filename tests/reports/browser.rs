@@ -1,8 +1,7 @@
 //! The HTML report in headless Chromium. `browser.cjs` has the checks, and `.ci/steps/report-browser` what they need.
 
 use super::{HOSTILE, HOSTILE_RUN, crowded_workers, hostile_workers, reviewed, through_every_phase};
-use crate::real_cli::rig::workspace;
-use crate::support::{Running, World, agreeable, finding};
+use crate::support::{Running, World, agreeable, finding, workspace};
 use okstrad::support::env::Env;
 
 /// Runs the checks that every page must pass, and those in `extra`, on each named run's report.

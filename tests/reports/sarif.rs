@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{HOSTILE_RUN, fields, hostile_workers, reviewed};
-use crate::real_cli::rig::workspace;
-use crate::support::{Running, World, agreeable, list, text};
+use crate::support::{Running, World, agreeable, list, text, workspace};
 
 fn after_the_demos_run() -> World {
     let world = World::with_demo_workers("");

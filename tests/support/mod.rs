@@ -2,6 +2,7 @@
 
 mod ran;
 mod records;
+pub mod terminal;
 mod waiting;
 mod world;
 
@@ -10,7 +11,14 @@ pub use records::{RECORD, finding_about};
 pub use waiting::{Gate, PATIENCE, wait_for};
 pub use world::{World, okstra_program, okstrad_program};
 
+use std::path::Path;
+
 use serde_json::{Value, json};
+
+/// The top of okstra's own repository.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
 
 /// A finding that cites a real line of the test repository's `shop/pay.py`.
 pub fn finding(summary: &str) -> Value {

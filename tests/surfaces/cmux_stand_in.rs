@@ -6,8 +6,7 @@ use std::process::{Child, Command};
 
 use serde_json::Value;
 
-use super::in_source;
-use crate::support::{World, list, text, wait_for};
+use crate::support::{World, list, text, wait_for, workspace};
 
 pub struct StandIn {
     pub folder: PathBuf,
@@ -23,7 +22,7 @@ impl StandIn {
             .output()
             .expect("python3");
         let python = String::from_utf8(asked.stdout).unwrap();
-        let source = world.read(in_source("tests/surfaces/cmux-stand-in.py"));
+        let source = world.read(workspace().join("tests/surfaces/cmux-stand-in.py"));
         let program = world.write(world.dir.join("cmux/cmux"), format!("#!{} -S\n{source}", python.trim()));
         std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
         let folder = world.dir.join("cmux");

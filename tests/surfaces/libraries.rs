@@ -1,13 +1,12 @@
 //! The libraries that editors use, against the real daemon.
 
-use super::in_source;
-use crate::support::{Ran, Running, World};
+use crate::support::{Ran, Running, World, workspace};
 
 /// Runs a script beside the packages that `.ci/steps/api-libraries` installs.
 fn node(world: &World, script: &str, args: &[&str]) -> Ran {
-    let packages = in_source("target/tools/api-libraries/node_modules");
+    let packages = workspace().join("target/tools/api-libraries/node_modules");
     std::os::unix::fs::symlink(packages.canonicalize().unwrap(), world.dir.join("node_modules")).unwrap();
-    let copy = world.write(world.dir.join("script.mjs"), world.read(in_source(script)));
+    let copy = world.write(world.dir.join("script.mjs"), world.read(workspace().join(script)));
     Running::start(world.command(world.link_tool("node").unwrap()).arg(copy).args(args)).finish()
 }
 
@@ -24,7 +23,7 @@ fn the_example_for_plugin_authors_starts_a_run_and_follows_it_with_vscode_jsonrp
         .map(|event| format!("{} {}\n", event["seq"], crate::support::text(&event["kind"])));
     assert!(ran.stdout.starts_with(&kinds.collect::<String>()), "{ran}");
     ran.says("shop/pay.py:15 full-consensus");
-    assert!(world.read(in_source("docs/plugins.md")).contains(&world.read(in_source(example))));
+    assert!(world.read(workspace().join("docs/plugins.md")).contains(&world.read(workspace().join(example))));
 }
 
 #[test]

@@ -5,16 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde_json::{Value, json};
 
-use super::in_source;
-use crate::support::{Running, World, agreeable, finding, list, text};
+use crate::support::{Running, World, agreeable, finding, list, text, workspace};
 
 fn neovim(world: &World, commands: &[&str]) -> Running {
     let program = okstrad::support::env::Env::of_this_process().find_program("nvim").expect("nvim");
     let mut command = world.command(program);
     command.env("COMMANDS", json!(commands).to_string()).env("NOT_UTF8", OsStr::from_bytes(b"caf\xe9"));
     command
-        .env("PLUGIN", in_source("assets/editors/nvim"))
-        .env("DRIVER", in_source("tests/surfaces/neovim-driver.lua"));
+        .env("PLUGIN", workspace().join("assets/editors/nvim"))
+        .env("DRIVER", workspace().join("tests/surfaces/neovim-driver.lua"));
     command.args(["--headless", "--clean", "-n", "--cmd", "lua vim.opt.runtimepath:append(vim.env.PLUGIN)"]);
     Running::start(command.args(["-c", "lua dofile(vim.env.DRIVER)", "-c", "qall!"]))
 }

@@ -1,10 +1,12 @@
 //! `okstra watch`, the viewers and a run's live rows, as a real tmux shows them.
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
 use super::QUICK;
-use super::terminal::{self, Terminal};
+use crate::support::terminal::{self, Terminal};
 use crate::support::{World, agreeable, finding, wait_for};
 
 /// It would retitle the pane, clear the screen, ring the bell and set the clipboard.
@@ -121,6 +123,37 @@ fn watch_cancels_only_when_told_twice_and_opens_a_report_in_the_browser() {
     wait_for("the browser", || {
         std::fs::read_to_string(world.dir.join("opened")).ok().filter(|path| path.ends_with(".html\n"))
     });
+}
+
+#[test]
+#[ignore = "needs tmux: .ci/steps/terminals"]
+fn watch_loses_no_key_that_is_typed_before_it_has_the_run() {
+    let mut world = World::with_three_workers("");
+    terminal::prepare(&mut world);
+    world.json("run --quick --workers c older");
+    world.json("run --quick --workers a newer");
+    let terminal = Terminal::start(&world, 80, 24);
+    terminal.press("%0", "'okstra watch' Enter Tab Tab Enter");
+    terminal.shows("%0", &["─ Finding ─", "raised by a"]);
+    terminal.press("%0", "q Tab Down Tab Tab Enter");
+    terminal.shows("%0", &["─ Finding ─", "raised by c"]);
+}
+
+#[test]
+#[ignore = "needs tmux: .ci/steps/terminals"]
+fn a_screen_that_is_told_to_end_puts_the_terminal_back() {
+    for (words, shown) in [("watch", "No runs yet"), ("discuss talk How", "What is the subject?")] {
+        let mut world = World::with_three_workers("");
+        terminal::prepare(&mut world);
+        let terminal = Terminal::start(&world, 80, 24);
+        terminal.press("%0", &format!("'okstra {words}; echo ended with $?' Enter"));
+        terminal.shows("%0", &[shown]);
+        assert_eq!(terminal.panes("#{alternate_on}")[0], "1");
+        let screen = world.processes().into_iter().find(|(_, command)| command.contains("okstrad local"));
+        kill(Pid::from_raw(screen.unwrap().0), Signal::SIGTERM).unwrap();
+        terminal.shows("%0", &["ended with 0"]);
+        assert_eq!(terminal.panes("#{alternate_on}")[0], "0");
+    }
 }
 
 #[test]

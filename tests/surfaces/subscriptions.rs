@@ -3,8 +3,6 @@
 use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection};
 
 use super::QUICK;
 use super::client::{Client, Framing};
@@ -73,26 +71,15 @@ fn a_subscription_can_be_of_one_run_start_now_and_be_ended() {
     world.okstra("events --run third").exits(1).says("there is no run");
 }
 
-/// 60,000 events of 1 KB, of no run.
-fn add_history(world: &World) {
-    let add = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 60000)
-        INSERT INTO events (at, kind, data)
-        SELECT '2026-01-01T00:00:00Z', 'ledger-changed', json_object('taskKey', 't', 'change', hex(zeroblob(500))) FROM n";
-    let added = async {
-        let mut database =
-            SqliteConnectOptions::new().filename(world.home.join("okstra.db")).connect().await?;
-        sqlx::query(add).execute(&mut database).await?;
-        database.close().await
-    };
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(added).unwrap();
-}
-
 #[test]
 #[cfg(target_os = "linux")]
 fn of_two_hundred_subscribers_one_never_reads_and_the_others_keep_up_in_bounded_memory() {
     let world = World::with_three_workers("");
     world.json(&format!("run {QUICK}"));
-    add_history(&world);
+    let add_60_mb_of_events = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 60000)
+        INSERT INTO events (at, kind, data)
+        SELECT '2026-01-01T00:00:00Z', 'ledger-changed', json_object('taskKey', 't', 'change', hex(zeroblob(500))) FROM n";
+    crate::reliability::probes::sql(&world.home.join("okstra.db"), add_60_mb_of_events);
     let status = format!("/proc/{}/status", world.daemon_pid().unwrap());
     let resident_kib = || {
         let status = std::fs::read_to_string(&status).unwrap();

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use super::add_workers;
-use super::terminal::{Terminal, enter};
+use crate::support::terminal::{Terminal, enter};
 use crate::support::{World, list, text, wait_for};
 
 const HELD: &str = r#"during initial && echo "reading as $OKSTRA_WORKER" >&2 && gate held"#;

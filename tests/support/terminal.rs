@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crate::support::{PATIENCE, World, wait_for};
+use super::{PATIENCE, World, wait_for};
 
 pub struct Terminal<'a>(pub &'a World);
 
