@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::build::chain::Chain;
+use super::creation::Given;
 use super::registry::{Access, Operation, Registry, params};
-use super::start::{self, Given, RunOptions, StartAnswer};
-use super::{Call, follow};
+use super::start::{RunOptions, StartAnswer};
+use super::{Call, creation, follow};
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
 use crate::engine::run::{Driver, Launch, Seat};
@@ -68,7 +69,7 @@ impl Operation for Demo {
             task_type: Some(TaskType::ErrorAnalysis),
             ..asking("Why is the fee charged twice?", "demo/fee")
         };
-        let run = start::create(&call, options, Driver::Daemon, given)
+        let run = creation::create(&call, options, Driver::Daemon, given)
             .await?
             .map_err(|_| Error::internal("the demo was not admitted"))?;
         follow::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)

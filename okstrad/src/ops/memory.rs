@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::Call;
-use super::lead::{StepOutcome, step};
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
+use super::step::{StepOutcome, step};
 use crate::engine::discussion::wording::abridged;
 use crate::engine::memory::{is_match, request_queries, search_query};
 use crate::report::terminal::Style;

@@ -3,6 +3,7 @@
 mod accounts;
 mod app;
 pub mod attempts;
+mod briefs;
 pub mod build;
 mod call;
 mod collect;
@@ -12,6 +13,8 @@ mod demo;
 pub mod discussion;
 pub mod dispatch;
 mod doctor;
+mod dossier;
+mod due;
 mod events;
 mod exports;
 mod follow;
@@ -22,8 +25,10 @@ pub mod lifecycle;
 mod logs;
 pub mod maintenance;
 mod memory;
+mod naming;
 pub mod overview;
 pub mod panes;
+mod pending;
 pub mod prompts;
 mod reading;
 mod reference;
@@ -35,7 +40,7 @@ pub mod roster;
 mod selector;
 mod start;
 mod status;
-mod task_status;
+mod step;
 pub mod workspace;
 mod worktree_audit;
 
@@ -60,6 +65,7 @@ pub fn registry() -> &'static Registry {
             reports::register,
             follow_ups::register,
             accounts::register,
+            briefs::register,
             reference::register,
             doctor::register,
             demo::register,

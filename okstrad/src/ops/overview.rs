@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::due::explain_hold;
 use super::registry::{Access, Operation, Registry, outputs, params};
 use super::selector::Selector;
 use super::{Call, convergence, status};
@@ -266,7 +267,7 @@ impl Operation for ShowRun {
         progress.run.state = status::shown_state(&call, &progress.run.id, &progress.run.state);
         let message = match &progress.run.state {
             RunState::Waiting { hold } => {
-                let (_, why, command) = status::explain_hold(hold, &id);
+                let (_, why, command) = explain_hold(hold, &id);
                 Some(format!("{why}. Next: {command}"))
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {

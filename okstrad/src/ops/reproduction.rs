@@ -5,12 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::build::site;
+use super::creation::Given;
 use super::jobs::{Jobs, Means, Recipe};
 use super::registry::{Access, Operation, Registry, params};
 use super::selector::Selector;
-use super::start::{self, Given, RunOptions};
+use super::start::RunOptions;
 use super::status::RunAnswer;
-use super::{Call, Turn, convergence, follow, workspace};
+use super::{Call, Turn, convergence, creation, follow, workspace};
 use crate::engine::ids::FindingId;
 use crate::engine::reproduction::{self, Repro, ReproFile, ReproStatus, Reproduced, Reproduction, Trial};
 use crate::engine::run::Driver;
@@ -193,7 +194,7 @@ impl Operation for Recheck {
         };
         let recheck = Some(reproduction::Recheck { of, findings });
         let given = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
-        let run = start::create(&call, options, Driver::Daemon, given).await?;
+        let run = creation::create(&call, options, Driver::Daemon, given).await?;
         follow::to_the_end(
             &call,
             &run.map_err(|_| Error::internal("a recheck was not admitted"))?.id,

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::Call;
+use super::naming::find_task;
 use super::registry::params;
 use crate::engine::run::Run;
 use crate::engine::task::{TaskName, TaskType};
 use crate::store::Tx;
-use crate::store::tasks::{Task, TaskNumber};
 use crate::support::error::{Error, Kind, Result};
 
 params! {
@@ -84,28 +84,6 @@ async fn named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
             .await?
             .ok_or_else(|| not_found(format!("there is no run or task `{name}`"))),
     }
-}
-
-/// Looks in the caller's project and then, for a whole key, in the others.
-pub async fn find_task(tx: &mut Tx, call: &Call, name: &TaskName) -> Result<Option<(TaskNumber, Task)>> {
-    let mut found = match call.repository() {
-        Ok(repository) => tx.tasks_named(Some(&repository.root), name).await?,
-        Err(_) => Vec::new(),
-    };
-    if found.is_empty() && name.project.is_some() {
-        found = tx.tasks_named(None, name).await?;
-    }
-    the_only(found)
-}
-
-pub fn the_only(mut found: Vec<(TaskNumber, Task)>) -> Result<Option<(TaskNumber, Task)>> {
-    if found.len() > 1 {
-        let keys: Vec<_> =
-            found.iter().map(|(_, task)| format!("{} in {}", task.key, task.root.display())).collect();
-        return Err(Error::new(Kind::Refused, format!("several tasks have that name: {}", keys.join("; ")))
-            .hint("Give it as group/id, from inside its project."));
-    }
-    Ok(found.pop())
 }
 
 /// Goes by the path alone, so that it works for an export that was edited or deleted.

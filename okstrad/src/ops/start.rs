@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::build::admission::Pending;
-pub use super::creation::{Given, create, find_or_name_task};
-use super::lead::StepOutcome;
+use super::creation::{Given, create};
+use super::pending::Pending;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::status::RunAnswer;
+use super::step::StepOutcome;
 use super::{Call, discussion, follow};
 use crate::engine::keyword::keywords;
 use crate::engine::run::Driver;
@@ -218,7 +218,7 @@ impl RunOptions {
         if whole.len() > limits::BRIEF_BYTES {
             return Err(limits::too_large("the brief", limits::BRIEF_BYTES));
         }
-        let whole = super::reference::without_unfilled_prompts(&whole);
+        let whole = super::briefs::without_unfilled_prompts(&whole);
         if whole.is_empty() && !parts.is_empty() {
             return Err(Error::new(Kind::Usage, "the request is empty")
                 .hint("Say what you want to know, or fill the brief in."));

@@ -8,7 +8,7 @@ use crate::engine::accounts::{self, AgentCall, Prices, row};
 use crate::engine::ids::WorkerId;
 use crate::engine::task::TaskType;
 use crate::ops::Call;
-use crate::ops::build::{Dossier, Key};
+use crate::ops::dossier::{Dossier, Key};
 use crate::ops::registry::{Access, Operation, Present, outputs, params};
 use crate::report::terminal::Style;
 use crate::support::error::Result;

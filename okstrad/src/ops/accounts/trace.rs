@@ -2,7 +2,7 @@
 
 use crate::engine::census;
 use crate::ops::Call;
-use crate::ops::build::{Dossier, Key};
+use crate::ops::dossier::{Dossier, Key};
 use crate::ops::registry::{Access, Operation, Present, outputs, params};
 use crate::report::terminal::{Page, Style};
 use crate::report::trace::{History, Thread};

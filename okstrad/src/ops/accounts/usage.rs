@@ -9,7 +9,7 @@ use crate::config::user::UserConfig;
 use crate::engine::accounts::{self, TokenUsage, row};
 use crate::engine::task::TaskType;
 use crate::ops::Call;
-use crate::ops::build::Dossier;
+use crate::ops::dossier::Dossier;
 use crate::ops::registry::{Access, Operation, Present, outputs, params};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};

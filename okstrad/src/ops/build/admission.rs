@@ -1,164 +1,23 @@
 //! Whether a task may enter a phase, and what a run of that phase freezes.
 
-use serde_json::{Value, json};
-
-use super::{Dossier, reconcile};
+use super::plans::{anchor_for, bypasses, read_plan};
+use super::reconcile;
 use crate::config::project::ProjectConfig;
 use crate::engine::build::ledger::{Fact, Ledger};
 use crate::engine::build::work::{BuildSpec, UnprovenFact, Work};
 use crate::engine::census;
-use crate::engine::ids::{RunId, WorkerId};
-use crate::engine::routing::NextPhase;
-use crate::engine::run::{RunSpec, RunStatus, Seat};
+use crate::engine::ids::WorkerId;
+use crate::engine::run::{RunSpec, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::ops::registry::{Present, outputs};
+use crate::ops::dossier::Dossier;
+use crate::ops::pending::Pending;
 use crate::ops::start::RunOptions;
 use crate::ops::{Call, roster};
-use crate::report::terminal::Style;
 use crate::report::{Report, plan_text};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
-use crate::support::text::{self, clip};
-
-const CONCLUSIONS_CARRIED: usize = 3;
-const FINDINGS_CARRIED: usize = 20;
-
-outputs! {
-    /// What the user must do before a run can start. It has the fields of a run that waits.
-    pub struct Pending {
-        pub run: Option<RunId>,
-        pub task_key: String,
-        pub task_type: Option<TaskType>,
-        pub state: RunStatus,
-        /// `approval`, `answer`, `decision`, `preparation` or `handoff`.
-        pub waiting_for: &'static str,
-        pub message: String,
-        pub next_command: String,
-        pub digest: Option<String>,
-        pub attempts: [(); 0],
-    }
-}
-
-impl Pending {
-    pub fn new(
-        dossier: &Dossier,
-        task_type: Option<TaskType>,
-        waiting_for: &'static str,
-        message: String,
-        next_command: String,
-    ) -> Self {
-        let task_key = dossier.task.key.to_string();
-        Self {
-            run: None,
-            task_key,
-            task_type,
-            state: RunStatus::Waiting,
-            waiting_for,
-            message,
-            next_command,
-            digest: None,
-            attempts: [],
-        }
-    }
-
-    /// For a task whose next step is not a run.
-    pub fn instead_of_a_run(dossier: &Dossier, next: NextPhase, reports: &[Report]) -> Self {
-        let key = dossier.key();
-        let (waiting_for, message, command) = match next {
-            NextPhase::PendingReleaseHandoff => (
-                "handoff",
-                "The work is accepted, and shipping it is yours to decide.",
-                format!("okstra handoff release {key} --action pr"),
-            ),
-            _ if reports.last().is_some_and(|report| !report.phase.options.is_empty()) => {
-                ("decision", "An option has to be chosen.", format!("okstra select {key} OPTION"))
-            }
-            _ => (
-                "decision",
-                "No phase follows by itself: name the one that you want.",
-                format!("okstra run --task-key {key} --type TYPE"),
-            ),
-        };
-        Self::new(dossier, None, waiting_for, message.into(), command)
-    }
-}
-
-impl Present for Pending {
-    fn text(&self, _: Style) -> String {
-        text::strip_controls(&format!("{}\nNext: {}\n", self.message.trim_end(), self.next_command))
-    }
-
-    fn exit_code(&self) -> u8 {
-        3
-    }
-}
-
-/// What the workers of a new run are told of the task so far.
-pub fn earlier(
-    first_brief: Option<&str>,
-    reports: &[Report],
-    ledger: &Ledger,
-    response: Option<String>,
-) -> Value {
-    let conclusion = |report: &Report| {
-        let confirmed = report
-            .findings
-            .iter()
-            .filter(|finding| finding.classification.is_consensus())
-            .take(FINDINGS_CARRIED);
-        json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed.map(|finding| clip(&finding.summary, 300)).collect::<Vec<_>>()})
-    };
-    let studies = reports.iter().filter(|report| {
-        report.header.task_type < TaskType::TechnicalVerification
-            && !report.header.task_type.is_an_inspection()
-    });
-    let tested =
-        reports.iter().flat_map(|report| &report.phase.facts).filter(|fact| !fact.experiments.is_empty());
-    let mut earlier = json!({
-        "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(8000)]),
-        "conclusions": studies.rev().take(CONCLUSIONS_CARRIED).map(conclusion).collect::<Vec<_>>(),
-        "usersAnswers": ledger.answers,
-        "usersClarification": response,
-        "chosenDirection": ledger.selection.as_ref().map(|chosen| format!("{}. {}", chosen.title, chosen.trade_offs)),
-        "experiments": tested.map(|fact| json!({"fact": fact.text, "outcome": fact.outcome, "observed": fact.experiments.iter().map(|(_, each)| clip(&each.observed, 300)).collect::<Vec<_>>()})).collect::<Vec<_>>(),
-    });
-    earlier
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
-    earlier
-}
-
-/// `--tdd-bypass "<stage>:<reason>"`.
-pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
-    let bypass = |text: &String| {
-        let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
-        Some(Fact::TddBypassed {
-            stage: stage.trim().parse().ok()?,
-            reason: Secrets::of(&call.env).hide(reason.trim()),
-        })
-    };
-    let malformed = |text| {
-        Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
-            .hint("Give the stage's number, a colon, and why.")
-    };
-    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
-}
-
-/// The commit that a plan is made against. It is never a snapshot, which may hold private files.
-pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
-    match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
-        (Some(anchor), Some(base)) if anchor != base => {
-            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
-                .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
-        }
-        (Some(commit), _) | (None, Some(commit)) => Ok(commit),
-        (None, None) => git.commit("HEAD")?.ok_or_else(|| {
-            Error::new(Kind::Refused, "the repository has no commit to build on").hint("Make a first commit.")
-        }),
-    }
-}
+use crate::support::text::clip;
 
 pub struct Request {
     pub call: Call,
@@ -309,7 +168,7 @@ impl Request {
             )));
         }
         let Some(path) = &self.options.approved_plan else { return Ok(()) };
-        if super::plans::read_plan(&self.call, path)? == stored.plan {
+        if read_plan(&self.call, path)? == stored.plan {
             return Ok(());
         }
         Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display()))

@@ -1,19 +1,21 @@
 //! `okstra build`: planning, implementation and final verification in a row. It keeps no state of its own, so
 //! giving it the task again goes on from wherever the task stands.
 
-use super::admission::Pending;
-use super::handoff::{self, Release};
-use super::{Dossier, plans};
+use super::handoff::Release;
+use super::{handoff, plans};
 use crate::engine::build::work::{Acceptance, Action};
 use crate::engine::ids::RunId;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{Driver, Outcome, Run, RunState, RunStatus};
 use crate::engine::task::TaskType;
+use crate::ops::creation::Given;
+use crate::ops::dossier::Dossier;
 use crate::ops::lifecycle::Resume;
+use crate::ops::pending::Pending;
 use crate::ops::registry::{Access, Operation, Present, Registry, params};
-use crate::ops::start::{self, Given, RunOptions, StartAnswer};
+use crate::ops::start::{RunOptions, StartAnswer};
 use crate::ops::status::RunAnswer;
-use crate::ops::{Call, ClientFile, follow};
+use crate::ops::{Call, ClientFile, creation, follow};
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 
@@ -74,7 +76,7 @@ impl Chain {
         if self.options.request.is_some() || self.options.brief.is_some() {
             let options =
                 RunOptions { task_type: Some(TaskType::Planning), executor: None, ..self.options.clone() };
-            let run = start::create(&self.call, options, Driver::Daemon, self.given.clone())
+            let run = creation::create(&self.call, options, Driver::Daemon, self.given.clone())
                 .await?
                 .map_err(|_| Error::internal("planning was not admitted"))?;
             (self.options.task_key, self.may_retry) = (Some(run.task.to_string()), false);
@@ -267,7 +269,7 @@ impl Chain {
             scripted: true,
             ..Default::default()
         });
-        let pending = match start::create(&self.call, options, Driver::Daemon, given).await? {
+        let pending = match creation::create(&self.call, options, Driver::Daemon, given).await? {
             Ok(_) => return Ok(Next::GoOn),
             Err(pending) => pending,
         };

@@ -5,8 +5,8 @@ use serde_json::json;
 use crate::config::project::ProjectConfig;
 use crate::engine::build::gates::GateStatus;
 use crate::git::Git;
-use crate::ops::lead::{StepOutcome, step};
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::support::blocking;
 use crate::support::error::IoContext;
 

@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{Dossier, Key};
 use crate::engine::build::ledger::{Answer, Fact, Selection};
 use crate::ops::Call;
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::dossier::{Dossier, Key};
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 

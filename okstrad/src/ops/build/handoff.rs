@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::admission::Pending;
-use super::{Dossier, Key};
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{Acceptance, Action, HandoffSpec};
 use crate::engine::run::Driver;
 use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::creation::Given;
+use crate::ops::dossier::{Dossier, Key};
+use crate::ops::pending::Pending;
 use crate::ops::registry::{Access, Operation, Registry, params};
-use crate::ops::start::{self, Given, RunOptions, StartAnswer};
-use crate::ops::{Call, follow};
+use crate::ops::start::{RunOptions, StartAnswer};
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, creation, follow};
 use crate::report::pull_request;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
@@ -231,7 +232,7 @@ impl Release {
             ..Default::default()
         };
         let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
-        start::create(&call, options, Driver::Daemon, given)
+        creation::create(&call, options, Driver::Daemon, given)
             .await?
             .map_err(|_| Error::internal("a handoff was not admitted"))
     }

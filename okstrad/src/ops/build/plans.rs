@@ -1,23 +1,21 @@
-//! A task's plan: bringing one, reading it, approving it, and what a new one lets the verifiers skip.
+//! A task's plan: bringing one, reading it, and approving it.
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Dossier, Key, admission};
 use crate::engine::build::ledger::{Fact, Ledger, StoredPlan};
 use crate::engine::build::plan::Plan;
-use crate::engine::build::review::{self, ItemStatus};
-use crate::engine::build::validate;
-use crate::engine::task::{self, TaskKey, TaskType};
+use crate::engine::build::{review, validate};
+use crate::engine::task::{self, TaskKey};
 use crate::git::Git;
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::dossier::{Dossier, Key};
+use crate::ops::naming::find_or_name_task;
 use crate::ops::registry::{Registry, params};
-use crate::ops::selector::Selector;
-use crate::ops::{Call, exports, start};
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, exports};
 use crate::report::plan_text;
 use crate::store::events::Event;
-use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits};
@@ -31,7 +29,6 @@ pub fn register(registry: &mut Registry) {
         .add::<Import>()
         .add::<Show>()
         .add::<Approve>();
-    registry.add::<IncrementalScope>().add::<IncrementalCarry>();
 }
 
 params! {
@@ -67,29 +64,6 @@ params! {
         #[arg(long)]
         pub digest: Option<String>,
     }
-
-    /// Say which stages of a new plan need verifying again
-    pub struct IncrementalScope {
-        #[command(flatten)]
-        #[serde(flatten)]
-        pub selector: Selector,
-        /// The earlier planning report's data file, or the earlier plan's export
-        #[arg(long, value_name = "FILE", required = true)]
-        pub prev_data: PathBuf,
-        /// The new plan. Default: the task's latest
-        #[arg(long, value_name = "FILE")]
-        pub cur_narrative: Option<PathBuf>,
-    }
-
-    /// Carry the verdicts on unchanged items over to a new plan. A planning run does this itself
-    pub struct IncrementalCarry {
-        #[command(flatten)]
-        #[serde(flatten)]
-        pub scope: IncrementalScope,
-        /// The number of the planning run whose verdicts are carried. They come from the store
-        #[arg(long, value_name = "N", required = true)]
-        pub prev_seq: u32,
-    }
 }
 
 pub(super) fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
@@ -100,6 +74,36 @@ pub(super) fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
     let text = Secrets::of(&call.env).hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
     let document = crate::contracts::readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
     Plan::read(&document).map_err(invalid)
+}
+
+/// `--tdd-bypass "<stage>:<reason>"`.
+pub(super) fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
+    let bypass = |text: &String| {
+        let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
+        Some(Fact::TddBypassed {
+            stage: stage.trim().parse().ok()?,
+            reason: Secrets::of(&call.env).hide(reason.trim()),
+        })
+    };
+    let malformed = |text| {
+        Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
+            .hint("Give the stage's number, a colon, and why.")
+    };
+    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
+}
+
+/// The commit that a plan is made against. It is never a snapshot, which may hold private files.
+pub(super) fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
+    match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
+        (Some(anchor), Some(base)) if anchor != base => {
+            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
+                .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
+        }
+        (Some(commit), _) | (None, Some(commit)) => Ok(commit),
+        (None, None) => git.commit("HEAD")?.ok_or_else(|| {
+            Error::new(Kind::Refused, "the repository has no commit to build on").hint("Make a first commit.")
+        }),
+    }
 }
 
 pub fn export_path(root: &Path, key: &TaskKey, number: usize) -> PathBuf {
@@ -133,27 +137,19 @@ fn shown(dossier: &Dossier) -> Result<StepOutcome> {
 
 step!(Import, "plan.import", Write, |self, call| {
     let (plan, repository) = (read_plan(&call, &self.file)?, call.repository()?);
-    let project_id =
-        crate::config::project::ProjectConfig::load(&repository.root)?.project_id(&repository.root);
     let title = [&plan.title]
         .into_iter()
         .chain(plan.stages.first().map(|stage| &stage.title))
         .find(|title| !title.is_empty())
         .map(|title| task::title(title));
     let mut tx = call.app.store.read().await?;
-    let (task, known) = start::find_or_name_task(
-        &mut tx,
-        Some(&self.task.key),
-        title.as_deref(),
-        &repository.root,
-        &project_id,
-    )
-    .await?;
+    let (task, known) =
+        find_or_name_task(&mut tx, Some(&self.task.key), title.as_deref(), &repository.root).await?;
     drop(tx);
     known.iter().try_for_each(Dossier::require_idle)?;
 
     let (mut facts, mut ledger) = (
-        admission::bypasses(&call, &self.tdd_bypass)?,
+        bypasses(&call, &self.tdd_bypass)?,
         known.as_ref().map(|dossier| dossier.ledger.clone()).unwrap_or_default(),
     );
     facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
@@ -176,7 +172,7 @@ step!(Import, "plan.import", Write, |self, call| {
     );
     let anchor = blocking(move || {
         let base = base.map(|name| git.require_commit(&name, "--base-ref")).transpose()?;
-        admission::anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_the_same)), &key)
+        anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_the_same)), &key)
     });
     facts.push(Fact::Anchored { commit: anchor.await? });
     if !is_the_same {
@@ -230,86 +226,4 @@ step!(Approve, "approve", Write, |self, call| {
         json!({"digest": digest, "approved": true}),
     )
     .then(format!("okstra build --task-key {}", dossier.key())))
-});
-
-impl IncrementalScope {
-    /// The task, and its new plan: the given one, a draft under review, or the latest.
-    async fn current(&self, call: &Call) -> Result<(Dossier, Plan)> {
-        let run = self.selector.resolve_among(call, &[Some(self.prev_data.clone())]).await?;
-        let mut tx = call.app.store.read().await?;
-        let (number, task) = tx.task_of(&run.id).await?;
-        let dossier = Dossier::read(&mut tx, number, task).await?;
-        let draft = match dossier.open_run() {
-            Some(open) => tx.get(&open.id, records::REVIEW).await?.map(|review| review.plan),
-            None => None,
-        };
-        let given = self.cur_narrative.as_ref().map(|path| read_plan(call, path)).transpose()?;
-        let plan = given.or(draft).map_or_else(|| dossier.plan().map(|stored| stored.plan.clone()), Ok)?;
-        Ok((dossier, plan))
-    }
-}
-
-step!(IncrementalScope, "incremental-scope", Read, |self, call| {
-    let (dossier, plan) = self.current(&call).await?;
-    let before = review::items(&read_plan(&call, &self.prev_data)?, &dossier.ledger, &[]);
-    let mut changed = review::items(&plan, &dossier.ledger, &[]);
-    changed.retain(|item| !before.iter().any(|old| (&old.id, &old.content) == (&item.id, &item.content)));
-    let (again, unchanged): (Vec<_>, Vec<_>) = plan
-        .live_stages()
-        .map(|stage| stage.number)
-        .partition(|number| changed.iter().any(|item| item.stage == Some(*number)));
-    let items: Vec<_> = changed.iter().map(|item| item.id.as_str()).collect();
-    let outcome = if items.is_empty() {
-        "Nothing needs verifying again.".into()
-    } else {
-        format!("To verify again: stages {again:?}; items {}.", items.join(", "))
-    };
-    Ok(StepOutcome::new(
-        outcome,
-        json!({"reverifyStages": again, "unchangedStages": unchanged, "reverifyItems": items}),
-    ))
-});
-
-step!(IncrementalCarry, "incremental-carry", Write, |self, call| {
-    let (mut dossier, plan) = self.scope.current(&call).await?;
-    let run = dossier.runs.iter().find(|run| run.task_type == TaskType::Planning && run.seq == self.prev_seq);
-    let unknown = || {
-        Error::new(Kind::NotFound, format!("the task has no planning run {} with a plan", self.prev_seq))
-            .hint("Give the number in that report's file name.")
-    };
-    let reviewed = call
-        .app
-        .store
-        .read()
-        .await?
-        .get(&run.ok_or_else(unknown)?.id, records::REVIEW)
-        .await?
-        .ok_or_else(unknown)?;
-    if read_plan(&call, &self.scope.prev_data)? != reviewed.plan {
-        return Err(Error::new(
-            Kind::Refused,
-            format!("--prev-data does not hold the plan of planning run {}", self.prev_seq),
-        )
-        .hint("Name that run's report, unedited."));
-    }
-    let latest = dossier.ledger.plan().filter(|stored| stored.plan == plan).cloned();
-    let own_votes = latest
-        .iter()
-        .flat_map(|stored| &stored.items)
-        .filter(|item| item.status() != ItemStatus::Unverified)
-        .cloned();
-    let items = review::items(&plan, &dossier.ledger, &own_votes.chain(reviewed.items).collect::<Vec<_>>());
-    let (carried, open): (Vec<_>, Vec<_>) =
-        items.iter().partition(|item| item.status() != ItemStatus::Unverified);
-    let ids = |items: &[&review::Item]| items.iter().map(|item| json!(item.id)).collect::<Value>();
-    let answer = StepOutcome::new(
-        format!("{} carried over, {} to verify.", carried.len(), open.len()),
-        json!({"carried": ids(&carried), "reverifyItems": ids(&open), "stored": latest.is_some()}),
-    );
-    if let Some(stored) = latest {
-        dossier
-            .record(&call, "verdicts-carried", vec![Fact::Planned(Box::new(StoredPlan { items, ..stored }))])
-            .await?;
-    }
-    Ok(answer)
 });

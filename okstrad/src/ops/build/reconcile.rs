@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Dossier;
 use crate::engine::build::ledger::{Fact, Ledger, Position, StageRecord, StageStatus};
 use crate::engine::keyword::keywords;
 use crate::engine::task::{TaskKey, WorkCategory};
 use crate::git::Git;
 use crate::ops::Call;
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::dossier::Dossier;
 use crate::ops::registry::{Registry, params};
 use crate::ops::selector::Selector;
+use crate::ops::step::{StepOutcome, step};
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
 

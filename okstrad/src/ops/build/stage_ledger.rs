@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Dossier, Key, plans, stage};
+use super::{plans, stage};
 use crate::engine::build::ledger::{Fact, Position, StageStatus};
 use crate::engine::build::stage::Decision;
 use crate::engine::progress::Step;
 use crate::ops::Call;
-use crate::ops::lead::{StepOutcome, due_command, out_of_order, step};
+use crate::ops::dossier::{Dossier, Key};
+use crate::ops::due::{due_command, out_of_order};
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};

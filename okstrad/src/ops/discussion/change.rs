@@ -12,8 +12,8 @@ use crate::engine::discussion::{Author, Body, Command, Discussion, Entry, Receip
 use crate::engine::ids::EntryId;
 use crate::engine::progress::{Progress, Step};
 use crate::engine::run::{Hold, Run, RunState};
-use crate::ops::lead::StepOutcome;
 use crate::ops::registry::params;
+use crate::ops::step::StepOutcome;
 use crate::ops::{Call, Turn, dispatch, exports, roster};
 use crate::store::Tx;
 use crate::store::events::Event;

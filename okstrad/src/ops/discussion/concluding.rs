@@ -11,15 +11,15 @@ use crate::engine::ids::EntryId;
 use crate::engine::run::{Run, RunStatus};
 use crate::engine::task::TaskType;
 use crate::ops::exports::RunFiles;
-use crate::ops::lead::{StepOutcome, step};
 use crate::ops::registry::{Registry, params};
-use crate::ops::start::{self, RunOptions};
+use crate::ops::start::RunOptions;
 use crate::ops::status::ReportFiles;
-use crate::ops::{Call, follow};
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, creation, follow};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::secrets::{self, Secrets};
-use crate::support::{limits, text};
+use crate::support::secrets::Secrets;
+use crate::support::{limits, secrets, text};
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -192,7 +192,7 @@ step!(Reopen, "discussion.reopen", Write, |self, call| {
         let there = Call { project_root: checkout.or(Some(last.root.clone())), ..call.clone() };
         let task_key = Some(format!("{}/{}", last.task.group, last.task.id));
         let options = RunOptions { task_type: Some(TaskType::Discussion), task_key, ..Default::default() };
-        let created = start::create(&there, options, last.driver, Default::default()).await;
+        let created = creation::create(&there, options, last.driver, Default::default()).await;
         created.map(drop).map_err(|error| {
             let hint = format!("{} It is reopened: then give this command again.", error.hint);
             error.hint(hint)

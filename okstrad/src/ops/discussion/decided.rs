@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::engine::discussion::follow_up::Target;
 use crate::engine::task::TaskType;
-use crate::ops::build::Dossier;
+use crate::ops::dossier::Dossier;
 use crate::ops::memory;
 use crate::store::Tx;
 use crate::store::tasks::Task;

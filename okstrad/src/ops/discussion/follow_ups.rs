@@ -9,7 +9,6 @@ use super::change::{Change, required, words};
 use super::concluding::{OneRevision, revision_id};
 use super::talking::label;
 use super::{Which, key_of, refused};
-use crate::config::project::ProjectConfig;
 use crate::engine::discussion::follow_up::{
     EndState, FollowUp, Link, LinkState, PlanState, Target, Wish, read_end_state,
 };
@@ -19,9 +18,9 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::routing::NextPhase;
 use crate::engine::task::{self, TaskName, TaskType};
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::naming::find_or_name_task;
 use crate::ops::registry::{Registry, params};
-use crate::ops::start::find_or_name_task;
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, exports};
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
@@ -257,14 +256,11 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
     let (follower, label) = (&self.follower, label(&self.follow_up)?);
     let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
     let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
-    let project_id = ProjectConfig::load(&root)?.project_id(&root);
     let revision = turn.progress.discussion.revision(&revision_id(&follower.of.revision));
     let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
 
     let mut change = Change::begin(&turn).await?;
-    let found =
-        find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root, &project_id)
-            .await;
+    let found = find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await;
     let (mut task, _) = found.map_err(|error| {
         let hint = error
             .hint

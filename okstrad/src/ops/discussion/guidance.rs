@@ -7,7 +7,7 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Awaited, Hold, Run};
 use crate::engine::scope::Scope;
-use crate::ops::lead::due_command;
+use crate::ops::due::due_command;
 use crate::support::text::{clip, count};
 
 pub fn to_continue(run: &Run) -> String {

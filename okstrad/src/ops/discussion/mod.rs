@@ -18,7 +18,7 @@ pub use guidance::{command_for, hold};
 pub use opening::{continue_own, follow, research_what_is_new};
 pub use research::{asks, present, take_step};
 
-use super::build::Dossier;
+use super::dossier::Dossier;
 use super::registry::{Registry, params};
 use super::selector::Selector;
 use super::{Call, Turn};
@@ -61,8 +61,7 @@ impl Which {
         let by_run = async |selector: Selector| {
             let run = selector.resolve(call).await?;
             let mut tx = call.app.store.read().await?;
-            let (number, task) = tx.task_of(&run.id).await?;
-            Dossier::read(&mut tx, number, task).await
+            Dossier::of_run(&mut tx, &run.id).await
         };
         match (&self.key, self.run_manifest.clone()) {
             (None, None) => Err(Error::new(Kind::Usage, "no discussion is named").hint("Give its task key.")),

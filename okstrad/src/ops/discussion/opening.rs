@@ -2,18 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::change::{self, Change, words};
-use super::{key_of, latest_run};
-use crate::config::project::ProjectConfig;
+use super::change::{Change, words};
+use super::{change, key_of, latest_run};
 use crate::engine::discussion::steps::Move;
 use crate::engine::discussion::{Author, Command, CycleAction, MaterialKind};
 use crate::engine::progress::{Progress, Step};
 use crate::engine::run::{Driver, Outcome, Run, RunState};
 use crate::engine::task::TaskType;
-use crate::ops::build::Dossier;
-use crate::ops::build::admission::Pending;
+use crate::ops::creation::Given;
+use crate::ops::dossier::Dossier;
 use crate::ops::lifecycle::Resume;
-use crate::ops::start::{Given, RunOptions, find_or_name_task};
+use crate::ops::naming::find_or_name_task;
+use crate::ops::pending::Pending;
+use crate::ops::start::RunOptions;
 use crate::ops::status::RunAnswer;
 use crate::ops::{Call, follow};
 use crate::store::{Tx, records};
@@ -67,9 +68,8 @@ async fn own_run(call: &Call, options: &RunOptions) -> Result<Option<(Dossier, R
         return Ok(None);
     };
     let root = call.repository()?.root;
-    let project_id = ProjectConfig::load(&root)?.project_id(&root);
-    let (_, dossier) =
-        find_or_name_task(&mut call.app.store.read().await?, Some(key), None, &root, &project_id).await?;
+
+    let (_, dossier) = find_or_name_task(&mut call.app.store.read().await?, Some(key), None, &root).await?;
     Ok(dossier.and_then(|dossier| {
         let is_meant = |run: &&Run| {
             options.task_type.is_some() || dossier.last_phase().is_some_and(|last| last.id == run.id)

@@ -11,9 +11,9 @@ use crate::engine::discussion::{Command, Failure, Recovery, prefix};
 use crate::engine::ids::{EntryId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::Seat;
-use crate::ops::lead::step;
 use crate::ops::registry::{Registry, params};
 use crate::ops::roster::Providers;
+use crate::ops::step::step;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {

@@ -15,11 +15,14 @@ use crate::engine::ids::{EntryId, WorkerId};
 use crate::engine::progress::{Progress, Step};
 use crate::engine::results::{self, WorkerResult};
 use crate::engine::task::TaskType;
-use crate::ops::lead::{StepOutcome, batches, out_of_order, require, step};
+use crate::ops::due::{out_of_order, require};
+use crate::ops::lead::batches;
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, convergence, prompts, reports, workspace};
 use crate::support::error::{Error, Kind, Result};
-use crate::support::text::{self, count};
+use crate::support::text;
+use crate::support::text::count;
 
 /// Of each worker in each cycle. Every one of them must be answered before the discussion can be completed.
 const MOST_QUESTIONS: usize = 5;

@@ -9,12 +9,13 @@ use crate::engine::discussion::{Claim, CycleAction, Entry, Phase};
 use crate::engine::ids::{EntryId, RunId, WorkerId};
 use crate::engine::run::{Driver, RunStatus};
 use crate::ops::Call;
-use crate::ops::lead::{StepOutcome, step};
 use crate::ops::registry::{Access, Operation, Present, Registry, outputs, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::secrets::{self, Secrets};
-use crate::support::text::{self, count};
+use crate::support::secrets::Secrets;
+use crate::support::text::count;
+use crate::support::{secrets, text};
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Status>().add::<ShowDraft>().add::<ShowRecord>();

@@ -6,9 +6,9 @@ use crate::engine::discussion::{
 };
 use crate::engine::ids::EntryId;
 use crate::engine::task::slug;
-use crate::ops::lead::step;
 use crate::ops::registry::{Registry, params};
 use crate::ops::roster;
+use crate::ops::step::step;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {

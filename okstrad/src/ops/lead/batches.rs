@@ -4,20 +4,23 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Place, StepOutcome, ensure_published, out_of_order, read_json, share_of, step};
+use super::{Place, ensure_published, read_json, share_of};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::{Progress, Step};
 use crate::engine::run::{RunState, RunStatus};
+use crate::ops::due::{out_of_order, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Present, Registry, params};
 use crate::ops::selector::Selector;
-use crate::ops::status::{self, RunAnswer};
-use crate::ops::{Call, Turn, dispatch, follow, panes, workspace};
+use crate::ops::status::RunAnswer;
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, Turn, dispatch, follow, panes, status, workspace};
 use crate::report::build::attempt_rows;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::text::{self, count};
+use crate::support::text;
+use crate::support::text::count;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Jobs>().add::<Dispatch>().add::<Await>().add::<WorkerDispatch>();
@@ -200,7 +203,7 @@ impl Dispatch {
             .collect();
         if let Some(first) = ready.first() {
             turn.progress.scope = first.scope;
-            super::require(&turn, Step::Dispatch(first.kind), "dispatch")?;
+            require(&turn, Step::Dispatch(first.kind), "dispatch")?;
             panes::before_dispatch(call, &turn.run().id, with_panes).await?;
             dispatch::dispatch(&turn, &batch).await?;
             turn.reload().await?;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::rounds::print_prompts;
-use super::{Place, StepOutcome, ensure_published, out_of_order, require, step};
+use super::{Place, ensure_published};
 use crate::engine::build::review::{Phase, Review};
 use crate::engine::build::stage::{Decision, MAX_CORRECTIONS};
 use crate::engine::dispatch::DispatchKind;
@@ -11,11 +11,13 @@ use crate::engine::keyword::keywords;
 use crate::engine::progress::Step;
 use crate::engine::scope::Scope;
 use crate::ops::build::{planning, stage};
+use crate::ops::due::{out_of_order, require};
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn};
-use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::text::{self, clip};
+use crate::support::text::clip;
+use crate::support::{blocking, text};
 
 pub fn register(registry: &mut Registry) {
     registry.group("plan-items", "For a lead: split a plan into items, and have them verified");

@@ -6,12 +6,14 @@ use serde_json::json;
 
 use super::grouping::{standing, state};
 use super::rounds::{collect, print_prompts};
-use super::{Place, StepOutcome, ensure_published, out_of_order, require, step};
+use super::{Place, ensure_published};
 use crate::engine::convergence::GapOutcome;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
 use crate::engine::task::TaskType;
+use crate::ops::due::{out_of_order, require};
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, convergence};
 use crate::support::error::Result;
 

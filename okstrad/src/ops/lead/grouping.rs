@@ -4,14 +4,16 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Place, StepOutcome, export, out_of_order, read_json, require, step};
+use super::{Place, export, read_json};
 use crate::engine::convergence::{Class, Convergence, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
-use crate::ops::convergence::{self, FINAL_STATE, WORK_STATE};
+use crate::ops::convergence::{FINAL_STATE, WORK_STATE};
+use crate::ops::due::{out_of_order, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Registry, params};
-use crate::ops::{Call, Turn};
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, Turn, convergence};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text::count;
 use crate::support::{files, new_id};

@@ -1,43 +1,25 @@
-//! Publishing prompts one by one, inside a run or with none, and the contracts that they are made from.
+//! Publishing a run's prompts one by one.
 
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::batches::{self, assignment_ref};
-use super::{Place, StepOutcome, ensure_published, read_json, require, share_of, step};
-use crate::config::user::UserConfig;
-use crate::contracts::frozen::{Contracts, FORMAT};
-use crate::contracts::prompt;
+use super::batches::assignment_ref;
+use super::{Place, batches, ensure_published, read_json, share_of};
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
 use crate::engine::task::TaskType;
-use crate::ops::registry::{Registry, params};
-use crate::ops::roster::Providers;
-use crate::ops::selector::Selector;
-use crate::ops::start::RunOptions;
+use crate::ops::due::require;
+use crate::ops::registry::params;
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, prompts};
 use crate::store::events::Event;
-use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
-use crate::support::{files, limits, text};
-
-pub fn register(registry: &mut Registry) {
-    registry.add::<ResolveOperation>().add::<Materialize>().add::<Refreeze>();
-}
+use crate::support::{limits, text};
 
 params! {
-    /// Show an operation's duty, role and worker count, and each slot's provider and model
-    pub struct ResolveOperation {
-        #[command(flatten)]
-        #[serde(flatten)]
-        pub selector: Selector,
-        /// initial, grouping, reverify, critic, critic-verify or report, or a task type for its analysers
-        #[arg(long, value_name = "OP", required = true)]
-        pub operation: String,
-    }
-
     pub struct Assignment {
         /// The duty that you expect the prompt to have, such as diagnosis-worker
         #[arg(long)]
@@ -86,78 +68,9 @@ params! {
         #[arg(long, value_name = "FILE")]
         pub output: Option<PathBuf>,
     }
-
-    /// Replace frozen contracts with today's. Only for when the user asks; published prompts stay as they are
-    pub struct Refreeze {
-        #[command(flatten)]
-        #[serde(flatten)]
-        pub selector: Selector,
-        /// Those beside this standalone prompt, instead of a run's
-        #[arg(long, value_name = "FILE")]
-        pub prompt: Option<PathBuf>,
-    }
 }
 
-step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
-    let run = match self.selector.resolve(&call).await {
-        Ok(run) if self.selector.is_given() || run.state.is_active() => Some(run),
-        Err(error) if self.selector.is_given() => return Err(error),
-        Ok(_) | Err(_) => None,
-    };
-    let (contracts, mut seats) = match &run {
-        Some(run) => {
-            (prompts::contracts_of(&mut call.app.store.read().await?, run).await?, run.spec.roster.clone())
-        }
-        None => (
-            Contracts::current(&call.app.home)?,
-            Providers { config: &UserConfig::load(&call.app.home)?, env: &call.env, mcp_servers: &[] }
-                .roster(&[])?,
-        ),
-    };
-    let of_the_run = run.as_ref().map_or(TaskType::ProjectAnalysis, |run| run.task_type);
-    let (name, task_type) = self
-        .operation
-        .parse()
-        .map_or((self.operation.as_str(), of_the_run), |task_type| ("initial", task_type));
-    let (operation, duty) = contracts.operation(name, task_type.as_str())?;
-    if operation.count == "one" {
-        let progress = match &run {
-            Some(run) => call.app.store.read().await?.progress(&run.id).await?.available(),
-            None => Vec::new(),
-        };
-        let available =
-            if progress.is_empty() { seats.iter().map(|seat| seat.id.clone()).collect() } else { progress };
-        let holder = prompts::holder(name.parse().unwrap_or(DispatchKind::Report), &available).cloned();
-        seats.retain(|seat| Some(&seat.id) == holder.as_ref());
-    }
-    let model = |seat: &crate::engine::run::Seat| seat.model.as_ref().map(|model| model.name.clone());
-    let rows: Vec<_> = seats
-        .iter()
-        .map(|seat| {
-            vec![
-                format!("  {}", seat.id),
-                seat.provider.clone(),
-                model(seat).unwrap_or("its default model".into()),
-            ]
-        })
-        .collect();
-    let slots: Vec<_> = seats
-        .iter()
-        .map(|seat| json!({"workerId": seat.id, "provider": seat.provider, "model": model(seat)}))
-        .collect();
-    let outcome = format!(
-        "{name}: duty {duty}, role {}, {}\n{}",
-        operation.role,
-        text::count(seats.len(), "worker"),
-        text::table(&rows)
-    );
-    Ok(StepOutcome::new(
-        outcome,
-        json!({"operation": name, "duty": duty, "role": operation.role, "count": seats.len(), "slots": slots}),
-    ))
-});
-
-fn usage(message: &str) -> Error {
+pub fn usage(message: &str) -> Error {
     Error::new(Kind::Usage, message).hint("See `okstra agent-prompt materialize --help`.")
 }
 
@@ -308,109 +221,4 @@ step!(Materialize, "agent-prompt.materialize", Write, |self, call| {
     let mut details = jobs.first().cloned().unwrap_or_default();
     details["jobs"] = json!(jobs);
     Ok(StepOutcome::of(&turn.progress, format!("Published:\n{}", batches::listing(&jobs)), details))
-});
-
-/// The frozen contracts beside a standalone prompt, and the file with their digest.
-fn frozen_beside(prompt: &Path) -> (PathBuf, PathBuf) {
-    (prompt.with_extension("contracts.json"), prompt.with_extension("contracts.sha256"))
-}
-
-fn read_frozen(prompt: &Path) -> Result<Option<(String, String)>> {
-    let (frozen, digest) = frozen_beside(prompt);
-    let read = |path: &Path| files::if_present(std::fs::read_to_string(path)).while_trying("read", path);
-    Ok(read(&frozen)?.zip(Some(read(&digest)?.unwrap_or_default().trim().into())))
-}
-
-fn write_frozen(prompt: &Path, (frozen, digest): &(String, String)) -> Result<()> {
-    let (frozen_path, digest_path) = frozen_beside(prompt);
-    files::write(&digest_path, format!("{digest}\n"))?;
-    files::write(&frozen_path, frozen)
-}
-
-impl Materialize {
-    fn standalone(&self, call: &Call) -> Result<StepOutcome> {
-        let path =
-            call.path(self.output.as_deref().ok_or_else(|| usage("a standalone prompt needs --output"))?);
-        let brief = RunOptions { brief: self.brief.clone(), ..Default::default() }.text(call)?;
-        let brief = brief.ok_or_else(|| usage("a standalone prompt needs --brief"))?;
-        if self.assignment.dispatch_kind.is_some_and(|kind| kind != DispatchKind::Initial) {
-            return Err(usage("only an initial prompt can stand alone: the others present a run's findings"));
-        }
-        let frozen = read_frozen(&path)?.map_or_else(|| Contracts::current(&call.app.home)?.freeze(), Ok)?;
-        let contracts = Contracts::thaw(&frozen.0, &frozen.1)?;
-        let duty_of = |task_type: &TaskType| {
-            contracts.operation("initial", task_type.as_str()).map(|(_, duty)| duty).ok()
-        };
-        let of_audience = TaskType::ALL.iter().copied().find(|task_type| {
-            self.assignment.audience.is_some() && duty_of(task_type) == self.assignment.audience
-        });
-        let task_type = self.task_type.or(of_audience).unwrap_or(TaskType::ProjectAnalysis);
-        let prompt = prompt::compose(
-            &contracts,
-            DispatchKind::Initial,
-            "initial",
-            task_type,
-            &prompts::request_facts(&brief),
-        )?;
-        if self.assignment.audience.as_ref().is_some_and(|audience| *audience != prompt.audience) {
-            return Err(Error::new(
-                Kind::Refused,
-                format!("a {task_type} prompt does not have that audience"),
-            )
-            .hint(format!("Use --audience {}.", prompt.audience)));
-        }
-        if std::fs::read_to_string(&path).is_ok_and(|published| published != prompt.text) {
-            return Err(Error::new(
-                Kind::Refused,
-                format!("{} holds another prompt, and a published one never changes", path.display()),
-            )
-            .hint("Name another file."));
-        }
-        write_frozen(&path, &frozen)?;
-        files::write(&path, &prompt.text)?;
-        let details = json!({"promptPath": path, "audience": prompt.audience, "contractsPath": frozen_beside(&path).0, "contractsDigest": frozen.1});
-        Ok(StepOutcome::new(
-            format!("Published {}, with its contracts frozen beside it.", path.display()),
-            details,
-        ))
-    }
-}
-
-step!(Refreeze, "agent-prompt.refreeze-contracts", Write, |self, call| {
-    let new = Contracts::current(&call.app.home)?.freeze()?;
-    let (old, old_digest) = match self.prompt.as_ref().map(|prompt| call.path(prompt)) {
-        Some(prompt) => {
-            let none = || {
-                Error::new(Kind::NotFound, format!("no contracts are frozen beside {}", prompt.display()))
-                    .hint("Name a standalone prompt.")
-            };
-            let old = read_frozen(&prompt)?.ok_or_else(none)?;
-            write_frozen(&prompt, &new).map(|()| old)?
-        }
-        None => {
-            let turn = call.app.turn(&self.selector.resolve(&call).await?.id).await?;
-            let mut tx = call.app.store.write().await?;
-            let mut run = tx.run(&turn.run().id).await?;
-            let old = (tx.contracts(&run.spec.contracts_digest).await?, run.spec.contracts_digest.clone());
-            if old != new {
-                run.spec.contracts_digest = new.1.clone();
-                tx.put_contracts(&new.1, &new.0).await?;
-                tx.update_run(&run).await?;
-                tx.commit(&run.id, Event::ContractsRefrozen { digest: new.1.clone() }).await?;
-            }
-            old
-        }
-    };
-    let (old_format, changed) = (Contracts::format_of(&old), old != new.0 || old_digest != new.1);
-    let was =
-        format!("{old_digest} (format {})", old_format.map_or("unknown".into(), |format| format.to_string()));
-    let outcome = if changed {
-        format!("Refrozen.\n  old: {was}\n  new: {} (format {FORMAT})", new.1)
-    } else {
-        format!("The contracts are already current: {was}")
-    };
-    Ok(StepOutcome::new(
-        outcome,
-        json!({"changed": changed, "oldDigest": old_digest, "oldFormat": old_format, "newDigest": new.1, "newFormat": FORMAT}),
-    ))
 });

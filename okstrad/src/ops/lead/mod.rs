@@ -3,36 +3,39 @@
 
 pub mod batches;
 mod building;
+mod contracts;
 mod critic;
 mod grouping;
 mod materialize;
 mod native;
 mod prepare;
 mod rounds;
+mod standalone;
 
 use std::path::PathBuf;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::registry::{Present, Registry, outputs, params};
+use super::due::require;
+use super::registry::{Registry, params};
 use super::selector::Selector;
-use super::status::explain_hold;
 use super::{Call, Turn, roster};
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::{Activity, prefix};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::ids::{EntryId, RunId};
+use crate::engine::ids::EntryId;
 use crate::engine::progress::{Progress, Step};
-use crate::engine::run::{Driver, Outcome, RunState};
 use crate::engine::scope::Scope;
-use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::{limits, text};
+use crate::support::limits;
 
 pub fn register(registry: &mut Registry) {
     prepare::register(registry);
     registry.group("agent-prompt", "For a lead: publish prompts, and record the work of its own subagents");
-    materialize::register(registry);
+    registry
+        .add::<contracts::ResolveOperation>()
+        .add::<materialize::Materialize>()
+        .add::<contracts::Refreeze>();
     native::register(registry);
     registry.group("team", "For a lead: start a batch of workers, and wait for it");
     batches::register(registry);
@@ -81,66 +84,6 @@ impl Place {
             _ => Scope { stage: self.stage.or(usual.stage), correction, ..usual },
         };
         Ok(turn)
-    }
-}
-
-/// The command that moves the run on. `None` once nothing can.
-pub fn due_command(progress: &Progress) -> Option<String> {
-    let run = &progress.run.id;
-    match &progress.run.state {
-        RunState::Waiting { hold } => return Some(explain_hold(hold, run).2),
-        RunState::Closed { outcome: Outcome::Failed { .. } } => return Some(format!("okstra resume {run}")),
-        RunState::Closed { .. } => return None,
-        RunState::Running | RunState::Closing { .. } if progress.run.driver == Driver::Daemon => {
-            return Some(format!("okstra wait {run}"));
-        }
-        RunState::Running | RunState::Closing { .. } => {}
-    }
-    let (scope, step) = *progress.due().first()?;
-    let words = match step {
-        Step::Publish(DispatchKind::Reverify(_)) => "convergence plan-round".into(),
-        Step::Publish(kind) => format!("agent-prompt jobs --dispatch-kind {kind}"),
-        Step::Dispatch(kind) => format!("team dispatch --dispatch-kind {kind}"),
-        Step::Seed => "convergence seed".into(),
-        Step::Reseed => "convergence seed --restart-from-round0".into(),
-        Step::ApplyRound(_) => "convergence apply-round".into(),
-        Step::AdoptPlan => "plan-items seed".into(),
-        Step::ApplyPlanVotes => "plan-items apply".into(),
-        Step::OpenCorrection => format!("correction prompt --role executor --round {}", scope.correction + 1),
-        Step::FinishStage => {
-            return Some(format!(
-                "okstra stage-done {}{}",
-                text::shell_word(&progress.run.task.to_string()),
-                Scope { correction: 0, ..scope }.flags()
-            ));
-        }
-        Step::Discuss(next) if !step.is_mechanical() => {
-            return Some(super::discussion::command_for(progress, scope, next));
-        }
-        Step::ApplyGaps if progress.build().is_some() => "convergence apply-acceptance-critic".into(),
-        Step::ApplyGaps => "convergence apply-critic-gaps".into(),
-        Step::Finalize => "convergence finalize".into(),
-        Step::Assemble => "report assemble".into(),
-        // The rest are mechanical, and the daemon takes them.
-        _ => {
-            return Some(format!("okstra team await {run}"));
-        }
-    };
-    Some(format!("okstra {words} {run}{}", scope.flags()))
-}
-
-pub fn out_of_order(progress: &Progress, why: impl std::fmt::Display) -> Error {
-    let ended = || format!("Nothing is due: the run is {}.", progress.run.state.status());
-    Error::new(Kind::OutOfOrder, why)
-        .hint(due_command(progress).map_or_else(ended, |command| format!("This is due: {command}")))
-}
-
-/// `what` names the step in the refusal.
-pub fn require(turn: &Turn, step: Step, what: &str) -> Result<()> {
-    if turn.progress.is_due(step) {
-        Ok(())
-    } else {
-        Err(out_of_order(&turn.progress, format!("it is not the time to {what}")))
     }
 }
 
@@ -193,70 +136,3 @@ pub fn export(
     let path = given.map_or_else(|| own.state_in(turn.progress.scope, stem), |path| call.path(path));
     own.write_json(&path, value).map(|()| path)
 }
-
-outputs! {
-    pub struct StepOutcome {
-        pub run: Option<RunId>,
-        /// What was done, or had been done before.
-        pub outcome: String,
-        #[serde(flatten)]
-        pub details: Map<String, Value>,
-        /// The command that is due now.
-        pub next: Option<String>,
-        /// Printed alone, for a command whose output is a prompt.
-        #[serde(skip)]
-        pub verbatim: Option<String>,
-        #[serde(skip)]
-        pub exit_code: u8,
-    }
-}
-
-impl StepOutcome {
-    pub fn new(outcome: impl Into<String>, details: Value) -> Self {
-        let details = if let Value::Object(details) = details { details } else { Map::new() };
-        Self { run: None, outcome: outcome.into(), details, next: None, verbatim: None, exit_code: 0 }
-    }
-
-    pub fn of(progress: &Progress, outcome: impl Into<String>, details: Value) -> Self {
-        Self {
-            run: Some(progress.run.id.clone()),
-            next: due_command(progress),
-            ..Self::new(outcome, details)
-        }
-    }
-
-    pub fn then(self, command: String) -> Self {
-        Self { next: Some(command), ..self }
-    }
-
-    pub fn printing(self, text: String) -> Self {
-        Self { verbatim: Some(text), ..self }
-    }
-}
-
-impl Present for StepOutcome {
-    fn text(&self, _: Style) -> String {
-        let next = self.next.as_ref().map(|command| format!("Next: {command}\n")).unwrap_or_default();
-        text::strip_controls(
-            &self.verbatim.clone().unwrap_or_else(|| format!("{}\n{next}", self.outcome.trim_end())),
-        )
-    }
-
-    fn exit_code(&self) -> u8 {
-        self.exit_code
-    }
-}
-
-/// Declares a lead's step: its params, its name and its handler.
-macro_rules! step {
-    ($params:ident, $name:literal, $access:ident, |$this:ident, $call:ident| $body:block) => {
-        impl $crate::ops::registry::Operation for $params {
-            const NAME: &'static str = $name;
-            const ACCESS: $crate::ops::registry::Access = $crate::ops::registry::Access::$access;
-            type Output = $crate::ops::lead::StepOutcome;
-
-            async fn run($this, $call: $crate::ops::Call) -> $crate::support::error::Result<Self::Output> $body
-        }
-    };
-}
-pub(crate) use step;

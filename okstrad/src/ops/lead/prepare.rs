@@ -2,18 +2,20 @@
 
 use serde_json::json;
 
-use super::{Place, StepOutcome, due_command, require, step};
+use super::Place;
 use crate::contracts::frozen::overridable;
 use crate::engine::discussion::steps::Move;
 use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Outcome, RunState};
+use crate::ops::due::{due_command, explain_hold, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::lifecycle::Resume;
 use crate::ops::registry::{Access, Operation, Present, Registry, outputs, params};
 use crate::ops::selector::Selector;
-use crate::ops::start::{self, RunOptions, StartAnswer};
-use crate::ops::status::{RunAnswer, explain_hold};
-use crate::ops::{Call, discussion, follow, reports};
+use crate::ops::start::{RunOptions, StartAnswer};
+use crate::ops::status::RunAnswer;
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, creation, discussion, follow, reports};
 use crate::report::terminal::Style;
 use crate::store::records;
 use crate::support::error::Result;
@@ -60,7 +62,7 @@ params! {
 }
 
 async fn prepare(call: &Call, options: RunOptions) -> Result<StartAnswer> {
-    Ok(match start::create(call, options, Driver::Lead, Default::default()).await? {
+    Ok(match creation::create(call, options, Driver::Lead, Default::default()).await? {
         Ok(run) => follow::until_snapshot(call, &run.id).await?.into(),
         Err(pending) => StartAnswer::Pending(pending),
     })

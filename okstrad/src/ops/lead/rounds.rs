@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::grouping::{standing, state};
-use super::{
-    Place, StepOutcome, batches, ensure_published, export, native, out_of_order, require, share_of, step,
-};
+use super::{Place, batches, ensure_published, export, native, share_of};
 use crate::engine::attempt::{InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
+use crate::ops::due::{out_of_order, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, convergence};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits;

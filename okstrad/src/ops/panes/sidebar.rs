@@ -4,8 +4,9 @@ use super::reach::Reach;
 use super::{amend, record_of};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Outcome, Run, RunState};
+use crate::ops::App;
+use crate::ops::due::explain_hold;
 use crate::ops::overview::Phase;
-use crate::ops::{App, status};
 use crate::panes::Lead;
 use crate::store::events::Event;
 use crate::support::error::Result;
@@ -14,9 +15,7 @@ use crate::support::error::Result;
 fn news(run: &Run) -> Option<(String, String)> {
     let (title, detail) = match &run.state {
         RunState::Running | RunState::Closing { .. } => return None,
-        RunState::Waiting { hold } => {
-            ("needs you".into(), format!(": {}", status::explain_hold(hold, &run.id).1))
-        }
+        RunState::Waiting { hold } => ("needs you".into(), format!(": {}", explain_hold(hold, &run.id).1)),
         RunState::Closed { outcome: Outcome::Failed { message, .. } } => {
             ("failed".into(), format!(": {message}"))
         }

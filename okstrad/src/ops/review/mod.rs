@@ -5,11 +5,13 @@ mod target;
 
 use serde_json::json;
 
+use super::Call;
+use super::creation::Given;
 use super::exports::task_dir;
-use super::lead::{StepOutcome, step};
+use super::naming::find_or_name_task;
 use super::registry::{Access, Operation, Registry, params};
-use super::start::{Given, RunOptions, StartAnswer, StartRun};
-use super::{Call, start};
+use super::start::{RunOptions, StartAnswer, StartRun};
+use super::step::{StepOutcome, step};
 use crate::engine::results::Severity;
 use crate::engine::review::ReviewSpec;
 use crate::engine::task::TaskType;
@@ -141,10 +143,8 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
     let Self { task_key, stage, branch, base, date, .. } = self;
     let target = Wanted { task_key, stage, branch, base, date }.resolve(&call).await?;
     let root = call.repository()?.root;
-    let project = crate::config::project::ProjectConfig::load(&root)?.project_id(&root);
     let mut tx = call.app.store.read().await?;
-    let (task, known) =
-        start::find_or_name_task(&mut tx, Some(&target.task_key), None, &root, &project).await?;
+    let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;
     let earlier =
         known.iter().flat_map(|dossier| &dossier.runs).filter(|run| run.task_type == TaskType::CodeReview);
     let round = earlier.count() + 1;

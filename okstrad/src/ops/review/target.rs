@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use crate::engine::task::slug;
 use crate::git::Git;
 use crate::ops::Call;
-use crate::ops::build::Dossier;
+use crate::ops::dossier::Dossier;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
 

@@ -1,28 +1,23 @@
-//! Creates a run: finds or names its task, freezes its settings, and stores it.
+//! Creates a run: drafts it from the options and the task so far, has it admitted, and stores it.
 
-use std::path::Path;
+mod earlier;
+mod setting;
 
-use super::build::Dossier;
-use super::build::admission::{self, Admission, Pending, Request};
-use super::roster::Providers;
+use super::build::admission::{Admission, Request};
+use super::dossier::Dossier;
+use super::naming::find_or_name_task;
+use super::pending::Pending;
 use super::start::RunOptions;
-use super::{Call, discussion, selector};
-use crate::config::project::ProjectConfig;
-use crate::config::user::UserConfig;
-use crate::contracts::frozen::Contracts;
+use super::{Call, discussion};
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{HandoffSpec, Work};
 use crate::engine::census;
 use crate::engine::ids::RunId;
-use crate::engine::reproduction::{Recheck, ReproduceSpec};
+use crate::engine::reproduction::Recheck;
 use crate::engine::review::ReviewSpec;
 use crate::engine::routing::NextPhase;
-use crate::engine::run::{
-    Budget, CheckSpec, ConvergenceRules, Driver, Notice, NoticeKind, Run, RunSpec, Seat,
-};
-use crate::engine::task::{self, TaskKey, TaskName, TaskType, WorkCategory};
-use crate::git::Git;
-use crate::git::project::Repository;
+use crate::engine::run::{Budget, Driver, Notice, NoticeKind, Run, RunSpec, Seat};
+use crate::engine::task::{TaskType, WorkCategory};
 use crate::store::events::Event;
 use crate::store::runs::NewRun;
 use crate::store::tasks::Task;
@@ -30,8 +25,8 @@ use crate::store::{Tx, records};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, limits, new_id, text};
+use setting::{Setting, settle};
 
-const DEFAULT_ROUNDS: u32 = 2;
 const DEFAULT_CANDIDATES: u32 = 8;
 
 /// What okstra's own commands can say of a run, and no flag can.
@@ -42,90 +37,6 @@ pub struct Given {
     pub handoff: Option<HandoffSpec>,
     pub review: Option<ReviewSpec>,
     pub recheck: Option<Recheck>,
-}
-
-/// Everything about a new run that can be settled before the database is asked.
-struct Setting {
-    repository: Repository,
-    project_id: String,
-    spec: RunSpec,
-    frozen_contracts: String,
-    warnings: Vec<String>,
-}
-
-fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting> {
-    let repository = call.repository()?;
-    let (user, project) = (UserConfig::load(&call.app.home)?, ProjectConfig::load(&repository.root)?);
-    let (mcp_servers, warnings) = project.mcp_servers();
-    let (frozen_contracts, contracts_digest) = Contracts::current(&call.app.home)?.freeze()?;
-    let secrets = Secrets::of(&call.env);
-    let base_commit = options
-        .base_ref
-        .as_ref()
-        .map(|name| Git::new(&repository.checkout, &call.env).require_commit(name, "--base-ref"));
-    let rounds = options
-        .max_rounds
-        .or(project.convergence.max_rounds.map(|rounds| rounds.0))
-        .unwrap_or(DEFAULT_ROUNDS);
-    let setup: Vec<_> = project.worktree.setup.iter().map(|command| secrets.hide(command)).collect();
-    let spec = RunSpec {
-        checkout: repository.checkout.clone(),
-        base_commit: base_commit.transpose()?,
-        scripted: given.scripted,
-        work: given.handoff.map_or(Work::Study, |handoff| Work::Handoff(Box::new(handoff))),
-        roster: given.roster.map_or_else(
-            || {
-                Providers { config: &user, env: &call.env, mcp_servers: &mcp_servers }
-                    .roster(&options.workers)
-            },
-            Ok,
-        )?,
-        left_out: Vec::new(),
-        limits: user.limits(),
-        rules: ConvergenceRules {
-            enabled: project.convergence.enabled.unwrap_or(true),
-            max_rounds: if options.quick { 1 } else { rounds },
-            trust_agreement: project.convergence.trust_agreement,
-            blockers_only: false,
-        },
-        quick: options.quick,
-        language: project
-            .report_language
-            .clone()
-            .or(user.report_language)
-            .map_or("en".into(), |language| language.0),
-        contracts_digest,
-        tickets: options
-            .ticket
-            .iter()
-            .map(|ticket| secrets.hide(&text::one_line(ticket)))
-            .filter(|ticket| !ticket.is_empty())
-            .collect(),
-        check: options.check.as_ref().map(|command| CheckSpec {
-            command: secrets.hide(command),
-            repeat: options.repeat.unwrap_or(1),
-            sync: project.worktree.sync.clone(),
-            setup: setup.clone(),
-            setup_approved: options.approve_setup,
-        }),
-        review: given.review,
-        reproduce: options.reproduce.then(|| ReproduceSpec {
-            repeat: options.repeat.unwrap_or(1),
-            setup,
-            setup_approved: options.approve_setup,
-            recheck: given.recheck,
-        }),
-        lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
-        max_candidates: options.max_candidates,
-        seed: 0,
-    };
-    Ok(Setting {
-        project_id: project.project_id(&repository.root),
-        repository,
-        spec,
-        frozen_contracts,
-        warnings,
-    })
 }
 
 /// A run that has been admitted, and not yet stored.
@@ -218,7 +129,6 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
         options.task_key.as_deref(),
         own_words.as_deref(),
         &setting.repository.root,
-        &setting.project_id,
     )
     .await?;
     let (mut briefs, mut reports) = (Vec::new(), Vec::new());
@@ -269,7 +179,7 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
 
     let ledger = dossier.as_ref().map(|dossier| dossier.ledger.clone()).unwrap_or_default();
     let response = response.map(|response| Secrets::of(&call.env).hide(&response));
-    let mut earlier = admission::earlier(
+    let mut earlier = earlier::earlier(
         briefs.first().filter(|first| **first != brief).map(String::as_str),
         &reports,
         &ledger,
@@ -282,7 +192,7 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
 
 async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<RunId> {
     let Draft {
-        setting: Setting { repository, project_id, spec, frozen_contracts, warnings },
+        setting: Setting { repository, spec, frozen_contracts, warnings },
         request,
         own_words,
         earlier,
@@ -294,14 +204,9 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
         return Ok(run.id);
     }
     // Again, inside the transaction: another call may have taken the name, or started a run, since.
-    let (mut task, now) = find_or_name_task(
-        &mut tx,
-        options.task_key.as_deref(),
-        own_words.as_deref(),
-        &repository.root,
-        &project_id,
-    )
-    .await?;
+    let (mut task, now) =
+        find_or_name_task(&mut tx, options.task_key.as_deref(), own_words.as_deref(), &repository.root)
+            .await?;
     if driver == Driver::Lead
         && let Some(same) = prepared_before(&mut tx, &request, &task, &spec).await?
     {
@@ -366,55 +271,4 @@ async fn prepared_before(
         }
     }
     Ok(None)
-}
-
-/// The task, with its history if it has one. Without a key it is new, and named from `request`.
-pub async fn find_or_name_task(
-    tx: &mut Tx,
-    key: Option<&str>,
-    request: Option<&str>,
-    root: &Path,
-    project_id: &str,
-) -> Result<(Task, Option<Dossier>)> {
-    let bad_key = |why| Error::new(Kind::Usage, why).hint("Write it as project:group:id, group/id or id.");
-    let mut name = match key {
-        Some(key) => key.parse::<TaskName>().map_err(bad_key)?,
-        None => TaskName { project: None, group: None, id: task::id_from_request(request.unwrap_or("")) },
-    };
-    if let Some(other) = name.project.take().filter(|project| project != project_id) {
-        return Err(Error::new(
-            Kind::Refused,
-            format!("the task key is of the project `{other}`, and this one is `{project_id}`"),
-        )
-        .hint("Run it from that project, or pass --project-root."));
-    }
-    if key.is_none() {
-        let stem = name.id.clone();
-        for number in 2.. {
-            if tx.tasks_named(Some(root), &name).await?.is_empty() {
-                break;
-            }
-            name.id = format!("{stem}-{number}");
-        }
-    } else if let Some((number, mut task)) = selector::the_only(tx.tasks_named(Some(root), &name).await?)? {
-        task.key.project = project_id.into();
-        return Ok((task.clone(), Some(Dossier::read(tx, number, task).await?)));
-    }
-    let key = TaskKey {
-        project: project_id.into(),
-        group: name.group.unwrap_or(task::DEFAULT_GROUP.into()),
-        id: name.id,
-    };
-    let title = task::title(request.unwrap_or(""));
-    Ok((
-        Task {
-            root: root.into(),
-            key,
-            title,
-            category: WorkCategory::Unknown,
-            tickets: Vec::new(),
-            next_phase: None,
-        },
-        None,
-    ))
 }

@@ -1,0 +1,187 @@
+//! A task with its ledger and its runs.
+
+use std::path::PathBuf;
+
+use super::registry::params;
+use super::{Call, naming};
+use crate::config::project::ProjectConfig;
+use crate::engine::build::ledger::{Fact, Ledger, StageStatus, StoredPlan};
+use crate::engine::build::plan::Stage;
+use crate::engine::build::stage::Round;
+use crate::engine::ids::RunId;
+use crate::engine::progress::Progress;
+use crate::engine::run::{Run, RunState};
+use crate::engine::scope::Scope;
+use crate::git::Git;
+use crate::report::Report;
+use crate::store::events::Event;
+use crate::store::listing::ListedTask;
+use crate::store::tasks::{Task, TaskNumber};
+use crate::store::{Tx, records};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::text::shell_word;
+
+params! {
+    pub struct Key {
+        /// The task: project:group:id, group/id or a unique id
+        #[arg(required = true, value_name = "KEY")]
+        #[serde(alias = "taskKey")]
+        pub key: String,
+    }
+}
+
+/// A task with its ledger and runs, as they stood when it was read.
+pub struct Dossier {
+    pub number: TaskNumber,
+    pub task: Task,
+    pub ledger: Ledger,
+    /// Oldest first.
+    pub runs: Vec<Run>,
+}
+
+impl Dossier {
+    pub async fn read(tx: &mut Tx, number: TaskNumber, task: Task) -> Result<Self> {
+        Ok(Self { number, task, ledger: tx.ledger(number).await?, runs: tx.runs_of_task(number).await? })
+    }
+
+    pub async fn of_run(tx: &mut Tx, run: &RunId) -> Result<Self> {
+        let (number, task) = tx.task_of(run).await?;
+        Self::read(tx, number, task).await
+    }
+
+    pub async fn of(call: &Call, key: &str) -> Result<Self> {
+        let name = naming::read_key(key)?;
+        let mut tx = call.app.store.read().await?;
+        let unknown = || {
+            Error::new(Kind::NotFound, format!("there is no task `{key}`"))
+                .hint("`okstra status` lists this project's tasks.")
+        };
+        let (number, task) = naming::find_task(&mut tx, call, &name).await?.ok_or_else(unknown)?;
+        Self::read(&mut tx, number, task).await
+    }
+
+    /// As it must be typed in a command.
+    pub fn key(&self) -> String {
+        shell_word(&self.task.key.to_string())
+    }
+
+    pub fn git(&self, call: &Call) -> Git {
+        // The caller's own checkout, where `HEAD` means what they think it does.
+        let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
+        Git::new(&here.map_or(self.task.root.clone(), |repository| repository.checkout), &call.env)
+    }
+
+    pub fn listed(&self) -> ListedTask {
+        let Task { key, title, next_phase, .. } = self.task.clone();
+        ListedTask {
+            number: self.number,
+            key,
+            title,
+            next_phase,
+            runs: self.runs.iter().map(Into::into).collect(),
+        }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        super::exports::task_dir(&self.task.root, &self.task.key)
+    }
+
+    pub fn plan(&self) -> Result<&StoredPlan> {
+        self.ledger.plan().ok_or_else(|| {
+            let hint = format!("Have one written with `okstra run --type implementation-planning --task-key {0}`, or bring one with `okstra plan import {0} FILE`.", self.key());
+            Error::new(Kind::Refused, format!("task {} has no plan", self.task.key)).hint(hint)
+        })
+    }
+
+    pub fn stage(&self, number: u32) -> Result<&Stage> {
+        let unknown = || {
+            Error::new(Kind::NotFound, format!("the plan has no stage {number}"))
+                .hint(format!("See `okstra stage-map {}`.", self.key()))
+        };
+        self.plan()?.plan.stage(number).ok_or_else(unknown)
+    }
+
+    /// The digest that an approval of the latest plan must name, and the settings that it covers.
+    pub fn digest(&self) -> Result<(String, ProjectConfig)> {
+        let project = ProjectConfig::load(&self.task.root)?;
+        Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
+    }
+
+    /// Its runs, without reviews and rechecks.
+    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.iter().filter(|run| !run.task_type.is_an_inspection())
+    }
+
+    pub fn last_phase(&self) -> Option<&Run> {
+        self.phases().next_back()
+    }
+
+    /// Whether a failed run froze a plan, a set-up or a stage that the task has since left behind.
+    pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
+        let Some(build) = failed.build().filter(|_| !failed.run.state.is_active()) else { return false };
+        let is_approved = self.digest().is_ok_and(|(digest, project)| {
+            let setup = project.worktree.setup.iter().map(|command| Secrets::of(&call.env).hide(command));
+            self.ledger.approval == Some(digest)
+                && setup.eq(build.setup.iter().cloned())
+                && project.worktree.sync == build.sync
+        });
+        let has_moved = |(scope, round): (&Scope, &Round)| {
+            let record = scope.stage.and_then(|stage| self.ledger.stages.get(&stage));
+            round.outcome.is_none() && record.is_none_or(|record| record.status != StageStatus::Started)
+        };
+        !is_approved
+            || self.ledger.plan().is_none_or(|stored| stored.plan != build.plan)
+            || failed.rounds.iter().any(has_moved)
+    }
+
+    pub fn open_run(&self) -> Option<&Run> {
+        self.runs.iter().find(|run| !matches!(run.state, RunState::Closed { .. }))
+    }
+
+    pub fn require_idle(&self) -> Result<()> {
+        self.open_run().map_or(Ok(()), |open| {
+            Err(Error::new(
+                Kind::Refused,
+                format!("task {} already has an active run, {}", self.task.key, open.id),
+            )
+            .hint(format!("Follow it with `okstra wait {0}`, or end it with `okstra cancel {0}`.", open.id)))
+        })
+    }
+
+    /// The reports of its finished runs, oldest first.
+    pub async fn reports(&self, tx: &mut Tx) -> Result<Vec<Report>> {
+        let mut reports = Vec::new();
+        for run in &self.runs {
+            reports.extend(tx.get(&run.id, records::REPORT).await?);
+        }
+        Ok(reports)
+    }
+
+    /// Refuses if another call changed the task after this was read, since that is what the caller decided on.
+    pub async fn require_unchanged(&self, tx: &mut Tx) -> Result<()> {
+        if tx.ledger(self.number).await? == self.ledger
+            && tx.runs_of_task(self.number).await?.len() == self.runs.len()
+        {
+            return Ok(());
+        }
+        Err(Error::new(Kind::Refused, format!("task {} changed while this was being checked", self.task.key))
+            .hint("Give the command again."))
+    }
+
+    /// Adds facts that belong to no run. False if they were known.
+    pub async fn record(&mut self, call: &Call, change: &str, facts: Vec<Fact>) -> Result<bool> {
+        let mut tx = call.app.store.write().await?;
+        self.require_unchanged(&mut tx).await?;
+        let (ledger, changed) = tx.add_facts(self.number, facts).await?;
+        if changed {
+            tx.commit_for(
+                None,
+                Event::LedgerChanged { task_key: self.task.key.to_string(), change: change.into() },
+            )
+            .await?;
+        }
+        self.ledger = ledger;
+        Ok(changed)
+    }
+}
