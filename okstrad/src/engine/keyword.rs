@@ -11,6 +11,17 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&word, &fold(candidate)))
 }
 
+/// Which of `spellings` has `text` in it. Each begins with the keyword itself, and goes on with its aliases.
+pub fn position(text: &str, spellings: &[&[&str]]) -> Result<usize, String> {
+    let folded = fold(text);
+    let found =
+        spellings.iter().position(|words| words.iter().any(|word| word.eq_ignore_ascii_case(&folded)));
+    found.ok_or_else(|| {
+        let known: Vec<_> = spellings.iter().map(|words| words[0]).collect();
+        format!("`{text}` is not one of {}", known.join(", "))
+    })
+}
+
 macro_rules! keywords {
     ($(#[$meta:meta])* pub enum $name:ident {
         $($(#[$variant_meta:meta])* $variant:ident = $word:literal $(| $alias:literal)*),+ $(,)?
@@ -22,7 +33,6 @@ macro_rules! keywords {
         }
 
         impl $name {
-            #[allow(dead_code, reason = "not every enum is listed somewhere")]
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
             pub fn as_str(self) -> &'static str {
@@ -36,11 +46,7 @@ macro_rules! keywords {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                let folded = $crate::engine::keyword::fold(text);
-                $(if [$word $(, $alias)*].iter().any(|word| word.eq_ignore_ascii_case(&folded)) {
-                    return Ok(Self::$variant);
-                })+
-                Err(format!("`{text}` is not one of {}", [$($word),+].join(", ")))
+                $crate::engine::keyword::position(text, &[$(&[$word $(, $alias)*]),+]).map(|at| Self::ALL[at])
             }
         }
 

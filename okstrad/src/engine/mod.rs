@@ -5,6 +5,7 @@ pub mod attempt;
 pub mod build;
 pub mod census;
 pub mod convergence;
+pub mod digest;
 pub mod discussion;
 pub mod dispatch;
 pub mod evidence;

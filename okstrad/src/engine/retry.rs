@@ -39,7 +39,7 @@ pub fn after_fault(earlier: &[Attempt], fault: &Fault, now: Timestamp, limits: &
 }
 
 /// When an open invocation first met the usage limit that it is still behind.
-pub fn limited_since(invocation: &Invocation) -> Option<Timestamp> {
+fn limited_since(invocation: &Invocation) -> Option<Timestamp> {
     invocation.open_attempt()?;
     let endings = invocation.counted_attempts().iter().rev().filter_map(Attempt::ending);
     let limited =

@@ -176,6 +176,13 @@ pub struct Seat {
     pub launch: Launch,
 }
 
+impl Seat {
+    /// The model that was asked for. `None` for the provider's default.
+    pub fn model_name(&self) -> Option<&str> {
+        self.model.as_ref().map(|model| model.name.as_str())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ModelChoice {
@@ -271,6 +278,11 @@ impl RunSpec {
 
     pub fn recheck(&self) -> Option<&Recheck> {
         self.reproduce.as_ref()?.recheck.as_ref()
+    }
+
+    /// The roster, less those whom the user replaced or went on without.
+    pub fn seated(&self) -> impl Iterator<Item = &Seat> {
+        self.roster.iter().filter(|seat| !self.left_out.contains(&seat.id))
     }
 
     pub fn seat(&self, worker: &WorkerId) -> Option<&Seat> {

@@ -20,7 +20,6 @@ keywords! {
         FinalVerification = "final-verification",
         ReleaseHandoff = "release-handoff",
         Recheck = "recheck",
-        // It lies outside the sequence of phases.
         Discussion = "discussion",
     }
 }
@@ -53,7 +52,21 @@ impl TaskType {
 
     /// The types that only study the repository.
     pub fn is_analysis(self) -> bool {
-        self < Self::OptionSelection
+        matches!(
+            self,
+            Self::RequirementsDiscovery
+                | Self::ErrorAnalysis
+                | Self::ProjectAnalysis
+                | Self::FeatureAnalysis
+                | Self::ChangeImpactAnalysis
+                | Self::ImprovementDiscovery
+                | Self::CodeReview
+        )
+    }
+
+    /// The types that work out what is to be done, before there is a plan.
+    pub fn leads_up_to_a_plan(self) -> bool {
+        self.is_analysis() || matches!(self, Self::OptionSelection | Self::TechnicalVerification)
     }
 }
 
@@ -74,6 +87,11 @@ impl TaskKey {
     pub fn branch(&self, leaf: &str) -> String {
         let part = |slug: &str| slug.replace("..", ".-").replace(".lock", "-lock");
         format!("okstra/{}/{}/{leaf}", part(&self.group), part(&self.id))
+    }
+
+    /// What finds it among the tasks of its project, whatever that project is called by now.
+    pub fn local_name(&self) -> TaskName {
+        TaskName { project: None, group: Some(self.group.clone()), id: self.id.clone() }
     }
 
     pub fn is_called(&self, name: &TaskName) -> bool {

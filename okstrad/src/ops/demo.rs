@@ -4,15 +4,16 @@ use std::path::Path;
 
 use super::build::chain::Chain;
 use super::creation::Given;
+use super::jobs::own_program;
 use super::registry::{Access, Operation, Registry, params};
 use super::start::{RunOptions, StartAnswer};
 use super::{Call, creation, follow};
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
-use crate::engine::run::{Driver, Launch, Seat};
+use crate::engine::run::{Launch, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::support::error::{Error, Result};
+use crate::support::error::Result;
 use crate::support::{assets, blocking, files, new_id};
 use crate::workers::providers::COMMAND;
 
@@ -69,9 +70,7 @@ impl Operation for Demo {
             task_type: Some(TaskType::ErrorAnalysis),
             ..asking("Why is the fee charged twice?", "demo/fee")
         };
-        let run = creation::create(&call, options, Driver::Daemon, given)
-            .await?
-            .map_err(|_| Error::internal("the demo was not admitted"))?;
+        let run = creation::create_at_once(&call, options, given).await?;
         follow::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
     }
 }
@@ -95,9 +94,7 @@ fn lay_out(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Seat>> {
     ] {
         git.run(args)?;
     }
-    let program = std::env::current_exe().map_err(Error::internal)?;
-    // Linux says this of a running program whose file an upgrade has replaced.
-    let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+    let program = own_program()?;
     let seat = |(script, _): (&str, &str)| {
         let name = script.trim_end_matches(".json");
         let args =

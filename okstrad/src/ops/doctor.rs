@@ -11,7 +11,7 @@ use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
 use crate::engine::keyword::keywords;
-use crate::engine::run::Launch;
+use crate::engine::run::{Launch, Seat};
 use crate::report::terminal::Style;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
@@ -22,6 +22,8 @@ use crate::workers::providers::{self, Provider};
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The first with `rev-parse --end-of-options`.
 const OLDEST_GIT: (u32, u32) = (2, 30);
+const UNENFORCED: &str =
+    "read-only is not enforced by the program itself; okstra undoes writes to the worktree after each batch";
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Doctor>();
@@ -129,7 +131,7 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, wanted: bool) -> 
         return vec![check(name, "program", (health, format!("`{}` was not found. {fix}", launch.program)))];
     };
     let mut checks = vec![check(name, "program", (Health::Ok, program.display().to_string()))];
-    let unenforced = (Health::Warning, "read-only is not enforced by the program itself; okstra undoes writes to the worktree after each batch".into());
+    let unenforced = (Health::Warning, UNENFORCED.into());
     // The user's own program is not run: nothing says that it knows `--version`, and it might spend tokens.
     let Some(provider) = built_in else {
         return checks.into_iter().chain([check(name, "sandbox", unenforced)]).collect();
@@ -214,9 +216,7 @@ impl Operation for Doctor {
                 check.status == Health::Failed
                     && (seated(&check.subject) || ["git", "okstra"].contains(&&*check.subject))
             });
-        let ids = |seats: Vec<crate::engine::run::Seat>| {
-            seats.iter().map(|seat| seat.id.as_str()).collect::<Vec<_>>().join(", ")
-        };
+        let ids = |seats: Vec<Seat>| seats.iter().map(|seat| seat.id.as_str()).collect::<Vec<_>>().join(", ");
         checks.push(check(
             "okstra",
             "roster",

@@ -12,6 +12,7 @@ use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
+use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::report::Report;
 use crate::store::events::Event;
@@ -66,6 +67,15 @@ impl Dossier {
         shell_word(&self.task.key.to_string())
     }
 
+    /// The command that goes on with the task from wherever it stands.
+    pub fn build_command(&self) -> String {
+        format!("okstra build --task-key {}", self.key())
+    }
+
+    pub fn run_command(&self, phase: TaskType) -> String {
+        format!("okstra run --type {phase} --task-key {}", self.key())
+    }
+
     pub fn git(&self, call: &Call) -> Git {
         // The caller's own checkout, where `HEAD` means what they think it does.
         let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
@@ -89,7 +99,11 @@ impl Dossier {
 
     pub fn plan(&self) -> Result<&StoredPlan> {
         self.ledger.plan().ok_or_else(|| {
-            let hint = format!("Have one written with `okstra run --type implementation-planning --task-key {0}`, or bring one with `okstra plan import {0} FILE`.", self.key());
+            let hint = format!(
+                "Have one written with `{}`, or bring one with `okstra plan import {} FILE`.",
+                self.run_command(TaskType::Planning),
+                self.key()
+            );
             Error::new(Kind::Refused, format!("task {} has no plan", self.task.key)).hint(hint)
         })
     }

@@ -63,6 +63,8 @@ pub struct Jobs<'a> {
     pub run: &'a Run,
 }
 
+type Adjust = Box<dyn FnOnce(&Worktree) -> Result<()> + Send>;
+
 impl Jobs<'_> {
     pub fn dir(self, name: &str) -> JobDir {
         self.app.job_dir(&self.run.id, &format!("{}-{name}", self.run.id))
@@ -166,6 +168,11 @@ impl Jobs<'_> {
         recipe: Recipe<'_>,
         adjust: impl FnOnce(&Worktree) -> Result<()> + Send + 'static,
     ) -> Result<bool> {
+        self.set_up_boxed(tree, recipe, Box::new(adjust)).await
+    }
+
+    /// Apart from `set_up`, so that it is compiled once and not for each caller.
+    async fn set_up_boxed(self, tree: &Worktree, recipe: Recipe<'_>, adjust: Adjust) -> Result<bool> {
         if tree.local_paths()?.is_some() {
             return Ok(false);
         }
@@ -215,6 +222,13 @@ impl Jobs<'_> {
         .await
         .map(|()| true)
     }
+}
+
+/// The path of okstrad, for a command line that starts it again.
+pub fn own_program() -> Result<String> {
+    let program = std::env::current_exe().map_err(Error::internal)?;
+    // Linux says this of a running program whose file an upgrade has replaced.
+    Ok(program.to_string_lossy().trim_end_matches(" (deleted)").into())
 }
 
 pub fn setup_script(commands: &[String]) -> String {

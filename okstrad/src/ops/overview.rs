@@ -213,7 +213,7 @@ fn worker_now(call: &Call, progress: &Progress, seat: &Seat) -> WorkerNow {
     let mut attempts: Vec<_> = own.flat_map(attempts_of).collect();
     // What it is doing now comes last.
     attempts.sort_by_key(|each| (each.row.ended_at.unwrap_or(Timestamp::MAX), each.row.started_at));
-    let model = seat.model.as_ref().map(|model| model.name.clone());
+    let model = seat.model_name().map(String::from);
     WorkerNow { worker: seat.id.clone(), adapter: seat.launch.adapter.clone(), model, attempts }
 }
 

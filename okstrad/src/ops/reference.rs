@@ -6,6 +6,8 @@ use super::Call;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use crate::config::catalog::{Catalog, Model};
 use crate::config::user::UserConfig;
+use crate::engine::build::plan::Plan;
+use crate::engine::build::stage::Account;
 use crate::engine::keyword::keywords;
 use crate::engine::results::{Analysis, Ballot, ProposedGroups, Prose};
 use crate::report::Report;
@@ -89,8 +91,8 @@ impl Operation for ShowSchema {
             Shape::Votes => schemars::schema_for!(Ballot),
             Shape::Groups => schemars::schema_for!(ProposedGroups),
             Shape::Prose => schemars::schema_for!(Prose),
-            Shape::Plan => schemars::schema_for!(crate::engine::build::plan::Plan),
-            Shape::Account => schemars::schema_for!(crate::engine::build::stage::Account),
+            Shape::Plan => schemars::schema_for!(Plan),
+            Shape::Account => schemars::schema_for!(Account),
             Shape::Report => schemars::schema_for!(Report),
         };
         Ok(JsonSchemaDocument(schema.to_value()))

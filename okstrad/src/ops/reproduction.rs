@@ -12,15 +12,16 @@ use super::selector::Selector;
 use super::start::RunOptions;
 use super::status::RunAnswer;
 use super::{Call, Turn, convergence, creation, follow, workspace};
+use crate::config::project::ProjectConfig;
+use crate::engine::convergence::Finding;
 use crate::engine::ids::FindingId;
 use crate::engine::reproduction::{self, Repro, ReproFile, ReproStatus, Reproduced, Reproduction, Trial};
-use crate::engine::run::Driver;
 use crate::engine::task::TaskType;
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
-use crate::support::{bare_env, blocking, files};
+use crate::support::{bare_env, blocking, files, text};
 
 const DEADLINE: Duration = Duration::from_mins(3);
 /// Each test costs a checkout and a set-up, so a run takes only those of its most severe findings.
@@ -77,7 +78,7 @@ async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<Repr
         return Ok(Reproduction::not_run(test, fault));
     }
     // Named by its content, so that a daemon which follows a killed one adopts its jobs.
-    let name = format!("test-{finding}-{}", &crate::support::text::sha256(serde_json::to_string(test)?)[..8]);
+    let name = format!("test-{finding}-{}", &text::sha256(serde_json::to_string(test)?)[..8]);
     let (callers, jobs) = (app.environment(&run.id)?, Jobs { app, run });
     let tree = site::named(app, run, &callers, &name);
     // Nothing is synced: a file such as `.env` holds credentials.
@@ -162,7 +163,7 @@ impl Operation for Recheck {
         let named = self.selector.resolve(&call).await?;
         let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
         let progress = call.app.store.read().await?.progress(&of).await?;
-        let reproduced = |finding: &crate::engine::convergence::Finding| {
+        let reproduced = |finding: &Finding| {
             let shown =
                 finding.reproduction.clone().filter(|shown| shown.status == ReproStatus::Reproduced)?;
             Some(Reproduced { id: finding.id.clone(), summary: finding.summary.clone(), test: shown.test })
@@ -182,7 +183,7 @@ impl Operation for Recheck {
         let elsewhere =
             Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
         let call = if is_here { call } else { Call { project_root: Some(elsewhere), ..call } };
-        let setup = crate::config::project::ProjectConfig::load(&named.root)?.worktree.setup;
+        let setup = ProjectConfig::load(&named.root)?.worktree.setup;
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),
@@ -194,13 +195,7 @@ impl Operation for Recheck {
         };
         let recheck = Some(reproduction::Recheck { of, findings });
         let given = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
-        let run = creation::create(&call, options, Driver::Daemon, given).await?;
-        follow::to_the_end(
-            &call,
-            &run.map_err(|_| Error::internal("a recheck was not admitted"))?.id,
-            0,
-            None,
-        )
-        .await
+        let run = creation::create_at_once(&call, options, given).await?;
+        follow::to_the_end(&call, &run.id, 0, None).await
     }
 }

@@ -106,20 +106,10 @@ impl Providers<'_> {
                 return Err(Error::new(Kind::Usage, format!("`{entry}` has no usable model name"))
                     .hint("See `okstra models`."));
             }
-            let numbered = (2..).map(|number| format!("{provider}-{number}"));
-            let id = [provider.to_owned()]
-                .into_iter()
-                .chain(numbered)
-                .map(WorkerId::new)
-                .find(|id| seats.iter().all(|seat| seat.id != *id));
-            seats.extend(
-                id.map(|id| -> Result<_> {
-                    let model = model.map(|model| catalog.choose(provider, model));
-                    let vendor = self.vendor(provider, model.as_ref().map(|model| model.name.as_str()));
-                    Ok(Seat { id, provider: provider.into(), vendor, model, launch: self.launch(provider)? })
-                })
-                .transpose()?,
-            );
+            let model = model.map(|model| catalog.choose(provider, model));
+            let vendor = self.vendor(provider, model.as_ref().map(|model| model.name.as_str()));
+            let (id, launch) = (free_id(provider, &seats), self.launch(provider)?);
+            seats.push(Seat { id, provider: provider.into(), vendor, model, launch });
         }
         Ok(seats)
     }
@@ -138,13 +128,15 @@ impl Providers<'_> {
         })
     }
 
-    fn default_entries(&self) -> Result<Vec<String>> {
-        let installed = |name: &&str| {
+    pub fn installed(&self) -> impl Iterator<Item = &str> {
+        self.names().into_iter().filter(|name| {
             self.launch(name).is_ok_and(|launch| self.env.find_program(&launch.program).is_some())
-        };
+        })
+    }
+
+    fn default_entries(&self) -> Result<Vec<String>> {
         let mut vendors = BTreeSet::new();
-        let chosen =
-            self.names().into_iter().filter(installed).filter(|name| vendors.insert(self.vendor(name, None)));
+        let chosen = self.installed().filter(|name| vendors.insert(self.vendor(name, None)));
         match &chosen.take(DEFAULT_SIZE).map(String::from).collect::<Vec<_>>()[..] {
             [] => Err(no_provider()),
             [only] => Ok(vec![only.clone(), only.clone()]),
@@ -160,6 +152,21 @@ fn no_provider() -> Error {
         .collect();
     Error::new(Kind::NoProvider, "no agent CLI was found on PATH")
         .hint(format!("Install one, or better two, and log in. `okstra demo` works without any.{ways}"))
+}
+
+/// The id of a provider's next seat: `claude`, then `claude-2`.
+pub fn free_id(provider: &str, roster: &[Seat]) -> WorkerId {
+    let (mut id, mut number) = (WorkerId::new(provider), 1);
+    while roster.iter().any(|seat| seat.id == id) {
+        number += 1;
+        id = WorkerId::new(format!("{provider}-{number}"));
+    }
+    id
+}
+
+/// As `--workers` spells it.
+pub fn entry(provider: &str, model: Option<&str>) -> String {
+    model.map_or(provider.into(), |model| format!("{provider}:{model}"))
 }
 
 /// A seat by its id, with or without `-worker`.

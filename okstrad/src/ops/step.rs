@@ -44,6 +44,17 @@ impl StepOutcome {
         Self { next: Some(command), ..self }
     }
 
+    /// Adds the fields of an object to the details.
+    pub fn with(mut self, details: Value) -> Self {
+        self.details.extend(Self::new("", details).details);
+        self
+    }
+
+    /// For a check, which answers in full and exits 1 if it does not hold.
+    pub fn failing_if(self, failed: bool) -> Self {
+        Self { exit_code: u8::from(failed), ..self }
+    }
+
     pub fn printing(self, text: String) -> Self {
         Self { verbatim: Some(text), ..self }
     }

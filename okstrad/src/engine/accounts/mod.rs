@@ -35,7 +35,7 @@ pub fn calls<'a>(roster: &'a [Seat], invocations: &'a [Invocation], prices: &Pri
         let usual = own()
             .flat_map(|invocation| &invocation.attempts)
             .find_map(|attempt| attempt.ending()?.served_model.as_deref())
-            .or(seat.model.as_ref().map(|model| model.name.as_str()));
+            .or(seat.model_name());
         for invocation in own() {
             let started = invocation.attempts.iter().filter_map(|each| Some((each, each.started_at()?)));
             calls.extend(started.enumerate().map(|(earlier, (attempt, started_at))| {

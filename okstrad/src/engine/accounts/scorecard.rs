@@ -48,7 +48,7 @@ impl Score {
         self.failures += usize::from(call.failed);
         let is_the_seats = matches!(call.kind, Initial | Reverify(_) | CriticVerify);
         (if is_the_seats { &mut self.usage } else { &mut self.other_usage }).add(call.charge);
-        let requested = call.seat.model.as_ref().map(|model| model.name.as_str());
+        let requested = call.seat.model_name();
         self.served_models.extend(call.model.filter(|model| Some(*model) != requested).map(String::from));
     }
 
@@ -88,7 +88,7 @@ impl Scorecard {
     pub fn add_run(&mut self, roster: &[Seat], calls: &[AgentCall], convergences: &[Convergence]) {
         let mut seated: Vec<(Choice, Vec<&Seat>)> = Vec::new();
         for seat in roster.iter().filter(|seat| calls.iter().any(|call| call.seat.id == seat.id)) {
-            let model = seat.model.as_ref().map(|model| model.name.clone());
+            let model = seat.model_name().map(String::from);
             row(&mut seated, (seat.provider.clone(), model)).push(seat);
         }
         for (choice, seats) in seated {

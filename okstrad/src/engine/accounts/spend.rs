@@ -58,7 +58,7 @@ pub struct Charge {
 impl Prices {
     /// A cost that the CLI reported stands, unless it is zero: some say that of a model that they do not know.
     pub fn charge(&self, seat: &Seat, served: Option<&str>, usage: Option<Usage>) -> Charge {
-        let models = served.into_iter().chain(seat.model.as_ref().map(|model| model.name.as_str()));
+        let models = served.into_iter().chain(seat.model_name());
         let mut keys =
             models.map(|model| format!("{}:{model}", seat.provider)).chain([seat.provider.clone()]);
         match (usage, keys.find_map(|key| self.0.get(&key))) {

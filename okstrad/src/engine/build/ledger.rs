@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::plan::{Plan, Stage};
 use super::review::Item;
-use super::stage::{Blocker, DeclaredEdit};
+use super::stage::{Blocker, DeclaredEdit, REOPENED};
 use super::work::{Acceptance, Action};
+use crate::engine::digest::sha256;
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
 use crate::engine::routing::NextPhase;
@@ -45,8 +45,7 @@ pub struct StoredPlan {
 impl StoredPlan {
     /// What an approval is given to: the plan, its direction, and what prepares the worktrees in which it runs.
     pub fn digest(&self, setup: &[String], sync: &[String]) -> String {
-        let approved = serde_json::json!([self.plan, self.selection, setup, sync]).to_string();
-        Sha256::digest(approved).iter().map(|byte| format!("{byte:02x}")).collect()
+        sha256(serde_json::json!([self.plan, self.selection, setup, sync]).to_string())
     }
 }
 
@@ -176,10 +175,22 @@ pub struct Ledger {
     pub handoffs: Vec<(String, Action, Option<String>)>,
 }
 
+impl Extend<Fact> for Ledger {
+    fn extend<I: IntoIterator<Item = Fact>>(&mut self, facts: I) {
+        facts.into_iter().for_each(|fact| self.add(fact));
+    }
+}
+
 impl Ledger {
-    /// False if the fact changes nothing, and so needs no row.
+    /// False if the fact changes nothing, and so needs no row. To tell, it copies the ledger, which `extend` does not.
     pub fn apply(&mut self, fact: Fact) -> bool {
         let before = self.clone();
+        self.add(fact);
+        *self != before
+    }
+
+    fn add(&mut self, fact: Fact) {
+        let stages_before = self.stages.clone();
         match fact {
             Fact::Selected(selection) => self.selection = Some(selection),
             Fact::Answered(answer) if self.answers.contains(&answer) => {}
@@ -232,7 +243,7 @@ impl Ledger {
                 (record.status, record.reopened_at) =
                     (StageStatus::Started, Some(record.position.head.clone()));
                 record.blockers =
-                    vec![Blocker { id: "REOPENED".into(), summary: reason, ..Default::default() }];
+                    vec![Blocker { id: REOPENED.into(), summary: reason, ..Default::default() }];
             }),
             Fact::StageMoved { stage, position } => self.change(stage, |record| {
                 record.resting = record.resting.take().filter(|_| record.position.head == position.head);
@@ -253,10 +264,9 @@ impl Ledger {
             }
         }
         // An acceptance is of the stages as they stood.
-        if self.stages != before.stages {
+        if self.stages != stages_before {
             (self.judgement, self.verified) = (None, None);
         }
-        *self != before
     }
 
     fn change(&mut self, stage: u32, change: impl FnOnce(&mut StageRecord)) {

@@ -187,6 +187,10 @@ impl PlanStep {
         self.action.trim_start().split_once(':').is_some_and(|(label, _)| label.eq_ignore_ascii_case(phase))
     }
 
+    pub fn is_a_failing_test(&self) -> bool {
+        self.is("RED") && self.outcome == "FAIL"
+    }
+
     pub fn must_pass(&self) -> bool {
         self.outcome == "PASS"
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::ledger::{Ledger, StageStatus};
-use super::plan::{Plan, prose};
+use super::plan::{Plan, Stage, prose};
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
 
@@ -70,7 +70,8 @@ pub fn items(plan: &Plan, ledger: &Ledger, earlier: &[Item]) -> Vec<Item> {
             earlier.iter().find(|old| old.id == id && old.content == content).map(|old| old.votes.clone());
         Item { id, stage, summary, content, votes: votes.unwrap_or_default() }
     };
-    let outline: Vec<_> = plan.live_stages().map(|s| json!({"number": s.number, "title": s.title, "dependsOn": s.depends_on, "acceptance": s.acceptance})).collect();
+    let outlined = |Stage { number, title, depends_on, acceptance, .. }: &Stage| json!({"number": number, "title": title, "dependsOn": depends_on, "acceptance": acceptance});
+    let outline: Vec<_> = plan.live_stages().map(outlined).collect();
     let chosen = ledger.selection.as_ref().map(|selection| &selection.title);
     let mut items = vec![item(
         "P-Dir-1".into(),
@@ -94,7 +95,8 @@ pub fn items(plan: &Plan, ledger: &Ledger, earlier: &[Item]) -> Vec<Item> {
                 .collect();
             let mut content = json!({"step": step, "earlierSteps": before});
             if at == 0 {
-                content["stage"] = json!({"testCases": stage.test_cases, "tddExemption": stage.tdd_exemption, "conformance": stage.conformance});
+                content["stage"] = json!({"testCases": stage.test_cases, "tddExemption": stage.tdd_exemption,
+                    "conformance": stage.conformance});
             }
             items.push(item(
                 format!("P-Step-{}.{}", stage.number, at + 1),

@@ -9,6 +9,8 @@ use crate::engine::convergence::Finding;
 use crate::engine::evidence::citations;
 
 pub const MAX_CORRECTIONS: u32 = 2;
+/// The id of the blocker that holds the user's reason for reopening a stage.
+pub const REOPENED: &str = "REOPENED";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -134,7 +136,7 @@ pub fn decide(evidence: &Evidence) -> Decision {
     // Nobody has looked at whether the earlier blockers were fixed, so they stay open.
     if evidence.accepted_verifiers.unwrap_or(0) == 0 {
         let unchecked = round.to_fix.iter().filter(|earlier| {
-            round.committed.is_none() || !earlier.places.is_empty() || earlier.id == "REOPENED"
+            round.committed.is_none() || !earlier.places.is_empty() || earlier.id == REOPENED
         });
         blockers.extend(unchecked.cloned());
     }

@@ -27,12 +27,8 @@ impl Progress {
 
     /// Everybody but the executor.
     pub fn verifiers(&self) -> Vec<WorkerId> {
-        let seats = self.run.spec.roster.iter().map(|seat| seat.id.clone());
-        seats
-            .filter(|id| {
-                self.build().is_none_or(|build| build.executor != *id) && !self.run.spec.left_out.contains(id)
-            })
-            .collect()
+        let seated = self.run.spec.seated().map(|seat| seat.id.clone());
+        seated.filter(|id| self.build().is_none_or(|build| build.executor != *id)).collect()
     }
 
     /// The others, or with none a fresh invocation of the planner's provider.
@@ -48,11 +44,10 @@ impl Progress {
         let (mut first, mut rest) = (Vec::new(), Vec::new());
         for stage in build.plan.live_stages() {
             let scope = self.latest_scope_of(stage.number).unwrap_or(Scope::of_stage(stage.number, 0));
-            let is_wanted = build.stage.is_none_or(|only| only == stage.number);
             let steps = match self.rounds.get(&scope) {
                 Some(round) => Self { scope, ..self.clone() }.round_steps(round),
                 None if self.ledger.needs_rebase(&build.plan, stage) => vec![Step::Rebase],
-                None if is_wanted && self.ledger.obstacle(&build.plan, stage).is_none() => {
+                None if build.wants(stage) && self.ledger.obstacle(&build.plan, stage).is_none() => {
                     vec![Step::OpenStage]
                 }
                 None => Vec::new(),

@@ -104,7 +104,7 @@ fn stage_faults(stage: &Stage, ledger: &Ledger) -> Vec<String> {
             faults.push(format!("`{other}` is not a tddExemption; those are {}", EXEMPTIONS.join(", ")))
         }
         None => {
-            if !stage.steps.first().is_some_and(|step| step.is("RED") && step.outcome == "FAIL") {
+            if !stage.steps.first().is_some_and(PlanStep::is_a_failing_test) {
                 faults.push("the first step must start with `RED:` and have the outcome FAIL".into());
             }
             if !stage.steps.iter().skip(1).any(|step| step.is("GREEN") && step.must_pass()) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file_size::SizeRules;
 use super::gates::{Gate, GateStatus};
-use super::plan::Plan;
+use super::plan::{Plan, Stage};
 use crate::engine::convergence::Finding;
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
@@ -63,6 +63,12 @@ pub struct BuildSpec {
     pub file_size: SizeRules,
     pub architecture: Option<String>,
     pub qa_env: serde_json::Value,
+}
+
+impl BuildSpec {
+    pub fn wants(&self, stage: &Stage) -> bool {
+        !stage.cancelled && self.stage.is_none_or(|only| only == stage.number)
+    }
 }
 
 keywords! {

@@ -164,12 +164,12 @@ impl Discussion {
 
     /// What the newest revision changes for a linked task.
     pub fn impact_on(&self, link: &Link) -> Option<Impact> {
-        let (_, newest) = self.revisions().next_back()?;
+        let (_, newest) = self.newest_revision()?;
         Some(Impact::between(self.revision(&link.binding.revision).ok()?, newest, Some(link.label)))
     }
 
     pub fn state_of(&self, link: &Link) -> LinkState {
-        let newest = self.revisions().next_back().map(|(entry, _)| &entry.id);
+        let newest = self.newest_revision().map(|(entry, _)| &entry.id);
         if link.pending.is_some() {
             LinkState::AmendmentPending
         } else if newest == Some(&link.binding.revision) {

@@ -99,9 +99,13 @@ impl Discussion {
         self.subjects().next_back()
     }
 
+    pub fn newest_revision(&self) -> Option<Held<'_, Revision>> {
+        self.revisions().next_back()
+    }
+
     /// The revision that completed it, unless that has been reopened.
     pub fn completion(&self) -> Option<Held<'_, Revision>> {
-        self.revisions().next_back().filter(|_| self.reopening().is_none())
+        self.newest_revision().filter(|_| self.reopening().is_none())
     }
 
     /// What reopened the newest revision.
@@ -251,12 +255,11 @@ impl Discussion {
     /// Everything that keeps it from being completed.
     pub fn obstacles(&self) -> Vec<String> {
         let content = self.content();
-        let lacks = |kind| content.scope.iter().all(|item| item.value.scope != kind);
         let missing = [
             (self.subject().is_none(), "there is no subject"),
             (content.requirements.is_empty(), "there is no requirement"),
-            (lacks(ScopeKind::InScope), "there is no in-scope item"),
-            (lacks(ScopeKind::Excluded), "there is no excluded item (`none` says that nothing is)"),
+            (content.lacks(ScopeKind::InScope), "there is no in-scope item"),
+            (content.lacks(ScopeKind::Excluded), "there is no excluded item (`none` says that nothing is)"),
         ];
         (self.open_questions().map(|(entry, _)| format!("question {} is open", entry.id)))
             .chain(self.open_cycle().map(|(cycle, _)| format!("cycle {cycle} is open")))

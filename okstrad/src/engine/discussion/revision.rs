@@ -1,9 +1,8 @@
 //! The draft, the revisions that are frozen from it, and how two of those differ.
 
-use sha2::{Digest, Sha256};
-
 use super::wording::{self, abridged, section, single_line};
 use super::*;
+use crate::engine::digest::sha256;
 
 /// Workers pay for the draft in every cycle, so their own words are cut short in it. The user's never are.
 const ANSWER_BYTES: usize = 4000;
@@ -59,10 +58,6 @@ recorded! {
     }
 }
 
-fn sha256(text: &str) -> String {
-    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 pub fn numbered<T: Clone>((entry, value): Held<T>) -> Numbered<T> {
     Numbered { id: entry.id.clone(), value: value.clone() }
 }
@@ -72,6 +67,10 @@ impl Content {
         let binding =
             self.requirements.iter().filter(|item| label.is_none_or(|label| item.value.binds(label)));
         binding.cloned().collect()
+    }
+
+    pub fn lacks(&self, kind: ScopeKind) -> bool {
+        self.scope.iter().all(|item| item.value.scope != kind)
     }
 
     /// The sections on scope and decisions, which bind every follow-up.

@@ -340,7 +340,7 @@ impl Discussion {
 
     pub(super) fn require_newest(&self, id: &EntryId) -> Result<&Revision, Refusal> {
         let revision = self.revision(id)?;
-        match self.revisions().next_back() {
+        match self.newest_revision() {
             Some((newest, _)) if newest.id != *id => Err(NotNow.because(
                 format!("{id} is not the newest revision"),
                 format!("The newest is {}.", newest.id),

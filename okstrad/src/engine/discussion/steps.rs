@@ -33,10 +33,8 @@ impl Activity {
 }
 
 impl Progress {
-    /// The roster, less those whom the user replaced or went on without.
     pub fn seated(&self) -> Vec<WorkerId> {
-        let spec = &self.run.spec;
-        spec.roster.iter().map(|seat| seat.id.clone()).filter(|id| !spec.left_out.contains(id)).collect()
+        self.run.spec.seated().map(|seat| seat.id.clone()).collect()
     }
 
     pub fn uninstructed(&self) -> Vec<WorkerId> {

@@ -182,7 +182,7 @@ fn command(discussion: &Discussion, (verb, x, y, z): Dice) -> Command {
     };
     let open = discussion.open_questions().next();
     let question = pick(open.map(|(entry, _)| entry), 'Q');
-    let revision = pick(discussion.revisions().next_back().map(|(entry, _)| entry), 'R');
+    let revision = pick(discussion.newest_revision().map(|(entry, _)| entry), 'R');
     let (label, cycle, plan) =
         (LABELS[z % 2], discussion.cycles(), PlanState { plans: x, approval: (x > 0).then(|| text.clone()) });
     match verb {

@@ -26,11 +26,6 @@ async fn all_runs(tx: &mut Tx, root: &Path) -> Result<Vec<Run>> {
     Ok(tx.recent_runs(root, u32::MAX).await?.into_iter().rev().collect())
 }
 
-/// As `--workers` spells it.
-fn worker_name(provider: &str, model: Option<&str>) -> String {
-    model.map_or(provider.into(), |model| format!("{provider}:{model}"))
-}
-
 fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let line = |cells: [String; N]| cells.iter().map(|cell| text::one_line(cell)).collect();
     text::table(&[head.map(String::from)].into_iter().chain(rows).map(line).collect::<Vec<_>>())

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use super::{all_runs, table, worker_name};
+use super::{all_runs, table};
 use crate::config::user::UserConfig;
 use crate::engine::accounts;
 use crate::engine::accounts::scorecard::{Score, Scorecard};
 use crate::engine::run::RunState;
-use crate::ops::Call;
 use crate::ops::registry::{Access, Operation, Present, outputs, params};
+use crate::ops::{Call, roster};
 use crate::report::terminal::Style;
 use crate::store::records;
 use crate::support::error::Result;
@@ -77,7 +77,7 @@ impl Operation for ShowScorecard {
 
 impl WorkerScore {
     fn name(&self) -> String {
-        worker_name(&self.provider, self.model.as_deref()) + if self.small_sample { "*" } else { "" }
+        roster::entry(&self.provider, self.model.as_deref()) + if self.small_sample { "*" } else { "" }
     }
 
     fn findings(&self) -> [String; 7] {

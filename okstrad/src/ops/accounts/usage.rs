@@ -4,13 +4,13 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::{all_runs, table, worker_name};
+use super::{all_runs, table};
 use crate::config::user::UserConfig;
 use crate::engine::accounts::{self, TokenUsage, row};
 use crate::engine::task::TaskType;
-use crate::ops::Call;
 use crate::ops::dossier::Dossier;
 use crate::ops::registry::{Access, Operation, Present, outputs, params};
+use crate::ops::{Call, roster};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text::{count, thousands};
@@ -127,8 +127,10 @@ impl Present for UsageAnswer {
             return format!("{whose} has made no agent calls{since}.\n");
         }
         let head = |first| [first, "Calls", "Fresh", "Cached", "Output", "Cost"];
-        let models =
-            self.models.iter().map(|row| line(worker_name(&row.provider, row.model.as_deref()), &row.usage));
+        let models = self
+            .models
+            .iter()
+            .map(|row| line(roster::entry(&row.provider, row.model.as_deref()), &row.usage));
         let phases = self.phases.iter().map(|row| line(row.phase.to_string(), &row.usage));
         let TokenUsage { unreported_calls: unreported, priced_calls: priced, usage, .. } = self.total;
         let lacks_a_price = |row: &ModelUsage| row.usage.known_cost_usd.is_none() && !row.usage.is_unknown();

@@ -2,11 +2,10 @@
 
 use super::plans::{anchor_for, bypasses, read_plan};
 use super::reconcile;
-use crate::config::project::ProjectConfig;
+use crate::config::project::{ProjectConfig, WorktreeConfig};
 use crate::engine::build::ledger::{Fact, Ledger};
 use crate::engine::build::work::{BuildSpec, UnprovenFact, Work};
 use crate::engine::census;
-use crate::engine::ids::WorkerId;
 use crate::engine::run::{RunSpec, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
@@ -18,6 +17,9 @@ use crate::report::{Report, plan_text};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::text::clip;
+
+const EMPTY_SUBMODULES: &str =
+    "Submodules are empty where the gates run, unless worktree.setup has `git submodule update --init`.";
 
 pub struct Request {
     pub call: Call,
@@ -37,22 +39,8 @@ pub enum Admission {
 impl Request {
     /// Completes `spec` for this phase. It reads git, and changes nothing.
     pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
-        let options = &self.options;
-        let builds = matches!(self.task_type, TaskType::Implementation | TaskType::FinalVerification);
-        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
-            || (options.executor.is_some() && self.task_type != TaskType::Implementation)
-        {
-            return Err(Error::new(
-                Kind::Usage,
-                format!("--stage, --executor and --approved-plan do not apply to {}", self.task_type),
-            )
-            .hint("Add --type implementation."));
-        }
-        if options.reproduce && !self.task_type.is_analysis() && self.task_type != TaskType::Recheck {
-            return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {}", self.task_type))
-                .hint("It is for analyses and reviews."));
-        }
-        let (mut facts, mut warnings) = (bypasses(&self.call, &options.tdd_bypass)?, Vec::new());
+        self.require_fitting_flags()?;
+        let (facts, mut warnings) = (bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
         let git = Git::new(&spec.checkout, &self.call.env);
         match self.task_type {
             TaskType::TechnicalVerification => spec.work = Work::Experiments { facts: self.unproven_facts() },
@@ -71,54 +59,7 @@ impl Request {
                 }));
             }
             TaskType::Implementation | TaskType::FinalVerification => {
-                let no_task = || {
-                    Error::new(Kind::Refused, format!("{} needs a task with a plan", self.task_type))
-                        .hint("Start with `okstra build \"your request\"`, or pass the --task-key of one.")
-                };
-                let dossier = self.dossier.as_ref().ok_or_else(no_task)?;
-                let (digest, project) = dossier.digest()?;
-                self.require_the_latest_plan(dossier)?;
-                if dossier.ledger.approval.as_ref() != Some(&digest) {
-                    let message = format!(
-                        "{}\nThis plan needs your approval.",
-                        plan_text::render(
-                            dossier.plan()?,
-                            &dossier.ledger,
-                            &project.worktree.setup,
-                            &project.worktree.sync
-                        )
-                    );
-                    let pending = Pending::new(
-                        dossier,
-                        Some(self.task_type),
-                        "approval",
-                        message,
-                        format!("okstra approve {} --digest {digest}", dossier.key()),
-                    );
-                    return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
-                }
-                if dossier.task.root.join(".gitmodules").exists()
-                    && !project.worktree.setup.concat().contains("submodule")
-                {
-                    warnings.push("Submodules are empty where the gates run, unless worktree.setup has `git submodule update --init`.".into());
-                }
-                let mut ledger = dossier.ledger.clone();
-                let anchor = anchor_for(
-                    &git,
-                    &ledger,
-                    spec.base_commit.take().or(ledger.anchor.clone()),
-                    &dossier.key(),
-                )?;
-                facts.extend(
-                    Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
-                );
-                reconcile::require_fresh(&git, dossier, &ledger)?;
-                if let Err(refusal) = self.require_work(dossier, &ledger) {
-                    let waiting = self.open_preparation(dossier, &ledger).ok_or(refusal)?;
-                    return Ok(Admission::Pending(Box::new(waiting)));
-                }
-                spec.base_commit = Some(anchor);
-                spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+                return self.admit_build(&git, spec, facts);
             }
             TaskType::Recheck if spec.recheck().is_none() => {
                 return Err(Error::new(Kind::Usage, "a recheck needs the run whose findings it tests")
@@ -130,6 +71,56 @@ impl Request {
             }
             _ => {}
         }
+        Ok(Admission::Admitted { facts, warnings })
+    }
+
+    fn require_fitting_flags(&self) -> Result<()> {
+        let (options, task_type) = (&self.options, self.task_type);
+        let builds = matches!(task_type, TaskType::Implementation | TaskType::FinalVerification);
+        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
+            || (options.executor.is_some() && task_type != TaskType::Implementation)
+        {
+            let why = format!("--stage, --executor and --approved-plan do not apply to {task_type}");
+            return Err(Error::new(Kind::Usage, why).hint("Add --type implementation."));
+        }
+        if options.reproduce && !task_type.is_analysis() && task_type != TaskType::Recheck {
+            return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {task_type}"))
+                .hint("It is for analyses and reviews."));
+        }
+        Ok(())
+    }
+
+    fn admit_build(&self, git: &Git, spec: &mut RunSpec, mut facts: Vec<Fact>) -> Result<Admission> {
+        let no_task = || {
+            Error::new(Kind::Refused, format!("{} needs a task with a plan", self.task_type))
+                .hint("Start with `okstra build \"your request\"`, or pass the --task-key of one.")
+        };
+        let dossier = self.dossier.as_ref().ok_or_else(no_task)?;
+        let (digest, project) = dossier.digest()?;
+        let (key, WorktreeConfig { setup, sync }) = (dossier.key(), &project.worktree);
+        self.require_the_latest_plan(dossier)?;
+        if dossier.ledger.approval.as_ref() != Some(&digest) {
+            let plan = plan_text::render(dossier.plan()?, &dossier.ledger, setup, sync);
+            let message = format!("{plan}\nThis plan needs your approval.");
+            let command = format!("okstra approve {key} --digest {digest}");
+            let pending = Pending::new(dossier, Some(self.task_type), "approval", message, command);
+            return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
+        }
+        let lacks_submodules =
+            dossier.task.root.join(".gitmodules").exists() && !setup.concat().contains("submodule");
+        let mut ledger = dossier.ledger.clone();
+        let anchor = anchor_for(git, &ledger, spec.base_commit.take().or(ledger.anchor.clone()), &key)?;
+        facts.extend(
+            Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
+        );
+        reconcile::require_fresh(git, dossier, &ledger)?;
+        if let Err(refusal) = self.require_work(dossier, &ledger) {
+            let waiting = self.open_preparation(dossier, &ledger).ok_or(refusal)?;
+            return Ok(Admission::Pending(Box::new(waiting)));
+        }
+        spec.base_commit = Some(anchor);
+        spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+        let warnings = Vec::from_iter(lacks_submodules.then(|| EMPTY_SUBMODULES.into()));
         Ok(Admission::Admitted { facts, warnings })
     }
 
@@ -162,17 +153,17 @@ impl Request {
                 Kind::Refused,
                 "the plan was made for another option than the one that is now chosen",
             )
-            .hint(format!(
-                "Plan again: `okstra run --type implementation-planning --task-key {}`.",
-                dossier.key()
-            )));
+            .hint(format!("Plan again: `{}`.", dossier.run_command(TaskType::Planning))));
         }
         let Some(path) = &self.options.approved_plan else { return Ok(()) };
         if read_plan(&self.call, path)? == stored.plan {
             return Ok(());
         }
-        Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display()))
-            .hint(format!("Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.", dossier.key())))
+        let hint = format!(
+            "Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.",
+            dossier.key()
+        );
+        Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display())).hint(hint))
     }
 
     /// A stage that waits for nothing but the user.
@@ -201,18 +192,13 @@ impl Request {
                 .filter(|stage| !current.contains(&stage.number))
                 .map(|stage| stage.number.to_string())
                 .collect();
-            let refusal = Error::new(
-                Kind::Refused,
-                format!(
-                    "stage {} is not done, or not yet rebased onto its dependencies",
-                    unfinished.join(" and ")
-                ),
-            );
-            return if unfinished.is_empty() {
-                Ok(())
-            } else {
-                Err(refusal.hint(format!("Run `okstra run --type implementation --task-key {key}` first.")))
-            };
+            if unfinished.is_empty() {
+                return Ok(());
+            }
+            let stages = unfinished.join(" and ");
+            let why = format!("stage {stages} is not done, or not yet rebased onto its dependencies");
+            let hint = format!("Run `{}` first.", dossier.run_command(TaskType::Implementation));
+            return Err(Error::new(Kind::Refused, why).hint(hint));
         }
         let obstacles: Vec<_> = wanted
             .iter()
@@ -223,9 +209,8 @@ impl Request {
             return Ok(());
         }
         let hint = if ledger.is_built() {
-            format!(
-                "Go on with `okstra run --type final-verification --task-key {key}`, or use `okstra stage-reopen`."
-            )
+            let verify = dossier.run_command(TaskType::FinalVerification);
+            format!("Go on with `{verify}`, or use `okstra stage-reopen`.")
         } else {
             format!("See `okstra stage-map {key}`.")
         };
@@ -242,7 +227,7 @@ impl Request {
             .id
             .clone();
         if spec.roster.len() == 1 && self.task_type == TaskType::Implementation {
-            spec.roster.push(Seat { id: WorkerId::new(format!("{}-2", first.id)), ..first });
+            spec.roster.push(Seat { id: roster::free_id(&first.provider, &spec.roster), ..first });
         }
         let secrets = Secrets::of(&self.call.env);
         Ok(BuildSpec {

@@ -91,8 +91,7 @@ pub async fn violation(turn: &Turn) -> Result<Option<String>> {
     })
     .await?;
     writes.extend(forged_records(turn).await?);
-    let named =
-        text::clip(&Secrets::of(&turn.app.environment(&turn.run().id)?).hide(&writes.join(", ")), 600);
+    let named = text::clip(&Secrets::of(&turn.environment()?).hide(&writes.join(", ")), 600);
     Ok((!writes.is_empty()).then(|| format!("the write audit failed: {who} changed {named}")))
 }
 

@@ -10,7 +10,9 @@ use crate::engine::build::gates::{Gate, GateStatus};
 use crate::engine::build::plan::Stage;
 use crate::engine::build::self_mock;
 use crate::engine::build::work::Work;
+use crate::engine::convergence::{Class, Finding};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::evidence::citations;
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Progress;
 use crate::engine::task::TaskType;
@@ -22,6 +24,8 @@ use crate::support::text::clip;
 use crate::support::{blocking, text};
 
 const LARGE_FILES_NAMED: usize = 40;
+const FINDINGS_SHOWN: usize = 60;
+const CHANGED_PATHS_NAMED: usize = 300;
 
 /// Who is asked, and what each is shown. `None` for a batch that is asked as in any analysis.
 pub async fn asks(turn: &Turn, kind: DispatchKind) -> Result<Option<Vec<(WorkerId, Value)>>> {
@@ -83,6 +87,13 @@ pub fn facts(turn: &Turn, kind: DispatchKind) -> Value {
     })
 }
 
+fn finding_for_the_planner(finding: &Finding) -> Value {
+    let sound = citations(&finding.evidence).filter(|cited| cited.is_sound());
+    let places: Vec<_> = sound.map(|cited| cited.location()).collect();
+    json!({"classification": finding.class, "summary": clip(&finding.summary, 400),
+        "detail": clip(&finding.detail, 600), "places": places})
+}
+
 async fn for_the_planner(turn: &Turn) -> Result<Value> {
     let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
     let rules = ProjectConfig::load(&turn.run().root)?.file_size;
@@ -93,12 +104,10 @@ async fn for_the_planner(turn: &Turn) -> Result<Value> {
         .convergence()
         .into_iter()
         .flat_map(|state| &state.findings)
-        .filter(|finding| finding.class != Some(crate::engine::convergence::Class::WorkerUnique));
-    let findings = findings.take(60).map(|finding| {
-        let places: Vec<_> = crate::engine::evidence::citations(&finding.evidence).filter(|cited| cited.is_sound()).map(|cited| cited.location()).collect();
-        json!({"classification": finding.class, "summary": clip(&finding.summary, 400), "detail": clip(&finding.detail, 600), "places": places})
-    });
-    let mut material = json!({"findings": findings.collect::<Vec<_>>(), "fileSizeLimit": rules.limit, "filesNearTheLimit": large, "tddBypasses": ledger.bypasses});
+        .filter(|finding| finding.class != Some(Class::WorkerUnique));
+    let findings: Vec<_> = findings.take(FINDINGS_SHOWN).map(finding_for_the_planner).collect();
+    let mut material = json!({"findings": findings, "fileSizeLimit": rules.limit, "filesNearTheLimit": large,
+        "tddBypasses": ledger.bypasses});
     if let Some(stored) = ledger.plan() {
         material["earlierPlan"] = json!(stored.plan);
         material["earlierStages"] = stored
@@ -123,23 +132,28 @@ async fn for_the_planner(turn: &Turn) -> Result<Value> {
 }
 
 /// In the shape of a round's input, so that a program which votes on findings can vote on these.
-pub fn for_plan_verifiers(progress: &Progress) -> Value {
+fn for_plan_verifiers(progress: &Progress) -> Value {
     let items = progress.review.iter().flat_map(|review| review.to_verify());
     let stages = progress.review.iter().flat_map(|review| review.plan.live_stages());
-    let outline = stages.map(|stage| json!({"number": stage.number, "dependsOn": stage.depends_on, "title": stage.title, "plannedPaths": stage.planned_paths().collect::<BTreeSet<_>>()}));
-    json!({"findings": items.map(|item| json!({"id": item.id, "summary": item.summary, "detail": item.content})).collect::<Vec<_>>(), "stages": outline.collect::<Vec<_>>()})
+    let outline = stages.map(|stage| {
+        let paths: BTreeSet<_> = stage.planned_paths().collect();
+        json!({"number": stage.number, "dependsOn": stage.depends_on, "title": stage.title, "plannedPaths": paths})
+    });
+    let findings = items.map(|item| json!({"id": item.id, "summary": item.summary, "detail": item.content}));
+    json!({"findings": findings.collect::<Vec<_>>(), "stages": outline.collect::<Vec<_>>()})
 }
 
 fn for_the_executor(turn: &Turn) -> Result<Value> {
     let (build, Some((stage, round))) = (turn.build()?, turn.progress.stage_round()) else {
         return Ok(json!({}));
     };
-    let contract = |stage: &Stage| json!({"stage": stage.number, "title": stage.title, "exitContract": stage.exit_contract, "acceptance": stage.acceptance});
+    let contract = |Stage { number, title, exit_contract, acceptance, .. }: &Stage| json!({"stage": number, "title": title, "exitContract": exit_contract, "acceptance": acceptance});
+    let dependencies = stage.depends_on.iter().filter_map(|number| build.plan.stage(*number));
     let folders = site::writable(turn.run(), DispatchKind::Execute, &build.executor);
     Ok(json!({
         "approach": build.plan.summary,
         "stage": stage,
-        "dependencies": stage.depends_on.iter().filter_map(|number| build.plan.stage(*number)).map(contract).collect::<Vec<_>>(),
+        "dependencies": dependencies.map(contract).collect::<Vec<_>>(),
         "toFix": round.to_fix,
         "fileSizeLimit": build.file_size.limit,
         "qaFolders": folders,
@@ -156,56 +170,61 @@ fn gate_for_a_verifier(gate: &Gate) -> Value {
     json!({"id": gate.id, "status": gate.status, "detail": gate.detail, "output": output})
 }
 
+fn criteria(stage: &Stage) -> Value {
+    json!({"number": stage.number, "title": stage.title, "acceptance": stage.acceptance,
+        "testCases": stage.test_cases, "exitContract": stage.exit_contract})
+}
+
 /// The diff, the criteria and the gates. Never the executor's account.
 async fn for_verifiers(turn: &Turn) -> Result<Value> {
     let (progress, build) = (&turn.progress, turn.build()?);
     let [diff, round_diff] = site::diff_files(&turn.app, turn.run(), progress.scope);
     let gates: Vec<_> =
         progress.gates.get(&progress.scope).into_iter().flatten().map(gate_for_a_verifier).collect();
-    let criteria = |stage: &Stage| json!({"number": stage.number, "title": stage.title, "acceptance": stage.acceptance, "testCases": stage.test_cases, "exitContract": stage.exit_contract});
     let Some((stage, round)) =
         progress.stage_round().filter(|_| turn.run().task_type == TaskType::Implementation)
     else {
-        let stages =
-            build.plan.live_stages().filter(|stage| build.stage.is_none_or(|only| only == stage.number));
+        let stages = build.plan.stages.iter().filter(|stage| build.wants(stage));
         let cancelled = build.plan.stages.iter().filter(|stage| stage.cancelled).map(|stage| &stage.title);
-        return Ok(
-            json!({"diffFile": diff, "cancelledAndSoUnwanted": cancelled.collect::<Vec<_>>(), "stages": stages.map(criteria).collect::<Vec<_>>(), "planNotes": build.plan.notes(), "gates": gates}),
-        );
+        return Ok(json!({
+            "diffFile": diff,
+            "cancelledAndSoUnwanted": cancelled.collect::<Vec<_>>(),
+            "stages": stages.map(criteria).collect::<Vec<_>>(),
+            "planNotes": build.plan.notes(),
+            "gates": gates,
+        }));
     };
-    let (git, head, changed) = (
-        turn.git()?,
-        round.head().to_owned(),
-        round.committed.iter().flat_map(|committed| committed.changed.clone()).collect::<Vec<_>>(),
-    );
-    let (secrets, all) = (Secrets::of(&turn.app.environment(&turn.run().id)?), changed.clone());
-    let hints = blocking(move || {
-        let (tests, mut hints): (Vec<_>, Vec<_>) = (
-            all.iter().filter(|path| self_mock::is_test(path) && !path.contains('\n')).cloned().collect(),
-            Vec::new(),
-        );
-        blobs::read_each(&git, &head, &tests, |path, entry| {
-            if let Entry::File(content) = entry {
-                hints.extend(self_mock::hints(path, &secrets.hide(&text::decode_lossy(&content)), &all));
-            }
-        })?;
-        Ok(hints)
-    })
-    .await?;
-    let later = build
-        .plan
-        .live_stages()
-        .filter(|other| other.number > stage.number)
-        .map(|other| json!({"number": other.number, "title": other.title}));
+    let changed = round.committed.as_ref().map_or(&[][..], |committed| &committed.changed);
+    let self_mocks = possible_self_mocks(turn, round.head().into(), changed.to_vec()).await?;
+    let later = build.plan.live_stages().filter(|other| other.number > stage.number);
+    let later = later.map(|other| json!({"number": other.number, "title": other.title}));
+    let to_fix = round.to_fix.iter();
+    let to_fix = to_fix.map(|each| json!({"id": each.id, "summary": each.summary, "places": each.places}));
     Ok(json!({
         "stage": criteria(stage),
         "steps": stage.steps.iter().map(|step| &step.action).collect::<Vec<_>>(),
         "laterStages": later.collect::<Vec<_>>(),
         "diffFile": diff,
         "thisRoundsDiffFile": (progress.scope.correction > 0).then_some(round_diff),
-        "changedPaths": changed.iter().take(300).collect::<Vec<_>>(),
+        "changedPaths": changed.iter().take(CHANGED_PATHS_NAMED).collect::<Vec<_>>(),
         "gates": gates,
-        "possibleSelfMocks": hints,
-        "wasToBeFixed": round.to_fix.iter().map(|blocker| json!({"id": blocker.id, "summary": blocker.summary, "places": blocker.places})).collect::<Vec<_>>(),
+        "possibleSelfMocks": self_mocks,
+        "wasToBeFixed": to_fix.collect::<Vec<_>>(),
     }))
+}
+
+async fn possible_self_mocks(turn: &Turn, head: String, changed: Vec<String>) -> Result<Vec<String>> {
+    let (git, secrets) = (turn.git()?, Secrets::of(&turn.environment()?));
+    let tests: Vec<_> =
+        changed.iter().filter(|path| self_mock::is_test(path) && !path.contains('\n')).cloned().collect();
+    blocking(move || {
+        let mut hints = Vec::new();
+        blobs::read_each(&git, &head, &tests, |path, entry| {
+            if let Entry::File(content) = entry {
+                hints.extend(self_mock::hints(path, &secrets.hide(&text::decode_lossy(&content)), &changed));
+            }
+        })?;
+        Ok(hints)
+    })
+    .await
 }

@@ -15,9 +15,11 @@ use crate::ops::pending::Pending;
 use crate::ops::registry::{Access, Operation, Present, Registry, params};
 use crate::ops::start::{RunOptions, StartAnswer};
 use crate::ops::status::RunAnswer;
-use crate::ops::{Call, ClientFile, creation, follow};
+use crate::ops::{Call, ClientFile, creation, follow, roster};
+use crate::report::Clarification;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::text;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Build>();
@@ -76,9 +78,7 @@ impl Chain {
         if self.options.request.is_some() || self.options.brief.is_some() {
             let options =
                 RunOptions { task_type: Some(TaskType::Planning), executor: None, ..self.options.clone() };
-            let run = creation::create(&self.call, options, Driver::Daemon, self.given.clone())
-                .await?
-                .map_err(|_| Error::internal("planning was not admitted"))?;
+            let run = creation::create_at_once(&self.call, options, self.given.clone()).await?;
             (self.options.task_key, self.may_retry) = (Some(run.task.to_string()), false);
         }
         let no_task = || {
@@ -158,10 +158,8 @@ impl Chain {
             NextPhase::Phase(phase) => self.start(&mut dossier, phase).await,
             NextPhase::PendingReleaseHandoff => self.ship(&mut dossier).await,
             NextPhase::PendingRoutingDecision | NextPhase::Done => {
-                let last = dossier
-                    .phases()
-                    .next_back()
-                    .ok_or_else(|| Error::internal("a task was judged without a run"))?;
+                let last =
+                    dossier.last_phase().ok_or_else(|| Error::internal("a task was judged without a run"))?;
                 let answer = RunAnswer::load(&self.call, &last.id).await?;
                 let is_conditional = ledger
                     .judgement
@@ -195,8 +193,7 @@ impl Chain {
             {
                 Err(Error {
                     needs_client_file: Some(name),
-                    ..Error::new(Kind::Refused, "an answer is needed")
-                        .hint(crate::support::text::strip_controls(&question))
+                    ..Error::new(Kind::Refused, "an answer is needed").hint(text::strip_controls(&question))
                 })
             }
             Some(_) | None => Ok(None),
@@ -204,15 +201,15 @@ impl Chain {
     }
 
     async fn blocking_question(&self, dossier: &mut Dossier) -> Result<Option<Next>> {
-        let Some(last) = dossier
-            .phases()
-            .next_back()
-            .filter(|last| last.task_type <= TaskType::Planning && dossier.ledger.approval.is_none())
+        let shapes_the_plan =
+            |run: &&Run| run.task_type.leads_up_to_a_plan() || run.task_type == TaskType::Planning;
+        let Some(last) =
+            dossier.last_phase().filter(shapes_the_plan).filter(|_| dossier.ledger.approval.is_none())
         else {
             return Ok(None);
         };
         let report = self.call.app.store.read().await?.get(&last.id, records::REPORT).await?;
-        let is_open = |item: &crate::report::Clarification| {
+        let is_open = |item: &Clarification| {
             item.blocking && dossier.ledger.answers.iter().all(|given| given.question != item.question)
         };
         let Some(item) = report.into_iter().flat_map(|report| report.clarification_items).find(is_open)
@@ -238,19 +235,13 @@ impl Chain {
 
     async fn start(&self, dossier: &mut Dossier, phase: TaskType) -> Result<Next> {
         // What the first run was given holds for the later ones.
-        let before = dossier
-            .runs
-            .iter()
-            .rfind(|run| !run.spec.roster.is_empty() && run.task_type >= TaskType::Planning);
+        let before =
+            dossier.phases().rfind(|run| !run.spec.roster.is_empty() && !run.task_type.leads_up_to_a_plan());
         let seats = before
             .filter(|run| self.options.workers.is_empty() && !run.spec.scripted)
             .into_iter()
             .flat_map(|run| &run.spec.roster);
-        let inherited = seats.map(|seat| {
-            seat.model
-                .as_ref()
-                .map_or(seat.provider.clone(), |model| format!("{}:{}", seat.provider, model.name))
-        });
+        let inherited = seats.map(|seat| roster::entry(&seat.provider, seat.model_name()));
         let options = RunOptions {
             task_type: Some(phase),
             task_key: Some(dossier.task.key.to_string()),

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::config::project::ProjectConfig;
 use crate::engine::build::gates::GateStatus;
+use crate::engine::build::plan::covers;
 use crate::git::Git;
 use crate::ops::registry::{Registry, params};
 use crate::ops::step::{StepOutcome, step};
@@ -49,13 +50,11 @@ step!(WorktreeStatus, "worktree-status", Read, |self, call| {
     let mut dirty = blocking(move || git.uncommitted_paths()).await?;
     dirty.retain(|path| {
         !path.split('/').any(|part| NOT_SOURCE.contains(&part))
-            && !synced.iter().any(|kept| crate::engine::build::plan::covers(kept, path))
+            && !synced.iter().any(|kept| covers(kept, path))
     });
     let outcome = if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
-    Ok(StepOutcome {
-        exit_code: u8::from(self.check_clean && !dirty.is_empty()),
-        ..StepOutcome::new(outcome, json!({"clean": dirty.is_empty(), "paths": dirty}))
-    })
+    let details = json!({"clean": dirty.is_empty(), "paths": dirty});
+    Ok(StepOutcome::new(outcome, details).failing_if(self.check_clean && !dirty.is_empty()))
 });
 
 step!(FileSize, "correction.file-size", Read, |self, call| {
@@ -72,9 +71,6 @@ step!(FileSize, "correction.file-size", Read, |self, call| {
     .await?;
     let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
     let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
-    let outcome = StepOutcome::new(
-        format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" }),
-        json!({"ok": !failed, "gates": gates}),
-    );
-    Ok(StepOutcome { exit_code: u8::from(failed), ..outcome })
+    let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });
+    Ok(StepOutcome::new(outcome, json!({"ok": !failed, "gates": gates})).failing_if(failed))
 });

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::engine::build::ledger::{Answer, Fact, Selection};
+use crate::engine::task::TaskType;
 use crate::ops::Call;
 use crate::ops::dossier::{Dossier, Key};
 use crate::ops::registry::{Registry, params};
@@ -86,10 +87,8 @@ step!(Select, "select", Write, |self, call| {
     dossier.require_idle()?;
     let reports = dossier.reports(&mut call.app.store.read().await?).await?;
     let none = || {
-        Error::new(Kind::Refused, "the task has no options to choose from").hint(format!(
-            "Run `okstra run --type implementation-option-selection --task-key {}`.",
-            dossier.key()
-        ))
+        Error::new(Kind::Refused, "the task has no options to choose from")
+            .hint(format!("Run `{}`.", dossier.run_command(TaskType::OptionSelection)))
     };
     let report = reports.into_iter().rfind(|report| !report.phase.options.is_empty()).ok_or_else(none)?;
     let options = &report.phase.options;
@@ -113,6 +112,5 @@ step!(Select, "select", Write, |self, call| {
     dossier.record(&call, "selected", vec![Fact::Selected(selection.clone())]).await?;
     let outcome =
         format!("{} is chosen: {}\nThe workers found it {}.", option.id, option.title, option.feasibility);
-    Ok(StepOutcome::new(outcome, json!({"selection": selection}))
-        .then(format!("okstra build --task-key {}", dossier.key())))
+    Ok(StepOutcome::new(outcome, json!({"selection": selection})).then(dossier.build_command()))
 });

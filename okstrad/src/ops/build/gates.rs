@@ -7,12 +7,12 @@ use crate::engine::build::gates::{self, Gate, GateStatus, Ran};
 use crate::engine::build::plan::Stage;
 use crate::engine::build::stage::{Committed, Round};
 use crate::ops::exports::RunFiles;
-use crate::ops::jobs::{Finished, Jobs, Recipe, setup_script};
+use crate::ops::jobs::{Finished, Recipe, setup_script};
 use crate::ops::{Turn, workspace};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
-use crate::support::{blocking, text};
+use crate::support::{blocking, files, text};
 
 pub(super) fn ran(command: &str, finished: &Finished) -> Ran {
     Ran {
@@ -41,9 +41,7 @@ pub async fn run(turn: &Turn) -> Result<()> {
 
 /// A command that several steps name is one job, and so runs once in each place.
 async fn shell(turn: &Turn, place: &str, command: &str, cwd: &Path) -> Result<Finished> {
-    Jobs { app: &turn.app, run: turn.run() }
-        .shell(&format!("{place}-{}", &text::sha256(command)[..8]), command, cwd)
-        .await
+    turn.jobs().shell(&format!("{place}-{}", &text::sha256(command)[..8]), command, cwd).await
 }
 
 /// The commands that must pass. `label` comes before each one's number in its id.
@@ -87,11 +85,12 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &Round) -> Result<Vec<Gate>
         return Ok(vec![Gate::new(gates::NO_CHANGE, GateStatus::Failed, "the stage changed nothing")]);
     }
 
-    // A hook may have left edits behind, and the gates judge the commit. One that an earlier daemon started is not disturbed.
+    // A hook may have left edits behind, and the gates judge the commit.
+    // A gate that an earlier daemon started is not disturbed.
     let place = turn.progress.scope.to_string();
     let begun = turn.app.home.run_scratch(&turn.run().id).join(format!("{place}-gates-begun"));
     let tree = site::furnish_stage(&turn.app, &turn.progress, !begun.exists()).await?;
-    crate::support::files::write(&begun, "")?;
+    files::write(&begun, "")?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
     let setup = &turn.build()?.setup;
     if !setup.is_empty() && committed.changed.iter().any(|path| gates::declares_dependencies(path)) {
@@ -115,8 +114,7 @@ async fn red(
     committed: &Committed,
     at_head: &Path,
 ) -> Result<Vec<Gate>> {
-    let steps: Vec<_> =
-        stage.steps.iter().zip(1..).filter(|(step, _)| step.is("RED") && step.outcome == "FAIL").collect();
+    let steps: Vec<_> = stage.steps.iter().zip(1..).filter(|(step, _)| step.is_a_failing_test()).collect();
     let tests: Vec<String> = match gates::test_files(stage, &committed.changed) {
         Ok(tests) if !steps.is_empty() => tests.into_iter().map(String::from).collect(),
         Ok(_) => return Ok(Vec::new()),
@@ -128,14 +126,11 @@ async fn red(
                 .collect());
         }
     };
-    let (run, build, place) = (turn.run(), turn.build()?, format!("red-{}", turn.progress.scope));
-    let (tree, head, no_test_was_written) = (
-        site::named(&turn.app, run, &turn.app.environment(&run.id)?, &place),
-        committed.head.clone(),
-        tests.is_empty(),
-    );
+    let (build, place) = (turn.build()?, format!("red-{}", turn.progress.scope));
+    let (tree, head, no_test_was_written) =
+        (turn.worktree(&place)?, committed.head.clone(), tests.is_empty());
     let recipe = Recipe { name: &place, commit: &round.base, sync: &build.sync, setup: &build.setup };
-    Jobs { app: &turn.app, run }.set_up(&tree, recipe, move |tree| tree.take_paths(&head, &tests)).await?;
+    turn.jobs().set_up(&tree, recipe, move |tree| tree.take_paths(&head, &tests)).await?;
     let mut gates = Vec::new();
     for (step, number) in steps {
         let finished = shell(turn, &place, &step.command, tree.path()).await?;
@@ -160,23 +155,16 @@ async fn red(
 }
 
 async fn of_the_plan(turn: &Turn) -> Result<Vec<Gate>> {
-    let (run, build) = (turn.run(), turn.build()?);
-    let tree = site::named(&turn.app, run, &turn.app.environment(&run.id)?, "final");
+    let (build, tree) = (turn.build()?, turn.worktree("final")?);
     let recipe = Recipe {
         name: "final",
         commit: &workspace::snapshot_of(&turn.progress)?.commit,
         sync: &build.sync,
         setup: &build.setup,
     };
-    Jobs { app: &turn.app, run }.set_up(&tree, recipe, |_| Ok(())).await?;
+    turn.jobs().set_up(&tree, recipe, |_| Ok(())).await?;
     let mut gates = Vec::new();
-    for stage in build
-        .plan
-        .stages
-        .iter()
-        .filter(|stage| !stage.cancelled && build.stage.is_none_or(|only| only == stage.number))
-        .collect::<Vec<_>>()
-    {
+    for stage in build.plan.stages.iter().filter(|stage| build.wants(stage)).collect::<Vec<_>>() {
         gates.extend(commands(turn, stage, &format!("{}.", stage.number), "final", tree.path()).await?);
     }
     blocking(move || tree.remove()).await.map(|()| gates)

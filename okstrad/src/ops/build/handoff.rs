@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{Acceptance, Action, HandoffSpec};
-use crate::engine::run::Driver;
+use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::ops::creation::Given;
@@ -59,7 +59,7 @@ params! {
 }
 
 fn verify_again(dossier: &Dossier) -> String {
-    format!("Run `okstra run --type final-verification --task-key {}`.", dossier.key())
+    format!("Run `{}`.", dossier.run_command(TaskType::FinalVerification))
 }
 
 pub async fn record_verified(call: &Call, dossier: &mut Dossier) -> Result<String> {
@@ -215,12 +215,7 @@ impl Release {
         })
     }
 
-    pub async fn ship(
-        &self,
-        call: &Call,
-        dossier: &Dossier,
-        spec: HandoffSpec,
-    ) -> Result<crate::engine::run::Run> {
+    pub async fn ship(&self, call: &Call, dossier: &Dossier, spec: HandoffSpec) -> Result<Run> {
         if spec.action == Action::Pr && call.env.find_program("gh").is_none() {
             return Err(Error::new(Kind::NotFound, "`gh` is not on PATH, so nothing was pushed")
                 .hint("Install the GitHub CLI and log in, or use --action push."));
@@ -232,9 +227,7 @@ impl Release {
             ..Default::default()
         };
         let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
-        creation::create(&call, options, Driver::Daemon, given)
-            .await?
-            .map_err(|_| Error::internal("a handoff was not admitted"))
+        creation::create_at_once(&call, options, given).await
     }
 }
 

@@ -1,11 +1,11 @@
 //! Merges and rebases, in a worktree of their own. A conflict holds the run there, and loses nothing.
 
-use super::{site, stage};
+use super::stage;
 use crate::engine::build::ledger::{Fact, Position};
 use crate::engine::run::{Hold, NoticeKind, Repair};
 use crate::git::Git;
 use crate::git::worktree::Worktree;
-use crate::ops::jobs::{Finished, Jobs};
+use crate::ops::jobs::Finished;
 use crate::ops::{Turn, lifecycle, workspace};
 use crate::store::events::Event;
 use crate::support::error::{Error, Result};
@@ -14,20 +14,13 @@ use crate::support::{blocking, fault_points, text};
 /// The hold for a git command that failed for want of a signature or a name, if that is why it failed.
 pub(super) fn credentials_hold(finished: &Finished) -> Option<Hold> {
     let said = text::clip(&finished.output(), 400);
-    let (what, fix) = match () {
-        () if ["failed to sign", "failed to write commit object", "signingkey"]
-            .iter()
-            .any(|sign| finished.printed(sign)) =>
-        {
-            (Repair::Signing, "Unlock or set up your signing key")
-        }
-        () if ["tell me who you are", "empty ident", "unable to auto-detect email"]
-            .iter()
-            .any(|sign| finished.printed(sign)) =>
-        {
-            (Repair::Identity, "Set git's user.name and user.email")
-        }
-        () => return None,
+    let printed = |signs: [&str; 3]| signs.iter().any(|sign| finished.printed(sign));
+    let (what, fix) = if printed(["failed to sign", "failed to write commit object", "signingkey"]) {
+        (Repair::Signing, "Unlock or set up your signing key")
+    } else if printed(["tell me who you are", "empty ident", "unable to auto-detect email"]) {
+        (Repair::Identity, "Set git's user.name and user.email")
+    } else {
+        return None;
     };
     Some(Hold::Repair {
         what,
@@ -50,6 +43,13 @@ async fn head_contains(tree: &Worktree, commit: &str) -> Result<bool> {
     with_git(tree, move |_, git| git.contains("HEAD", &commit)).await
 }
 
+/// The worktree in which `job` runs, made at `start` unless it is there. A job of an earlier daemon is waited for.
+async fn worktree_for(turn: &Turn, name: &str, job: &str, start: &str) -> Result<Worktree> {
+    let (tree, start) = (turn.worktree(&format!("merge-{name}"))?, start.to_owned());
+    turn.jobs().was_started(job).await?;
+    with_git(&tree, move |tree, _| tree.ensure(&start)).await.map(|()| tree)
+}
+
 /// Runs `begin`, or `finish` for what the user has since resolved. False if the run now waits for the user.
 async fn attempt(
     turn: &Turn,
@@ -59,7 +59,7 @@ async fn attempt(
     begin: &[&str],
     finish: &[&str],
 ) -> Result<bool> {
-    let jobs = Jobs { app: &turn.app, run: turn.run() };
+    let jobs = turn.jobs();
     let mut hold = None;
     if with_git(tree, |tree, _| tree.conflicted_paths()).await?.is_empty() {
         jobs.forget(job).await?;
@@ -93,12 +93,7 @@ async fn attempt(
 /// Merges `heads` into `start`, in order. `None` if the run now waits for the user.
 async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result<Option<(Worktree, String)>> {
     let (run, job) = (turn.run(), format!("{name}-merge"));
-    let (tree, start) = (
-        site::named(&turn.app, run, &turn.app.environment(&run.id)?, &format!("merge-{name}")),
-        start.to_owned(),
-    );
-    Jobs { app: &turn.app, run }.was_started(&job).await?;
-    with_git(&tree, move |tree, _| tree.ensure(&start)).await?;
+    let tree = worktree_for(turn, name, &job, start).await?;
     let all = heads.to_vec();
     // A head that another holds would be merged a second way, and a conflict that was resolved there would return.
     let newest = with_git(&tree, move |_, git| {
@@ -180,12 +175,7 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
     } else {
         let Some(base) = base_of_stage(turn, stage.number, &built_on).await? else { return Ok(()) };
         let job = format!("rebase-{}", stage.number);
-        let (tree, start) = (
-            site::named(&turn.app, run, &turn.app.environment(&run.id)?, &format!("merge-{job}")),
-            old.head.clone(),
-        );
-        Jobs { app: &turn.app, run }.was_started(&job).await?;
-        with_git(&tree, move |tree, _| tree.ensure(&start)).await?;
+        let tree = worktree_for(turn, &job, &job, &old.head).await?;
         let begin = [
             "-c",
             "rebase.updateRefs=false",

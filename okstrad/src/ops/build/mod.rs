@@ -22,11 +22,14 @@ pub use super::dossier::Dossier;
 pub use plans::export as export_plan;
 
 use super::Turn;
+use super::jobs::Jobs;
 use super::registry::Registry;
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::BuildSpec;
 use crate::git::Git;
+use crate::git::worktree::Worktree;
 use crate::store::Tx;
+use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {
@@ -55,8 +58,21 @@ impl Turn {
         })
     }
 
+    pub fn environment(&self) -> Result<Env> {
+        self.app.environment(&self.run().id)
+    }
+
     pub fn git(&self) -> Result<Git> {
-        Ok(Git::new(&self.run().root, &self.app.environment(&self.run().id)?))
+        Ok(Git::new(&self.run().root, &self.environment()?))
+    }
+
+    pub fn jobs(&self) -> Jobs<'_> {
+        Jobs { app: &self.app, run: self.run() }
+    }
+
+    /// One of the run's own, by its name. It need not exist yet.
+    pub fn worktree(&self, name: &str) -> Result<Worktree> {
+        Ok(site::named(&self.app, self.run(), &self.environment()?, name))
     }
 
     /// A write transaction in which these facts have been added to the ledger of the run's task.

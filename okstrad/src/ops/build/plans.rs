@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
+use crate::contracts::readers;
 use crate::engine::build::ledger::{Fact, Ledger, StoredPlan};
 use crate::engine::build::plan::Plan;
-use crate::engine::build::{review, validate};
+use crate::engine::build::review::Review;
+use crate::engine::build::validate;
 use crate::engine::task::{self, TaskKey};
 use crate::git::Git;
 use crate::ops::dossier::{Dossier, Key};
@@ -72,7 +74,7 @@ pub(super) fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
             .hint("It must be one JSON object with `stages`.")
     };
     let text = Secrets::of(&call.env).hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
-    let document = crate::contracts::readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
+    let document = readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
     Plan::read(&document).map_err(invalid)
 }
 
@@ -121,10 +123,11 @@ fn shown(dossier: &Dossier) -> Result<StepOutcome> {
     let ((digest, project), stored) = (dossier.digest()?, dossier.plan()?);
     let approved = dossier.ledger.approval.as_ref() == Some(&digest);
     let text = plan_text::render(stored, &dossier.ledger, &project.worktree.setup, &project.worktree.sync);
-    let details = json!({"taskKey": dossier.task.key.to_string(), "digest": digest, "approved": approved, "anchor": dossier.ledger.anchor,
-        "path": export_path(&dossier.task.root, &dossier.task.key, dossier.ledger.plans.len()), "plan": stored.plan, "items": stored.items});
+    let path = export_path(&dossier.task.root, &dossier.task.key, dossier.ledger.plans.len());
+    let details = json!({"taskKey": dossier.task.key.to_string(), "digest": digest, "approved": approved,
+        "anchor": dossier.ledger.anchor, "path": path, "plan": stored.plan, "items": stored.items});
     let next = if approved {
-        format!("okstra build --task-key {}", dossier.key())
+        dossier.build_command()
     } else {
         format!("okstra approve {} --digest {digest}", dossier.key())
     };
@@ -152,7 +155,7 @@ step!(Import, "plan.import", Write, |self, call| {
         bypasses(&call, &self.tdd_bypass)?,
         known.as_ref().map(|dossier| dossier.ledger.clone()).unwrap_or_default(),
     );
-    facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+    ledger.extend(facts.clone());
     let faults = validate::faults(&plan, &ledger);
     if !faults.is_empty() {
         return Err(Error::new(
@@ -161,9 +164,8 @@ step!(Import, "plan.import", Write, |self, call| {
         )
         .hint("Mend those, and import it again. Nothing was stored."));
     }
-    let earlier = ledger.plan().cloned();
     let is_the_same =
-        earlier.as_ref().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
+        ledger.plan().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
     let (git, before, base, key) = (
         Git::new(&repository.checkout, &call.env),
         ledger.clone(),
@@ -176,8 +178,7 @@ step!(Import, "plan.import", Write, |self, call| {
     });
     facts.push(Fact::Anchored { commit: anchor.await? });
     if !is_the_same {
-        let items = review::items(&plan, &ledger, earlier.as_ref().map_or(&[], |stored| &stored.items));
-        let self_fix_spent = earlier.is_some_and(|stored| stored.self_fix_spent) && ledger.approval.is_none();
+        let Review { plan, items, self_fix_spent, .. } = Review::begin(plan, &ledger);
         facts.push(Fact::Planned(Box::new(StoredPlan {
             plan,
             selection: ledger.selection.clone(),
@@ -212,7 +213,10 @@ pub async fn approve(call: &Call, dossier: &mut Dossier, read: Option<&str>) -> 
         .map(str::to_lowercase)
         .filter(|read| read.len() < SHORTEST_DIGEST || !digest.starts_with(read.as_str()))
     {
-        return Err(Error::new(Kind::Refused, format!("{read} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"))
+        let why = format!(
+            "{read} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"
+        );
+        return Err(Error::new(Kind::Refused, why)
             .hint(format!("Read it with `okstra plan show {}`, and approve that.", dossier.key())));
     }
     dossier.record(call, "approved", vec![Fact::Approved { digest: digest.clone() }]).await.map(|_| digest)
@@ -225,5 +229,5 @@ step!(Approve, "approve", Write, |self, call| {
         format!("The plan {digest} is approved."),
         json!({"digest": digest, "approved": true}),
     )
-    .then(format!("okstra build --task-key {}", dossier.key())))
+    .then(dossier.build_command()))
 });

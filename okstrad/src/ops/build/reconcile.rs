@@ -106,6 +106,22 @@ fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(String, S
     Ok(None)
 }
 
+/// The branches and tags that hold a commit, one to a line. None if the commit is gone.
+fn holders(git: &Git, commit: &str) -> Result<String> {
+    if git.commit(commit)?.is_none() {
+        return Ok(String::new());
+    }
+    git.run(&[
+        "for-each-ref",
+        "--format=%(refname)",
+        "--contains",
+        commit,
+        "refs/heads",
+        "refs/remotes",
+        "refs/tags",
+    ])
+}
+
 fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
     let live = ledger.plan().into_iter().flat_map(|stored| stored.plan.live_stages());
     let row = |(stage, record): (u32, &StageRecord)| {
@@ -121,21 +137,7 @@ fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
                     || at.other_tip.as_ref() == Some(tip)
                     || (was_added_to && record.status != StageStatus::Done)
             }
-            None => {
-                at.head == at.base
-                    || (git.commit(&at.head)?.is_some()
-                        && !git
-                            .run(&[
-                                "for-each-ref",
-                                "--count=1",
-                                "--contains",
-                                &at.head,
-                                "refs/heads",
-                                "refs/remotes",
-                                "refs/tags",
-                            ])?
-                            .is_empty())
-            }
+            None => at.head == at.base || !holders(git, &at.head)?.is_empty(),
         };
         let found = if is_current || was_added_to {
             None
@@ -156,19 +158,7 @@ fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
 /// Whether none of the user's own branches or tags holds the anchor any more.
 fn anchor_is_stale(git: &Git, ledger: &Ledger) -> Result<bool> {
     let Some(anchor) = &ledger.anchor else { return Ok(false) };
-    if git.commit(anchor)?.is_none() {
-        return Ok(true);
-    }
-    let holders = git.run(&[
-        "for-each-ref",
-        "--format=%(refname)",
-        "--contains",
-        anchor,
-        "refs/heads",
-        "refs/remotes",
-        "refs/tags",
-    ])?;
-    Ok(holders.lines().all(|name| name.contains("/okstra/"))
+    Ok(holders(git, anchor)?.lines().all(|name| name.contains("/okstra/"))
         && !git.contains("HEAD", anchor).unwrap_or(false))
 }
 
@@ -328,9 +318,8 @@ step!(Reconcile, "git-reconcile", Write, |self, call| {
     let stale = anchor_stale || rows.iter().any(|row| row.status != Standing::Current);
     // A change that was asked for by name has succeeded, whatever else is still stale.
     let was_named = self.use_ref.is_some() || self.reset_anchor.is_some();
-    let details = json!({"ok": !stale, "stale": stale, "anchor": {"commit": dossier.ledger.anchor, "stale": anchor_stale}, "stages": rows, "warnings": warnings});
-    Ok(StepOutcome {
-        exit_code: u8::from(stale && !was_named),
-        ..StepOutcome::new(lines.join("\n"), details)
-    })
+    let anchor = json!({"commit": dossier.ledger.anchor, "stale": anchor_stale});
+    let details =
+        json!({"ok": !stale, "stale": stale, "anchor": anchor, "stages": rows, "warnings": warnings});
+    Ok(StepOutcome::new(lines.join("\n"), details).failing_if(stale && !was_named))
 });

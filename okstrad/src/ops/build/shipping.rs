@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::site;
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{CommandRun, HandoffLog, HandoffSpec, Work};
 use crate::ops::Turn;
-use crate::ops::jobs::{Finished, Jobs, Recipe};
+use crate::ops::jobs::{Finished, Recipe};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
@@ -22,9 +21,8 @@ fn spec(turn: &Turn) -> Result<&HandoffSpec> {
 
 /// A worktree of the shipped commit, set up, so that a pre-push hook can run and sees that and not the user's own files.
 async fn checkout(turn: &Turn) -> Result<PathBuf> {
-    let (app, run, HandoffSpec { commit, sync, setup, .. }) = (&turn.app, turn.run(), spec(turn)?);
-    let tree = site::named(app, run, &app.environment(&run.id)?, "handoff");
-    Jobs { app, run }.set_up(&tree, Recipe { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
+    let (HandoffSpec { commit, sync, setup, .. }, tree) = (spec(turn)?, turn.worktree("handoff")?);
+    turn.jobs().set_up(&tree, Recipe { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
     Ok(tree.path().into())
 }
 
@@ -35,7 +33,7 @@ async fn record(
     argv: &[&str],
     finished: &Finished,
     hint: &str,
-    note: impl FnOnce(&mut HandoffLog),
+    note: &(dyn Fn(&mut HandoffLog) + Sync),
 ) -> Result<()> {
     let (run, command) =
         (&turn.run().id, argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
@@ -57,7 +55,7 @@ async fn record(
         format!("`{command}` failed ({}): {}", finished.end, text::clip(&finished.output(), 600)),
     )
     .hint(hint);
-    Jobs { app: &turn.app, run: turn.run() }.forget(job).await.and(Err(error))
+    turn.jobs().forget(job).await.and(Err(error))
 }
 
 pub async fn push(turn: &Turn) -> Result<()> {
@@ -72,20 +70,20 @@ pub async fn push(turn: &Turn) -> Result<()> {
     };
     let refspec = format!("{}:refs/heads/{}", handoff.commit, handoff.branch);
     let argv = ["git", "push", "--no-follow-tags", "--recurse-submodules=no", "--", &target, &refspec];
-    let finished = Jobs { app: &turn.app, run: turn.run() }.program("push", &argv, &cwd).await?;
+    let finished = turn.jobs().program("push", &argv, &cwd).await?;
     record(
         turn,
         "push",
         &argv,
         &finished,
         "okstra never forces a push. Check your access, your pre-push hook, and what the remote branch holds.",
-        |log| log.pushed = true,
+        &|log| log.pushed = true,
     )
     .await
 }
 
 pub async fn open_pull_request(turn: &Turn) -> Result<()> {
-    let (handoff, cwd, jobs) = (spec(turn)?, checkout(turn).await?, Jobs { app: &turn.app, run: turn.run() });
+    let (handoff, cwd, jobs) = (spec(turn)?, checkout(turn).await?, turn.jobs());
     let (base, hint) =
         (handoff.base.as_deref().unwrap_or_default(), "The branch is pushed. Check `gh auth status`.");
     if !jobs.was_started("pr-create").await? {
@@ -95,7 +93,7 @@ pub async fn open_pull_request(turn: &Turn) -> Result<()> {
         let open = serde_json::from_str::<serde_json::Value>(&listed.stdout())
             .ok()
             .and_then(|list| Some(list[0]["url"].as_str()?.to_owned()));
-        record(turn, "pr-list", &argv, &listed, hint, |log| {
+        record(turn, "pr-list", &argv, &listed, hint, &|log| {
             (log.reused, log.pull_request) = (open.is_some(), open.clone())
         })
         .await?;
@@ -126,5 +124,5 @@ pub async fn open_pull_request(turn: &Turn) -> Result<()> {
     };
     let url =
         text::one_line(created.stdout().trim().lines().last().unwrap_or("created; gh printed no address"));
-    record(turn, "pr-create", &argv, &created, hint, |log| log.pull_request = Some(url)).await
+    record(turn, "pr-create", &argv, &created, hint, &|log| log.pull_request = Some(url.clone())).await
 }

@@ -14,8 +14,7 @@ use crate::engine::results::WorkerResult;
 use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
 use crate::ops::exports::RunFiles;
-use crate::ops::jobs::Jobs;
-use crate::ops::{App, Turn, convergence, workspace};
+use crate::ops::{App, Turn, convergence, lifecycle, workspace};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::env::Env;
@@ -54,7 +53,7 @@ pub(super) async fn release_earlier_worktrees(turn: &Turn) -> Result<()> {
     let (task, _) = tx.task_of(&turn.run().id).await?;
     let runs = tx.runs_of_task(task).await?;
     drop(tx);
-    let saved = release_kept_worktrees(&turn.app, &runs, &turn.app.environment(&turn.run().id)?).await?;
+    let saved = release_kept_worktrees(&turn.app, &runs, &turn.environment()?).await?;
     let saved = (!saved.is_empty()).then(|| saved.join(" and "));
     workspace::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
 }
@@ -141,7 +140,7 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         return Err(Error::internal("the executor has no result"));
     };
     let tree = site::furnish_stage(&turn.app, &turn.progress, false).await?;
-    let (jobs, job) = (Jobs { app: &turn.app, run }, format!("{scope}-commit"));
+    let (jobs, job) = (turn.jobs(), format!("{scope}-commit"));
     let (staging, start) = (tree.clone(), round.start.clone());
     let mut rejection = None;
     if jobs.was_started(&job).await? || blocking(move || staging.stage_work(&start)).await? {
@@ -157,7 +156,7 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         {
             if let Some(hold) = merge::credentials_hold(&finished) {
                 jobs.forget(&job).await?;
-                return crate::ops::lifecycle::set_hold(turn, Some(hold)).await;
+                return lifecycle::set_hold(turn, Some(hold)).await;
             }
             let gate =
                 Gate::new(gates::COMMIT, GateStatus::Failed, "the repository's commit hook rejects the work");
@@ -267,8 +266,8 @@ pub fn carry(
     summary: &str,
     declared: &[DeclaredEdit],
 ) -> serde_json::Value {
-    json!({"stage": stage.number, "title": stage.title, "branch": branch, "baseCommit": position.base, "headCommit": position.head,
-        "exitContract": stage.exit_contract, "summary": summary, "outOfPlanEdits": declared})
+    json!({"stage": stage.number, "title": stage.title, "branch": branch, "baseCommit": position.base,
+        "headCommit": position.head, "exitContract": stage.exit_contract, "summary": summary, "outOfPlanEdits": declared})
 }
 
 /// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{plans, stage};
 use crate::engine::build::ledger::{Fact, Position, StageStatus};
-use crate::engine::build::stage::Decision;
+use crate::engine::build::stage::{Blocker, Decision};
 use crate::engine::progress::Step;
+use crate::engine::task::TaskType;
 use crate::ops::Call;
 use crate::ops::dossier::{Dossier, Key};
 use crate::ops::due::{due_command, out_of_order};
@@ -88,8 +89,11 @@ fn map(dossier: &Dossier, said: &str) -> Result<StepOutcome> {
         (Vec::new(), vec![["Stage", "Status", "Needs", "Head", "Title"].map(String::from).to_vec()]);
     for stage in &dossier.plan()?.plan.stages {
         let position = ledger.stages.get(&stage.number).map(|record| &record.position);
-        stages.push(json!({"number": stage.number, "title": stage.title, "dependsOn": stage.depends_on, "status": ledger.status(stage),
-            "branch": position.map(|_| key.stage_branch(stage.number)), "baseCommit": position.map(|at| &at.base), "headCommit": position.map(|at| &at.head)}));
+        stages.push(json!({
+            "number": stage.number, "title": stage.title, "dependsOn": stage.depends_on,
+            "status": ledger.status(stage), "branch": position.map(|_| key.stage_branch(stage.number)),
+            "baseCommit": position.map(|at| &at.base), "headCommit": position.map(|at| &at.head),
+        }));
         let needs = stage.depends_on.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let head = position.map(|at| at.head.chars().take(12).collect()).unwrap_or_default();
         rows.push(vec![
@@ -101,7 +105,9 @@ fn map(dossier: &Dossier, said: &str) -> Result<StepOutcome> {
         ]);
     }
     let export = |number| plans::export_path(&dossier.task.root, key, number);
-    let details = json!({"stages": stages, "sourcePlan": export(ledger.source_plan.unwrap_or(ledger.plans.len())), "latestPlan": export(ledger.plans.len()), "anchor": ledger.anchor});
+    let (source, latest) = (ledger.source_plan.unwrap_or(ledger.plans.len()), ledger.plans.len());
+    let details = json!({"stages": stages, "sourcePlan": export(source), "latestPlan": export(latest),
+        "anchor": ledger.anchor});
     Ok(StepOutcome::new(format!("{said}{}", text::table(&rows)), details))
 }
 
@@ -124,24 +130,24 @@ step!(StageReady, "stage-ready", Write, |self, call| {
     let stage = dossier.stage(self.which.stage)?.number;
     dossier.record(&call, "prepared", vec![Fact::Prepared { stage }]).await?;
     Ok(map(&dossier, &format!("The preparations of stage {stage} are made.\n"))?
-        .then(format!("okstra build --task-key {}", dossier.key())))
+        .then(dossier.build_command()))
 });
+
+fn listed(blockers: &[Blocker]) -> String {
+    blockers.iter().map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary)).collect()
+}
 
 step!(StageDone, "stage-done", Write, |self, call| {
     let (dossier, number) = (Dossier::of(&call, &self.which.task.key).await?, self.which.stage);
     let status = dossier.ledger.status(dossier.stage(number)?);
     let Some(run) = dossier.open_run() else {
         if status != StageStatus::Done {
-            let blockers: String = dossier
-                .ledger
-                .stages
-                .get(&number)
-                .into_iter()
-                .flat_map(|record| &record.blockers)
-                .map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary))
-                .collect();
-            return Err(Error::new(Kind::Refused, format!("stage {number} is {status}, and has not passed its gates and verifiers{blockers}"))
-                .hint(format!("Run `okstra run --type implementation --task-key {}`, or for work of your own use `okstra stage-close`.", dossier.key())));
+            let blockers = listed(dossier.ledger.stages.get(&number).map_or(&[], |record| &record.blockers));
+            let why =
+                format!("stage {number} is {status}, and has not passed its gates and verifiers{blockers}");
+            let implement = dossier.run_command(TaskType::Implementation);
+            return Err(Error::new(Kind::Refused, why)
+                .hint(format!("Run `{implement}`, or for work of your own use `okstra stage-close`.")));
         }
         return export_carry(&dossier, number)
             .and_then(|()| map(&dossier, &format!("Stage {number} is done.\n")));
@@ -156,9 +162,7 @@ step!(StageDone, "stage-done", Write, |self, call| {
         let blockers =
             match turn.progress.decision().filter(|_| turn.progress.gates.contains_key(&turn.progress.scope))
             {
-                Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => {
-                    blockers.iter().map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary)).collect()
-                }
+                Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => listed(&blockers),
                 Some(Decision::Pass) | None => String::new(),
             };
         return Err(out_of_order(
@@ -262,7 +266,7 @@ step!(StageClose, "stage-close", Write, |self, call| {
     dossier.record(&call, "stage-closed", facts).await?;
     export_carry(&dossier, self.which.stage)?;
     Ok(map(&dossier, &format!("{saved}Stage {} is done at your commit.\n", self.which.stage))?
-        .then(format!("okstra build --task-key {}", dossier.key())))
+        .then(dossier.build_command()))
 });
 
 step!(StageReopen, "stage-reopen", Write, |self, call| {
@@ -302,6 +306,5 @@ step!(StageReopen, "stage-reopen", Write, |self, call| {
             .hint(format!("See `okstra stage-map {}`.", dossier.key())));
         }
     }
-    Ok(map(&dossier, &format!("Stage {number} is reopened.\n"))?
-        .then(format!("okstra build --task-key {}", dossier.key())))
+    Ok(map(&dossier, &format!("Stage {number} is reopened.\n"))?.then(dossier.build_command()))
 });

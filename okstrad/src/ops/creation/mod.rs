@@ -105,6 +105,12 @@ pub async fn create(
     call.app.store.read().await?.run(&stored?).await.map(Ok)
 }
 
+/// For a run that the daemon drives, of a type that never has to wait for the user before it starts.
+pub async fn create_at_once(call: &Call, options: RunOptions, given: Given) -> Result<Run> {
+    let created = create(call, options, Driver::Daemon, given).await?;
+    created.map_err(|pending| Error::internal(format!("a run was not admitted: {}", pending.message)))
+}
+
 async fn made_before(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
     match &call.id {
         Some(call_id) => tx.run_of_call(call_id).await,

@@ -1,20 +1,17 @@
 //! Adds to the record. The rules are applied inside the write transaction, so of two callers one sees the other.
 
 use jiff::Timestamp;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Which, guidance, key_of, refused};
+use super::{guidance, refused};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::discussion::steps::Move;
-use crate::engine::discussion::{Author, Body, Command, Discussion, Entry, Receipt, prefix};
+use crate::engine::discussion::{Body, Command, Discussion, Entry, Receipt, prefix};
 use crate::engine::ids::EntryId;
 use crate::engine::progress::{Progress, Step};
 use crate::engine::run::{Hold, Run, RunState};
-use crate::ops::registry::params;
 use crate::ops::step::StepOutcome;
-use crate::ops::{Call, Turn, dispatch, exports, roster};
+use crate::ops::{Call, Turn, dispatch, exports};
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::store::tasks::TaskNumber;
@@ -112,32 +109,6 @@ pub fn event(run: &Run, added: &[Entry]) -> Event {
     }
 }
 
-params! {
-    pub struct Addition {
-        #[command(flatten)]
-        #[serde(flatten)]
-        pub which: Which,
-        /// Refuse if the draft has moved on from this version
-        #[arg(long, value_name = "V")]
-        pub draft_version: Option<String>,
-    }
-}
-
-impl Addition {
-    /// The whole of a verb that adds one entry.
-    pub async fn add(
-        &self,
-        call: &Call,
-        command: impl FnOnce(&Run) -> Result<Command>,
-    ) -> Result<StepOutcome> {
-        let mut turn = self.which.turn(call).await?;
-        let mut change = Change::begin(&turn).await?;
-        let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
-        change.commit(&mut turn).await?;
-        Ok(acknowledge(&turn.progress, &receipt))
-    }
-}
-
 pub fn outcome(progress: &Progress, said: impl Into<String>, details: serde_json::Value) -> StepOutcome {
     StepOutcome { next: guidance::next_command(progress), ..StepOutcome::of(progress, said, details) }
 }
@@ -166,25 +137,4 @@ pub fn words(call: &Call, flag: &str, given: &str) -> Result<String> {
 pub fn required<T>(flag: &str, given: Option<T>) -> Result<T> {
     given
         .ok_or_else(|| Error::new(Kind::Usage, format!("{flag} is needed")).hint("See the command's --help."))
-}
-
-/// What workers wrote, with nothing in it that a terminal would act on.
-pub fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Result<T> {
-    let mut document = serde_json::to_value(value)?;
-    text::strip_controls_within(&mut document);
-    Ok(serde_json::from_value(document)?)
-}
-
-pub fn author(run: &Run, name: &str) -> Result<Author> {
-    match Author::from(name.trim().to_owned()) {
-        Author::Worker(name) => {
-            let seat = roster::seat_called(&run.spec.roster, name.as_str()).map_err(|error| {
-                let hint =
-                    format!("An author is `user`, `leader` or a worker of {}. {}", key_of(run), error.hint);
-                error.hint(hint)
-            })?;
-            Ok(Author::Worker(seat.id.clone()))
-        }
-        person => Ok(person),
-    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::discussion::follow_up::Target;
+use crate::engine::discussion::follow_up::{Binding, Target};
 use crate::engine::task::TaskType;
 use crate::ops::dossier::Dossier;
 use crate::ops::memory;
@@ -15,8 +15,8 @@ pub struct Decided {
     /// The task's linked brief, or else the summary of its own discussion.
     decision: Option<String>,
     is_its_own: bool,
-    /// The brief that awaits an amended plan, and how it differs.
-    amendment: Option<Value>,
+    /// The brief that awaits an amended plan.
+    amendment: Option<Binding>,
     memories: Vec<Value>,
 }
 
@@ -44,12 +44,9 @@ impl Decided {
                 let is_newest = dossier.last_phase().is_none_or(|last| last.created_at < link.bound_at);
                 briefs.extend(is_newest.then(|| current.clone()));
                 decided.decision = Some(current);
-                decided.amendment = link.pending.map(|amendment| {
-                    let binding = &amendment.binding;
-                    json!({"revision": binding.revision, "brief": binding.brief})
-                });
+                decided.amendment = link.pending.map(|amendment| amendment.binding.clone());
             } else {
-                decided.decision = discussion.revisions().next_back().map(|(_, revision)| revision.summary());
+                decided.decision = discussion.newest_revision().map(|(_, revision)| revision.summary());
                 decided.is_its_own = true;
             }
         }
@@ -69,18 +66,17 @@ impl Decided {
         if !self.memories.is_empty() {
             earlier["memoryBook"] = json!(self.memories);
         }
-        let amendment = self.amendment?;
+        let Binding { revision, brief, .. } = self.amendment?;
         if matches!(
             task_type,
             TaskType::Implementation | TaskType::FinalVerification | TaskType::ReleaseHandoff
         ) {
-            let revision = amendment["revision"].as_str().unwrap_or_default();
             return Some(format!(
                 "The task adopted revision {revision} of its discussion, and that amendment is not completed, so this \
                  run has the earlier brief. `okstra discussion links` says what is due."
             ));
         }
-        earlier["amendment"] = amendment;
+        earlier["amendment"] = json!({"revision": revision, "brief": brief});
         None
     }
 }

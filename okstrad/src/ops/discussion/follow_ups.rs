@@ -124,8 +124,7 @@ fn end_states(call: &Call, given: &[String]) -> Result<BTreeMap<EntryId, EndStat
 }
 
 async fn plan_of(tx: &mut Tx, target: &Target) -> Result<PlanState> {
-    let name = TaskName { project: None, group: Some(target.key.group.clone()), id: target.key.id.clone() };
-    let Some((number, _)) = tx.tasks_named(Some(&target.root), &name).await?.pop() else {
+    let Some((number, _)) = tx.tasks_named(Some(&target.root), &target.key.local_name()).await?.pop() else {
         return Ok(PlanState::default());
     };
     let ledger = tx.ledger(number).await?;
@@ -149,7 +148,7 @@ fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
     };
     let there = |words: &str| format!("okstra {words} {task}{}", root("--project-root"));
     let plan_again = there("run --type implementation-planning --task-key");
-    match (link.pending, discussion.revisions().next_back()) {
+    match (link.pending, discussion.newest_revision()) {
         (Some(amendment), _) if amendment.is_met_by(plan) => {
             here("complete-amendment", &amendment.binding.revision)
         }
@@ -293,7 +292,7 @@ step!(Links, "discussion.links", Read, |self, call| {
         row["next"] = json!(next);
         rows.push(row);
     }
-    let newest = progress.discussion.revisions().next_back().map(|(entry, _)| &entry.id);
+    let newest = progress.discussion.newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(
         if rows.is_empty() { "No task is linked." } else { &said },
         json!({"latestRevision": newest, "links": rows}),

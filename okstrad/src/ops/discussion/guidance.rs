@@ -51,9 +51,9 @@ fn users_turn(progress: &Progress) -> (Awaited, String, String) {
         }
         UsersTurn::Floor => {
             let content = discussion.content();
-            let lacks = |kind| content.scope.iter().all(|item| item.value.scope != kind);
             let command =
-                match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| lacks(*kind)) {
+                match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| content.lacks(*kind))
+                {
                     _ if content.requirements.is_empty() => {
                         verb(run, "add-requirement", "--author user --text TEXT")
                     }

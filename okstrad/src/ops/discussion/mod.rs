@@ -60,8 +60,7 @@ impl Which {
     async fn dossier(&self, call: &Call) -> Result<Dossier> {
         let by_run = async |selector: Selector| {
             let run = selector.resolve(call).await?;
-            let mut tx = call.app.store.read().await?;
-            Dossier::of_run(&mut tx, &run.id).await
+            Dossier::of_run(&mut call.app.store.read().await?, &run.id).await
         };
         match (&self.key, self.run_manifest.clone()) {
             (None, None) => Err(Error::new(Kind::Usage, "no discussion is named").hint("Give its task key.")),
@@ -91,7 +90,7 @@ impl Which {
         let dossier = self.dossier(call).await?;
         latest_run(&dossier).cloned().ok_or_else(|| {
             Error::new(Kind::NotFound, format!("task {} has no discussion", dossier.task.key))
-                .hint(format!("Open one: okstra run --type discussion --task-key {}", dossier.key()))
+                .hint(format!("Open one: {}", dossier.run_command(TaskType::Discussion)))
         })
     }
 

@@ -52,7 +52,7 @@ pub async fn continue_own(
         None => options.task_type = Some(TaskType::Discussion),
     }
     let spec = run.spec;
-    let seated: Vec<_> = spec.roster.into_iter().filter(|seat| !spec.left_out.contains(&seat.id)).collect();
+    let seated: Vec<_> = spec.seated().cloned().collect();
     given.roster = Some(seated).filter(|seats| options.workers.is_empty() && !seats.is_empty());
     options.request = options.request.take().or(brief.filter(|_| options.brief.is_none()));
     options.quick |= spec.quick && options.max_rounds.is_none();

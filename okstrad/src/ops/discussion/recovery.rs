@@ -1,5 +1,7 @@
 //! What follows a worker's failure, which is always the user's choice.
 
+use serde_json::json;
+
 use super::change::{Change, acknowledge, required};
 use super::research::take_if_due;
 use super::{Which, refused};
@@ -12,7 +14,7 @@ use crate::engine::ids::{EntryId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::Seat;
 use crate::ops::registry::{Registry, params};
-use crate::ops::roster::Providers;
+use crate::ops::roster::{Providers, free_id};
 use crate::ops::step::step;
 use crate::support::error::{Error, Kind, Result};
 
@@ -46,11 +48,8 @@ fn replacement(
     failed: &WorkerId,
 ) -> Result<Seat> {
     let roster = &progress.run.spec.roster;
-    let is_installed = |name: &&str| {
-        providers.launch(name).is_ok_and(|launch| providers.env.find_program(&launch.program).is_some())
-    };
-    let mut installed = providers.names().into_iter().filter(is_installed);
-    let unseated = installed.find(|name| roster.iter().all(|seat| seat.provider != *name)).map(String::from);
+    let unseated =
+        providers.installed().find(|name| roster.iter().all(|seat| seat.provider != *name)).map(String::from);
     let is_working = |seat: &&Seat| {
         seat.id != *failed
             && progress.seated().contains(&seat.id)
@@ -64,10 +63,7 @@ fn replacement(
         Error::new(Kind::NoProvider, format!("no other provider can take the place of {failed}"))
             .hint("Name one with --with PROVIDER[:MODEL], or choose retry.")
     })?;
-    let names =
-        [seat.provider.clone()].into_iter().chain((2..).map(|number| format!("{}-{number}", seat.provider)));
-    let id = names.map(WorkerId::new).find(|id| roster.iter().all(|taken| taken.id != *id));
-    Ok(Seat { id: id.unwrap_or(seat.id.clone()), ..seat })
+    Ok(Seat { id: free_id(&seat.provider, roster), ..seat })
 }
 
 impl Change {
@@ -80,9 +76,8 @@ impl Change {
         new: Option<Seat>,
     ) -> Result<()> {
         let (spec, worker) = (&mut self.run.spec, &failure.worker);
-        let others =
-            spec.roster.iter().filter(|seat| seat.id != *worker && !spec.left_out.contains(&seat.id)).count();
-        let is_seated = spec.seat(worker).is_some() && !spec.left_out.contains(worker);
+        let others = spec.seated().filter(|seat| seat.id != *worker).count();
+        let is_seated = spec.seated().any(|seat| seat.id == *worker);
         match choice {
             Recovery::Retry if !is_seated => {
                 return Err(Error::new(Kind::Refused, format!("{worker} is no longer in this discussion"))
@@ -146,7 +141,5 @@ step!(Recover, "discussion.recover", Write, |self, call| {
     change.commit(&mut turn).await?;
     turn.progress.scope = failure.during.scope();
     take_if_due(&mut turn, Move::Instruct).await?;
-    let mut answer = acknowledge(&turn.progress, &receipt);
-    answer.details.insert("workers".into(), serde_json::json!(turn.progress.seated()));
-    Ok(answer)
+    Ok(acknowledge(&turn.progress, &receipt).with(json!({"workers": turn.progress.seated()})))
 });

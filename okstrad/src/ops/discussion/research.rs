@@ -1,14 +1,16 @@
 //! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::change::{Change, acknowledge, cleaned, outcome};
+use super::change::{Change, acknowledge, outcome};
 use super::talking::question_id;
 use super::{Which, refused};
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::steps::Move;
 use crate::engine::discussion::{
-    Activity, Author, Claim, Command, CycleAction, Failure, Question, Receipt, Research,
+    Activity, Author, Claim, Command, CycleAction, Entry, Failure, Question, Receipt, Research,
 };
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{EntryId, WorkerId};
@@ -84,6 +86,13 @@ fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>)
     let fault = invocation.map(|own| own.last_fault().map_or("it was given up", |fault| &fault.message));
     let message = text::one_line(fault.unwrap_or("it is no longer in this discussion"));
     Command::Fail(Failure { worker: worker.clone(), during, message })
+}
+
+/// What workers wrote, with nothing in it that a terminal would act on.
+fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Result<T> {
+    let mut document = serde_json::to_value(value)?;
+    text::strip_controls_within(&mut document);
+    Ok(serde_json::from_value(document)?)
 }
 
 fn question_for_the_user(asked: results::Question) -> Question {
@@ -285,7 +294,7 @@ step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
     }
     let (discussion, cycle) = (&turn.progress.discussion, turn.progress.scope.cycle);
     let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
-    let row = |(entry, claim): &(&crate::engine::discussion::Entry, &Claim)| {
+    let row = |(entry, claim): &(&Entry, &Claim)| {
         format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
     };
     let said = format!(
@@ -334,8 +343,5 @@ step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
         .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
     let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
     answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());
-    answer
-        .details
-        .extend([("entry".into(), json!(entry)), ("failure".into(), json!(failure.map(|own| &own.id)))]);
-    Ok(answer)
+    Ok(answer.with(json!({"entry": entry, "failure": failure.map(|own| &own.id)})))
 });

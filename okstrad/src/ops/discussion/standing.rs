@@ -145,7 +145,7 @@ impl Operation for Status {
             disagreements: discussion.disagreements().into_iter().map(numbered).collect(),
             obstacles: discussion.obstacles(),
             draft_version: discussion.draft().version,
-            latest_revision: discussion.revisions().next_back().map(|(entry, _)| entry.id.clone()),
+            latest_revision: discussion.newest_revision().map(|(entry, _)| entry.id.clone()),
             memory_registration: unregistered.collect(),
             next: guidance::next_command(&progress),
         })

@@ -1,14 +1,18 @@
 //! The verbs by which people add to the draft.
 
-use super::change::{Addition, author, required, words};
+use std::collections::BTreeSet;
+
+use super::change::{Change, acknowledge, required, words};
+use super::{Which, key_of};
 use crate::engine::discussion::{
-    Command, Decision, MaterialKind, Requirement, ScopeItem, ScopeKind, Subject, prefix,
+    Author, Command, Decision, MaterialKind, Requirement, ScopeItem, ScopeKind, Subject, prefix,
 };
 use crate::engine::ids::EntryId;
+use crate::engine::run::Run;
 use crate::engine::task::slug;
 use crate::ops::registry::{Registry, params};
-use crate::ops::roster;
-use crate::ops::step::step;
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, roster};
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {
@@ -17,6 +21,15 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
+    pub struct Addition {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Refuse if the draft has moved on from this version
+        #[arg(long, value_name = "V")]
+        pub draft_version: Option<String>,
+    }
+
     pub struct Saying {
         #[command(flatten)]
         #[serde(flatten)]
@@ -144,37 +157,74 @@ pub fn question_id(given: &str) -> EntryId {
     EntryId::spelled(prefix::QUESTION, given)
 }
 
+fn author(run: &Run, name: &str) -> Result<Author> {
+    match Author::from(name.trim().to_owned()) {
+        Author::Worker(name) => {
+            let seat = roster::seat_called(&run.spec.roster, name.as_str()).map_err(|error| {
+                let hint =
+                    format!("An author is `user`, `leader` or a worker of {}. {}", key_of(run), error.hint);
+                error.hint(hint)
+            })?;
+            Ok(Author::Worker(seat.id.clone()))
+        }
+        person => Ok(person),
+    }
+}
+
+impl Addition {
+    /// The whole of a verb that adds one entry.
+    async fn add(
+        &self,
+        call: &Call,
+        command: &(dyn Fn(&Run) -> Result<Command> + Sync),
+    ) -> Result<StepOutcome> {
+        let mut turn = self.which.turn(call).await?;
+        let mut change = Change::begin(&turn).await?;
+        let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
+        change.commit(&mut turn).await?;
+        Ok(acknowledge(&turn.progress, &receipt))
+    }
+}
+
+impl Saying {
+    async fn add(
+        &self,
+        call: &Call,
+        command: &(dyn Fn(Author, String) -> Command + Sync),
+    ) -> Result<StepOutcome> {
+        let text = words(call, "--text", &self.text)?;
+        self.addition.add(call, &|run| Ok(command(author(run, &self.author)?, text.clone()))).await
+    }
+}
+
 step!(ConfirmSubject, "discussion.confirm-subject", Write, |self, call| {
     let subject = Subject {
         subject: words(&call, "--subject", &self.subject)?,
         question: words(&call, "--question", &self.question)?,
     };
-    self.addition.add(&call, |_| Ok(Command::ConfirmSubject(subject))).await
+    self.addition.add(&call, &|_| Ok(Command::ConfirmSubject(subject.clone()))).await
 });
 
 step!(Ask, "discussion.ask", Write, |self, call| {
-    let (saying, text) = (&self.saying, words(&call, "--text", &self.saying.text)?);
-    saying.addition.add(&call, |run| Ok(Command::Ask { author: author(run, &saying.author)?, text })).await
+    self.saying.add(&call, &|author, text| Command::Ask { author, text }).await
 });
 
 step!(Address, "discussion.address", Write, |self, call| {
     let text = words(&call, "--text", &self.text)?;
-    let command = |run: &crate::engine::run::Run| {
+    let command = |run: &Run| {
         let to = roster::seat_called(&run.spec.roster, &self.to)?.id.clone();
         if run.spec.left_out.contains(&to) {
             return Err(Error::new(Kind::Refused, format!("{to} is no longer in this discussion"))
-                .hint(format!("`okstra discussion status {}` lists those who are.", super::key_of(run))));
+                .hint(format!("`okstra discussion status {}` lists those who are.", key_of(run))));
         }
-        Ok(Command::Address { to, text })
+        Ok(Command::Address { to, text: text.clone() })
     };
-    self.addition.add(&call, command).await
+    self.addition.add(&call, &command).await
 });
 
 step!(GiveAnswer, "discussion.answer", Write, |self, call| {
-    let (saying, question) = (&self.saying, question_id(&self.question));
-    let text = words(&call, "--text", &saying.text)?;
-    let command = |run: &_| Ok(Command::Answer { question, author: author(run, &saying.author)?, text });
-    saying.addition.add(&call, command).await
+    let command = |author, text| Command::Answer { question: question_id(&self.question), author, text };
+    self.saying.add(&call, &command).await
 });
 
 step!(Decide, "discussion.decide", Write, |self, call| {
@@ -182,41 +232,34 @@ step!(Decide, "discussion.decide", Write, |self, call| {
         text: words(&call, "--text", &self.text)?,
         question: self.question.as_deref().map(question_id),
     };
-    self.addition.add(&call, |_| Ok(Command::Decide(decision))).await
+    self.addition.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
 });
 
 step!(AddMaterial, "discussion.add-material", Write, |self, call| {
-    let (saying, material) = (&self.saying, required("--kind", self.kind)?);
-    let text = words(&call, "--text", &saying.text)?;
-    let command = |run: &_| Ok(Command::AddMaterial { author: author(run, &saying.author)?, material, text });
-    saying.addition.add(&call, command).await
+    let material = required("--kind", self.kind)?;
+    self.saying.add(&call, &|author, text| Command::AddMaterial { author, material, text }).await
 });
 
 step!(AddRequirement, "discussion.add-requirement", Write, |self, call| {
-    let saying = &self.saying;
-    let labels: Result<std::collections::BTreeSet<_>> =
-        self.applies_to.iter().flat_map(|given| given.split(',')).map(label).collect();
-    let requirement = Requirement {
-        text: words(&call, "--text", &saying.text)?,
-        applies_to: Vec::from_iter(labels?),
-        observe: self.observe.as_ref().map(|how| words(&call, "--observe", how)).transpose()?,
+    let labels = self.applies_to.iter().flat_map(|given| given.split(',')).map(label);
+    let applies_to = Vec::from_iter(labels.collect::<Result<BTreeSet<_>>>()?);
+    let observe = self.observe.as_ref().map(|how| words(&call, "--observe", how)).transpose()?;
+    let command = |author, text| {
+        let requirement = Requirement { text, applies_to: applies_to.clone(), observe: observe.clone() };
+        Command::AddRequirement { author, requirement }
     };
-    let command = |run: &_| Ok(Command::AddRequirement { author: author(run, &saying.author)?, requirement });
-    saying.addition.add(&call, command).await
+    self.saying.add(&call, &command).await
 });
 
 step!(AddScope, "discussion.add-scope", Write, |self, call| {
-    let saying = &self.saying;
-    let item =
-        ScopeItem { scope: required("--kind", self.kind)?, text: words(&call, "--text", &saying.text)? };
-    saying
-        .addition
-        .add(&call, |run| Ok(Command::AddScope { author: author(run, &saying.author)?, item }))
+    let scope = required("--kind", self.kind)?;
+    self.saying
+        .add(&call, &|author, text| Command::AddScope { author, item: ScopeItem { scope, text } })
         .await
 });
 
 step!(Withdraw, "discussion.withdraw", Write, |self, call| {
     // A bare number could be of either kind, so it is given a letter that no item has.
     let (item, reason) = (EntryId::spelled('?', &self.item), words(&call, "--reason", &self.reason)?);
-    self.addition.add(&call, |_| Ok(Command::Withdraw { item, reason })).await
+    self.addition.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await
 });

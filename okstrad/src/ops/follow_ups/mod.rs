@@ -13,7 +13,7 @@ use super::{Call, exports};
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
 use crate::engine::routing::NextPhase;
-use crate::engine::task::{self, TaskKey, TaskName};
+use crate::engine::task::{self, TaskKey};
 use crate::report::FollowUp;
 use crate::report::terminal::Style;
 use crate::store::Tx;
@@ -118,8 +118,7 @@ async fn spawn(
             next_phase: Some(NextPhase::Phase(row.suggested_type)),
         };
         let task_key = task.key.to_string();
-        let name = TaskName { project: None, group: Some(group.into()), id: row.new_task_id.clone() };
-        let (status, brief) = match tx.tasks_named(Some(&task.root), &name).await?.pop() {
+        let (status, brief) = match tx.tasks_named(Some(&task.root), &task.key.local_name()).await?.pop() {
             _ if !row.auto_spawn => (SpawnStatus::Skipped, None),
             Some((number, _)) => (SpawnStatus::Existing, tx.stub_brief(number).await?),
             None => {

@@ -9,7 +9,7 @@ use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::{Progress, Step};
-use crate::engine::run::{RunState, RunStatus};
+use crate::engine::run::{RunState, RunStatus, Seat};
 use crate::ops::due::{out_of_order, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Present, Registry, params};
@@ -93,7 +93,7 @@ pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Value>>
         let seat = turn.run().spec.seat(&invocation.worker);
         jobs.push(json!({
             "invocationId": invocation.id, "label": invocation.label, "workerId": invocation.worker, "part": invocation.part,
-            "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(|seat| Some(&seat.model.as_ref()?.name)),
+            "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(Seat::model_name),
             "dispatchKind": invocation.dispatch_kind(), "audience": invocation.audience, "assignmentRef": assignment_ref(invocation),
             "promptPath": own.prompt(invocation), "promptSha256": text::sha256(&prompt), "resultPath": own.result(invocation),
         }));
@@ -282,7 +282,8 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
     let (status, progress) =
         (RunAnswer::load(call, run).await?, call.app.store.read().await?.progress(run).await?);
     let exit_code = if in_time { status.exit_code() } else { 5 };
-    let details = json!({"state": status.state, "waitingFor": status.waiting_for, "attempts": attempt_rows(&progress.invocations)});
+    let details = json!({"state": status.state, "waitingFor": status.waiting_for,
+        "attempts": attempt_rows(&progress.invocations)});
     let shown = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());
     Ok(StepOutcome { exit_code, ..StepOutcome::of(&progress, shown, details) })
 }

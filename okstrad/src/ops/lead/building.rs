@@ -114,7 +114,7 @@ async fn take(
     place: &Place,
     step: Step,
     what: &str,
-    is_taken: impl Fn(&Turn) -> bool,
+    is_taken: fn(&Turn) -> bool,
 ) -> Result<StepOutcome> {
     let mut turn = place.turn(call, &[]).await?;
     if turn.progress.is_due(step) || !is_taken(&turn) {

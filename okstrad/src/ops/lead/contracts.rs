@@ -63,29 +63,29 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
         .map_or((self.operation.as_str(), of_the_run), |task_type| ("initial", task_type));
     let (operation, duty) = contracts.operation(name, task_type.as_str())?;
     if operation.count == "one" {
-        let progress = match &run {
+        let mut available = match &run {
             Some(run) => call.app.store.read().await?.progress(&run.id).await?.available(),
             None => Vec::new(),
         };
-        let available =
-            if progress.is_empty() { seats.iter().map(|seat| seat.id.clone()).collect() } else { progress };
+        if available.is_empty() {
+            available.extend(seats.iter().map(|seat| seat.id.clone()));
+        }
         let holder = prompts::holder(name.parse().unwrap_or(DispatchKind::Report), &available).cloned();
         seats.retain(|seat| Some(&seat.id) == holder.as_ref());
     }
-    let model = |seat: &crate::engine::run::Seat| seat.model.as_ref().map(|model| model.name.clone());
     let rows: Vec<_> = seats
         .iter()
         .map(|seat| {
             vec![
                 format!("  {}", seat.id),
                 seat.provider.clone(),
-                model(seat).unwrap_or("its default model".into()),
+                seat.model_name().unwrap_or("its default model").into(),
             ]
         })
         .collect();
     let slots: Vec<_> = seats
         .iter()
-        .map(|seat| json!({"workerId": seat.id, "provider": seat.provider, "model": model(seat)}))
+        .map(|seat| json!({"workerId": seat.id, "provider": seat.provider, "model": seat.model_name()}))
         .collect();
     let outcome = format!(
         "{name}: duty {duty}, role {}, {}\n{}",
@@ -134,6 +134,7 @@ step!(Refreeze, "agent-prompt.refreeze-contracts", Write, |self, call| {
     };
     Ok(StepOutcome::new(
         outcome,
-        json!({"changed": changed, "oldDigest": old_digest, "oldFormat": old_format, "newDigest": new.1, "newFormat": FORMAT}),
+        json!({"changed": changed, "oldDigest": old_digest, "oldFormat": old_format,
+            "newDigest": new.1, "newFormat": FORMAT}),
     ))
 });

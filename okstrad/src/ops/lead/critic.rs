@@ -14,7 +14,7 @@ use crate::engine::task::TaskType;
 use crate::ops::due::{out_of_order, require};
 use crate::ops::registry::{Registry, params};
 use crate::ops::step::{StepOutcome, step};
-use crate::ops::{Call, convergence};
+use crate::ops::{Call, convergence, roster};
 use crate::support::error::Result;
 
 pub fn register(registry: &mut Registry) {
@@ -84,7 +84,7 @@ step!(CriticPrompt, "convergence.critic-prompt", Write, |self, call| {
 
 step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, |self, call| {
     let mut turn = self.place.turn(&call, std::slice::from_ref(&self.gaps)).await?;
-    crate::ops::roster::seat_called(&turn.run().spec.roster, &self.worker)?;
+    roster::seat_called(&turn.run().spec.roster, &self.worker)?;
     ensure_published(&mut turn, DispatchKind::CriticVerify).await?;
     print_prompts(&turn, DispatchKind::CriticVerify, Some(&self.worker)).await
 });
@@ -115,12 +115,8 @@ impl ApplyCriticGaps {
         let merged = gaps.iter().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
         let unverified = gaps.iter().filter(|gap| gap.outcome == GapOutcome::Unjudged).count();
         let done = format!("The critic proposed {}, of which {merged} held. Of", gaps.len());
-        let mut answer = standing(call, &turn, self.work_state.as_ref(), &done)?;
-        answer.details.insert(
-            "criticGaps".into(),
-            json!({"proposed": gaps.len(), "merged": merged, "unverified": unverified}),
-        );
-        Ok(answer)
+        let counts = json!({"proposed": gaps.len(), "merged": merged, "unverified": unverified});
+        Ok(standing(call, &turn, self.work_state.as_ref(), &done)?.with(json!({"criticGaps": counts})))
     }
 }
 

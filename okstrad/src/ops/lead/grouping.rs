@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Place, export, read_json};
-use crate::engine::convergence::{Class, Convergence, SourceItem, grouping};
+use super::{Place, export, export_path, read_json};
+use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::Step;
 use crate::ops::convergence::{FINAL_STATE, WORK_STATE};
@@ -15,7 +15,7 @@ use crate::ops::registry::{Registry, params};
 use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, convergence};
 use crate::support::error::{Error, IoContext, Kind, Result};
-use crate::support::text::count;
+use crate::support::text::{count, shell_word};
 use crate::support::{files, new_id};
 
 const GROUPS: &str = "groups";
@@ -118,12 +118,13 @@ async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
     let turn = self.place.turn(&call, std::slice::from_ref(&self.output)).await?;
     let by_rule = convergence::seeded(&turn.progress, grouping::by_rule(&settled_items(&turn).await?));
-    let group = |finding: &crate::engine::convergence::Finding| json!({"summary": finding.summary, "ticketIds": finding.ticket_ids, "sourceItems": finding.sources.iter().map(SourceItem::reference).collect::<Vec<_>>()});
-    let mut file = json!({"config": {"effectiveMaxRounds": by_rule.rules.max_rounds}, "groups": by_rule.findings.iter().map(group).collect::<Vec<_>>()});
-    let path = self
-        .output
-        .as_ref()
-        .map_or_else(|| RunFiles(turn.run()).state_in(turn.progress.scope, GROUPS), |path| call.path(path));
+    let group = |finding: &Finding| {
+        let items: Vec<_> = finding.sources.iter().map(SourceItem::reference).collect();
+        json!({"summary": finding.summary, "ticketIds": finding.ticket_ids, "sourceItems": items})
+    };
+    let groups: Vec<_> = by_rule.findings.iter().map(group).collect();
+    let mut file = json!({"config": {"effectiveMaxRounds": by_rule.rules.max_rounds}, "groups": groups});
+    let path = export_path(&call, &turn, self.output.as_ref(), GROUPS);
     // The lead may have begun to edit it.
     if !path.exists() {
         RunFiles(turn.run()).write_json(&path, &file)?;
@@ -139,7 +140,7 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
         "okstra convergence seed {}{} --groups {}",
         turn.run().id,
         turn.progress.scope.flags(),
-        crate::support::text::shell_word(&path.to_string_lossy())
+        shell_word(&path.to_string_lossy())
     );
     let answer = StepOutcome::of(&turn.progress, outcome, file);
     Ok(StepOutcome {
@@ -182,8 +183,7 @@ impl Seed {
         given: Option<&PathBuf>,
         stem: &str,
     ) -> Result<Option<PathBuf>> {
-        let own = RunFiles(turn.run());
-        let path = given.map_or_else(|| own.state_in(turn.progress.scope, stem), |path| call.path(path));
+        let (own, path) = (RunFiles(turn.run()), export_path(call, turn, given, stem));
         let Some(bytes) = files::if_present(std::fs::read(&path)).while_trying("read", &path)? else {
             return Ok(None);
         };
@@ -266,8 +266,7 @@ step!(Seed, "convergence.seed", Write, |self, call| {
     answer
         .outcome
         .extend(moved.iter().map(|path| format!("\nA damaged export was moved to {}", path.display())));
-    answer.details.extend([("action".into(), json!(action)), ("moved".into(), json!(moved))]);
-    Ok(answer)
+    Ok(answer.with(json!({"action": action, "moved": moved})))
 });
 
 step!(Finalize, "convergence.finalize", Write, |self, call| {
@@ -278,9 +277,8 @@ step!(Finalize, "convergence.finalize", Write, |self, call| {
         turn.reload().await?;
     }
     let path = export(&call, &turn, self.output.as_ref(), FINAL_STATE, state(&turn)?)?;
-    let mut answer = standing(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
-    answer.details.insert("finalState".into(), json!(path));
-    Ok(answer)
+    let answer = standing(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
+    Ok(answer.with(json!({"finalState": path})))
 });
 
 step!(Validate, "convergence.validate", Read, |self, call| {
@@ -298,8 +296,6 @@ step!(Validate, "convergence.validate", Read, |self, call| {
     } else {
         faults.join("\n")
     };
-    Ok(StepOutcome {
-        exit_code: u8::from(!faults.is_empty()),
-        ..StepOutcome::of(&turn.progress, outcome, json!({"ok": faults.is_empty(), "faults": faults}))
-    })
+    let details = json!({"ok": faults.is_empty(), "faults": faults});
+    Ok(StepOutcome::of(&turn.progress, outcome, details).failing_if(!faults.is_empty()))
 });

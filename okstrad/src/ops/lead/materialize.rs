@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::batches::assignment_ref;
+use super::native::is_called;
 use super::{Place, batches, ensure_published, read_json, share_of};
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
 use crate::engine::progress::Step;
 use crate::engine::task::TaskType;
 use crate::ops::due::require;
 use crate::ops::registry::params;
+use crate::ops::roster::seat_called;
 use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, prompts};
 use crate::store::events::Event;
@@ -115,7 +118,7 @@ impl Assignment {
         let seats = named
             .into_iter()
             .flatten()
-            .map(|name| Ok(crate::ops::roster::seat_called(roster, name)?.id.clone()))
+            .map(|name| Ok(seat_called(roster, name)?.id.clone()))
             .collect::<Result<Vec<_>>>()?;
         if seats.first() != seats.last() {
             return Err(usage("--worker-id and --assignment-ref name different workers"));
@@ -135,10 +138,9 @@ impl Assignment {
         Ok(share)
     }
 
-    fn check_source(&self, turn: &Turn, worker: Option<&crate::engine::ids::WorkerId>) -> Result<()> {
+    fn check_source(&self, turn: &Turn, worker: Option<&WorkerId>) -> Result<()> {
         let Some(source) = &self.source_role_execution_ref else { return Ok(()) };
-        let names_it =
-            |each: &Invocation| super::native::is_called(each, source) || assignment_ref(each) == *source;
+        let names_it = |each: &Invocation| is_called(each, source) || assignment_ref(each) == *source;
         let mut own = turn
             .progress
             .accepted(DispatchKind::Initial)
@@ -165,13 +167,10 @@ impl Assignment {
     }
 
     async fn label(&self, turn: &mut Turn, invocation: &mut Invocation) -> Result<()> {
-        let Some(label) =
-            self.invocation_id.as_ref().filter(|label| !super::native::is_called(invocation, label))
-        else {
+        let Some(label) = self.invocation_id.as_ref().filter(|label| !is_called(invocation, label)) else {
             return Ok(());
         };
-        if invocation.label.is_some()
-            || turn.progress.invocations.iter().any(|other| super::native::is_called(other, label))
+        if invocation.label.is_some() || turn.progress.invocations.iter().any(|other| is_called(other, label))
         {
             return Err(Error::new(
                 Kind::Refused,

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::due::require;
+use super::exports::RunFiles;
 use super::registry::{Registry, params};
 use super::selector::Selector;
 use super::{Call, Turn, roster};
@@ -125,6 +126,10 @@ pub fn read_json(call: &Call, path: &std::path::Path, what: &str) -> Result<Valu
 }
 
 /// Where an export goes: where the lead said, or else in the run's own folder.
+pub fn export_path(call: &Call, turn: &Turn, given: Option<&PathBuf>, stem: &str) -> PathBuf {
+    given.map_or_else(|| RunFiles(turn.run()).state_in(turn.progress.scope, stem), |path| call.path(path))
+}
+
 pub fn export(
     call: &Call,
     turn: &Turn,
@@ -132,7 +137,6 @@ pub fn export(
     stem: &str,
     value: &impl serde::Serialize,
 ) -> Result<PathBuf> {
-    let own = super::exports::RunFiles(turn.run());
-    let path = given.map_or_else(|| own.state_in(turn.progress.scope, stem), |path| call.path(path));
-    own.write_json(&path, value).map(|()| path)
+    let path = export_path(call, turn, given, stem);
+    RunFiles(turn.run()).write_json(&path, value).map(|()| path)
 }

@@ -220,11 +220,7 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
         result.display(),
         readers::END_MARKER
     );
-    answer.details.extend(
-        [("promptPath", dir.prompt()), ("inputPath", dir.input()), ("worktree", worktree)]
-            .map(|(key, path)| (key.into(), json!(path))),
-    );
-    Ok(answer)
+    Ok(answer.with(json!({"promptPath": dir.prompt(), "inputPath": dir.input(), "worktree": worktree})))
 });
 
 /// Refuses a path that holds another invocation's reply, as from another round or another run.
@@ -303,8 +299,10 @@ step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
             || in_flight
             || turn.progress.convergence().is_some_and(|state| state.finalized)
         {
-            return Err(Error::new(Kind::Refused, format!("{} already has another accepted result", invocation.worker))
-                .hint("Only an analysis can be replaced, with --replace, between batches and before the convergence is final."));
+            let why = format!("{} already has another accepted result", invocation.worker);
+            return Err(Error::new(Kind::Refused, why).hint(
+                "Only an analysis can be replaced, with --replace, between batches and before the convergence is final.",
+            ));
         }
     }
     link(&call, &turn, &invocation, &reply).await?;
@@ -324,8 +322,7 @@ step!(VerifyCompletion, "agent-prompt.verify-completion", Write, |self, call| {
         answer.outcome +=
             &format!(" No whole result is at {} yet.", RunFiles(turn.run()).result(&invocation).display());
     }
-    answer.details.insert("complete".into(), json!(complete));
-    Ok(StepOutcome { exit_code: u8::from(!complete), ..answer })
+    Ok(answer.with(json!({"complete": complete})).failing_if(!complete))
 });
 
 step!(Abandon, "agent-prompt.abandon", Write, |self, call| {

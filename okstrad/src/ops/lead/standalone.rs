@@ -73,7 +73,8 @@ impl Materialize {
         }
         write_frozen(&path, &frozen)?;
         files::write(&path, &prompt.text)?;
-        let details = json!({"promptPath": path, "audience": prompt.audience, "contractsPath": frozen_beside(&path).0, "contractsDigest": frozen.1});
+        let details = json!({"promptPath": path, "audience": prompt.audience,
+            "contractsPath": frozen_beside(&path).0, "contractsDigest": frozen.1});
         Ok(StepOutcome::new(
             format!("Published {}, with its contracts frozen beside it.", path.display()),
             details,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::relay::{Relay, Relays};
 use crate::ops::App;
+use crate::ops::jobs::own_program;
 use crate::panes::cmux::Cmux;
 use crate::panes::tmux::Tmux;
 use crate::panes::{Lead, Multiplexer, Program, Viewer};
@@ -106,9 +107,7 @@ impl Reach {
 
 /// The command of a new pane. `of` is the run and the worker, which a trial has not.
 pub fn viewer(app: &App, title: &str, of: &[&str]) -> Result<Viewer> {
-    let program = std::env::current_exe().map_err(Error::internal)?;
-    // After an upgrade, Linux marks the path of the program that was replaced.
-    let program = program.to_string_lossy().trim_end_matches(" (deleted)").to_owned();
+    let program = own_program()?;
     let (home, ticket) = (app.home.root().to_string_lossy(), new_id());
     let argv =
         [&program, "pane", "--", &home, &ticket].iter().chain(of).map(|word| (*word).to_owned()).collect();

@@ -152,15 +152,12 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
         .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
     let branch = target.branch.unwrap_or_default();
     let and_more = if target.has_uncommitted_work { ", and your uncommitted work" } else { "" };
-    Ok(StepOutcome::new(
-        format!(
-            "{}..{} {branch}{and_more}\nReview {round} would go to {}",
-            target.base,
-            target.head,
-            report.display()
-        ),
-        json!({"ok": true, "mode": if stage.is_some() { "stage" } else { "branch" }, "worktreePath": target.worktree.unwrap_or_default(),
-            "branch": branch, "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
-            "uncommitted": target.has_uncommitted_work}),
-    ))
+    let range = format!("{}..{} {branch}{and_more}", target.base, target.head);
+    let details = json!({
+        "ok": true, "mode": if stage.is_some() { "stage" } else { "branch" },
+        "worktreePath": target.worktree.unwrap_or_default(), "branch": branch,
+        "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
+        "uncommitted": target.has_uncommitted_work,
+    });
+    Ok(StepOutcome::new(format!("{range}\nReview {round} would go to {}", report.display()), details))
 });
