@@ -57,3 +57,11 @@ fn a_lead_takes_stages_through_a_correction_to_an_acceptance() {
     site.okstra("handoff release parts --action push").ok();
     site.assert_tidy();
 }
+
+#[test]
+fn a_done_stage_is_done_while_it_is_being_reviewed() {
+    let site = Site::approved(IMPLEMENT, &[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    site.okstra("prepare --type code-review --task-key parts --stage 1").ok();
+    site.okstra("stage-done parts --stage 1").ok().says("Stage 1 is done");
+}

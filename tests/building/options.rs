@@ -69,3 +69,12 @@ fn experiments_cover_exactly_the_given_facts_and_make_no_option_feasible() {
     assert!(site.seen_at("a", "reverify-r1", voted_before + 1).prompt.contains("It answered 200."));
     assert!(list(&site.report()["options"]).iter().all(|option| option["feasibility"] == "unproven"));
 }
+
+#[test]
+fn a_review_leaves_the_choice_of_an_option_open() {
+    let site = site("", "SURVIVES");
+    site.okstra(OPTIONS).ok();
+    site.write("new.py", "x = 1\n");
+    site.okstra("review --quick --task-key parts").ok();
+    site.okstra("run --task-key parts").exits(3).says("okstra select");
+}

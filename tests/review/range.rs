@@ -169,3 +169,17 @@ fn a_stage_is_reviewed_from_its_recorded_base_and_its_task_stays_where_it_was() 
     site.okstra("build --task-key parts").exits(3);
     assert!(!site.seen_at("b", "initial", 4).prompt.contains("Review of stage"));
 }
+
+#[test]
+fn a_todo_task_that_was_reviewed_still_starts_from_its_stub() {
+    let world = reviewers(&[]);
+    world.okstra("run --quick --workers a --task-key fee why").ok();
+    let row = json!({"newTaskId": "unpaid", "title": "Find unpaid orders", "suggestedType": "error-analysis",
+        "autoSpawn": true});
+    world.write("../rows.json", json!({"followUps": [row]}).to_string());
+    world.okstra("spawn-followups ../rows.json --parent-task-key fee").ok();
+    world.sh(ON_A_BRANCH);
+    world.okstra("review --quick --workers a --task-key unpaid").ok();
+    world.okstra("run --quick --workers b --task-key unpaid").ok();
+    assert!(text(&world.seen("b", "initial").input["request"]).contains("Find unpaid orders"));
+}

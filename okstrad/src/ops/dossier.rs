@@ -122,7 +122,7 @@ impl Dossier {
         Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
     }
 
-    /// Its runs, without reviews and rechecks.
+    /// Its runs without reviews and rechecks. What the task does next goes by these alone.
     pub fn phases(&self) -> impl DoubleEndedIterator<Item = &Run> {
         self.runs.iter().filter(|run| !run.task_type.is_an_inspection())
     }

@@ -28,6 +28,7 @@ pub struct Request {
     pub brief: String,
     /// Absent for a task that does not exist yet.
     pub dossier: Option<Dossier>,
+    /// Of its phases, oldest first.
     pub reports: Vec<Report>,
 }
 

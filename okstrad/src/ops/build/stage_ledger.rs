@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{plans, stage};
 use crate::engine::build::ledger::{Fact, Position, StageStatus};
 use crate::engine::build::stage::{Blocker, Decision};
+use crate::engine::build::work::Work;
 use crate::engine::progress::Step;
 use crate::engine::task::TaskType;
 use crate::ops::Call;
@@ -140,7 +141,7 @@ fn listed(blockers: &[Blocker]) -> String {
 step!(StageDone, "stage-done", Write, |self, call| {
     let (dossier, number) = (Dossier::of(&call, &self.which.task.key).await?, self.which.stage);
     let status = dossier.ledger.status(dossier.stage(number)?);
-    let Some(run) = dossier.open_run() else {
+    let Some(run) = dossier.open_run().filter(|run| matches!(run.spec.work, Work::Build(_))) else {
         if status != StageStatus::Done {
             let blockers = listed(dossier.ledger.stages.get(&number).map_or(&[], |record| &record.blockers));
             let why =

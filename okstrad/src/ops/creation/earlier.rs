@@ -19,7 +19,7 @@ pub fn earlier(
 ) -> Value {
     let studies = reports.iter().filter(|report| {
         let phase = report.header.task_type;
-        (phase.is_analysis() || phase == TaskType::OptionSelection) && !phase.is_an_inspection()
+        phase.is_analysis() || phase == TaskType::OptionSelection
     });
     let mut earlier = json!({
         "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(FIRST_REQUEST_BYTES)]),

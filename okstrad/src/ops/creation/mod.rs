@@ -139,7 +139,9 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
     .await?;
     let (mut briefs, mut reports) = (Vec::new(), Vec::new());
     if let Some(dossier) = &dossier {
-        reports = dossier.reports(&mut tx).await?;
+        for run in dossier.phases().collect::<Vec<_>>() {
+            reports.extend(tx.get(&run.id, records::REPORT).await?);
+        }
         briefs.extend(super::follow_ups::stub_brief(call, &mut tx, dossier).await?);
         for run in dossier.phases().next().into_iter().chain(dossier.last_phase()) {
             briefs.extend(tx.get(&run.id, records::BRIEF).await?);

@@ -84,9 +84,9 @@ fn stub(row: &FollowUp, parent: &TaskKey) -> String {
     )
 }
 
-/// The request of a spawned task's first run: its stub as the user left it, or as it was made if the file is gone.
+/// The request of a spawned task's first phase: its stub as the user left it, or as it was made if the file is gone.
 pub async fn stub_brief(call: &Call, tx: &mut Tx, dossier: &Dossier) -> Result<Option<String>> {
-    let Some(stored) = tx.stub_brief(dossier.number).await?.filter(|_| dossier.runs.is_empty()) else {
+    let Some(stored) = tx.stub_brief(dossier.number).await?.filter(|_| dossier.last_phase().is_none()) else {
         return Ok(None);
     };
     let path = stub_path(&dossier.task);
