@@ -1,5 +1,7 @@
 //! History that was rewritten outside okstra.
 
+use std::io::{BufRead, BufReader, Write};
+
 use serde_json::json;
 
 use super::*;
@@ -90,4 +92,18 @@ fn a_commit_added_to_a_done_stage_is_not_left_out_in_silence() {
     assert_eq!(checked(&site)["status"], "needs-ref");
     site.okstra(&format!("git-reconcile parts --apply --stage 1 --use-ref {BRANCH}")).ok();
     assert_goes_on_from(&site, &site.sh(&format!("git rev-parse {BRANCH}")));
+}
+
+#[test]
+fn over_the_api_too_a_ref_needs_its_stage_and_a_check_changes_nothing() {
+    let site = rewritten("git commit -q --amend -m Reworded");
+    for mut params in [json!({"apply": true, "useRef": "main"}), json!({"apply": true, "check": true})] {
+        (params["key"], params["cwd"]) = (json!("parts"), json!(site.repo));
+        let mut socket = okstra::connect(&site.home).unwrap();
+        let request = json!({"jsonrpc": "2.0", "id": 1, "method": "git-reconcile", "params": params});
+        writeln!(socket, "{request}").unwrap();
+        let response = BufReader::new(socket).lines().next().unwrap().unwrap();
+        assert!(response.contains(r#""kind":"usage""#), "{response}");
+        assert_eq!(checked(&site)["status"], "matched");
+    }
 }

@@ -185,6 +185,18 @@ pub(super) fn require_fresh(git: &Git, dossier: &Dossier, ledger: &Ledger) -> Re
 }
 
 impl Reconcile {
+    /// The command line checks this itself, and the API does not.
+    fn validate(&self) -> Result<()> {
+        let usage = |why: &str| Err(Error::new(Kind::Usage, why).hint("See `okstra git-reconcile --help`."));
+        if self.check && (self.apply || self.reset_anchor.is_some()) {
+            return usage("--check only reports, so it takes no --apply or --reset-anchor");
+        }
+        if self.use_ref.is_some() && !(self.apply && self.stage.is_some()) {
+            return usage("--use-ref needs --apply and --stage");
+        }
+        Ok(())
+    }
+
     async fn dossier(&self, call: &Call) -> Result<Dossier> {
         let parts = [
             self.project_id.as_ref().filter(|_| self.task_group.is_some()),
@@ -278,6 +290,7 @@ impl Reconcile {
 }
 
 step!(Reconcile, "git-reconcile", Write, |self, call| {
+    self.validate()?;
     let mut dossier = self.dossier(&call).await?;
     let mut warnings = Vec::new();
     if self.apply || self.reset_anchor.is_some() {
