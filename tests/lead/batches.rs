@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Lead, parsed};
-use crate::support::{RECORD, World, list, text};
+use crate::support::{RECORD, World, list, text, wait_for};
 
 #[test]
 fn resolve_operation_names_the_duty_the_role_and_each_slot() {
@@ -114,4 +114,21 @@ fn the_report_writer_can_be_given_its_errors_to_mend() {
     );
     lead.refuses("report assemble", "team dispatch --dispatch-kind report");
     assert_eq!(lead.finish()["verdict"]["conclusion"], "Line 16.");
+}
+
+#[test]
+fn the_timeout_of_team_await_does_not_start_again_with_each_daemon() {
+    let lead = Lead::of(World::with_three_workers("gate held"), "--workers a");
+    let held = lead.gate("held");
+    lead.okstra("agent-prompt jobs").ok();
+    lead.okstra("team dispatch").ok();
+    held.reached_by(1);
+    let mut client = lead.start("team await --timeout 3");
+    wait_for("the wait to run out", || {
+        // No daemon lives as long as the timeout.
+        lead.okstra("team await --timeout 1").exits(5);
+        lead.kill_daemon();
+        client.child.try_wait().unwrap()
+    });
+    client.finish().exits(5);
 }

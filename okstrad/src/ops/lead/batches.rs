@@ -264,7 +264,8 @@ step!(Dispatch, "team.dispatch", Write, |self, call| {
 });
 
 async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome> {
-    let seconds = timeout.map(|seconds| format!("--timeout={seconds}"));
+    let timeout = status::time_left(call, timeout)?;
+    let seconds = timeout.map(|left| format!("--timeout={}", left.as_secs_f64()));
     let words: Vec<_> = ["team", "await", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
     call.console.attach(&words, &format!("\nDetached. The workers go on: okstra team await {run}\n")).await;
     let after = call.app.store.read().await?.last_event(run).await?;
@@ -272,7 +273,7 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
         progress.run.state.status() != RunStatus::Running
             || !progress.due().iter().any(|(_, step)| step.is_mechanical())
     };
-    let in_time = follow::watch(call, run, after, status::timeout(timeout)?, settled).await?;
+    let in_time = follow::watch(call, run, after, timeout, settled).await?;
     if in_time {
         let turn = call.app.turn(run).await?;
         if turn.run().state == RunState::Running {

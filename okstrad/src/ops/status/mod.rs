@@ -77,14 +77,15 @@ impl Operation for Status {
     }
 }
 
-pub fn timeout(seconds: Option<f64>) -> Result<Option<Duration>> {
+/// What is left of a `--timeout`, part of which may have passed under an earlier daemon.
+pub fn time_left(call: &Call, seconds: Option<f64>) -> Result<Option<Duration>> {
     let usable =
         |seconds: f64| Duration::try_from_secs_f64(seconds.min(1e9)).ok().filter(|_| !seconds.is_nan());
     let wrong = || {
         Error::new(Kind::Usage, "--timeout must be a number of seconds, 0 or more")
             .hint("Leave it out to wait without limit.")
     };
-    seconds.map(|seconds| usable(seconds).ok_or_else(wrong)).transpose()
+    seconds.map(|seconds| Ok(usable(seconds).ok_or_else(wrong)?.saturating_sub(call.waited))).transpose()
 }
 
 impl Operation for Wait {
@@ -93,9 +94,8 @@ impl Operation for Wait {
     type Output = RunAnswer;
 
     async fn run(self, call: Call) -> Result<RunAnswer> {
-        let (timeout, run) = (timeout(self.timeout)?, self.selector.resolve(&call).await?);
+        let (timeout, run) = (time_left(&call, self.timeout)?, self.selector.resolve(&call).await?);
         let after = call.app.store.read().await?.last_event(&run.id).await?;
-        follow::to_the_end(&call, &run.id, after, timeout.map(|whole| whole.saturating_sub(call.waited)))
-            .await
+        follow::to_the_end(&call, &run.id, after, timeout).await
     }
 }
