@@ -82,3 +82,19 @@ fn a_brief_needs_an_observable_end_state_for_each_requirement() {
     );
     assert!(world.read(text(&adopted["brief"])).contains("Traced\n  Observe: not stated"));
 }
+
+#[test]
+fn building_under_a_pending_amendment_keeps_the_approved_brief_and_warns() {
+    let world = panel(RECORD);
+    let talk = Talk::open(&world);
+    talk.fill("The fee is charged once");
+    talk.complete("Queue");
+    talk.json("follow-up-brief --revision 1 --follow-up api --target-task api --end-state N-0001=EB");
+    import_plan(&world, "api", "First");
+    world.json("approve api");
+    revise(&talk, 1, "N-0001", "The fee is waived");
+    talk.json("apply --revision 2 --target-task api --choice adopt");
+    world.okstra("run --type implementation --task-key api --workers d").says("amendment is not completed");
+    let prompt = world.seen("d", "initial").prompt;
+    assert!(prompt.contains("charged once") && !prompt.contains("waived"), "{prompt}");
+}
