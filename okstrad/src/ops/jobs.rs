@@ -160,7 +160,8 @@ impl Jobs<'_> {
         }
     }
 
-    /// Makes a worktree fit to run commands in, once: checks `commit` out, calls `adjust`, copies `sync` and runs `setup`.
+    /// Makes a worktree fit to run commands in, once:
+    /// checks `commit` out, calls `adjust`, copies `sync` and runs `setup`.
     /// True if it did so just now.
     pub async fn set_up(
         self,

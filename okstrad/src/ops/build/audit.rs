@@ -63,7 +63,8 @@ async fn forged_records(turn: &Turn) -> Result<Vec<String>> {
         .collect())
 }
 
-/// What the batch changed and had no right to. Other refs and the user's checkout may be the user's doing, and are not looked at.
+/// What the batch changed and had no right to.
+/// Other refs and the user's checkout may be the user's doing, and are not looked at.
 pub async fn violation(turn: &Turn) -> Result<Option<String>> {
     let Some((stage, round)) = turn.progress.stage_round() else { return Ok(None) };
     let (tree, branch, round) = (

@@ -63,7 +63,8 @@ async fn attempt(
     let mut hold = None;
     if with_git(tree, |tree, _| tree.conflicted_paths()).await?.is_empty() {
         jobs.forget(job).await?;
-        // With the user's identity and signing. Their hooks have seen each commit, and this worktree is not set up for them.
+        // With the user's identity and signing.
+        // Their hooks have seen each commit, and this worktree is not set up for them.
         let words = if tree.is_mid_merge_or_rebase() { finish } else { begin };
         let finished = jobs
             .program(job, &[&["git", "-c", "core.hooksPath=/dev/null"], words].concat(), tree.path())
