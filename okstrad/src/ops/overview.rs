@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::due::explain_hold;
 use super::registry::{Access, Operation, Registry, outputs, params};
 use super::selector::Selector;
 use super::{Call, convergence, status};
@@ -212,7 +213,7 @@ fn worker_now(call: &Call, progress: &Progress, seat: &Seat) -> WorkerNow {
     let mut attempts: Vec<_> = own.flat_map(attempts_of).collect();
     // What it is doing now comes last.
     attempts.sort_by_key(|each| (each.row.ended_at.unwrap_or(Timestamp::MAX), each.row.started_at));
-    let model = seat.model.as_ref().map(|model| model.name.clone());
+    let model = seat.model_name().map(String::from);
     WorkerNow { worker: seat.id.clone(), adapter: seat.launch.adapter.clone(), model, attempts }
 }
 
@@ -266,7 +267,7 @@ impl Operation for ShowRun {
         progress.run.state = status::shown_state(&call, &progress.run.id, &progress.run.state);
         let message = match &progress.run.state {
             RunState::Waiting { hold } => {
-                let (_, why, command) = status::explain_hold(hold, &id);
+                let (_, why, command) = explain_hold(hold, &id);
                 Some(format!("{why}. Next: {command}"))
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {

@@ -1,164 +1,25 @@
 //! Whether a task may enter a phase, and what a run of that phase freezes.
 
-use serde_json::{Value, json};
-
-use super::{Dossier, reconcile};
-use crate::config::project::ProjectConfig;
+use super::plans::{anchor_for, bypasses, read_plan};
+use super::reconcile;
+use crate::config::project::{ProjectConfig, WorktreeConfig};
 use crate::engine::build::ledger::{Fact, Ledger};
 use crate::engine::build::work::{BuildSpec, UnprovenFact, Work};
 use crate::engine::census;
-use crate::engine::ids::{RunId, WorkerId};
-use crate::engine::routing::NextPhase;
-use crate::engine::run::{RunSpec, RunStatus, Seat};
+use crate::engine::run::{RunSpec, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::ops::registry::{Present, outputs};
+use crate::ops::dossier::Dossier;
+use crate::ops::pending::Pending;
 use crate::ops::start::RunOptions;
 use crate::ops::{Call, roster};
-use crate::report::terminal::Style;
 use crate::report::{Report, plan_text};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
-use crate::support::text::{self, clip};
+use crate::support::text::clip;
 
-const CONCLUSIONS_CARRIED: usize = 3;
-const FINDINGS_CARRIED: usize = 20;
-
-outputs! {
-    /// What the user must do before a run can start. It has the fields of a run that waits.
-    pub struct Pending {
-        pub run: Option<RunId>,
-        pub task_key: String,
-        pub task_type: Option<TaskType>,
-        pub state: RunStatus,
-        /// `approval`, `answer`, `decision`, `preparation` or `handoff`.
-        pub waiting_for: &'static str,
-        pub message: String,
-        pub next_command: String,
-        pub digest: Option<String>,
-        pub attempts: [(); 0],
-    }
-}
-
-impl Pending {
-    pub fn new(
-        dossier: &Dossier,
-        task_type: Option<TaskType>,
-        waiting_for: &'static str,
-        message: String,
-        next_command: String,
-    ) -> Self {
-        let task_key = dossier.task.key.to_string();
-        Self {
-            run: None,
-            task_key,
-            task_type,
-            state: RunStatus::Waiting,
-            waiting_for,
-            message,
-            next_command,
-            digest: None,
-            attempts: [],
-        }
-    }
-
-    /// For a task whose next step is not a run.
-    pub fn instead_of_a_run(dossier: &Dossier, next: NextPhase, reports: &[Report]) -> Self {
-        let key = dossier.key();
-        let (waiting_for, message, command) = match next {
-            NextPhase::PendingReleaseHandoff => (
-                "handoff",
-                "The work is accepted, and shipping it is yours to decide.",
-                format!("okstra handoff release {key} --action pr"),
-            ),
-            _ if reports.last().is_some_and(|report| !report.phase.options.is_empty()) => {
-                ("decision", "An option has to be chosen.", format!("okstra select {key} OPTION"))
-            }
-            _ => (
-                "decision",
-                "No phase follows by itself: name the one that you want.",
-                format!("okstra run --task-key {key} --type TYPE"),
-            ),
-        };
-        Self::new(dossier, None, waiting_for, message.into(), command)
-    }
-}
-
-impl Present for Pending {
-    fn text(&self, _: Style) -> String {
-        text::strip_controls(&format!("{}\nNext: {}\n", self.message.trim_end(), self.next_command))
-    }
-
-    fn exit_code(&self) -> u8 {
-        3
-    }
-}
-
-/// What the workers of a new run are told of the task so far.
-pub fn earlier(
-    first_brief: Option<&str>,
-    reports: &[Report],
-    ledger: &Ledger,
-    response: Option<String>,
-) -> Value {
-    let conclusion = |report: &Report| {
-        let confirmed = report
-            .findings
-            .iter()
-            .filter(|finding| finding.classification.is_consensus())
-            .take(FINDINGS_CARRIED);
-        json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed.map(|finding| clip(&finding.summary, 300)).collect::<Vec<_>>()})
-    };
-    let studies = reports.iter().filter(|report| {
-        report.header.task_type < TaskType::TechnicalVerification
-            && !report.header.task_type.is_an_inspection()
-    });
-    let tested =
-        reports.iter().flat_map(|report| &report.phase.facts).filter(|fact| !fact.experiments.is_empty());
-    let mut earlier = json!({
-        "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(8000)]),
-        "conclusions": studies.rev().take(CONCLUSIONS_CARRIED).map(conclusion).collect::<Vec<_>>(),
-        "usersAnswers": ledger.answers,
-        "usersClarification": response,
-        "chosenDirection": ledger.selection.as_ref().map(|chosen| format!("{}. {}", chosen.title, chosen.trade_offs)),
-        "experiments": tested.map(|fact| json!({"fact": fact.text, "outcome": fact.outcome, "observed": fact.experiments.iter().map(|(_, each)| clip(&each.observed, 300)).collect::<Vec<_>>()})).collect::<Vec<_>>(),
-    });
-    earlier
-        .as_object_mut()
-        .into_iter()
-        .for_each(|fields| fields.retain(|_, value| !value.is_null() && *value != json!([])));
-    earlier
-}
-
-/// `--tdd-bypass "<stage>:<reason>"`.
-pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
-    let bypass = |text: &String| {
-        let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
-        Some(Fact::TddBypassed {
-            stage: stage.trim().parse().ok()?,
-            reason: Secrets::of(&call.env).hide(reason.trim()),
-        })
-    };
-    let malformed = |text| {
-        Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
-            .hint("Give the stage's number, a colon, and why.")
-    };
-    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
-}
-
-/// The commit that a plan is made against. It is never a snapshot, which may hold private files.
-pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
-    match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
-        (Some(anchor), Some(base)) if anchor != base => {
-            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
-                .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
-        }
-        (Some(commit), _) | (None, Some(commit)) => Ok(commit),
-        (None, None) => git.commit("HEAD")?.ok_or_else(|| {
-            Error::new(Kind::Refused, "the repository has no commit to build on").hint("Make a first commit.")
-        }),
-    }
-}
+const EMPTY_SUBMODULES: &str =
+    "Submodules are empty where the gates run, unless worktree.setup has `git submodule update --init`.";
 
 pub struct Request {
     pub call: Call,
@@ -167,6 +28,7 @@ pub struct Request {
     pub brief: String,
     /// Absent for a task that does not exist yet.
     pub dossier: Option<Dossier>,
+    /// Of its phases, oldest first.
     pub reports: Vec<Report>,
 }
 
@@ -178,22 +40,8 @@ pub enum Admission {
 impl Request {
     /// Completes `spec` for this phase. It reads git, and changes nothing.
     pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
-        let options = &self.options;
-        let builds = matches!(self.task_type, TaskType::Implementation | TaskType::FinalVerification);
-        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
-            || (options.executor.is_some() && self.task_type != TaskType::Implementation)
-        {
-            return Err(Error::new(
-                Kind::Usage,
-                format!("--stage, --executor and --approved-plan do not apply to {}", self.task_type),
-            )
-            .hint("Add --type implementation."));
-        }
-        if options.reproduce && !self.task_type.is_analysis() && self.task_type != TaskType::Recheck {
-            return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {}", self.task_type))
-                .hint("It is for analyses and reviews."));
-        }
-        let (mut facts, mut warnings) = (bypasses(&self.call, &options.tdd_bypass)?, Vec::new());
+        self.require_fitting_flags()?;
+        let (facts, mut warnings) = (bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
         let git = Git::new(&spec.checkout, &self.call.env);
         match self.task_type {
             TaskType::TechnicalVerification => spec.work = Work::Experiments { facts: self.unproven_facts() },
@@ -212,54 +60,7 @@ impl Request {
                 }));
             }
             TaskType::Implementation | TaskType::FinalVerification => {
-                let no_task = || {
-                    Error::new(Kind::Refused, format!("{} needs a task with a plan", self.task_type))
-                        .hint("Start with `okstra build \"your request\"`, or pass the --task-key of one.")
-                };
-                let dossier = self.dossier.as_ref().ok_or_else(no_task)?;
-                let (digest, project) = dossier.digest()?;
-                self.require_the_latest_plan(dossier)?;
-                if dossier.ledger.approval.as_ref() != Some(&digest) {
-                    let message = format!(
-                        "{}\nThis plan needs your approval.",
-                        plan_text::render(
-                            dossier.plan()?,
-                            &dossier.ledger,
-                            &project.worktree.setup,
-                            &project.worktree.sync
-                        )
-                    );
-                    let pending = Pending::new(
-                        dossier,
-                        Some(self.task_type),
-                        "approval",
-                        message,
-                        format!("okstra approve {} --digest {digest}", dossier.key()),
-                    );
-                    return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
-                }
-                if dossier.task.root.join(".gitmodules").exists()
-                    && !project.worktree.setup.concat().contains("submodule")
-                {
-                    warnings.push("Submodules are empty where the gates run, unless worktree.setup has `git submodule update --init`.".into());
-                }
-                let mut ledger = dossier.ledger.clone();
-                let anchor = anchor_for(
-                    &git,
-                    &ledger,
-                    spec.base_commit.take().or(ledger.anchor.clone()),
-                    &dossier.key(),
-                )?;
-                facts.extend(
-                    Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
-                );
-                reconcile::require_fresh(&git, dossier, &ledger)?;
-                if let Err(refusal) = self.require_work(dossier, &ledger) {
-                    let waiting = self.open_preparation(dossier, &ledger).ok_or(refusal)?;
-                    return Ok(Admission::Pending(Box::new(waiting)));
-                }
-                spec.base_commit = Some(anchor);
-                spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+                return self.admit_build(&git, spec, facts);
             }
             TaskType::Recheck if spec.recheck().is_none() => {
                 return Err(Error::new(Kind::Usage, "a recheck needs the run whose findings it tests")
@@ -271,6 +72,56 @@ impl Request {
             }
             _ => {}
         }
+        Ok(Admission::Admitted { facts, warnings })
+    }
+
+    fn require_fitting_flags(&self) -> Result<()> {
+        let (options, task_type) = (&self.options, self.task_type);
+        let builds = matches!(task_type, TaskType::Implementation | TaskType::FinalVerification);
+        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
+            || (options.executor.is_some() && task_type != TaskType::Implementation)
+        {
+            let why = format!("--stage, --executor and --approved-plan do not apply to {task_type}");
+            return Err(Error::new(Kind::Usage, why).hint("Add --type implementation."));
+        }
+        if options.reproduce && !task_type.is_analysis() && task_type != TaskType::Recheck {
+            return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {task_type}"))
+                .hint("It is for analyses and reviews."));
+        }
+        Ok(())
+    }
+
+    fn admit_build(&self, git: &Git, spec: &mut RunSpec, mut facts: Vec<Fact>) -> Result<Admission> {
+        let no_task = || {
+            Error::new(Kind::Refused, format!("{} needs a task with a plan", self.task_type))
+                .hint("Start with `okstra build \"your request\"`, or pass the --task-key of one.")
+        };
+        let dossier = self.dossier.as_ref().ok_or_else(no_task)?;
+        let (digest, project) = dossier.digest()?;
+        let (key, WorktreeConfig { setup, sync }) = (dossier.key(), &project.worktree);
+        self.require_the_latest_plan(dossier)?;
+        if dossier.ledger.approval.as_ref() != Some(&digest) {
+            let plan = plan_text::render(dossier.plan()?, &dossier.ledger, setup, sync);
+            let message = format!("{plan}\nThis plan needs your approval.");
+            let command = format!("okstra approve {key} --digest {digest}");
+            let pending = Pending::new(dossier, Some(self.task_type), "approval", message, command);
+            return Ok(Admission::Pending(Box::new(Pending { digest: Some(digest), ..pending })));
+        }
+        let lacks_submodules =
+            dossier.task.root.join(".gitmodules").exists() && !setup.concat().contains("submodule");
+        let mut ledger = dossier.ledger.clone();
+        let anchor = anchor_for(git, &ledger, spec.base_commit.take().or(ledger.anchor.clone()), &key)?;
+        facts.extend(
+            Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
+        );
+        reconcile::require_fresh(git, dossier, &ledger)?;
+        if let Err(refusal) = self.require_work(dossier, &ledger) {
+            let waiting = self.open_preparation(dossier, &ledger).ok_or(refusal)?;
+            return Ok(Admission::Pending(Box::new(waiting)));
+        }
+        spec.base_commit = Some(anchor);
+        spec.work = Work::Build(Box::new(self.build_spec(dossier, project, spec)?));
+        let warnings = Vec::from_iter(lacks_submodules.then(|| EMPTY_SUBMODULES.into()));
         Ok(Admission::Admitted { facts, warnings })
     }
 
@@ -303,17 +154,17 @@ impl Request {
                 Kind::Refused,
                 "the plan was made for another option than the one that is now chosen",
             )
-            .hint(format!(
-                "Plan again: `okstra run --type implementation-planning --task-key {}`.",
-                dossier.key()
-            )));
+            .hint(format!("Plan again: `{}`.", dossier.run_command(TaskType::Planning))));
         }
         let Some(path) = &self.options.approved_plan else { return Ok(()) };
-        if super::plans::read_plan(&self.call, path)? == stored.plan {
+        if read_plan(&self.call, path)? == stored.plan {
             return Ok(());
         }
-        Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display()))
-            .hint(format!("Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.", dossier.key())))
+        let hint = format!(
+            "Editing an export changes nothing. To use it: `okstra plan import {} FILE`, and approve that.",
+            dossier.key()
+        );
+        Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display())).hint(hint))
     }
 
     /// A stage that waits for nothing but the user.
@@ -342,18 +193,13 @@ impl Request {
                 .filter(|stage| !current.contains(&stage.number))
                 .map(|stage| stage.number.to_string())
                 .collect();
-            let refusal = Error::new(
-                Kind::Refused,
-                format!(
-                    "stage {} is not done, or not yet rebased onto its dependencies",
-                    unfinished.join(" and ")
-                ),
-            );
-            return if unfinished.is_empty() {
-                Ok(())
-            } else {
-                Err(refusal.hint(format!("Run `okstra run --type implementation --task-key {key}` first.")))
-            };
+            if unfinished.is_empty() {
+                return Ok(());
+            }
+            let stages = unfinished.join(" and ");
+            let why = format!("stage {stages} is not done, or not yet rebased onto its dependencies");
+            let hint = format!("Run `{}` first.", dossier.run_command(TaskType::Implementation));
+            return Err(Error::new(Kind::Refused, why).hint(hint));
         }
         let obstacles: Vec<_> = wanted
             .iter()
@@ -364,9 +210,8 @@ impl Request {
             return Ok(());
         }
         let hint = if ledger.is_built() {
-            format!(
-                "Go on with `okstra run --type final-verification --task-key {key}`, or use `okstra stage-reopen`."
-            )
+            let verify = dossier.run_command(TaskType::FinalVerification);
+            format!("Go on with `{verify}`, or use `okstra stage-reopen`.")
         } else {
             format!("See `okstra stage-map {key}`.")
         };
@@ -383,7 +228,7 @@ impl Request {
             .id
             .clone();
         if spec.roster.len() == 1 && self.task_type == TaskType::Implementation {
-            spec.roster.push(Seat { id: WorkerId::new(format!("{}-2", first.id)), ..first });
+            spec.roster.push(Seat { id: roster::free_id(&first.provider, &spec.roster), ..first });
         }
         let secrets = Secrets::of(&self.call.env);
         Ok(BuildSpec {

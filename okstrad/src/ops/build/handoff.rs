@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::admission::Pending;
-use super::{Dossier, Key};
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{Acceptance, Action, HandoffSpec};
-use crate::engine::run::Driver;
+use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::creation::Given;
+use crate::ops::dossier::{Dossier, Key};
+use crate::ops::pending::Pending;
 use crate::ops::registry::{Access, Operation, Registry, params};
-use crate::ops::start::{self, Given, RunOptions, StartAnswer};
-use crate::ops::{Call, follow};
+use crate::ops::start::{RunOptions, StartAnswer};
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, creation, follow};
 use crate::report::pull_request;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
@@ -58,7 +59,7 @@ params! {
 }
 
 fn verify_again(dossier: &Dossier) -> String {
-    format!("Run `okstra run --type final-verification --task-key {}`.", dossier.key())
+    format!("Run `{}`.", dossier.run_command(TaskType::FinalVerification))
 }
 
 pub async fn record_verified(call: &Call, dossier: &mut Dossier) -> Result<String> {
@@ -214,12 +215,7 @@ impl Release {
         })
     }
 
-    pub async fn ship(
-        &self,
-        call: &Call,
-        dossier: &Dossier,
-        spec: HandoffSpec,
-    ) -> Result<crate::engine::run::Run> {
+    pub async fn ship(&self, call: &Call, dossier: &Dossier, spec: HandoffSpec) -> Result<Run> {
         if spec.action == Action::Pr && call.env.find_program("gh").is_none() {
             return Err(Error::new(Kind::NotFound, "`gh` is not on PATH, so nothing was pushed")
                 .hint("Install the GitHub CLI and log in, or use --action push."));
@@ -231,9 +227,7 @@ impl Release {
             ..Default::default()
         };
         let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
-        start::create(&call, options, Driver::Daemon, given)
-            .await?
-            .map_err(|_| Error::internal("a handoff was not admitted"))
+        creation::create_at_once(&call, options, given).await
     }
 }
 

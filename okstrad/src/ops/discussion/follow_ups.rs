@@ -9,7 +9,6 @@ use super::change::{Change, required, words};
 use super::concluding::{OneRevision, revision_id};
 use super::talking::label;
 use super::{Which, key_of, refused};
-use crate::config::project::ProjectConfig;
 use crate::engine::discussion::follow_up::{
     EndState, FollowUp, Link, LinkState, PlanState, Target, Wish, read_end_state,
 };
@@ -19,9 +18,9 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::routing::NextPhase;
 use crate::engine::task::{self, TaskName, TaskType};
-use crate::ops::lead::{StepOutcome, step};
+use crate::ops::naming::find_or_name_task;
 use crate::ops::registry::{Registry, params};
-use crate::ops::start::find_or_name_task;
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, exports};
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
@@ -125,8 +124,7 @@ fn end_states(call: &Call, given: &[String]) -> Result<BTreeMap<EntryId, EndStat
 }
 
 async fn plan_of(tx: &mut Tx, target: &Target) -> Result<PlanState> {
-    let name = TaskName { project: None, group: Some(target.key.group.clone()), id: target.key.id.clone() };
-    let Some((number, _)) = tx.tasks_named(Some(&target.root), &name).await?.pop() else {
+    let Some((number, _)) = tx.tasks_named(Some(&target.root), &target.key.local_name()).await?.pop() else {
         return Ok(PlanState::default());
     };
     let ledger = tx.ledger(number).await?;
@@ -150,7 +148,7 @@ fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
     };
     let there = |words: &str| format!("okstra {words} {task}{}", root("--project-root"));
     let plan_again = there("run --type implementation-planning --task-key");
-    match (link.pending, discussion.revisions().next_back()) {
+    match (link.pending, discussion.newest_revision()) {
         (Some(amendment), _) if amendment.is_met_by(plan) => {
             here("complete-amendment", &amendment.binding.revision)
         }
@@ -257,14 +255,11 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
     let (follower, label) = (&self.follower, label(&self.follow_up)?);
     let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
     let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
-    let project_id = ProjectConfig::load(&root)?.project_id(&root);
     let revision = turn.progress.discussion.revision(&revision_id(&follower.of.revision));
     let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
 
     let mut change = Change::begin(&turn).await?;
-    let found =
-        find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root, &project_id)
-            .await;
+    let found = find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await;
     let (mut task, _) = found.map_err(|error| {
         let hint = error
             .hint
@@ -297,7 +292,7 @@ step!(Links, "discussion.links", Read, |self, call| {
         row["next"] = json!(next);
         rows.push(row);
     }
-    let newest = progress.discussion.revisions().next_back().map(|(entry, _)| &entry.id);
+    let newest = progress.discussion.newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(
         if rows.is_empty() { "No task is linked." } else { &said },
         json!({"latestRevision": newest, "links": rows}),

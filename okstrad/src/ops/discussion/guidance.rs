@@ -7,7 +7,7 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Awaited, Hold, Run};
 use crate::engine::scope::Scope;
-use crate::ops::lead::due_command;
+use crate::ops::due::due_command;
 use crate::support::text::{clip, count};
 
 pub fn to_continue(run: &Run) -> String {
@@ -51,9 +51,9 @@ fn users_turn(progress: &Progress) -> (Awaited, String, String) {
         }
         UsersTurn::Floor => {
             let content = discussion.content();
-            let lacks = |kind| content.scope.iter().all(|item| item.value.scope != kind);
             let command =
-                match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| lacks(*kind)) {
+                match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| content.lacks(*kind))
+                {
                     _ if content.requirements.is_empty() => {
                         verb(run, "add-requirement", "--author user --text TEXT")
                     }

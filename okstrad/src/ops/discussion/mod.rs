@@ -18,7 +18,7 @@ pub use guidance::{command_for, hold};
 pub use opening::{continue_own, follow, research_what_is_new};
 pub use research::{asks, present, take_step};
 
-use super::build::Dossier;
+use super::dossier::Dossier;
 use super::registry::{Registry, params};
 use super::selector::Selector;
 use super::{Call, Turn};
@@ -60,9 +60,7 @@ impl Which {
     async fn dossier(&self, call: &Call) -> Result<Dossier> {
         let by_run = async |selector: Selector| {
             let run = selector.resolve(call).await?;
-            let mut tx = call.app.store.read().await?;
-            let (number, task) = tx.task_of(&run.id).await?;
-            Dossier::read(&mut tx, number, task).await
+            Dossier::of_run(&mut call.app.store.read().await?, &run.id).await
         };
         match (&self.key, self.run_manifest.clone()) {
             (None, None) => Err(Error::new(Kind::Usage, "no discussion is named").hint("Give its task key.")),
@@ -92,7 +90,7 @@ impl Which {
         let dossier = self.dossier(call).await?;
         latest_run(&dossier).cloned().ok_or_else(|| {
             Error::new(Kind::NotFound, format!("task {} has no discussion", dossier.task.key))
-                .hint(format!("Open one: okstra run --type discussion --task-key {}", dossier.key()))
+                .hint(format!("Open one: {}", dossier.run_command(TaskType::Discussion)))
         })
     }
 

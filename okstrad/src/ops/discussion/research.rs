@@ -1,25 +1,30 @@
 //! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::change::{Change, acknowledge, cleaned, outcome};
+use super::change::{Change, acknowledge, outcome};
 use super::talking::question_id;
 use super::{Which, refused};
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::steps::Move;
 use crate::engine::discussion::{
-    Activity, Author, Claim, Command, CycleAction, Failure, Question, Receipt, Research,
+    Activity, Author, Claim, Command, CycleAction, Entry, Failure, Question, Receipt, Research,
 };
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{EntryId, WorkerId};
 use crate::engine::progress::{Progress, Step};
 use crate::engine::results::{self, WorkerResult};
 use crate::engine::task::TaskType;
-use crate::ops::lead::{StepOutcome, batches, out_of_order, require, step};
+use crate::ops::due::{out_of_order, require};
+use crate::ops::lead::batches;
 use crate::ops::registry::{Registry, params};
+use crate::ops::step::{StepOutcome, step};
 use crate::ops::{Call, Turn, convergence, prompts, reports, workspace};
 use crate::support::error::{Error, Kind, Result};
-use crate::support::text::{self, count};
+use crate::support::text;
+use crate::support::text::count;
 
 /// Of each worker in each cycle. Every one of them must be answered before the discussion can be completed.
 const MOST_QUESTIONS: usize = 5;
@@ -81,6 +86,13 @@ fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>)
     let fault = invocation.map(|own| own.last_fault().map_or("it was given up", |fault| &fault.message));
     let message = text::one_line(fault.unwrap_or("it is no longer in this discussion"));
     Command::Fail(Failure { worker: worker.clone(), during, message })
+}
+
+/// What workers wrote, with nothing in it that a terminal would act on.
+fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Result<T> {
+    let mut document = serde_json::to_value(value)?;
+    text::strip_controls_within(&mut document);
+    Ok(serde_json::from_value(document)?)
 }
 
 fn question_for_the_user(asked: results::Question) -> Question {
@@ -282,7 +294,7 @@ step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
     }
     let (discussion, cycle) = (&turn.progress.discussion, turn.progress.scope.cycle);
     let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
-    let row = |(entry, claim): &(&crate::engine::discussion::Entry, &Claim)| {
+    let row = |(entry, claim): &(&Entry, &Claim)| {
         format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
     };
     let said = format!(
@@ -331,8 +343,5 @@ step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
         .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
     let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
     answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());
-    answer
-        .details
-        .extend([("entry".into(), json!(entry)), ("failure".into(), json!(failure.map(|own| &own.id)))]);
-    Ok(answer)
+    Ok(answer.with(json!({"entry": entry, "failure": failure.map(|own| &own.id)})))
 });

@@ -4,20 +4,23 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::{Place, StepOutcome, ensure_published, out_of_order, read_json, share_of, step};
+use super::{Place, ensure_published, read_json, share_of};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::{Progress, Step};
-use crate::engine::run::{RunState, RunStatus};
+use crate::engine::run::{RunState, RunStatus, Seat};
+use crate::ops::due::{out_of_order, require};
 use crate::ops::exports::RunFiles;
 use crate::ops::registry::{Present, Registry, params};
 use crate::ops::selector::Selector;
-use crate::ops::status::{self, RunAnswer};
-use crate::ops::{Call, Turn, dispatch, follow, panes, workspace};
+use crate::ops::status::RunAnswer;
+use crate::ops::step::{StepOutcome, step};
+use crate::ops::{Call, Turn, dispatch, follow, panes, status, workspace};
 use crate::report::build::attempt_rows;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::text::{self, count};
+use crate::support::text;
+use crate::support::text::count;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Jobs>().add::<Dispatch>().add::<Await>().add::<WorkerDispatch>();
@@ -90,7 +93,7 @@ pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Value>>
         let seat = turn.run().spec.seat(&invocation.worker);
         jobs.push(json!({
             "invocationId": invocation.id, "label": invocation.label, "workerId": invocation.worker, "part": invocation.part,
-            "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(|seat| Some(&seat.model.as_ref()?.name)),
+            "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(Seat::model_name),
             "dispatchKind": invocation.dispatch_kind(), "audience": invocation.audience, "assignmentRef": assignment_ref(invocation),
             "promptPath": own.prompt(invocation), "promptSha256": text::sha256(&prompt), "resultPath": own.result(invocation),
         }));
@@ -200,7 +203,7 @@ impl Dispatch {
             .collect();
         if let Some(first) = ready.first() {
             turn.progress.scope = first.scope;
-            super::require(&turn, Step::Dispatch(first.kind), "dispatch")?;
+            require(&turn, Step::Dispatch(first.kind), "dispatch")?;
             panes::before_dispatch(call, &turn.run().id, with_panes).await?;
             dispatch::dispatch(&turn, &batch).await?;
             turn.reload().await?;
@@ -261,7 +264,8 @@ step!(Dispatch, "team.dispatch", Write, |self, call| {
 });
 
 async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome> {
-    let seconds = timeout.map(|seconds| format!("--timeout={seconds}"));
+    let timeout = status::time_left(call, timeout)?;
+    let seconds = timeout.map(|left| format!("--timeout={}", left.as_secs_f64()));
     let words: Vec<_> = ["team", "await", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
     call.console.attach(&words, &format!("\nDetached. The workers go on: okstra team await {run}\n")).await;
     let after = call.app.store.read().await?.last_event(run).await?;
@@ -269,7 +273,7 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
         progress.run.state.status() != RunStatus::Running
             || !progress.due().iter().any(|(_, step)| step.is_mechanical())
     };
-    let in_time = follow::watch(call, run, after, status::timeout(timeout)?, settled).await?;
+    let in_time = follow::watch(call, run, after, timeout, settled).await?;
     if in_time {
         let turn = call.app.turn(run).await?;
         if turn.run().state == RunState::Running {
@@ -279,7 +283,8 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
     let (status, progress) =
         (RunAnswer::load(call, run).await?, call.app.store.read().await?.progress(run).await?);
     let exit_code = if in_time { status.exit_code() } else { 5 };
-    let details = json!({"state": status.state, "waitingFor": status.waiting_for, "attempts": attempt_rows(&progress.invocations)});
+    let details = json!({"state": status.state, "waitingFor": status.waiting_for,
+        "attempts": attempt_rows(&progress.invocations)});
     let shown = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());
     Ok(StepOutcome { exit_code, ..StepOutcome::of(&progress, shown, details) })
 }

@@ -5,11 +5,13 @@ mod target;
 
 use serde_json::json;
 
+use super::Call;
+use super::creation::Given;
 use super::exports::task_dir;
-use super::lead::{StepOutcome, step};
+use super::naming::find_or_name_task;
 use super::registry::{Access, Operation, Registry, params};
-use super::start::{Given, RunOptions, StartAnswer, StartRun};
-use super::{Call, start};
+use super::start::{RunOptions, StartAnswer, StartRun};
+use super::step::{StepOutcome, step};
 use crate::engine::results::Severity;
 use crate::engine::review::ReviewSpec;
 use crate::engine::task::TaskType;
@@ -141,10 +143,8 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
     let Self { task_key, stage, branch, base, date, .. } = self;
     let target = Wanted { task_key, stage, branch, base, date }.resolve(&call).await?;
     let root = call.repository()?.root;
-    let project = crate::config::project::ProjectConfig::load(&root)?.project_id(&root);
     let mut tx = call.app.store.read().await?;
-    let (task, known) =
-        start::find_or_name_task(&mut tx, Some(&target.task_key), None, &root, &project).await?;
+    let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;
     let earlier =
         known.iter().flat_map(|dossier| &dossier.runs).filter(|run| run.task_type == TaskType::CodeReview);
     let round = earlier.count() + 1;
@@ -152,15 +152,12 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
         .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
     let branch = target.branch.unwrap_or_default();
     let and_more = if target.has_uncommitted_work { ", and your uncommitted work" } else { "" };
-    Ok(StepOutcome::new(
-        format!(
-            "{}..{} {branch}{and_more}\nReview {round} would go to {}",
-            target.base,
-            target.head,
-            report.display()
-        ),
-        json!({"ok": true, "mode": if stage.is_some() { "stage" } else { "branch" }, "worktreePath": target.worktree.unwrap_or_default(),
-            "branch": branch, "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
-            "uncommitted": target.has_uncommitted_work}),
-    ))
+    let range = format!("{}..{} {branch}{and_more}", target.base, target.head);
+    let details = json!({
+        "ok": true, "mode": if stage.is_some() { "stage" } else { "branch" },
+        "worktreePath": target.worktree.unwrap_or_default(), "branch": branch,
+        "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
+        "uncommitted": target.has_uncommitted_work,
+    });
+    Ok(StepOutcome::new(format!("{range}\nReview {round} would go to {}", report.display()), details))
 });
