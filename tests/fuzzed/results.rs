@@ -14,8 +14,9 @@ const KINDS: [DispatchKind; 8] =
 pub fn check(input: &[u8]) {
     let reply = text::decode_lossy(input);
     readers::is_whole(&reply);
-    let file =
-        Source::Text(IndexedText::new("def pay(order):\n\n    order.total += fee(order.total)  # 수수료\n"));
+    let file = Source::Text(IndexedText::new(
+        "def pay(order):\n\n    order.total += fee(order.total)  # 수수료\n".into(),
+    ));
     for kind in KINDS {
         let mut result = match readers::read(kind, &reply) {
             Ok(result) => result,

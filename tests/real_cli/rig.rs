@@ -12,7 +12,7 @@ use std::time::Duration;
 use okstrad::workers::providers::{self, Mode, Request};
 use serde_json::{Value, json};
 
-pub use crate::support::workspace;
+use crate::support::workspace;
 use crate::support::{Ran, Running, World, wait_for};
 
 const CODEX_CONFIG: &str = r#"model_provider = "mock"

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::probes::*;
-use crate::support::{PATIENCE, World, list, text, wait_for};
+use crate::support::{PATIENCE, World, list, text};
 
 fn serving() -> World {
     let world = World::with_three_workers("during initial && gate held");
@@ -156,5 +156,5 @@ fn a_client_that_leaves_a_wait_leaves_no_connection_behind() {
     let clients = [(); 10].map(waiting);
     assert!(sockets() > before + 5);
     drop(clients);
-    wait_for("their connections to close", || (sockets() <= before).then_some(()));
+    crate::support::wait_for("their connections to close", || (sockets() <= before).then_some(()));
 }

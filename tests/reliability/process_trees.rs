@@ -1,6 +1,5 @@
 //! However an attempt ends, nothing that it started is left.
 
-use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::probes::*;
@@ -106,7 +105,7 @@ fn an_orphan_with_a_new_session_and_no_environment_is_still_found() {
     held.open();
     world.json("wait");
     let survived = orphan.is_alive();
-    orphan.signal(Signal::SIGKILL);
+    orphan.signal(nix::sys::signal::Signal::SIGKILL);
     assert!(!survived);
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 
-use crate::real_cli::rig::workspace;
+use crate::support::workspace;
 use crate::support::{World, text};
 
 fn fixtures() -> PathBuf {

@@ -1,5 +1,7 @@
 //! Checks a citation against the text that it cites.
 
+use std::ops::Range;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -117,21 +119,26 @@ pub enum Source {
 
 /// A file's lines, and its text without whitespace so that a quote is found however it was wrapped.
 pub struct IndexedText {
-    lines: Vec<String>,
+    text: String,
+    lines: Vec<Range<usize>>,
     squeezed: String,
     /// Where each line ends in `squeezed`.
     line_ends: Vec<usize>,
 }
 
 impl IndexedText {
-    pub fn new(text: &str) -> Self {
-        let lines: Vec<String> = text.lines().map(String::from).collect();
-        let (mut squeezed, mut line_ends) = (String::new(), Vec::new());
-        for line in &lines {
+    pub fn new(text: String) -> Self {
+        let (mut lines, mut squeezed, mut line_ends) =
+            (Vec::new(), String::with_capacity(text.len()), Vec::new());
+        let mut start = 0;
+        for whole in text.split_inclusive('\n') {
+            let line = whole.lines().next().unwrap_or_default();
+            lines.push(start..start + line.len());
             squeezed.extend(line.split_whitespace());
             line_ends.push(squeezed.len());
+            start += whole.len();
         }
-        Self { lines, squeezed, line_ends }
+        Self { text, lines, squeezed, line_ends }
     }
 
     fn line_at(&self, offset: usize) -> usize {
@@ -153,11 +160,12 @@ impl IndexedText {
     }
 
     fn excerpt(&self, first: usize, last: usize) -> String {
-        let clip = |line: &String| match line.char_indices().nth(EXCERPT_LINE_CHARS) {
+        let clip = |line: &str| match line.char_indices().nth(EXCERPT_LINE_CHARS) {
             Some((cut, _)) => format!("{}…", &line[..cut]),
-            None => line.clone(),
+            None => line.into(),
         };
-        self.lines[first - 1..last].iter().take(EXCERPT_LINES).map(clip).collect::<Vec<_>>().join("\n")
+        let lines = self.lines[first - 1..last].iter().map(|line| &self.text[line.clone()]);
+        lines.take(EXCERPT_LINES).map(clip).collect::<Vec<_>>().join("\n")
     }
 }
 
@@ -211,7 +219,7 @@ mod tests {
     fn checked(line: Option<usize>, end_line: Option<usize>, quote: Option<&str>) -> (Status, String) {
         let quote = quote.map(String::from);
         let mut citation = Citation { path: "a".into(), line, end_line, quote, ..Default::default() };
-        check(&mut citation, &Source::Text(IndexedText::new(FILE)));
+        check(&mut citation, &Source::Text(IndexedText::new(FILE.into())));
         (citation.status, citation.location())
     }
 

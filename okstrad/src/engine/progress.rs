@@ -108,6 +108,11 @@ impl Step {
 }
 
 impl Progress {
+    /// A copy that looks at `scope`.
+    pub fn within(&self, scope: Scope) -> Self {
+        Self { scope, ..self.clone() }
+    }
+
     pub fn convergence(&self) -> Option<&Convergence> {
         self.convergences.get(&self.scope).map(Arc::as_ref)
     }
@@ -192,7 +197,7 @@ impl Progress {
 
     /// Each step with the scope in which to take it. Empty once the run is closed.
     pub fn due(&self) -> Vec<(Scope, Step)> {
-        let of_the_run = Self { scope: Scope::RUN, ..self.clone() };
+        let of_the_run = if self.scope == Scope::RUN { self } else { &self.within(Scope::RUN) };
         let check = self.run.spec.check.as_ref().filter(|check| self.checks.len() < check.repeat as usize);
         let steps = match (&self.run.state, check, &self.run.spec.work) {
             (RunState::Closed { .. }, ..) => Vec::new(),

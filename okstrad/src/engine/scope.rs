@@ -65,6 +65,9 @@ impl std::str::FromStr for Scope {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Ok(Self::RUN);
+        }
         let number =
             |name: &str| text.split_once(name).and_then(|(_, rest)| rest.split('-').next()?.parse().ok());
         let scope = Self {

@@ -4,11 +4,14 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::Stdio;
 
 use super::Git;
+use crate::support::both;
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
 
 /// Of a larger file, only this much can be cited.
 const MAX_BYTES: u64 = 16 * MIB as u64;
+
+const PIPE_BYTES: usize = 64 * 1024;
 
 pub enum Entry {
     File(Vec<u8>),
@@ -29,13 +32,18 @@ pub fn read_each(
         return Ok(());
     }
     let mut command =
-        git.command(&["cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks"])?;
+        git.command(&["cat-file", "--batch=%(objecttype) %(objectsize)", "--follow-symlinks", "--buffer"])?;
     let mut child = command.stdin(Stdio::piped()).spawn().while_trying("run git in", &git.dir)?;
-    let read = match (child.stdin.take(), child.stdout.take().map(BufReader::new)) {
-        (Some(mut ask), Some(mut answers)) => paths.iter().try_for_each(|path| {
-            ask.write_all(format!("{commit}:{path}\n").as_bytes())?;
-            read_entry(&mut answers).map(|entry| visit(path, entry))
-        }),
+    let asked: String = paths.iter().map(|path| format!("{commit}:{path}\n")).collect();
+    let read = match (child.stdin.take(), child.stdout.take()) {
+        (Some(mut ask), Some(answers)) => {
+            let read_all = move || {
+                let mut answers = BufReader::with_capacity(PIPE_BYTES, answers);
+                paths.iter().try_for_each(|path| read_entry(&mut answers).map(|entry| visit(path, entry)))
+            };
+            // Side by side, since git may fill its output pipe before it has read all its input.
+            both(move || ask.write_all(asked.as_bytes()), read_all).1
+        }
         _ => Err(io::ErrorKind::BrokenPipe.into()),
     };
     git.checked(child.wait_with_output())?;

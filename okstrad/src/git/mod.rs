@@ -4,7 +4,9 @@ mod bench;
 pub mod blobs;
 pub mod change;
 mod history;
+mod listing;
 pub mod project;
+mod seal;
 pub mod snapshot;
 mod spare;
 pub mod worktree;
@@ -151,14 +153,6 @@ impl Git {
         };
         Ok(self.run(&log)?.split('\0').skip(1).map(entry).collect())
     }
-}
-
-/// Does two things side by side, since most of a short git command's time is its start.
-pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
-        let (one, other) = (scope.spawn(one), other());
-        (one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
-    })
 }
 
 fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -6,15 +6,17 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 
-use super::{Git, both, nul_separated, project};
+use super::listing::{Listing, Submodule};
+use super::{Git, nul_separated, project};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
-use crate::support::{files, new_id};
+use crate::support::{both, files, new_id};
 
 const MAX_UNTRACKED_BYTES: u64 = 5 * MIB as u64;
 
-const OTHERS: &[&str] = &["ls-files", "-z", "--others", "--exclude-standard"];
+const IGNORED: &[&str] = &["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"];
+const LFS_POINTERS: &[&str] = &["ls-files", "-z", "--", ":(attr:filter=lfs)"];
 
 fn is_ours(path: &[u8]) -> bool {
     path.starts_with(b".okstra/")
@@ -26,21 +28,29 @@ struct Builder<'a> {
     omitted: Vec<Omission>,
 }
 
+/// A private index that holds what is to be snapshotted.
+struct Staged {
+    index: Git,
+    tree: String,
+    submodules: Vec<Submodule>,
+}
+
 /// Snapshots the checkout, or `base` if given, and keeps the result under `reference`.
 pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> Result<Snapshot> {
     files::create_private_dir(scratch)?;
     let mut builder = Builder { top: git, scratch, omitted: Vec::new() };
     let (head, staged) = both(|| git.commit("HEAD"), || builder.stage(git, "", base));
-    let (head, (index, tree)) = (head?, staged?);
-    let commit = || match base {
-        Some(base) => Ok(base.into()),
-        None => {
-            commit_tree(git, &tree, head.as_deref(), "okstra: the working tree, uncommitted work included")
-        }
+    let (head, staged) = (head?, staged?);
+    let commit = match base {
+        Some(base) => base.into(),
+        None => commit_tree(
+            git,
+            &staged.tree,
+            head.as_deref(),
+            "okstra: the working tree, uncommitted work included",
+        )?,
     };
-    let (commit, with_submodules) = both(commit, || builder.fill_submodules(&index, "", base.is_none()));
-    let commit = commit?;
-    let filled = match with_submodules? {
+    let filled = match builder.fill_submodules(&staged, "", base.is_none())? {
         Some(tree) => commit_tree(git, &tree, Some(&commit), "okstra: submodules filled in")?,
         None => commit.clone(),
     };
@@ -59,39 +69,31 @@ impl Builder<'_> {
         self.omitted.push(Omission { path: format!("{prefix}{}", String::from_utf8_lossy(path)), reason });
     }
 
-    /// Fills a private index with `commit`, or else with the working tree. Returns it and its tree.
-    fn stage(&mut self, git: &Git, prefix: &str, commit: Option<&str>) -> Result<(Git, String)> {
+    /// Fills a private index with `commit`, or else with the working tree.
+    fn stage(&mut self, git: &Git, prefix: &str, commit: Option<&str>) -> Result<Staged> {
         let copy = self.scratch.join(format!("index-{}", new_id()));
         let index = git.with_var("GIT_INDEX_FILE", &copy);
-        match commit {
-            Some(commit) => drop(index.run(&["read-tree", commit])?),
+        let listing = match commit {
+            Some(commit) => index.run(&["read-tree", commit]).and_then(|_| Listing::of(&index, &[]))?,
             None => {
                 if let Some(own) = project::git_dir(&git.dir) {
                     files::if_present(files::copy_with_time(&own.join("index"), &copy))
                         .while_trying("write", &copy)?;
                 }
-                let (ignored, untracked) = both(
-                    || git.bytes(&[OTHERS, &["--ignored", "--directory"]].concat()),
-                    || {
-                        look_at_every_file(&index)?;
-                        index.run(&["add", "--update"])?;
-                        index.bytes(OTHERS)
-                    },
-                );
+                let (ignored, listing) = both(|| git.bytes(IGNORED), || add_tracked(&index));
                 for path in nul_separated(&ignored?).filter(|path| !is_ours(path)) {
                     self.omit(prefix, path, OmissionReason::Ignored);
                 }
-                self.add_untracked(&index, prefix, &untracked?)?;
+                let listing = listing?;
+                self.add_untracked(&index, prefix, &listing.untracked)?;
+                listing
             }
-        }
-        let (pointers, tree) = both(
-            || index.bytes(&["ls-files", "-z", "--", ":(attr:filter=lfs)"]),
-            || index.run(&["write-tree"]),
-        );
+        };
+        let (pointers, tree) = both(|| index.bytes(LFS_POINTERS), || index.run(&["write-tree"]));
         for path in nul_separated(&pointers?) {
             self.omit(prefix, path, OmissionReason::LfsPointer);
         }
-        Ok((index, tree?))
+        Ok(Staged { index, tree: tree?, submodules: listing.submodules })
     }
 
     fn add_untracked(&mut self, index: &Git, prefix: &str, untracked: &[u8]) -> Result<()> {
@@ -116,19 +118,17 @@ impl Builder<'_> {
     }
 
     /// Puts each initialised submodule's files in place of its link. `None` if there was none to fill.
-    fn fill_submodules(&mut self, index: &Git, prefix: &str, as_it_is: bool) -> Result<Option<String>> {
-        let mut filled = false;
-        for entry in nul_separated(&index.bytes(&["ls-files", "-z", "--stage"])?) {
-            let Some(link) = entry.strip_prefix(b"160000 ").map(String::from_utf8_lossy) else { continue };
-            let Some((commit, path)) = link.split_once(" 0\t") else { continue };
+    fn fill_submodules(&mut self, staged: &Staged, prefix: &str, as_it_is: bool) -> Result<Option<String>> {
+        let (index, mut filled) = (&staged.index, false);
+        for Submodule { commit, path } in &staged.submodules {
             let module = self.top.in_dir(&index.dir.join(path));
             if project::git_dir(&module.dir).is_none() || !(as_it_is || module.commit(commit)?.is_some()) {
                 self.omit(prefix, path.as_bytes(), OmissionReason::UninitialisedSubmodule);
                 continue;
             }
             let inner = format!("{prefix}{path}/");
-            let (module_index, tree) = self.stage(&module, &inner, (!as_it_is).then_some(commit))?;
-            let tree = self.fill_submodules(&module_index, &inner, as_it_is)?.unwrap_or(tree);
+            let own = self.stage(&module, &inner, (!as_it_is).then_some(commit))?;
+            let tree = self.fill_submodules(&own, &inner, as_it_is)?.unwrap_or(own.tree);
             let pack = module
                 .feed(&["pack-objects", "--quiet", "--revs", "--stdout"], format!("{tree}\n").as_bytes())?;
             index.feed(&["unpack-objects", "-q"], &pack)?;
@@ -140,23 +140,19 @@ impl Builder<'_> {
     }
 }
 
-/// Git does not look for edits in a file marked `assume-unchanged` or `skip-worktree`. One that is marked so
-/// and absent, as in a sparse checkout, keeps its mark and with it its committed content.
-fn look_at_every_file(index: &Git) -> Result<()> {
-    let mut marked = Vec::new();
-    for entry in nul_separated(&index.bytes(&["ls-files", "-z", "-v"])?) {
-        if let [b'h' | b's' | b'S', b' ', path @ ..] = entry
-            && index.dir.join(OsStr::from_bytes(path)).symlink_metadata().is_ok()
-        {
-            marked.extend(path.iter().chain(b"\0"));
-        }
+/// Stages every edit to a tracked file.
+fn add_tracked(index: &Git) -> Result<Listing> {
+    let add = || {
+        index.run(&["add", "--update"]).and_then(|_| Listing::of(index, &["--others", "--exclude-standard"]))
+    };
+    let listing = add()?;
+    if listing.overlooked.is_empty() {
+        return Ok(listing);
     }
-    if !marked.is_empty() {
-        for unmark in ["--no-assume-unchanged", "--no-skip-worktree"] {
-            index.feed(&["update-index", unmark, "-z", "--stdin"], &marked)?;
-        }
+    for unmark in ["--no-assume-unchanged", "--no-skip-worktree"] {
+        index.feed(&["update-index", unmark, "-z", "--stdin"], &listing.overlooked)?;
     }
-    Ok(())
+    add()
 }
 
 /// Commits everything in a checkout that is not ignored, whatever its size, under `reference`. False if nothing differs from `unless`.

@@ -1,22 +1,29 @@
 //! Keeps a finished run's files for the repository's next run, which then writes only what has changed.
 //!
-//! A spare is a plain folder that git has no record of. Nothing in it is trusted: git compares every file with the
-//! index that okstra itself saved before any worker ran, and a spare that then differs from the commit is thrown away.
+//! A spare is a plain folder that git has no record of. Nothing in it is trusted: unless its seal is whole, git compares
+//! every file with the index that okstra itself saved before any worker ran, and one that then differs is thrown away.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::project;
 use super::worktree::Worktree;
+use super::{nul_separated, project};
 use crate::support::error::{IoContext, Result};
-use crate::support::{fault_points, files, text};
+use crate::support::{both, fault_points, files, text};
 
 const REPOSITORIES_KEPT: usize = 4;
 
 const FILES: &str = "files";
 const INDEX: &str = "index";
+const SEAL: &str = "seal";
 /// Written last. Holds the commit, and a digest of the settings under which it was checked out.
 const LABEL: &str = "label";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reuse {
+    Untouched,
+    Updated,
+}
 
 impl Worktree {
     /// The index as the checkout left it, out of the reach of a worker's `git`.
@@ -39,33 +46,44 @@ impl Worktree {
         text::sha256(sources.map(|path| fs::read(path).unwrap_or_default()).join(&0))
     }
 
-    /// Fills a worktree that was added without a checkout. False if there is no spare, or it will not do.
-    /// The caller holds the repository's lock.
-    pub(super) fn take_spare(&self, commit: &str) -> Result<bool> {
-        let (label, record) = (fs::read_to_string(self.spare.join(LABEL)).unwrap_or_default(), self.record());
+    /// Makes the worktree from the repository's spare. `None` if there is none, or it will not do.
+    pub(super) fn take_spare(&self, commit: &str, lock: &File) -> Result<Option<Reuse>> {
+        let label = fs::read_to_string(self.spare.join(LABEL)).unwrap_or_default();
         files::remove(&self.spare.join(LABEL))?;
-        let (Some((kept, settings)), Some(record)) = (label.split_once(' '), record) else {
-            return Ok(false);
-        };
+        let usable = label.split_once(' ').filter(|(_, settings)| *settings == self.settings_digest());
+        let Some(((kept, _), record)) = usable.zip(self.record()) else { return Ok(None) };
         let move_in = || {
             fs::rename(self.path().join(".git"), self.spare.join(FILES).join(".git"))?;
             fs::rename(self.spare.join(FILES), self.path())?;
+            files::if_present(fs::rename(self.spare.join(SEAL), self.seal()))?;
             files::copy_with_time(&self.spare.join(INDEX), &record.join("index"))
         };
-        if settings != self.settings_digest() || move_in().is_err() {
-            return Ok(false);
-        }
+        let compare = [
+            "diff-tree",
+            "-r",
+            "-z",
+            "--name-only",
+            "--ignore-submodules=none",
+            "--end-of-options",
+            kept,
+            commit,
+        ];
+        let (changed, added) =
+            both(|| self.repository.bytes(&compare), || self.add(commit, "--no-checkout", lock));
+        added?;
+        let has_the_same_rules =
+            |changed: &Vec<u8>| !nul_separated(changed).any(|path| path.ends_with(b".gitattributes"));
+        let Some(changed) = changed.ok().filter(|changed| has_the_same_rules(changed) && move_in().is_ok())
+        else {
+            return Ok(None);
+        };
         fault_points::reach("spare-taken");
-        let attributes = ["diff-tree", "--quiet", "-r", kept, commit, "--", ":(glob)**/.gitattributes"];
-        let (has_the_same_rules, is_clean) = super::both(
-            || self.repository.holds(&attributes),
-            || self.plainly(&["read-tree", "--reset", "-u", commit]).and_then(|_| self.status()),
-        );
-        Ok(has_the_same_rules.unwrap_or(false) && is_clean.is_ok_and(|changes| changes.is_empty()))
-    }
-
-    pub(super) fn has_a_spare(&self) -> bool {
-        self.spare.join(LABEL).exists()
+        if changed.is_empty() && self.is_sealed() {
+            return Ok(Some(Reuse::Untouched));
+        }
+        files::remove(&self.seal())?;
+        let left_over = self.plainly(&["read-tree", "--reset", "-u", commit]).and_then(|_| self.status());
+        Ok(left_over.is_ok_and(|changes| changes.is_empty()).then_some(Reuse::Updated))
     }
 
     /// Removes the worktree, and keeps its files as the spare. They must be those of `commit`.
@@ -77,6 +95,7 @@ impl Worktree {
             files::create_private_dir(&self.spare)?;
             let move_out = || {
                 fs::rename(self.trusted_index(), self.spare.join(INDEX))?;
+                files::if_present(fs::rename(self.seal(), self.spare.join(SEAL)))?;
                 fs::rename(self.path(), self.spare.join(FILES))
             };
             move_out().while_trying("move", self.path())?;

@@ -5,6 +5,8 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::seal::Checkout;
+use super::spare::Reuse;
 use super::{Git, nul_separated, project, snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
@@ -75,24 +77,36 @@ impl Worktree {
         if self.is_ready() {
             return Ok(());
         }
-        let is_recycled = recycles && self.has_a_spare() && {
-            self.add(commit, "--no-checkout", &lock)?;
-            self.take_spare(commit)?
+        let reuse = if recycles { self.take_spare(commit, &lock)? } else { None };
+        let fresh_status = match reuse {
+            Some(_) => Vec::new(),
+            None => self.add(commit, "--checkout", &lock).and_then(|()| self.status())?,
         };
-        let fresh_status = if is_recycled {
-            Vec::new()
-        } else {
-            self.add(commit, "--checkout", &lock)?;
-            self.status()?
-        };
-        if let Some(record) = self.record().filter(|_| recycles) {
-            files::copy_with_time(&record.join("index"), &self.trusted_index())
+        if recycles {
+            let index = self.index();
+            files::copy_with_time(&index, &self.trusted_index())
                 .while_trying("write", &self.trusted_index())?;
+            if fresh_status.is_empty() && reuse != Some(Reuse::Untouched) {
+                // Without a seal, git is asked.
+                let _ = Checkout { files: &self.path, index: &index }.seal(&self.seal());
+            }
         }
         files::write(&self.marker, fresh_status)
     }
 
-    fn add(&self, commit: &str, checkout: &str, lock: &File) -> Result<()> {
+    fn index(&self) -> PathBuf {
+        self.record().unwrap_or_default().join("index")
+    }
+
+    pub(super) fn seal(&self) -> PathBuf {
+        self.path.with_extension("seal")
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        Checkout { files: &self.path, index: &self.index() }.matches(&self.seal())
+    }
+
+    pub(super) fn add(&self, commit: &str, checkout: &str, lock: &File) -> Result<()> {
         self.remove_holding(lock)?;
         let add = ["worktree", "add", "--quiet", "--detach", checkout];
         let add = PLAIN_CHECKOUT.iter().chain(&add).map(OsStr::new);
@@ -115,6 +129,7 @@ impl Worktree {
     pub(super) fn remove_holding(&self, _lock: &File) -> Result<()> {
         files::remove(&self.marker)?;
         files::remove(&self.trusted_index())?;
+        files::remove(&self.seal())?;
         files::remove(&self.path)?;
         fault_points::reach("worktree-deleted");
         self.record().map_or(Ok(()), |record| files::remove(&record))
@@ -159,7 +174,7 @@ impl Worktree {
             return Ok(vec![".git".into()]);
         }
         let fresh: BTreeSet<_> = nul_separated(&fresh).collect();
-        let now = self.status()?;
+        let now = if self.is_sealed() { Vec::new() } else { self.status()? };
         let changed = nul_separated(&now).filter(|entry| !fresh.contains(entry));
         let mut writes: Vec<String> =
             changed.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect();

@@ -69,7 +69,7 @@ impl App {
 
     pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {
         let _held = self.turns.take(run).await;
-        Ok(Turn { app: self.clone(), progress: self.store.read().await?.progress(run).await?, _held })
+        Ok(Turn { app: self.clone(), progress: Progress::clone(&*self.store.progress(run).await?), _held })
     }
 
     pub fn stuck_on(&self, run: &RunId) -> Option<Error> {
@@ -112,15 +112,15 @@ impl Turn {
     }
 
     pub async fn reload(&mut self) -> Result<()> {
-        let fresh = self.app.store.read().await?.progress(&self.progress.run.id).await?;
-        self.progress = Progress { scope: self.progress.scope, ..fresh };
+        let fresh = self.app.store.progress(&self.progress.run.id).await?;
+        self.progress = fresh.within(self.progress.scope);
         Ok(())
     }
 
     /// A write transaction, unless the run was cancelled during this turn.
     pub async fn write(&self) -> Result<Tx> {
-        let mut tx = self.app.store.write().await?;
-        if tx.run(&self.run().id).await?.state.is_active() {
+        let tx = self.app.store.write().await?;
+        if self.app.store.progress(&self.run().id).await?.run.state.is_active() {
             return Ok(tx);
         }
         Err(Error::new(Kind::Refused, format!("run {} has ended", self.run().id))

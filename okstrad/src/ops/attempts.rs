@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -12,9 +13,10 @@ use crate::contracts::readers;
 use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Runner};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
+use crate::engine::progress::Progress;
 use crate::engine::retry;
 use crate::engine::run::{Run, Seat};
-use crate::store::Tx;
+
 use crate::store::events::Event;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Result};
@@ -23,6 +25,9 @@ use crate::support::{files, text};
 use crate::workers::job::{Job, JobDir, Output};
 use crate::workers::providers::{self, CommandLine, Mode, Request};
 use crate::workers::supervisor::{self, Outcome};
+
+/// A program that ends sooner is spared the watching of its files.
+const UNWATCHED_AT_FIRST: Duration = Duration::from_millis(200);
 
 pub async fn sleep_until(moment: Option<Timestamp>) {
     match moment {
@@ -40,20 +45,20 @@ pub fn needs_attention(run: &Run, invocation: &Invocation) -> bool {
     })
 }
 
-/// The run, the invocation, and whether the budget allows another call.
-async fn load(tx: &mut Tx, run: &RunId, id: &InvocationId) -> Result<(Run, Invocation, bool)> {
-    let (run, invocations) = (tx.run(run).await?, tx.invocations(run).await?);
-    let affordable = retry::spent_budget(run.budget, &invocations).is_none();
-    let invocation = invocations.into_iter().find(|invocation| invocation.id == *id);
-    Ok((run, invocation.ok_or_else(|| Error::internal(format!("there is no invocation {id}")))?, affordable))
+/// The invocation, and whether the budget allows another call.
+fn find<'a>(progress: &'a Progress, id: &InvocationId) -> Result<(&'a Invocation, bool)> {
+    let affordable = retry::spent_budget(progress.run.budget, &progress.invocations).is_none();
+    let invocation = progress.invocations.iter().find(|invocation| invocation.id == *id);
+    Ok((invocation.ok_or_else(|| Error::internal(format!("there is no invocation {id}")))?, affordable))
 }
 
 pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Result<()> {
     let mut changes = app.store.changes();
     let mut slot = None;
     loop {
-        let (run, invocation, affordable) = load(&mut app.store.read().await?, &run_id, &id).await?;
-        let Some(attempt) = invocation.open_attempt().filter(|_| needs_attention(&run, &invocation)) else {
+        let progress = app.store.progress(&run_id).await?;
+        let (run, (invocation, affordable)) = (&progress.run, find(&progress, &id)?);
+        let Some(attempt) = invocation.open_attempt().filter(|_| needs_attention(run, invocation)) else {
             return Ok(());
         };
         match (&attempt.state, attempt.runner) {
@@ -77,11 +82,11 @@ pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Resu
             }
             (_, Runner::CliWrapper) => {
                 let _held = slot.take().unwrap_or_else(|| app.slots.occupy(&run_id));
-                let judged = run_process(&app, &run, &invocation, attempt).await?;
+                let judged = run_process(&app, run, invocation, attempt).await?;
                 collect::conclude(&app, &run_id, &attempt.id, judged).await?;
             }
             (_, Runner::NativeSession) => tokio::select! {
-                picked_up = await_native(&app, &run, &invocation, attempt) => picked_up?,
+                picked_up = await_native(&app, run, invocation, attempt) => picked_up?,
                 () = changes.of(&run_id) => {}
             },
         }
@@ -91,8 +96,10 @@ pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Resu
 /// Stores the intent to start, unless something has come in the way since it was read.
 async fn mark_running(app: &App, run_id: &RunId, id: &InvocationId) -> Result<()> {
     let mut tx = app.store.write().await?;
-    let (run, invocation, affordable) = load(&mut tx, run_id, id).await?;
-    let Some(attempt) = invocation.open_attempt().filter(|_| affordable && run.state.is_active()) else {
+    let progress = app.store.progress(run_id).await?;
+    let (invocation, affordable) = find(&progress, id)?;
+    let Some(attempt) = invocation.open_attempt().filter(|_| affordable && progress.run.state.is_active())
+    else {
         return Ok(());
     };
     tx.update_attempt(&attempt.id, &AttemptState::Running { since: Timestamp::now() }, None).await?;
@@ -131,6 +138,7 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
 
 /// A program has no final event, so a whole result stands for one: it may stay only briefly after that.
 async fn end_once_whole(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<()> {
+    tokio::time::sleep(UNWATCHED_AT_FIRST).await;
     files::create_private_dir(dir.path())?;
     let (result, stdout) = (app.watcher.watch(&dir.result()), app.watcher.watch(&dir.stdout()));
     let holds_result =

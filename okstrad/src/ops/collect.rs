@@ -13,14 +13,11 @@ use crate::contracts::readers;
 use crate::engine::attempt::{
     Attempt, AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner,
 };
-
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::results::WorkerResult;
 use crate::engine::retry::{self, AfterFault};
 use crate::engine::run::{Notice, NoticeKind, Run, Seat};
-
 use crate::store::events::Event;
-
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
@@ -234,10 +231,10 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
 /// Ends the attempt and applies the retry rule. It does nothing to an attempt that has already ended.
 pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged) -> Result<()> {
     let mut tx = app.store.write().await?;
-    let run = tx.run(run_id).await?;
-    let mut invocations = tx.invocations(run_id).await?.into_iter();
+    let progress = app.store.progress(run_id).await?;
+    let (run, mut invocations) = (&progress.run, progress.invocations.iter());
     let Some(mut invocation) =
-        invocations.find(|each| each.open_attempt().is_some_and(|attempt| attempt.id == *id))
+        invocations.find(|each| each.open_attempt().is_some_and(|attempt| attempt.id == *id)).cloned()
     else {
         return Ok(());
     };
@@ -278,8 +275,8 @@ pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged)
     if attempt.runner == Runner::NativeSession && result.is_none() {
         // The next try is given the same path.
         let (from, to) = (
-            RunFiles(&run).result(&invocation),
-            RunFiles(&run).rejected_result(&invocation, invocation.attempts.len() + 1),
+            RunFiles(run).result(&invocation),
+            RunFiles(run).rejected_result(&invocation, invocation.attempts.len() + 1),
         );
         files::if_present(std::fs::rename(&from, to)).while_trying("move", &from)?;
     }

@@ -23,7 +23,7 @@ pub async fn dispatch(turn: &Turn, batch: &[InvocationId]) -> Result<()> {
     workspace::audit(turn).await?;
     workspace::furnish(&turn.app, &turn.progress).await?;
     let mut tx = turn.write().await?;
-    let mut ready = tx.invocations(run).await?;
+    let mut ready = turn.app.store.progress(run).await?.invocations.clone();
     ready.retain(|invocation| invocation.state == InvocationState::Ready && batch.contains(&invocation.id));
     for invocation in &mut ready {
         invocation.state = InvocationState::Dispatched;

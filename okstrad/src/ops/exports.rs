@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::App;
-use crate::engine::attempt::Invocation;
+use crate::engine::attempt::{Invocation, Runner};
 use crate::engine::build::work::Work;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::task::TaskKey;
 use crate::report::build::attempt_rows;
-use crate::support::error::Result;
+use crate::support::error::{IoContext, Result};
 use crate::support::{files, text};
 
 pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
@@ -97,7 +97,7 @@ impl RunFiles<'_> {
 
     pub fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
         self.keep_out_of_git()?;
-        files::write(path, content)
+        if files::holds(path, content.as_ref()) { Ok(()) } else { files::write(path, content) }
     }
 
     pub fn write_json(&self, path: &Path, value: &impl serde::Serialize) -> Result<()> {
@@ -171,4 +171,26 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
         &own.errors(),
         text::strip_controls(&rows.iter().map(|(_, row)| format!("{row}\n")).collect::<String>()),
     )
+}
+
+/// Copies the replies of the attempts that have ended.
+pub fn write_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()> {
+    let own = RunFiles(run);
+    for (attempt, number) in
+        invocation.attempts.iter().zip(1..).filter(|(attempt, _)| attempt.ending().is_some())
+    {
+        let is_the_result = attempt.fault().is_none() && number == invocation.attempts.len();
+        let to = if is_the_result { own.result(invocation) } else { own.rejected_result(invocation, number) };
+        let from = app.job_dir(&run.id, attempt.id.as_str()).reply();
+        let is_the_leads_own = is_the_result && attempt.runner == Runner::NativeSession && to.exists();
+        if !is_the_leads_own
+            && let Some(reply) = files::if_present(std::fs::read(&from)).while_trying("read", &from)?
+        {
+            own.keep_out_of_git()?;
+            if !files::holds(&to, &reply) {
+                files::write_privately(&to, reply)?;
+            }
+        }
+    }
+    Ok(())
 }

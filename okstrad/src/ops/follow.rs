@@ -40,7 +40,7 @@ fn caller_left() -> Error {
 pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool) -> Result<()> {
     let mut changes = call.app.store.changes();
     loop {
-        let progress = call.app.store.read().await?.progress(run).await?;
+        let progress = call.app.store.progress(run).await?;
         if reached(&progress)
             || matches!(progress.run.state, RunState::Closed { .. })
             || call.app.stuck_on(run).is_some()
@@ -96,11 +96,14 @@ pub async fn watch(
     let mut changes = call.app.store.changes();
     panes::lend(call, run);
     loop {
-        let mut tx = call.app.store.read().await?;
-        let (progress, events) = (tx.progress(run).await?, tx.events_after(run, after).await?);
-        drop(tx);
+        // The events first, so that the state has everything that they speak of.
+        let mut events = call.app.store.events_after(run, after).await?;
+        let progress = call.app.store.progress(run).await?;
         after = events.last().map_or(after, |event| event.seq);
         let done = reached(&progress) || call.app.stuck_on(run).is_some();
+        if done {
+            events.extend(call.app.store.events_after(run, after).await?);
+        }
         let over = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
 
         let mut screen = String::from(if live { ERASE_LIVE_ROWS } else { "" });
@@ -116,7 +119,7 @@ pub async fn watch(
         screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
         // The cursor waits above them, since a terminal that is narrowed may wrap them onto more rows.
         screen.extend((drawn > 0).then(|| format!("\x1b[{drawn}F")));
-        if over && live && after > 0 && !events.is_empty() {
+        if over && live && !events.is_empty() {
             screen.push('\n');
         }
         call.console.print_progress(&screen).await;

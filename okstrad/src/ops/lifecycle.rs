@@ -1,6 +1,6 @@
 //! A run's holds and its ends: cancel, resume, and the clean-up that every end goes through.
 
-use super::build::Dossier;
+use super::dossier::Dossier;
 use super::registry::{Access, Operation, Registry, params};
 use super::roster::{self, Providers};
 use super::selector::Selector;
@@ -143,7 +143,7 @@ pub async fn close(turn: &Turn) -> Result<()> {
         .progress
         .invocations
         .iter()
-        .try_for_each(|invocation| workspace::export_replies(app, &closed, invocation));
+        .try_for_each(|invocation| exports::write_replies(app, &closed, invocation));
     // The run may be ending because its project cannot be written to, and that must not keep it from ending.
     if let Err(error) = exported.and(exports::write_overview(app, &closed).await) {
         tracing::warn!(run = %id, error = error.message, "the run's exports are out of date");
@@ -271,8 +271,7 @@ impl Resume {
             | RunState::Closing { .. }
             | RunState::Closed { .. } => {}
         }
-        let (number, task) = tx.task_of(id).await?;
-        let dossier = Dossier::read(&mut tx, number, task).await?;
+        let dossier = Dossier::of_run(&mut tx, id).await?;
         if dossier.has_outgrown(&tx.progress(id).await?, call) {
             return Err(Error::new(
                 Kind::Refused,

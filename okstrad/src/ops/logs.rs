@@ -117,7 +117,7 @@ impl Operation for Logs {
         let mut changes = call.app.store.changes();
         let mut printer = Printer::default();
         loop {
-            let progress = call.app.store.read().await?.progress(&run.id).await?;
+            let progress = call.app.store.progress(&run.id).await?;
             let mut logs = logs_of(&call, &progress, only);
             let over =
                 matches!(progress.run.state, RunState::Closed { .. }) || call.app.stuck_on(&run.id).is_some();

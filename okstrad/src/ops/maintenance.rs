@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::build::site;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
-use super::{App, Call, workspace};
+use super::{App, Call, exports, workspace};
 use crate::engine::ids::RunId;
 use crate::engine::run::RunState;
 use crate::report::terminal::Style;
@@ -180,7 +180,7 @@ impl Operation for Gc {
                     turn.progress
                         .invocations
                         .iter()
-                        .try_for_each(|invocation| workspace::export_replies(app, run, invocation))?;
+                        .try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
                 }
                 let saved = workspace::release_worktrees(app, &turn.progress, &env)?;
                 [logs, app.home.run_scratch(&run.id)].iter().try_for_each(|path| files::remove(path))?;

@@ -27,7 +27,7 @@ pub async fn read_and_check(
     if reply.trim().is_empty() {
         return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
     }
-    let (env, progress) = (app.environment(&run.id)?, app.store.read().await?.progress(&run.id).await?);
+    let (env, progress) = (app.environment(&run.id)?, app.store.progress(&run.id).await?);
     let (commit, base) = site::commits(&progress, invocation.scope)?;
     let worktree = site::of_invocation(app, run, invocation)?.path().to_owned();
     let roots = [&worktree, &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
@@ -132,7 +132,7 @@ fn check_evidence(
             let source = match entry {
                 // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
                 Entry::File(bytes) => {
-                    Source::Text(IndexedText::new(&secrets.hide(&text::decode_lossy(&bytes))))
+                    Source::Text(IndexedText::new(secrets.hide(&text::decode_lossy(&bytes))))
                 }
                 Entry::Folder => Source::Folder,
                 Entry::Missing => Source::Missing,

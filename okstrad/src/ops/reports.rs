@@ -12,7 +12,7 @@ use crate::config::user::UserConfig;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::keywords;
-use crate::engine::progress::Progress;
+
 use crate::engine::results::WorkerResult;
 use crate::engine::run::{NoticeKind, Outcome, Run};
 use crate::git::Git;
@@ -21,7 +21,7 @@ use crate::report::terminal::{self, Length, Style};
 use crate::report::{Report, html, markdown, sarif};
 use crate::store::records;
 use crate::support::error::{Error, IoContext, Kind, Result};
-use crate::support::{blocking, fault_points};
+use crate::support::{blocking, both, fault_points};
 
 pub fn register(registry: &mut Registry) {
     registry.add::<ShowReport>();
@@ -30,8 +30,9 @@ pub fn register(registry: &mut Registry) {
 /// Builds the report from stored state, and ends the run.
 pub async fn assemble(turn: &Turn) -> Result<()> {
     let (progress, run) = (&turn.progress, turn.run());
-    workspace::audit(turn).await?;
-    note_a_moved_head(turn).await?;
+    let (head, audited) = tokio::join!(head_now(turn), workspace::audit(turn));
+    audited?;
+    note_a_moved_head(turn, head).await?;
     let mut tx = turn.app.store.read().await?;
     let critique = convergence::analyses(&mut tx, progress, DispatchKind::Critic).await?.pop();
     let prose = convergence::results(&mut tx, progress, DispatchKind::Report).await?.pop();
@@ -45,14 +46,8 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     };
     let mut analyses = Vec::new();
     for scope in progress.convergences.keys().filter(|scope| scope.is_current()) {
-        analyses.extend(
-            convergence::analyses(
-                &mut tx,
-                &Progress { scope: *scope, ..progress.clone() },
-                DispatchKind::Initial,
-            )
-            .await?,
-        );
+        analyses
+            .extend(convergence::analyses(&mut tx, &progress.within(*scope), DispatchKind::Initial).await?);
     }
     let (report, facts) = build::build(&Sources {
         progress,
@@ -68,7 +63,8 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
         now: jiff::Timestamp::now(),
     })?;
     drop(tx);
-    export(run, &report)?;
+    let of = run.clone();
+    let report = blocking(move || export(&of, &report).map(|()| report)).await?;
     if report.phase.plan.is_some() {
         let mut ledger = progress.ledger.clone();
         facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
@@ -86,11 +82,15 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     lifecycle::decide(tx, &run.id, Outcome::Done).await
 }
 
-/// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
-async fn note_a_moved_head(turn: &Turn) -> Result<()> {
+async fn head_now(turn: &Turn) -> Result<Option<String>> {
     let git = Git::new(&turn.run().spec.checkout, &turn.app.environment(&turn.run().id)?);
+    blocking(move || git.commit("HEAD")).await
+}
+
+/// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
+async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<()> {
     let before = workspace::snapshot_of(&turn.progress)?.head.clone();
-    let now = blocking(move || git.commit("HEAD")).await.unwrap_or(before.clone());
+    let now = now.unwrap_or(before.clone());
     if now == before {
         return Ok(());
     }
@@ -107,9 +107,14 @@ async fn note_a_moved_head(turn: &Turn) -> Result<()> {
 
 fn export(run: &Run, report: &Report) -> Result<()> {
     let (own, paths) = (RunFiles(run), ReportFiles::of(run));
-    own.write_json(&paths.json, report)?;
-    own.write(&paths.markdown, markdown::render(report))?;
-    own.write(&paths.html, html::render(report)?)
+    let (plain, page) = both(
+        || {
+            own.write_json(&paths.json, report)
+                .and_then(|()| own.write(&paths.markdown, markdown::render(report)))
+        },
+        || own.write(&paths.html, html::render(report)?),
+    );
+    plain.and(page)
 }
 
 keywords! {

@@ -162,7 +162,7 @@ impl Operation for Recheck {
     async fn run(self, call: Call) -> Result<RunAnswer> {
         let named = self.selector.resolve(&call).await?;
         let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
-        let progress = call.app.store.read().await?.progress(&of).await?;
+        let progress = call.app.store.progress(&of).await?;
         let reproduced = |finding: &Finding| {
             let shown =
                 finding.reproduction.clone().filter(|shown| shown.status == ReproStatus::Reproduced)?;

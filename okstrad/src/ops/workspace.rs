@@ -4,25 +4,23 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::build::{merge, site};
-use super::exports::{self, RunFiles};
+use super::exports::{self};
 use super::jobs::{Jobs, Recipe};
 pub use super::worktree_audit::audit;
 use super::{App, Turn, review};
-use crate::engine::attempt::{Invocation, Runner};
+use crate::engine::attempt::Invocation;
 use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
-use crate::engine::run::{
-    CheckRun, Driver, Notice, NoticeKind, OmissionReason, Outcome, Run, RunState, Snapshot,
-};
+use crate::engine::run::{CheckRun, Notice, NoticeKind, OmissionReason, Run, Snapshot};
 use crate::engine::task::TaskType;
 use crate::git::worktree::Worktree;
-use crate::git::{self, Git, snapshot};
+use crate::git::{Git, snapshot};
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::env::Env;
-use crate::support::error::{Error, IoContext, Result};
+use crate::support::error::{Error, Result};
 use crate::support::secrets::Secrets;
-use crate::support::{blocking, fault_points, files, new_id, text};
+use crate::support::{blocking, both, fault_points, files, new_id, text};
 use crate::workers::job::JobDir;
 
 /// Of each stream of a check, workers get this much from its end.
@@ -44,7 +42,7 @@ pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
 
 pub async fn take_snapshot(turn: &Turn) -> Result<()> {
     let (app, mut run) = (&turn.app, turn.run().clone());
-    exports::write_overview(app, &run).await?;
+
     if let Work::Handoff(handoff) = &run.spec.work {
         run.spec.base_commit = Some(handoff.commit.clone());
     } else if run.task_type == TaskType::FinalVerification {
@@ -53,8 +51,10 @@ pub async fn take_snapshot(turn: &Turn) -> Result<()> {
     }
     let git = Git::new(&run.spec.checkout, &app.environment(&run.id)?);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
-    let mut taken =
-        blocking(move || snapshot::take(&git, run.spec.base_commit.as_deref(), &reference, &scratch)).await?;
+    let taking =
+        blocking(move || snapshot::take(&git, run.spec.base_commit.as_deref(), &reference, &scratch));
+    let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
+    let mut taken = exported.and(taken)?;
     fault_points::reach("snapshot-ref-written");
     if let Some(review) = &turn.run().spec.review {
         taken.change = Some(review::briefing::write(app, turn.run(), review, &taken).await?);
@@ -104,7 +104,7 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
                 }
                 files::write(&inputs.request, brief)
             };
-            let (written, checked_out) = git::both(write_inputs, || {
+            let (written, checked_out) = both(write_inputs, || {
                 if needs_files { worktree.ensure_from_spare(&snapshot.filled) } else { Ok(()) }
             });
             written.and(checked_out)
@@ -121,7 +121,7 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
 
 /// Where an attempt of this invocation is to run, made ready for it.
 pub async fn furnish_for(app: &App, run: &Run, invocation: &Invocation) -> Result<PathBuf> {
-    let progress = Progress { scope: invocation.scope, ..app.store.read().await?.progress(&run.id).await? };
+    let progress = app.store.progress(&run.id).await?.within(invocation.scope);
     let path = furnish(app, &progress).await?;
     if invocation.kind.writes() {
         site::ready_for_writing(app, &progress, invocation).await
@@ -192,25 +192,6 @@ pub async fn note_saved(app: &App, run: &Run, what: &str, reference: Option<Stri
     note(app.store.write().await?, run, notice).await
 }
 
-pub fn export_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()> {
-    let own = RunFiles(run);
-    for (attempt, number) in
-        invocation.attempts.iter().zip(1..).filter(|(attempt, _)| attempt.ending().is_some())
-    {
-        let is_the_result = attempt.fault().is_none() && number == invocation.attempts.len();
-        let to = if is_the_result { own.result(invocation) } else { own.rejected_result(invocation, number) };
-        let from = app.job_dir(&run.id, attempt.id.as_str()).reply();
-        let is_the_leads_own = is_the_result && attempt.runner == Runner::NativeSession && to.exists();
-        if from.exists() && !is_the_leads_own {
-            own.keep_out_of_git()?;
-            std::fs::create_dir_all(own.folder("worker-results"))
-                .and_then(|()| std::fs::copy(&from, &to))
-                .while_trying("write", &to)?;
-        }
-    }
-    Ok(())
-}
-
 /// The names of the run's worktrees other than the shared one, such as `check` and `stage-2`.
 pub fn other_worktrees(app: &App, run: &Run) -> BTreeSet<String> {
     let records = std::fs::read_dir(run.root.join(".git/worktrees")).into_iter().flatten();
@@ -243,12 +224,8 @@ pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Op
         release(tree, holds_work.then(|| "HEAD".into()))?;
     }
     let shared = worktree(app, run, env);
-    // The report of a daemon's analysis comes straight after an audit, and looking again costs a pass over every file.
-    let was_just_audited = run.state == RunState::Closing { outcome: Outcome::Done }
-        && run.driver == Driver::Daemon
-        && run.task_type.is_analysis();
     match progress.snapshot.as_ref().filter(|_| run.root.exists()) {
-        Some(snapshot) if !was_just_audited && !shared.writes(&snapshot.filled)?.is_empty() => {
+        Some(snapshot) if !shared.writes(&snapshot.filled)?.is_empty() => {
             release(shared, Some(snapshot.filled.clone()))?
         }
         // Git does not look inside the folder of a submodule that was left out, so a write there would be kept.

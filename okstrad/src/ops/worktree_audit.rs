@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::workspace::{export_replies, note_once, snapshot_of, worktree};
+use super::workspace::{note_once, snapshot_of, worktree};
 use super::{Turn, build, exports};
 use crate::engine::attempt::InvocationState;
 use crate::engine::run::NoticeKind;
@@ -21,9 +21,18 @@ pub async fn audit(turn: &Turn) -> Result<()> {
     {
         return Ok(());
     }
-    batch.iter().try_for_each(|invocation| export_replies(app, run, invocation))?;
-    let violation = build::audit::violation(turn).await?;
-    let undone = if progress.scope.stage.is_none() { undo_writes(turn).await? } else { 0 };
+    let export = async {
+        batch.iter().try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
+        exports::write_overview(app, run).await
+    };
+    let inspect = async {
+        let violation = build::audit::violation(turn).await?;
+        let undone = if progress.scope.stage.is_none() { undo_writes(turn).await? } else { 0 };
+        Result::Ok((violation, undone))
+    };
+    let (inspected, exported) = tokio::join!(inspect, export);
+    let (violation, undone) = exported.and(inspected)?;
+    let writes = undone + usize::from(violation.is_some());
 
     let attempts =
         progress.in_scope().flat_map(|invocation| &invocation.attempts).map(|attempt| attempt.id.clone());
@@ -32,8 +41,8 @@ pub async fn audit(turn: &Turn) -> Result<()> {
         build::audit::close_batch(turn, &mut tx, violation).await?;
     }
     tx.put_in(&run.id, progress.scope, records::AUDITED, &attempts.collect()).await?;
-    tx.commit(&run.id, Event::BatchAudited { writes: undone + usize::from(violation.is_some()) }).await?;
-    exports::write_overview(app, run).await
+    tx.commit(&run.id, Event::BatchAudited { writes }).await?;
+    if writes > 0 { exports::write_overview(app, run).await } else { Ok(()) }
 }
 
 /// Reports, saves and undoes whatever was written to the shared worktree. Returns how many paths that was.

@@ -142,7 +142,7 @@ impl Multiplexer for Cmux<'_> {
 
     fn split(&self, split: &Split, viewer: &Viewer) -> Result<String> {
         // cmux takes only a command line, and gives it to `exec -l`. Every word of this one is okstra's own.
-        let command = viewer.argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ");
+        let command = text::shell_line(&viewer.argv);
         let params = json!({
             "surface_id": split.pane,
             "direction": if split.axis == Axis::Width { "right" } else { "down" },

@@ -13,9 +13,14 @@ pub fn escape(text: &str) -> String {
     let spans_are_plain =
         pieces.len() % 2 == 1 && inner.iter().all(|piece| !piece.is_empty() && !piece.contains('|'));
     let inert = |piece: &str| {
-        let escaped =
-            piece.chars().flat_map(|c| "\\*_[]<>|#&~!".contains(c).then_some('\\').into_iter().chain([c]));
-        escaped.collect::<String>()
+        let mut escaped = String::with_capacity(piece.len());
+        for c in piece.chars() {
+            if matches!(c, '\\' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '!') {
+                escaped.push('\\');
+            }
+            escaped.push(c);
+        }
+        escaped
     };
     let pieces = pieces
         .iter()

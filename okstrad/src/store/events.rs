@@ -197,7 +197,21 @@ pub struct LoggedEvent {
 impl Store {
     /// Changes whenever an event has been stored.
     pub fn logged(&self) -> watch::Receiver<()> {
-        self.logged.subscribe()
+        self.shared.logged.subscribe()
+    }
+
+    pub async fn events_after(&self, run: &RunId, after: i64) -> Result<Vec<StoredEvent>> {
+        let query = sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq");
+        let rows = query.bind(run.as_str()).bind(after).fetch_all(&self.readers).await?;
+        let event = |row: &_| {
+            let tagged = json!({"kind": text(row, "kind")?, "data": json::<serde_json::Value>(row, "data")?});
+            Ok(StoredEvent {
+                seq: row.try_get("seq")?,
+                at: parsed(row, "at")?,
+                event: serde_json::from_value(tagged)?,
+            })
+        };
+        rows.iter().map(event).collect()
     }
 }
 
@@ -218,20 +232,6 @@ impl Tx {
             .execute(&mut *self.sql)
             .await?;
         Ok(kind.into())
-    }
-
-    pub async fn events_after(&mut self, run: &RunId, after: i64) -> Result<Vec<StoredEvent>> {
-        let query = sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq");
-        let rows = query.bind(run.as_str()).bind(after).fetch_all(&mut *self.sql).await?;
-        let event = |row: &_| {
-            let tagged = json!({"kind": text(row, "kind")?, "data": json::<serde_json::Value>(row, "data")?});
-            Ok(StoredEvent {
-                seq: row.try_get("seq")?,
-                at: parsed(row, "at")?,
-                event: serde_json::from_value(tagged)?,
-            })
-        };
-        rows.iter().map(event).collect()
     }
 
     /// Of one run, or of the whole home.

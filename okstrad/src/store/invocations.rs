@@ -1,11 +1,12 @@
 //! Invocations, their attempts and their results.
 
-use serde_json::Value;
-use sqlx::Row;
+use std::collections::BTreeMap;
 
-use super::{Tx, json, parsed, text, to_json};
+use serde_json::Value;
+
+use super::{Tx, from_json, json, parse, text, to_json};
 use crate::engine::attempt::{Attempt, AttemptState, Invocation, Runner};
-use crate::engine::ids::{AttemptId, InvocationId, RunId, WorkerId};
+use crate::engine::ids::{AttemptId, InvocationId, RunId};
 use crate::engine::results::WorkerResult;
 use crate::support::error::Result;
 use crate::support::new_id;
@@ -20,37 +21,38 @@ pub struct Briefing {
 impl Tx {
     /// In the order of their making, which within a batch is the roster's.
     pub async fn invocations(&mut self, run: &RunId) -> Result<Vec<Invocation>> {
-        let attempts =
-            sqlx::query("SELECT id, invocation, runner, state FROM attempts WHERE run = ? ORDER BY number");
-        let mut attempts_of = std::collections::BTreeMap::<String, Vec<Attempt>>::new();
-        for row in &attempts.bind(run.as_str()).fetch_all(&mut *self.sql).await? {
-            let attempt = Attempt {
-                id: AttemptId::new(text(row, "id")?),
-                runner: parsed(row, "runner")?,
-                state: json(row, "state")?,
-            };
-            attempts_of.entry(text(row, "invocation")?).or_default().push(attempt);
-        }
-        let query = sqlx::query(
-            "SELECT id, scope, kind, worker, part, audience, state, forgiven, findings, label FROM invocations
-             WHERE run = ? ORDER BY number",
+        // As one value, since every row and column that crosses from SQLite's thread costs more than parsing it.
+        let query = sqlx::query_as(
+            "SELECT (SELECT json_group_array(json_array(
+                        id, scope, kind, worker, part, audience, state, forgiven, findings, label) ORDER BY number)
+                     FROM invocations WHERE run = ?1),
+                    (SELECT json_group_array(json_array(invocation, id, runner, json(state)) ORDER BY number)
+                     FROM attempts WHERE run = ?1)",
         );
-        let invocation = |row: &_| {
+        let (invocations, attempts): (String, String) =
+            query.bind(run.as_str()).fetch_one(&mut *self.sql).await?;
+        let mut attempts_of = BTreeMap::<InvocationId, Vec<Attempt>>::new();
+        for (invocation, id, runner, state) in from_json::<Vec<_>>(&attempts, "attempt")? {
+            attempts_of.entry(invocation).or_default().push(Attempt { id, runner, state });
+        }
+        let invocation = |(id, scope, kind, worker, part, audience, state, forgiven, findings, label)| {
+            let (scope, kind) = (parse(scope, "scope")?, parse(kind, "kind")?);
+            let attempts = attempts_of.remove(&id).unwrap_or_default();
             Ok(Invocation {
-                id: InvocationId::new(text(row, "id")?),
-                scope: parsed(row, "scope")?,
-                kind: parsed(row, "kind")?,
-                worker: WorkerId::new(text(row, "worker")?),
-                part: row.try_get("part")?,
-                audience: text(row, "audience")?,
-                state: parsed(row, "state")?,
-                forgiven: row.try_get::<u32, _>("forgiven")? as usize,
-                findings: row.try_get::<u32, _>("findings")? as usize,
-                label: row.try_get("label")?,
-                attempts: attempts_of.remove(&text(row, "id")?).unwrap_or_default(),
+                id,
+                scope,
+                kind,
+                worker,
+                part,
+                audience,
+                state,
+                forgiven,
+                findings,
+                label,
+                attempts,
             })
         };
-        query.bind(run.as_str()).fetch_all(&mut *self.sql).await?.iter().map(invocation).collect()
+        from_json::<Vec<_>>(&invocations, "invocation")?.into_iter().map(invocation).collect()
     }
 
     pub async fn insert_invocation(

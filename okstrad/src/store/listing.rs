@@ -59,6 +59,6 @@ impl Store {
              CROSS JOIN tasks ON tasks.id = task CROSS JOIN own ON own.id = tasks.project",
         );
         let listed: String = query.bind(root.to_string_lossy()).bind(recent).fetch_one(&self.readers).await?;
-        serde_json::from_str(&listed).map_err(|why| super::unreadable("task", why))
+        super::from_json(&listed, "task")
     }
 }

@@ -5,6 +5,7 @@ pub mod accounts;
 mod discussions;
 pub mod events;
 pub mod invocations;
+mod latest;
 pub mod listing;
 pub mod memory;
 mod open;
@@ -14,14 +15,15 @@ pub mod runs;
 pub mod spawned;
 mod surfaces;
 pub mod tasks;
+mod tuning;
 
 use std::fmt::Display;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use sqlx::sqlite::{SqlitePool, SqliteRow};
 use sqlx::{Row, Sqlite, Transaction};
 use tokio::sync::{broadcast, watch};
@@ -35,7 +37,12 @@ pub struct Store {
     /// One connection, so that writers queue here and SQLite never has to say "database is locked".
     writer: SqlitePool,
     readers: SqlitePool,
-    parsed: Arc<progress::Parsed>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    latest: latest::Latest,
+    parsed: progress::Parsed,
     changed: broadcast::Sender<RunId>,
     logged: watch::Sender<()>,
 }
@@ -43,33 +50,33 @@ pub struct Store {
 /// A transaction. One that is dropped without `commit` changes nothing.
 pub struct Tx {
     sql: Transaction<'static, Sqlite>,
-    parsed: Arc<progress::Parsed>,
-    changed: broadcast::Sender<RunId>,
-    logged: watch::Sender<()>,
+    shared: Arc<Shared>,
+    /// Otherwise all that it reads has been committed.
+    writes: bool,
 }
 
 impl Store {
     /// A consistent view, which no writer delays.
     pub async fn read(&self) -> Result<Tx> {
-        Ok(self.transaction(self.readers.begin().await?))
+        Ok(Tx { sql: self.readers.begin().await?, shared: self.shared.clone(), writes: false })
     }
 
     pub async fn write(&self) -> Result<Tx> {
-        Ok(self.transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?))
-    }
-
-    fn transaction(&self, sql: Transaction<'static, Sqlite>) -> Tx {
-        Tx { sql, parsed: self.parsed.clone(), changed: self.changed.clone(), logged: self.logged.clone() }
+        Ok(Tx {
+            sql: self.writer.begin_with("BEGIN IMMEDIATE").await?,
+            shared: self.shared.clone(),
+            writes: true,
+        })
     }
 
     /// Subscribe first and read afterwards, and no change is missed.
     pub fn changes(&self) -> Changes {
-        Changes(self.changed.subscribe())
+        Changes(self.shared.changed.subscribe())
     }
 
     /// Wakes those who follow `run` although nothing was stored.
     pub fn announce(&self, run: &RunId) {
-        let _ = self.changed.send(run.clone());
+        let _ = self.shared.changed.send(run.clone());
     }
 
     pub async fn backup(&self, to: &Path) -> Result<()> {
@@ -86,11 +93,18 @@ impl Tx {
     /// With no run, for a change to a task.
     pub async fn commit_for(mut self, run: Option<&RunId>, event: Event) -> Result<()> {
         let kind = self.append_for(run, &event).await?;
-        self.sql.commit().await?;
-        fault_points::reach(&format!("commit:{kind}"));
-        let _ = run.map(|run| self.changed.send(run.clone()));
-        self.logged.send_replace(());
-        Ok(())
+        let (Self { sql, shared, .. }, run) = (self, run.cloned());
+        // Its own task, so that a caller which is dropped cannot leave a change stored and nobody told.
+        let committing = tokio::spawn(async move {
+            let paused = shared.latest.forget().await;
+            sql.commit().await?;
+            drop(paused);
+            fault_points::reach(&format!("commit:{kind}"));
+            let _ = run.map(|run| shared.changed.send(run));
+            shared.logged.send_replace(());
+            Ok(())
+        });
+        committing.await.map_err(Error::internal)?
     }
 }
 
@@ -136,11 +150,19 @@ fn unreadable(column: &str, why: impl Display) -> Error {
 }
 
 fn json<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> Result<T> {
-    serde_json::from_str(row.try_get(column)?).map_err(|why| unreadable(column, why))
+    from_json(row.try_get(column)?, column)
+}
+
+fn from_json<'a, T: Deserialize<'a>>(text: &'a str, what: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|why| unreadable(what, why))
 }
 
 fn parsed<T: FromStr<Err: Display>>(row: &SqliteRow, column: &str) -> Result<T> {
-    row.try_get::<&str, _>(column)?.parse().map_err(|why| unreadable(column, why))
+    parse(row.try_get(column)?, column)
+}
+
+fn parse<T: FromStr<Err: Display>>(text: &str, column: &str) -> Result<T> {
+    text.parse().map_err(|why| unreadable(column, why))
 }
 
 fn text(row: &SqliteRow, column: &str) -> Result<String> {

@@ -9,19 +9,24 @@ use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use super::Store;
+use super::{Shared, Store, tuning};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
 
 const TIME_TO_REST: Duration = Duration::from_secs(3);
 
+/// For each connection. A reader's cache is dropped at every commit, and the system keeps the file's pages too.
+const CACHE_PAGES: &str = "128";
+
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
 
 fn options(path: &Path) -> SqliteConnectOptions {
+    tuning::stop_counting_memory();
     SqliteConnectOptions::new()
         .filename(path)
         .synchronous(SqliteSynchronous::Full)
+        .pragma("cache_size", CACHE_PAGES)
         .disable_statement_logging()
 }
 
@@ -32,14 +37,16 @@ impl Store {
         // With no idle timeout and no lifetime, the pools start no timer that would wake an idle daemon.
         let pool = |size| {
             let pool = SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None);
-            pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600))
+            let pool = pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600));
+            pool.after_connect(|connection, _| Box::pin(tuning::keep_plans(connection)))
         };
         // On macOS a plain fsync leaves the data in the drive's cache.
         let writing = options(&path).journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");
         let writer = pool(1).connect_with(writing).await?;
         let readers = pool(3).connect_with(options(&path).read_only(true)).await?;
         let (changed, logged) = (tokio::sync::broadcast::Sender::new(1024), Default::default());
-        Ok(Self { writer, readers, parsed: Default::default(), changed, logged })
+        let shared = Shared { latest: Default::default(), parsed: Default::default(), changed, logged };
+        Ok(Self { writer, readers, shared: shared.into() })
     }
 
     /// Moves everything into the main file and lets nothing more be written, so that the file can be copied alone.

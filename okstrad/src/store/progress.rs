@@ -1,59 +1,62 @@
 //! Loads all that decides a run's next step. It is read after every change, so it takes few queries.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
+use super::latest::Loaded;
 use super::records::{self, Record};
 use super::{Tx, json, parsed};
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
+use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
 use crate::engine::task::TaskType;
 use crate::support::error::Result;
 
-const CONVERGENCES_KEPT: usize = 4;
+const CONVERGENCES_KEPT: usize = 16;
 
-/// The convergences last parsed, each by its stored text. Most changes leave that as it was, and it can be megabytes.
+struct Kept {
+    /// A record is never edited or deleted, only replaced by a new row, so a committed row's number stands for its text.
+    row: i64,
+    of: (RunId, Scope),
+    state: Arc<Convergence>,
+}
+
+/// The convergences of open runs. Most changes leave one as it was, and it can be megabytes.
 #[derive(Default)]
-pub(super) struct Parsed(Mutex<VecDeque<(String, Arc<Convergence>)>>);
+pub(super) struct Parsed(Mutex<VecDeque<Kept>>);
 
 impl Parsed {
-    fn convergence(&self, row: &SqliteRow, is_needed_again: bool) -> Result<Arc<Convergence>> {
-        let body: &str = row.try_get("body")?;
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = kept.iter().position(|(text, _)| text == body).and_then(|at| kept.remove(at));
-        let (text, state) = match known {
-            Some(known) => known,
-            None => (body.into(), Arc::new(json(row, "body")?)),
-        };
-        if is_needed_again {
-            kept.push_front((text, state.clone()));
-            kept.truncate(CONVERGENCES_KEPT);
-        }
-        Ok(state)
+    fn kept(&self) -> MutexGuard<'_, VecDeque<Kept>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn find(&self, row: i64) -> Option<Arc<Convergence>> {
+        self.kept().iter().find(|kept| kept.row == row).map(|kept| kept.state.clone())
+    }
+
+    fn keep(&self, new: Kept) {
+        let mut kept = self.kept();
+        kept.retain(|kept| kept.of != new.of);
+        kept.push_front(new);
+        kept.truncate(CONVERGENCES_KEPT);
     }
 }
 
 struct Rows(Vec<SqliteRow>);
 
 impl Rows {
-    fn each<T, U>(
-        &self,
-        record: Record<T>,
-        read: impl Fn(&SqliteRow) -> Result<U>,
-    ) -> Result<BTreeMap<Scope, U>> {
-        let own =
-            self.0.iter().filter(|row| row.try_get::<&str, _>("kind").is_ok_and(|kind| kind == record.0));
-        own.map(|row| Ok((parsed(row, "scope")?, read(row)?))).collect()
+    fn of<T>(&self, record: Record<T>) -> impl Iterator<Item = &SqliteRow> {
+        self.0.iter().filter(move |row| row.try_get::<&str, _>("kind").is_ok_and(|kind| kind == record.0))
     }
 
     fn all<T: DeserializeOwned>(&self, record: Record<T>) -> Result<BTreeMap<Scope, T>> {
-        self.each(record, |row| json(row, "body"))
+        self.of(record).map(|row| Ok((parsed(row, "scope")?, json(row, "body")?))).collect()
     }
 
     fn one<T: DeserializeOwned>(&self, record: Record<T>) -> Result<Option<T>> {
@@ -62,10 +65,16 @@ impl Rows {
 }
 
 impl Tx {
+    /// As this transaction sees it. Where nothing else is read beside it, `Store::progress` costs less.
     pub async fn progress(&mut self, id: &RunId) -> Result<Progress> {
+        Ok(Arc::unwrap_or_clone(self.load(id).await?.progress))
+    }
+
+    pub(super) async fn load(&mut self, id: &RunId) -> Result<Loaded> {
         let (run, invocations) = (self.run(id).await?, self.invocations(id).await?);
         let query = sqlx::query(
-            "SELECT scope, kind, body FROM records WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'report')",
+            "SELECT rowid, scope, kind, iif(kind = 'convergence', '', body) AS body FROM records
+             WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'report')",
         );
         let rows = Rows(query.bind(id.as_str()).fetch_all(&mut *self.sql).await?);
         let mut progress = Progress {
@@ -73,8 +82,7 @@ impl Tx {
             snapshot: rows.one(records::SNAPSHOT)?,
             checks: rows.one(records::CHECKS)?.unwrap_or_default(),
             rechecked: rows.one(records::RECHECKED)?.unwrap_or_default(),
-            convergences: rows
-                .each(records::CONVERGENCE, |row| self.parsed.convergence(row, run.state.is_active()))?,
+            convergences: self.convergences(&run, &rows).await?,
             seeded_from: rows.all(records::SEEDED_FROM)?,
             audited: rows.all(records::AUDITED)?,
             review: rows.one(records::REVIEW)?,
@@ -93,6 +101,28 @@ impl Tx {
                 progress.discussion = self.discussion(task).await?;
             }
         }
-        Ok(progress)
+        Ok(Loaded { progress: progress.into(), panes: rows.one(records::PANES)?.unwrap_or_default() })
+    }
+
+    async fn convergences(&mut self, run: &Run, rows: &Rows) -> Result<BTreeMap<Scope, Arc<Convergence>>> {
+        let (mut all, is_closed) = (BTreeMap::new(), matches!(run.state, RunState::Closed { .. }));
+        for listed in rows.of(records::CONVERGENCE) {
+            let (row, scope) = (listed.try_get("rowid")?, parsed(listed, "scope")?);
+            let state = match self.shared.parsed.find(row) {
+                Some(state) => state,
+                None => {
+                    let query = sqlx::query("SELECT body FROM records WHERE rowid = ?").bind(row);
+                    Arc::new(json(&query.fetch_one(&mut *self.sql).await?, "body")?)
+                }
+            };
+            if !self.writes && !is_closed {
+                self.shared.parsed.keep(Kept { row, of: (run.id.clone(), scope), state: state.clone() });
+            }
+            all.insert(scope, state);
+        }
+        if is_closed {
+            self.shared.parsed.kept().retain(|kept| kept.of.0 != run.id);
+        }
+        Ok(all)
     }
 }

@@ -96,11 +96,13 @@ impl Tx {
     }
 
     pub async fn put_contracts(&mut self, digest: &str, frozen: &str) -> Result<()> {
-        sqlx::query("INSERT OR REPLACE INTO contracts VALUES (?, ?)")
-            .bind(digest)
-            .bind(frozen)
-            .execute(&mut *self.sql)
-            .await?;
+        sqlx::query(
+            "INSERT INTO contracts VALUES (?1, ?2) ON CONFLICT DO UPDATE SET frozen = ?2 WHERE frozen != ?2",
+        )
+        .bind(digest)
+        .bind(frozen)
+        .execute(&mut *self.sql)
+        .await?;
         Ok(())
     }
 

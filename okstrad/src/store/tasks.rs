@@ -73,9 +73,7 @@ impl Tx {
             .fetch_all(&mut *self.sql)
             .await?;
         let mut ledger = Ledger::default();
-        for row in &rows {
-            ledger.apply(json(row, "fact")?);
-        }
+        ledger.extend(rows.iter().map(|row| json(row, "fact")).collect::<Result<Vec<_>>>()?);
         Ok(ledger)
     }
 

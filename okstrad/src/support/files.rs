@@ -10,22 +10,32 @@ use serde::de::DeserializeOwned;
 
 use super::error::{IoContext, Result};
 
-fn replace(path: &Path, bytes: &[u8], mode: u32, durable: bool) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: u32, synced: bool) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut draft =
-        tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
+    let create =
+        || tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder);
+    let mut draft = create().or_else(|_| fs::create_dir_all(folder).and_then(|()| create()))?;
     draft.as_file_mut().write_all(bytes)?;
-    if durable {
+    if synced {
         draft.as_file().sync_all()?;
     }
-    draft.persist(path)?;
-    if durable { File::open(folder)?.sync_all() } else { Ok(()) }
+    Ok(draft.persist(path).map(drop)?)
 }
 
 /// For a file that can be written again from the database.
 pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), 0o666, false).while_trying("write", path)
+}
+
+/// Like `write`, and only the user can read it.
+pub fn write_privately(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    replace(path, content.as_ref(), 0o600, false).while_trying("write", path)
+}
+
+/// Looking costs less than writing the same again.
+pub fn holds(path: &Path, content: &[u8]) -> bool {
+    path.metadata().is_ok_and(|found| found.len() == content.len() as u64)
+        && read_up_to(path, content.len()).is_ok_and(|found| found == content)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -34,6 +44,14 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// For the only copy of something: it is on the disk when this returns, and only the user can read it.
 pub fn write_durably(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+    write_ahead(path, content)?;
+    File::open(path.parent().unwrap_or(Path::new(".")))
+        .and_then(|folder| folder.sync_all())
+        .while_trying("write", path)
+}
+
+/// Like `write_durably`, but its name reaches the disk with the next durable write to the same folder.
+pub fn write_ahead(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), 0o600, true).while_trying("write", path)
 }
 
@@ -53,10 +71,11 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     // Opening a FIFO would otherwise wait for a writer for ever.
     let file = File::options().read(true).custom_flags(nix::libc::O_NONBLOCK).open(path)?;
-    if !file.metadata()?.is_file() {
+    let found = file.metadata()?;
+    if !found.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(limit.min(found.len() as usize) + 1);
     file.take(limit as u64 + 1).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -8,6 +8,7 @@ pub mod fault_points;
 pub mod files;
 pub mod home;
 pub mod limits;
+pub mod resident;
 pub mod secrets;
 pub mod text;
 
@@ -21,4 +22,12 @@ pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> error::Result<T> + Send + 'static,
 ) -> error::Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(error::Error::internal)?
+}
+
+/// Does two things side by side, such as two git commands, most of whose time is their start.
+pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (one, other) = (scope.spawn(one), other());
+        (one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
+    })
 }

@@ -1,6 +1,10 @@
 //! Text as people save it, and text made safe to print.
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+pub use crate::engine::digest::sha256;
 
 /// Reads UTF-8, or UTF-16 with a BOM, and gives every line a plain `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
@@ -33,6 +37,9 @@ pub fn decode_lossy(bytes: &[u8]) -> String {
 
 /// Removes terminal escape sequences, control characters and direction overrides. Tabs and line ends stay.
 pub fn strip_controls(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t')) {
+        return text.into();
+    }
     let mut clean = String::with_capacity(text.len());
     let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
@@ -54,7 +61,21 @@ pub fn strip_controls(text: &str) -> String {
     clean
 }
 
-pub fn strip_controls_within(document: &mut serde_json::Value) {
+/// The value, with `strip_controls` applied to every string in it.
+pub fn without_controls<T: Serialize + DeserializeOwned>(value: T) -> serde_json::Result<T> {
+    let json = serde_json::to_string(&value)?;
+    // JSON writes the first 32 characters with these escapes, and the others as they are.
+    if !["\\u", "\\r", "\\b", "\\f"].iter().any(|escape| json.contains(escape))
+        && strip_controls(&json) == json
+    {
+        return Ok(value);
+    }
+    let mut document = serde_json::from_str(&json)?;
+    strip_controls_within(&mut document);
+    serde_json::from_value(document)
+}
+
+fn strip_controls_within(document: &mut serde_json::Value) {
     match document {
         serde_json::Value::String(text) => *text = strip_controls(text),
         serde_json::Value::Array(items) => items.iter_mut().for_each(strip_controls_within),
@@ -64,7 +85,13 @@ pub fn strip_controls_within(document: &mut serde_json::Value) {
 }
 
 pub fn one_line(text: &str) -> String {
-    strip_controls(text).split_whitespace().collect::<Vec<_>>().join(" ")
+    let is_one_already =
+        text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.trim() == text && !text.contains("  ");
+    if is_one_already {
+        text.into()
+    } else {
+        strip_controls(text).split_whitespace().collect::<Vec<_>>().join(" ")
+    }
 }
 
 /// One line of at most `columns` terminal cells.
@@ -148,9 +175,8 @@ pub fn shell_word(word: &str) -> String {
     if plain { word.into() } else { shlex::try_quote(&word.replace('\0', "")).unwrap_or_default().into() }
 }
 
-pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    use sha2::Digest;
-    sha2::Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+pub fn shell_line(words: &[impl AsRef<str>]) -> String {
+    words.iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]

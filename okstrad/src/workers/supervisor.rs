@@ -37,6 +37,9 @@ fn own_program() -> Result<PathBuf> {
 
 /// Waits for any monitor that holds `dir`. `None` if the job has never been started.
 pub async fn outcome(dir: &JobDir) -> Result<Option<Outcome>> {
+    if !dir.lock().exists() && !dir.started().exists() {
+        return Ok(None);
+    }
     let dir = dir.clone();
     blocking(move || settle(&dir, &files::lock(&dir.lock())?)).await
 }

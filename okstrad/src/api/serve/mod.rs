@@ -1,5 +1,6 @@
 //! `okstrad serve`. Invariant: one daemon serves a home. It holds a lock for life, and only the holder touches the socket.
 
+mod idle;
 pub mod locks;
 mod socket;
 
@@ -157,11 +158,15 @@ async fn serve(
     let driving = tokio::spawn(driver::drive_all(app.clone()));
     let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
 
+    let connections = tokio::sync::watch::Sender::new(());
+    tokio::spawn(idle::shrink_when_quiet(app.store.logged(), connections.subscribe()));
+
     loop {
         tokio::select! {
             accepted = socket.listener.accept() => match accepted {
                 Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) => {
                     tokio::spawn(connection::serve(stream, methods.clone()));
+                    connections.send_replace(());
                 }
                 Ok(_) => tracing::warn!("refused a connection from another user"),
                 Err(error) => {

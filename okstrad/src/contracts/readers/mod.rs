@@ -94,7 +94,8 @@ fn too_many(findings: usize) -> String {
 }
 
 fn ballot(reply: &str) -> Result<Ballot, String> {
-    let in_prose = markdown_votes::read(&Outline::of(reply));
+    let is_only_json = serde_json::from_str::<serde::de::IgnoredAny>(reply).is_ok();
+    let in_prose = if is_only_json { Vec::new() } else { markdown_votes::read(&Outline::of(reply)) };
     let Some(object) = json::find(reply, &["votes"])? else {
         return match in_prose {
             votes if votes.is_empty() => {

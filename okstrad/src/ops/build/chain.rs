@@ -126,8 +126,8 @@ impl Chain {
                 last.state,
                 RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
             ) || (last.driver == Driver::Lead && last.state.is_active());
-            let is_outgrown = dossier
-                .has_outgrown(&self.call.app.store.read().await?.progress(&last.id).await?, &self.call);
+            let is_outgrown =
+                dossier.has_outgrown(&*self.call.app.store.progress(&last.id).await?, &self.call);
             if self.may_retry
                 && can_be_resumed
                 && !is_outgrown

@@ -18,7 +18,6 @@ pub mod site;
 pub mod stage;
 mod stage_ledger;
 
-pub use super::dossier::Dossier;
 pub use plans::export as export_plan;
 
 use super::Turn;

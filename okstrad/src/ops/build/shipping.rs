@@ -35,8 +35,7 @@ async fn record(
     hint: &str,
     note: &(dyn Fn(&mut HandoffLog) + Sync),
 ) -> Result<()> {
-    let (run, command) =
-        (&turn.run().id, argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" "));
+    let (run, command) = (&turn.run().id, text::shell_line(argv));
     let mut tx = turn.write_facts(Vec::from_iter(finished.succeeded().then_some(Fact::Shared))).await?;
     let mut log = tx.get(run, records::HANDOFF).await?.unwrap_or_default();
     let row = CommandRun { command: command.clone(), exit_code: finished.exit_code() };

@@ -40,8 +40,7 @@ pub(super) async fn release_kept_worktrees(app: &Arc<App>, runs: &[Run], env: &E
     let mut saved = Vec::new();
     for run in runs.iter().filter(|run| matches!(run.state, RunState::Closed { .. })) {
         if !workspace::other_worktrees(app, run).is_empty() {
-            let (progress, app, env) =
-                (app.store.read().await?.progress(&run.id).await?, app.clone(), env.clone());
+            let (progress, app, env) = (app.store.progress(&run.id).await?, app.clone(), env.clone());
             saved.extend(blocking(move || workspace::release_worktrees(&app, &progress, &env)).await?);
         }
     }

@@ -142,7 +142,7 @@ step!(ConfirmCompletion, "discussion.confirm-completion", Write, |self, call| {
         secret.filter(|_| !is_remembered).map(|error| format!("\nBut {}.\n{}", error.message, error.hint)),
     );
     until_concluded(&call, &run).await?;
-    let progress = call.app.store.read().await?.progress(&run.id).await?;
+    let progress = call.app.store.progress(&run.id).await?;
     let report = (progress.run.state.status() == RunStatus::Done).then(|| ReportFiles::of(&run));
     said.extend(report.iter().map(|files| format!("\nReport: {}", files.markdown.display())));
     let details = json!({"id": id, "added": receipt.added, "revision": id, "digest": revision.digest, "path": path,

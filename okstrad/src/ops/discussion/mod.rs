@@ -96,7 +96,7 @@ impl Which {
 
     async fn read(&self, call: &Call) -> Result<Progress> {
         let run = self.latest_run(call).await?;
-        call.app.store.read().await?.progress(&run.id).await
+        call.app.store.progress(&run.id).await.map(std::sync::Arc::unwrap_or_clone)
     }
 
     async fn turn(&self, call: &Call) -> Result<Turn> {

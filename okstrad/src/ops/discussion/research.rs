@@ -1,7 +1,5 @@
 //! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::change::{Change, acknowledge, outcome};
@@ -88,13 +86,6 @@ fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>)
     Command::Fail(Failure { worker: worker.clone(), during, message })
 }
 
-/// What workers wrote, with nothing in it that a terminal would act on.
-fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Result<T> {
-    let mut document = serde_json::to_value(value)?;
-    text::strip_controls_within(&mut document);
-    Ok(serde_json::from_value(document)?)
-}
-
 fn question_for_the_user(asked: results::Question) -> Question {
     let (text, why) = match asked {
         results::Question::Plain(text) => (text, String::new()),
@@ -110,7 +101,7 @@ async fn take_in(turn: &mut Turn, closing: bool) -> Result<()> {
     let analyses =
         convergence::analyses(&mut turn.app.store.read().await?, progress, DispatchKind::Initial).await?;
     let (mut change, mut questions) = (Change::begin(turn).await?, Vec::new());
-    for (worker, analysis) in cleaned(analyses)? {
+    for (worker, analysis) in text::without_controls(analyses)? {
         let asked =
             analysis.questions.into_iter().map(question_for_the_user).filter(|own| !own.text.is_empty());
         questions.extend(asked.take(MOST_QUESTIONS).map(|question| (worker.clone(), question)));
@@ -122,7 +113,7 @@ async fn take_in(turn: &mut Turn, closing: bool) -> Result<()> {
     }
     if closing {
         let findings = convergence::state_of(progress)?.findings.iter();
-        let claims = cleaned(findings.map(|finding| Claim::of(cycle, finding)).collect())?;
+        let claims = text::without_controls(findings.map(|finding| Claim::of(cycle, finding)).collect())?;
         change.apply(Command::CloseCycle { claims, questions }, None)?;
     }
     change.commit(turn).await

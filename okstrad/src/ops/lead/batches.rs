@@ -280,8 +280,7 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
             workspace::audit(&turn).await?;
         }
     }
-    let (status, progress) =
-        (RunAnswer::load(call, run).await?, call.app.store.read().await?.progress(run).await?);
+    let (status, progress) = (RunAnswer::load(call, run).await?, call.app.store.progress(run).await?);
     let exit_code = if in_time { status.exit_code() } else { 5 };
     let details = json!({"state": status.state, "waitingFor": status.waiting_for,
         "attempts": attempt_rows(&progress.invocations)});

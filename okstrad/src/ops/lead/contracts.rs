@@ -64,7 +64,7 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
     let (operation, duty) = contracts.operation(name, task_type.as_str())?;
     if operation.count == "one" {
         let mut available = match &run {
-            Some(run) => call.app.store.read().await?.progress(&run.id).await?.available(),
+            Some(run) => call.app.store.progress(&run.id).await?.available(),
             None => Vec::new(),
         };
         if available.is_empty() {

@@ -117,7 +117,7 @@ impl Present for Bundle {
 
 step!(Next, "next", Read, |self, call| {
     let run = self.selector.resolve(&call).await?;
-    let progress = call.app.store.read().await?.progress(&run.id).await?;
+    let progress = call.app.store.progress(&run.id).await?;
     let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
     // A lead's discussion never waits, since the lead is the one who asks the user.
     if run.driver == Driver::Lead && progress.is_due(Step::Discuss(Move::UsersTurn)) {

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
 use super::reach::{self, Reach};
-use super::{amend, amend_pane, changed, record_of, sidebar};
+use super::{amend, amend_pane, changed, sidebar};
 use crate::engine::attempt::Runner;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::progress::Progress;
@@ -69,9 +69,9 @@ pub async fn tend_or_log(app: Arc<App>, run: RunId) {
 }
 
 async fn tend(app: &App, run: &RunId) -> Result<()> {
-    let Some(lead) = record_of(app, run).await?.lead else { return Ok(()) };
+    let Some(lead) = app.store.panes(run).await?.lead else { return Ok(()) };
     let _turn = app.columns.take(&lead).await;
-    let progress = app.store.read().await?.progress(run).await?;
+    let progress = app.store.progress(run).await?;
     let keeper = Keeper { app, run, lead: &lead, progress: &progress };
     let is_over = matches!(progress.run.state, RunState::Closed { .. });
     keeper.account_for_viewers().await?;
@@ -109,7 +109,7 @@ struct Keeper<'a> {
 impl Keeper<'_> {
     /// Notes which viewers have called in, and finds the panes of splits whose replies were lost.
     async fn account_for_viewers(&self) -> Result<()> {
-        for pane in record_of(self.app, self.run).await?.panes {
+        for pane in self.app.store.panes(self.run).await?.panes {
             let surface = self.app.relays.viewer(&pane.ticket).and_then(|viewer| viewer.surface);
             let mut now = pane.clone();
             match (&pane.lead, pane.state) {
@@ -144,7 +144,7 @@ impl Keeper<'_> {
 
     async fn close_unwanted(&self, is_over: bool) -> Result<()> {
         let is_outlived = |pane: &WorkerPane| is_over || pane.lead != *self.lead;
-        let mut unwanted = record_of(self.app, self.run).await?.panes;
+        let mut unwanted = self.app.store.panes(self.run).await?.panes;
         unwanted.retain(|pane| {
             pane.state != PaneState::Retired && (is_outlived(pane) || pane.state == PaneState::Dismissed)
         });
@@ -196,7 +196,7 @@ impl Keeper<'_> {
     }
 
     async fn open_missing(&self) -> Result<()> {
-        let record = record_of(self.app, self.run).await?;
+        let record = self.app.store.panes(self.run).await?;
         if !record.opening || !self.progress.run.state.is_active() {
             return Ok(());
         }

@@ -138,10 +138,6 @@ pub async fn settle(call: &Call, run: &RunId) {
     let _ = tokio::time::timeout(TIME_TO_SETTLE, tended).await;
 }
 
-async fn record_of(app: &App, run: &RunId) -> Result<PaneRecord> {
-    Ok(app.store.read().await?.get(run, records::PANES).await?.unwrap_or_default())
-}
-
 /// Changes the stored record, unless `change` returns no event.
 async fn amend(app: &App, run: &RunId, change: impl FnOnce(&mut PaneRecord) -> Option<Event>) -> Result<()> {
     let mut tx = app.store.write().await?;

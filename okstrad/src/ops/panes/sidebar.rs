@@ -1,7 +1,7 @@
 //! In cmux: the run's phase in the sidebar, and a notification when it ends or needs the user.
 
+use super::amend;
 use super::reach::Reach;
-use super::{amend, record_of};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Outcome, Run, RunState};
 use crate::ops::App;
@@ -26,7 +26,7 @@ fn news(run: &Run) -> Option<(String, String)> {
 
 pub async fn update(app: &App, lead: &Lead, progress: &Progress) -> Result<()> {
     let (run, Lead::Cmux { .. }) = (&progress.run, lead) else { return Ok(()) };
-    let (announced, phase) = (record_of(app, &run.id).await?.announced, Phase::of(progress));
+    let (announced, phase) = (app.store.panes(&run.id).await?.announced, Phase::of(progress));
     let is_over = matches!(run.state, RunState::Closed { .. });
     let news = news(run).filter(|(title, _)| announced.as_ref() != Some(title));
     let shown = app.relays.memory(run.id.as_str(), |memory| memory.sidebar.clone());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::relay::Attendant;
-use super::{amend_pane, keeper, record_of};
+use super::{amend_pane, keeper};
 use crate::engine::ids::RunId;
 use crate::ops::Call;
 use crate::ops::registry::{Access, Operation, outputs, params};
@@ -62,7 +62,7 @@ impl Operation for Attend {
         let look_up = async || {
             let unknown =
                 || Error::new(Kind::NotFound, format!("run {run} has no such pane")).hint("Close it.");
-            record_of(app, &run).await?.pane(&self.ticket).cloned().ok_or_else(unknown)
+            app.store.panes(&run).await?.pane(&self.ticket).cloned().ok_or_else(unknown)
         };
         // A viewer in tmux inside cmux has inherited the id of a surface that is not its own.
         let in_cmux = matches!(look_up().await?.lead, Lead::Cmux { .. });

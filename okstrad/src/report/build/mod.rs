@@ -134,7 +134,5 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         (phase::facts(sources.progress, &report.phase), sources.progress.ledger.clone());
     facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
     verdict::conclude(&mut report, sources.progress, &ledger);
-    let mut document = serde_json::to_value(report)?;
-    text::strip_controls_within(&mut document);
-    Ok((serde_json::from_value(document)?, facts))
+    Ok((text::without_controls(report)?, facts))
 }

@@ -24,9 +24,9 @@ use super::job::{End, ExitRecord, Job, JobDir, Started};
 use super::processes::{self, Identity, Tree};
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Result};
-use crate::support::files;
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
+use crate::support::{files, resident};
 
 /// How long a worker may stay after its result.
 const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
@@ -34,6 +34,8 @@ const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
 /// How often an outcome that the disk had no room for is tried again.
 pub const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+/// A job that lasts this long is taken to be a long one, and what starting it needed is given back.
+const TIME_TO_START: Duration = Duration::from_millis(100);
 const RESERVE_BYTES: usize = 64 * 1024;
 
 pub fn run(dir: &JobDir) -> Result<()> {
@@ -125,7 +127,7 @@ impl<'a> Monitor<'a> {
 
     fn watch(&mut self, job: &Job) -> End {
         let begun = Instant::now();
-        let (mut exited_at, mut finished_at) = (None, None);
+        let (mut exited_at, mut finished_at, mut shrink_at) = (None, None, Some(begun + TIME_TO_START));
         loop {
             let now = Instant::now();
             if self.dir.cancel_request().exists() {
@@ -147,7 +149,8 @@ impl<'a> Monitor<'a> {
             if deadline <= now {
                 return end;
             }
-            self.pump(deadline - now);
+            shrink_at.take_if(|at| *at <= now).inspect(|_| resident::shrink());
+            self.pump(shrink_at.map_or(deadline, |at| at.min(deadline)) - now);
         }
     }
 
@@ -200,7 +203,7 @@ impl<'a> Monitor<'a> {
         loop {
             let saved = match reply.len() {
                 0 => Ok(()),
-                1..=RESULT_BYTES => files::write_durably(&self.dir.reply(), &reply),
+                1..=RESULT_BYTES => files::write_ahead(&self.dir.reply(), &reply),
                 // It can never be accepted, so nobody is kept waiting while it reaches the disk.
                 _ => files::write(&self.dir.reply(), &reply),
             };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::view::{View, words};
 use crate::engine::discussion::CycleAction;
 use crate::engine::ids::EntryId;
-use crate::support::text::{clip, shell_word};
+use crate::support::text::{clip, shell_line};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Topic {
@@ -134,8 +134,8 @@ impl Topic {
             Topic::Working => return Err(Prompt::new("The workers are at it", view.activity().join("\n"))),
             Topic::Halt => {
                 let (why, argv) = view.halt().unwrap_or_default();
-                let typed: Vec<_> = argv.iter().map(|word| shell_word(word)).collect();
-                let go_on = ("go".into(), format!("Go on: okstra {}", typed.join(" ")));
+
+                let go_on = ("go".into(), format!("Go on: okstra {}", shell_line(&argv)));
                 given.to(Prompt::new("The discussion has stopped", why).among([go_on]))?;
                 return Ok([argv, vec!["--detach".into()]].concat());
             }

@@ -233,9 +233,7 @@ impl Present for Service {
         let Some(active) = self.active else {
             let files =
                 self.files.iter().map(|file| format!("# {}\n{}\n", file.path.display(), file.content));
-            let quoted = |argv: &Vec<String>| {
-                argv.iter().map(|word| text::shell_word(word)).collect::<Vec<_>>().join(" ")
-            };
+            let quoted = |argv: &Vec<String>| text::shell_line(argv);
             return files
                 .chain(self.commands.iter().map(|argv| format!("Would run: {}\n", quoted(argv))))
                 .collect();

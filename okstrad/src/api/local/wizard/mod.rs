@@ -49,7 +49,7 @@ impl Present for Step {
 }
 
 fn shell_line(arguments: &[String]) -> String {
-    arguments.iter().fold("okstra".into(), |line, word| format!("{line} {}", text::shell_word(word)))
+    format!("okstra {}", text::shell_line(arguments))
 }
 
 impl Wizard {
