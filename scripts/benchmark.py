@@ -10,7 +10,6 @@ import argparse
 import json
 import os
 import shutil
-import signal
 import sqlite3
 import statistics
 import subprocess
@@ -140,6 +139,10 @@ def resident(pid: int, field: str = "VmRSS") -> float:
     return int(fields[field].split()[0]) * 1024 / MIB
 
 
+def footprint_of(pid: int) -> str:
+    return f"{resident(pid):.1f} MiB ({resident(pid, 'RssAnon'):.1f} its own, {resident(pid, 'VmHWM'):.0f} at its peak)"
+
+
 def switches(pid: int) -> dict[str, int]:
     def of(task: Path) -> int:
         return sum(int(line.split()[1]) for line in (task / "status").read_text().splitlines() if "ctxt_switches" in line)
@@ -239,9 +242,15 @@ def runs() -> Iterator[Row]:
 
 def large() -> Iterator[Row]:
     with site_of(20_000) as site:
-        ours, bare = medians(7, lambda: site.quick_run(30), site.bare_checkout)
+
+        def after_an_edit() -> float:
+            (site.repo / source_path(19_999)).write_text(f"edited_at = {time.time()}\n")
+            return site.quick_run(30)
+
+        edited, same, bare = medians(7, after_an_edit, lambda: site.quick_run(30), site.bare_checkout)
         beside = f"`git worktree add` {bare:.0f} ms"
-        yield Row("The same with 30 findings and 20,000 files", f"{ours:.0f} ms, {ours / bare:.2f}×", beside, "Under 1×", ours < bare)
+        for measure, ours in [("30 findings, 20,000 files", same), ("The same after a file is edited", edited)]:
+            yield Row(measure, f"{ours:.0f} ms, {ours / bare:.2f}×", beside, "Under 1×", ours < bare)
 
 
 def footprint() -> Iterator[Row]:
@@ -249,7 +258,7 @@ def footprint() -> Iterator[Row]:
         for _ in range(10):
             site.quick_run(30)
         daemons = (site.daemon(), pueued)
-        # Spare threads leave after ten idle seconds.
+        # Spare threads leave, and memory is given back, within this time.
         time.sleep(15)
         before = [switches(pid) for pid in daemons]
         time.sleep(20)
@@ -259,21 +268,25 @@ def footprint() -> Iterator[Row]:
         size, their_size = map(resident, daemons)
         yield Row(
             "The idle daemon after 10 runs, over 20 s",
-            f"{size:.1f} MiB, {ours} wake-ups",
+            f"{footprint_of(daemons[0])}, {ours} wake-ups",
             f"pueued {their_size:.1f} MiB, {theirs} wake-ups",
             "At most 20 MiB, and none",
             size <= 20 and ours == 0,
         )
 
-        waiting = site.folder / "waiting"
-        site.hire(30, f'echo "$$ $PPID" >>{waiting}; kill -STOP $$; exec "$@"')
-        site.run([*QUICK_RUN, "--workers", "a", "--detach"])
-        wait_until(lambda: waiting.exists() and waiting.read_text().endswith("\n"))
-        worker, monitor = map(int, waiting.read_text().split())
-        size = resident(monitor)
-        os.kill(worker, signal.SIGCONT)
+        # A stand-in for Claude Code, so that the monitor reads a stream as it would in a real run.
+        event = json.dumps({"type": "assistant", "message": {"content": [{"type": "text", "text": "Reading."}]}})
+        noted, worker = site.folder / "monitor", site.folder / "worker"
+        worker.write_text(f"#!/bin/sh\necho $PPID >{noted}\nwhile echo '{event}'; do /bin/sleep 0.05; done\n")
+        worker.chmod(0o755)
+        (site.home / "config.toml").write_text(f"[providers.claude]\nprogram = {json.dumps(str(worker))}\n")
+        site.run([*QUICK_RUN, "--workers", "claude", "--detach"])
+        wait_until(lambda: noted.exists() and noted.read_text().endswith("\n"))
+        time.sleep(2)
+        monitor = int(noted.read_text())
+        size, measured = resident(monitor), footprint_of(monitor)
         site.run([OKSTRA, "cancel"])
-        yield Row("A monitor, resident", f"{size:.1f} MiB", "", "At most 5 MiB", size <= 5)
+        yield Row("A monitor that is reading a stream", measured, "", "At most 5 MiB", size <= 5)
     size = os.path.getsize(OKSTRA) / MIB
     yield Row("The client binary", f"{size:.2f} MiB", "", "At most 1 MiB", size <= 1)
 

@@ -3,7 +3,8 @@
 use crate::support::{World, agreeable};
 
 /// Notes everything that a worker can see.
-const LOOK: &str = "grep -r '' . --exclude=.git | /usr/bin/sort >\"$WORLD/seen\"\n";
+const LOOK: &str =
+    "{ grep -r '' . --exclude=.git; find . -mindepth 1 -type d; } | /usr/bin/sort >\"$WORLD/seen\"\n";
 
 fn world(quirk: &str) -> World {
     let world = World::new();
@@ -15,7 +16,9 @@ fn world(quirk: &str) -> World {
 #[track_caller]
 fn run(world: &World) -> std::time::SystemTime {
     world.json("run --quick --workers a why");
-    let users = world.sh("grep -r '' . --exclude-dir=.git --exclude-dir=.okstra | /usr/bin/sort");
+    let users = world.sh(
+        "{ grep -r '' . --exclude-dir=.git --exclude-dir=.okstra; find . -name '.?*' -prune -o -type d -path './*' -print; } | /usr/bin/sort",
+    );
     assert_eq!(world.read("../seen").trim_end(), users);
     world.assert_tidy();
     std::fs::metadata(world.sh("echo $OKSTRA_HOME/spares/*/files/shop/pay.py")).unwrap().modified().unwrap()
@@ -39,6 +42,7 @@ fn whatever_was_done_to_a_spare_never_reaches_a_worker() {
         "sed 's/fee/FEE/' shop/pay.py >../../edited; cat ../../edited >shop/pay.py",
         "echo planted >planted.txt",
         "mkdir cache; echo '*' >cache/.gitignore; echo planted >cache/ignored",
+        "mkdir shop/.git empty; echo planted >shop/.git/config",
         "rm -r shop",
         "echo damaged >../index",
         "rm -r ../files",

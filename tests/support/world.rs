@@ -17,8 +17,8 @@ use super::{Gate, Ran, Running, text, wait_for};
 
 /// The only programs on a world's `PATH`, beside those that its test adds.
 const TOOLS: &[&str] = &[
-    "git", "sh", "cat", "cp", "mv", "rm", "mkdir", "ln", "env", "grep", "sed", "head", "tr", "wc", "yes",
-    "sleep", "date", "setsid", "true", "uname", "basename",
+    "git", "sh", "find", "cat", "cp", "mv", "rm", "mkdir", "ln", "env", "grep", "sed", "head", "tr", "wc",
+    "yes", "sleep", "date", "setsid", "true", "uname", "basename",
 ];
 
 /// Comes before each fake worker's own lines. `$WORLD` is the world's folder.

@@ -80,7 +80,11 @@ impl Contracts {
 
     /// The format of a frozen text, whatever else it holds.
     pub fn format_of(frozen: &str) -> Option<u64> {
-        serde_json::from_str::<serde_json::Value>(frozen).ok()?["format"].as_u64()
+        #[derive(Deserialize)]
+        struct Formatted {
+            format: u64,
+        }
+        Some(serde_json::from_str::<Formatted>(frozen).ok()?.format)
     }
 
     pub fn thaw(frozen: &str, digest: &str) -> Result<Self> {

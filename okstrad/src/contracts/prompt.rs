@@ -10,35 +10,39 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
 use crate::support::error::{Error, Result};
 
-pub struct Prompt {
+/// Makes the prompts of one batch.
+pub struct Composer {
     pub audience: String,
-    pub text: String,
+    task_type: TaskType,
+    templates: Environment<'static>,
+    parts: [String; 4],
 }
 
-/// `facts` are the variables of the operation's template.
-pub fn compose(
-    contracts: &Contracts,
-    kind: DispatchKind,
-    heading: &str,
-    task_type: TaskType,
-    facts: &serde_json::Value,
-) -> Result<Prompt> {
-    let (operation, duty) = contracts.operation(kind.operation(), task_type.as_str())?;
-    let templates = templates(contracts)?;
-    let mut facts = facts.clone();
-    facts["taskType"] = json!(task_type);
-    let facts = Value::from(Serde(&facts));
-    let mut parts = vec![format!("# okstra {heading}")];
-    for path in [
-        "contracts/common.md".into(),
-        format!("contracts/roles/{}.md", operation.role),
-        format!("contracts/duties/{duty}.md"),
-        format!("prompts/{}.md", operation.prompt),
-    ] {
-        let rendered = templates.get_template(&path).and_then(|template| template.render(facts.clone()));
-        parts.push(rendered.map_err(|error| faulty(&path, error))?.trim().into());
+impl Composer {
+    pub fn new(contracts: &Contracts, kind: DispatchKind, task_type: TaskType) -> Result<Self> {
+        let (operation, duty) = contracts.operation(kind.operation(), task_type.as_str())?;
+        let parts = [
+            "contracts/common.md".into(),
+            format!("contracts/roles/{}.md", operation.role),
+            format!("contracts/duties/{duty}.md"),
+            format!("prompts/{}.md", operation.prompt),
+        ];
+        Ok(Self { audience: duty, task_type, templates: templates(contracts)?, parts })
     }
-    Ok(Prompt { audience: duty, text: parts.join("\n\n") + "\n" })
+
+    /// `facts` are the variables of the operation's template.
+    pub fn compose(&self, heading: &str, facts: &serde_json::Value) -> Result<String> {
+        let mut facts = facts.clone();
+        facts["taskType"] = json!(self.task_type);
+        let facts = Value::from(Serde(&facts));
+        let mut parts = vec![format!("# okstra {heading}")];
+        for path in &self.parts {
+            let rendered =
+                self.templates.get_template(path).and_then(|template| template.render(facts.clone()));
+            parts.push(rendered.map_err(|error| faulty(path, error))?.trim().into());
+        }
+        Ok(parts.join("\n\n") + "\n")
+    }
 }
 
 /// Each is compiled when it is first used, since a prompt needs only a few of them.
@@ -67,7 +71,7 @@ pub fn material(input: &serde_json::Value) -> String {
         Some(items) if !items.is_empty() => {
             format!(
                 "\"{key}\": [\n{}\n]",
-                items.iter().map(ToString::to_string).collect::<Vec<_>>().join(",\n")
+                items.iter().flat_map(serde_json::to_string).collect::<Vec<_>>().join(",\n")
             )
         }
         _ => format!("\"{key}\": {value}"),

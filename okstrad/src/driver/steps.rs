@@ -62,7 +62,11 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::OpenPullRequest => shipping::open_pull_request(turn).await?,
         Step::Discuss(next) if step.is_mechanical() => discussion::take_step(turn, next).await?,
         _ if is_the_leads => return Ok(WAIT),
-        Step::Publish(kind) => prompts::publish(turn, kind).await?,
+        Step::Publish(kind) => {
+            // The dispatch that follows would have to wait for the audit.
+            let (audited, published) = tokio::join!(workspace::audit(turn), prompts::publish(turn, kind));
+            audited.and(published)?
+        }
         Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
         Step::Seed => convergence::seed(turn).await?,
         Step::Reseed => convergence::supersede(turn).await?,

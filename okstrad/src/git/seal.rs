@@ -1,11 +1,19 @@
 //! Shows without git that a checkout has not been touched. Every write, rename or `chmod` changes a ctime, which no
-//! program can set back. A broken or missing seal shows nothing, and git is then asked.
+//! program can set back. A broken or missing seal shows nothing.
 
 use std::fs::{self, File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::support::both;
+
+/// Once this many are known, two threads take half each.
+const FOLDERS_TO_SHARE: usize = 16;
+/// A file system whose clock ticks more slowly gets no seals.
+const LONGEST_TICK_MS: usize = 20;
 
 pub struct Checkout<'a> {
     pub files: &'a Path,
@@ -18,44 +26,89 @@ fn changed_at(found: &Metadata) -> Moment {
     (found.ctime(), found.ctime_nsec())
 }
 
+/// The files as they were at one moment. Any later change will show.
+pub struct Impression {
+    files: u64,
+    seal: File,
+}
+
 impl Checkout<'_> {
-    /// Call it while nothing else writes to the checkout.
-    pub fn seal(&self, seal: &Path) -> io::Result<()> {
-        let mut file = File::create(seal)?;
-        let now = changed_at(&file.metadata()?);
-        let (digest, last_change) = self.survey()?;
-        // A file as new as the seal could be changed again within the same tick of the file system's clock.
-        if last_change < now { file.write_all(&digest) } else { Ok(()) }
+    /// Take it before git is asked whether the checkout is clean, so that no write can fall between the two.
+    pub fn impression(&self, seal: &Path) -> io::Result<Impression> {
+        let (seal, (files, last_change)) = (File::create(seal)?, self.survey()?);
+        // A file could be changed again within the same tick of the file system's clock, and keep its ctime.
+        for _ in 0..LONGEST_TICK_MS {
+            seal.set_modified(std::time::SystemTime::now())?;
+            if last_change < changed_at(&seal.metadata()?) {
+                return Ok(Impression { files, seal });
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+
+    pub fn seal(&self, mut impression: Impression) -> io::Result<()> {
+        impression.seal.write_all(&self.with_index(impression.files)?)
     }
 
     pub fn matches(&self, seal: &Path) -> bool {
         let sealed = fs::read(seal).unwrap_or_default();
-        !sealed.is_empty() && self.survey().is_ok_and(|(digest, _)| sealed == digest)
+        let now = || self.with_index(self.survey()?.0);
+        !sealed.is_empty() && now().is_ok_and(|now| sealed == now)
+    }
+
+    fn with_index(&self, files: u64) -> io::Result<[u8; 8]> {
+        let mut digest = DefaultHasher::new();
+        (files, fs::read(self.index)?).hash(&mut digest);
+        Ok(digest.finish().to_le_bytes())
     }
 
     /// Without the top folder's own times and its `.git`, which change when a spare is moved.
-    fn survey(&self) -> io::Result<([u8; 8], Moment)> {
-        let (mut digest, mut last_change) = (DefaultHasher::new(), Moment::default());
-        digest.write(&fs::read(self.index)?);
-        let mut folders = vec![self.files.to_owned()];
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(&folder)? {
-                let entry = entry?;
-                let name = entry.file_name();
-                if name == ".git" && folder == self.files {
-                    continue;
-                }
-                let found = entry.metadata()?;
-                let written_at = (found.mtime(), found.mtime_nsec());
-                (name, found.ino(), found.mode(), found.len(), written_at, changed_at(&found))
-                    .hash(&mut digest);
-                last_change = last_change.max(changed_at(&found));
-                if found.is_dir() {
-                    folders.push(entry.path());
-                }
+    fn survey(&self) -> io::Result<(u64, Moment)> {
+        let mut first = Survey::of_folders(vec![self.files.into()]);
+        first.read_next(Some(".git"))?;
+        while first.unread.len() < FOLDERS_TO_SHARE && first.read_next(None)? {}
+        let second = Survey::of_folders(first.unread.split_off(first.unread.len() / 2));
+        let (first, second) = both(|| first.finish(), || second.finish());
+        let (first, second) = (first?, second?);
+        Ok((first.0 ^ second.0, first.1.max(second.1)))
+    }
+}
+
+struct Survey {
+    unread: Vec<PathBuf>,
+    digest: DefaultHasher,
+    last_change: Moment,
+}
+
+impl Survey {
+    fn of_folders(unread: Vec<PathBuf>) -> Self {
+        Self { unread, digest: DefaultHasher::new(), last_change: Moment::default() }
+    }
+
+    /// False if no folder was left.
+    fn read_next(&mut self, except: Option<&str>) -> io::Result<bool> {
+        let Some(folder) = self.unread.pop() else { return Ok(false) };
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if except.is_some_and(|except| name == except) {
+                continue;
+            }
+            let found = entry.metadata()?;
+            let (written_at, changed_at) = ((found.mtime(), found.mtime_nsec()), changed_at(&found));
+            (name, found.ino(), found.mode(), found.len(), written_at, changed_at).hash(&mut self.digest);
+            self.last_change = self.last_change.max(changed_at);
+            if found.is_dir() {
+                self.unread.push(entry.path());
             }
         }
-        Ok((digest.finish().to_le_bytes(), last_change))
+        Ok(true)
+    }
+
+    fn finish(mut self) -> io::Result<(u64, Moment)> {
+        while self.read_next(None)? {}
+        Ok((self.digest.finish(), self.last_change))
     }
 }
 
@@ -72,13 +125,12 @@ mod tests {
                 "{line}"
             );
         };
+        shell("for n in $(seq 20); do mkdir -p files/many/$n; : >files/many/$n/c; done");
         shell("mkdir -p files/deep; echo one >files/deep/a; echo two >files/b; echo entries >index");
         let [files, index, seal] = ["files", "index", "seal"].map(|name| place.path().join(name));
         let checkout = Checkout { files: &files, index: &index };
-        // It takes once the file system's clock has moved on.
-        while !checkout.matches(&seal) {
-            checkout.seal(&seal).unwrap();
-        }
+        checkout.seal(checkout.impression(&seal).unwrap()).unwrap();
+        assert!(checkout.matches(&seal));
         shell(change);
         checkout.matches(&seal)
     }
@@ -101,6 +153,9 @@ mod tests {
             ": >seal",
         ] {
             assert!(!holds_after(change), "{change}");
+        }
+        for folder in 1..=20 {
+            assert!(!holds_after(&format!("echo more >>files/many/{folder}/c")), "{folder}");
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Keeps a finished run's files for the repository's next run, which then writes only what has changed.
 //!
-//! A spare is a plain folder that git has no record of. Nothing in it is trusted: unless its seal is whole, git compares
-//! every file with the index that okstra itself saved before any worker ran, and one that then differs is thrown away.
+//! A spare is a plain folder that git has no record of. It is used only if its seal, which was made before any worker
+//! ran, is whole.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::seal::Checkout;
 use super::worktree::Worktree;
 use super::{nul_separated, project};
 use crate::support::error::{IoContext, Result};
@@ -18,12 +19,6 @@ const INDEX: &str = "index";
 const SEAL: &str = "seal";
 /// Written last. Holds the commit, and a digest of the settings under which it was checked out.
 const LABEL: &str = "label";
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reuse {
-    Untouched,
-    Updated,
-}
 
 impl Worktree {
     /// The index as the checkout left it, out of the reach of a worker's `git`.
@@ -46,44 +41,57 @@ impl Worktree {
         text::sha256(sources.map(|path| fs::read(path).unwrap_or_default()).join(&0))
     }
 
-    /// Makes the worktree from the repository's spare. `None` if there is none, or it will not do.
-    pub(super) fn take_spare(&self, commit: &str, lock: &File) -> Result<Option<Reuse>> {
+    /// Makes the worktree from the repository's spare. False if there is none, or it will not do.
+    pub(super) fn take_spare(&self, commit: &str, lock: &File) -> Result<bool> {
         let label = fs::read_to_string(self.spare.join(LABEL)).unwrap_or_default();
         files::remove(&self.spare.join(LABEL))?;
         let usable = label.split_once(' ').filter(|(_, settings)| *settings == self.settings_digest());
-        let Some(((kept, _), record)) = usable.zip(self.record()) else { return Ok(None) };
+        let Some(((kept, _), record)) = usable.zip(self.record()) else { return Ok(false) };
+        let [kept_files, index, seal] = [FILES, INDEX, SEAL].map(|name| self.spare.join(name));
         let move_in = || {
-            fs::rename(self.path().join(".git"), self.spare.join(FILES).join(".git"))?;
-            fs::rename(self.spare.join(FILES), self.path())?;
-            files::if_present(fs::rename(self.spare.join(SEAL), self.seal()))?;
-            files::copy_with_time(&self.spare.join(INDEX), &record.join("index"))
+            fs::rename(self.path().join(".git"), kept_files.join(".git"))?;
+            fs::rename(&kept_files, self.path())?;
+            fs::rename(&seal, self.seal())?;
+            files::copy_with_time(&index, &record.join("index"))?;
+            fs::rename(&index, self.trusted_index())
         };
-        let compare = [
-            "diff-tree",
-            "-r",
-            "-z",
-            "--name-only",
-            "--ignore-submodules=none",
-            "--end-of-options",
-            kept,
-            commit,
-        ];
-        let (changed, added) =
-            both(|| self.repository.bytes(&compare), || self.add(commit, "--no-checkout", lock));
+        let changes = || {
+            let is_whole = Checkout { files: &kept_files, index: &index }.matches(&seal);
+            is_whole.then(|| self.changed_between(kept, commit).ok()).flatten()
+        };
+        let (changed, added) = both(changes, || self.add(commit, "--no-checkout", lock));
         added?;
         let has_the_same_rules =
             |changed: &Vec<u8>| !nul_separated(changed).any(|path| path.ends_with(b".gitattributes"));
-        let Some(changed) = changed.ok().filter(|changed| has_the_same_rules(changed) && move_in().is_ok())
-        else {
-            return Ok(None);
+        let Some(changed) = changed.filter(|changed| has_the_same_rules(changed) && move_in().is_ok()) else {
+            return Ok(false);
         };
         fault_points::reach("spare-taken");
-        if changed.is_empty() && self.is_sealed() {
-            return Ok(Some(Reuse::Untouched));
+        let update =
+            || self.plainly(&["read-tree", "--reset", "-u", commit]).and_then(|_| self.seal_if_clean());
+        Ok(changed.is_empty() || update().is_ok_and(|left_over| left_over.is_empty()))
+    }
+
+    fn changed_between(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        if from == to {
+            return Ok(Vec::new());
         }
-        files::remove(&self.seal())?;
-        let left_over = self.plainly(&["read-tree", "--reset", "-u", commit]).and_then(|_| self.status());
-        Ok(left_over.is_ok_and(|changes| changes.is_empty()).then_some(Reuse::Updated))
+        let compare =
+            ["diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", "--end-of-options"];
+        self.repository.bytes(&[&compare[..], &[from, to]].concat())
+    }
+
+    /// Readies a new checkout to become a spare later. Returns its status.
+    pub(super) fn seal_if_clean(&self) -> Result<Vec<u8>> {
+        let index = self.index();
+        let checkout = Checkout { files: self.path(), index: &index };
+        let (impression, status) = (checkout.impression(&self.seal()), self.status()?);
+        files::copy_with_time(&index, &self.trusted_index()).while_trying("write", &self.trusted_index())?;
+        if status.is_empty() {
+            // Without a seal, the audit asks git, and the next run makes a fresh checkout.
+            let _ = impression.and_then(|impression| checkout.seal(impression));
+        }
+        Ok(status)
     }
 
     /// Removes the worktree, and keeps its files as the spare. They must be those of `commit`.

@@ -6,7 +6,6 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use super::seal::Checkout;
-use super::spare::Reuse;
 use super::{Git, nul_separated, project, snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
@@ -77,24 +76,16 @@ impl Worktree {
         if self.is_ready() {
             return Ok(());
         }
-        let reuse = if recycles { self.take_spare(commit, &lock)? } else { None };
-        let fresh_status = match reuse {
-            Some(_) => Vec::new(),
-            None => self.add(commit, "--checkout", &lock).and_then(|()| self.status())?,
+        let fresh_status = if recycles && self.take_spare(commit, &lock)? {
+            Vec::new()
+        } else {
+            self.add(commit, "--checkout", &lock)?;
+            if recycles { self.seal_if_clean()? } else { self.status()? }
         };
-        if recycles {
-            let index = self.index();
-            files::copy_with_time(&index, &self.trusted_index())
-                .while_trying("write", &self.trusted_index())?;
-            if fresh_status.is_empty() && reuse != Some(Reuse::Untouched) {
-                // Without a seal, git is asked.
-                let _ = Checkout { files: &self.path, index: &index }.seal(&self.seal());
-            }
-        }
         files::write(&self.marker, fresh_status)
     }
 
-    fn index(&self) -> PathBuf {
+    pub(super) fn index(&self) -> PathBuf {
         self.record().unwrap_or_default().join("index")
     }
 
@@ -102,7 +93,7 @@ impl Worktree {
         self.path.with_extension("seal")
     }
 
-    pub(super) fn is_sealed(&self) -> bool {
+    fn is_sealed(&self) -> bool {
         Checkout { files: &self.path, index: &self.index() }.matches(&self.seal())
     }
 

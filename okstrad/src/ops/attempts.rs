@@ -164,8 +164,9 @@ pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) ->
         let ask = if is_prose { "Answer the question." } else { "End with the JSON object shown above." };
         briefing.prompt += &format!("\n## Second try\n\nAn earlier reply could not be used: {why}. {ask}\n");
     }
+    files::create_private_dir(dir.path())?;
     files::write(&dir.prompt(), briefing.prompt)?;
-    files::write_json(&dir.input(), &briefing.input)
+    files::write(&dir.input(), briefing.input + "\n")
 }
 
 async fn launch(

@@ -1,5 +1,7 @@
 //! Feeds stored results to the convergence engine, and stores what it decides.
 
+use serde::Deserialize;
+
 use super::Turn;
 use super::exports::RunFiles;
 use crate::engine::attempt::Invocation;
@@ -58,14 +60,17 @@ pub async fn gaps(tx: &mut Tx, progress: &Progress) -> Result<Vec<Claim>> {
 
 /// The findings that were put to a voter.
 pub async fn shown(tx: &mut Tx, invocation: &Invocation) -> Result<Vec<FindingId>> {
-    let input = tx.briefing(&invocation.id).await?.input;
-    Ok(input["findings"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(|finding| finding["id"].as_str())
-        .map(FindingId::new)
-        .collect())
+    #[derive(Deserialize)]
+    struct Input {
+        #[serde(default)]
+        findings: Vec<Shown>,
+    }
+    #[derive(Deserialize)]
+    struct Shown {
+        id: FindingId,
+    }
+    let input: Input = serde_json::from_str(&tx.briefing(&invocation.id).await?.input)?;
+    Ok(input.findings.into_iter().map(|finding| finding.id).collect())
 }
 
 /// The accepted replies of one batch of voters, and of no other.

@@ -7,7 +7,7 @@ use super::exports::RunFiles;
 use super::workspace::Inputs;
 use super::{Turn, convergence, discussion};
 use crate::contracts::frozen::Contracts;
-use crate::contracts::prompt;
+use crate::contracts::prompt::{self, Composer};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::census;
 use crate::engine::convergence::{Assignment, Convergence, Finding, grouping};
@@ -76,22 +76,21 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
         .into_iter()
         .flatten()
         .for_each(|(key, value)| facts[key] = value.clone());
-    let mut batch = Vec::new();
+    let (composer, mut batch) = (Composer::new(&contracts, kind, run.task_type)?, Vec::new());
     for ask in asks {
         facts["material"] =
             json!(Some(&ask.material).filter(|material| **material != json!({})).map(prompt::material));
         discussion::present(&ask.material, &mut facts);
         facts["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
-        let prompt =
-            prompt::compose(&contracts, kind, &kind.public_name(progress.scope), run.task_type, &facts)?;
+        let prompt = composer.compose(&kind.public_name(progress.scope), &facts)?;
         let invocation = Invocation {
             id: InvocationId::new(new_id()),
             scope: progress.scope,
             kind,
             worker: ask.worker,
             part: ask.part,
-            audience: prompt.audience,
+            audience: composer.audience.clone(),
             state: InvocationState::Ready,
             forgiven: 0,
             findings: 0,
@@ -100,7 +99,10 @@ pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&
         };
         batch.push((
             invocation,
-            Briefing { prompt: prompt.text, input: input(kind, ask.material, &facts, &brief) },
+            Briefing {
+                prompt,
+                input: serde_json::to_string_pretty(&input(kind, ask.material, &facts, &brief))?,
+            },
         ));
     }
     // Exported first, so that a read-only project fails the step before anything is stored.

@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use super::{Tx, from_json, json, parse, text, to_json};
 use crate::engine::attempt::{Attempt, AttemptState, Invocation, Runner};
 use crate::engine::ids::{AttemptId, InvocationId, RunId};
@@ -15,7 +13,8 @@ use crate::support::new_id;
 #[derive(Clone, Debug)]
 pub struct Briefing {
     pub prompt: String,
-    pub input: Value,
+    /// JSON.
+    pub input: String,
 }
 
 impl Tx {
@@ -74,7 +73,7 @@ impl Tx {
         .bind(&invocation.audience)
         .bind(invocation.state.as_str())
         .bind(&briefing.prompt)
-        .bind(briefing.input.to_string())
+        .bind(&briefing.input)
         .execute(&mut *self.sql)
         .await?;
         Ok(())
@@ -96,7 +95,7 @@ impl Tx {
     pub async fn briefing(&mut self, invocation: &InvocationId) -> Result<Briefing> {
         let query = sqlx::query("SELECT prompt, input FROM invocations WHERE id = ?");
         let row = query.bind(invocation.as_str()).fetch_one(&mut *self.sql).await?;
-        Ok(Briefing { prompt: text(&row, "prompt")?, input: json(&row, "input")? })
+        Ok(Briefing { prompt: text(&row, "prompt")?, input: text(&row, "input")? })
     }
 
     pub async fn insert_attempt(

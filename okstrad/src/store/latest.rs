@@ -32,6 +32,7 @@ impl Latest {
 
 impl Store {
     /// As it was last committed. To a caller which holds the write transaction, that is how the transaction found it.
+    /// It may take a reader's connection, so never call it, or wait for the writer, while holding a read transaction.
     pub async fn progress(&self, run: &RunId) -> Result<Arc<Progress>> {
         Ok(self.latest(run).await?.progress)
     }

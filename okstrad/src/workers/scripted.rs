@@ -1,10 +1,11 @@
 //! `okstrad scripted-worker`: a worker that follows a script and calls no model. The demo's workers are these.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::support::error::{Error, IoContext, Kind, Result};
@@ -14,7 +15,7 @@ use crate::support::files;
 #[serde(default, deny_unknown_fields)]
 struct Script {
     /// Whole replies, by dispatch kind.
-    replies: BTreeMap<String, Value>,
+    replies: BTreeMap<String, Box<RawValue>>,
     /// For each finding, the first entry whose `when` is in its summary gives the vote.
     votes: Vec<Value>,
     /// Items whose summaries hold the same one of these phrases are grouped.
@@ -41,7 +42,7 @@ pub fn run(script: &Path) -> Result<()> {
     let script: Script = files::read_json(script)?.ok_or_else(missing)?;
     std::io::stdin().read_to_end(&mut Vec::new()).while_trying("read", Path::new("the prompt"))?;
     let input: Value = files::read_json(Path::new(&variable("OKSTRA_INPUT")?))?.unwrap_or_default();
-    let listed = |key: &str| input[key].as_array().cloned().unwrap_or_default();
+    let listed = |key: &str| input[key].as_array().map_or(&[][..], Vec::as_slice);
     let says =
         |item: &Value, phrase: &str| item["summary"].as_str().is_some_and(|summary| summary.contains(phrase));
 
@@ -56,8 +57,10 @@ pub fn run(script: &Path) -> Result<()> {
     turn.iter()
         .flat_map(|turn| &turn.files)
         .try_for_each(|(path, content)| files::write(&Path::new(".").join(path), content))?;
-    let reply = match (turn.map(|turn| &turn.reply).or(script.replies.get(&kind)), kind.as_str()) {
-        (Some(reply), _) => reply.clone(),
+    let of_the_kind = script.replies.get(&kind).map(|reply| serde_json::from_str(reply.get())).transpose()?;
+    let scripted = turn.map(|turn| turn.reply.clone()).or(of_the_kind);
+    let reply = match (scripted, kind.as_str()) {
+        (Some(reply), _) => reply,
         (None, _) if audience == "implementation-executor" => {
             json!({"summary": "Written by a scripted worker."})
         }
@@ -86,6 +89,7 @@ pub fn run(script: &Path) -> Result<()> {
             json!({"votes": listed("findings").iter().filter_map(vote).collect::<Vec<_>>()})
         }
     };
-    println!("{reply:#}");
-    Ok(())
+    // In one write, where `println!` would make one for each line.
+    let reply = serde_json::to_string_pretty(&reply)? + "\n";
+    std::io::stdout().write_all(reply.as_bytes()).while_trying("write", Path::new("the reply"))
 }

@@ -157,7 +157,10 @@ impl Assignment {
             Secrets::of(&call.env).hide(&call.read_text(path, "the corrections", limits::BRIEF_BYTES)?);
         let last = turn.progress.batch(DispatchKind::Report).last().map(|last| last.id.clone());
         if let Some(last) = last
-            && turn.app.store.read().await?.briefing(&last).await?.input["corrections"] == corrections
+            && serde_json::from_str::<serde_json::Value>(
+                &turn.app.store.read().await?.briefing(&last).await?.input,
+            )?["corrections"]
+                == corrections
         {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::materialize::{Materialize, usage};
 use crate::contracts::frozen::Contracts;
-use crate::contracts::prompt;
+use crate::contracts::prompt::Composer;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
 use crate::ops::start::RunOptions;
@@ -50,21 +50,16 @@ impl Materialize {
             self.assignment.audience.is_some() && duty_of(task_type) == self.assignment.audience
         });
         let task_type = self.task_type.or(of_audience).unwrap_or(TaskType::ProjectAnalysis);
-        let prompt = prompt::compose(
-            &contracts,
-            DispatchKind::Initial,
-            "initial",
-            task_type,
-            &prompts::request_facts(&brief),
-        )?;
-        if self.assignment.audience.as_ref().is_some_and(|audience| *audience != prompt.audience) {
+        let composer = Composer::new(&contracts, DispatchKind::Initial, task_type)?;
+        let prompt = composer.compose("initial", &prompts::request_facts(&brief))?;
+        if self.assignment.audience.as_ref().is_some_and(|audience| *audience != composer.audience) {
             return Err(Error::new(
                 Kind::Refused,
                 format!("a {task_type} prompt does not have that audience"),
             )
-            .hint(format!("Use --audience {}.", prompt.audience)));
+            .hint(format!("Use --audience {}.", composer.audience)));
         }
-        if std::fs::read_to_string(&path).is_ok_and(|published| published != prompt.text) {
+        if std::fs::read_to_string(&path).is_ok_and(|published| published != prompt) {
             return Err(Error::new(
                 Kind::Refused,
                 format!("{} holds another prompt, and a published one never changes", path.display()),
@@ -72,8 +67,8 @@ impl Materialize {
             .hint("Name another file."));
         }
         write_frozen(&path, &frozen)?;
-        files::write(&path, &prompt.text)?;
-        let details = json!({"promptPath": path, "audience": prompt.audience,
+        files::write(&path, &prompt)?;
+        let details = json!({"promptPath": path, "audience": composer.audience,
             "contractsPath": frozen_beside(&path).0, "contractsDigest": frozen.1});
         Ok(StepOutcome::new(
             format!("Published {}, with its contracts frozen beside it.", path.display()),
