@@ -13,6 +13,9 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 
 /// Which of `spellings` has `text` in it. Each begins with the keyword itself, and goes on with its aliases.
 pub fn position(text: &str, spellings: &[&[&str]]) -> Result<usize, String> {
+    if let Some(exact) = spellings.iter().position(|words| words[0] == text) {
+        return Ok(exact);
+    }
     let folded = fold(text);
     let found =
         spellings.iter().position(|words| words.iter().any(|word| word.eq_ignore_ascii_case(&folded)));

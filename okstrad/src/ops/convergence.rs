@@ -124,7 +124,8 @@ pub fn seeded(progress: &Progress, groups: Vec<Vec<SourceItem>>) -> Convergence 
 
 pub async fn store_seed(turn: &Turn, state: Convergence) -> Result<()> {
     let items = state.findings.iter().map(|finding| finding.sources.len()).sum();
-    save(turn, &state, Vec::new(), Event::FindingsGrouped { items, findings: state.findings.len() }).await
+    let findings = state.findings.len();
+    save(turn, state, Vec::new(), Event::FindingsGrouped { items, findings }).await
 }
 
 /// Sets aside a convergence whose analyses were replaced. What it cost stays in the accounts.
@@ -153,7 +154,7 @@ pub async fn apply_round(turn: &Turn, round: u32) -> Result<()> {
     let mut state = state_of(&turn.progress)?.clone();
     let dropped = state.apply_round(&replies);
     let queued = state.findings.iter().filter(|finding| finding.class.is_none()).count();
-    save(turn, &state, dropped, Event::RoundApplied { round, queued }).await
+    save(turn, state, dropped, Event::RoundApplied { round, queued }).await
 }
 
 pub async fn apply_gaps(turn: &Turn) -> Result<()> {
@@ -167,28 +168,24 @@ pub async fn apply_gaps(turn: &Turn) -> Result<()> {
     let dropped = state.apply_gaps(&gaps, &replies);
     let merged =
         state.gaps.iter().flatten().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
-    save(turn, &state, dropped, Event::GapsApplied { proposed: gaps.len(), merged }).await
+    save(turn, state, dropped, Event::GapsApplied { proposed: gaps.len(), merged }).await
 }
 
 pub async fn finalize(turn: &Turn) -> Result<()> {
     let mut state = state_of(&turn.progress)?.clone();
     state.finalize();
-    save(turn, &state, Vec::new(), Event::ConvergenceFinalized { findings: state.findings.len() }).await
+    let findings = state.findings.len();
+    save(turn, state, Vec::new(), Event::ConvergenceFinalized { findings }).await
 }
 
-async fn save(
-    turn: &Turn,
-    state: &Convergence,
-    dropped: Vec<(WorkerId, String)>,
-    event: Event,
-) -> Result<()> {
+async fn save(turn: &Turn, state: Convergence, dropped: Vec<(WorkerId, String)>, event: Event) -> Result<()> {
     let run = turn.run();
     // The state names each finding's authors, so it is not put where a voter could read it before the votes are in.
     if state.finalized {
-        RunFiles(run).write_json(&RunFiles(run).state_in(turn.progress.scope, FINAL_STATE), state)?;
+        RunFiles(run).write_json(&RunFiles(run).state_in(turn.progress.scope, FINAL_STATE), &state)?;
     }
     let mut tx = turn.write().await?;
-    tx.put_in(&run.id, turn.progress.scope, records::CONVERGENCE, state).await?;
+    tx.put_convergence(&run.id, turn.progress.scope, state).await?;
     tx.put_in(&run.id, turn.progress.scope, records::SEEDED_FROM, &turn.progress.accepted_analyses()).await?;
     for (worker, message) in dropped.into_iter().take(DROPPED_VOTES_LOGGED) {
         let message = crate::support::text::clip(&message, 300);

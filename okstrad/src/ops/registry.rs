@@ -146,9 +146,13 @@ impl Registry {
     }
 }
 
-async fn invoke<O: Operation>(operation: Result<O>, call: Call) -> Result<O::Output> {
-    O::ACCESS.permit(O::NAME, &call.env)?;
-    operation?.run(call).await
+/// Boxed, so that an operation is compiled once and not once for each way to call it.
+#[inline(never)]
+fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
+    Box::pin(async move {
+        O::ACCESS.permit(O::NAME, &call.env)?;
+        operation?.run(call).await
+    })
 }
 
 fn param_names(schema: &Schema) -> Vec<&str> {

@@ -63,7 +63,7 @@ pub async fn test_one(turn: &Turn) -> Result<()> {
     let status = outcome.status;
     state.record_reproduction(&finding.id, outcome);
     let mut tx = turn.write().await?;
-    tx.put_in(&run.id, progress.scope, records::CONVERGENCE, &state).await?;
+    tx.put_convergence(&run.id, progress.scope, state).await?;
     announce(tx, turn, &finding.id, status).await
 }
 

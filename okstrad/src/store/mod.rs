@@ -53,12 +53,13 @@ pub struct Tx {
     shared: Arc<Shared>,
     /// Otherwise all that it reads has been committed.
     writes: bool,
+    to_keep: Option<progress::Kept>,
 }
 
 impl Store {
     /// A consistent view, which no writer delays.
     pub async fn read(&self) -> Result<Tx> {
-        Ok(Tx { sql: self.readers.begin().await?, shared: self.shared.clone(), writes: false })
+        Ok(Tx { sql: self.readers.begin().await?, shared: self.shared.clone(), writes: false, to_keep: None })
     }
 
     pub async fn write(&self) -> Result<Tx> {
@@ -66,6 +67,7 @@ impl Store {
             sql: self.writer.begin_with("BEGIN IMMEDIATE").await?,
             shared: self.shared.clone(),
             writes: true,
+            to_keep: None,
         })
     }
 
@@ -93,11 +95,12 @@ impl Tx {
     /// With no run, for a change to a task.
     pub async fn commit_for(mut self, run: Option<&RunId>, event: Event) -> Result<()> {
         let kind = self.append_for(run, &event).await?;
-        let (Self { sql, shared, .. }, run) = (self, run.cloned());
+        let (Self { sql, shared, to_keep, .. }, run) = (self, run.cloned());
         // Its own task, so that a caller which is dropped cannot leave a change stored and nobody told.
         let committing = tokio::spawn(async move {
             let paused = shared.latest.forget().await;
             sql.commit().await?;
+            to_keep.into_iter().for_each(|kept| shared.parsed.keep(kept));
             drop(paused);
             fault_points::reach(&format!("commit:{kind}"));
             let _ = run.map(|run| shared.changed.send(run));

@@ -20,7 +20,7 @@ use crate::support::error::Result;
 
 const CONVERGENCES_KEPT: usize = 16;
 
-struct Kept {
+pub(super) struct Kept {
     /// A record is never edited or deleted, only replaced by a new row, so a committed row's number stands for its text.
     row: i64,
     of: (RunId, Scope),
@@ -40,7 +40,7 @@ impl Parsed {
         self.kept().iter().find(|kept| kept.row == row).map(|kept| kept.state.clone())
     }
 
-    fn keep(&self, new: Kept) {
+    pub(super) fn keep(&self, new: Kept) {
         let mut kept = self.kept();
         kept.retain(|kept| kept.of != new.of);
         kept.push_front(new);
@@ -68,6 +68,13 @@ impl Tx {
     /// As this transaction sees it. Where nothing else is read beside it, `Store::progress` costs less.
     pub async fn progress(&mut self, id: &RunId) -> Result<Progress> {
         Ok(Arc::unwrap_or_clone(self.load(id).await?.progress))
+    }
+
+    /// Once this is committed, loads share `state` and need not parse it.
+    pub async fn put_convergence(&mut self, run: &RunId, scope: Scope, state: Convergence) -> Result<()> {
+        let row = self.put_row(run, scope, records::CONVERGENCE, &state).await?;
+        self.to_keep = Some(Kept { row, of: (run.clone(), scope), state: state.into() });
+        Ok(())
     }
 
     pub(super) async fn load(&mut self, id: &RunId) -> Result<Loaded> {

@@ -70,16 +70,27 @@ impl Tx {
         record: Record<T>,
         value: &T,
     ) -> Result<()> {
+        self.put_row(run, scope, record, value).await.map(drop)
+    }
+
+    /// Returns the number of the new row.
+    pub(super) async fn put_row<T: Serialize>(
+        &mut self,
+        run: &RunId,
+        scope: Scope,
+        record: Record<T>,
+        value: &T,
+    ) -> Result<i64> {
         let query =
             sqlx::query("INSERT OR REPLACE INTO records (run, scope, kind, body) VALUES (?, ?, ?, ?)");
-        query
+        let done = query
             .bind(run.as_str())
             .bind(scope.to_string())
             .bind(record.0)
             .bind(to_json(value)?)
             .execute(&mut *self.sql)
             .await?;
-        Ok(())
+        Ok(done.last_insert_rowid())
     }
 
     /// Moves a convergence, and the invocations that were made for it, to another scope.

@@ -45,6 +45,25 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 /// For the only copy of something: it is on the disk when this returns, and only the user can read it.
 pub fn write_durably(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     write_ahead(path, content)?;
+    sync_name(path)
+}
+
+/// Writes over the start of a file and cuts off the rest, which needs no new disk space. It is on the disk on return.
+pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
+    let write = |mut file: File| {
+        file.write_all(content)?;
+        file.set_len(content.len() as u64)?;
+        file.sync_all()
+    };
+    File::options().write(true).open(path).and_then(write).while_trying("write", path)
+}
+
+pub fn move_durably(from: &Path, to: &Path) -> Result<()> {
+    fs::rename(from, to).while_trying("write", to)?;
+    sync_name(to)
+}
+
+fn sync_name(path: &Path) -> Result<()> {
     File::open(path.parent().unwrap_or(Path::new(".")))
         .and_then(|folder| folder.sync_all())
         .while_trying("write", path)

@@ -55,14 +55,12 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
         files::write_json(&dir.job(), &job)?;
         env.set(env::ATTEMPT, dir.id());
         fault_points::reach("before-spawn");
-        let complaints = tempfile::tempfile_in(dir.path()).while_trying("write", dir.path())?;
-        let stderr = complaints.try_clone().while_trying("write", dir.path())?;
         // The lock goes to the monitor as its stdin, so there is no moment at which it lives without it.
         let mut monitor = (env.command(own_program()?).arg0("okstrad").arg("monitor").arg(dir.path()))
             .current_dir("/")
             .stdin(lock)
             .stdout(Stdio::null())
-            .stderr(stderr)
+            .stderr(Stdio::piped())
             .spawn()
             .while_trying("start a monitor for", dir.path())?;
         fault_points::reach("after-spawn");
@@ -71,21 +69,19 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
             std::thread::spawn(move || monitor.wait());
             return Err(error);
         }
-        let status = monitor.wait().while_trying("wait for the monitor of", dir.path())?;
+        let ended = monitor.wait_with_output().while_trying("wait for the monitor of", dir.path())?;
         fault_points::reach("job-ended");
         match settled? {
             Some(outcome) => Ok(outcome),
-            None if status.code().is_none() => Ok(Outcome::MonitorKilled),
-            None => Err(could_not_start(dir.path(), &complaints)),
+            None if ended.status.code().is_none() => Ok(Outcome::MonitorKilled),
+            None => Err(could_not_start(dir.path(), &ended.stderr)),
         }
     })
     .await
 }
 
-fn could_not_start(dir: &Path, complaints: &File) -> Error {
-    let mut said = vec![0; 1024];
-    let length = std::os::unix::fs::FileExt::read_at(complaints, &mut said, 0).unwrap_or(0);
-    let said = text::one_line(&String::from_utf8_lossy(&said[..length]));
+fn could_not_start(dir: &Path, complaints: &[u8]) -> Error {
+    let said = text::clip(&String::from_utf8_lossy(complaints), 1024);
     Error::new(Kind::Io, format!("a monitor could not start in {}. {said}", dir.display()))
         .hint("Check that okstra's home is writable and has free disk space.")
 }

@@ -34,7 +34,7 @@ const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
 /// How often an outcome that the disk had no room for is tried again.
 pub const SAVE_INTERVAL: Duration = Duration::from_millis(250);
-/// A job that lasts this long is taken to be a long one, and what starting it needed is given back.
+/// What starting a job needed is given back after this time, and later what its output needed, ever more seldom.
 const TIME_TO_START: Duration = Duration::from_millis(100);
 const RESERVE_BYTES: usize = 64 * 1024;
 
@@ -54,7 +54,7 @@ pub fn run(dir: &JobDir) -> Result<()> {
     if dir.started().exists() {
         return Ok(());
     }
-    files::write(&dir.reserve(), vec![0; RESERVE_BYTES])?;
+    files::write_privately(&dir.reserve(), vec![0; RESERVE_BYTES])?;
     files::write_durably(
         &dir.started(),
         serde_json::to_vec(&Started { boot_id: processes::boot_id(), monitor: identity })?,
@@ -127,7 +127,7 @@ impl<'a> Monitor<'a> {
 
     fn watch(&mut self, job: &Job) -> End {
         let begun = Instant::now();
-        let (mut exited_at, mut finished_at, mut shrink_at) = (None, None, Some(begun + TIME_TO_START));
+        let (mut exited_at, mut finished_at, mut shrink_at) = (None, None, begun + TIME_TO_START);
         loop {
             let now = Instant::now();
             if self.dir.cancel_request().exists() {
@@ -149,8 +149,11 @@ impl<'a> Monitor<'a> {
             if deadline <= now {
                 return end;
             }
-            shrink_at.take_if(|at| *at <= now).inspect(|_| resident::shrink());
-            self.pump(shrink_at.map_or(deadline, |at| at.min(deadline)) - now);
+            if shrink_at <= now {
+                resident::shrink();
+                shrink_at = begun + 10 * (now - begun);
+            }
+            self.pump(shrink_at.min(deadline) - now);
         }
     }
 
@@ -198,7 +201,17 @@ impl<'a> Monitor<'a> {
     fn record(self, end: End) -> Result<()> {
         let (record, reply): (ExitRecord, Vec<u8>) = self.capture.finish(end);
         let record = serde_json::to_vec(&record)?;
-        let _ = files::remove(&self.dir.reserve());
+        let (reserve, exit) = (self.dir.reserve(), self.dir.exit());
+        // The reserve becomes the record, and what is left of its space is freed for the reply.
+        let is_drafted =
+            files::overwrite(&reserve, &record).inspect_err(|_| drop(files::remove(&reserve))).is_ok();
+        let publish = |()| {
+            if is_drafted && reserve.exists() {
+                files::move_durably(&reserve, &exit)
+            } else {
+                files::write_durably(&exit, &record)
+            }
+        };
         // The reply has been paid for and exists only here, so a full disk is waited out.
         loop {
             let saved = match reply.len() {
@@ -207,7 +220,7 @@ impl<'a> Monitor<'a> {
                 // It can never be accepted, so nobody is kept waiting while it reaches the disk.
                 _ => files::write(&self.dir.reply(), &reply),
             };
-            match saved.and_then(|()| files::write_durably(&self.dir.exit(), &record)) {
+            match saved.and_then(publish) {
                 Ok(()) => return files::remove(&self.dir.result()),
                 Err(error)
                     if self.interrupted.load(Ordering::Relaxed) || self.dir.cancel_request().exists() =>
