@@ -8,6 +8,12 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+// The unwinder is linked in, since loading it as a library takes a tenth of a short command's time.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[link(name = "gcc_eh", kind = "static", modifiers = "-bundle")]
+#[expect(unsafe_code, reason = "the block declares nothing")]
+unsafe extern "C" {}
+
 /// Raised only when an older client or daemon could misread the other.
 pub const PROTOCOL: u64 = 1;
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

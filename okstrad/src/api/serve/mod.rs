@@ -1,5 +1,6 @@
 //! `okstrad serve`. Invariant: one daemon serves a home. It holds a lock for life, and only the holder touches the socket.
 
+mod accept;
 mod idle;
 pub mod locks;
 mod socket;
@@ -9,15 +10,14 @@ use std::io::Write;
 use std::os::fd::RawFd;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
-use std::time::Duration;
 
+use accept::Signals;
 use locks::{DAEMON_LOCK, STARTING_LOCK};
 use sd_notify::NotifyState;
 use socket::Socket;
-use tokio::signal::unix::{SignalKind, signal};
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
-use super::{connection, methods};
+use super::methods;
 use crate::driver;
 use crate::engine::attempt::Runner;
 use crate::ops::{App, maintenance, panes};
@@ -141,9 +141,7 @@ async fn serve(
     starting: File,
     options: &Options,
 ) -> Result<()> {
-    let listen = |kind| signal(kind).map_err(Error::internal);
-    let (mut terminate, mut interrupt, mut hang_up) =
-        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?, listen(SignalKind::hangup())?);
+    let signals = Signals::listen().map_err(Error::internal)?;
     let app = App::new(home.clone(), Store::open(&home).await?);
     if let Err(error) = maintenance::remove_orphaned_scratch(&app).await {
         tracing::warn!(error = error.message, "cannot remove what a crash left behind");
@@ -152,37 +150,15 @@ async fn serve(
         tracing::warn!(error = error.message, "cannot count the attempts that are still running");
     }
     let methods = methods::all(app.clone())?;
-    let mut socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
+    let socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
     drop(starting);
     announce_ready(options)?;
     let driving = tokio::spawn(driver::drive_all(app.clone()));
     let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
 
-    let connections = tokio::sync::watch::Sender::new(());
-    tokio::spawn(idle::shrink_when_quiet(app.store.logged(), connections.subscribe()));
-
-    loop {
-        tokio::select! {
-            accepted = socket.listener.accept() => match accepted {
-                Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) => {
-                    tokio::spawn(connection::serve(stream, methods.clone()));
-                    connections.send_replace(());
-                }
-                Ok(_) => tracing::warn!("refused a connection from another user"),
-                Err(error) => {
-                    // Out of descriptors, most likely, and trying again at once would spin.
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            },
-            // Sent by a client that found the daemon alive and its socket deleted, as by a cleaner of /tmp.
-            _ = hang_up.recv() => if socket.is_out_of_reach() {
-                socket = Socket::bind(&home)?;
-            },
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-        }
-    }
+    // On this thread, every connection would wait for two more threads to wake.
+    let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));
+    let socket = accepting.await.map_err(Error::internal)??;
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping; workers go on");
     driving.abort();
