@@ -148,3 +148,11 @@ fn cancel_ends_a_check_that_an_earlier_daemon_started() {
     assert_eq!(world.launches(), [""; 0]);
     world.assert_tidy();
 }
+
+#[test]
+fn cancel_says_when_it_came_too_late() {
+    let world = World::with_three_workers("");
+    world.json(&format!("run {QUICK}"));
+    let run = world.report()["header"]["run"].clone();
+    world.okstra(&format!("cancel {}", text(&run))).ok().says("nothing was cancelled").says("done");
+}

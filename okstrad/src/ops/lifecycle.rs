@@ -210,6 +210,11 @@ impl Operation for Cancel {
             tx.commit(&id, Event::RunClosing { outcome: Outcome::Cancelled }).await?;
         } else {
             drop(tx);
+            if let RunState::Closing { outcome } | RunState::Closed { outcome } = &run.state
+                && *outcome != Outcome::Cancelled
+            {
+                call.console.print_progress("The run had already ended, so nothing was cancelled.\n").await;
+            }
         }
         app.set_stuck(&id, None);
         // The driver may be waiting for a check, and so not be free to stop it.
