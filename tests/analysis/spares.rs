@@ -54,11 +54,12 @@ fn whatever_was_done_to_a_spare_never_reaches_a_worker() {
 }
 
 #[test]
-fn a_write_that_a_worker_hid_from_git_is_gone_by_the_next_run() {
+fn a_write_that_a_worker_hid_from_git_is_reported_and_gone_by_the_next_run() {
     let world = world(
         "first_try initial && git update-index --assume-unchanged README.md && echo hidden >>README.md",
     );
-    run(&world);
+    let errors = world.error_log(&world.json("run --quick --workers a why"));
+    assert!(errors.iter().any(|error| error.contains("wrote") && error.contains("README.md")), "{errors:?}");
     run(&world);
 }
 

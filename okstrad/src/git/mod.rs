@@ -8,7 +8,7 @@ mod listing;
 pub mod project;
 mod seal;
 pub mod snapshot;
-mod spare;
+pub mod spare;
 pub mod worktree;
 
 use std::ffi::OsStr;

@@ -10,7 +10,7 @@ use super::seal::Checkout;
 use super::worktree::Worktree;
 use super::{nul_separated, project};
 use crate::support::error::{IoContext, Result};
-use crate::support::{both, fault_points, files, text};
+use crate::support::{both, fault_points, files, new_id, text};
 
 const REPOSITORIES_KEPT: usize = 4;
 
@@ -121,6 +121,19 @@ fn drop_the_oldest(spares: &Path) -> Result<()> {
     let mut kept: Vec<_> =
         entries.filter_map(|entry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()))).collect();
     kept.sort_by(|a, b| b.cmp(a));
-    // One that is being taken just now fails its check, and its run makes a fresh checkout.
-    kept.iter().skip(REPOSITORIES_KEPT).try_for_each(|(_, spare)| files::remove(spare))
+    kept.iter().skip(REPOSITORIES_KEPT).try_for_each(|(_, spare)| discard(spare))
+}
+
+pub fn discard_all(spares: &Path) -> Result<()> {
+    fs::read_dir(spares).into_iter().flatten().flatten().try_for_each(|spare| discard(&spare.path()))?;
+    // It stays if a run has just put a spare there.
+    let _ = fs::remove_dir(spares);
+    Ok(())
+}
+
+/// Moved away first, or a run that is taking it just now could get files that are being deleted.
+fn discard(spare: &Path) -> Result<()> {
+    let away = spare.with_extension(new_id());
+    files::if_present(fs::rename(spare, &away)).while_trying("move", spare)?;
+    files::remove(&away)
 }

@@ -29,6 +29,16 @@ const PLAIN_CHECKOUT: &[&str] = &[
     "core.ignoreStat=false",
 ];
 
+const STATUS: &[&str] = &[
+    "status",
+    "--porcelain",
+    "-z",
+    "--no-renames",
+    "--ignored",
+    "--untracked-files=normal",
+    "--ignore-submodules",
+];
+
 #[derive(Clone)]
 pub struct Worktree {
     pub(super) repository: Git,
@@ -142,16 +152,7 @@ impl Worktree {
     }
 
     pub(super) fn status(&self) -> Result<Vec<u8>> {
-        let status = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--no-renames",
-            "--ignored",
-            "--untracked-files=normal",
-            "--ignore-submodules",
-        ];
-        self.plainly(&status)
+        self.plainly(STATUS)
     }
 
     /// What has been changed since the checkout of `commit`.
@@ -165,10 +166,12 @@ impl Worktree {
             return Ok(vec![".git".into()]);
         }
         let fresh: BTreeSet<_> = nul_separated(&fresh).collect();
-        let now = if self.is_sealed() { Vec::new() } else { self.status()? };
-        let changed = nul_separated(&now).filter(|entry| !fresh.contains(entry));
-        let mut writes: Vec<String> =
-            changed.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect();
+        let changed = |status: Vec<u8>| -> Vec<String> {
+            let entries = nul_separated(&status).filter(|entry| !fresh.contains(entry));
+            entries.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect()
+        };
+        let is_sealed = self.is_sealed();
+        let mut writes = if is_sealed { Vec::new() } else { changed(self.status()?) };
         let on_file = record.and_then(|record| fs::read_to_string(record.join("HEAD")).ok());
         // With reftable that file is only a placeholder, so git has the last word.
         let asked = || self.git().run(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]);
@@ -176,6 +179,11 @@ impl Worktree {
             && !asked().is_ok_and(|head| head.lines().eq([commit, "HEAD"]))
         {
             writes.push("HEAD".into());
+        }
+        // A worker can tell the worktree's own index to overlook a file.
+        if writes.is_empty() && !is_sealed && self.trusted_index().exists() {
+            let trusted = self.git().with_var("GIT_INDEX_FILE", &self.trusted_index());
+            writes = changed(trusted.bytes(&[PLAIN_CHECKOUT, STATUS].concat())?);
         }
         Ok(writes)
     }

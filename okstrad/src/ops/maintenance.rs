@@ -8,6 +8,7 @@ use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::{App, Call, exports, workspace};
 use crate::engine::ids::RunId;
 use crate::engine::run::RunState;
+use crate::git::spare;
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
@@ -198,7 +199,7 @@ impl Operation for Gc {
         let spares = home.spares();
         let free_spares = move || {
             let bytes = files::size(&spares);
-            if self.dry_run { Ok(bytes) } else { files::remove(&spares).map(|()| bytes) }
+            if self.dry_run { Ok(bytes) } else { spare::discard_all(&spares).map(|()| bytes) }
         };
         match blocking(free_spares).await {
             Ok(bytes) => freed.bytes += bytes,

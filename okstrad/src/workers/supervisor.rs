@@ -1,9 +1,10 @@
 //! The daemon's side of a job: start its monitor once, or adopt the one that is there, and wait for the outcome.
 
 use std::fs::File;
+use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ChildStderr, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -69,19 +70,22 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
             std::thread::spawn(move || monitor.wait());
             return Err(error);
         }
-        let ended = monitor.wait_with_output().while_trying("wait for the monitor of", dir.path())?;
+        let status = monitor.wait().while_trying("wait for the monitor of", dir.path())?;
         fault_points::reach("job-ended");
         match settled? {
             Some(outcome) => Ok(outcome),
-            None if ended.status.code().is_none() => Ok(Outcome::MonitorKilled),
-            None => Err(could_not_start(dir.path(), &ended.stderr)),
+            None if status.code().is_none() => Ok(Outcome::MonitorKilled),
+            None => Err(could_not_start(dir.path(), monitor.stderr.take())),
         }
     })
     .await
 }
 
-fn could_not_start(dir: &Path, complaints: &[u8]) -> Error {
-    let said = text::clip(&String::from_utf8_lossy(complaints), 1024);
+fn could_not_start(dir: &Path, stderr: Option<ChildStderr>) -> Error {
+    // One read, and not to the end: on macOS a process that was started at the same moment may hold the pipe too.
+    let mut said = [0; 1024];
+    let length = stderr.and_then(|mut stderr| stderr.read(&mut said).ok()).unwrap_or(0);
+    let said = text::one_line(&String::from_utf8_lossy(&said[..length]));
     Error::new(Kind::Io, format!("a monitor could not start in {}. {said}", dir.display()))
         .hint("Check that okstra's home is writable and has free disk space.")
 }
