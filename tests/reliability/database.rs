@@ -89,3 +89,43 @@ fn a_backup_is_not_mixed_with_the_log_of_the_database_that_it_replaces() {
     assert_eq!(world.report(), report);
     assert_eq!(sql(&world.home.join("okstra.db"), "PRAGMA integrity_check"), ["ok"]);
 }
+
+#[test]
+fn restore_keeps_what_it_replaces_and_a_later_run_overwrites_no_report() {
+    let world = World::with_three_workers("");
+    let run = || world.json(&format!("run --task-key fee --type error-analysis {QUICK}"));
+    let known = run()["run"].clone();
+    world.json("backup ../saved.db");
+    let forgotten = run();
+    let its_report = text(&forgotten["report"]["json"]);
+    let written = world.read(its_report);
+    // It starts a daemon again as soon as there is none.
+    let follower = world.start("events --follow");
+
+    let kept = PathBuf::from(text(&world.json("restore ../saved.db")["replacedKeptAt"]));
+    assert_eq!(world.report()["header"]["run"], known);
+    assert_eq!(sql(&kept, "SELECT id FROM runs ORDER BY number"), [text(&known), text(&forgotten["run"])]);
+    assert_ne!(text(&run()["report"]["json"]), its_report);
+    assert_eq!(world.read(its_report), written);
+    assert_eq!(sql(&world.home.join("okstra.db"), "PRAGMA integrity_check"), ["ok"]);
+    follower.signal(nix::sys::signal::Signal::SIGKILL);
+    follower.finish();
+}
+
+#[test]
+fn restore_mends_a_damaged_database_and_takes_only_a_sound_backup() {
+    let (world, database) = used_home();
+    let report = world.report();
+    world.json("backup ../saved.db");
+    let daemon = world.daemon_pid();
+    for wrong in ["README.md", "missing.db", "shop"] {
+        world.okstra(&format!("restore {wrong}")).exits(1).says(wrong);
+    }
+    assert_eq!(world.daemon_pid(), daemon);
+
+    world.okstra("daemon stop").ok();
+    fs::write(&database, "damaged").unwrap();
+    world.okstra("status").exits(1).says("okstra restore");
+    assert_eq!(world.read(text(&world.json("restore ../saved.db")["replacedKeptAt"])), "damaged");
+    assert_eq!(world.report(), report);
+}

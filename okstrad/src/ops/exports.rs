@@ -10,13 +10,26 @@ use crate::engine::build::work::Work;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
-use crate::engine::task::TaskKey;
+use crate::engine::task::{TaskKey, TaskType};
 use crate::report::build::attempt_rows;
+use crate::store::tasks::Task;
 use crate::support::error::{IoContext, Result};
 use crate::support::{files, text};
 
+const MANIFEST: &str = "run-manifest";
+
 pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
     root.join(".okstra/tasks").join(&key.group).join(&key.id)
+}
+
+/// The number of the last run of this type that left files. After a restore, or with another home, the database may
+/// not know that run, and its files are then the only copy.
+pub fn last_seq(task: &Task, task_type: TaskType) -> u32 {
+    let states = task_dir(&task.root, &task.key).join("runs").join(task_type.as_str()).join("state");
+    let stem = format!("{MANIFEST}-{task_type}-");
+    let seq = |name: &str| name.strip_prefix(&stem)?.strip_suffix(".json")?.parse::<u16>().ok();
+    let entries = std::fs::read_dir(states).into_iter().flatten().flatten();
+    entries.filter_map(|entry| seq(entry.file_name().to_str()?)).max().map_or(0, u32::from)
 }
 
 pub fn keep_out_of_git(root: &Path) -> Result<()> {
@@ -56,7 +69,7 @@ impl RunFiles<'_> {
     }
 
     pub fn manifest(&self) -> PathBuf {
-        self.state("run-manifest")
+        self.state(MANIFEST)
     }
 
     pub fn errors(&self) -> PathBuf {

@@ -11,6 +11,7 @@ pub mod memory;
 mod open;
 mod progress;
 pub mod records;
+pub mod restore;
 pub mod runs;
 pub mod spawned;
 mod surfaces;
@@ -149,7 +150,7 @@ fn to_json(value: &impl Serialize) -> Result<String> {
 
 fn unreadable(column: &str, why: impl Display) -> Error {
     Error::new(Kind::Storage, format!("a stored {column} cannot be read: {why}"))
-        .hint("Restore the database from a backup.")
+        .hint("Restore the database: `okstra restore BACKUP`.")
 }
 
 fn json<T: DeserializeOwned>(row: &SqliteRow, column: &str) -> Result<T> {

@@ -19,9 +19,9 @@ const TIME_TO_REST: Duration = Duration::from_secs(3);
 /// For each connection. A reader's cache is dropped at every commit, and the system keeps the file's pages too.
 const CACHE_PAGES: &str = "128";
 
-static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
+pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
 
-fn options(path: &Path) -> SqliteConnectOptions {
+pub(super) fn options(path: &Path) -> SqliteConnectOptions {
     tuning::stop_counting_memory();
     SqliteConnectOptions::new()
         .filename(path)
@@ -104,7 +104,7 @@ fn is_restored_backup(path: &Path) -> bool {
     read.is_ok() && header.starts_with(b"SQLite format 3\0") && header[18..] == [1, 1]
 }
 
-async fn applied_migrations(
+pub(super) async fn applied_migrations(
     database: &mut SqliteConnection,
     path: &Path,
     migrations: &Migrator,
@@ -134,7 +134,7 @@ async fn applied_migrations(
     }
 }
 
-fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
     let why = crate::support::text::clip(&why.to_string(), 200);
     // These come from the disk being full or read-only, and say nothing against the file.
     if ["disk I/O error", "disk is full", "unable to open", "readonly"].iter().any(|sign| why.contains(sign))
@@ -143,7 +143,7 @@ fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
             .hint("Check that okstra's home is writable and has free disk space.");
     }
     Error::new(Kind::Storage, format!("{} is damaged: {why}", path.display()))
-        .hint("It was left untouched. Move it and its -wal file away, then put a backup in its place or start afresh.")
+        .hint("It was left untouched. Move it and its -wal file away to start afresh, or run `okstra restore BACKUP`.")
 }
 
 async fn migrate(options: SqliteConnectOptions, migrations: &Migrator) -> Result<()> {
@@ -159,7 +159,7 @@ pub(super) async fn backup(database: &mut SqliteConnection, to: &Path) -> Result
     copied.map_err(Error::from).and_then(|_| publish(&draft, to)).inspect_err(|_| drop(files::remove(&draft)))
 }
 
-fn publish(draft: &Path, path: &Path) -> Result<()> {
+pub(super) fn publish(draft: &Path, path: &Path) -> Result<()> {
     let moved = || {
         std::fs::set_permissions(draft, std::fs::Permissions::from_mode(0o600))?;
         File::open(draft)?.sync_all()?;
@@ -169,7 +169,7 @@ fn publish(draft: &Path, path: &Path) -> Result<()> {
     moved().while_trying("write", path)
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()

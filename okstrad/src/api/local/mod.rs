@@ -6,6 +6,7 @@ mod discuss;
 mod full_screen;
 mod manual;
 mod mcp;
+mod restore;
 mod rpc;
 pub mod screens;
 mod service;
@@ -99,6 +100,7 @@ pub fn commands() -> &'static [LocalEntry] {
         entry::<mcp::Mcp>(),
         entry::<completions::Completions>(),
         entry::<manual::Manual>(),
+        entry::<restore::Restore>(),
         entry::<daemon::Start>(),
         entry::<daemon::Stop>(),
         entry::<daemon::Restart>(),

@@ -8,7 +8,7 @@ use super::dossier::Dossier;
 use super::naming::find_or_name_task;
 use super::pending::Pending;
 use super::start::RunOptions;
-use super::{Call, discussion};
+use super::{Call, discussion, exports};
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{HandoffSpec, Work};
 use crate::engine::census;
@@ -235,6 +235,7 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
         id,
         task: number,
         task_type: *task_type,
+        numbered_after: exports::last_seq(&task, *task_type),
         call_id: call.id.as_deref(),
         driver,
         budget,
