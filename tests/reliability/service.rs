@@ -64,6 +64,13 @@ fn with_no_manager_install_says_so_and_leaves_nothing_installed() {
 }
 
 #[test]
+fn a_service_that_does_not_come_up_fails_its_install() {
+    let world = World::new();
+    world.program("systemctl", r#"case "$*" in *is-active*) exit 3 ;; esac"#);
+    world.okstra("service install --manager systemd").exits(1).says("did not come up").says("journalctl");
+}
+
+#[test]
 fn the_launchd_agent_parses_and_its_command_serves_the_home() {
     let world = with_managers();
     let file = paths(&world.json("service install --manager launchd")).remove(0);

@@ -16,7 +16,7 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> (&'static str, String, String) 
     match hold {
         Hold::Calls { spent, limit } => (
             "budget",
-            format!("the budget of {limit} calls is spent"),
+            format!("the budget of {} is spent", text::count(*limit as usize, "call")),
             resume(format!("--max-calls {}", more(*spent))),
         ),
         Hold::Tokens { spent, limit } => (

@@ -268,7 +268,7 @@ impl Operation for ShowRun {
         let message = match &progress.run.state {
             RunState::Waiting { hold } => {
                 let (_, why, command) = explain_hold(hold, &id);
-                Some(format!("{why}. Next: {command}"))
+                Some(format!("{}. Next: {command}", why.trim_end_matches('.').replace('\n', ". ")))
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
                 Some(format!("{message}. {hint}"))

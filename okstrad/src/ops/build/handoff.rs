@@ -59,7 +59,11 @@ params! {
 }
 
 fn verify_again(dossier: &Dossier) -> String {
-    format!("Run `{}`.", dossier.run_command(TaskType::FinalVerification))
+    if dossier.ledger.is_built() {
+        format!("Run `{}`.", dossier.run_command(TaskType::FinalVerification))
+    } else {
+        format!("Finish the stages first: `okstra build --task-key {}`.", dossier.key())
+    }
 }
 
 pub async fn record_verified(call: &Call, dossier: &mut Dossier) -> Result<String> {

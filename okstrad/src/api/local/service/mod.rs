@@ -198,7 +198,18 @@ impl LocalCommand for Install {
             }
             return Err(error);
         }
-        Ok(service.with_state())
+        let service = service.with_state();
+        if service.active == Some(false) {
+            let log = if service.manager == Manager::Systemd {
+                "journalctl --user -u okstrad"
+            } else {
+                "okstra daemon logs"
+            };
+            let message = format!("the {} service is installed, and did not come up", service.manager);
+            return Err(Error::new(Kind::Daemon, message)
+                .hint(format!("See `{log}`. `okstra service uninstall` removes it.")));
+        }
+        Ok(service)
     }
 }
 

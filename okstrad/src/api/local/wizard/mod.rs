@@ -77,7 +77,9 @@ impl LocalCommand for Wizard {
             }
             let question = interview.question(topic, &answers);
             let answer = match given.get(&topic) {
-                Some(answer) => interview.accept(&question, answer)?,
+                Some(answer) => {
+                    interview.accept(&question, answer).map_err(|error| with_choices(error, &question))?
+                }
                 None if context.json => {
                     let command = call_to_answer(context, language, &given, topic);
                     return Ok(Step { question: Some(question), command });
@@ -93,6 +95,17 @@ impl LocalCommand for Wizard {
             return Err(context.env.command(&program).args(arguments).exec()).while_trying("run", &program);
         }
         Ok(Step { question: None, command })
+    }
+}
+
+/// One who answers with a flag has not seen them.
+fn with_choices(error: Error, question: &Question) -> Error {
+    let choices: Vec<_> =
+        question.choices.iter().map(|choice| format!("{}={}", question.id, choice.value)).collect();
+    if error.hint.is_empty() && !choices.is_empty() {
+        error.hint(format!("--answer {}", choices.join(" | ")))
+    } else {
+        error
     }
 }
 
