@@ -129,6 +129,25 @@ fn cancelling_keeps_the_executors_uncommitted_work() {
 }
 
 #[test]
+fn resuming_from_an_old_backup_keeps_the_commits_that_the_branch_loses() {
+    let site = Site::approved("executing && implement && first_try initial && gate held", &[stage(1, &[])]);
+    let held = site.gate("held");
+    let run = site.detach("--type implementation --task-key parts");
+    held.reached_by(1);
+    site.json("backup ../saved.db");
+    held.open();
+    site.json(&format!("wait {run}"));
+    let branch = site.sh("git for-each-ref --format='%(refname)' refs/heads | grep -v /main$");
+    let mine = site.sh(&format!("git commit-tree -m mine -p {branch} {branch}^{{tree}}"));
+    site.sh(&format!("git update-ref {branch} {mine}"));
+
+    site.json("restore ../saved.db");
+    site.okstra(&format!("wait {run}")).exits(1);
+    site.okstra(&format!("resume {run}"));
+    assert_eq!(site.sh(&format!("git rev-parse refs/okstra/replaced/{mine}")), mine);
+}
+
+#[test]
 fn a_stage_that_lacked_only_a_verifier_is_not_executed_again() {
     let site =
         Site::approved(&format!("{IMPLEMENT}\nverifying && [ $try -le 2 ] && exit 1"), &[stage(1, &[])]);

@@ -50,6 +50,8 @@ fn a_link_to_a_database_that_is_out_of_reach_is_not_replaced() {
     fs::create_dir(&world.home).unwrap();
     std::os::unix::fs::symlink(world.dir.join("unmounted/okstra.db"), world.home.join("okstra.db")).unwrap();
     world.okstra("status").exits(1).says("cannot open");
+    let (_other, backup) = used_home();
+    world.okstra(&format!("restore {}", backup.display())).exits(1).says("link");
     assert!(world.home.join("okstra.db").is_symlink());
 }
 
@@ -99,6 +101,7 @@ fn restore_keeps_what_it_replaces_and_a_later_run_overwrites_no_report() {
     let forgotten = run();
     let its_report = text(&forgotten["report"]["json"]);
     let written = world.read(its_report);
+    let last_event = sql(&world.home.join("okstra.db"), "SELECT max(seq) || '' FROM events").remove(0);
     // It starts a daemon again as soon as there is none.
     let follower = world.start("events --follow");
 
@@ -107,6 +110,7 @@ fn restore_keeps_what_it_replaces_and_a_later_run_overwrites_no_report() {
     assert_eq!(sql(&kept, "SELECT id FROM runs ORDER BY number"), [text(&known), text(&forgotten["run"])]);
     assert_ne!(text(&run()["report"]["json"]), its_report);
     assert_eq!(world.read(its_report), written);
+    world.okstra(&format!("events --after {last_event}")).ok().says("run-created");
     assert_eq!(sql(&world.home.join("okstra.db"), "PRAGMA integrity_check"), ["ok"]);
     follower.signal(nix::sys::signal::Signal::SIGKILL);
     follower.finish();
@@ -126,6 +130,9 @@ fn restore_mends_a_damaged_database_and_takes_only_a_sound_backup() {
     world.okstra("daemon stop").ok();
     fs::write(&database, "damaged").unwrap();
     world.okstra("status").exits(1).says("okstra restore");
-    assert_eq!(world.read(text(&world.json("restore ../saved.db")["replacedKeptAt"])), "damaged");
+    let journal = world.write(world.home.join("okstra.db-journal"), "of the old one");
+    let kept = text(&world.json("restore ../saved.db")["replacedKeptAt"]).to_owned();
+    assert_eq!([world.read(&kept), world.read(kept + "-journal")], ["damaged", "of the old one"]);
+    assert!(!journal.exists());
     assert_eq!(world.report(), report);
 }

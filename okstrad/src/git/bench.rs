@@ -62,6 +62,7 @@ impl Worktree {
         match branch.map(|branch| (branch, format!("refs/heads/{branch}"))) {
             Some((branch, reference)) => {
                 git.require_free(branch, Some(self.path()))?;
+                git.keep_if_dropped(git.branch_tip(branch)?.as_deref(), head)?;
                 git.run(&["update-ref", &reference, head])?;
                 git.run(&["symbolic-ref", "HEAD", &reference])?
             }

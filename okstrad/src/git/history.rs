@@ -62,10 +62,14 @@ impl Git {
             return Ok(());
         }
         self.require_free(branch, None)?;
-        if let Some(tip) = tip.as_ref().filter(|tip| !self.contains(to, tip).unwrap_or(false)) {
-            self.keep(&format!("replaced/{tip}"), tip)?;
-        }
+        self.keep_if_dropped(tip.as_deref(), to)?;
         self.run(&["update-ref", &format!("refs/heads/{branch}"), to, tip.as_deref().unwrap_or("")]).map(drop)
+    }
+
+    /// For a branch that is about to move from `tip` to `to`.
+    pub(super) fn keep_if_dropped(&self, tip: Option<&str>, to: &str) -> Result<()> {
+        let dropped = tip.filter(|tip| *tip != to && !self.contains(to, tip).unwrap_or(false));
+        dropped.map_or(Ok(()), |tip| self.keep(&format!("replaced/{tip}"), tip))
     }
 
     /// Keeps a commit from git's garbage collection, whatever becomes of the branches.

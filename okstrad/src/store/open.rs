@@ -64,11 +64,13 @@ impl Store {
 }
 
 async fn prepare(path: &Path, backups: &Path, migrations: &Migrator) -> Result<()> {
-    let journal = with_suffix(path, "-journal");
+    // SQLite keeps its other files beside the target of a link.
+    let real = path.canonicalize().unwrap_or(path.into());
+    let journal = with_suffix(&real, "-journal");
     let is_new = files::if_present(path.symlink_metadata()).while_trying("read", path)?.is_none();
     if is_new || is_restored_backup(path) {
         // The log of the database that was here before would be played into this one.
-        let log = with_suffix(path, "-wal");
+        let log = with_suffix(&real, "-wal");
         if files::size(&log) > 0 {
             std::fs::rename(&log, with_suffix(&log, &format!(".{}", new_id()))).while_trying("move", &log)?;
         }

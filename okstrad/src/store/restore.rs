@@ -9,6 +9,9 @@ use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
 
+/// The endings of the files that make up one database.
+const PARTS: [&str; 3] = ["", "-wal", "-journal"];
+
 /// A sound database that this okstra can open.
 pub struct Checked(SqliteConnection);
 
@@ -21,7 +24,7 @@ pub async fn check(file: &Path) -> Result<Checked> {
     };
     checked.await.map_err(|error| {
         error.hint(
-            "Nothing was changed. Name a file that `okstra backup` wrote, in this version or an earlier one.",
+            "Nothing was changed. Name a file that `okstra backup` wrote, or one in the home's backups/.",
         )
     })
 }
@@ -29,23 +32,63 @@ pub async fn check(file: &Path) -> Result<Checked> {
 impl Checked {
     /// Returns where the database that was replaced is kept.
     pub async fn restore(mut self, home: &Home) -> Result<Option<PathBuf>> {
-        // It may be a link to another disk.
-        let path = home.database().canonicalize().unwrap_or(home.database());
-        let kept = path.exists().then(|| home.backups().join(format!("okstra-replaced-{}.db", new_id())));
-        if let Some(kept) = &kept {
+        let mut path = home.database();
+        if path.is_symlink() {
+            path = path.canonicalize().while_trying("follow the link", &path)?;
+        }
+        let draft = with_suffix(&path, ".restored");
+        let kept = home.backups().join(format!("okstra-replaced-{}.db", new_id()));
+        let prepared = async {
+            remove_with_logs(&draft)?;
             files::create_private_dir(&home.backups())?;
             // Byte for byte, since it may be damaged.
-            for suffix in ["-wal", ""] {
-                let (from, draft) = (with_suffix(&path, suffix), with_suffix(kept, ".part"));
-                if files::if_present(std::fs::copy(&from, &draft)).while_trying("copy", &from)?.is_some() {
-                    publish(&draft, &with_suffix(kept, suffix))?;
-                }
-            }
+            PARTS.iter().try_for_each(|part| copy(&with_suffix(&path, part), &with_suffix(&kept, part)))?;
+            backup(&mut self.0, &draft).await?;
+            self.0.close().await?;
+            number_events_after(&draft, last_event(&path).await.unwrap_or(0)).await
+        };
+        if let Err(error) = prepared.await {
+            // The disk may be full.
+            [&draft, &kept].into_iter().try_for_each(|path| remove_with_logs(path))?;
+            return Err(error);
         }
-        // One rename replaces it. If a crash then leaves the old log, the next start sets that aside.
-        backup(&mut self.0, &path).await?;
-        self.0.close().await?;
-        ["-wal", "-shm"].iter().try_for_each(|suffix| files::remove(&with_suffix(&path, suffix)))?;
-        Ok(kept)
+        // A journal would be played into the backup. If a crash leaves the old `-wal`, the next start sets that aside.
+        files::remove(&with_suffix(&path, "-journal"))?;
+        publish(&draft, &path)?;
+        ["-wal", "-shm"].iter().try_for_each(|part| files::remove(&with_suffix(&path, part)))?;
+        Ok(PARTS.iter().map(|part| with_suffix(&kept, part)).find(|part| part.exists()))
     }
+}
+
+fn remove_with_logs(database: &Path) -> Result<()> {
+    PARTS.iter().try_for_each(|part| files::remove(&with_suffix(database, part)))
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    if files::size(from) == 0 {
+        return Ok(());
+    }
+    std::fs::copy(from, to).while_trying("copy", from)?;
+    publish(to, to)
+}
+
+async fn last_event(database: &Path) -> Result<i64> {
+    let mut database = options(database).read_only(true).connect().await?;
+    let last = sqlx::query_scalar("SELECT seq FROM sqlite_sequence WHERE name = 'events'")
+        .fetch_one(&mut database)
+        .await;
+    database.close().await?;
+    Ok(last?)
+}
+
+/// A follower that comes back asks for what is after the last `seq` that it saw.
+async fn number_events_after(database: &Path, last: i64) -> Result<()> {
+    let mut database = options(database).connect().await?;
+    for statement in [
+        "INSERT INTO sqlite_sequence SELECT 'events', ?1 WHERE 'events' NOT IN (SELECT name FROM sqlite_sequence)",
+        "UPDATE sqlite_sequence SET seq = max(seq, ?1) WHERE name = 'events'",
+    ] {
+        sqlx::query(statement).bind(last).execute(&mut database).await?;
+    }
+    Ok(database.close().await?)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Call;
 use super::creation::Given;
-use super::exports::task_dir;
+use super::exports::{last_seq, task_dir};
 use super::naming::find_or_name_task;
 use super::registry::{Access, Operation, Registry, params};
 use super::start::{RunOptions, StartAnswer, StartRun};
@@ -147,7 +147,7 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
     let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;
     let earlier =
         known.iter().flat_map(|dossier| &dossier.runs).filter(|run| run.task_type == TaskType::CodeReview);
-    let round = earlier.count() + 1;
+    let round = earlier.map(|run| run.seq).fold(last_seq(&task, TaskType::CodeReview), u32::max) + 1;
     let report = task_dir(&root, &task.key)
         .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
     let branch = target.branch.unwrap_or_default();
