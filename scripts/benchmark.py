@@ -300,11 +300,17 @@ def floods() -> Iterator[Row]:
                 one_line = "| tr -d '\\n'" if name == "w0" else ""
                 flood = f"PATH=/usr/bin:/bin; yes {'x' * 999} {one_line} | head -c 100000000; echo >>{done}; sleep 600"
                 config.write(f"[providers.{name}]\ncommand = {json.dumps(['/bin/sh', '-c', flood])}\n")
+        # With a secret, all output is scanned for it.
+        site.env["VENDOR_API_KEY"] = "so-that-output-is-scanned"
         site.run([*QUICK_RUN, "--detach", "--workers", ",".join(names)])
-        slowest = 0.0
-        while done.stat().st_size < len(names):
-            slowest = max(slowest, site.time([OKSTRA, "status"]))
-        cancel, peak = site.time([OKSTRA, "cancel"]), resident(site.daemon(), "VmHWM")
+        with subprocess.Popen([OKSTRA, "logs", "--follow"], cwd=site.repo, env=site.env, stdout=subprocess.PIPE) as unread:
+            try:
+                slowest = 0.0
+                while done.stat().st_size < len(names):
+                    slowest = max(slowest, site.time([OKSTRA, "status"]))
+                cancel, peak = site.time([OKSTRA, "cancel"]), resident(site.daemon(), "VmHWM")
+            finally:
+                unread.kill()
         measured = f"`status` at worst {slowest:.0f} ms, `cancel` {cancel:.0f} ms, the daemon's peak {peak:.0f} MiB"
         yield Row("Eight workers writing 100 MB each", measured, "", "1 s, and 50 MiB", max(slowest, cancel) < 1000 and peak < 50)
 

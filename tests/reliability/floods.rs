@@ -1,6 +1,4 @@
-//! Eight workers write 100 MB each while a follower reads none of it.
-
-use std::time::{Duration, Instant};
+//! Eight workers write 100 MB each while a follower reads none of it. The benchmark times the same.
 
 use serde_json::json;
 
@@ -10,13 +8,6 @@ use crate::support::{World, text};
 const MIB: u64 = 1024 * 1024;
 const FLOOD_BYTES: u64 = 100_000_000;
 const WORKERS: [&str; 8] = ["claude", "one-line", "stderr", "w1", "w2", "w3", "w4", "w5"];
-
-#[derive(Debug)]
-struct Measured {
-    slowest_status: Duration,
-    cancel: Duration,
-    peak_mib: u64,
-}
 
 /// On Linux, the peak without the program's own code, of which a debug build has tens of megabytes; the benchmark has
 /// a release's whole. Elsewhere it is the present figure, and the caller keeps the largest.
@@ -33,7 +24,7 @@ fn resident_bytes(pid: i32) -> u64 {
 }
 
 /// Cancels the run once `finished` of the workers have written everything.
-fn flood(finished: usize) -> Measured {
+fn flood(finished: usize) {
     let mut world = World::new();
     world.env.insert("VENDOR_API_KEY".into(), "so-that-output-is-scanned".into());
     // Each line is a JSON object, so that what has been written so far always looks as if it might be a result.
@@ -57,20 +48,15 @@ fn flood(finished: usize) -> Measured {
     let mut follower = world.start("logs --follow");
     start.open();
 
-    let timed = |words: &str| {
-        let begun = Instant::now();
-        let state = text(&world.json(&format!("{words} {run}"))["state"]).to_owned();
-        (begun.elapsed(), state)
-    };
-    let (mut slowest_status, mut peak) = (Duration::ZERO, 0);
+    let state_after = |words: &str| text(&world.json(&format!("{words} {run}"))["state"]).to_owned();
+    let mut peak = 0;
     crate::support::wait_for("the floods", || {
-        slowest_status = slowest_status.max(timed("status").0);
+        assert_eq!(state_after("status"), "running");
         peak = peak.max(resident_bytes(daemon));
         let arrivals = std::fs::read_to_string(world.dir.join("written.arrived")).unwrap_or_default();
         (arrivals.lines().count() >= finished).then_some(())
     });
-    let (cancel, state) = timed("cancel");
-    assert_eq!(state, "cancelled");
+    assert_eq!(state_after("cancel"), "cancelled");
     assert!(follower.child.try_wait().unwrap().is_none(), "the follower was to be stuck on its output");
     world.kill(follower.child.id() as i32);
     world.assert_tidy();
@@ -84,11 +70,8 @@ fn flood(finished: usize) -> Measured {
     let stored =
         ["okstra.db", "okstra.db-wal"].map(|name| okstrad::support::files::size(&world.home.join(name)));
     assert!(stored.iter().sum::<u64>() < 4 * MIB, "output went into the database");
-    let measured =
-        Measured { slowest_status, cancel, peak_mib: peak.max(resident_bytes(daemon)).div_ceil(MIB) };
-    println!("cancelled after {finished} of 8 floods: {measured:?}");
-    assert!(measured.peak_mib < if cfg!(target_os = "linux") { 35 } else { 50 }, "{measured:?}");
-    measured
+    let peak_mib = peak.max(resident_bytes(daemon)).div_ceil(MIB);
+    assert!(peak_mib < if cfg!(target_os = "linux") { 35 } else { 50 }, "{peak_mib} MiB");
 }
 
 #[test]
@@ -97,9 +80,6 @@ fn floods_leave_the_daemon_small_and_the_logs_capped() {
 }
 
 #[test]
-#[ignore = "timed, so it needs an idle machine: .ci/steps/floods runs it"]
-fn status_and_cancel_answer_within_a_second_of_a_flood() {
-    for measured in [1, WORKERS.len()].map(flood) {
-        assert!(measured.slowest_status.max(measured.cancel) < Duration::from_secs(1), "{measured:?}");
-    }
+fn a_run_is_cancelled_in_the_middle_of_a_flood() {
+    flood(1);
 }

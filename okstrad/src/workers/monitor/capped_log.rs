@@ -1,11 +1,12 @@
 //! A log that keeps its first and last bytes. A failed write loses log lines and never the job.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use crate::support::error::{IoContext, Result};
+use crate::support::limits::MIB;
 
 pub struct CappedLog {
     path: PathBuf,
@@ -66,9 +67,9 @@ impl CappedLog {
             write!(self.file, "\n[okstra: {left_out} bytes left out]\n")?;
         }
         ring.seek(SeekFrom::Start(oldest))?;
-        io::copy(&mut ring, &mut self.file)?;
+        io::copy(&mut BufReader::with_capacity(MIB, &ring), &mut self.file)?;
         ring.rewind()?;
-        io::copy(&mut ring.take(oldest), &mut self.file).map(drop)
+        io::copy(&mut BufReader::with_capacity(MIB, ring.take(oldest)), &mut self.file).map(drop)
     }
 }
 
