@@ -25,7 +25,7 @@ fn the_official_sdk_lists_and_calls_the_tools_and_never_times_out() {
         ("models", "sonnet"),
         ("doctor", "Ready to run"),
         ("run", "again"),
-        ("wait", "budget of 1 calls is spent"),
+        ("wait", "budget of 1 call is spent"),
         ("cancel", "cancelled"),
         ("resume", "cancelled"),
     ];
