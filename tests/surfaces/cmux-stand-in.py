@@ -232,6 +232,10 @@ class App:
         os.replace(file.name, os.path.join(self.folder, "state.json"))
 
     def serve(self):
+        import signal
+
+        # Under `nohup`, the surfaces' commands would inherit a deafness to the hang-up that ends them.
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
         listener = socket.create_server(os.path.join(self.folder, "cmux.sock"), family=socket.AF_UNIX, backlog=64)
         self.publish()
         while True:
