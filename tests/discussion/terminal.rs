@@ -69,6 +69,15 @@ fn without_a_terminal_it_names_the_commands() {
 }
 
 #[test]
+fn without_a_terminal_the_command_that_it_names_opens_a_new_discussion() {
+    let world = panel("");
+    let refused = world.okstra("discuss talk Why? --workers a,b").exits(2);
+    let (_, opening) = refused.stderr.split_once("To open a new one first: ").unwrap();
+    world.okstra(opening.trim().strip_prefix("okstra ").unwrap()).exits(3);
+    world.okstra("discussion status talk").ok().says("confirm-subject");
+}
+
+#[test]
 #[ignore = "needs tmux: .ci/steps/discuss runs it"]
 fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
     let world = panel("[ $OKSTRA_WORKER = c ] && exit 1\nfirst_try initial && gate hold");

@@ -52,17 +52,29 @@ impl Present for Parting {
 }
 
 impl Discuss {
+    /// The arguments with which `okstra run` opens it.
+    fn opening(&self, request: &str) -> Vec<String> {
+        let open = ["--type=discussion", &format!("--task-key={}", self.key)].map(String::from);
+        let roster = self.workers.iter().map(|workers| format!("--workers={workers}"));
+        open.into_iter().chain(roster).chain(["--".into(), request.into()]).collect()
+    }
+
+    fn without_a_terminal(&self) -> Error {
+        let status = format!("okstra discussion status {}", shell_word(&self.key));
+        let mut hint = format!("`{status}` gives the next question, and the command that answers it.");
+        if let Some(request) = &self.request {
+            let words: Vec<_> = self.opening(request).iter().map(|word| shell_word(word)).collect();
+            hint += &format!(" To open a new one first: okstra run {}", words.join(" "));
+        }
+        Error::new(Kind::Usage, "`okstra discuss` needs a terminal").hint(hint)
+    }
+
     /// The words that opened a discussion only come back to it, so that a command from the shell's history spends nothing.
     fn find_or_open(&self, daemon: &Daemon) -> Result<View> {
         let key = shell_word(&self.key);
         match (daemon.view(), &self.request) {
             (Err(error), Some(request)) if error.kind == Kind::NotFound => {
-                let open = ["run", "--type=discussion", "--detach", &format!("--task-key={}", self.key)]
-                    .map(String::from);
-                let roster = self.workers.iter().map(|workers| format!("--workers={workers}"));
-                daemon.command(
-                    open.into_iter().chain(roster).chain(["--".into(), request.clone()]).collect(),
-                )?;
+                daemon.command([vec!["run".into(), "--detach".into()], self.opening(request)].concat())?;
                 daemon.view()
             }
             (Err(error), None) if error.kind == Kind::NotFound => {
@@ -83,9 +95,7 @@ impl LocalCommand for Discuss {
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
         if context.json || !stdin().is_terminal() || !stdout().is_terminal() {
-            let status = format!("okstra discussion status {}", shell_word(&self.key));
-            return Err(Error::new(Kind::Usage, "`okstra discuss` needs a terminal")
-                .hint(format!("`{status}` gives the next question, and the command that answers it.")));
+            return Err(self.without_a_terminal());
         }
         let mut daemon = Daemon { env: context.env.clone(), cwd: context.folder()?, key: self.key.clone() };
         let view = self.find_or_open(&daemon)?;
