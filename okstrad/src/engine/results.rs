@@ -57,6 +57,9 @@ pub struct Analysis {
     pub findings: Vec<Claim>,
     #[serde(default)]
     pub missing_information: Vec<String>,
+    /// In a code review: the changed files whose diff the worker did not read whole.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread_files: Vec<String>,
     #[serde(default)]
     pub questions: Vec<Question>,
     /// Ids of the brief's requirements and tickets that were examined.

@@ -82,6 +82,7 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         summary: text(&object["summary"]),
         findings: findings.iter().zip(1..).map(claim).collect::<Result<_, _>>()?,
         missing_information: texts(&object["missingInformation"]),
+        unread_files: texts(&object["unreadFiles"]),
         questions: list(&object["questions"])
             .iter()
             .filter(|asked| !text(asked).is_empty())
