@@ -13,5 +13,6 @@ mod real_cli;
 mod reliability;
 mod reports;
 mod review;
+mod snapshots;
 mod stored;
 mod surfaces;

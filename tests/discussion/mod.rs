@@ -21,7 +21,7 @@ const REPLY: &str = "큐가 낫습니다.\n\n1. shop/pay.py:16 adds the fee in t
 
 /// The workers `a` to `d`. In the first cycle `a` raises a claim that `b` disputes, and asks the user a question.
 /// In later ones each finds one new thing. `quirk` is shell that each runs first.
-fn panel(quirk: &str) -> World {
+pub fn panel(quirk: &str) -> World {
     let world = World::new();
     let later = r#"during initial && ! grep -q '"cycle": 1' "$OKSTRA_INPUT" && exec cat "$WORLD/later-$OKSTRA_WORKER.json""#;
     let quirk = format!("{quirk}\nduring question && exec cat \"$WORLD/reply\"\n{later}");

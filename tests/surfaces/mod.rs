@@ -1,6 +1,6 @@
 //! The protocol, panes, full-screen views and the editor plugin.
 
-mod client;
+pub mod client;
 mod cmux;
 mod cmux_stand_in;
 mod libraries;
