@@ -25,18 +25,11 @@ keywords! {
     }
 }
 
-impl Severity {
-    /// As workers write it: `High.`, `**major**`, `P1 (data loss)`.
-    pub fn spelled(text: &str) -> Option<Self> {
-        text.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty())?.parse().ok()
-    }
-}
-
 keywords! {
     pub enum Verdict {
-        Survives = "SURVIVES" | "AGREE",
-        SurvivesWithCaveat = "SURVIVES-WITH-CAVEAT" | "SURVIVES-WITH-CAVEATS" | "SUPPLEMENT",
-        Refuted = "REFUTED" | "DISAGREE",
+        Survives = "SURVIVES" | "AGREE" | "SURVIVE" | "SURVIVED" | "CONFIRMED" | "UPHELD",
+        SurvivesWithCaveat = "SURVIVES-WITH-CAVEAT" | "SURVIVES-WITH-CAVEATS" | "SURVIVES-WITH-A-CAVEAT" | "SUPPLEMENT",
+        Refuted = "REFUTED" | "DISAGREE" | "REFUTE" | "FALSE-POSITIVE",
         Unverifiable = "UNVERIFIABLE",
     }
 }
@@ -89,6 +82,9 @@ pub struct Claim {
     pub detail: String,
     #[serde(default)]
     pub severity: Severity,
+    /// What the worker wrote in place of a severity, which is empty if it gave none. Settled before it is stored.
+    #[serde(skip)]
+    pub unread_severity: Option<String>,
     #[serde(default)]
     pub ticket_ids: Vec<String>,
     #[serde(default)]
@@ -129,6 +125,9 @@ pub enum Question {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ballot {
     pub votes: Vec<CastVote>,
+    /// Why each vote that is left out could not be read.
+    #[serde(skip)]
+    pub unread: Vec<String>,
     #[serde(default)]
     pub errors: Vec<String>,
 }

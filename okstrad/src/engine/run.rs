@@ -9,6 +9,7 @@ use super::build::work::Work;
 use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
 use super::reproduction::{Recheck, ReproduceSpec};
+use super::results::Severity;
 use super::review::{Change, ReviewSpec};
 use super::task::{TaskKey, TaskType};
 
@@ -224,6 +225,9 @@ pub struct ConvergenceRules {
     /// Set where the only voter is a fresh invocation of the executor's provider, which is asked about nothing else.
     #[serde(default)]
     pub blockers_only: bool,
+    /// Set in a review: a finding at least this severe is refuted only by code that a voter cites.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs_disproof_from: Option<Severity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

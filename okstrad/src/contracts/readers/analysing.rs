@@ -2,155 +2,124 @@
 
 use serde_json::Value;
 
-use super::citation;
-use super::json::{is_set, list, required_list, text, texts};
-use crate::engine::evidence::{Citation, Evidence};
+use super::json::{field, is_set, list, own_text_or, required_list, text, text_of, texts, texts_of};
+use super::{json_evidence, json_findings};
 use crate::engine::ids::FindingId;
-use crate::engine::reproduction::{Repro, ReproFile};
 use crate::engine::results::{
-    Analysis, Ballot, CastVote, Claim, ProposedFollowUp, ProposedGroups, Prose, Question, Severity,
+    Analysis, Ballot, CastVote, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
 };
-use crate::support::limits;
 
-fn evidence(value: &Value) -> Vec<Evidence> {
-    let piece = |piece: &Value| {
-        let path = text(piece.get("path").unwrap_or(&piece["file"]));
-        if path.is_empty() {
-            let words = text(piece.get("note").unwrap_or(piece));
-            return if piece.is_string() {
-                citation::read_all_or_note(&words)
-            } else {
-                vec![Evidence::Note { note: words }]
-            };
-        }
-        let mut cited = citation::from_location(&path);
-        let stated =
-            ["line", "startLine", "lines"].iter().map(|key| text(&piece[key])).find(|line| !line.is_empty());
-        if let Some(stated) = stated {
-            (cited.line, cited.end_line) = citation::lines(&stated);
-        }
-        let end_line =
-            citation::lines(&text(piece.get("endLine").unwrap_or(&piece["end_line"]))).0.or(cited.end_line);
-        let quote = Some(text(&piece["quote"])).filter(|quote| !quote.is_empty());
-        vec![Evidence::File(Citation { end_line, quote, ..cited })]
-    };
-    list(value).iter().filter(|piece| !text(piece).is_empty()).flat_map(piece).collect()
-}
-
-fn repro(object: &Value) -> Repro {
-    // Not trimmed, since a file's leading spaces and last line break matter.
-    let content = |value: &Value| value.as_str().map_or_else(|| text(value), String::from);
-    let file = |file: &Value| ReproFile { path: text(&file["path"]), content: content(&file["content"]) };
-    Repro {
-        files: list(&object["files"]).iter().map(file).collect(),
-        command: text(&object["command"]),
-        expect_output: text(&object["expectOutput"]),
-    }
-}
+pub const VOTE_LISTS: &[&str] = &["votes", "verdicts"];
+const VOTED_ON: &[&str] = &["finding", "findingId", "item", "id"];
+const VERDICT: &[&str] = &["verdict", "finalVerdict", "vote", "decision"];
+pub const REASON: &[&str] = &["reason", "reasoning", "rationale", "explanation"];
 
 pub fn analysis(object: &Value) -> Result<Analysis, String> {
-    let claim = |(finding, number): (&Value, usize)| {
-        let summary = finding["summary"].as_str().map(str::trim).filter(|summary| !summary.is_empty());
-        Ok::<_, String>(Claim {
-            id: text(&finding["id"]),
-            summary: summary.ok_or(format!("finding {number} has no `summary`"))?.into(),
-            detail: text(&finding["detail"]),
-            severity: Severity::spelled(&text(&finding["severity"])).unwrap_or_default(),
-            ticket_ids: texts(&finding["ticketIds"]),
-            evidence: evidence(&finding["evidence"]),
-            suggestion: text(&finding["suggestion"]),
-            next_phase: finding["nextPhase"].as_str().map(String::from),
-            blocking: is_set(&finding["blocking"]),
-            plan_change: is_set(&finding["planChange"]),
-            repro: finding["repro"].is_object().then(|| repro(&finding["repro"])),
-        })
-    };
-    let question = |asked: &Value| match asked.get("question") {
-        Some(question) => Question::Explained {
-            question: text(question),
+    let question = |asked: &Value| match text_of(asked, &["question"]) {
+        question if question.is_empty() => Question::Plain(text(asked)),
+        question => Question::Explained {
+            question,
             why: text(&asked["why"]),
-            blocking: asked["blocking"] == true,
-            material: asked["material"] == true,
+            blocking: is_set(&asked["blocking"]),
+            material: is_set(&asked["material"]),
         },
-        None => Question::Plain(text(asked)),
     };
-    let findings = required_list(object, "findings")?;
-    if findings.len() > limits::FINDINGS {
-        return Err(super::too_many(findings.len()));
-    }
+    let verdict = |said: &str| match bare_word(said).to_uppercase().as_str() {
+        "PASSED" => "PASS".into(),
+        "FAILED" => "FAIL".into(),
+        other => other.into(),
+    };
+    let questions = list(field(object, &["questions"])).iter().filter(|asked| !text(asked).is_empty());
     Ok(Analysis {
-        summary: text(&object["summary"]),
-        findings: findings.iter().zip(1..).map(claim).collect::<Result<_, _>>()?,
-        missing_information: texts(&object["missingInformation"]),
-        unread_files: texts(&object["unreadFiles"]),
-        questions: list(&object["questions"])
-            .iter()
-            .filter(|asked| !text(asked).is_empty())
-            .map(question)
-            .collect(),
-        addresses: texts(&object["addresses"]),
-        verdict: object["verdict"].as_str().map(|verdict| verdict.trim().to_uppercase()),
-        conditions: texts(&object["conditions"]),
-        unproven_facts: texts(&object["unprovenFacts"]),
-        errors: texts(&object["errors"])
-            .into_iter()
-            .chain(findings.iter().zip(1..).filter_map(unknown_severity))
-            .collect(),
+        summary: text_of(object, &["summary", "overallExplanation"]),
+        findings: json_findings::read(object)?,
+        missing_information: texts_of(object, &["missingInformation"]),
+        unread_files: texts_of(object, &["unreadFiles"]),
+        questions: questions.map(question).collect(),
+        addresses: texts_of(object, &["addresses"]),
+        verdict: field(object, &["verdict"]).as_str().map(verdict),
+        conditions: texts_of(object, &["conditions"]),
+        unproven_facts: texts_of(object, &["unprovenFacts"]),
+        errors: texts_of(object, &["errors"]),
     })
 }
 
-fn unknown_severity((finding, number): (&Value, usize)) -> Option<String> {
-    let given = text(&finding["severity"]);
-    (!given.is_empty() && Severity::spelled(&given).is_none()).then(|| {
-        format!(
-            "finding {number} has the unknown severity `{given}`, and was taken as {}",
-            Severity::default()
-        )
-    })
+/// Without emphasis, a full stop or an emoji around it.
+fn bare_word(text: &str) -> &str {
+    text.trim_matches(|c: char| !c.is_alphanumeric())
 }
 
-pub fn ballot(object: &Value) -> Result<Ballot, String> {
+/// One vote as it was written.
+pub struct WrittenVote<'a> {
+    pub on: String,
+    pub verdict: String,
+    pub fields: &'a Value,
+}
+
+pub fn are_votes(value: &Value) -> bool {
+    value.is_array() && !field(&value[0], VERDICT).is_null()
+}
+
+/// From a list of votes, or from an object that has each under the id of what it is on.
+pub fn written_votes(answer: &Value) -> Result<Vec<WrittenVote<'_>>, String> {
+    let written = |on: String, fields| {
+        let verdict = own_text_or(fields, VERDICT).replace(['(', ')'], "");
+        WrittenVote { on, verdict: bare_word(&verdict).into(), fields }
+    };
+    match if answer.is_array() { answer } else { field(answer, VOTE_LISTS) } {
+        Value::Array(votes) => Ok(votes.iter().map(|vote| written(text_of(vote, VOTED_ON), vote)).collect()),
+        one if !field(one, VERDICT).is_null() => Ok(vec![written(text_of(one, VOTED_ON), one)]),
+        Value::Object(votes) => Ok(votes.iter().map(|(id, vote)| written(id.clone(), vote)).collect()),
+        _ => Err("`votes` is not a list".into()),
+    }
+}
+
+pub fn ballot(answer: &Value) -> Result<Ballot, String> {
     let (mut votes, mut unread) = (Vec::new(), Vec::new());
-    for (vote, number) in required_list(object, "votes")?.iter().zip(1..) {
-        let finding = text(vote.get("finding").unwrap_or(&vote["id"]));
-        match text(&vote["verdict"]).parse() {
-            _ if finding.is_empty() => unread.push(format!("vote {number} names no `finding`")),
-            Err(why) => unread.push(format!("the verdict on {finding} cannot be read: {why}")),
+    for (vote, number) in written_votes(answer)?.into_iter().zip(1..) {
+        match vote.verdict.parse::<Verdict>() {
+            _ if vote.on.is_empty() => unread.push(format!("vote {number} names no `finding`")),
+            Err(why) => unread.push(format!("the verdict on {} cannot be read: {why}", vote.on)),
             Ok(verdict) => votes.push(CastVote {
-                finding: FindingId::spelled(&finding),
+                finding: FindingId::spelled(&vote.on),
                 verdict,
-                basis: text(&vote["basis"]).parse().ok(),
-                reason: text(&vote["reason"]),
-                evidence: evidence(&vote["evidence"]),
+                basis: text_of(vote.fields, &["basis"]).parse().ok(),
+                reason: text_of(vote.fields, REASON),
+                evidence: json_evidence::of(vote.fields, None),
             }),
         }
     }
     if votes.is_empty() && !unread.is_empty() {
         return Err(unread.swap_remove(0));
     }
-    Ok(Ballot { votes, errors: [texts(&object["errors"]), unread].concat() })
+    let errors = [texts_of(answer, &["errors"]), unread.clone()].concat();
+    Ok(Ballot { votes, errors, unread })
 }
 
 pub fn groups(object: &Value) -> Result<ProposedGroups, String> {
-    Ok(ProposedGroups { groups: required_list(object, "groups")?.iter().map(texts).collect() })
+    let members = |group: &Value| match group {
+        Value::Object(_) => texts_of(group, &["items", "ids", "members", "findings"]),
+        _ => texts(group),
+    };
+    Ok(ProposedGroups { groups: required_list(object, "groups")?.iter().map(members).collect() })
 }
 
 pub fn prose(object: &Value) -> Result<Prose, String> {
     let follow_up = |row: &Value| ProposedFollowUp {
-        title: text(row.get("title").unwrap_or(row)),
+        title: own_text_or(row, &["title"]),
         reason: text(&row["reason"]),
-        suggested_type: text(&row["suggestedType"]),
+        suggested_type: text_of(row, &["suggestedType"]),
         origin: text(&row["origin"]),
-        new_task_id: text(&row["newTaskId"]),
+        new_task_id: text_of(row, &["newTaskId"]),
         scope: text(&row["scope"]),
         priority: text(&row["priority"]),
-        auto_spawn: row["autoSpawn"] == true,
+        auto_spawn: field(row, &["autoSpawn"]) == true,
     };
     let prose = Prose {
-        summary: text(&object["summary"]),
-        conclusion: text(&object["conclusion"]),
-        next_steps: texts(&object["nextSteps"]),
-        follow_ups: list(&object["followUps"])
+        summary: text_of(object, &["summary"]),
+        conclusion: text_of(object, &["conclusion"]),
+        next_steps: texts_of(object, &["nextSteps"]),
+        follow_ups: list(field(object, &["followUps"]))
             .iter()
             .map(follow_up)
             .filter(|row| !row.title.is_empty())

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::json::{is_set, list, required_list, text};
+use super::analysing::{REASON, WrittenVote, written_votes};
+use super::json::{field, is_set, list, own_text_or, required_list, text, text_of};
 use crate::engine::build::plan::Plan;
 use crate::engine::build::review::PlanVote;
 use crate::engine::build::stage::{Account, DeclaredEdit};
@@ -28,18 +29,17 @@ pub fn plan(object: &Value) -> Result<WorkerResult, String> {
 }
 
 pub fn plan_votes(object: &Value) -> Result<WorkerResult, String> {
-    let vote = |vote: &Value| {
+    let vote = |vote: &WrittenVote| {
         Some(PlanVote {
-            item: ["finding", "item", "id"].iter().map(|key| text(&vote[key])).find(|id| !id.is_empty())?,
-            verdict: text(&vote["verdict"]).parse().ok()?,
-            kind: text(&vote["kind"]).to_lowercase(),
-            planner_fixable: is_set(&vote["plannerFixable"])
-                || is_set(&vote["planner-fixable"])
-                || vote["fixability"] == "planner-fixable",
-            reason: text(&vote["reason"]),
+            item: Some(vote.on.clone()).filter(|id| !id.is_empty())?,
+            verdict: vote.verdict.parse().ok()?,
+            kind: text(&vote.fields["kind"]).to_lowercase(),
+            planner_fixable: is_set(field(vote.fields, &["plannerFixable"]))
+                || vote.fields["fixability"] == "planner-fixable",
+            reason: text_of(vote.fields, REASON),
         })
     };
-    let cast = required_list(object, "votes")?;
+    let cast = written_votes(object)?;
     let votes: Vec<_> = cast.iter().filter_map(vote).collect();
     if votes.is_empty() && !cast.is_empty() {
         Err("no vote has both a `finding` and a verdict that can be read".into())
@@ -50,17 +50,17 @@ pub fn plan_votes(object: &Value) -> Result<WorkerResult, String> {
 
 pub fn account(object: &Value) -> Result<WorkerResult, String> {
     let edit = |edit: &Value| DeclaredEdit {
-        path: text(edit.get("path").unwrap_or(edit)).trim_start_matches("./").into(),
+        path: own_text_or(edit, &["path", "file"]).trim_start_matches("./").into(),
         reason: text(&edit["reason"]),
     };
-    let out_of_plan_edits = list(&object["outOfPlanEdits"])
+    let out_of_plan_edits = list(field(object, &["outOfPlanEdits"]))
         .iter()
         .map(edit)
         .filter(|edit| !edit.path.trim_matches('/').is_empty())
         .collect();
     Ok(WorkerResult::Account(Account {
-        summary: text(&object["summary"]),
-        commit_subject: text(&object["commitSubject"]),
+        summary: text_of(object, &["summary"]),
+        commit_subject: text_of(object, &["commitSubject"]),
         out_of_plan_edits,
     }))
 }

@@ -8,11 +8,16 @@ use super::pattern;
 use crate::engine::evidence::{Citation, Evidence};
 
 static IN_PROSE: LazyLock<Regex> = LazyLock::new(|| {
-    let place = r#"([^\s`"'()\[\]<>,;:|*]+)`?(?::|#L|,? lines? )(\d+(?: ?[-–] ?L?\d+)?)(?::\d+)?"#;
+    // Brackets belong to a path where they pair up within it, as in `app/(shop)/[id]/page.tsx`.
+    let path = r#"(?:[^\s`"'()\[\]<>,;:|*]|\([^\s()`:]*\)|\[+[^\s\[\]`:]*\]+)+"#;
+    let lines = r"\d+(?: ?[-–] ?L?\d+)?";
+    let place = format!(r"({path})`?(?::L?|#L|,? \(?[Ll]ines? | L)({lines})(?::\d+)?");
     // Code counts as a quote only when nothing but punctuation parts it from the place.
     pattern(&format!("(://)?{place}`?(?:[ :—–)-]*`([^`]+)`)?"))
 });
-static LOCATION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(.+?)(?::|#L)(\d+(?:[-–]L?\d+)?)(?::\d+)?$"));
+static LOCATION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(.+?)(?::L?|#L)(\d+(?:C\d+)?(?:[-–]L?\d+(?:C\d+)?)?)(?::\d+)?$"));
+static COLUMN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(\d)(?:[:C]|, col(?:umn)? )\d+"));
 
 /// `41`, `L41` or `41-43`. A number too large to hold is a line that no file has.
 pub fn lines(text: &str) -> (Option<usize>, Option<usize>) {
@@ -20,6 +25,7 @@ pub fn lines(text: &str) -> (Option<usize>, Option<usize>) {
     if text.starts_with('-') {
         return (Some(0), None);
     }
+    let text = COLUMN.replace_all(text, "$1");
     let numbers = text.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty());
     let mut numbers = numbers.map(|digits| digits.parse::<u32>().unwrap_or(u32::MAX) as usize);
     (numbers.next(), numbers.next())
@@ -35,7 +41,7 @@ pub fn from_location(location: &str) -> Citation {
     Citation { path, line, end_line, ..Default::default() }
 }
 
-fn looks_like_a_file(word: &str) -> bool {
+pub fn looks_like_a_file(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
     let has_extension =
         name.rsplit_once('.').is_some_and(|(_, end)| end.starts_with(|c: char| c.is_ascii_alphabetic()));
@@ -71,7 +77,16 @@ pub fn read_all(text: &str) -> Vec<Evidence> {
 /// For text that is given as evidence: its citations, a bare path, or else a note.
 pub fn read_all_or_note(text: &str) -> Vec<Evidence> {
     let bare = text.trim().trim_matches('`');
+    // Where nothing else is said, and it starts with a folder, the spaces are the path's own.
+    let is_one_place = LOCATION.captures(bare).is_some_and(|place| {
+        let first_word = place[1].split(' ').next().unwrap_or("");
+        first_word.contains('/')
+            && !place[1].contains([':', '`', '#'])
+            && !first_word.contains('.')
+            && looks_like_a_file(&place[1])
+    });
     match read_all(text) {
+        _ if is_one_place => vec![Evidence::File(from_location(bare))],
         cited if !cited.is_empty() => cited,
         _ if ["", "-", "—", "none", "n/a"].contains(&bare.to_lowercase().trim_end_matches('.')) => {
             Vec::new()

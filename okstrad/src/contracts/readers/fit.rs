@@ -4,8 +4,9 @@ use crate::engine::build::ledger::Ledger;
 use crate::engine::build::validate;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
-use crate::engine::results::{Analysis, WorkerResult};
+use crate::engine::results::{Analysis, Severity, WorkerResult};
 use crate::engine::task::TaskType;
+use crate::support::text;
 
 pub fn require_fit(
     result: &mut WorkerResult,
@@ -35,6 +36,41 @@ pub fn require_fit(
         }
         _ => Ok(()),
     }
+}
+
+/// Asks again for what could not be read of a result that is otherwise usable. At the last try the result is kept, and
+/// a finding without a severity counts as grave enough for `gate`, the severity at which a review fails.
+pub fn settle_doubts(
+    result: &mut WorkerResult,
+    gate: Option<Severity>,
+    is_last_try: bool,
+) -> Result<(), String> {
+    let analysis = match result {
+        WorkerResult::Analysis(analysis) => analysis,
+        WorkerResult::Ballot(ballot) if gate.is_some() && !is_last_try && !ballot.unread.is_empty() => {
+            return Err(ballot.unread.join("; "));
+        }
+        _ => return Ok(()),
+    };
+    let assumed = gate.map_or(Severity::High, |gate| gate.min(Severity::High));
+    let mut doubts = Vec::new();
+    for claim in &mut analysis.findings {
+        let fault = match claim.unread_severity.take() {
+            Some(given) if !given.is_empty() => format!("the unknown severity `{}`", text::clip(&given, 40)),
+            Some(_) if gate.is_some() => "no severity".into(),
+            _ => continue,
+        };
+        claim.severity = assumed;
+        doubts.push(format!("the finding \"{}\" has {fault}", text::clip(&claim.summary, 200)));
+    }
+    if !is_last_try && !doubts.is_empty() {
+        return Err(format!(
+            "each `severity` must be critical, high, medium, low or info, and {}",
+            doubts.join("; ")
+        ));
+    }
+    analysis.errors.extend(doubts.iter().map(|doubt| format!("{doubt}, and was taken as {assumed}")));
+    Ok(())
 }
 
 fn require_verdict(analysis: &Analysis) -> Result<(), String> {

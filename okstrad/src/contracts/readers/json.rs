@@ -1,52 +1,52 @@
-//! Finds the JSON in a reply. Models bend types (`"line": "41"`, `null` for a list), so its fields are read leniently.
+//! Reads JSON as models write it: with comments and raw tabs, `"line": "41"`, `null` for nothing, `end_line` for `endLine`.
 
-use serde_json::Value;
+use jsonc_parser::ast;
+use serde_json::{Map, Value};
 
-use super::outline;
-
-/// Bounds the search for an object after a preamble, which would otherwise be quadratic.
-const OBJECT_STARTS_TRIED: usize = 32;
-
-/// The object with one of `keys`: the whole reply, its last fenced block, or a bare object among prose.
-pub fn find(reply: &str, keys: &[&str]) -> Result<Option<Value>, String> {
-    let has_key = |value: &Value| keys.iter().any(|key| value.get(key).is_some());
-    let names_key = |text: &str| keys.iter().any(|key| text.contains(&format!("\"{key}\"")));
-    let parse = |text: &str| match serde_json::Deserializer::from_str(text).into_iter::<Value>().next() {
-        Some(Ok(value)) => Ok(Some(value).filter(has_key)),
-        Some(Err(error)) if names_key(text) => Err(format!("its JSON does not parse: {error}")),
-        Some(Err(_)) | None => Ok(None),
-    };
-    if let Ok(whole) = serde_json::from_str::<Value>(reply) {
-        return Ok(Some(whole).filter(has_key));
-    }
-    let (prose, blocks) = outline::split_fences(outline::unwrapped(reply));
-    if let Some(block) =
-        blocks.iter().rev().find(|block| block.trim_start().starts_with('{') && names_key(block))
-    {
-        return parse(block);
-    }
-    let opens_object = |at: &usize| {
-        let before = prose[..*at].trim_end_matches(' ');
-        let unquoted =
-            !before.ends_with('`') && !before.rsplit('\n').next().is_some_and(|line| line.starts_with('>'));
-        unquoted && prose[at + 1..].trim_start().starts_with('"')
-    };
-    let (mut found, mut from) = (None, 0);
-    for _ in 0..OBJECT_STARTS_TRIED {
-        let Some(at) = prose[from..].match_indices('{').map(|(at, _)| from + at).find(opens_object) else {
-            break;
-        };
-        let mut values =
-            serde_json::Deserializer::from_str(&prose[at..]).into_iter::<serde::de::IgnoredAny>();
-        let length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { 1 };
-        found = parse(&prose[at..])?.or(found);
-        from = at + length;
-    }
-    Ok(found)
+pub fn parse(text: &str) -> Result<Value, String> {
+    let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
+        .map_err(|error| error.to_string())?;
+    Ok(parsed.value.map_or(Value::Null, with_repeated_lists_joined))
 }
 
-pub fn require(reply: &str, keys: &[&str]) -> Result<Value, String> {
-    find(reply, keys)?.ok_or_else(|| format!("the reply has no JSON object with `{}`", keys.join("` or `")))
+/// The library keeps only the last of two equal keys, which would drop the findings under the first.
+fn with_repeated_lists_joined(value: ast::Value) -> Value {
+    match value {
+        ast::Value::Array(array) => array.elements.into_iter().map(with_repeated_lists_joined).collect(),
+        ast::Value::Object(object) => {
+            let mut fields = Map::new();
+            for property in object.properties {
+                let slot = fields.entry(property.name.into_string()).or_insert(Value::Null);
+                match (slot, with_repeated_lists_joined(property.value)) {
+                    (Value::Array(earlier), Value::Array(later)) => earlier.extend(later),
+                    (slot, later) => *slot = later,
+                }
+            }
+            Value::Object(fields)
+        }
+        scalar => scalar.into(),
+    }
+}
+
+/// Whether `key` is one of `names`, whatever its letter case and word separators.
+pub fn is_named(key: &str, names: &[&str]) -> bool {
+    let letters = || key.bytes().filter(|byte| !b"_- ".contains(byte)).map(|byte| byte.to_ascii_lowercase());
+    names.iter().any(|name| letters().eq(name.bytes().map(|byte| byte.to_ascii_lowercase())))
+}
+
+/// The values under `names`, in the order of the names. A null or a blank string counts as absent.
+pub fn fields<'a>(object: &'a Value, names: &[&str]) -> impl Iterator<Item = &'a Value> {
+    let is_given = |value: &&Value| value.as_str().map_or(!value.is_null(), |text| !text.trim().is_empty());
+    let under = move |name| {
+        let entries = object.as_object().into_iter().flatten();
+        entries.filter(move |(key, _)| is_named(key, &[name])).map(|(_, value)| value)
+    };
+    names.iter().copied().flat_map(under).filter(is_given)
+}
+
+/// The first of [`fields`], or null.
+pub fn field<'a>(object: &'a Value, names: &[&str]) -> &'a Value {
+    fields(object, names).next().unwrap_or(&Value::Null)
 }
 
 pub fn text(value: &Value) -> String {
@@ -56,6 +56,15 @@ pub fn text(value: &Value) -> String {
         Value::Array(lines) => lines.iter().map(text).collect::<Vec<_>>().join("\n"),
         other => other.to_string(),
     }
+}
+
+pub fn text_of(object: &Value, names: &[&str]) -> String {
+    text(field(object, names))
+}
+
+/// For an item that is either a bare string or an object that has the string under one of `names`.
+pub fn own_text_or(item: &Value, names: &[&str]) -> String {
+    if item.is_object() { text_of(item, names) } else { text(item) }
 }
 
 pub fn list(value: &Value) -> &[Value] {
@@ -75,6 +84,10 @@ pub fn texts(value: &Value) -> Vec<String> {
     list(value).iter().map(text).filter(|text| !text.is_empty()).collect()
 }
 
+pub fn texts_of(object: &Value, names: &[&str]) -> Vec<String> {
+    texts(field(object, names))
+}
+
 pub fn required_list<'a>(object: &'a Value, key: &str) -> Result<&'a Vec<Value>, String> {
-    object[key].as_array().ok_or_else(|| format!("`{key}` is not a list"))
+    field(object, &[key]).as_array().ok_or_else(|| format!("`{key}` is not a list"))
 }

@@ -3,45 +3,57 @@
 mod analysing;
 mod building;
 mod citation;
+mod final_answer;
 mod fit;
 mod json;
+mod json_evidence;
+mod json_findings;
 mod markdown_findings;
 mod markdown_votes;
 mod outline;
+mod severity;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
-pub use fit::require_fit;
-pub use json::require as json_object;
+pub use final_answer::require as json_object;
+pub use fit::{require_fit, settle_doubts};
 use outline::Outline;
 use regex_lite::Regex;
+use serde_json::Value;
 
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::results::{Analysis, Ballot, WorkerResult};
+use crate::engine::results::{Analysis, Ballot, Severity, WorkerResult};
 use crate::support::{limits, text};
 
 /// Ends a Markdown result file, which otherwise gives no sign of being whole.
 pub const END_MARKER: &str = "<!-- okstra:end -->";
 
+static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
+    in_any_case(
+        r"^[\s[:punct:]—–✅]*(none|n/a|없음|no (new |further )?(findings|issues|gaps|problems|defects|bugs))( (were )?(found|identified|to report))?[\s[:punct:]✅]*$",
+    )
+});
+
 /// The error says what was wrong, in words that the worker is shown when it tries again.
 pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
+    let reply = &final_answer::without_reasoning(reply)?;
+    let object = |keys: &[&str]| json_object(reply, keys);
     match kind {
         DispatchKind::Initial | DispatchKind::Critic => analysis(reply).map(WorkerResult::Analysis),
         DispatchKind::Reverify(_) | DispatchKind::CriticVerify => ballot(reply).map(WorkerResult::Ballot),
-        DispatchKind::Experiment => building::experiments(&json::require(reply, &["checks"])?),
-        DispatchKind::Plan | DispatchKind::SelfFix => {
-            building::plan(&json::require(reply, &["stages", "plan"])?)
+        DispatchKind::Experiment => building::experiments(&object(&["checks"])?),
+        DispatchKind::Plan | DispatchKind::SelfFix => building::plan(&object(&["stages", "plan"])?),
+        DispatchKind::PlanVerify(_) => {
+            building::plan_votes(&json_votes(reply)?.ok_or("the reply has no JSON object with `votes`")?)
         }
-        DispatchKind::PlanVerify(_) => building::plan_votes(&json::require(reply, &["votes"])?),
-        DispatchKind::Execute => building::account(&json::require(reply, &["summary", "outOfPlanEdits"])?),
+        DispatchKind::Execute => building::account(&object(&["summary", "outOfPlanEdits"])?),
         DispatchKind::Question => answer(reply),
-        DispatchKind::Grouping => {
-            analysing::groups(&json::require(reply, &["groups"])?).map(WorkerResult::Groups)
-        }
+        DispatchKind::Grouping => analysing::groups(&object(&["groups"])?).map(WorkerResult::Groups),
         DispatchKind::Report => {
-            analysing::prose(&json::require(reply, &["summary", "conclusion"])?).map(WorkerResult::Prose)
+            analysing::prose(&object(&["summary", "conclusion"])?).map(WorkerResult::Prose)
         }
     }
 }
@@ -50,16 +62,47 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
 pub fn is_whole(text: &str) -> bool {
     let text = text.trim();
     let fenced = || text.strip_prefix("```json")?.strip_suffix("```");
-    text.ends_with(END_MARKER)
-        || serde_json::from_str::<serde_json::Value>(fenced().unwrap_or(text))
-            .is_ok_and(|json| json.is_object())
+    text.ends_with(END_MARKER) || json::parse(fenced().unwrap_or(text)).is_ok_and(|json| json.is_object())
+}
+
+/// The gravest severity among the findings. `None` if there are none.
+fn gravest(analysis: &Analysis) -> Option<Severity> {
+    analysis.findings.iter().map(|claim| claim.severity).min()
+}
+
+/// The final analysis, in JSON or in Markdown. Where it is unclear which of two is final, and taking the last would
+/// lose the gravest finding, the reply is refused.
+fn final_analysis(reply: &str) -> Result<Analysis, String> {
+    let keys = [json_findings::LISTS, &["verdict"]].concat();
+    let is_meant = |value: &Value| {
+        final_answer::has_key(value, &["findings", "verdict"]) || json_findings::is_meant(value)
+    };
+    let in_markdown = |text: &str| markdown_findings::read(&Outline::of(text));
+    let Some(answer) = final_answer::find(reply, &keys, is_meant)? else { return in_markdown(reply) };
+    let (before, after) = (in_markdown(answer.before).ok(), in_markdown(answer.after).ok());
+    let in_json = analysing::analysis(&answer.value)?;
+    if answer.is_the_prompts_example {
+        return after.or(before).ok_or_else(|| "it only repeats the prompt's example".into());
+    }
+    let is_graver = |other: &Analysis| {
+        let mut firm = other
+            .findings
+            .iter()
+            .filter(|claim| claim.unread_severity.is_none() || in_json.findings.is_empty());
+        firm.any(|claim| gravest(&in_json).is_none_or(|own| claim.severity < own))
+    };
+    if let Some(after) = after.filter(is_graver) {
+        return Ok(after);
+    }
+    let rivals = answer.rivals.iter().filter_map(|rival| analysing::analysis(rival).ok());
+    if rivals.chain(before).any(|rival| is_graver(&rival)) {
+        return Err("it gives its findings twice, and the two differ. Give them once".into());
+    }
+    Ok(in_json)
 }
 
 fn analysis(reply: &str) -> Result<Analysis, String> {
-    let mut analysis = match json::find(reply, &["findings"])? {
-        Some(object) => analysing::analysis(&object)?,
-        None => markdown_findings::read(&Outline::of(reply))?,
-    };
+    let mut analysis = final_analysis(reply)?;
     if analysis.findings.len() > limits::FINDINGS {
         return Err(too_many(analysis.findings.len()));
     }
@@ -79,7 +122,7 @@ fn analysis(reply: &str) -> Result<Analysis, String> {
 /// Prose, kept whole. A program may give it as `{"answer": "…"}` instead.
 fn answer(reply: &str) -> Result<WorkerResult, String> {
     let prose = reply.trim().trim_end_matches(END_MARKER).trim_end();
-    let object = serde_json::from_str::<serde_json::Value>(prose).unwrap_or_default();
+    let object = serde_json::from_str::<Value>(prose).unwrap_or_default();
     let alone =
         object["answer"].as_str().filter(|_| object.as_object().is_some_and(|fields| fields.len() == 1));
     match alone.unwrap_or(prose) {
@@ -93,21 +136,33 @@ fn too_many(findings: usize) -> String {
     format!("the result has {findings} findings, which is over the limit of {limit}")
 }
 
+fn json_votes(reply: &str) -> Result<Option<Value>, String> {
+    let keys = analysing::VOTE_LISTS;
+    let is_meant = |value: &Value| final_answer::has_key(value, keys) || analysing::are_votes(value);
+    let found = final_answer::find(reply, keys, is_meant)?;
+    Ok(found.filter(|answer| !answer.is_the_prompts_example).map(|answer| answer.value))
+}
+
 fn ballot(reply: &str) -> Result<Ballot, String> {
     let is_only_json = serde_json::from_str::<serde::de::IgnoredAny>(reply).is_ok();
     let in_prose = if is_only_json { Vec::new() } else { markdown_votes::read(&Outline::of(reply)) };
-    let Some(object) = json::find(reply, &["votes"])? else {
+    let Some(object) = json_votes(reply)? else {
         return match in_prose {
             votes if votes.is_empty() => {
                 Err("the reply has no JSON object with `votes`, and no verdict on any finding".into())
             }
-            votes => Ok(Ballot { votes, errors: Vec::new() }),
+            votes => Ok(Ballot { votes, ..Default::default() }),
         };
     };
     // A verdict in the prose is kept too, so that one which contradicts the JSON cancels it.
     let mut ballot = analysing::ballot(&object)?;
     ballot.votes.extend(in_prose);
     Ok(ballot)
+}
+
+/// `None.`, `No issues found`.
+fn says_nothing(text: &str) -> bool {
+    NOTHING.is_match(text)
 }
 
 fn pattern(source: &str) -> Regex {

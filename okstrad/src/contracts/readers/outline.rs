@@ -1,6 +1,6 @@
 //! Markdown reduced to what carries meaning: headings, lines, table rows. Emphasis is dropped, and so is quoted text.
 
-use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use crate::support::text::strip_controls;
 
@@ -52,26 +52,6 @@ pub fn unwrapped(reply: &str) -> &str {
         (is_fence(closing) && !follows_a_verdict && (says_markdown || only_block)).then_some(body)
     };
     inner().unwrap_or(reply)
-}
-
-/// The text outside fenced blocks, and each block that is not itself quoted.
-pub fn split_fences(reply: &str) -> (String, Vec<String>) {
-    let (mut prose, mut blocks, mut from) = (String::new(), Vec::new(), 0);
-    let (mut quoted, mut open) = (0, None::<String>);
-    for (event, range) in Parser::new(reply).into_offset_iter() {
-        match event {
-            Event::Start(Tag::BlockQuote(_)) => quoted += 1,
-            Event::End(TagEnd::BlockQuote(_)) => quoted -= 1,
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => {
-                prose.push_str(reply.get(from..range.start).unwrap_or(""));
-                (from, open) = (range.end, (quoted == 0).then(String::new));
-            }
-            Event::Text(text) => open.iter_mut().for_each(|block| block.push_str(&text)),
-            Event::End(TagEnd::CodeBlock) => blocks.extend(open.take()),
-            _ => {}
-        }
-    }
-    (prose + &reply[from..], blocks)
 }
 
 #[derive(Default)]

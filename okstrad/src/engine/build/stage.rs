@@ -94,7 +94,7 @@ fn of_gate(gate: &Gate) -> Blocker {
 }
 
 fn of_finding(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {
-    let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_sound()).collect();
+    let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_of_a_real_place()).collect();
     let within_reach = |path: &str| {
         changed.iter().any(|changed| changed == path)
             || stage.planned_paths().any(|planned| covers(planned, path))

@@ -1,7 +1,8 @@
 //! The table that turns votes into a class.
 
-use super::finding::{Class, Finding};
-use crate::engine::evidence::has_sound_citation;
+use super::Convergence;
+use super::finding::{Class, Finding, Vote};
+use crate::engine::evidence::{Citation, citations, has_sound_citation};
 use crate::engine::ids::WorkerId;
 use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Verdict;
@@ -26,6 +27,31 @@ impl Decision {
             Self::Settled(class) | Self::Queued(class) => class,
         }
     }
+}
+
+impl Convergence {
+    pub(super) fn decide(&self, finding: &Finding) -> Decision {
+        let needs_disproof = self.rules.needs_disproof_from.is_some_and(|least| finding.severity <= least);
+        match decide(finding, &self.analysers) {
+            Decision::Settled(Class::WorkerUnique)
+                if needs_disproof && !is_disproved(finding, &self.analysers) =>
+            {
+                Decision::Queued(Class::Contested)
+            }
+            decision => decision,
+        }
+    }
+}
+
+/// A slip in a citation, be it the author's or a supporter's, says nothing of whether the defect is real.
+fn is_disproved(finding: &Finding, analysers: &[WorkerId]) -> bool {
+    let shows_code = |vote: &Vote| citations(&vote.evidence).any(Citation::shows_current_code);
+    let is_uncounted_support = |vote: &Vote| {
+        matches!(vote.verdict, Verdict::Survives | Verdict::SurvivesWithCaveat)
+            && finding.standing_vote(&vote.worker).is_none()
+    };
+    finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter)).any(shows_code)
+        && !finding.votes.iter().any(is_uncounted_support)
 }
 
 pub fn decide(finding: &Finding, analysers: &[WorkerId]) -> Decision {

@@ -10,6 +10,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
+use classify::Decision;
 pub use critic::{Gap, GapOutcome};
 pub use finding::{Class, Finding, SourceItem, Vote};
 pub use rounds::{Assignment, BlindFinding, Reply};
@@ -93,7 +94,7 @@ impl Convergence {
     /// Each finding whose stored class is not the one that its stored votes give, with the class that they give.
     pub fn misclassified(&self) -> Vec<(&Finding, Option<Class>)> {
         let from_votes = |finding: &Finding| {
-            let decision = classify::decide(finding, &self.analysers);
+            let decision = self.decide(finding);
             self.class_without_votes(finding).or(if self.finalized {
                 Some(decision.at_the_end())
             } else {
@@ -121,9 +122,14 @@ impl Convergence {
 
     /// Gives every finding that is still queued its last class.
     pub fn finalize(&mut self) {
-        for finding in self.findings.iter_mut().filter(|finding| finding.class.is_none()) {
-            finding.class = Some(classify::decide(finding, &self.analysers).at_the_end());
-        }
+        self.classify_queue(|decision| Some(decision.at_the_end()));
         self.finalized = true;
+    }
+
+    fn classify_queue(&mut self, class_for: impl Fn(Decision) -> Option<Class>) {
+        for at in 0..self.findings.len() {
+            let finding = &self.findings[at];
+            self.findings[at].class = finding.class.or_else(|| class_for(self.decide(finding)));
+        }
     }
 }

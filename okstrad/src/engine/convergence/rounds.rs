@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::Convergence;
+use super::classify::Decision;
 use super::finding::{Finding, Vote};
-use super::{Convergence, classify};
 use crate::engine::evidence::Evidence;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::reproduction::Reproduction;
@@ -126,9 +127,7 @@ impl Convergence {
     pub fn apply_round(&mut self, replies: &[Reply]) -> Vec<(WorkerId, String)> {
         self.rounds_applied += 1;
         let dropped = record_votes(&mut self.findings, replies, self.rounds_applied);
-        for finding in self.findings.iter_mut().filter(|finding| finding.class.is_none()) {
-            finding.class = classify::decide(finding, &self.analysers).settled();
-        }
+        self.classify_queue(Decision::settled);
         dropped
     }
 }

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::engine::evidence::{Citation, Evidence, Status};
 use crate::engine::results::Verdict::{Refuted, Survives, SurvivesWithCaveat, Unverifiable};
-use crate::engine::results::{Analysis, CastVote, Claim, Verdict};
+use crate::engine::results::{Analysis, CastVote, Claim, Severity, Verdict};
 
 #[derive(Clone, Copy, Debug)]
 enum Cites {
@@ -34,7 +34,13 @@ fn claim(summary: &str, cites: Cites) -> Claim {
 }
 
 fn rules(max_rounds: u32) -> ConvergenceRules {
-    ConvergenceRules { enabled: true, max_rounds, trust_agreement: false, blockers_only: false }
+    ConvergenceRules {
+        enabled: true,
+        max_rounds,
+        trust_agreement: false,
+        blockers_only: false,
+        needs_disproof_from: None,
+    }
 }
 
 type Stance = Option<(Verdict, Cites)>;
@@ -60,9 +66,13 @@ fn replies_on(id: &FindingId, first_voter: usize, stances: &[Stance]) -> Vec<Rep
 
 /// One finding by the first `authors` workers; each round lists the other workers' stances.
 fn class_after(authors: usize, cites: Cites, rounds: &[&[Stance]]) -> Class {
+    class_under(rules(3), authors, cites, rounds)
+}
+
+fn class_under(rules: ConvergenceRules, authors: usize, cites: Cites, rounds: &[&[Stance]]) -> Class {
     let items = (0..authors).map(|n| SourceItem { worker: worker(n), position: 0, claim: claim("x", cites) });
     let analysers = (0..authors + rounds[0].len()).map(worker).collect();
-    let mut state = Convergence::seed(vec![items.collect()], analysers, rules(3), 1);
+    let mut state = Convergence::seed(vec![items.collect()], analysers, rules, 1);
     for stances in rounds {
         state.apply_round(&replies_on(&FindingId::numbered('G', 1), authors, stances));
     }
@@ -297,6 +307,19 @@ proptest! {
         prop_assert!(strength(silent) <= strength(class_after(authors, cites, &[&others])));
         prop_assert_eq!(silent, with(Some((Unverifiable, Sound))));
         prop_assert_eq!(silent, with(Some((Survives, Broken))));
+    }
+
+    #[test]
+    fn a_finding_at_a_reviews_gate_falls_only_to_cited_code_and_with_no_support(
+        cites in any_cites(),
+        stances in prop::collection::vec(any_stance(), 1..4),
+    ) {
+        let class = |least| class_under(ConvergenceRules { needs_disproof_from: Some(least), ..rules(3) }, 1, cites, &[&stances]);
+        let cast = || stances.iter().flatten();
+        let is_disproved = cast().any(|stance| matches!(stance, (Refuted, Sound)))
+            && !cast().any(|(verdict, _)| [Survives, SurvivesWithCaveat].contains(verdict));
+        prop_assert_eq!(class(Severity::Medium) == Class::WorkerUnique, is_disproved);
+        prop_assert_eq!(class(Severity::High), class_after(1, cites, &[&stances]));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
 use crate::engine::build::work::Work;
 use crate::engine::reproduction::ReproduceSpec;
+use crate::engine::results::Severity;
 use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
 use crate::git::Git;
 use crate::git::project::Repository;
@@ -60,6 +61,10 @@ pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting
             max_rounds: if options.quick { 1 } else { rounds },
             trust_agreement: project.convergence.trust_agreement,
             blockers_only: false,
+            needs_disproof_from: given
+                .review
+                .as_ref()
+                .map(|review| review.fail_on.map_or(Severity::High, |gate| gate.max(Severity::High))),
         },
         quick: options.quick,
         language: project

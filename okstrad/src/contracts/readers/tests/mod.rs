@@ -1,3 +1,6 @@
+mod final_answers;
+mod spellings;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -14,23 +17,18 @@ fn findings(reply: &str) -> Vec<String> {
     analysis(reply).unwrap_or_else(|why| panic!("{why}\n{reply}")).findings.iter().map(line).collect()
 }
 
+/// As the daemon reads it, with its reasoning left out.
+fn whole_analysis(reply: &str) -> Result<Analysis, String> {
+    match read(DispatchKind::Initial, reply)? {
+        WorkerResult::Analysis(analysis) => Ok(analysis),
+        other => panic!("not an analysis: {other:?}"),
+    }
+}
+
 fn verdicts(reply: &str) -> Vec<(String, Verdict)> {
     ballot(reply).map_or(Vec::new(), |ballot| {
         ballot.votes.iter().map(|vote| (vote.finding.to_string(), vote.verdict)).collect()
     })
-}
-
-#[test]
-fn a_severity_is_read_through_its_decoration_and_an_unknown_one_is_reported() {
-    let read = |given: &str| {
-        let read =
-            analysis(&format!(r#"{{"findings": [{{"summary": "x", "severity": "{given}"}}]}}"#)).unwrap();
-        (read.findings[0].severity, read.errors.len())
-    };
-    for high in ["high.", "**High**", "P1 (data loss)"] {
-        assert_eq!(read(high), (Severity::High, 0), "{high}");
-    }
-    assert_eq!(read("dire"), (Severity::Medium, 1));
 }
 
 #[test]
