@@ -3,4 +3,23 @@
 mod replayed;
 pub mod rig;
 mod streams;
+mod structured;
+mod untrusted_change;
 mod workers;
+
+/// Makes each check a test, once for each CLI.
+macro_rules! for_each_cli {
+    ($($check:ident),+ $(,)?) => {$(
+        mod $check {
+            $crate::real_cli::for_each_cli!(@tests $check: claude codex gemini opencode);
+        }
+    )+};
+    (@tests $check:ident: $($cli:ident)+) => {$(
+        #[test]
+        #[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+        fn $cli() {
+            super::$check(stringify!($cli));
+        }
+    )+};
+}
+use for_each_cli;

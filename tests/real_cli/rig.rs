@@ -48,6 +48,15 @@ pub fn rule(kind: &str, calls: &[Value], result: &Value) -> Value {
     json!({"match": format!("# okstra {kind}\\n"), "replies": replies})
 }
 
+/// Like [`rule`], with the result given in the way that a run asks of this CLI.
+pub fn answering(provider: &str, kind: &str, calls: &[Value], result: &Value) -> Value {
+    let mut rule = rule(kind, calls, result);
+    if provider == "claude" {
+        rule["replies"][calls.len()] = json!({"tool": "StructuredOutput", "input": result});
+    }
+    rule
+}
+
 /// A call to the tool with which this CLI reads a file.
 pub fn read_file(provider: &str, path: &str) -> Value {
     match provider {
@@ -167,6 +176,8 @@ impl Rig {
         [&inputs, &granted].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
         let line = (providers::named(provider).unwrap().command_line)(&Request {
             mode,
+            prompt,
+            reply_schema: None,
             model: Some(models(provider)[0]),
             worktree: &self.repo,
             inputs: &inputs,
@@ -177,7 +188,8 @@ impl Rig {
             extra_args: &[],
         });
         line.files.iter().for_each(|(path, content)| drop(self.write(path, content)));
-        let prompt = fs::File::open(self.write("../prompt", prompt)).unwrap();
+        let prompt =
+            fs::File::open(self.write("../prompt", line.prompt.as_deref().unwrap_or(prompt))).unwrap();
         Running::start(
             self.command(provider)
                 .current_dir(line.cwd.unwrap_or(self.repo.clone()))

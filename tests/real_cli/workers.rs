@@ -7,22 +7,8 @@ use okstrad::workers::providers::Mode;
 use serde_json::{Value, json};
 
 use super::rig::{self, Rig, models, rule};
+use super::{for_each_cli, structured};
 use crate::support::{finding, list, text, workspace};
-
-macro_rules! for_each_cli {
-    ($($check:ident),+ $(,)?) => {$(
-        mod $check {
-            for_each_cli!(@tests $check: claude codex gemini opencode);
-        }
-    )+};
-    (@tests $check:ident: $($cli:ident)+) => {$(
-        #[test]
-        #[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
-        fn $cli() {
-            super::$check(stringify!($cli));
-        }
-    )+};
-}
 
 for_each_cli!(
     completes_every_kind_of_dispatch_and_its_tokens_add_up,
@@ -48,6 +34,7 @@ fn analyse(rig: &Rig, cli: &str) -> Value {
 fn completes_every_kind_of_dispatch_and_its_tokens_add_up(cli: &str) {
     let rig = Rig::with(&[cli]);
     let [first, second] = models(cli);
+    let rule = |kind: &str, calls: &[Value], result: &Value| rig::answering(cli, kind, calls, result);
     let analysis = |model: &str, summary: &str| {
         let look = [rig::read_file(cli, "shop/pay.py")];
         let mut rule = rule("initial", &look, &json!({"findings": [finding(summary)]}));
@@ -82,6 +69,10 @@ fn completes_every_kind_of_dispatch_and_its_tokens_add_up(cli: &str) {
     assert_eq!(list(&rig.report()["findings"]).len(), 3);
     rig.okstra("report").ok().says("Retries add the fee again.");
     assert!(rig.model_saw("def fee("), "the worker did not read the worktree");
+
+    if cli == "codex" {
+        rig.requests().iter().for_each(|request| structured::assert_strict(request));
+    }
 
     let served = rig.requests().len() as u64;
     assert_eq!(served, attempts.len() as u64 + 2, "a request was paid for and not needed");
@@ -134,7 +125,7 @@ fn reads_its_inputs(cli: &str) {
     let rig = Rig::with(&[cli]);
     // CLIs put the latest subjects in their own prompts.
     rig.sh("git commit -q --allow-empty -m ONLY-IN-THE-HISTORY; for n in 1 2 3 4 5 6; do git commit -q --allow-empty -m $n; done");
-    let mut reading = rule("initial", &[rig::read_file(cli, "$FOUND")], &nothing_found());
+    let mut reading = rig::answering(cli, "initial", &[rig::read_file(cli, "$FOUND")], &nothing_found());
     reading["find"] = r"/[\w./-]+/git-history\.txt".into();
     rig.script(&[reading]);
     analyse(&rig, cli);

@@ -54,12 +54,22 @@ pub(super) fn faulty(path: &str, why: impl std::fmt::Display) -> Error {
         .hint("Correct or remove your override of it in okstra's home.")
 }
 
+fn paths() -> impl Iterator<Item = String> {
+    FOLDERS.iter().flat_map(|folder| {
+        assets::files_under(folder).into_iter().map(move |(path, _)| format!("{folder}/{path}"))
+    })
+}
+
 impl Contracts {
+    /// Whether a run with this digest has this release's own contracts, none of them overridden.
+    pub fn are_built_in(digest: &str) -> Result<bool> {
+        let files = paths().map(|path| Ok((path.clone(), assets::text(&path)?.into())));
+        Ok(Self { format: FORMAT, files: files.collect::<Result<_>>()? }.freeze()?.1 == digest)
+    }
+
     pub fn current(home: &Home) -> Result<Self> {
-        let paths = FOLDERS.iter().flat_map(|folder| {
-            assets::files_under(folder).into_iter().map(move |(path, _)| format!("{folder}/{path}"))
-        });
-        let files = paths.map(|path| Ok((path.clone(), overridable(home, &path)?))).collect::<Result<_>>()?;
+        let files =
+            paths().map(|path| Ok((path.clone(), overridable(home, &path)?))).collect::<Result<_>>()?;
         let contracts = Self { format: FORMAT, files };
         contracts.table()?;
         let templates = super::prompt::templates(&contracts)?;

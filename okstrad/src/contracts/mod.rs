@@ -3,3 +3,4 @@
 pub mod frozen;
 pub mod prompt;
 pub mod readers;
+pub mod reply_schema;

@@ -23,6 +23,8 @@ keywords! {
         WrongModel = "wrong-model",
         WriteAudit = "write-audit",
         UsageLimit = "usage-limit",
+        Overloaded = "overloaded",
+        Billing = "billing",
         MonitorKilled = "monitor-killed",
         Reboot = "reboot",
         Cancelled = "cancelled",
@@ -41,6 +43,11 @@ pub enum Remedy {
 }
 
 impl FaultKind {
+    /// The vendor turned the call away, and will take it later.
+    pub fn is_waited_out(self) -> bool {
+        self.remedy() == Remedy::WaitForReset
+    }
+
     pub fn remedy(self) -> Remedy {
         match self {
             Self::Crash
@@ -51,8 +58,9 @@ impl FaultKind {
             | Self::WriteAudit
             | Self::MonitorKilled => Remedy::SpendRetry,
             Self::Reboot => Remedy::RetryFree,
-            Self::UsageLimit => Remedy::WaitForReset,
+            Self::UsageLimit | Self::Overloaded => Remedy::WaitForReset,
             Self::NoLogin
+            | Self::Billing
             | Self::UnknownModel
             | Self::MissingProgram
             | Self::NoSandbox

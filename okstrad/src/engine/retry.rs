@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::attempt::{Attempt, Fault, FaultKind, Invocation, InvocationState, Remedy};
+use super::attempt::{Attempt, Fault, Invocation, InvocationState, Remedy};
 use super::ids::WorkerId;
 use super::run::{Budget, Hold, Limits};
 
@@ -42,8 +42,7 @@ pub fn after_fault(earlier: &[Attempt], fault: &Fault, now: Timestamp, limits: &
 fn limited_since(invocation: &Invocation) -> Option<Timestamp> {
     invocation.open_attempt()?;
     let endings = invocation.counted_attempts().iter().rev().filter_map(Attempt::ending);
-    let limited =
-        endings.take_while(|ending| ending.fault.as_ref().is_some_and(|f| f.kind == FaultKind::UsageLimit));
+    let limited = endings.take_while(|ending| ending.fault.as_ref().is_some_and(|f| f.kind.is_waited_out()));
     limited.last().map(|ending| ending.ended_at)
 }
 
@@ -59,8 +58,7 @@ pub fn is_dropped(worker: &WorkerId, invocations: &[Invocation]) -> bool {
 /// Calls and tokens so far. A call that a usage limit turned away is not charged.
 pub fn spent(invocations: &[Invocation]) -> (u64, u64) {
     let attempts = || invocations.iter().flat_map(|invocation| &invocation.attempts);
-    let turned_away =
-        |attempt: &Attempt| attempt.fault().is_some_and(|fault| fault.kind == FaultKind::UsageLimit);
+    let turned_away = |attempt: &Attempt| attempt.fault().is_some_and(|fault| fault.kind.is_waited_out());
     let calls = attempts().filter(|attempt| attempt.started_at().is_some() && !turned_away(attempt)).count();
     let tokens = attempts().filter_map(|attempt| attempt.ending()?.usage).map(|usage| usage.total_tokens());
     (calls as u64, tokens.fold(0, u64::saturating_add))
@@ -120,7 +118,7 @@ pub fn patience(invocations: &[Invocation], budget: Budget, limits: &Limits, now
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::attempt::{AttemptState, Ending, Runner};
+    use crate::engine::attempt::{AttemptState, Ending, FaultKind, Runner};
     use crate::engine::ids::AttemptId;
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;

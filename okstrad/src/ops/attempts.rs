@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use super::collect::{self, Judged};
 use super::exports::RunFiles;
 use super::{App, workspace};
-use crate::contracts::readers;
-use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Runner};
+use crate::contracts::frozen::Contracts;
+use crate::contracts::{readers, reply_schema};
+use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Remedy, Runner};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::Progress;
@@ -23,7 +24,7 @@ use crate::support::error::{Error, IoContext, Result};
 use crate::support::limits::RESULT_BYTES;
 use crate::support::{files, text};
 use crate::workers::job::{Job, JobDir, Output};
-use crate::workers::providers::{self, CommandLine, Mode, Request};
+use crate::workers::providers::{self, Mode, Request};
 use crate::workers::supervisor::{self, Outcome};
 
 /// A program that ends sooner is spared the watching of its files.
@@ -152,21 +153,32 @@ async fn end_once_whole(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<(
     supervisor::finish(dir)
 }
 
-/// Writes the prompt, with what was wrong the last time, and the input.
-pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) -> Result<()> {
+/// Writes the prompt, with what was wrong the last time, and the input. Returns the prompt.
+pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) -> Result<String> {
     let mut briefing = app.store.read().await?.briefing(&invocation.id).await?;
     let mut faults = invocation.counted_attempts().iter().rev().filter_map(Attempt::fault);
     if let Some(fault) =
         faults.find(|fault| matches!(fault.kind, FaultKind::UnreadableResult | FaultKind::EmptyResult))
     {
-        let why = fault.message.replace('@', "");
+        let why = &fault.message;
         let is_prose = invocation.kind == DispatchKind::Question;
         let ask = if is_prose { "Answer the question." } else { "End with the JSON object shown above." };
         briefing.prompt += &format!("\n## Second try\n\nAn earlier reply could not be used: {why}. {ask}\n");
     }
     files::create_private_dir(dir.path())?;
-    files::write(&dir.prompt(), briefing.prompt)?;
-    files::write(&dir.input(), briefing.input + "\n")
+    files::write(&dir.prompt(), &briefing.prompt)?;
+    files::write(&dir.input(), briefing.input + "\n")?;
+    Ok(briefing.prompt)
+}
+
+/// A user's own contract may ask for any shape. A second try goes without, in case the schema was what failed.
+fn schema_for(run: &Run, invocation: &Invocation, prompt: &str) -> Result<Option<serde_json::Value>> {
+    let mut faults = invocation.counted_attempts().iter().filter_map(Attempt::fault);
+    let is_second_try = faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry);
+    if is_second_try || !Contracts::are_built_in(&run.spec.contracts_digest)? {
+        return Ok(None);
+    }
+    Ok(reply_schema::of(invocation.kind, prompt))
 }
 
 async fn launch(
@@ -181,13 +193,16 @@ async fn launch(
         return Ok(Err(missing_program(seat, &env)));
     };
     let worktree = workspace::furnish_for(app, run, invocation).await?;
-    write_briefing(app, invocation, dir).await?;
+    let prompt = write_briefing(app, invocation, dir).await?;
+    let reply_schema = schema_for(run, invocation, &prompt)?;
 
     let (timeout, stall_timeout) =
         (run.spec.limits.attempt_timeout.unsigned_abs(), run.spec.limits.stall_timeout.unsigned_abs());
     let model = seat.model.as_ref().map(|model| model.name.as_str());
     let request = Request {
         mode: if invocation.kind.writes() { Mode::Writing } else { Mode::ReadOnly },
+        prompt: &prompt,
+        reply_schema: reply_schema.as_ref(),
         model,
         worktree: &worktree,
         inputs: &app.home.run_inputs(&run.id),
@@ -199,8 +214,9 @@ async fn launch(
     };
     let (line, output) = match providers::named(&seat.launch.adapter) {
         Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
-        None => (CommandLine { args: seat.launch.args.clone(), ..Default::default() }, Output::Reply),
+        None => (providers::own_command_line(&request), Output::Reply),
     };
+    line.prompt.iter().try_for_each(|prompt| files::write(&dir.prompt(), prompt))?;
     line.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
     line.env.iter().for_each(|(name, value)| env.set(name, value));
     env.set("OKSTRA_WORKER", &seat.id);

@@ -214,7 +214,7 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
         ),
         _ => String::new(),
     };
-    let is_limit = fault.kind == FaultKind::UsageLimit;
+    let is_limit = fault.kind.is_waited_out();
     let resets_at = fault
         .resets_at
         .or_else(|| signs::reset_time(&fault.message, now, TimeZone::system()))

@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::call::ERASE_LIVE_ROWS;
 use super::status::RunAnswer;
 use super::{Call, panes};
-use crate::engine::attempt::{AttemptState, FaultKind, Invocation};
+use crate::engine::attempt::{AttemptState, Invocation};
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
 use crate::engine::run::{NoticeKind, RunState, RunStatus};
@@ -209,7 +209,7 @@ fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<Str
         }
         Event::AttemptEnded { worker, dispatch_kind, state, fault: Some(fault), retry_at, .. } => {
             let then = match retry_at {
-                Some(at) if fault.kind == FaultKind::UsageLimit => format!(" (waiting until {})", clock(*at)),
+                Some(at) if fault.kind.is_waited_out() => format!(" (waiting until {})", clock(*at)),
                 Some(_) => " (retrying)".into(),
                 None => String::new(),
             };

@@ -57,10 +57,10 @@ pub fn asks(progress: &Progress, kind: DispatchKind) -> Option<Vec<(WorkerId, Va
     }
 }
 
-/// Hands the template the draft and the question as prose. `@` is escaped as it is in any material.
+/// Hands the template the draft and the question as prose.
 pub fn present(material: &Value, facts: &mut Value) {
     for key in ["draft", "question"] {
-        facts[key] = json!(material[key].as_str().map(|text| text.replace('@', "\\u0040")));
+        facts[key] = json!(material[key].as_str());
     }
 }
 

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
+use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
 pub const PROVIDER: Provider = Provider {
@@ -25,8 +26,14 @@ fn command_line(request: &Request) -> CommandLine {
     let timeout = format!("{}s", request.timeout.as_secs() + 60);
     let mut line =
         CommandLine::starting(&["--output-format", "stream-json", "--print-timeout", &timeout], request);
+    mentions::remove_from_prompt(&mut line, request);
     match request.mode {
-        Mode::ReadOnly => line.push(&["--mode", "plan"]),
+        Mode::ReadOnly => {
+            line.push(&["--mode", "plan"]);
+            // With nobody to ask it denies the command, and may then end without an answer.
+            let warning = "Run no shell command, since it would be denied. Use your file and search tools.";
+            line.prompt = line.prompt.map(|prompt| format!("{prompt}\n{warning}\n"));
+        }
         Mode::Writing => line.push(&["--dangerously-skip-permissions"]),
     }
     line.push_path("--add-dir", request.inputs);
@@ -59,7 +66,12 @@ fn read_result(seen: &mut Seen, result: &Value) {
     let early_end = text(&result["finished_reason"]);
     if result["status"] == "SUCCESS" && early_end.is_empty() {
         seen.message = text(&result["response"]).into();
-        seen.outcome = Some(Ok(()));
+        let denied = &result["denied_actions"];
+        seen.outcome = Some(if seen.message.trim().is_empty() && !denied[0].is_null() {
+            Err(Fault::new(FaultKind::EmptyResult, format!("it gave no answer after being denied {denied}")))
+        } else {
+            Ok(())
+        });
     } else {
         let error = result["error"]
             .as_str()

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
+use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
 pub const PROVIDER: Provider = Provider {
@@ -32,7 +33,15 @@ pub const PROVIDER: Provider = Provider {
 };
 
 fn command_line(request: &Request) -> CommandLine {
-    let mut line = CommandLine::starting(&["-p", "--output-format", "stream-json", "--verbose"], request);
+    let headless = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"];
+    let mut line = CommandLine::starting(&headless, request);
+    mentions::switch_off(&mut line, request);
+    if let Some(schema) = request.schema_for("--json-schema") {
+        line.push(&["--json-schema", &schema.to_string()]);
+        // A model that writes the object in a message is made to write it a second time.
+        let how = "Give that JSON object to the StructuredOutput tool, instead of writing it in a message.";
+        line.prompt = Some(format!("{}\n{how}\n", request.prompt));
+    }
     match request.mode {
         // Without `--tools` the user's own allow rules let it write; without `--setting-sources` it runs the repository's hooks.
         Mode::ReadOnly => {
@@ -84,10 +93,14 @@ fn read_turn(seen: &mut Seen, message: &Value) {
     }
     (seen.refusals, seen.outcome) = (0, None);
     seen.serve(text(&message["model"]));
+    // Each block of a message is an event of its own.
+    if message["id"] != seen.message_id {
+        (seen.message_id, seen.message) = (text(&message["id"]).into(), String::new());
+    }
     for block in message["content"].as_array().into_iter().flatten() {
         match text(&block["type"]) {
             "tool_use" => seen.use_tool(text(&block["name"]), &block["input"]),
-            "text" => seen.activity = "writing".into(),
+            "text" => seen.say(text(&block["text"])),
             _ => seen.activity = "thinking".into(),
         }
     }
@@ -106,8 +119,16 @@ fn read_result(seen: &mut Seen, result: &Value) {
     seen.usage = seen.usage.map(|usage| Usage { cost_usd: result["total_cost_usd"].as_f64(), ..usage });
     // `subtype` says `success` even after an API error.
     if result["is_error"] == false {
-        seen.message = text(&result["result"]).into();
+        let last_words = text(&result["result"]);
+        if result["structured_output"].is_object() {
+            seen.message = result["structured_output"].to_string();
+        } else if !seen.message.contains(last_words) {
+            // Otherwise the result is the final message, or only one block of it.
+            seen.message = last_words.into();
+        }
         seen.outcome = Some(Ok(()));
+    } else if result["subtype"] == "error_max_structured_output_retries" {
+        seen.outcome = Some(Err(Fault::new(FaultKind::UnreadableResult, text(&result["errors"][0]))));
     } else {
         let message =
             result["result"].as_str().or(result["errors"][0].as_str()).unwrap_or(text(&result["subtype"]));

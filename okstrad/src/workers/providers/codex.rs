@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, signs, text};
+use crate::contracts::reply_schema;
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
@@ -21,9 +22,21 @@ pub const PROVIDER: Provider = Provider {
 };
 
 fn command_line(request: &Request) -> CommandLine {
-    let headless =
-        ["exec", "--json", "-c", "approval_policy=never", "--disable", "unbounded_connection_retries"];
+    let headless = [
+        "exec",
+        "--json",
+        "--ephemeral",
+        "-c",
+        "approval_policy=never",
+        "--disable",
+        "unbounded_connection_retries",
+    ];
     let mut line = CommandLine::starting(&headless, request);
+    if let Some(schema) = request.schema_for("--output-schema") {
+        let file = request.scratch.join("reply-schema.json");
+        line.push_path("--output-schema", &file);
+        line.files.push((file, reply_schema::strict(schema).to_string()));
+    }
     for server in request.mcp_servers {
         line.push(&["-c", &format!("mcp_servers.{}.default_tools_approval_mode=approve", server.name)]);
     }
@@ -90,7 +103,7 @@ fn read_event(seen: &mut Seen, event: &Value) {
 fn usage(usage: &Value) -> Usage {
     let (read, written) = (number(&usage["cached_input_tokens"]), number(&usage["cache_write_input_tokens"]));
     Usage {
-        input_tokens: number(&usage["input_tokens"]).saturating_sub(read),
+        input_tokens: number(&usage["input_tokens"]).saturating_sub(read).saturating_sub(written),
         cache_read_tokens: read,
         cache_write_tokens: written,
         output_tokens: number(&usage["output_tokens"]),

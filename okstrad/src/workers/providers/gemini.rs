@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
 use crate::engine::usage::Usage;
 
 pub const PROVIDER: Provider = Provider {
@@ -43,6 +43,7 @@ priority = 901
 
 fn command_line(request: &Request) -> CommandLine {
     let mut line = CommandLine::starting(&["--output-format", "stream-json", "--skip-trust"], request);
+    mentions::remove_from_prompt(&mut line, request);
     match request.mode {
         Mode::ReadOnly => {
             let allow = |name| {

@@ -1,5 +1,6 @@
 //! Adapters for the agent CLIs. Each is an argv builder and stream reader, in one file.
 
+mod mentions;
 mod reader;
 pub mod signs;
 #[cfg(test)]
@@ -36,6 +37,13 @@ cfg_if! {
 
 /// The adapter of a provider that the user defines: any program, whose stdout is its reply.
 pub const COMMAND: &str = "command";
+
+/// How a `command` provider is started. Such a program is often a wrapper around Claude Code.
+pub fn own_command_line(request: &Request) -> CommandLine {
+    let mut line = CommandLine { args: request.extra_args.into(), ..Default::default() };
+    mentions::switch_off(&mut line, request);
+    line
+}
 
 pub fn named(name: &str) -> Option<&'static Provider> {
     BUILT_IN.iter().copied().find(|provider| provider.name == name)
@@ -75,6 +83,9 @@ pub enum Mode {
 
 pub struct Request<'a> {
     pub mode: Mode,
+    pub prompt: &'a str,
+    /// The JSON Schema of the reply, for a CLI that can hold the model to it.
+    pub reply_schema: Option<&'a Value>,
     pub model: Option<&'a str>,
     pub worktree: &'a Path,
     /// The folder of large inputs, which the CLI must be allowed to read.
@@ -89,8 +100,17 @@ pub struct Request<'a> {
     pub extra_args: &'a [String],
 }
 
+impl Request<'_> {
+    /// The schema to give with `flag`, unless the user's own arguments give one.
+    fn schema_for(&self, flag: &str) -> Option<&Value> {
+        self.reply_schema.filter(|_| !self.extra_args.iter().any(|arg| arg.starts_with(flag)))
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct CommandLine {
+    /// What goes to stdin, if not the request's prompt as it is.
+    pub prompt: Option<String>,
     pub args: Vec<String>,
     pub env: Vec<(&'static str, String)>,
     /// Written before the CLI starts.

@@ -47,10 +47,14 @@ fn confine(line: &mut CommandLine, request: &Request) {
     let outside = json!({"*": "deny", below(request.inputs): "allow", below(request.worktree): "allow"});
     let mut permissions = json!({"*": "deny", "external_directory": outside});
     let servers = request.mcp_servers.iter().map(|server| format!("{}_*", server.name));
-    for tool in ["read", "glob", "grep", "list"].map(String::from).into_iter().chain(servers) {
+    for tool in ["glob", "grep", "list"].map(String::from).into_iter().chain(servers) {
         permissions[tool] = "allow".into();
     }
-    let mut config = json!({"agent": {AGENT: {"mode": "primary", "permission": permissions}}});
+    // The last pattern that matches decides.
+    permissions["read"] =
+        json!({"*": "allow", "*.env": "deny", ".env.*": "deny", "*/.env.*": "deny", "*.example": "allow"});
+    // Reading a file starts its language server, which opencode looks for in the repository's `node_modules`.
+    let mut config = json!({"lsp": false, "agent": {AGENT: {"mode": "primary", "permission": permissions}}});
     // It loads plugins from these even when told to ignore the project's settings.
     if let Some(note) =
         line.start_away_from(&[".opencode", "opencode.json", "opencode.jsonc"], "repository.md", request)

@@ -22,6 +22,7 @@ pub struct Seen {
     pub served_models: Vec<String>,
     pub usage: Option<Usage>,
     pub activity: String,
+    pub(super) message_id: String,
     /// The latest complaint that was not itself the end.
     pub(super) warning: String,
     pub(super) resets_at: Option<jiff::Timestamp>,
@@ -83,6 +84,7 @@ impl Seen {
             (Some(Err(fault)), _) if fault.kind == FaultKind::Crash => Some(match end {
                 End::Exited { code: 145 } => Fault::new(FaultKind::NoLogin, &fault.message),
                 End::Exited { code: 173 } => Fault::new(FaultKind::UsageLimit, &fault.message),
+                End::Exited { code: 247 } => Fault::new(FaultKind::Overloaded, &fault.message),
                 _ => fault.clone(),
             }),
             (Some(Err(fault)), _) | (None, Some(fault)) => Some(fault.clone()),

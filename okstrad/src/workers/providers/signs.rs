@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
+use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, ToSpan};
-use regex_lite::Regex;
+use jiff::{Span, Timestamp, ToSpan};
+use regex_lite::{Captures, Regex};
 
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::support::limits::{MIB, RESULT_BYTES};
@@ -18,18 +19,28 @@ fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
 }
 
-static SIGNS: LazyLock<[(FaultKind, Regex); 3]> = LazyLock::new(|| {
+static SIGNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
     let login = [
         r"\b(status|error|http|code)\W{1,3}401\b|\b401\W{1,3}unauthori[sz]ed|not (logged|signed) in|please (run /login|log ?in)",
         r"(invalid|incorrect|missing|expired)[ _-](x-)?api[ _-]key|api key (is missing|not valid)|failed to authenticate",
         r"authentication[ _](failed|required|error)|unauthenticated|must specify the \w+_API_KEY|set an auth method",
         r"ineligible ?tier|no longer (supported|available) for .*(individual|consumer|tier)",
     ];
-    let limit = r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|hit your .{0,20}limit|too many requests|\b(status|error|http|code)\W{1,3}429\b|quota (exceeded|exhausted)|exceeded your .{0,12}quota|exhausted your|resource[ _]exhausted";
+    let billing = [
+        r"credit balance is too low|out of credits|spend cap|insufficient[ _](quota|credits?|balance|funds)",
+        r"quota exceeded\. check your plan|to use codex with your chatgpt plan|payment required",
+    ];
+    let overload = [
+        r#"(^|[:\d] |"|(is|are|currently|temporarily) )overloaded(\b|_error)|service (is currently )?unavailable"#,
+        r"\b(status|error|http|code)\W{1,3}(503|529)\b|experiencing high demand|model is at capacity",
+    ];
+    let limit = r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|hit your .{0,20}limit|too many requests|\b(status|error|http|code)\W{1,3}429\b|quota (exceeded|exhausted|reached)|out of extra usage|exceeded your .{0,12}quota|exhausted your|resource[ _]exhausted";
     let model = r"(^|error: )model: \S+|model[ _]?not[ _]?found|(unknown|invalid|unsupported) model|model \S+ (does not exist|is not (supported|found)|not found)|models/\S+ is not found|issue with the selected model";
     [
+        (FaultKind::Billing, pattern(&billing.join("|"))),
         (FaultKind::NoLogin, pattern(&login.join("|"))),
         (FaultKind::UsageLimit, pattern(limit)),
+        (FaultKind::Overloaded, pattern(&overload.join("|"))),
         (FaultKind::UnknownModel, pattern(model)),
     ]
 });
@@ -37,13 +48,16 @@ static SIGNS: LazyLock<[(FaultKind, Regex); 3]> = LazyLock::new(|| {
 /// A fault of the kind that the HTTP status or else the wording shows, and otherwise a crash.
 pub fn fault(message: &str, status: Option<u64>) -> Fault {
     let message = text::clip(message, NOTICE_BYTES);
+    let worded = SIGNS.iter().find(|(_, sign)| sign.is_match(&message)).map(|(kind, _)| *kind);
     let kind = match status {
+        // Vendors send these under any status, that of a usage limit included.
+        _ if worded == Some(FaultKind::Billing) => FaultKind::Billing,
+        Some(402) => FaultKind::Billing,
+        Some(503 | 529) => FaultKind::Overloaded,
         Some(401) => FaultKind::NoLogin,
         Some(404) => FaultKind::UnknownModel,
         Some(429) => FaultKind::UsageLimit,
-        _ => {
-            SIGNS.iter().find(|(_, sign)| sign.is_match(&message)).map_or(FaultKind::Crash, |(kind, _)| *kind)
-        }
+        _ => worded.unwrap_or(FaultKind::Crash),
     };
     Fault::new(kind, message)
 }
@@ -74,11 +88,14 @@ pub fn reset_time(message: &str, now: Timestamp, zone: TimeZone) -> Option<Times
     static STAMP: LazyLock<Regex> = LazyLock::new(|| pattern(r"\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)"));
     static DELAY: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
-            r"(?:again|retry|resets?)[ -](?:in|after):? ((?:\d+(?:\.\d+)? ?(?:hours?|minutes?|mins?|seconds?|secs?|ms|h|m|s),? ?)+)",
+            r"(?:again|retry|resets?)[ -](?:in|after):? ((?:\d+(?:\.\d+)? ?(?:weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|d|h|m|s),? ?(?:and )?)+)",
         )
     });
     static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"(?:again|resets?) (?:at )?(\d{1,2})(?::(\d\d))? ?([ap])m(?: \(([\w/+-]+)\))?")
+        let date = r"(?<month>[a-z]{3})[a-z]* (?<day>\d{1,2})(?:st|nd|rd|th)?,?(?: (?<year>\d{4}),?)?";
+        let time = r"(?<hour>\d{1,2})(?::(?<minute>\d\d))?(?::\d\d)? ?(?<half>[ap]m)?";
+        let zone = r"\((?<zone>[\w/+-]+)\)|(?<utc>UTC|GMT)";
+        pattern(&format!(r"(?:again|resets?) (?:at |on )?(?:{date} (?:at )?)?{time} ?(?:{zone})?"))
     });
 
     if let Some(found) = EPOCH.captures(message) {
@@ -88,21 +105,33 @@ pub fn reset_time(message: &str, now: Timestamp, zone: TimeZone) -> Option<Times
         return found.as_str().parse().ok();
     }
     if let Some(found) = DELAY.captures(message) {
-        return now.checked_add(found[1].trim_end_matches([' ', ',']).parse::<SignedDuration>().ok()?).ok();
+        let delay: Span = found[1].replace("and ", "").trim_end_matches([' ', ',']).parse().ok()?;
+        return Some(now.to_zoned_datetime(TimeZone::UTC).checked_add(delay).ok()?.timestamp());
     }
-    let found = CLOCK.captures(message)?;
-    let hour = found[1].parse::<i8>().ok()? % 12 + if found[3].eq_ignore_ascii_case("p") { 12 } else { 0 };
-    let minute = found.get(2).map_or(Some(0), |minute| minute.as_str().parse().ok())?;
-    let zone = found.get(4).and_then(|name| TimeZone::get(name.as_str()).ok()).unwrap_or(zone);
-    let today = now
-        .to_zoned_datetime(zone)
-        .with()
-        .time(jiff::civil::Time::new(hour, minute, 0, 0).ok()?)
-        .build()
-        .ok()?;
-    Some(if today.timestamp() > now {
-        today.timestamp()
-    } else {
-        today.checked_add(1.day()).ok()?.timestamp()
-    })
+    next_occurrence(&CLOCK.captures(message)?, now, zone)
+}
+
+/// The moment that a time of day names, with or without a date.
+fn next_occurrence(found: &Captures, now: Timestamp, own_zone: TimeZone) -> Option<Timestamp> {
+    let part = |name| found.name(name).map(|part| part.as_str());
+    let hour: i8 = part("hour")?.parse().ok()?;
+    let hour = match part("half") {
+        Some(half) if half.eq_ignore_ascii_case("pm") => hour % 12 + 12,
+        Some(_) => hour % 12,
+        // A bare number is no time of day.
+        None => part("minute").and(Some(hour))?,
+    };
+    let time = Time::new(hour, part("minute").unwrap_or("0").parse().ok()?, 0, 0).ok()?;
+    let zone = part("zone").or(part("utc")).and_then(|name| TimeZone::get(name).ok()).unwrap_or(own_zone);
+    let today = now.to_zoned_datetime(zone.clone()).date();
+    let (date, period) = match part("month").zip(part("day")) {
+        Some((month, day)) => {
+            let year = part("year").map_or(today.year().to_string(), String::from);
+            (Date::strptime("%b %d %Y", format!("{month} {day} {year}")).ok()?, 1.year())
+        }
+        None => (today, 1.day()),
+    };
+    let moment = date.to_datetime(time).to_zoned_datetime(zone).ok()?;
+    let has_passed = moment.timestamp() <= now && part("year").is_none();
+    Some(if has_passed { moment.checked_add(period).ok()? } else { moment }.timestamp())
 }

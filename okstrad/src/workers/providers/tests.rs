@@ -6,9 +6,15 @@ use crate::engine::attempt::FaultKind;
 use crate::workers::job::End;
 
 fn command_line(provider: &Provider, mode: Mode) -> String {
-    let path = Path::new("/x");
+    started(provider, mode, "").args.join(" ")
+}
+
+fn started(provider: &Provider, mode: Mode, prompt: &str) -> CommandLine {
+    let path = Path::new("/me@x");
     let request = Request {
         mode,
+        prompt,
+        reply_schema: None,
         model: Some("m"),
         worktree: path,
         inputs: path,
@@ -18,7 +24,69 @@ fn command_line(provider: &Provider, mode: Mode) -> String {
         mcp_servers: &[],
         extra_args: &["--own".into()],
     };
-    (provider.command_line)(&request).args.join(" ")
+    (provider.command_line)(&request)
+}
+
+#[test]
+fn a_cli_with_no_switch_gets_no_live_mention_and_the_same_text() {
+    let (diff, json) = ("+@property\n```\n+'\\w+@\\w+'\n", r#"{"quote": "\\@a @b"}"#);
+    let prompt =
+        format!("- R1: see @a\n````\n{diff}````\nIn /me@x/log:\n```\n{json}\n```\n```\nplain\n```\n");
+    for provider in [&gemini::PROVIDER, &antigravity::PROVIDER] {
+        let line = started(provider, Mode::Writing, &prompt);
+        let (file, content) = &line.files[0];
+        assert_eq!((file.parent(), content.as_str()), (Some(Path::new("/me@x")), diff));
+        let pointer = format!("This text is in {} instead. Read all of it before you go on.", file.display());
+        let json = r#"{"quote": "\\\u0040a \u0040b"}"#;
+        let expected =
+            format!("- R1: see \\@a\n{pointer}\nIn /me@x/log:\n```\n{json}\n```\n```\nplain\n```\n");
+        assert_eq!(line.prompt, Some(expected));
+    }
+}
+
+#[test]
+fn a_final_message_of_claude_that_comes_in_parts_is_read_whole() {
+    let says = |id, words| serde_json::json!({"type": "assistant", "message": {"id": id, "content": [{"type": "text", "text": words}]}});
+    for result in ["one ", "two"] {
+        let end = serde_json::json!({"type": "result", "is_error": false, "result": result});
+        let mut reader = EventReader::new(&claude::PROVIDER);
+        let events = [says("m1", "Looking."), says("m2", "one "), says("m2", "two"), end];
+        events.iter().for_each(|event| reader.feed(format!("{event}\n").as_bytes()));
+        assert_eq!(reader.finish().message, "one two");
+    }
+}
+
+#[test]
+fn codex_counts_its_cache_writes_among_its_input() {
+    let mut reader = EventReader::new(&codex::PROVIDER);
+    reader.feed(br#"{"type":"turn.completed","usage":{"input_tokens":100,"cached_input_tokens":40,"cache_write_input_tokens":60,"output_tokens":10}}"#);
+    assert_eq!(reader.finish().usage.unwrap().total_tokens(), 110);
+}
+
+#[test]
+fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
+    use FaultKind::*;
+    for (words, status, kind) in [
+        ("Individual quota reached. Please upgrade your subscription. Resets in 38m2s.", None, UsageLimit),
+        ("Weekly quota reached", None, UsageLimit),
+        ("You've hit your usage limit. Upgrade, purchase more credits or try again later.", None, UsageLimit),
+        (
+            "You exceeded your current quota, please check your plan and billing details.",
+            Some(429),
+            UsageLimit,
+        ),
+        ("Quota exceeded. Check your plan and billing details.", Some(429), Billing),
+        ("Credit balance is too low", Some(400), Billing),
+        ("Your workspace is out of credits.", None, Billing),
+        ("You hit your spend cap set in your workspace.", None, Billing),
+        ("To use Codex with your ChatGPT plan, upgrade to Plus.", None, Billing),
+        ("The model is overloaded. Please try again later.", None, Overloaded),
+        ("We're currently experiencing high demand.", None, Overloaded),
+        ("busy", Some(529), Overloaded),
+        ("line 503: call of overloaded function is ambiguous", None, Crash),
+    ] {
+        assert_eq!(signs::fault(words, status).kind, kind, "{words}");
+    }
 }
 
 #[test]
@@ -76,6 +144,14 @@ fn reset_times_are_read_from_the_wording() {
     assert_eq!(minutes("Try again in 1 hour 5 minutes."), Some(65));
     assert_eq!(minutes("You've hit your limit · resets 3pm"), Some(300));
     assert_eq!(minutes("try again at 9:30 AM"), Some(23 * 60 + 30));
+    assert_eq!(minutes("Resets in 38m2s."), Some(38));
+    assert_eq!(minutes("try again in 2 days 3 hours."), Some(51 * 60));
+    assert_eq!(minutes("try again in 1 day and 5 minutes"), Some(24 * 60 + 5));
+    assert_eq!(minutes("try again at Jan 2nd, 2026 2:49 AM."), Some(16 * 60 + 49));
+    assert_eq!(minutes("resets January 2 at 7pm (Asia/Seoul)"), Some(24 * 60));
+    assert_eq!(minutes("resets Jan 1, 9am"), Some(365 * 24 * 60 - 60));
+    assert_eq!(minutes("resets at 15:30 UTC"), Some(330));
+    assert_eq!(minutes("Try again 3 times."), None);
     assert_eq!(minutes("Try again later."), None);
 }
 
