@@ -4,6 +4,7 @@ mod accounts;
 mod browser;
 mod follow_ups;
 mod formats;
+mod markdown;
 mod sarif;
 mod trace;
 

@@ -11,6 +11,7 @@ pub mod dispatch;
 pub mod evidence;
 pub mod ids;
 pub mod keyword;
+pub mod markdown;
 pub mod memory;
 pub mod progress;
 pub mod reproduction;

@@ -3,46 +3,20 @@
 use super::sections::{Cell, Kind, Section};
 use super::view::{EvidenceView, FindingView, View};
 use super::{Labels, Report};
+use crate::engine::markdown::{self, code, code_block, table_cell};
 use crate::support::text::one_line;
 
-/// One line of inert text. Code spans stay, since nothing inside one is interpreted.
+/// One line of inert text, without control codes.
 pub fn escape(text: &str) -> String {
-    let line = one_line(text);
-    let pieces: Vec<_> = line.split('`').collect();
-    let inner = pieces.get(1..pieces.len() - 1).unwrap_or_default();
-    let spans_are_plain =
-        pieces.len() % 2 == 1 && inner.iter().all(|piece| !piece.is_empty() && !piece.contains('|'));
-    let inert = |piece: &str| {
-        let mut escaped = String::with_capacity(piece.len());
-        for c in piece.chars() {
-            if matches!(c, '\\' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '!') {
-                escaped.push('\\');
-            }
-            escaped.push(c);
-        }
-        escaped
-    };
-    let pieces = pieces
-        .iter()
-        .enumerate()
-        .map(|(at, piece)| if spans_are_plain && at % 2 == 1 { (*piece).into() } else { inert(piece) });
-    let escaped = pieces.collect::<Vec<String>>().join(if spans_are_plain { "`" } else { "\\`" });
-    if escaped.starts_with(['-', '+', '=']) { format!("\\{escaped}") } else { escaped }
-}
-
-fn code_block(text: &str) -> String {
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-    format!("{fence}\n{text}\n{fence}")
-}
-
-/// A code span where one can hold the text.
-fn code(text: &str) -> String {
-    if text.is_empty() || text.contains(['`', '|', '\n']) { escape(text) } else { format!("`{text}`") }
+    markdown::inline(&one_line(text))
 }
 
 /// The cells must be escaped already.
 fn table(head: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
-    let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let line = |cells: Vec<String>| {
+        let cells: Vec<_> = cells.iter().map(|cell| table_cell(cell)).collect();
+        format!("| {} |", cells.join(" | "))
+    };
     let rule = format!("|{}", "---|".repeat(head.len()));
     [line(head), rule].into_iter().chain(rows.map(line)).collect::<Vec<_>>().join("\n")
 }
@@ -184,35 +158,4 @@ pub fn render(report: &Report) -> String {
     }
     blocks.extend(view.sections.iter().flat_map(section));
     blocks.join("\n\n") + "\n"
-}
-
-#[cfg(test)]
-mod tests {
-    use pulldown_cmark::{Event, Options, Parser, Tag};
-
-    use super::escape;
-
-    #[test]
-    fn model_text_stays_text() {
-        for text in [
-            "<script>x</script>",
-            "![a](http://x/y)",
-            "# h\n\n- b",
-            "`a` <b> `",
-            "``<i>`",
-            "\\`<i>`",
-            "- **a** `b_c`",
-            "```\nx",
-        ] {
-            let escaped = escape(text);
-            let is_plain = |event| {
-                matches!(
-                    event,
-                    Event::Text(_) | Event::Code(_) | Event::Start(Tag::Paragraph) | Event::End(_)
-                )
-            };
-            assert!(Parser::new_ext(&escaped, Options::ENABLE_TABLES).all(is_plain), "{escaped}");
-        }
-        assert_eq!(escape("call `add_fee(<x>)`"), "call `add_fee(<x>)`");
-    }
 }

@@ -336,6 +336,6 @@ impl FollowUp {
             section("Accepted risk", [revision.risk.clone()]),
             section("Still disputed", disputes),
         ];
-        Ok(Binding { revision: id.clone(), end_states, brief: brief.concat() })
+        Ok(Binding { revision: id.clone(), end_states, brief: super::wording::as_markdown(&brief.concat()) })
     }
 }

@@ -180,6 +180,7 @@ impl Discussion {
             section("Accepted risk", [risk.clone()]),
             self.draft_sections()
         );
+        let text = wording::as_markdown(&text);
         Revision { digest: sha256(&text), draft_version, direction, risk, content, text }
     }
 }

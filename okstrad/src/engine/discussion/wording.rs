@@ -3,6 +3,7 @@
 use super::{Claim, Requirement};
 use crate::engine::evidence::Evidence;
 use crate::engine::ids::WorkerId;
+use crate::engine::markdown;
 
 /// A list item. Its later lines are indented, so that no text can pass for a heading or another item.
 pub fn item(text: impl AsRef<str>) -> String {
@@ -16,6 +17,15 @@ pub fn item(text: impl AsRef<str>) -> String {
 pub fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
     let list: String = items.into_iter().map(item).collect();
     if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
+}
+
+/// A document of headings and `section`s, as a Markdown file in which only those are markup.
+pub fn as_markdown(document: &str) -> String {
+    let escaped = |line: &str| {
+        let marker = ["# ", "## ", "- "].into_iter().find(|marker| line.starts_with(marker)).unwrap_or("");
+        format!("{marker}{}\n", markdown::lines(&line[marker.len()..]))
+    };
+    document.lines().map(escaped).collect()
 }
 
 pub fn single_line(text: &str) -> String {

@@ -12,6 +12,7 @@ use super::selector::Selector;
 use super::{Call, exports};
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
+use crate::engine::markdown;
 use crate::engine::routing::NextPhase;
 use crate::engine::task::{self, TaskKey};
 use crate::report::FollowUp;
@@ -76,11 +77,13 @@ fn stub(row: &FollowUp, parent: &TaskKey) -> String {
     let parts = parts.iter().filter(|(_, text)| !text.is_empty());
     format!(
         "# {}\n\nFollow-up {} of {parent} ({}, {}).\n{}",
-        one_line(&row.title),
-        row.id,
+        markdown::inline(&one_line(&row.title)),
+        markdown::inline(&row.id),
         row.origin,
         row.priority,
-        parts.map(|(heading, text)| format!("\n## {heading}\n\n{text}\n")).collect::<String>()
+        parts
+            .map(|(heading, text)| format!("\n## {heading}\n\n{}\n", markdown::lines(text)))
+            .collect::<String>()
     )
 }
 

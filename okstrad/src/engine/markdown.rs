@@ -1,0 +1,203 @@
+//! Puts anybody's text into GitHub's Markdown, where it stays text.
+//!
+//! Backslashes stop Markdown's own syntax. They do not stop what GitHub finds in the rendered text: addresses, mentions,
+//! references to issues, math and emoji. Those go into code spans, where it does not look.
+
+/// cmark-gfm counts a fence's backticks up to 255, so a longer fence can be closed from inside.
+const LONGEST_FENCE: usize = 255;
+
+/// One line, for a paragraph, a heading, a list item or `table_cell`. Its code spans stay code.
+pub fn inline(text: &str) -> String {
+    let line = text.replace(['\n', '\r'], " ");
+    let mut writer = Writer::default();
+    let mut rest = line.trim();
+    while let Some(start) = rest.find('`') {
+        writer.prose(&rest[..start]);
+        let (fence, after) = rest[start..].split_at(backticks_at(&rest[start..]));
+        rest = match closing_fence(after, fence.len()) {
+            Some(end) => {
+                writer.code(&after[..end]);
+                &after[end + fence.len()..]
+            }
+            None => {
+                writer.literal(fence);
+                after
+            }
+        };
+    }
+    writer.prose(rest);
+    without_block_marker(writer.finish())
+}
+
+/// One line, all of it as code.
+pub fn code(text: &str) -> String {
+    let mut writer = Writer::default();
+    writer.code(text.replace(['\n', '\r'], " ").trim());
+    writer.finish()
+}
+
+/// Takes what `inline` or `code` gave. A bar ends a cell even inside a code span.
+pub fn table_cell(markdown: &str) -> String {
+    markdown.replace('|', "\\|")
+}
+
+pub fn code_block(text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    if longest >= LONGEST_FENCE {
+        // No line that is indented this far closes a fence.
+        return format!("```\n    {}\n```", text.replace('\r', "\n").replace('\n', "\n    "));
+    }
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}
+
+/// Keeps the lines and their indentation.
+pub fn lines(text: &str) -> String {
+    let escaped = |line: &str| {
+        let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
+        format!("{}{}", &line[..indent], inline(line))
+    };
+    text.lines().map(escaped).collect::<Vec<_>>().join("\n")
+}
+
+fn backticks_at(text: &str) -> usize {
+    text.len() - text.trim_start_matches('`').len()
+}
+
+fn closing_fence(text: &str, length: usize) -> Option<usize> {
+    let mut from = 0;
+    loop {
+        let start = from + text[from..].find('`')?;
+        from = start + backticks_at(&text[start..]);
+        if from - start == length {
+            return Some(start);
+        }
+    }
+}
+
+/// Escapes what would begin a list, a rule or a table's second row.
+fn without_block_marker(mut line: String) -> String {
+    let after_number = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let ends_marker = |rest: &str| rest.is_empty() || rest.starts_with([' ', '\t']);
+    if line.starts_with(['-', '+', '=', ':']) {
+        line.insert(0, '\\');
+    } else if line.starts_with('|') {
+        // `table_cell` would add a second backslash.
+        line.replace_range(..1, "&#124;");
+    } else if after_number.len() < line.len()
+        && after_number.strip_prefix(['.', ')']).is_some_and(ends_marker)
+    {
+        line.insert(line.len() - after_number.len(), '\\');
+    }
+    line
+}
+
+/// Whether GitHub could make a link, a mention, a reference, math or an emoji of it.
+fn is_live(word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    let has_number_after =
+        |sign: &str| word.split(sign).skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_emoji = word.strip_prefix(':').is_some_and(|rest| rest.contains(':') && !rest.starts_with(':'));
+    (word.len() > 1 && word.contains('@'))
+        || word.contains('$')
+        || word.contains("://")
+        || word.contains("www.")
+        || has_number_after("#")
+        || has_number_after("gh-")
+        || is_emoji
+}
+
+/// Its spans all have one backtick at each end and none inside, so no renderer can pair them in another way.
+#[derive(Default)]
+struct Writer {
+    markdown: String,
+    is_in_span: bool,
+}
+
+impl Writer {
+    fn prose(&mut self, text: &str) {
+        let mut rest = text;
+        while let Some(first) = rest.chars().next() {
+            let end = rest.find(|c: char| c.is_ascii_graphic() != first.is_ascii_graphic());
+            let word;
+            (word, rest) = rest.split_at(end.unwrap_or(rest.len()));
+            if !is_live(word) {
+                self.literal(word);
+                continue;
+            }
+            // The sentence's own punctuation stays outside, where the word is as live without it.
+            let opened = word.trim_start_matches(['(', '"', '\'']);
+            let bare = opened.trim_end_matches([')', '"', '\'', '.', ',', ';']);
+            let bare = if is_live(bare) { bare } else { opened };
+            self.literal(&word[..word.len() - opened.len()]);
+            self.code(bare);
+            self.literal(&opened[bare.len()..]);
+        }
+    }
+
+    fn literal(&mut self, text: &str) {
+        let bytes = text.as_bytes();
+        let is_alphanumeric = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        for (at, c) in text.char_indices() {
+            let is_markup = match c {
+                '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '~' => true,
+                '_' => at == 0 || !is_alphanumeric(at - 1) || !is_alphanumeric(at + 1),
+                '&' => text[at + 1..].starts_with('#') || is_alphanumeric(at + 1),
+                // It would begin a heading, or be dropped from the end of one.
+                '#' => at == 0,
+                _ => false,
+            };
+            self.set_span(false);
+            if is_markup {
+                self.markdown.push('\\');
+            }
+            self.markdown.push(c);
+        }
+    }
+
+    fn code(&mut self, text: &str) {
+        for c in text.chars() {
+            if c == '`' {
+                self.literal("`");
+            } else {
+                self.set_span(true);
+                self.markdown.push(c);
+            }
+        }
+    }
+
+    fn set_span(&mut self, is_in_span: bool) {
+        if self.is_in_span != is_in_span {
+            self.markdown.push('`');
+            self.is_in_span = is_in_span;
+        }
+    }
+
+    fn finish(mut self) -> String {
+        self.set_span(false);
+        self.markdown
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ordinary_text_stays_as_it_was_written() {
+        for text in
+            ["Call `add_fee(<x>)` once, in add_fee (pay.py:12)!", "C# & F# cost 1.5 | 2", "수수료가 `두` 번"]
+        {
+            assert_eq!(inline(text), text);
+        }
+    }
+
+    #[test]
+    fn what_github_would_act_on_becomes_code() {
+        assert_eq!(
+            inline("Fixes #12, o/r#3 and GH-4 (ask @octocat). See https://e.invalid/a_b, $x$ or :tada:"),
+            "Fixes `#12`, `o/r#3` and `GH-4` (ask `@octocat`). See `https://e.invalid/a_b`, `$x$` or `:tada:`"
+        );
+        assert_eq!(inline("1. [!NOTE] <b> `"), "1\\. \\[!NOTE\\] \\<b\\> \\`");
+    }
+}
