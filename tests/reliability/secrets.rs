@@ -8,7 +8,8 @@ use okstrad::workers::job::Started;
 use serde_json::json;
 
 use super::probes::*;
-use crate::support::{World, agreeable, finding, list};
+use crate::building::{IMPLEMENT, IMPLEMENTATION, Site, planning, stage};
+use crate::support::{RECORD, World, agreeable, finding, finding_about, list};
 
 /// In every secret, and in lower case so that a slug made of one is found too.
 const MARK: &str = "q7zx41m9";
@@ -106,4 +107,89 @@ git config filter.vault.clean 'echo "denied: $VENDOR_API_KEY" >&2; exit 1'; git 
     );
     world.okstra(&format!("run {QUICK}")).exits(1).says("denied: [redacted:VENDOR_API_KEY]");
     assert_eq!(files_with_a_secret(&world), [] as [PathBuf; 0]);
+}
+
+#[test]
+fn the_secrets_of_synced_files_are_hidden_from_checks_set_up_and_workers() {
+    let world = World::with_three_workers(&format!(
+        r#"{RECORD}
+cat "$WORLD"/*/.env >&2"#
+    ));
+    world.write(".git/info/exclude", ".env\nlocal/\n");
+    world.write(".env", format!("export PAY_KEY='{KEY}' # live\r\nSTORE=redis://:p%40{MARK}@cache\r\n"));
+    world.write("local/db.yml", format!("db: {{password: yaml-{MARK}}}\n"));
+    let worktree = json!({"sync": [".env", "local"], "setup": "cat local/db.yml"});
+    world.write(".okstra/project.json", json!({"worktree": worktree}).to_string());
+    world
+        .okstra(&format!("run {QUICK} --approve-setup --check 'cat .env local/db.yml; grep -q {KEY} .env'"))
+        .ok();
+
+    assert_eq!(files_with_a_secret(&world), [] as [PathBuf; 0]);
+    let prompt = world.seen("a", "initial").prompt;
+    assert!(prompt.contains("grep -q [redacted:PAY_KEY]") && !prompt.contains(MARK), "{prompt}");
+    let logs: String = files_below(&world.home.join("logs"))
+        .iter()
+        .filter(|file| file.ends_with("stdout.log"))
+        .map(|file| world.read(file))
+        .collect();
+    assert_eq!(
+        logs.matches("{password: [redacted:password]}").count(),
+        2,
+        "the set-up's and the check's: {logs}"
+    );
+    world.okstra("logs").ok().says("redis://:[redacted:STORE]@cache");
+    let checks = sql(&world.home.join("okstra.db"), "SELECT data FROM events WHERE kind = 'check-ran'");
+    assert!(checks[0].contains("\"passed\":true"), "the user's own command gets the real value");
+}
+
+#[test]
+fn what_the_repository_holds_is_not_rewritten_but_a_key_that_the_change_adds_is_hidden() {
+    let code = "sort=created_at model=bert-base-uncased fixture=test-4eC39HqLyj";
+    let test = format!(
+        "grep -q '{code}' pay.sh && echo \"wrong created_at [redacted:VENDOR_API_KEY]\" | tr a-z A-Z; exit 1"
+    );
+    let mut found = finding("It sorts by the wrong column");
+    found["evidence"] = json!([{"path": "pay.sh", "line": 1, "quote": code}]);
+    found["repro"] = json!({"files": [], "command": test, "expectOutput": "WRONG CREATED_AT [REDACTED"});
+    let mut world = with_secrets(RECORD);
+    world.worker("d", "", &agreeable(&[found]));
+    let harmless = [
+        ("SORT_KEY", "created_at"),
+        ("TOKENIZER_NAME", "bert-base-uncased"),
+        ("PAY_SECRET", "test-4eC39HqLyj"),
+    ];
+    world.env.extend(harmless.map(|(name, value)| (name.into(), value.into())));
+    world.sh("echo test-4eC39HqLyj >fixture; git add fixture; git commit -qm fixture; git switch -qc work");
+    world.write("pay.sh", format!("{code}\n"));
+    world.write("oops.sh", format!("key={KEY}\n"));
+    world.sh("git add oops.sh; git commit -qm oops");
+    world.okstra("review --quick --reproduce --workers a,d").ok();
+
+    let prompt = world.seen("a", "initial").prompt;
+    assert!(prompt.contains(code) && prompt.contains("key=[redacted:VENDOR_API_KEY]"), "{prompt}");
+    let report = world.report();
+    let reproduction = &finding_about(&report, "wrong column")["reproduction"];
+    assert_eq!(reproduction["status"], "reproduced", "{reproduction}");
+    assert!(world.okstra("report --format markdown").ok().stdout.contains(&test));
+}
+
+#[test]
+fn a_synced_key_that_an_executor_a_hook_or_a_gate_prints_is_hidden() {
+    let print_key = r#"[ "$OKSTRA_AUDIENCE" = implementation-executor ] && cat .env >&2"#;
+    let site = Site::staffed(
+        &format!("{RECORD}\n{print_key}\n{IMPLEMENT}"),
+        &[planning(&json!({})), planning(&json!({}))],
+    );
+    site.write(".git/info/exclude", ".env\n");
+    site.write(".env", format!("PAY_KEY=\"{KEY}\"\n"));
+    site.write(".okstra/project.json", json!({"worktree": {"sync": [".env"]}}).to_string());
+    let hook = site.write(".git/hooks/pre-commit", "#!/bin/sh\ncat .env\n");
+    std::fs::set_permissions(hook, PermissionsExt::from_mode(0o755)).unwrap();
+    let mut failing = stage(1, &[]);
+    failing["steps"][1]["command"] = json!(r#". ./.env; echo "refused $PAY_KEY"; false"#);
+    let site = site.approving(&[failing]);
+    site.okstra(IMPLEMENTATION).exits(4);
+
+    site.okstra("report --format markdown").ok().says("refused [redacted:PAY_KEY]");
+    assert_eq!(files_with_a_secret(&site), [] as [PathBuf; 0]);
 }

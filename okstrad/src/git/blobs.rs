@@ -1,4 +1,4 @@
-//! Reads cited files from a commit, where no worker can have changed them.
+//! Reads cited files from a commit, where no worker can have changed them, and searches files for text.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::Stdio;
@@ -68,4 +68,32 @@ fn read_entry(answers: &mut impl BufRead) -> io::Result<Entry> {
         "symlink" => Entry::Outside,
         _ => Entry::Missing,
     })
+}
+
+/// The texts go in on stdin, since any user can read a process's arguments.
+const GREP: &[&str] = &["grep", "--no-color", "-I", "-h", "--only-matching", "--fixed-strings", "-f", "-"];
+
+impl Git {
+    /// Those of the lines of `texts` that a file of `commit` contains.
+    pub fn found_in_commit(&self, commit: &str, texts: &str) -> String {
+        let commit = self.commit(commit).ok().flatten();
+        commit.map(|commit| self.found(&[&commit, "--"], texts)).unwrap_or_default()
+    }
+
+    /// Those that a file in the checkout contains, other than an ignored one, a dotenv file and the paths in `except`.
+    pub fn found_in_checkout(&self, except: &[String], texts: &str) -> String {
+        let excluded: Vec<_> = except.iter().map(|path| format!(":(exclude,literal){path}")).collect();
+        let mut place = vec!["--untracked", "--", ":(exclude,glob)**/.env*", ":(exclude,glob)**/*.env"];
+        place.extend(excluded.iter().map(String::as_str));
+        self.found(&place, texts)
+    }
+
+    /// git fails when it finds nothing. A search that fails for another reason has found nothing too.
+    fn found(&self, place: &[&str], texts: &str) -> String {
+        // A partial clone would otherwise download every file that it lacks.
+        let mut git = self.clone();
+        git.env.set("GIT_NO_LAZY_FETCH", "1");
+        let matches = git.feed(&[GREP, place].concat(), texts.as_bytes()).unwrap_or_default();
+        String::from_utf8_lossy(&matches).into()
+    }
 }

@@ -15,6 +15,7 @@ use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::files;
 use crate::support::home::Home;
+use crate::support::secrets::Secrets;
 use crate::workers::job::JobDir;
 use crate::workers::slots::Slots;
 use crate::workers::watcher::FileWatcher;
@@ -91,14 +92,23 @@ impl App {
             Error::new(Kind::Io, "the run's environment file is gone")
                 .hint("Resuming the run writes it again.")
         };
-        files::read_json(&self.home.run_environment(run))?.ok_or_else(gone)
+        let env: Env = files::read_json(&self.home.run_environment(run))?.ok_or_else(gone)?;
+        Ok(match files::read_json(&self.home.run_secrets(run))? {
+            Some(secrets) => env.with_secrets(secrets),
+            None => env,
+        })
     }
 
     pub fn keep_environment(&self, run: &RunId, callers: &Env) -> Result<()> {
         let mut env = callers.for_workers();
         env.set("OKSTRA_HOME", self.home.root().display());
         files::create_private_dir(&self.home.run_scratch(run))?;
+        self.keep_secrets(run, &Secrets::of(callers))?;
         files::write_durably(&self.home.run_environment(run), serde_json::to_vec(&env)?)
+    }
+
+    pub fn keep_secrets(&self, run: &RunId, secrets: &Secrets) -> Result<()> {
+        files::write_durably(&self.home.run_secrets(run), serde_json::to_vec(secrets)?)
     }
 
     pub fn job_dir(&self, run: &RunId, job: &str) -> JobDir {

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use super::App;
+use super::{App, project_secrets};
 use crate::engine::build::plan::{Stage, covers};
 use crate::engine::build::work::Work;
 use crate::engine::run::Run;
@@ -175,7 +175,7 @@ impl Jobs<'_> {
     /// Apart from `set_up`, so that it is compiled once and not for each caller.
     async fn set_up_boxed(self, tree: &Worktree, recipe: Recipe<'_>, adjust: Adjust) -> Result<bool> {
         if tree.local_paths()?.is_some() {
-            return Ok(false);
+            return self.learn_secrets(tree, recipe.sync).await.map(|()| false);
         }
         let name = format!("{}-setup", recipe.name);
         if !tree.is_ready() {
@@ -193,6 +193,7 @@ impl Jobs<'_> {
             })
             .await?;
         }
+        self.learn_secrets(tree, recipe.sync).await?;
         if !recipe.setup.is_empty() {
             let finished = self.shell(&name, &setup_script(recipe.setup), tree.path()).await?;
             if !finished.succeeded() {
@@ -222,6 +223,19 @@ impl Jobs<'_> {
         })
         .await
         .map(|()| true)
+    }
+
+    /// The copies may be older or newer than the files that were read when the run was started or resumed.
+    async fn learn_secrets(self, tree: &Worktree, synced: &[String]) -> Result<()> {
+        if synced.is_empty() {
+            return Ok(());
+        }
+        let (env, run) = (self.app.environment(&self.run.id)?, self.run.clone());
+        let (worktree, synced) = (tree.path().to_owned(), synced.to_vec());
+        match blocking(move || Ok(project_secrets::with_copies(&env, &run, &worktree, &synced))).await? {
+            Some(secrets) => self.app.keep_secrets(&self.run.id, &secrets),
+            None => Ok(()),
+        }
     }
 }
 

@@ -247,6 +247,7 @@ impl Operation for Resume {
 impl Resume {
     /// Makes the run active again under `driver`, with the caller's environment. A run that is done stays done.
     pub async fn revive(&self, call: &Call, run: &Run, driver: Driver) -> Result<()> {
+        let call = &call.with_secrets_of(run).await?;
         let (app, id) = (&call.app, &run.id);
         let without =
             self.without.iter().map(|name| Ok(roster::seat_called(&run.spec.roster, name)?.id.clone()));

@@ -29,6 +29,7 @@ mod naming;
 pub mod overview;
 pub mod panes;
 mod pending;
+mod project_secrets;
 pub mod prompts;
 mod reading;
 mod reference;

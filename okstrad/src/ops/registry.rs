@@ -151,7 +151,7 @@ impl Registry {
 fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
     Box::pin(async move {
         O::ACCESS.permit(O::NAME, &call.env)?;
-        operation?.run(call).await
+        operation?.run(call.finding_secrets()).await
     })
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::env::Env;
+use super::secrets::Secrets;
 
 const PASSED_ON: &[&str] = &[
     "PATH",
@@ -40,7 +41,7 @@ const UNDER_HOME: &[(&str, &str)] = &[
 
 /// `home` stands in for the user's, where agent CLIs keep their logins.
 pub fn bare(callers: &Env, home: &Path) -> Env {
-    let mut env = Env::default();
+    let mut env = Env::default().with_secrets(Secrets::of(callers).never_revealed());
     for name in PASSED_ON {
         callers.get(name).into_iter().for_each(|value| env.set(name, value));
     }

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
+
+use super::secrets::Secrets;
 
 /// Marks every process of an attempt, and every call that one makes.
 pub const ATTEMPT: &str = "OKSTRA_ATTEMPT";
@@ -79,28 +82,52 @@ const CALLER_ONLY: &[&str] = &[
 /// Gemini CLI sets these in its shell to blank the user's hooks and credential helper.
 const SET_BY_GEMINI: &[&str] = &["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*", "GIT_CONFIG_VALUE_*"];
 
+type LazySecrets = LazyLock<Secrets, Box<dyn FnOnce() -> Secrets + Send>>;
+
 /// It has no `Debug`, so that it cannot end up in a log.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Env(BTreeMap<String, String>);
+pub struct Env {
+    variables: BTreeMap<String, String>,
+    /// What `Secrets::of` gives, where the project is known. No program that is started gets it.
+    #[serde(skip)]
+    secrets: Option<Arc<LazySecrets>>,
+}
 
 impl Env {
     pub fn of_this_process() -> Self {
         let utf8 = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self(utf8.collect())
+        Self { variables: utf8.collect(), secrets: None }
+    }
+
+    /// `find` is called at most once, when the secrets are first needed.
+    pub fn finding_secrets(&self, find: impl FnOnce() -> Secrets + Send + 'static) -> Self {
+        Self { secrets: Some(Arc::new(LazyLock::new(Box::new(find)))), ..self.clone() }
+    }
+
+    pub fn with_secrets(&self, secrets: Secrets) -> Self {
+        self.finding_secrets(|| secrets)
+    }
+
+    pub fn without_secrets(&self) -> Self {
+        Self { secrets: None, ..self.clone() }
+    }
+
+    pub(super) fn secrets(&self) -> Option<&Secrets> {
+        self.secrets.as_deref().map(LazyLock::force)
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+        self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {
-        self.0.insert(name.into(), value.to_string());
+        self.variables.insert(name.into(), value.to_string());
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter()
+        self.variables.iter()
     }
 
     pub fn for_workers(&self) -> Self {
@@ -113,9 +140,9 @@ impl Env {
         let can_be_set = |name: &str, value: &str| {
             !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
         };
-        let mut kept = self.0.clone();
-        kept.retain(|name, value| !stays_behind(name) && can_be_set(name, value));
-        Self(kept)
+        let mut kept = self.clone();
+        kept.variables.retain(|name, value| !stays_behind(name) && can_be_set(name, value));
+        kept
     }
 
     /// Relative entries are skipped: in a worktree they would find the repository's own files.

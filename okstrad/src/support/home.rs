@@ -73,6 +73,10 @@ impl Home {
         self.active().join(run.as_str())
     }
 
+    pub fn run_secrets(&self, run: &RunId) -> PathBuf {
+        self.run_scratch(run).join("secrets.json")
+    }
+
     pub fn run_environment(&self, run: &RunId) -> PathBuf {
         self.run_scratch(run).join("environment.json")
     }

@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::job::{End, ExitRecord, Job, JobDir, Started};
-use super::monitor::SAVE_INTERVAL;
+use super::monitor::{self, SAVE_INTERVAL};
 use super::processes::{self, Identity, Tree};
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
+use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, text};
 
 /// A monitor that is ending is nearly always gone within the first.
@@ -55,12 +56,13 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
         }
         files::write_json(&dir.job(), &job)?;
         env.set(env::ATTEMPT, dir.id());
+        let secrets = monitor::secrets_file(&dir, &Secrets::of(&env)).while_trying("write in", dir.path())?;
         fault_points::reach("before-spawn");
         // The lock goes to the monitor as its stdin, so there is no moment at which it lives without it.
         let mut monitor = (env.command(own_program()?).arg0("okstrad").arg("monitor").arg(dir.path()))
             .current_dir("/")
             .stdin(lock)
-            .stdout(Stdio::null())
+            .stdout(secrets)
             .stderr(Stdio::piped())
             .spawn()
             .while_trying("start a monitor for", dir.path())?;

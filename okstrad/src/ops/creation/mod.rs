@@ -63,6 +63,7 @@ pub async fn create(
     if options.task_type == Some(TaskType::CodeReview) && given.review.is_none() {
         given.review = Some(super::review::aim(call, &mut options, None, None).await?);
     }
+    let call = &call.with_secrets_for_new_run(given.review.clone()).await?;
     if let Some(own) = discussion::continue_own(call, &mut options, &mut given, driver).await? {
         return Ok(own);
     }

@@ -120,6 +120,7 @@ step!(Recover, "discussion.recover", Write, |self, call| {
         return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
     }
     let mut turn = self.which.turn(&call).await?;
+    let call = call.with_secrets_of(turn.run()).await?;
     let discussion = &turn.progress.discussion;
     let failure = discussion.failure(&id).map_err(refused(turn.run()))?.1.clone();
     let (config, (mcp_servers, _)) =

@@ -141,7 +141,7 @@ impl Capture {
     pub fn finish(mut self, end: End) -> (ExitRecord, Vec<u8>) {
         for stream in [Stream::Stdout, Stream::Stderr] {
             let held = std::mem::take(&mut self.pipes[stream as usize].held);
-            self.take(stream, &held);
+            self.take(stream, &self.secrets.hide_bytes(held));
         }
         self.pipes.into_iter().for_each(|pipe| pipe.log.close());
         let last_words = String::from_utf8_lossy(&self.last_words).into_owned();

@@ -5,7 +5,7 @@ mod capped_log;
 mod capture;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -47,7 +47,7 @@ pub fn run(dir: &JobDir) -> Result<()> {
         files::read_json(&dir.job())?.ok_or_else(|| Error::internal("the monitor was given no job"))?;
     let identity =
         Identity::of(std::process::id()).ok_or_else(|| Error::internal("cannot read the process table"))?;
-    let secrets = Secrets::of(&Env::of_this_process());
+    let secrets = take_secrets().while_trying("read the secrets to hide in", dir.path())?;
     let argv: Vec<_> = job.argv.iter().map(|word| secrets.reveal(word)).collect();
     let mut monitor =
         Monitor::new(dir, Capture::new(dir, &job.output, secrets)?).while_trying("watch", dir.path())?;
@@ -74,6 +74,25 @@ pub fn run(dir: &JobDir) -> Result<()> {
     }
     monitor.drain();
     monitor.record(end)
+}
+
+/// To be the monitor's stdout. The file has no name, so no crash can leave it behind.
+pub fn secrets_file(dir: &JobDir, secrets: &Secrets) -> io::Result<File> {
+    let mut file = tempfile::tempfile_in(dir.path())?;
+    file.write_all(&serde_json::to_vec(secrets)?)?;
+    file.rewind()?;
+    Ok(file)
+}
+
+/// Reads that file and lets go of it, so that the job cannot reach it through `/proc`.
+fn take_secrets() -> io::Result<Secrets> {
+    let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // On macOS a daemon starts the program that has replaced its own, and may be too old to send the file.
+    if !file.metadata()?.is_file() {
+        return Ok(Secrets::of(&Env::of_this_process()));
+    }
+    nix::unistd::dup2_stdout(File::create("/dev/null")?)?;
+    Ok(serde_json::from_reader(io::BufReader::new(file))?)
 }
 
 struct Monitor<'a> {

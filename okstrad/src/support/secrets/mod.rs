@@ -1,0 +1,177 @@
+//! Keeps the secrets of the environment and of synced files out of everything that okstra writes.
+//!
+//! A secret is replaced by `[redacted:NAME]`, which can be turned back for as long as its value is at hand.
+
+mod recognise;
+mod suspect;
+mod synced;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
+
+use memchr::memmem;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+pub use recognise::Certainty;
+use recognise::Found;
+use serde::{Deserialize, Serialize};
+pub use suspect::suspect;
+
+use super::env::Env;
+
+const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Secret {
+    value: String,
+    /// The name of its setting, which several may share.
+    label: String,
+    placeholder: String,
+    certainty: Certainty,
+    /// The value, and the ways in which programs escape it.
+    spellings: BTreeSet<String>,
+}
+
+/// It has no `Debug`, so that it cannot end up in a log.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Secrets {
+    known: Vec<Secret>,
+    never_reveals: bool,
+}
+
+impl Secrets {
+    /// Those that `env` was given for its project. Without a project, those of its variables.
+    pub fn of(env: &Env) -> Self {
+        if let Some(secrets) = env.secrets() {
+            return secrets.clone();
+        }
+        let variables = env.iter().filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY"));
+        let mut secrets = Self::default();
+        secrets.add(variables.flat_map(|(name, value)| recognise::in_setting(name, value)));
+        secrets
+    }
+
+    /// Adds those in the files and folders at `paths`. True if any was new.
+    pub fn add_synced(&mut self, checkout: &Path, paths: &[String]) -> bool {
+        let before = self.known.len();
+        self.add(paths.iter().flat_map(|path| synced::secrets_at(&checkout.join(path))));
+        self.known.len() > before
+    }
+
+    fn add(&mut self, found: impl Iterator<Item = Found>) {
+        let mut found: Vec<_> = found.collect();
+        // Of two settings with one value, the one that is surer to be a secret counts.
+        found.sort_by_key(|found| Reverse(found.certainty));
+        let mut values: BTreeSet<_> = self.known.iter().map(|secret| secret.value.clone()).collect();
+        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
+        self.known.iter().for_each(|secret| *uses.entry(secret.label.clone()).or_default() += 1);
+        for Found { name, value, certainty } in found {
+            if !values.insert(value.clone()) {
+                continue;
+            }
+            let label: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
+            let number = uses.entry(label.clone()).or_default();
+            let placeholder = match number {
+                0 => format!("[redacted:{label}]"),
+                _ => format!("[redacted:{label}:{number}]"),
+            };
+            *number += 1;
+            self.known.push(Secret { spellings: spellings(&value), value, label, placeholder, certainty });
+        }
+    }
+
+    /// Stops hiding the values of this certainty that are in `search`'s answer. It is given one value a line.
+    pub fn clear_found(&mut self, certainty: Certainty, search: impl FnOnce(&str) -> String) {
+        let is_asked = |secret: &&mut Secret| {
+            (Certainty::Possible..=certainty).contains(&secret.certainty) && !secret.value.contains('\n')
+        };
+        let asked: Vec<_> = self.known.iter_mut().filter(is_asked).collect();
+        if asked.is_empty() {
+            return;
+        }
+        let values: Vec<_> = asked.iter().map(|secret| secret.value.as_str()).collect();
+        let answer = search(&values.join("\n"));
+        for secret in asked.into_iter().filter(|secret| answer.contains(&secret.value)) {
+            secret.certainty = Certainty::Harmless;
+        }
+    }
+
+    /// For code that a model wrote, which must not get a secret by naming its placeholder.
+    pub fn never_revealed(self) -> Self {
+        Self { never_reveals: true, ..self }
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.hide_bytes(text.into())).into()
+    }
+
+    /// Only for the user's own commands, and for paths that are looked up and not stored.
+    pub fn reveal(&self, text: &str) -> String {
+        let revealed = self.known.iter().filter(|_| !self.never_reveals);
+        revealed.fold(text.into(), |text, secret| text.replace(&secret.placeholder, &secret.value))
+    }
+
+    pub fn hide_bytes(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        let end = bytes.len();
+        self.take_hidden(&mut bytes, end)
+    }
+
+    /// Hides secrets in a stream. An ending that may be the start of one stays in `held` for the next chunk.
+    pub fn hide_chunk(&self, held: &mut Vec<u8>, chunk: &[u8]) -> Vec<u8> {
+        held.extend_from_slice(chunk);
+        let begun = |(spelling, _): (&[u8], _)| {
+            (1..spelling.len()).rev().find(|length| held.ends_with(&spelling[..*length]))
+        };
+        let undecided = self.hidden().filter_map(begun).max().unwrap_or(0);
+        let end = held.len() - undecided;
+        self.take_hidden(held, end)
+    }
+
+    /// Each spelling to hide, with its placeholder.
+    fn hidden(&self) -> impl Iterator<Item = (&[u8], &str)> {
+        let secrets = self.known.iter().filter(|secret| secret.certainty != Certainty::Harmless);
+        secrets.flat_map(|secret| {
+            secret.spellings.iter().map(|spelling| (spelling.as_bytes(), secret.placeholder.as_str()))
+        })
+    }
+
+    /// Takes `bytes` up to `end`, or to the end of a secret that begins before it. Of two at one place the longer wins.
+    fn take_hidden(&self, bytes: &mut Vec<u8>, end: usize) -> Vec<u8> {
+        let mut matches: Vec<(Range<usize>, &str)> = Vec::new();
+        for (spelling, placeholder) in self.hidden() {
+            let starts = memmem::find_iter(bytes, spelling).take_while(|start| *start < end);
+            matches.extend(starts.map(|start| (start..start + spelling.len(), placeholder)));
+        }
+        matches.sort_by_key(|(place, _)| (place.start, Reverse(place.end)));
+        let (mut clear, mut done) = (Vec::with_capacity(end), 0);
+        for (place, placeholder) in matches {
+            if place.end > done {
+                clear.extend_from_slice(&bytes[done..place.start.max(done)]);
+                clear.extend_from_slice(placeholder.as_bytes());
+                done = place.end;
+            }
+        }
+        clear.extend_from_slice(&bytes[done..end.max(done)]);
+        bytes.drain(..end.max(done));
+        clear
+    }
+}
+
+/// Agent CLIs print JSON, with a JSON reply inside it, and programs put passwords into URLs.
+fn spellings(value: &str) -> BTreeSet<String> {
+    let in_json = |text: &str| {
+        let quoted = serde_json::Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    };
+    let as_ascii = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).into(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    let json = in_json(value);
+    let ascii_json: String = json.encode_utf16().map(as_ascii).collect();
+    let in_url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
+    [value.into(), in_url, in_json(&json), in_json(&ascii_json), json, ascii_json].into()
+}

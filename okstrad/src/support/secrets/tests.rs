@@ -1,0 +1,182 @@
+use super::*;
+
+fn secrets() -> Secrets {
+    let mut env = Env::default();
+    env.set("VENDOR_API_KEY", "sk-123456789");
+    env.set("DATABASE_URL", "postgres://app:s3cr3t-pw@db/shop");
+    env.set("POSTGRES_PASSWORD", "postgres");
+    env.set("AUTHOR", "Somebody Else");
+    Secrets::of(&env)
+}
+
+#[test]
+fn secrets_are_hidden_and_ordinary_words_are_not() {
+    let text = "sk-123456789 s3cr3t-pw postgres Somebody Else";
+    let hidden = secrets().hide(text);
+    assert_eq!(hidden, "[redacted:VENDOR_API_KEY] [redacted:DATABASE_URL] postgres Somebody Else");
+    assert_eq!(secrets().reveal(&hidden), text);
+}
+
+#[test]
+fn what_looks_like_a_secret_is_suspected_and_talk_about_secrets_is_not() {
+    let made_up = "a1B2".repeat(6);
+    for line in [
+        format!("use ghp_{made_up}"),
+        format!("DB_PASSWORD={made_up}"),
+        format!("the api key is {made_up}"),
+        format!("비밀번호는 {made_up}입니다"),
+        format!("Authorization: Bearer {made_up}"),
+        "postgres://app:hunter@db/shop".into(),
+        "s3cr3t-pw".into(),
+    ] {
+        assert_eq!(suspect(&format!("fine\n{line}"), &secrets()).map(|(at, _)| at), Some(2), "{line}");
+    }
+    let talk = "The token is rotated daily.\nPassword: required\ntask-list-and-everything-else\n\
+            postgres://app:[redacted:DATABASE_URL]@db\nsecret = $VAULT_KEY_2\nthe token is 2026-01-01";
+    assert_eq!(suspect(talk, &secrets()), None);
+}
+
+#[test]
+fn a_secret_is_hidden_wherever_the_stream_is_cut() {
+    let text = "key sk-123456789, not sk-12\n";
+    for size in 1..text.len() {
+        let mut held = Vec::new();
+        let clear: Vec<u8> =
+            text.as_bytes().chunks(size).flat_map(|chunk| secrets().hide_chunk(&mut held, chunk)).collect();
+        assert_eq!(String::from_utf8(clear).unwrap(), "key [redacted:VENDOR_API_KEY], not sk-12\n");
+    }
+}
+
+fn of_variable(name: &str, value: &str) -> Secrets {
+    let mut env = Env::default();
+    env.set(name, value);
+    Secrets::of(&env)
+}
+
+#[track_caller]
+fn assert_hides(secrets: &Secrets, secret: &str, source: &str) {
+    let hidden = secrets.hide(&format!("<{secret}>"));
+    let is_hidden = hidden.starts_with("<[redacted:") && hidden.ends_with("]>");
+    assert!(is_hidden, "{secret} of {source} gave {hidden}");
+}
+
+#[test]
+fn the_password_of_a_connection_string_is_hidden_whatever_the_variable_is_called() {
+    for (value, secrets) in [
+        ("postgres://app:p%40ss%2Fw0rd@db/shop", &["p%40ss%2Fw0rd", "p@ss/w0rd"][..]),
+        ("redis://:only-a-pw@cache:6379/0", &["only-a-pw"]),
+        ("mysql://me@corp:p@ss#w0rd@db/shop", &["p@ss#w0rd"]),
+        ("amqp://app:with/slash1@mq", &["with/slash1"]),
+        ("mongodb://app:hunter2@a:1,b:2/shop", &["hunter2"]),
+        ("postgres://app:letmein@db", &["app:letmein"]),
+        ("https://A1b2C3d4E5f6G7h8I9@git.example/x", &["A1b2C3d4E5f6G7h8I9"]),
+        ("jdbc:postgresql://db/shop?user=app&password=qu%26ery-pw&ssl=true", &["qu%26ery-pw", "qu&ery-pw"]),
+        ("jdbc:sqlserver://db;user=sa;password={br;ace}}d};x=1", &["br;ace}d"]),
+        ("jdbc:oracle:thin:scott/tiger-pw@db:1521/x", &["tiger-pw"]),
+        ("Server=db;User Id=sa;Password=two words&1;Encrypt=true", &["two words&1"]),
+        ("Driver={x};Uid=sa;Pwd=letmein;", &["Pwd=letmein"]),
+        ("AccountName=x;AccountKey=Zm9vYmFy+/QUJD==;Suffix=y", &["Zm9vYmFy+/QUJD=="]),
+        ("host=db password=libpq-pw dbname=shop", &["libpq-pw"]),
+        (r"host=db password = 'it\'s a pw' dbname=shop", &["it's a pw"]),
+        ("app:go-dsn-pw@tcp(db:3306)/shop", &["go-dsn-pw"]),
+        ("-Xmx1g -Dtrust.storePassword=java-pw-1 -ea", &["java-pw-1"]),
+    ] {
+        secrets.iter().for_each(|secret| assert_hides(&of_variable("STORE", value), secret, value));
+    }
+}
+
+#[test]
+fn a_setting_that_only_mentions_a_key_is_no_secret() {
+    for (name, value) in [
+        ("OAUTH_TOKEN_FIELD", "access_token"),
+        ("TOKENIZER_NAME", "bert-base-uncased"),
+        ("TOKENIZER", "meta-llama/Llama-3.1-8B"),
+        ("AUTH_MODE", "password"),
+        ("STORE", "host=db password=password"),
+        ("AUTH_URL", "https://login.example.com/oauth2/token"),
+        ("REGISTRY", "http://localhost:4873/@scope/name"),
+        ("REMOTE", "ssh://git@example.com:22/shop"),
+        ("LS_COLORS", "*.key=01;35:*.pem=00"),
+        ("DB_PASSWORD", "${VAULT_PASSWORD}"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "./keys/account.json"),
+    ] {
+        assert_eq!(of_variable(name, value).hide(value), value);
+    }
+    for (name, value) in [
+        ("GITHUB_TOKEN_CI", "q7zx41m9k2"),
+        ("DB_PASSWORD_PROD", "correct-horse"),
+        ("API_KEY_2", "my-own-key"),
+    ] {
+        assert_hides(&of_variable(name, value), value, name);
+    }
+    assert_eq!(
+        of_variable("DB_PASS", "letmein").hide("letmein DB_PASS=letmein"),
+        "letmein [redacted:DB_PASS]"
+    );
+}
+
+#[test]
+fn synced_files_are_read_as_people_write_them() {
+    let dotenv = "\u{feff}# old: \r\n# API_KEY=commented-0ut\r\nexport A_TOKEN=exported-1 # why\r\nnot a setting\r\n\
+        B_SECRET = 'single # quoted'\r\nC_SECRET=\"say \\\"hi\\\" 1\" # why\r\nD_PASSWORD=has#hash$1\r\n\
+        E_KEY=\"-----BEGIN\r\nfirst0line0of0key\r\nsecond0line0of0key\r\n-----END\"\r\nF_SECRET=\"one-line-one\\nand-line-two\"\r\n\
+        STRIPE=A1b2C3d4E5f6G7h8I9\r\nSTORE=redis://:dotenv-pw@cache\r\nHOST=shop.example.com\r\n";
+    let in_dotenv = [
+        "commented-0ut",
+        "exported-1",
+        "single # quoted",
+        "say \"hi\" 1",
+        "has#hash$1",
+        "second0line0of0key",
+        "and-line-two",
+        "A1b2C3d4E5f6G7h8I9",
+        "dotenv-pw",
+    ];
+    let yaml = "db: {password: flow-pw-1, host: shop.example.com}\napiKey: >-\n  folded-k3y\n---\n\
+        env:\n- name: A_TOKEN\n  value: named-t0ken\n- B_SECRET=listed-pw\n";
+    let key = "-----BEGIN RSA PRIVATE KEY-----\nMIIEow0line+of/key\n-----END RSA PRIVATE KEY-----\n";
+    for (file, content, secrets) in [
+        (".env.local", dotenv, &in_dotenv[..]),
+        (
+            "a.json",
+            r#"{"db": [{"clientSecret": "json\u002dpw"}], /* c */ "host": "shop.example.com",}"#,
+            &["json-pw"],
+        ),
+        ("a.yml", yaml, &["flow-pw-1", "folded-k3y", "named-t0ken", "listed-pw"]),
+        ("erb.yml", "<% if x %>: [\n  password: broken-yaml\n", &["broken-yaml"]),
+        ("a.toml", "db = { password = '''toml-pw-1''', host = 'shop.example.com' }", &["toml-pw-1"]),
+        ("credentials", "[default]\naws_secret_access_key = ini/k3y+x ; why\n", &["ini/k3y+x"]),
+        (".npmrc", "//shop.example.com/:_authToken=npm-t0ken\n", &["npm-t0ken"]),
+        (".netrc", "machine shop.example.com login me password netrc-pw\n", &["netrc-pw"]),
+        (".pgpass", "shop.example.com:5432:*:me:pg\\:pass-pw\n", &["pg:pass-pw"]),
+        (".git-credentials", "https://me:stored-pw@shop.example.com\n", &["stored-pw"]),
+        ("settings.xml", "<server><password>maven-pw</password></server>", &["maven-pw"]),
+        ("id_rsa", key, &["MIIEow0line+of/key"]),
+        ("master.key", "0123456789abcdef==\n", &["0123456789abcdef=="]),
+        ("db_password.txt", "just-the-pw\n", &["just-the-pw"]),
+    ] {
+        let checkout = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(checkout.path().join("local/deep")).unwrap();
+        std::fs::write(checkout.path().join("local/deep").join(file), content).unwrap();
+        let mut found = Secrets::default();
+        assert!(found.add_synced(checkout.path(), &["local".into(), "absent".into()]), "{file}");
+        secrets.iter().for_each(|secret| assert_hides(&found, secret, file));
+        assert_eq!(found.hide("shop.example.com"), "shop.example.com", "{file}");
+        assert!(!found.add_synced(checkout.path(), &["local".into()]));
+    }
+}
+
+#[test]
+fn a_secret_that_begins_with_another_is_hidden_whole_wherever_the_stream_is_cut() {
+    let mut env = Env::default();
+    env.set("A_KEY", "q7zx41m9");
+    env.set("B_KEY", "q7zx41m9-and-\"more\"-é");
+    let (secrets, text) = (Secrets::of(&env), r#"q7zx41m9 q7zx41m9-and-\"more\"-\u00e9 q7zx41m9"#);
+    for size in 1..text.len() {
+        let mut held = Vec::new();
+        let mut clear: Vec<u8> =
+            text.as_bytes().chunks(size).flat_map(|chunk| secrets.hide_chunk(&mut held, chunk)).collect();
+        clear.extend(secrets.hide_bytes(held));
+        assert_eq!(String::from_utf8(clear).unwrap(), "[redacted:A_KEY] [redacted:B_KEY] [redacted:A_KEY]");
+    }
+}
