@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::{finding, finding_about, list, text};
+use crate::support::{finding, finding_about};
 
 const ON_A_BRANCH: &str = "git checkout -qb topic; echo 'x = 1' >new.py; git add new.py; git commit -qm New";
 
@@ -35,7 +35,7 @@ fn a_review_from_a_linked_worktree_covers_every_commit_and_can_cite_a_deleted_li
     );
     assert!(
         printed.contains(&base[..7])
-            && printed.contains(&text(&range["head"])[..7])
+            && printed.contains(&text(&range["headCommit"])[..7])
             && printed.contains("4 files"),
         "{printed}"
     );
@@ -72,8 +72,10 @@ fn a_large_diff_goes_by_file_and_what_is_left_out_is_named() {
         .parse()
         .unwrap();
     assert_eq!(diff.lines().nth(begins - 1), Some("diff --git a/d-last.py b/d-last.py"));
-    let left_out = json!([{"path": "a-logo.png", "reason": "it is binary"}, {"path": "c-too-large.txt", "reason": "its diff is over 16 MiB"}]);
-    assert_eq!(world.report()["header"]["review"]["leftOut"], left_out);
+    assert_eq!(
+        left_out(&world),
+        ["a-logo.png: it is binary", "c-too-large.txt: its diff is over 16 MiB (source)"]
+    );
 }
 
 #[test]

@@ -12,6 +12,7 @@ keywords! {
         Approve = "approve",
         Reject = "reject",
         Hold = "hold",
+        Incomplete = "incomplete",
     }
 }
 

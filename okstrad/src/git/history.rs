@@ -10,7 +10,7 @@ use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text;
 
 pub(super) const PLAIN_DIFF: &[&str] =
-    &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative"];
+    &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--ignore-submodules=none"];
 
 pub(super) fn names(listing: &[u8]) -> Vec<String> {
     nul_separated(listing).map(|name| String::from_utf8_lossy(name).into()).collect()
@@ -100,8 +100,14 @@ impl Git {
 
     /// Tracked changes and untracked files, apart from okstra's own.
     pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
-        let entries =
-            names(&self.bytes(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?);
+        let entries = names(&self.bytes(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignore-submodules=none",
+        ])?);
         Ok(entries
             .iter()
             .filter_map(|entry| entry.get(3..))

@@ -166,6 +166,9 @@ pub async fn apply_gaps(turn: &Turn) -> Result<()> {
     drop(tx);
     let mut state = state_of(&turn.progress)?.clone();
     let dropped = state.apply_gaps(&gaps, &replies);
+    if turn.run().spec.review.is_some() {
+        state.keep_unrefuted_gaps();
+    }
     let merged =
         state.gaps.iter().flatten().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
     save(turn, state, dropped, Event::GapsApplied { proposed: gaps.len(), merged }).await

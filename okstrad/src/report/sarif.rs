@@ -111,16 +111,16 @@ pub fn render(report: &Report) -> String {
             rules.push(rule);
         }
     }
-    let caveats = report
-        .verdict
-        .caveats
+    let unreviewed = header.review.as_ref().and_then(|change| change.unreviewed_line(labels));
+    let caveats = unreviewed
         .iter()
+        .chain(&report.verdict.caveats)
         .map(|text| json!({"level": "warning", "message": {"text": plain(text)}}));
     let run = json!({
         "tool": {"driver": {"name": "okstra", "version": okstra::VERSION, "rules": rules}},
         "automationDetails": {"id": format!("okstra/{}/{}", header.task_type, header.run)},
         "invocations": [{
-            "executionSuccessful": true,
+            "executionSuccessful": unreviewed.is_none(),
             "startTimeUtc": format!("{:.3}", header.started_at),
             "endTimeUtc": format!("{:.3}", header.finished_at),
             "toolExecutionNotifications": caveats.collect::<Vec<_>>(),

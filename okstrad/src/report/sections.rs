@@ -197,7 +197,7 @@ impl Builder<'_> {
         self.add(
             "Left out of the review",
             &["Path", "Left out as"],
-            unread.map(|row| [row.path.clone(), row.reason.clone()]),
+            unread.map(|row| [row.path.clone(), labels.say(&row.reason).into()]),
         );
         let omitted = report.not_in_snapshot.iter().map(|row| [row.path.clone(), row.reason.to_string()]);
         self.add("Not in the snapshot", &["Path", "Left out as"], omitted).in_brief = false;

@@ -12,6 +12,8 @@ use crate::engine::review::Change;
 use crate::engine::task::TaskType;
 use crate::support::text::thousands;
 
+const PATHS_IN_A_SENTENCE: usize = 5;
+
 keywords! {
     /// A finding's class, but for a failed gate, which is stored as `full-consensus` although nobody voted on it.
     pub enum ShownClass {
@@ -188,14 +190,36 @@ impl Change {
             (_, true) => labels.fill("{0} and uncommitted work", &[&commits]),
             (_, false) => commits,
         };
-        let [base, head] = [&self.base, &self.head].map(|commit| format!("{commit:.12}"));
-        let head = self.branch.as_ref().map_or(head.clone(), |branch| format!("{head} ({branch})"));
-        let covered =
+        let place = |commit: &str, branch: &Option<String>| match branch {
+            Some(branch) => format!("{commit:.12} ({branch})"),
+            None => format!("{commit:.12}"),
+        };
+        let base = place(&self.base, &self.base_branch);
+        let head = place(self.head_commit.as_ref().unwrap_or(&self.head), &self.branch);
+        let mut line =
             labels.fill("The change is {0} in {1}, from {2} to {3}.", &[&files, &work, &base, &head]);
-        match self.left_out.len() {
-            0 => covered,
-            number => covered + &labels.fill(" Left out: {0}.", &[&labels.count(number, "file")]),
+        if self.is_all_generated {
+            line += &labels.fill(" No source changed, only {0}.", &[&first_few(&self.files, labels)]);
         }
+        if !self.left_out.is_empty() {
+            line += &labels.fill(" Left out: {0}.", &[&labels.count(self.left_out.len(), "file")]);
+        }
+        line
+    }
+
+    /// `None` if all the changed source was reviewed.
+    pub(super) fn unreviewed_line(&self, labels: Labels) -> Option<String> {
+        let paths: Vec<_> = self.unreviewed().map(|file| file.path.clone()).collect();
+        (!paths.is_empty()).then(|| labels.fill("Not reviewed: {0}.", &[&first_few(&paths, labels)]))
+    }
+}
+
+fn first_few(paths: &[String], labels: Labels) -> String {
+    match paths.split_at_checked(PATHS_IN_A_SENTENCE) {
+        Some((named, rest)) if !rest.is_empty() => {
+            labels.fill("{0} and {1} more", &[&named.join(", "), &rest.len()])
+        }
+        _ => paths.join(", "),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::{Finding, SourceItem};
+use super::Convergence;
+use super::finding::{Class, Finding, SourceItem};
 use super::rounds::{self, Assignment, Reply};
-use super::{Convergence, classify};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::results::{Claim, Verdict};
 
@@ -53,10 +53,27 @@ impl Convergence {
         if verdicts.contains(&Verdict::Refuted) {
             return GapOutcome::Rejected;
         }
-        let class = classify::decide(gap, &self.analysers).at_the_end();
+        let class = self.decide(gap).at_the_end();
         if !class.is_consensus() {
             return GapOutcome::Unjudged;
         }
+        self.adopt(gap, class)
+    }
+
+    /// For a review, where a defect must not pass because the critic was the one to see it. Each gap that was not
+    /// merged gets the class that an analyser's finding with its votes would have, and is dropped only if refuted.
+    pub fn keep_unrefuted_gaps(&mut self) {
+        let mut gaps = self.gaps.take().unwrap_or_default();
+        for gap in gaps.iter_mut().filter(|gap| !matches!(gap.outcome, GapOutcome::Merged { .. })) {
+            let class = self.decide(&gap.finding).at_the_end();
+            if class != Class::WorkerUnique {
+                gap.outcome = self.adopt(&gap.finding, class);
+            }
+        }
+        self.gaps = Some(gaps);
+    }
+
+    fn adopt(&mut self, gap: &Finding, class: Class) -> GapOutcome {
         let id = FindingId::numbered('G', self.findings.len() + 1);
         self.findings.push(Finding { id: id.clone(), class: Some(class), ..gap.clone() });
         GapOutcome::Merged { finding: id }

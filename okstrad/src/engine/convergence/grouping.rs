@@ -54,7 +54,16 @@ pub fn enforce(items: &[SourceItem], proposal: &[Vec<String>]) -> Vec<Vec<Source
         let home = homes.first().filter(|_| homes.len() == 1).copied().unwrap_or(proposal.len() + at);
         groups.entry((home, tickets(item))).or_default().push(item.clone());
     }
-    groups.into_values().collect()
+    groups.into_values().flat_map(apart_unless_shared).collect()
+}
+
+/// Voters see one wording of a group, and can refute a group of one author. That would drop its other claims unseen.
+fn apart_unless_shared(group: Vec<SourceItem>) -> Vec<Vec<SourceItem>> {
+    if group.iter().all(|item| item.worker == group[0].worker) {
+        group.into_iter().map(|item| vec![item]).collect()
+    } else {
+        vec![group]
+    }
 }
 
 /// Checks the groups that a lead wrote. Unlike a model's proposal they are refused, not mended, with every fault named.

@@ -59,7 +59,7 @@ Examples:
         /// Review what was changed since the history parted from this commit. Default: the default branch
         #[arg(long, value_name = "REF")]
         pub base: Option<String>,
-        /// Exit 4 for an unrefuted finding at or above this: critical, high, medium, low or info
+        /// Exit 4 if the review is incomplete, or for an unrefuted finding at or above this: critical, high, medium, low or info
         #[arg(long, value_name = "SEVERITY")]
         pub fail_on: Option<Severity>,
         #[command(flatten)]
@@ -124,7 +124,7 @@ pub async fn aim(
         Wanted { task_key: options.task_key.clone(), stage: options.stage.take(), branch, base, date: None };
     let target = wanted.resolve(call).await?;
     if target.is_empty {
-        return Err(briefing::nothing_to_review(&target.base));
+        return Err(briefing::nothing_to_review(&target.base, target.base_name.as_deref()));
     }
     options.task_type = Some(TaskType::CodeReview);
     options.task_key = Some(target.task_key);
@@ -132,7 +132,13 @@ pub async fn aim(
     if options.request.is_none() && options.brief.is_none() {
         options.request = Some(target.request);
     }
-    Ok(ReviewSpec { base: target.base, branch: target.branch, fail_on: None })
+    Ok(ReviewSpec {
+        base: target.base,
+        base_name: target.base_name,
+        merging: target.merging,
+        branch: target.branch,
+        fail_on: None,
+    })
 }
 
 step!(ShowTarget, "code-review.target", Read, |self, call| {
@@ -152,12 +158,13 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
         .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
     let branch = target.branch.unwrap_or_default();
     let and_more = if target.has_uncommitted_work { ", and your uncommitted work" } else { "" };
-    let range = format!("{}..{} {branch}{and_more}", target.base, target.head);
+    let since = target.base_name.as_ref().map(|name| format!(" since {name}")).unwrap_or_default();
+    let range = format!("{}..{} {branch}{since}{and_more}", target.base, target.head);
     let details = json!({
         "ok": true, "mode": if stage.is_some() { "stage" } else { "branch" },
         "worktreePath": target.worktree.unwrap_or_default(), "branch": branch,
         "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
-        "uncommitted": target.has_uncommitted_work,
+        "uncommitted": target.has_uncommitted_work, "baseBranch": target.base_name,
     });
     Ok(StepOutcome::new(format!("{range}\nReview {round} would go to {}", report.display()), details))
 });

@@ -6,6 +6,7 @@ use jiff::tz::TimeZone;
 
 use crate::engine::task::slug;
 use crate::git::Git;
+use crate::git::change::base::Tip;
 use crate::ops::Call;
 use crate::ops::dossier::Dossier;
 use crate::support::blocking;
@@ -23,6 +24,10 @@ pub struct Wanted {
 
 pub struct Target {
     pub base: String,
+    /// `None` for a stage's recorded base.
+    pub base_name: Option<String>,
+    /// The commits that an unfinished merge is bringing in.
+    pub merging: Vec<String>,
     pub head: String,
     pub branch: Option<String>,
     /// Where the branch is checked out.
@@ -98,16 +103,14 @@ impl Wanted {
                 (current, git.commit("HEAD")?.ok_or_else(unborn)?)
             }
         };
-        let base = match (&self.base, &stage) {
-            (Some(name), _) => git.merge_base(&git.require_commit(name, "--base")?, &head)?,
-            (None, Some(stage)) => Some(stage.base.clone()),
-            (None, None) => git.fork_point(&head, branch.as_deref())?,
+        let merging = if takes_the_working_tree { git.merge_heads()? } else { Vec::new() };
+        let commits = [vec![head.clone()], merging.clone()].concat();
+        let tip = Tip { commits: &commits, branch: branch.as_deref() };
+        let (base, base_name) = match (&self.base, &stage) {
+            (Some(name), _) => (git.base_named(name, &tip)?, Some(name.clone())),
+            (None, Some(stage)) => (stage.base.clone(), None),
+            (None, None) => git.usual_base(&tip).map(|base| (base.commit, Some(base.name)))?,
         };
-        let base = base.ok_or_else(|| {
-            let other = self.base.as_deref().unwrap_or("a default branch such as main");
-            Error::new(Kind::NotFound, format!("what is to be reviewed has no commit in common with {other}"))
-                .hint("Name a base with --base REF. In a shallow clone, run `git fetch --unshallow` first.")
-        })?;
         let has_uncommitted_work = takes_the_working_tree && !git.uncommitted_paths()?.is_empty();
         let is_empty = !has_uncommitted_work && git.changed_paths(&base, &head)?.is_empty();
         let name = branch.clone().unwrap_or_else(|| head.chars().take(12).collect());
@@ -116,6 +119,8 @@ impl Wanted {
             task_key: self.task_key.clone().map_or_else(|| self.usual_key(&name), Ok)?,
             request: stage.map_or(format!("Review of {name}"), |stage| stage.request),
             base,
+            base_name,
+            merging,
             head,
             branch,
             takes_the_working_tree,

@@ -119,10 +119,10 @@ impl RunAnswer {
                     .findings
                     .as_ref()
                     .and_then(|report| Some(report.phase.acceptance.as_ref()?.verdict));
-                let is_negative = answer
-                    .findings
-                    .as_ref()
-                    .is_some_and(|report| report.verdict.direction == Direction::Reject);
+                let is_a_gate = run.spec.review.as_ref().is_some_and(|review| review.fail_on.is_some());
+                let direction = answer.findings.as_ref().map(|report| report.verdict.direction);
+                let is_negative = direction == Some(Direction::Reject)
+                    || (is_a_gate && direction == Some(Direction::Incomplete));
                 answer.exit_code = if is_negative { 4 } else { 0 };
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {

@@ -81,6 +81,8 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         blocking_questions: clarification_items.iter().filter(|item| item.blocking).count(),
     };
     let attempts = workers::priced_attempts(sources);
+    let change = snapshot.as_ref().and_then(|snapshot| snapshot.change.clone());
+    let analyses: Vec<_> = sources.analyses.iter().map(|(_, analysis)| analysis).collect();
     let mut report = Report {
         schema_version: "1".into(),
         header: Header {
@@ -89,7 +91,7 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
             task_type: run.task_type,
             title: crate::engine::task::title(sources.brief),
             snapshot: snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
-            review: snapshot.as_ref().and_then(|snapshot| snapshot.change.clone()),
+            review: change.map(|change| change.after_reading(&analyses)),
             confidence: caveats::confidence(sources),
             language: run.spec.language.clone(),
             scripted: run.spec.scripted,

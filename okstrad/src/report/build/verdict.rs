@@ -117,8 +117,10 @@ impl Judge<'_> {
         let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
         let failing = fail_on.filter(|severity| at_least(*severity) > 0);
+        let unreviewed = header.review.as_ref().and_then(|change| change.unreviewed_line(labels));
         let direction = match failing {
             Some(_) => Direction::Reject,
+            None if unreviewed.is_some() => Direction::Incomplete,
             None if at_least(Severity::Medium) > 0 || self.is_held() => Direction::Hold,
             None => Direction::Approve,
         };
@@ -128,6 +130,9 @@ impl Judge<'_> {
             let number = labels.count(at_least(severity), "unrefuted finding");
             let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
             said = format!("{counted} {said}").trim_end().into();
+        }
+        if let Some(unreviewed) = unreviewed {
+            said = format!("{unreviewed} {said}");
         }
         let can_be_rechecked = open().any(|finding| finding.repro_status() == Some(ReproStatus::Reproduced));
         let next = if can_be_rechecked {

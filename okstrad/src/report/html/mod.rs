@@ -25,8 +25,8 @@ fn tone(word: &str) -> &'static str {
         | "done" | "agreed" | "feasible" | "holds" | "fixed" => "good",
         "hold" | "contested" | "caveat" | "moved" | "partial" | "advisory" | "disputed" | "inconclusive"
         | "single-vendor" | "reduced" | "started" | "blocking" | "not-reproduced" => "warn",
-        "reject" | "failed-gate" | "refuted" | "broken" | "failed" | "fails" | "not feasible" | "error"
-        | "timeout" | "lost" | "confirmed" | "reproduced" | "still-fails" => "bad",
+        "reject" | "incomplete" | "failed-gate" | "refuted" | "broken" | "failed" | "fails"
+        | "not feasible" | "error" | "timeout" | "lost" | "confirmed" | "reproduced" | "still-fails" => "bad",
         "begin-implementation" | "continue-investigation" | "raised" | "todo" => "note",
         _ => "soft",
     }

@@ -1,0 +1,80 @@
+//! What a code review covers.
+
+mod unread;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::results::{Analysis, Severity};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReviewSpec {
+    pub base: String,
+    /// The branch, or the user's `--base`. `None` for a stage's recorded base.
+    #[serde(default)]
+    pub base_name: Option<String>,
+    /// The commits that an unfinished merge is bringing in.
+    #[serde(default)]
+    pub merging: Vec<String>,
+    /// `None` on a detached HEAD.
+    pub branch: Option<String>,
+    pub fail_on: Option<Severity>,
+}
+
+/// The change between the base and the snapshot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Change {
+    pub base: String,
+    /// The branch that the base is on, such as `origin/main`, or what `--base` was given.
+    #[serde(default)]
+    pub base_branch: Option<String>,
+    /// The snapshot, which is a commit of okstra's where it was taken of a working tree.
+    pub head: String,
+    /// The user's own last commit, as `git log` shows it.
+    #[serde(default)]
+    pub head_commit: Option<String>,
+    pub branch: Option<String>,
+    /// Not counting the snapshot.
+    pub commits: usize,
+    pub uncommitted: bool,
+    pub file_count: usize,
+    /// The changed files whose diff the workers were given.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// Those are all lock files or generated ones, since no source changed.
+    #[serde(default)]
+    pub is_all_generated: bool,
+    /// Changed files whose diff the workers were not given, or did not read.
+    pub left_out: Vec<LeftOut>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LeftOut {
+    pub path: String,
+    pub reason: String,
+    /// Whether it makes the review incomplete. False for a lock file, a binary, and what is generated or vendored.
+    #[serde(default)]
+    pub is_source: bool,
+}
+
+impl Change {
+    /// Adds the files that none of the workers read to those left out, and puts source first.
+    pub fn after_reading(mut self, analyses: &[&Analysis]) -> Self {
+        let unread = unread::by_everyone(&self.files, analyses).into_iter().map(|path| LeftOut {
+            path: path.into(),
+            reason: "no worker read it".into(),
+            is_source: !self.is_all_generated,
+        });
+        self.left_out.extend(unread);
+        self.left_out.sort_by_key(|file| !file.is_source);
+        self
+    }
+
+    /// The changed source that nobody reviewed.
+    pub fn unreviewed(&self) -> impl Iterator<Item = &LeftOut> {
+        self.left_out.iter().filter(|file| file.is_source)
+    }
+}

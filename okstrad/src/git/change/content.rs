@@ -1,0 +1,91 @@
+//! Tells text from what cannot be shown, by a file's bytes and never by its attributes.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+use super::names;
+use crate::support::limits::MIB;
+
+/// As much as git looks at to call a file binary.
+const SAMPLE_BYTES: u64 = 8000;
+const FILE_BYTES: usize = 64 * MIB;
+/// Compressed data and machine code are well above this share of bytes that are not text, and damaged text well below.
+const NOISE_PERCENT: usize = 30;
+const LFS_POINTER_BYTES: usize = 1024;
+
+#[derive(Debug, PartialEq)]
+pub enum Content {
+    Text(String),
+    Binary,
+    /// Binary, under the name of source or after a `#!`. An interpreter may still run it.
+    Garbled,
+    TooLarge,
+    Encrypted,
+    LfsPointer,
+}
+
+impl Content {
+    pub fn read(path: &str, file: &mut dyn Read) -> io::Result<Self> {
+        let mut bytes = sample(file)?;
+        if let Some(content) = Self::unless_text(path, &bytes) {
+            return Ok(content);
+        }
+        file.take(FILE_BYTES as u64).read_to_end(&mut bytes)?;
+        Ok(if bytes.len() > FILE_BYTES { Self::TooLarge } else { Self::Text(decode(&bytes).into_owned()) })
+    }
+
+    fn unless_text(path: &str, sample: &[u8]) -> Option<Self> {
+        if sample.starts_with(b"\0GITCRYPT") {
+            Some(Self::Encrypted)
+        } else if sample.starts_with(b"version https://git-lfs.github.com/spec/")
+            && sample.len() < LFS_POINTER_BYTES
+        {
+            Some(Self::LfsPointer)
+        } else if names::is_source(path) || sample.starts_with(b"#!") {
+            is_noise(sample).then_some(Self::Garbled)
+        } else {
+            (is_noise(sample) || has_a_binary_format(sample)).then_some(Self::Binary)
+        }
+    }
+}
+
+/// For a file of the checkout whose content the snapshot lacks.
+pub fn is_a_binary_file(path: &str, checkout: &Path) -> bool {
+    let file = checkout.join(path);
+    file.is_file()
+        && File::open(file)
+            .and_then(|mut file| sample(&mut file))
+            .is_ok_and(|sample| Content::unless_text(path, &sample) == Some(Content::Binary))
+}
+
+fn sample(file: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// A short signature, such as a bitmap's `BM`, can begin a text too, so it counts only where the rest is not plain text.
+fn has_a_binary_format(sample: &[u8]) -> bool {
+    let is_known = infer::get(sample).is_some_and(|kind| kind.matcher_type() != infer::MatcherType::Text);
+    is_known && (sample.contains(&0) || infer::archive::is_pdf(sample)) && Encoding::for_bom(sample).is_none()
+}
+
+/// Text in an 8-bit encoding is not UTF-8 either, but has no NUL.
+fn is_noise(sample: &[u8]) -> bool {
+    let (text, ..) = UTF_8.decode(sample);
+    let is_odd = |c: &char| *c == char::REPLACEMENT_CHARACTER || (c.is_control() && !c.is_whitespace());
+    sample.contains(&0) && text.chars().filter(is_odd).count() * 100 > text.chars().count() * NOISE_PERCENT
+}
+
+/// UTF-8, UTF-16 with its byte order mark, or else Windows-1252, in which any two bytes that differ stay different.
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    // Real UTF-16 has a NUL in each line break. Without one, the mark would only make a script look like Chinese.
+    let (encoding, mark) = Encoding::for_bom(bytes).filter(|_| bytes.contains(&0)).unwrap_or((UTF_8, 0));
+    encoding
+        .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
+        .unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)
+}
