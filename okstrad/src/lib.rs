@@ -1,6 +1,16 @@
 //! The okstra daemon. Imports point down this list, never up.
 
-pub mod api;
+pub mod local;
+
+pub mod tui;
+
+pub mod mcp;
+
+pub mod admin;
+
+pub mod client;
+
+pub mod server;
 
 pub mod driver;
 

@@ -2,8 +2,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use okstrad::api::local::screens::viewer;
-use okstrad::api::{local, serve};
+use okstrad::local;
+use okstrad::server::serve;
+use okstrad::tui::pane_viewer;
 use okstrad::workers::job::JobDir;
 use okstrad::workers::{monitor, scripted};
 
@@ -21,7 +22,7 @@ enum Role {
     Local(local::Options),
     /// Show one worker's activity in a terminal pane
     #[command(hide = true)]
-    Pane(viewer::Options),
+    Pane(pane_viewer::Options),
     /// Answer a prompt from a script
     #[command(hide = true)]
     ScriptedWorker { script: PathBuf },
@@ -29,10 +30,10 @@ enum Role {
 
 fn main() -> ExitCode {
     let outcome = match Role::parse() {
-        Role::Serve(options) => serve::run(&options).map(|()| 0),
+        Role::Serve(options) => serve::run(&options, local::command_line()).map(|()| 0),
         Role::Monitor { job_dir } => monitor::run(&JobDir::new(job_dir)).map(|()| 0),
         Role::Local(options) => Ok(local::run(&options)),
-        Role::Pane(options) => viewer::run(&options).map(|()| 0),
+        Role::Pane(options) => pane_viewer::run(&options).map(|()| 0),
         Role::ScriptedWorker { script } => scripted::run(&script).map(|()| 0),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

@@ -1,7 +1,7 @@
 //! Any bytes on the socket.
 
-use okstrad::api::framing::Decoder;
-use okstrad::api::message;
+use okstrad::server::framing::Decoder;
+use okstrad::server::message;
 
 /// Small, so that short inputs pass it.
 const LIMIT: usize = 600;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use clap::Command;
-use okstrad::api::cli;
+use okstrad::local;
 use okstrad::support::assets;
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
@@ -67,7 +67,7 @@ fn fault(top: &Command, words: &[String]) -> Option<String> {
 }
 
 fn command_tree() -> Command {
-    let mut top = cli::command();
+    let mut top = local::command_line().command();
     top.build();
     top
 }

@@ -195,7 +195,7 @@ fn from_json<O: Operation>(params: Value) -> Result<O> {
 /// Declares params: each field is a flag and, in camelCase, a JSON param.
 macro_rules! params {
     ($($item:item)+) => {$(
-        #[derive(Clone, Default, clap::Args, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(Clone, Default, clap::Args, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(default, rename_all = "camelCase")]
         $item
     )+};

@@ -1,0 +1,53 @@
+//! `okstra restore`. A waiting client starts a stopped daemon at once, so copying the file by hand is a race.
+
+use std::path::PathBuf;
+
+use crate::client::{Context, LocalCommand};
+use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::report::terminal::Style;
+use crate::server::serve::locks::{self, STARTING_LOCK};
+use crate::store::restore;
+use crate::support::error::{Error, IoContext, Result};
+use crate::support::files;
+use crate::support::home::Home;
+
+/// Stop the daemon, and replace its database with a backup. The one that is replaced is kept
+#[derive(clap::Args)]
+pub struct Restore {
+    /// A file that `okstra backup` wrote
+    file: PathBuf,
+}
+
+outputs! {
+    struct Restored {
+        from: PathBuf,
+        /// Null if the home had no database.
+        replaced_kept_at: Option<PathBuf>,
+    }
+}
+
+impl LocalCommand for Restore {
+    const NAME: &'static str = "restore";
+    const ACCESS: Access = Access::Write;
+
+    fn run(self, _: &Context) -> Result<impl Answer + 'static> {
+        let from = std::path::absolute(&self.file).while_trying("find", &self.file)?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
+        let backup = runtime.block_on(restore::check(&from))?;
+        let home = Home::create()?;
+        let starting = files::lock(&home.lock(STARTING_LOCK))?;
+        let _no_daemon = locks::seize(&home, &starting)?;
+        Ok(Restored { from, replaced_kept_at: runtime.block_on(backup.restore(&home))? })
+    }
+}
+
+impl Present for Restored {
+    fn text(&self, _: Style) -> String {
+        let kept = self
+            .replaced_kept_at
+            .iter()
+            .map(|kept| format!("The database that it replaced is kept as {}\n", kept.display()));
+        format!("Restored {}\n", self.from.display()) + &kept.collect::<String>()
+    }
+}

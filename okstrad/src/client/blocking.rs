@@ -1,0 +1,64 @@
+//! Calls that wait for their result, each on a connection of its own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::daemon;
+use super::request::{Request, Response};
+use crate::ops::registry::Operation;
+use crate::server::cli::Printed;
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::home::Home;
+
+const TRIES: usize = 5;
+
+/// Calls the daemon as if the command were typed in `cwd`, with `env`.
+#[derive(Clone)]
+pub struct Client {
+    pub env: Env,
+    pub cwd: PathBuf,
+}
+
+impl Client {
+    pub fn call<O>(&self, params: O) -> Result<O::Output>
+    where
+        O: Operation<Output: DeserializeOwned> + Serialize + Default,
+    {
+        self.send(Request::of(params))?.output::<O>()
+    }
+
+    /// Runs `okstra` with these arguments.
+    pub fn command(&self, argv: &[String]) -> Result<Printed> {
+        let request =
+            Request::command(argv).with("protocol", okstra::PROTOCOL).with("version", okstra::VERSION);
+        self.send(request)?.read()
+    }
+
+    /// Starts the daemon if it is not running, and sends the request again if the daemon exits before it answers.
+    pub fn send(&self, request: Request) -> Result<Response> {
+        let line = request
+            .with("callId", uuid::Uuid::new_v4().to_string())
+            .with("cwd", self.cwd.to_string_lossy())
+            .with_env(self.env.iter())
+            .line();
+        for _ in 0..TRIES {
+            daemon::ensure_running(&self.env)?;
+            if let Some(response) = exchange(&Home::locate()?, &line) {
+                return Ok(response);
+            }
+        }
+        Err(Error::new(Kind::Daemon, "the daemon keeps closing the connection")
+            .hint("See `okstra daemon logs`."))
+    }
+}
+
+fn exchange(home: &Home, request: &str) -> Option<Response> {
+    let mut stream = okstra::connect(home.root()).ok()?;
+    let _ = stream.write_all(request.as_bytes());
+    let line = BufReader::new(stream).lines().next()?.ok()?;
+    serde_json::from_str(&line).ok().map(Response::of)
+}

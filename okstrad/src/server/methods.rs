@@ -1,0 +1,159 @@
+//! The JSON-RPC methods: one for each operation, and `cli.run` for the thin client.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonrpsee::types::ErrorObjectOwned;
+use jsonrpsee::{Extensions, Methods, RpcModule};
+use serde_json::{Value, json};
+
+use super::cli::{self, CommandLine, Target};
+use super::params::{CALLER_PARAMS, Caller, CliCall};
+use super::{message, openrpc};
+use crate::ops::registry::Method;
+use crate::ops::{self, App, Call, Console, Terminal};
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+
+fn to_rpc(error: Error) -> ErrorObjectOwned {
+    message::error_object(message::code_of(&error), &error)
+}
+
+fn wrong_params(why: impl std::fmt::Display) -> Error {
+    Error::new(Kind::Usage, format!("the params are wrong: {why}"))
+        .hint("Send one object: the command's flags in camelCase, and `cwd`.")
+}
+
+/// The commands' methods, and those that are no command.
+fn operations() -> impl Iterator<Item = &'static Method> {
+    ops::registry().entries.iter().map(|entry| &entry.method).chain(&ops::registry().methods)
+}
+
+pub fn all(app: Arc<App>, command_line: &'static CommandLine) -> Result<Methods> {
+    let mut module = RpcModule::from_arc(app);
+    for (name, entry) in operations().map(|entry| (entry.name, Some(entry))).chain([("cli.run", None)]) {
+        let registered = module.register_async_method(name, move |params, app, extensions| async move {
+            let params =
+                params.parse::<Option<Value>>().map_err(|error| to_rpc(wrong_params(error.message())))?;
+            let params = params.filter(|params| *params != json!([])).unwrap_or(json!({}));
+            let answered = match entry {
+                Some(entry) => call_operation(app, entry, params, &extensions).await,
+                None => run_command(app, command_line, params, &extensions).await,
+            };
+            answered.map_err(to_rpc)
+        });
+        registered.map_err(Error::internal)?;
+    }
+    let resized = module.register_method("cli.resized", |params, _, extensions| {
+        let told = params.parse::<Terminal>().ok().zip(extensions.get::<Console>());
+        told.inspect(|(terminal, console)| console.session.set_columns(terminal.columns));
+    });
+    resized.map_err(Error::internal)?;
+    let discover = module.register_blocking_method("rpc.discover", |_, _, _| openrpc::document(operations()));
+    discover.map_err(Error::internal)?;
+    Ok(module.into())
+}
+
+fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> {
+    let console: &Console =
+        extensions.get().ok_or_else(|| Error::internal("a call came on no connection"))?;
+    let cwd = caller.cwd.unwrap_or_else(|| "/".into());
+    if cwd.is_relative() {
+        return Err(wrong_params("`cwd` must be an absolute path"));
+    }
+    Ok(Call {
+        app,
+        cwd,
+        env: caller.env.unwrap_or_else(|| Env::of_this_process().for_workers()),
+        project_root: caller.project_root,
+        id: caller.call_id,
+        files: BTreeMap::new(),
+        waited: Duration::ZERO,
+        console: console.clone(),
+    })
+}
+
+async fn call_operation(
+    app: Arc<App>,
+    entry: &Method,
+    mut params: Value,
+    extensions: &Extensions,
+) -> Result<Value> {
+    let fields = params.as_object_mut().ok_or_else(|| wrong_params("they must be given by name"))?;
+    let callers: serde_json::Map<_, _> =
+        CALLER_PARAMS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
+    fields.retain(|_, value| !value.is_null());
+    let call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, extensions)?;
+    let outcome = (entry.call)(params, call.clone()).await;
+    outcome.map_err(|error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error })
+}
+
+async fn run_command(
+    app: Arc<App>,
+    command_line: &CommandLine,
+    params: Value,
+    extensions: &Extensions,
+) -> Result<Value> {
+    // Checked before anything else is read, since another protocol may give the rest other meanings.
+    if let Some(protocol) = params["protocol"].as_u64().filter(|protocol| *protocol != okstra::PROTOCOL) {
+        return Err(version_skew(protocol, params["version"].as_str().unwrap_or("of an unknown version")));
+    }
+    let CliCall { argv, caller, client: request } = serde_json::from_value(params).map_err(wrong_params)?;
+    let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
+    let mut call = Call { files: request.files, waited, ..call(app, caller, extensions)? };
+    let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
+        format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it, and disturbs no run.\n", okstra::VERSION)
+    });
+    let mut printed = match command_line.parse(&argv) {
+        Err(printed) => printed,
+        Ok(parsed) => {
+            let Target::Served(entry) = parsed.target else {
+                return Ok(
+                    json!({"local": true, "stdout": "", "stderr": "This command runs only from the okstra program.\n", "exitCode": 1}),
+                );
+            };
+            call.project_root = parsed.project_root;
+            call.console.session.set_columns(request.terminal.columns);
+            call.console = Console {
+                streams: request.stream,
+                terminal: request.terminal,
+                live: request.terminal.stderr && call.env.get("TERM") != Some("dumb"),
+                json: parsed.json,
+                ..call.console
+            };
+            let outcome = (entry.invoke)(parsed.matches, call.clone()).await;
+            if let Err(Error { needs_client_file: Some(name), hint, .. }) = &outcome
+                && request.stream
+            {
+                // A name that starts with `?` is a question to the user, whose answer comes back as that file.
+                return Ok(json!({"read": name, "prompt": name.starts_with('?').then_some(hint)}));
+            }
+            let hide = |error: Error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error };
+            cli::present(outcome.map_err(hide), parsed.json, call.style(request.terminal.stdout))
+        }
+    };
+    printed.stderr.insert_str(0, &notice.unwrap_or_default());
+    Ok(serde_json::to_value(printed)?)
+}
+
+fn version_skew(protocol: u64, version: &str) -> Error {
+    let (ours, our_protocol) = (okstra::VERSION, okstra::PROTOCOL);
+    let message = format!(
+        "okstra {version} speaks protocol {protocol}, and the running daemon {ours} speaks protocol {our_protocol}"
+    );
+    let fix = if protocol > our_protocol {
+        "Run `okstra daemon restart`. It disturbs no run."
+    } else {
+        "Upgrade the okstra program to match the daemon."
+    };
+    Error::new(Kind::VersionSkew, message).hint(fix)
+}
+
+fn is_newer(theirs: &str, ours: &str) -> bool {
+    let numbers = |version: &str| {
+        version.split(['.', '-', '+']).map_while(|part| part.parse::<u64>().ok()).collect::<Vec<_>>()
+    };
+    numbers(theirs) > numbers(ours)
+}

@@ -1,0 +1,10 @@
+//! The daemon's socket, and the JSON-RPC, OpenRPC and command-line views of the operations.
+
+pub mod cli;
+mod connection;
+pub mod framing;
+pub mod message;
+mod methods;
+mod openrpc;
+mod params;
+pub mod serve;

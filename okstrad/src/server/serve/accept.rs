@@ -1,0 +1,62 @@
+//! Takes the user's connections until a signal says to stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonrpsee::Methods;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::idle;
+use super::socket::Socket;
+use crate::ops::App;
+use crate::server::connection;
+use crate::support::error::Result;
+
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    hang_up: Signal,
+}
+
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            hang_up: signal(SignalKind::hangup())?,
+        })
+    }
+}
+
+/// Returns the socket that was listened on last.
+pub async fn until_stopped(
+    app: Arc<App>,
+    mut socket: Socket,
+    methods: Methods,
+    mut signals: Signals,
+) -> Result<Socket> {
+    let connections = tokio::sync::watch::Sender::new(());
+    tokio::spawn(idle::shrink_when_quiet(app.store.logged(), connections.subscribe()));
+    loop {
+        tokio::select! {
+            accepted = socket.listener.accept() => match accepted {
+                Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) => {
+                    connections.send_replace(());
+                    tokio::spawn(connection::serve(stream, methods.clone()));
+                }
+                Ok(_) => tracing::warn!("refused a connection from another user"),
+                Err(error) => {
+                    // Out of descriptors, most likely, and trying again at once would spin.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            },
+            // Sent by a client that found the daemon alive and its socket deleted, as by a cleaner of /tmp.
+            _ = signals.hang_up.recv() => if socket.is_out_of_reach() {
+                socket = Socket::bind(&app.home)?;
+            },
+            _ = signals.terminate.recv() => return Ok(socket),
+            _ = signals.interrupt.recv() => return Ok(socket),
+        }
+    }
+}

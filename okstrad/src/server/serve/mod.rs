@@ -1,0 +1,187 @@
+//! `okstrad serve`. Invariant: one daemon serves a home. It holds a lock for life, and only the holder touches the socket.
+
+mod accept;
+mod idle;
+pub mod locks;
+mod socket;
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::RawFd;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+
+use accept::Signals;
+use locks::{DAEMON_LOCK, STARTING_LOCK};
+use sd_notify::NotifyState;
+use socket::Socket;
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
+
+use super::cli::CommandLine;
+use super::methods;
+use crate::driver;
+use crate::engine::attempt::Runner;
+use crate::ops::{App, maintenance, panes};
+use crate::store::Store;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::files;
+use crate::support::home::Home;
+
+pub const LOG_PREFIX: &str = "okstrad";
+/// What a detached daemon tells its starter, unless it has an error to tell.
+pub const READY: &str = "ready";
+pub const ALREADY_RUNNING: &str = "already running";
+const LOG_DAYS_KEPT: usize = 7;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Log to stderr, for a service manager, instead of a file in the home
+    #[arg(long)]
+    log_to_stderr: bool,
+    /// Stop a daemon that serves this home already, such as one that a client started, and take its place
+    #[arg(long)]
+    take_over: bool,
+    /// Leave the starter's session and descriptors, and tell it on stdout how the start went
+    #[arg(long, hide = true)]
+    detach: bool,
+}
+
+pub fn run(options: &Options, command_line: &'static CommandLine) -> Result<()> {
+    if options.detach {
+        leave_the_starter();
+    }
+    let activated = socket::activated()?;
+    start(activated.as_ref(), options, command_line).inspect_err(|error| {
+        let told = Error { message: format!("the daemon cannot start: {}", error.message), ..error.clone() };
+        activated.inspect(|listener| socket::turn_away(listener, &told));
+        if options.detach {
+            let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(told));
+        }
+    })
+}
+
+fn leave_the_starter() {
+    let _ = nix::unistd::setsid();
+    // An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
+    let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<RawFd> = listed.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|descriptor| *descriptor > 2) {
+        let _ = nix::unistd::close(descriptor);
+    }
+}
+
+fn start(
+    activated: Option<&UnixListener>,
+    options: &Options,
+    command_line: &'static CommandLine,
+) -> Result<()> {
+    // Clients send it to whoever has signed the lock, which this daemon does before it can act on it.
+    signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(false.into()))
+        .map_err(Error::internal)?;
+    let home = Home::create()?;
+    std::env::set_current_dir("/").while_trying("enter", "/".as_ref())?;
+    let starting = files::lock(&home.lock(STARTING_LOCK))?;
+    let held = if options.take_over {
+        Some(locks::seize(&home, &starting)?)
+    } else {
+        files::try_lock(&home.lock(DAEMON_LOCK))?
+    };
+    let Some(mut held) = held else {
+        if options.detach {
+            return writeln!(std::io::stdout(), "{ALREADY_RUNNING}").map_err(Error::internal);
+        }
+        return Err(Error::new(Kind::Daemon, format!("a daemon already serves {}", home.root().display()))
+            .hint("Stop it with `okstra daemon stop`."));
+    };
+    locks::sign(&mut held, &home)?;
+    start_logging(&home, options)?;
+
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .enable_all()
+        .build()
+        .map_err(Error::internal)?;
+    let served = runtime.block_on(serve(home, activated, starting, options, command_line));
+    // Threads that wait for monitors would hold up an orderly shutdown, and the next daemon adopts those.
+    runtime.shutdown_background();
+    // Released by the exit, when no thread of this daemon can act any more.
+    std::mem::forget(held);
+    served
+}
+
+fn start_logging(home: &Home, options: &Options) -> Result<()> {
+    let logger = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::INFO)
+        .with_target(false)
+        .log_internal_errors(false);
+    if options.log_to_stderr || std::env::var_os("NOTIFY_SOCKET").is_some() {
+        logger.with_writer(std::io::stderr).init();
+    } else {
+        files::create_private_dir(&home.logs())?;
+        let daily = RollingFileAppender::builder().rotation(Rotation::DAILY).max_log_files(LOG_DAYS_KEPT);
+        let file = daily.filename_prefix(LOG_PREFIX).filename_suffix("log").build(home.logs());
+        logger
+            .with_writer(file.map_err(std::io::Error::other).while_trying("write a log in", &home.logs())?)
+            .init();
+    }
+    std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
+    Ok(())
+}
+
+/// Counts the attempts that outlived the last daemon, before any queued one can take their slots.
+async fn hold_slots_for_adoption(app: &App) -> Result<()> {
+    let mut tx = app.store.read().await?;
+    for run in tx.open_runs().await? {
+        let invocations = tx.invocations(&run.id).await?;
+        let running =
+            invocations.iter().filter(|each| each.is_running()).filter_map(|each| each.open_attempt());
+        running.filter(|attempt| attempt.runner == Runner::CliWrapper).for_each(|_| app.slots.hold(&run.id));
+    }
+    Ok(())
+}
+
+async fn serve(
+    home: Home,
+    activated: Option<&UnixListener>,
+    starting: File,
+    options: &Options,
+    command_line: &'static CommandLine,
+) -> Result<()> {
+    let signals = Signals::listen().map_err(Error::internal)?;
+    let app = App::new(home.clone(), Store::open(&home).await?);
+    if let Err(error) = maintenance::remove_orphaned_scratch(&app).await {
+        tracing::warn!(error = error.message, "cannot remove what a crash left behind");
+    }
+    if let Err(error) = hold_slots_for_adoption(&app).await {
+        tracing::warn!(error = error.message, "cannot count the attempts that are still running");
+    }
+    let methods = methods::all(app.clone(), command_line)?;
+    let socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
+    drop(starting);
+    announce_ready(options)?;
+    let driving = tokio::spawn(driver::drive_all(app.clone()));
+    let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
+
+    // On this thread, every connection would wait for two more threads to wake.
+    let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));
+    let socket = accepting.await.map_err(Error::internal)??;
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    tracing::info!("stopping; workers go on");
+    driving.abort();
+    keeping_panes.abort();
+    socket.close();
+    app.store.come_to_rest().await;
+    Ok(())
+}
+
+fn announce_ready(options: &Options) -> Result<()> {
+    tracing::info!(version = okstra::VERSION, pid = std::process::id(), "serving");
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    if options.detach {
+        let _ = writeln!(std::io::stdout(), "{READY}");
+        let nowhere =
+            File::options().write(true).open("/dev/null").while_trying("open", "/dev/null".as_ref())?;
+        nix::unistd::dup2_stdout(&nowhere).map_err(Error::internal)?;
+    }
+    Ok(())
+}

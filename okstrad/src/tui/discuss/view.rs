@@ -1,0 +1,133 @@
+//! What the daemon says of the discussion, and the commands that are sent to it.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::client::results::{DiscussionStatus, RunAnswer, Unregistered};
+use crate::client::{Client, Request};
+use crate::engine::attempt::AttemptStatus;
+use crate::engine::discussion::{Discussion, Phase};
+use crate::engine::run::{Awaited, Driver, RunStatus};
+use crate::report::AttemptRow;
+use crate::support::error::{Error, Kind, Result};
+
+#[derive(Clone)]
+pub struct Daemon {
+    pub client: Client,
+    pub key: String,
+}
+
+pub struct View {
+    pub key: String,
+    pub title: String,
+    pub seq: i64,
+    pub workers: Vec<String>,
+    pub discussion: Discussion,
+    /// What `okstra status` says of its run.
+    pub run: RunAnswer,
+    /// The rows of `okstra discussion links`.
+    pub links: Vec<Value>,
+    /// The revisions that the Memory Book lacks, each with why and what to do.
+    pub unregistered: Vec<Unregistered>,
+}
+
+pub fn words(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// What follows an empty line is for a lead, such as a cycle's whole instruction.
+fn first_words(outcome: &str) -> String {
+    outcome.split("\n\n").next().unwrap_or_default().into()
+}
+
+impl Daemon {
+    fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Result<T> {
+        self.client.send(Request::named(method, params))?.read()
+    }
+
+    pub fn view(&self) -> Result<View> {
+        let status: DiscussionStatus = self.call("discussion.status", json!({"key": self.key}))?;
+        let mut record: Value = self.call("discussion.record", json!({"key": self.key}))?;
+        let mut links: Value = self.call("discussion.links", json!({"key": self.key}))?;
+        Ok(View {
+            key: status.task_key,
+            title: status.title,
+            seq: status.seq,
+            workers: status.workers.iter().map(ToString::to_string).collect(),
+            unregistered: status.memory_registration,
+            discussion: Discussion::of(serde_json::from_value(record["entries"].take())?),
+            links: serde_json::from_value(links["links"].take())?,
+            run: self.call("status", json!({"run": status.run}))?,
+        })
+    }
+
+    /// Waits for an event after `seq`, and returns the sequence number of the latest.
+    pub fn change_after(&self, seq: i64) -> Result<i64> {
+        let status: DiscussionStatus =
+            self.call("discussion.status", json!({"key": self.key, "after": seq}))?;
+        Ok(status.seq)
+    }
+
+    /// Runs `okstra` with these words, and returns what a verb says that it did.
+    pub fn command(&self, argv: Vec<String>) -> Result<String> {
+        let argv = [vec!["--json".to_owned()], argv].concat();
+        let printed = self.client.command(&argv)?;
+        let mut answer: Value = serde_json::from_str(&printed.stdout).unwrap_or_default();
+        match (serde_json::from_value(answer["error"].take()), printed.exit_code) {
+            (Ok(error), _) => Err(error),
+            (_, 0 | 3) => Ok(first_words(words(&answer["outcome"]))),
+            _ => Err(Error::new(Kind::Refused, words(&answer["message"])).hint(words(&answer["hint"]))),
+        }
+    }
+}
+
+impl View {
+    pub fn is_working(&self) -> bool {
+        self.run.state == RunStatus::Running && self.run.driver == Driver::Daemon
+    }
+
+    /// What has stopped the run, other than the user's turn, and the command that starts it again.
+    pub fn halt(&self) -> Option<(String, Vec<String>)> {
+        let run = &self.run;
+        let go_on = ["run", "--type", "discussion", "--task-key", &self.key].map(String::from).to_vec();
+        let message = run.message.as_deref().unwrap_or_default();
+        let is_users_turn = run.waiting_for.as_ref().is_some_and(|what| what.parse::<Awaited>().is_ok());
+        let why = match run.state {
+            _ if self.discussion.phase() == Phase::Completed => return None,
+            RunStatus::Running if self.is_working() => return None,
+            RunStatus::Running => {
+                "A lead has been taking this discussion's steps. okstra can take them from here".into()
+            }
+            RunStatus::Waiting if is_users_turn => return None,
+            RunStatus::Waiting => {
+                let argv = shlex::split(run.next_command.as_deref().unwrap_or_default())?.into_iter().skip(1);
+                return Some((format!("The run waits: {message}"), argv.collect()));
+            }
+            RunStatus::Failed => {
+                format!("The run failed: {message}\n{}", run.hint.as_deref().unwrap_or_default())
+            }
+            RunStatus::Done | RunStatus::Cancelled => {
+                "The discussion's run has ended. Its record is kept, and a new run can go on from it".into()
+            }
+        };
+        Some((why, go_on))
+    }
+
+    /// What each worker is at.
+    pub fn activity(&self) -> Vec<String> {
+        let attempts = self.run.attempts.iter();
+        let line = |attempt: &AttemptRow| {
+            let doing = match (attempt.state, attempt.dispatch_kind.as_str()) {
+                (AttemptStatus::Queued, _) if attempt.waiting_until.is_some() => "waits out a usage limit",
+                (AttemptStatus::Queued, _) => "is queued",
+                (AttemptStatus::Running, "initial") => "is researching",
+                (AttemptStatus::Running, "grouping") => "is grouping the findings",
+                (AttemptStatus::Running, "question") => "is answering you",
+                (AttemptStatus::Running, _) => "is checking the others' findings",
+                _ => return None,
+            };
+            Some(format!("{} {doing}", attempt.worker))
+        };
+        attempts.filter_map(line).collect()
+    }
+}

@@ -1,0 +1,287 @@
+//! Draws `okstra watch`. It fits 80 columns, and gives any more to the text that people and models wrote.
+
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+use ratatui::widgets::{HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
+
+use super::state::{Page, Section, State};
+use crate::engine::convergence::Class;
+use crate::engine::results::{Severity, Verdict};
+use crate::engine::run::RunStatus;
+use crate::ops::overview::{FindingNow, RunNow, RunRow, WorkerNow};
+use crate::support::text::{self, clip, count, one_line};
+use crate::tui::labels;
+use crate::tui::pager::Lines;
+use crate::workers::job::JobDir;
+
+const LIST_KEYS: &str = "↑↓ move  tab section  enter open  l log  r report  o browser  c cancel  q quit";
+const PAGE_KEYS: &str = "↑↓ scroll  space/b page  g/G top/end  q back";
+/// Columns that are only shown on a screen this wide.
+const WIDE: u16 = 120;
+const GAP: u16 = 2;
+const MARK: &str = "› ";
+
+pub fn draw(state: &mut State, frame: &mut Frame, connected: bool) {
+    let prompt = state.cancelling.as_ref().map(|run| format!("Cancel run {run}? It cannot be resumed. y/n"));
+    let said = prompt.or(state.notice.as_deref().map(one_line));
+    let foot_rows = said.as_ref().map_or(1, |said| rows_for(said, frame.area()));
+    let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(foot_rows)]).areas(frame.area());
+    frame.render_widget(headline(state, connected), head);
+    let keys = if state.page.is_some() { PAGE_KEYS } else { LIST_KEYS };
+    let said = said.map_or(keys.dim(), |said| said.yellow().bold());
+    frame.render_widget(Paragraph::new(said).wrap(Wrap { trim: true }), foot);
+
+    let Some((page, pager)) = &mut state.page else { return draw_lists(state, frame, body) };
+    match page {
+        Page::Text(title, lines) => {
+            let area = titled(frame, body, title, "");
+            pager.draw(frame, area, lines);
+        }
+        Page::Log(id, transcript) => {
+            let worker = state.detail.iter().flat_map(|run| &run.workers).find(|each| each.worker == *id);
+            let area = titled(frame, body, &format!("Log of {id}"), "`okstra logs` has all of it");
+            pager.draw(frame, area, &worker.map(|worker| transcript.lines(worker)).unwrap_or_default());
+        }
+    }
+}
+
+fn rows_for(text: &str, area: Rect) -> u16 {
+    (1 + Span::raw(text).width() / usize::from(area.width.saturating_sub(12).max(1))).min(3) as u16
+}
+
+fn headline(state: &State, connected: bool) -> Line<'static> {
+    let mut line = Line::from(" okstra ".bold().reversed());
+    for status in [RunStatus::Running, RunStatus::Waiting] {
+        let runs = state.runs.iter().flatten().filter(|row| row.state == status).count();
+        line.extend(
+            (runs > 0)
+                .then(|| [format!("  {runs} ").into(), labels::state(status.as_str())])
+                .into_iter()
+                .flatten(),
+        );
+    }
+    line.extend((!connected).then(|| format!("  {}", labels::NO_DAEMON).yellow().bold()));
+    line
+}
+
+/// Draws a rule with a title across the top of `area`, and returns the rest.
+fn titled(frame: &mut Frame, area: Rect, title: &str, aside: &str) -> Rect {
+    let [top, rest] = Layout::vertical([Length(1), Fill(1)]).areas(area);
+    let width = usize::from(area.width);
+    let aside =
+        if aside.is_empty() { Span::raw("") } else { Span::raw(format!(" {} ", clip(aside, width * 2 / 3))) };
+    let title = Span::raw(format!(" {} ", clip(title, width.saturating_sub(aside.width() + 4)))).bold();
+    let rule = "─".repeat(width.saturating_sub(1 + title.width() + aside.width()));
+    frame.render_widget(Line::from(vec!["─".dim(), title, rule.dim(), aside]), top);
+    rest
+}
+
+/// Each column is as wide as its cells, up to its limit. The one with no limit may have the rest.
+fn list(
+    frame: &mut Frame,
+    area: Rect,
+    limits: &[Option<u16>],
+    rows: Vec<Vec<Line<'static>>>,
+    at: Option<usize>,
+    focused: bool,
+) {
+    let widest =
+        |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0).min(1000) as u16;
+    let fixed: Vec<_> = limits
+        .iter()
+        .enumerate()
+        .map(|(column, limit)| limit.map(|limit| widest(column).min(limit)))
+        .collect();
+    let shown: Vec<_> = (0..limits.len()).filter(|column| fixed[*column] != Some(0)).collect();
+    let taken = shown.iter().map(|column| fixed[*column].unwrap_or(0) + GAP).sum::<u16>();
+    let rest = area.width.saturating_sub(taken);
+    let widths: Vec<_> =
+        fixed.iter().enumerate().map(|(column, fixed)| fixed.unwrap_or(rest.min(widest(column)))).collect();
+    let width = |column: &usize| widths[*column];
+    let fitted = |cell: &Line<'static>, width: u16| match cell.width() <= width.into() {
+        true => cell.clone(),
+        false => Line::styled(clip(&cell.to_string(), width.into()), cell.spans[0].style),
+    };
+    let rows =
+        rows.iter().map(|row| Row::new(shown.iter().map(|column| fitted(&row[*column], width(column)))));
+    let table = Table::new(rows, shown.iter().map(|column| Length(width(column))))
+        .column_spacing(GAP)
+        .highlight_symbol(if focused { MARK } else { "· " })
+        .highlight_spacing(HighlightSpacing::Always)
+        .row_highlight_style(if focused { Style::new().bold() } else { Style::new() });
+    frame.render_stateful_widget(table, area, &mut TableState::new().with_selected(at));
+}
+
+fn cell(text: &str) -> Line<'static> {
+    clip(text, 400).into()
+}
+
+fn draw_lists(state: &State, frame: &mut Frame, area: Rect) {
+    let Some(runs) = &state.runs else { return };
+    if runs.is_empty() {
+        let advice = "\n  No runs yet. Start one with `okstra run`, or try `okstra demo`.";
+        return frame.render_widget(Paragraph::new(advice), area);
+    }
+    let run_rows = (runs.len() as u16).min((area.height / 4).max(1));
+    let [top, rest] = Layout::vertical([Length(run_rows), Fill(1)]).areas(area);
+    let when_wide = |limit| Some(if area.width >= WIDE { limit } else { 0 });
+    let limits = [
+        Some(12),
+        Some(9),
+        None,
+        when_wide(48),
+        Some(if area.width >= WIDE { 32 } else { 16 }),
+        when_wide(24),
+        Some(14),
+    ];
+    list(
+        frame,
+        top,
+        &limits,
+        runs.iter().map(run_row).collect(),
+        state.selected_at(),
+        state.section == Section::Runs,
+    );
+    state.detail.iter().for_each(|detail| draw_run(state, detail, frame, rest));
+}
+
+fn run_row(row: &RunRow) -> Vec<Line<'static>> {
+    let usage = &row.token_usage;
+    let known = |figure: String, unit: &str| {
+        if usage.calls == 0 || figure == "unknown" { Line::default() } else { cell(&(figure + unit)) }
+    };
+    vec![
+        cell(row.run.as_str()),
+        labels::state(row.state.as_str()).into(),
+        cell(&row.title),
+        cell(&row.task_key),
+        cell(row.task_type.as_str()),
+        known(usage.tokens(), " tokens"),
+        known(usage.cost(), ""),
+    ]
+}
+
+fn draw_run(state: &State, run: &RunNow, frame: &mut Frame, area: Rect) {
+    let usage = &run.row.token_usage;
+    let spent = format!("{}, tokens {}, cost {}", count(usage.calls, "call"), usage.tokens(), usage.cost());
+    let area = titled(frame, area, &run.row.task_key, if usage.calls > 0 { &spent } else { "" });
+    let message = run.message.as_deref().map(one_line);
+    let standing_rows = message.as_ref().map_or(1, |message| rows_for(message, area));
+    let worker_rows = (run.workers.len() as u16).min((area.height / 2).max(1));
+    let [standing, workers, findings] =
+        Layout::vertical([Length(standing_rows), Length(worker_rows), Fill(1)]).areas(area);
+
+    let filled = (run.phase.progress.clamp(0.0, 1.0) * 20.0) as usize;
+    let bar = vec![
+        "  ".into(),
+        "━".repeat(filled).cyan(),
+        "─".repeat(20 - filled).dim(),
+        format!("  {}", run.phase.phase).into(),
+    ];
+    let standing_text = message.map_or(Line::from(bar), |message| message.yellow().into());
+    frame.render_widget(Paragraph::new(standing_text).wrap(Wrap { trim: false }), standing);
+    let rows = run.workers.iter().map(worker_row).collect();
+    list(
+        frame,
+        workers,
+        &[Some(16), Some(16), Some(9), Some(7), None],
+        rows,
+        Some(state.worker),
+        state.section == Section::Workers,
+    );
+
+    let findings = titled(
+        frame,
+        findings,
+        &count(run.findings.len(), "finding"),
+        "✓ upheld  ~ caveat  ✗ refuted  ? unsure",
+    );
+    let limits = [
+        Some(6),
+        Some(8),
+        None,
+        Some(if area.width >= WIDE { 40 } else { 0 }),
+        Some(10),
+        Some(area.width / 4),
+    ];
+    let at = (state.section == Section::Findings).then_some(state.finding);
+    list(frame, findings, &limits, run.findings.iter().map(finding_row).collect(), at, true);
+}
+
+fn worker_row(worker: &WorkerNow) -> Vec<Line<'static>> {
+    let name = cell(worker.worker.as_str());
+    let Some(attempt) = worker.attempts.last() else {
+        return vec![name, Line::default(), "idle".dim().into(), Line::default(), Line::default()];
+    };
+    let doing = match labels::is_running(attempt) {
+        true => std::fs::read_to_string(JobDir::new(attempt.logs.clone()).activity()).unwrap_or_default(),
+        false => labels::outcome(attempt),
+    };
+    let state = labels::state(attempt.row.state.as_str()).into();
+    vec![name, cell(&attempt.row.dispatch_kind), state, cell(&labels::elapsed(attempt)), cell(&doing)]
+}
+
+fn standing(class: Option<Class>) -> Span<'static> {
+    match class {
+        None => "open".dim(),
+        Some(Class::FullConsensus) => "consensus".green(),
+        Some(Class::PartialConsensus) => "partial".green(),
+        Some(Class::Contested) => "contested".yellow(),
+        Some(Class::WorkerUnique) => "refuted".dim(),
+        Some(Class::Unverified) => "unverified".into(),
+    }
+}
+
+fn sign(verdict: Verdict) -> (&'static str, Color) {
+    match verdict {
+        Verdict::Survives => ("✓", Color::Green),
+        Verdict::SurvivesWithCaveat => ("~", Color::Green),
+        Verdict::Refuted => ("✗", Color::Red),
+        Verdict::Unverifiable => ("?", Color::Yellow),
+    }
+}
+
+fn finding_row(finding: &FindingNow) -> Vec<Line<'static>> {
+    let color = match finding.severity {
+        Severity::Critical | Severity::High => Color::Red,
+        Severity::Medium => Color::Yellow,
+        Severity::Low | Severity::Info => Color::Cyan,
+    };
+    let latest: std::collections::BTreeMap<_, _> =
+        finding.votes.iter().map(|vote| (&vote.worker, vote.verdict)).collect();
+    let signs = latest.values().map(|verdict| sign(*verdict)).map(|(sign, color)| sign.fg(color));
+    vec![
+        cell(finding.id.as_str()),
+        finding.severity.as_str().fg(color).into(),
+        cell(&finding.summary),
+        cell(finding.location.as_deref().unwrap_or_default()),
+        standing(finding.classification).into(),
+        signs.collect(),
+    ]
+}
+
+pub fn finding_page(finding: &FindingNow) -> Lines {
+    let authors: Vec<_> = finding.authors.iter().map(|author| author.as_str()).collect();
+    let place = finding.location.as_ref().map(|location| format!(", at {location}")).unwrap_or_default();
+    let facts = format!(
+        "{}, {}{place}; raised by {}",
+        finding.severity,
+        standing(finding.classification),
+        authors.join(", ")
+    );
+    let mut lines =
+        vec![(format!("{} {}", finding.id, finding.summary), Style::new().bold()), (facts, Style::new())];
+    for vote in &finding.votes {
+        let (sign, color) = sign(vote.verdict);
+        let head = format!("{sign} {} in round {}: {}", vote.worker, vote.round, vote.verdict);
+        lines.extend([
+            (String::new(), Style::new()),
+            (head, Style::new().fg(color)),
+            (vote.reason.clone(), Style::new()),
+        ]);
+    }
+    lines.into_iter().map(|(line, style)| (text::one_line(&line), style)).collect()
+}

@@ -1,0 +1,47 @@
+//! What `okstra watch` has loaded and what the user has selected.
+
+use crate::engine::ids::{RunId, WorkerId};
+use crate::ops::overview::{RunNow, RunRow};
+use crate::support::env::Env;
+use crate::tui::pager::{Lines, Pager};
+use crate::tui::transcript::Transcript;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Section {
+    #[default]
+    Runs,
+    Workers,
+    Findings,
+}
+
+/// What fills the screen in the place of the lists.
+pub enum Page {
+    Log(WorkerId, Transcript),
+    Text(String, Lines),
+}
+
+#[derive(Default)]
+pub struct State {
+    pub env: Env,
+    /// Absent until the daemon has answered.
+    pub runs: Option<Vec<RunRow>>,
+    pub selected: Option<RunId>,
+    /// Until the user chooses, the selection follows each new run.
+    pub is_chosen: bool,
+    pub detail: Option<RunNow>,
+    pub section: Section,
+    pub worker: usize,
+    pub finding: usize,
+    pub page: Option<(Page, Pager)>,
+    /// The run that the user is being asked about.
+    pub cancelling: Option<RunId>,
+    /// Shown until the next key.
+    pub notice: Option<String>,
+    pub finished: bool,
+}
+
+impl State {
+    pub fn selected_at(&self) -> Option<usize> {
+        self.runs.iter().flatten().position(|row| Some(&row.run) == self.selected.as_ref())
+    }
+}
