@@ -16,7 +16,6 @@ pub mod runs;
 pub mod spawned;
 mod surfaces;
 pub mod tasks;
-mod tuning;
 
 use std::fmt::Display;
 use std::path::Path;

@@ -9,7 +9,7 @@ use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqliteConnection};
 
-use super::{Shared, Store, tuning};
+use super::{Shared, Store};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
@@ -22,7 +22,6 @@ const CACHE_PAGES: &str = "128";
 pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
 
 pub(super) fn options(path: &Path) -> SqliteConnectOptions {
-    tuning::stop_counting_memory();
     SqliteConnectOptions::new()
         .filename(path)
         .synchronous(SqliteSynchronous::Full)
@@ -37,8 +36,7 @@ impl Store {
         // With no idle timeout and no lifetime, the pools start no timer that would wake an idle daemon.
         let pool = |size| {
             let pool = SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None);
-            let pool = pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600));
-            pool.after_connect(|connection, _| Box::pin(tuning::keep_plans(connection)))
+            pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600))
         };
         // On macOS a plain fsync leaves the data in the drive's cache.
         let writing = options(&path).journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");

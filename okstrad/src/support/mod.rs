@@ -8,7 +8,6 @@ pub mod fault_points;
 pub mod files;
 pub mod home;
 pub mod limits;
-pub mod resident;
 pub mod secrets;
 pub mod text;
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use jsonrpsee::Methods;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::idle;
 use super::socket::Socket;
 use crate::ops::App;
 use crate::server::connection;
@@ -35,13 +34,10 @@ pub async fn until_stopped(
     methods: Methods,
     mut signals: Signals,
 ) -> Result<Socket> {
-    let connections = tokio::sync::watch::Sender::new(());
-    tokio::spawn(idle::shrink_when_quiet(app.store.logged(), connections.subscribe()));
     loop {
         tokio::select! {
             accepted = socket.listener.accept() => match accepted {
                 Ok((stream, _)) if stream.peer_cred().is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw()) => {
-                    connections.send_replace(());
                     tokio::spawn(connection::serve(stream, methods.clone()));
                 }
                 Ok(_) => tracing::warn!("refused a connection from another user"),

@@ -1,7 +1,6 @@
 //! `okstrad serve`. Invariant: one daemon serves a home. It holds a lock for life, and only the holder touches the socket.
 
 mod accept;
-mod idle;
 pub mod locks;
 mod socket;
 

@@ -24,9 +24,9 @@ use super::job::{End, ExitRecord, Job, JobDir, Started};
 use super::processes::{self, Identity, Tree};
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Result};
+use crate::support::files;
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
-use crate::support::{files, resident};
 
 /// How long a worker may stay after its result.
 const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
@@ -34,8 +34,6 @@ const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
 /// How often an outcome that the disk had no room for is tried again.
 pub const SAVE_INTERVAL: Duration = Duration::from_millis(250);
-/// What starting a job needed is given back after this time, and later what its output needed, ever more seldom.
-const TIME_TO_START: Duration = Duration::from_millis(100);
 const RESERVE_BYTES: usize = 64 * 1024;
 
 pub fn run(dir: &JobDir) -> Result<()> {
@@ -146,7 +144,7 @@ impl<'a> Monitor<'a> {
 
     fn watch(&mut self, job: &Job) -> End {
         let begun = Instant::now();
-        let (mut exited_at, mut finished_at, mut shrink_at) = (None, None, begun + TIME_TO_START);
+        let (mut exited_at, mut finished_at) = (None, None);
         loop {
             let now = Instant::now();
             if self.dir.cancel_request().exists() {
@@ -168,11 +166,7 @@ impl<'a> Monitor<'a> {
             if deadline <= now {
                 return end;
             }
-            if shrink_at <= now {
-                resident::shrink();
-                shrink_at = begun + 10 * (now - begun);
-            }
-            self.pump(shrink_at.min(deadline) - now);
+            self.pump(deadline - now);
         }
     }
 
