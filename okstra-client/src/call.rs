@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value, json};
 
-use crate::{Failure, failure, interrupt, width};
+use crate::{Failure, failure, interrupt};
 
 /// One byte more than the largest input, so that the daemon can tell that a limit was passed.
 const MAX_INPUT: u64 = 8 * 1024 * 1024 + 1;
@@ -74,7 +74,7 @@ impl Call {
         when_silent: impl Fn(&Self) -> Option<u8>,
     ) -> Result<Outcome, Failure> {
         self.params["waited"] = json!(self.attached_at.map_or(0.0, |at| at.elapsed().as_secs_f64()));
-        self.params["terminal"]["columns"] = json!(width::of_stderr());
+        self.params["terminal"]["columns"] = json!(stderr_columns());
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
         // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
@@ -116,7 +116,7 @@ impl Call {
     }
 
     fn tell_a_new_width(&mut self, mut stream: &UnixStream) {
-        let (terminal, columns) = (&mut self.params["terminal"], width::of_stderr());
+        let (terminal, columns) = (&mut self.params["terminal"], stderr_columns());
         if terminal["columns"] != columns {
             terminal["columns"] = json!(columns);
             let notification = json!({"jsonrpc": "2.0", "method": "cli.resized", "params": terminal});
@@ -145,6 +145,11 @@ impl Call {
         print(result);
         Ok(Outcome::Exit(result["exitCode"].as_u64().map_or(1, |code| code as u8)))
     }
+}
+
+/// 0 where stderr is not a terminal.
+fn stderr_columns() -> u16 {
+    terminal_size::terminal_size_of(io::stderr()).map_or(0, |(width, _)| width.0)
 }
 
 fn text(value: &Value) -> &str {

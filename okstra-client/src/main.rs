@@ -2,7 +2,6 @@
 
 mod call;
 mod interrupt;
-mod width;
 
 use std::io::{self, ErrorKind};
 use std::os::unix::net::UnixStream;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use jsonrpsee::types::ErrorObjectOwned;
 use jsonrpsee::{Extensions, Methods, RpcModule};
+use semver::Version;
 use serde_json::{Value, json};
 
 use super::cli::{self, CommandLine, Target};
@@ -152,8 +153,19 @@ fn version_skew(protocol: u64, version: &str) -> Error {
 }
 
 fn is_newer(theirs: &str, ours: &str) -> bool {
-    let numbers = |version: &str| {
-        version.split(['.', '-', '+']).map_while(|part| part.parse::<u64>().ok()).collect::<Vec<_>>()
-    };
-    numbers(theirs) > numbers(ours)
+    match (Version::parse(theirs), Version::parse(ours)) {
+        (Ok(theirs), Ok(ours)) => theirs.cmp_precedence(&ours).is_gt(),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_release_is_newer_than_its_prereleases() {
+        assert!(is_newer("1.0.0", "1.0.0-1") && is_newer("0.10.0", "0.9.0"));
+        assert!(!is_newer("1.0.0-1", "1.0.0") && !is_newer("1.0.0+5", "1.0.0") && !is_newer("next", "1.0.0"));
+    }
 }

@@ -1,26 +1,25 @@
 //! Text as people save it, and text made safe to print.
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use textwrap::WordSeparator;
+use textwrap::core::Word;
+use textwrap::wrap_algorithms::wrap_first_fit;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 pub use crate::engine::digest::sha256;
 
 /// Reads UTF-8, or UTF-16 with a BOM, and gives every line a plain `\n`.
 pub fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |body: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = body.as_chunks::<2>();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "it is not valid UTF-16".to_owned())
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, body @ ..] => utf16(body, u16::from_le_bytes)?,
-        [0xFE, 0xFF, body @ ..] => utf16(body, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.into()).map_err(|error| {
-            let line = bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-            format!("line {line} is not UTF-8 text")
-        })?,
-    };
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    if is_malformed && encoding == UTF_8 {
+        let line = bytes[..Encoding::utf8_valid_up_to(bytes)].split(|byte| *byte == b'\n').count();
+        return Err(format!("line {line} is not UTF-8 text"));
+    }
+    if is_malformed {
+        return Err("it is not valid UTF-16".into());
+    }
     if text.contains('\0') {
         return Err("it holds NUL bytes, so it is binary, or UTF-16 without a BOM".into());
     }
@@ -29,10 +28,8 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
 
 /// For text that is worth more with a few characters wrong than refused.
 pub fn decode_lossy(bytes: &[u8]) -> String {
-    match bytes {
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] if let Ok(text) = decode(bytes) => text,
-        _ => String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n"),
-    }
+    let (text, ..) = UTF_8.decode(bytes);
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
 }
 
 /// Removes terminal escape sequences, control characters and direction overrides. Tabs and line ends stay.
@@ -110,27 +107,19 @@ pub fn clip(text: &str, columns: usize) -> String {
 
 /// Lines of at most `columns` cells. A longer ASCII word stays whole, since it may be a path that someone copies.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
-    for word in one_line(text).split(' ') {
-        // Chinese and Japanese have no spaces to break at.
-        let breaks_anywhere = !word.is_ascii() && word.width() > columns;
-        let pieces: Vec<_> =
-            if breaks_anywhere { word.split_inclusive(|_| true).collect() } else { vec![word] };
-        for (at, piece) in pieces.into_iter().enumerate() {
-            let gap = usize::from(at == 0 && used > 0);
-            if used > 0 && piece.width() > 0 && used + gap + piece.width() > columns {
-                lines.push(std::mem::take(&mut line));
-                used = 0;
-            } else if gap > 0 {
-                line.push(' ');
-                used += 1;
-            }
-            line += piece;
-            used += piece.width();
+    let line = one_line(text);
+    let mut words = Vec::new();
+    for word in WordSeparator::AsciiSpace.find_words(&line) {
+        if word.is_ascii() || word.word.width() <= columns {
+            words.push(word);
+        } else {
+            // Chinese and Japanese have no spaces to break at, so each character is a word.
+            words.extend(word.break_apart(1));
         }
     }
-    lines.push(line);
-    lines
+    let join =
+        |words: &[Word]| words.iter().flat_map(|word| [word.word, word.whitespace]).collect::<String>();
+    wrap_first_fit(&words, &[columns as f64]).into_iter().map(|words| join(words).trim_end().into()).collect()
 }
 
 /// Rows as left-aligned columns.
@@ -189,6 +178,8 @@ mod tests {
         assert_eq!(decode(&utf16).unwrap(), "한\nb");
         assert_eq!(decode("\u{feff}a\r\n".as_bytes()).unwrap(), "a\n");
         assert_eq!(decode(b"a\ncaf\xe9").unwrap_err(), "line 2 is not UTF-8 text");
+        assert_eq!(decode(&utf16[..3]).unwrap_err(), "it is not valid UTF-16");
+        assert_eq!(decode_lossy(&utf16[..5]), "한\u{fffd}");
     }
 
     #[test]

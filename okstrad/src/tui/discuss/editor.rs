@@ -1,82 +1,69 @@
-//! The line that the user types. It counts letters and columns, and not bytes, so that Korean is edited rightly.
+//! The line that the user types, and how it is laid out in rows.
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use tui_input::{Input, InputRequest};
 use unicode_width::UnicodeWidthChar;
 
 use crate::support::text::strip_controls;
 
 #[derive(Default)]
-pub struct Editor {
-    letters: Vec<char>,
-    cursor: usize,
-}
+pub struct Editor(Input);
 
 impl Editor {
     pub fn text(&self) -> String {
-        self.letters.iter().collect()
+        self.0.value().into()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.letters.is_empty()
+        self.0.value().is_empty()
     }
 
     pub fn clear(&mut self) {
-        *self = Self::default();
+        self.0.reset();
     }
 
-    /// A paste keeps its line ends, which terminals send as carriage returns.
+    /// A paste keeps its line ends, which terminals send as carriage returns. It is inserted in one piece, since one
+    /// character at a time would take quadratic time.
     pub fn insert(&mut self, text: &str) {
-        let added: Vec<_> = strip_controls(&text.replace("\r\n", "\n").replace('\r', "\n")).chars().collect();
-        let at = self.cursor;
-        self.cursor += added.len();
-        self.letters.splice(at..at, added);
-    }
-
-    fn erase_back_to(&mut self, start: usize) {
-        self.letters.drain(start..self.cursor);
-        self.cursor = start;
+        let added = strip_controls(&text.replace("\r\n", "\n").replace('\r', "\n"));
+        let (mut value, cursor) = (self.text(), self.0.cursor());
+        let offset = value.chars().take(cursor).map(char::len_utf8).sum();
+        value.insert_str(offset, &added);
+        self.0 = Input::new(value).with_cursor(cursor + added.chars().count());
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        let end = self.letters.len();
-        match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-            (KeyCode::Left, _) => self.cursor = self.cursor.saturating_sub(1),
-            (KeyCode::Right, _) => self.cursor = end.min(self.cursor + 1),
-            (KeyCode::Home, _) | (KeyCode::Char('a'), true) => self.cursor = 0,
-            (KeyCode::End, _) | (KeyCode::Char('e'), true) => self.cursor = end,
-            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
-                self.erase_back_to(self.cursor.saturating_sub(1))
-            }
-            (KeyCode::Delete, _) if self.cursor < end => _ = self.letters.remove(self.cursor),
-            (KeyCode::Char('u'), true) => self.erase_back_to(0),
-            (KeyCode::Char('w'), true) => {
-                let before = &self.letters[..self.cursor];
-                let word_end = before.iter().rposition(|c| !c.is_whitespace()).unwrap_or(0);
-                self.erase_back_to(
-                    before[..word_end].iter().rposition(|c| c.is_whitespace()).map_or(0, |at| at + 1),
-                );
-            }
-            (KeyCode::Char(letter), false) => self.insert(&letter.to_string()),
-            _ => {}
-        }
+        let request = match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+            (KeyCode::Left, _) => InputRequest::GoToPrevChar,
+            (KeyCode::Right, _) => InputRequest::GoToNextChar,
+            (KeyCode::Home, _) | (KeyCode::Char('a'), true) => InputRequest::GoToStart,
+            (KeyCode::End, _) | (KeyCode::Char('e'), true) => InputRequest::GoToEnd,
+            (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => InputRequest::DeletePrevChar,
+            (KeyCode::Delete, _) => InputRequest::DeleteNextChar,
+            (KeyCode::Char('u'), true) => InputRequest::DeleteFromStart,
+            (KeyCode::Char('w'), true) => InputRequest::DeletePrevWord,
+            (KeyCode::Char(letter), false) => return self.insert(&letter.to_string()),
+            _ => return,
+        };
+        self.0.handle(request);
     }
 
     /// The text in rows of at most `columns`, and the cursor's column and row.
     pub fn rows(&self, columns: usize) -> (Vec<String>, (usize, usize)) {
         let (mut rows, mut row, mut used, mut cursor) = (Vec::new(), String::new(), 0, (0, 0));
         // The space at the end is where the cursor stands after the last letter.
-        for (at, letter) in self.letters.iter().chain([&' ']).enumerate() {
+        for (at, letter) in self.0.value().chars().chain([' ']).enumerate() {
             let shown = match letter {
                 '\n' => '↵',
                 '\t' => ' ',
-                other => *other,
+                other => other,
             };
             let width = shown.width().unwrap_or(0);
             if used + width > columns && used > 0 {
                 rows.push(std::mem::take(&mut row));
                 used = 0;
             }
-            if at == self.cursor {
+            if at == self.0.cursor() {
                 cursor = (used, rows.len());
             }
             row.push(shown);
