@@ -20,11 +20,11 @@ pub enum Outcome {
     Exit(u8),
     SendAgain,
     Disconnected {
-        heard: bool,
+        got_a_message: bool,
     },
     /// The command runs in the caller's own process and terminal.
     HandOver,
-    /// This daemon serves no command of this client's: it has another protocol, or could not start.
+    /// The daemon cannot serve this client: it speaks another protocol, or failed to start.
     Unserved(Failure),
 }
 
@@ -67,7 +67,7 @@ impl Call {
         self.params["argv"].as_array().into_iter().flatten().filter_map(Value::as_str)
     }
 
-    /// `when_silent` may answer in the place of a daemon that does not, with an exit code.
+    /// If the daemon does not respond, `when_silent` may run the command locally and return its exit code.
     pub fn exchange(
         &mut self,
         mut stream: UnixStream,
@@ -76,7 +76,7 @@ impl Call {
         self.params["waited"] = json!(self.attached_at.map_or(0.0, |at| at.elapsed().as_secs_f64()));
         self.params["terminal"]["columns"] = json!(stderr_columns());
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
-        // A daemon that refuses a request part-way has still written why, so a failed write is not the end.
+        // If the daemon rejects a request part-way it still sends the reason, so read on after a failed write.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
         let _ = stream.set_read_timeout(Some(LONG_SILENCE));
         let mut answers = BufReader::new(&stream);
@@ -86,19 +86,19 @@ impl Call {
             return Ok(Outcome::Exit(code));
         }
         let _ = stream.set_read_timeout(None);
-        let mut heard = false;
+        let mut got_a_message = false;
         for line in answers.lines() {
             let Some(message) = line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
                 break;
             };
-            heard = true;
+            got_a_message = true;
             match message["method"].as_str() {
                 Some("cli.output") => {
                     print(&message["params"]);
                     if let Some(argv) = message["params"].get("argv") {
                         self.params["argv"] = argv.clone();
                     }
-                    self.tell_a_new_width(&stream);
+                    self.report_resize(&stream);
                 }
                 Some("panes.relay") => {
                     drop((&stream).write_all(okstra::cmux::relay(&message["params"]).as_bytes()))
@@ -106,16 +106,16 @@ impl Call {
                 Some("cli.attached") => {
                     self.params["argv"] = message["params"]["argv"].clone();
                     self.attached_at = Some(Instant::now());
-                    interrupt::say_on_ctrl_c(text(&message["params"]["onInterrupt"]));
+                    interrupt::print_on_ctrl_c(text(&message["params"]["onInterrupt"]));
                 }
                 Some(_) => {}
-                None => return self.conclude(&message),
+                None => return self.handle_response(&message),
             }
         }
-        Ok(Outcome::Disconnected { heard })
+        Ok(Outcome::Disconnected { got_a_message })
     }
 
-    fn tell_a_new_width(&mut self, mut stream: &UnixStream) {
+    fn report_resize(&mut self, mut stream: &UnixStream) {
         let (terminal, columns) = (&mut self.params["terminal"], stderr_columns());
         if terminal["columns"] != columns {
             terminal["columns"] = json!(columns);
@@ -124,7 +124,7 @@ impl Call {
         }
     }
 
-    fn conclude(&mut self, response: &Value) -> Result<Outcome, Failure> {
+    fn handle_response(&mut self, response: &Value) -> Result<Outcome, Failure> {
         let (result, error) = (&response["result"], &response["error"]);
         if !error.is_null() {
             let refusal = failure(text(&error["message"]), text(&error["data"]["hint"]));

@@ -1,4 +1,4 @@
-//! By default cmux admits only its own descendants, which the daemon is not. A client makes the daemon's calls for it.
+//! By default cmux only accepts calls from its descendants. The daemon is not one, so a client relays them.
 
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
@@ -13,7 +13,7 @@ pub fn programs(bundled: Option<&str>) -> impl Iterator<Item = &str> {
     bundled.into_iter().chain(["cmux", "/Applications/cmux.app/Contents/Resources/bin/cmux"])
 }
 
-/// What cmux printed, or its complaint.
+/// Returns cmux's stdout, or its stderr if it failed, with the secrets hidden.
 pub fn run(words: &Value) -> Result<String, String> {
     let words: Vec<_> = words.as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let bundled = std::env::var("CMUX_BUNDLED_CLI_PATH").ok();

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 const SIGINT: c_int = 2;
 
-static PARTING_WORDS: OnceLock<String> = OnceLock::new();
+static MESSAGE: OnceLock<String> = OnceLock::new();
 
 unsafe extern "C" {
     fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
@@ -14,17 +14,17 @@ unsafe extern "C" {
     safe fn _exit(code: c_int) -> !;
 }
 
-extern "C" fn leave(_: c_int) {
-    if let Some(words) = PARTING_WORDS.get() {
+extern "C" fn on_interrupt(_: c_int) {
+    if let Some(message) = MESSAGE.get() {
         // SAFETY: the pointer and length are those of a static string, and write(2) may be called in a handler.
-        unsafe { write(2, words.as_ptr(), words.len()) };
+        unsafe { write(2, message.as_ptr(), message.len()) };
     }
     _exit(128 + SIGINT)
 }
 
-pub fn say_on_ctrl_c(words: &str) {
-    if PARTING_WORDS.set(words.into()).is_ok() {
+pub fn print_on_ctrl_c(message: &str) {
+    if MESSAGE.set(message.into()).is_ok() {
         // SAFETY: the handler only reads a value that is already set, and makes async-signal-safe calls.
-        unsafe { signal(SIGINT, leave) };
+        unsafe { signal(SIGINT, on_interrupt) };
     }
 }

@@ -1,4 +1,4 @@
-//! The `okstra` command. It knows no commands: it sends its words to the daemon and prints the answer.
+//! The `okstra` command. It parses nothing: it sends its arguments to the daemon and prints the response.
 
 mod call;
 mod interrupt;
@@ -11,8 +11,8 @@ use std::process::{Command, ExitCode};
 
 use call::{Call, Outcome};
 
-/// A daemon that dies this many times in a row without a word is not coming back.
-const SILENT_DEATHS: u32 = 20;
+/// Give up after this many connections in a row close without a message.
+const MAX_SILENT_DISCONNECTS: u32 = 20;
 
 struct Failure {
     message: String,
@@ -34,8 +34,8 @@ fn run() -> Result<u8, Failure> {
     let home = okstra::home_dir()
         .map_err(|error| failure(error, "Set OKSTRA_HOME to a folder for okstra's state."))?;
     let mut call = Call::from_process()?;
-    let mut silent_deaths = 0;
-    while silent_deaths < SILENT_DEATHS {
+    let mut silent_disconnects = 0;
+    while silent_disconnects < MAX_SILENT_DISCONNECTS {
         let stream = match okstra::connect(&home) {
             Ok(stream) => stream,
             Err(error) if error.kind() == ErrorKind::PermissionDenied && is_sandboxed(&error) => {
@@ -43,21 +43,21 @@ fn run() -> Result<u8, Failure> {
             }
             Err(_) => match run_locally(&call, &[])? {
                 okstra::ASK_THE_DAEMON => {
-                    silent_deaths += 1;
+                    silent_disconnects += 1;
                     continue;
                 }
                 code => return Ok(code),
             },
         };
-        // `okstra daemon restart` is the cure for a daemon that is frozen or of another protocol, and must work then.
+        // `okstra daemon restart` fixes a frozen or incompatible daemon, so it must work without one.
         let without_the_daemon = |call: &Call| {
             run_locally(call, &["--no-start"]).ok().filter(|code| *code != okstra::ASK_THE_DAEMON)
         };
         match call.exchange(stream, without_the_daemon)? {
             Outcome::Exit(code) => return Ok(code),
             Outcome::SendAgain => {}
-            Outcome::Disconnected { heard: true } => silent_deaths = 0,
-            Outcome::Disconnected { heard: false } => silent_deaths += 1,
+            Outcome::Disconnected { got_a_message: true } => silent_disconnects = 0,
+            Outcome::Disconnected { got_a_message: false } => silent_disconnects += 1,
             Outcome::HandOver => return Err(missing_daemon(&local_command(&call, &[]).exec())),
             Outcome::Unserved(refusal) => return without_the_daemon(&call).ok_or(refusal),
         }

@@ -129,7 +129,7 @@ fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
     terminal.answer(&[("B-0002 recorded", "10")]);
     terminal.shows(&["[Draft]", "N-0001: 수수료는 한 번만"]);
     talk.id("decide --text 'Keep the gateway'");
-    terminal.answer(&[("The draft moved.", "10")]);
+    terminal.answer(&[("The draft changed.", "10")]);
     terminal.answer(&[
         ("Which direction", "큐를 쓴다"),
         ("Which risk", "지연"),

@@ -26,7 +26,7 @@ outputs! {
     }
 }
 
-/// The parser takes a type in any spelling, so it lists none itself.
+/// `--type` accepts any spelling, so clap has no list of its values to complete from.
 fn with_task_types(command: Command) -> Command {
     let types = || PossibleValuesParser::new(TaskType::ALL.iter().map(|each| each.as_str()));
     command

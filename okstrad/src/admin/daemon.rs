@@ -15,7 +15,7 @@ use crate::support::{files, text};
 
 const LOG_BYTES_READ: u64 = 1024 * 1024;
 
-fn started(env: &Env) -> Result<DaemonState> {
+fn start_and_describe(env: &Env) -> Result<DaemonState> {
     Client { env: env.clone(), cwd: "/".into() }.call(DaemonStatus {})
 }
 
@@ -28,7 +28,7 @@ impl LocalCommand for Start {
     const ACCESS: Access = Access::Write;
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
-        started(&context.env)
+        start_and_describe(&context.env)
     }
 }
 
@@ -55,8 +55,11 @@ outputs! {
 
 impl Present for Stopped {
     fn text(&self, _: Style) -> String {
-        let done =
-            if self.was_running { "Stopped okstrad. Its workers go on" } else { "okstrad was not running" };
+        let done = if self.was_running {
+            "Stopped okstrad. Its workers keep running"
+        } else {
+            "okstrad was not running"
+        };
         format!("{done}. The next okstra command starts it.\n")
     }
 }
@@ -71,7 +74,7 @@ impl LocalCommand for Restart {
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
         stop()?;
-        started(&context.env)
+        start_and_describe(&context.env)
     }
 }
 

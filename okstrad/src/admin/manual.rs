@@ -59,7 +59,7 @@ fn section(before: &str, command: &Command) -> String {
         return String::new();
     }
     let inner: String = command.get_subcommands().map(|each| section(&words, each)).collect();
-    // A mere group has no section. `report` is a command too.
+    // A group that is not itself a command, as `report` is, gets no section.
     if command.is_subcommand_required_set() {
         return inner;
     }

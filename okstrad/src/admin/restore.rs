@@ -37,7 +37,7 @@ impl LocalCommand for Restore {
         let backup = runtime.block_on(restore::check(&from))?;
         let home = Home::create()?;
         let starting = files::lock(&home.lock(STARTING_LOCK))?;
-        let _no_daemon = locks::seize(&home, &starting)?;
+        let _no_daemon = locks::take_over(&home, &starting)?;
         Ok(Restored { from, replaced_kept_at: runtime.block_on(backup.restore(&home))? })
     }
 }

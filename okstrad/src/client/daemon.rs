@@ -15,17 +15,17 @@ use crate::support::home::Home;
 
 const TIME_TO_START: Duration = Duration::from_secs(10);
 
-/// Racing clients may each start a daemon. The losers find the lock held, and leave.
+/// Concurrent clients may each start a daemon. All but one find the lock held, and exit.
 pub fn ensure_running(env: &Env) -> Result<()> {
     let begun = Instant::now();
     while okstra::connect(Home::locate()?.root()).is_err() {
         if env.get(env::ATTEMPT).is_some() {
-            // It would be one of the attempt's processes, and be ended with it, and its monitors too.
+            // The daemon would be in the attempt's process tree, and be killed with it, along with its monitors.
             return Err(Error::new(
                 Kind::WorkerMayOnlyRead,
                 "the daemon is not running, and a worker may not start it",
             )
-            .hint("Go on without it."));
+            .hint("Continue without running okstra commands."));
         }
         if begun.elapsed() > TIME_TO_START {
             return Err(Error::new(Kind::Daemon, "the daemon does not answer on its socket")
@@ -34,7 +34,7 @@ pub fn ensure_running(env: &Env) -> Result<()> {
         match spawn(env)?.as_str() {
             READY => return Ok(()),
             ALREADY_RUNNING if is_reachable(&Home::locate()?)? => return Ok(()),
-            // It is on its way out, was killed as it started, or has lost its socket and will bind it again.
+            // It is shutting down, was killed during startup, or lost its socket and will rebind on SIGHUP.
             ALREADY_RUNNING | "" => {
                 locks::holder(&Home::locate()?).inspect(|daemon| daemon.signal(Signal::SIGHUP));
                 std::thread::sleep(Duration::from_millis(20));
@@ -45,16 +45,16 @@ pub fn ensure_running(env: &Env) -> Result<()> {
     Ok(())
 }
 
-/// An error is one that no daemon can mend.
+/// Fails if the socket's folder is not private, which starting another daemon would not fix.
 fn is_reachable(home: &Home) -> Result<bool> {
     match okstra::connect(home.root()) {
         Err(error) if error.kind() == std::io::ErrorKind::Other => Err(Error::new(Kind::Daemon, error)
-            .hint("okstra's socket is there. Make the folder yours alone, with `chmod 700`.")),
+            .hint("That folder holds okstra's socket. Make it private with `chmod 700`.")),
         connected => Ok(connected.is_ok()),
     }
 }
 
-/// Starts a detached daemon, and returns the line with which it reports.
+/// Starts a detached daemon, and returns the line in which it reports how its startup went.
 fn spawn(env: &Env) -> Result<String> {
     let program = std::env::current_exe().map_err(Error::internal)?;
     let mut command = env.for_workers().command(&program);
@@ -78,5 +78,5 @@ pub fn stop() -> Result<bool> {
     }
     let starting = files::lock(&home.lock(STARTING_LOCK))?;
     let was_running = files::try_lock(&home.lock(DAEMON_LOCK))?.is_none();
-    locks::seize(&home, &starting).map(|_| was_running)
+    locks::take_over(&home, &starting).map(|_| was_running)
 }

@@ -29,7 +29,7 @@ impl Context {
         Ok(Client { env: self.env.clone(), cwd: self.folder()? })
     }
 
-    /// The `okstra` of this installation, by its name on `PATH` if it has one: that one outlives an upgrade.
+    /// This installation's `okstra`. Its path on `PATH` is preferred, since that path survives an upgrade.
     pub fn client_program(&self) -> Result<PathBuf> {
         let beside =
             std::env::current_exe().map_err(Error::internal)?.with_file_name("okstra").canonicalize().ok();
@@ -52,7 +52,7 @@ pub trait LocalCommand: clap::Args {
 }
 
 outputs! {
-    /// The answer of a command that has done its own printing.
+    /// The result of a command that prints its own output.
     pub struct Nothing {}
 }
 

@@ -1,4 +1,4 @@
-//! The model catalog, and the gate that compares a served model with the requested one.
+//! The model catalog, and the check that the model which answered is the one that was requested.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,14 +22,14 @@ pub struct Model {
     /// The channel of which this is a point release.
     #[serde(default)]
     pub channel: Option<String>,
-    /// The words that every release's name holds, joined by `-`.
+    /// The words that appear in the name of every release, joined by `-`.
     #[serde(default)]
     pub family: Option<String>,
-    #[serde(default = "offered_unless_said")]
+    #[serde(default = "offered_by_default")]
     pub offered: bool,
 }
 
-fn offered_unless_said() -> bool {
+fn offered_by_default() -> bool {
     true
 }
 

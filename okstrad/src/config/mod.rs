@@ -23,7 +23,7 @@ fn read_optional(path: &Path) -> Result<Option<String>> {
     Ok(Some(text::decode(&bytes).map_err(unreadable)?).filter(|text| !text.trim().is_empty()))
 }
 
-/// Turns serde's complaint into one that names the line and, for an unknown key, the nearest known one.
+/// Turns a serde error into one that names the line and, for an unknown key, the nearest known one.
 fn invalid(path: &Path, line: usize, complaint: &str) -> Error {
     let place = format!("{}, line {line}", path.display());
     let mut quoted = complaint.split('`').skip(1).step_by(2);

@@ -1,4 +1,4 @@
-//! A group of commands as one MCP tool. Twenty verbs as twenty tools would cost a lead more than all the rest.
+//! A group of commands as one MCP tool. As separate tools they would cost more tokens than all the rest.
 
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
@@ -8,8 +8,8 @@ use crate::ops;
 use crate::support::error::{Error, Kind, Result};
 
 const GROUPS: &[&str] = &["discussion", "memory"];
-/// Steps of a run that is taken by hand, which the other tools cannot do.
-const BY_HAND: &[&str] = &["settle", "cycle-close", "question-prompt", "collect-answer"];
+/// These only apply to a run that is driven step by step, which the other tools cannot do.
+const LEAD_ONLY_VERBS: &[&str] = &["settle", "cycle-close", "question-prompt", "collect-answer"];
 /// Nearly every verb takes these, so they are described once.
 const SHARED: &[&str] = &["key", "draftVersion", PROJECT_ROOT];
 
@@ -27,7 +27,7 @@ impl GroupTool {
     fn verbs(&self) -> impl Iterator<Item = (&'static str, OperationTool)> {
         ops::registry().entries.iter().filter_map(|entry| {
             let (group, verb) = entry.name.split_once('.')?;
-            (group == self.name && !BY_HAND.contains(&verb)).then_some((verb, OperationTool(entry)))
+            (group == self.name && !LEAD_ONLY_VERBS.contains(&verb)).then_some((verb, OperationTool(entry)))
         })
     }
 
@@ -41,7 +41,7 @@ impl GroupTool {
             for (name, mut property) in tool.properties() {
                 let is_shared = SHARED.contains(&name.as_str());
                 let Some(fields) = property.as_object_mut() else { continue };
-                // Verbs give one name different meanings.
+                // The same param name means different things in different verbs, so only shared ones keep their help.
                 let words =
                     fields.remove("enum").and_then(|words| serde_json::from_value::<Vec<String>>(words).ok());
                 fields.retain(|key, _| is_shared || key != "description");

@@ -19,12 +19,12 @@ use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};
 
-/// For whatever else is slow, such as the snapshot of a huge repository.
-const LONGEST_CALL: Duration = tools::LONGEST_WAIT.saturating_add(Duration::from_secs(7));
+/// Longer than the longest `wait`, so that it only ends other slow calls, such as a huge repository's snapshot.
+const CALL_TIMEOUT: Duration = tools::MAX_WAIT.saturating_add(Duration::from_secs(7));
 /// Hosts cut or refuse an answer of much more.
-const LONGEST_ANSWER: usize = 40_000;
+const MAX_ANSWER_BYTES: usize = 40_000;
 
-const BUILD_GOES_ON: &str = "The build goes on, and `status` names its task. Call `wait` with that task until no run of it \
+const BUILD_STILL_RUNNING: &str = "The build goes on, and `status` names its task. Call `wait` with that task until no run of it \
 is running, and then `build` with only `taskKey`, which says what the user must decide.";
 
 const INSTRUCTIONS: &str = "okstra has several coding agents analyse a request independently and try to refute \
@@ -92,35 +92,35 @@ impl Server {
     async fn run_command(&self, argv: Vec<String>) -> Result<(String, bool)> {
         let is_a_build = argv.first().is_some_and(|command| command == "build");
         let client = self.client.clone();
-        let answer = tokio::time::timeout(LONGEST_CALL, blocking(move || client.command(&argv))).await;
-        // The call stays open on its thread, and so takes the build on to its next stop.
+        let answer = tokio::time::timeout(CALL_TIMEOUT, blocking(move || client.command(&argv))).await;
+        // The call stays open on its thread, which keeps the build running until it next needs the user.
         if answer.is_err() && is_a_build {
-            return Ok((BUILD_GOES_ON.into(), false));
+            return Ok((BUILD_STILL_RUNNING.into(), false));
         }
         let printed = answer.map_err(|_| {
             Error::new(
                 Kind::Daemon,
-                format!("no answer within {} seconds; the work goes on", LONGEST_CALL.as_secs()),
+                format!("no answer within {} seconds; the command is still running", CALL_TIMEOUT.as_secs()),
             )
             .hint("Do not repeat the call. `status` shows where things stand.")
         })??;
-        // The other codes say that the run waits, goes on, or has a negative verdict, which are all answers.
+        // The other exit codes mean waiting, still running or a negative verdict, which are not tool errors.
         Ok((printed.stdout + &printed.stderr, matches!(printed.exit_code, 1 | 2)))
     }
 }
 
-/// The start says what it is, and the end what to do next.
-fn shortened(said: String) -> String {
-    if said.len() <= LONGEST_ANSWER {
-        return said;
+/// Cuts out the middle, since the start says what the output is and the end says what to do next.
+fn shortened(output: String) -> String {
+    if output.len() <= MAX_ANSWER_BYTES {
+        return output;
     }
-    let head = said.floor_char_boundary(LONGEST_ANSWER * 3 / 4);
-    let tail = said.ceil_char_boundary(said.len() - LONGEST_ANSWER / 4);
+    let head = output.floor_char_boundary(MAX_ANSWER_BYTES * 3 / 4);
+    let tail = output.ceil_char_boundary(output.len() - MAX_ANSWER_BYTES / 4);
     let gap = text::thousands((tail - head) as u64);
     format!(
         "{}\n[{gap} bytes are left out here. `report` with `path` names the report's file.]\n{}",
-        &said[..head],
-        &said[tail..]
+        &output[..head],
+        &output[tail..]
     )
 }
 
@@ -151,8 +151,9 @@ impl ServerHandler for Server {
         let running = async { self.run_command(argv?).await };
         let outcome = context.ct.run_until_cancelled(running).await;
         let outcome = outcome.unwrap_or_else(|| Err(Error::new(Kind::Refused, "the call was cancelled")));
-        let (said, failed) = outcome.unwrap_or_else(|error| (text::strip_controls(&error.to_string()), true));
-        let content = vec![ContentBlock::text(shortened(said))];
+        let (output, failed) =
+            outcome.unwrap_or_else(|error| (text::strip_controls(&error.to_string()), true));
+        let content = vec![ContentBlock::text(shortened(output))];
         Ok(if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
 }
@@ -163,8 +164,8 @@ mod tests {
 
     #[test]
     fn a_long_answer_keeps_its_start_and_its_end() {
-        let short = shortened(format!("Run 1\n{}\nNext: okstra report", "결".repeat(LONGEST_ANSWER)));
+        let short = shortened(format!("Run 1\n{}\nNext: okstra report", "결".repeat(MAX_ANSWER_BYTES)));
         assert!(short.starts_with("Run 1") && short.ends_with("okstra report") && short.contains("left out"));
-        assert!(short.len() < LONGEST_ANSWER + 100);
+        assert!(short.len() < MAX_ANSWER_BYTES + 100);
     }
 }

@@ -12,7 +12,7 @@ use crate::ops::registry::{Access, Entry};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
-/// Each costs the lead tokens in every turn, so the steps that it can take by hand are left to the command line.
+/// Each tool costs the lead tokens in every turn, so the step-by-step commands are left to the command line.
 const OPERATIONS: &[&str] = &[
     "run",
     "wait",
@@ -34,12 +34,12 @@ const OPERATIONS: &[&str] = &[
 ];
 
 /// Hosts give up on a call after a minute.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(45);
+pub const MAX_WAIT: Duration = Duration::from_secs(45);
 
-/// `detach` is always on. The others would block, open a window, or say again what `run` says.
-const WITHHELD: &[&str] = &["detach", "follow", "open", "panes", "runManifest", "after"];
-/// These have every flag of `run`, and refuse or have little use for the others.
-const NARROWED: &[(&str, &[&str])] = &[
+/// `detach` is always on. The others would block, open a window, or duplicate the `run` param.
+const HIDDEN_PARAMS: &[&str] = &["detach", "follow", "open", "panes", "runManifest", "after"];
+/// These commands accept every flag of `run`, but only the listed ones are useful with them.
+const PARAMS_OF_TOOL: &[(&str, &[&str])] = &[
     (
         "build",
         &[
@@ -94,15 +94,15 @@ impl OperationTool {
     pub fn properties(&self) -> JsonObject {
         let schema = (self.0.params_schema)().to_value();
         let all = schema["properties"].as_object().into_iter().flatten();
-        let narrowed = NARROWED.iter().find(|(tool, _)| *tool == self.0.name);
+        let narrowed = PARAMS_OF_TOOL.iter().find(|(tool, _)| *tool == self.0.name);
         let mut offered: JsonObject = all
-            .filter(|(name, _)| !WITHHELD.contains(&name.as_str()))
+            .filter(|(name, _)| !HIDDEN_PARAMS.contains(&name.as_str()))
             .filter(|(name, _)| narrowed.is_none_or(|(_, params)| params.contains(&name.as_str())))
             .map(|(name, property)| (name.clone(), simplified(property, &schema["$defs"])))
             .collect();
         if let Some(timeout) = offered.get_mut("timeout") {
             timeout["description"] =
-                format!("Seconds, at most {}. If the run goes on, call again", LONGEST_WAIT.as_secs()).into();
+                format!("Seconds, at most {}. If the run goes on, call again", MAX_WAIT.as_secs()).into();
         }
         let root = json!({"type": "string", "description": "The repository. Default: the one you work in"});
         offered.insert(PROJECT_ROOT.into(), root);
@@ -130,7 +130,7 @@ impl OperationTool {
                 .hint(format!("The nearest known one is `{near}`.")));
         }
         given.insert("detach".into(), true.into());
-        let longest = LONGEST_WAIT.as_secs_f64();
+        let longest = MAX_WAIT.as_secs_f64();
         let asked = given.get("timeout").map(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()));
         let timeout = asked.unwrap_or(Some(longest)).ok_or_else(|| wrong_type("timeout", "a number"))?;
         given.insert("timeout".into(), timeout.min(longest).into());
@@ -139,7 +139,9 @@ impl OperationTool {
         let mut positionals = vec!["--".to_owned()];
         let root = Arg::new("project_root").long("project-root");
         for arg in command.get_arguments().chain([&root]) {
-            let Some((name, value)) = given.iter().find(|(name, _)| is_called(arg, name)) else { continue };
+            let Some((name, value)) = given.iter().find(|(name, _)| matches_param(arg, name)) else {
+                continue;
+            };
             match arg.get_long() {
                 Some(long) if !arg.get_action().takes_values() => {
                     let on = value.as_bool().ok_or_else(|| wrong_type(name, "true or false"))?;
@@ -154,13 +156,13 @@ impl OperationTool {
 }
 
 /// A param is its field's name in camelCase, or its flag's where the field is renamed.
-fn is_called(arg: &Arg, param: &str) -> bool {
+fn matches_param(arg: &Arg, param: &str) -> bool {
     let mut names = [arg.get_id().as_str()].into_iter().chain(arg.get_long());
     names.any(|name| name.replace(['_', '-'], "").eq_ignore_ascii_case(param))
 }
 
 fn argument<'a>(command: &'a Command, param: &str) -> Option<&'a Arg> {
-    command.get_arguments().find(|arg| is_called(arg, param))
+    command.get_arguments().find(|arg| matches_param(arg, param))
 }
 
 fn wrong_type(param: &str, wanted: &str) -> Error {
@@ -176,7 +178,7 @@ fn texts(param: &str, value: &Value) -> Result<Vec<String>> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(one).collect()
 }
 
-/// Without references, unions with null and defaults, which some vendors' APIs refuse and all charge for.
+/// The schema without references, nullable unions and defaults, which some vendors reject and all charge for.
 fn simplified(schema: &Value, definitions: &Value) -> Value {
     let referred = schema["$ref"].as_str().and_then(|path| definitions.get(path.rsplit('/').next()?));
     let mut simple =

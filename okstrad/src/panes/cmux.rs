@@ -1,4 +1,4 @@
-//! cmux, through its own program. A pane is known by its surface's UUID, and never by a ref, which can be reused.
+//! Drives the `cmux` program. Panes are identified by their surface's UUID, since refs can be reused.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -7,12 +7,12 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::layout::{Axis, Pane, Resize, Split, Window};
-use super::{Lead, Multiplexer, Owned, Program, Viewer, trouble};
+use super::{Lead, Multiplexer, Owned, Program, Viewer, pane_error};
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::text;
 
-/// A new surface is listed late, and nothing announces it.
+/// cmux lists a new surface after a delay, and sends no event for it.
 const LISTING_TRIES: usize = 20;
 const PAUSE: Duration = Duration::from_millis(100);
 const BUSY_TRIES: usize = 3;
@@ -32,12 +32,12 @@ pub(super) fn lead(env: &Env) -> Option<Result<Lead>> {
         okstra::cmux::programs(env.get("CMUX_BUNDLED_CLI_PATH")).find_map(|name| env.find_program(name));
     Some(match ids.map(|id| uuid(id?)) {
         _ if socket.is_some_and(|socket| !socket.starts_with('/')) => {
-            Err(trouble("cmux over SSH is unsupported"))
+            Err(pane_error("cmux over SSH is unsupported"))
         }
         [Some(workspace), Some(surface)] => {
             Ok(Lead::Cmux { program, socket: socket.map(String::from), workspace, surface })
         }
-        _ => Err(trouble("CMUX_WORKSPACE_ID and CMUX_SURFACE_ID are not both UUIDs")),
+        _ => Err(pane_error("CMUX_WORKSPACE_ID and CMUX_SURFACE_ID are not both UUIDs")),
     })
 }
 
@@ -63,7 +63,7 @@ impl<'a> Cmux<'a> {
         Self { program, workspace, lead, panes: RefCell::default() }
     }
 
-    /// Only these two errors say that a call did not run, so no other is tried again.
+    /// Only these two errors guarantee that the call did not run, so no others are retried.
     fn run(&self, words: Vec<String>) -> Result<String> {
         let is_busy = |said: &str| ["overloaded:", "rate_limited:"].iter().any(|code| said.contains(code));
         for _ in 1..BUSY_TRIES {
@@ -78,7 +78,7 @@ impl<'a> Cmux<'a> {
     fn rpc(&self, method: &str, params: Value) -> Result<Value> {
         let said = self.run(rpc_words(self.workspace, method, params))?;
         serde_json::from_str(&said)
-            .map_err(|_| trouble(format!("cmux answered {method} with `{}`", text::clip(&said, 80))))
+            .map_err(|_| pane_error(format!("cmux answered {method} with `{}`", text::clip(&said, 80))))
     }
 
     fn in_workspace(&self, words: &[&str]) -> Result<()> {
@@ -130,7 +130,7 @@ impl Multiplexer for Cmux<'_> {
         }
         self.panes.replace(panes);
         let (lead, grid) =
-            lead.ok_or_else(|| trouble("cmux does not list the lead's surface with a size"))?;
+            lead.ok_or_else(|| pane_error("cmux does not list the lead's surface with a size"))?;
         Ok(Window {
             lead,
             others,
@@ -154,7 +154,7 @@ impl Multiplexer for Cmux<'_> {
         let id = self.rpc("surface.split", params)?["surface_id"].as_str().and_then(uuid);
         let id = id
             .filter(|id| !known.contains_key(id))
-            .ok_or_else(|| trouble("cmux did not name the new surface"))?;
+            .ok_or_else(|| pane_error("cmux did not name the new surface"))?;
         for _ in 0..LISTING_TRIES {
             if self.survey().is_err() || self.panes.borrow().contains_key(&id) {
                 break;
@@ -168,7 +168,7 @@ impl Multiplexer for Cmux<'_> {
 
     fn resize(&self, resize: &Resize) -> Result<()> {
         let pane = self.panes.borrow().get(&resize.pane).and_then(|pane| uuid(pane.as_str()?));
-        let pane = pane.ok_or_else(|| trouble("cmux does not list that pane"))?;
+        let pane = pane.ok_or_else(|| pane_error("cmux does not list that pane"))?;
         let axis = if resize.axis == Axis::Width { "horizontal" } else { "vertical" };
         self.rpc("pane.resize", json!({"pane_id": pane, "absolute_axis": axis, "target_pixels": resize.size}))
             .map(drop)
@@ -176,7 +176,7 @@ impl Multiplexer for Cmux<'_> {
 
     fn close(&self, Owned { id: pane, .. }: &Owned) -> Result<()> {
         let surface = uuid(pane).filter(|surface| surface != self.lead);
-        let surface = surface.ok_or_else(|| trouble(format!("{pane} is not a surface of okstra's")))?;
+        let surface = surface.ok_or_else(|| pane_error(format!("{pane} is not a surface of okstra's")))?;
         match self.run(close_words(self.workspace, &surface)) {
             Err(error) if !error.message.contains("not_found") => Err(error),
             _ => Ok(()),

@@ -1,6 +1,6 @@
-//! Where panes go: in one column to the right of the lead, in room that the lead had. It is pure.
+//! Plans the layout, with no I/O: panes go in one column, split off from the right of the lead's pane.
 
-/// What the lead keeps of its width.
+/// The share of its width that the lead keeps.
 const LEAD_SHARE: f64 = 0.6;
 const LEAD_COLUMNS: f64 = 40.0;
 const WORKER_COLUMNS: f64 = 30.0;
@@ -54,7 +54,7 @@ pub struct Split {
 pub struct Plan {
     pub make_room: Vec<Resize>,
     pub split: Split,
-    /// The lead's, afterwards.
+    /// The lead's width after the split.
     pub lead_width: f64,
 }
 
@@ -76,7 +76,7 @@ impl Window {
         panes.chunk_by(stacked).next().unwrap_or_default().to_vec()
     }
 
-    /// The heights of `count` panes that fill the column, in whole rows but for the last.
+    /// The heights of `count` panes that fill the column. All but the last are whole rows.
     fn heights(&self, column: &[&Pane], count: usize) -> Vec<f64> {
         let whole =
             column.iter().map(|pane| pane.height + self.border).sum::<f64>() - self.border * count as f64;
@@ -143,7 +143,7 @@ impl Window {
         (!near(self.lead.width, width, self.cell_width)).then_some(resize)
     }
 
-    /// What the lead should have once only `staying` are left. `None` if none of `ours` is beside it.
+    /// The lead's width once only `staying` are left. `None` if none of `ours` is beside it.
     pub fn lead_width_keeping(&self, ours: &[String], staying: &[String]) -> Option<f64> {
         let (column, lead) = (self.column(ours), &self.lead);
         let (first, last) = (column.first()?, column.last()?);

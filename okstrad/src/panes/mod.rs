@@ -1,4 +1,4 @@
-//! Terminal panes beside the lead. Invariant: a pane only views, and okstra closes only what it can prove is its own.
+//! Terminal panes beside the lead. A pane is read-only, and okstra only closes panes that it can prove it made.
 
 pub mod cmux;
 pub mod layout;
@@ -15,7 +15,7 @@ use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use layout::{Resize, Split, Window};
 
-/// The terminal that a caller sits in.
+/// The terminal that a caller runs in.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "in", rename_all = "kebab-case")]
 pub enum Lead {
@@ -57,7 +57,7 @@ impl Lead {
     }
 }
 
-fn trouble(why: impl std::fmt::Display) -> Error {
+fn pane_error(why: impl std::fmt::Display) -> Error {
     Error::new(Kind::Refused, why)
 }
 
@@ -69,7 +69,7 @@ pub struct Viewer {
     pub title: String,
     /// Two or more words, one of which is `ticket`.
     pub argv: Vec<String>,
-    /// Made up for this pane, so that no other can pass for it.
+    /// A random id, by which this pane is told from any other.
     pub ticket: String,
 }
 
@@ -82,38 +82,38 @@ pub struct Owned {
 pub trait Multiplexer {
     /// The lead's window.
     fn survey(&self) -> Result<Window>;
-    /// Returns the id in the reply. It moves no focus.
+    /// Returns the new pane's id. The focus does not move.
     fn split(&self, split: &Split, viewer: &Viewer) -> Result<String>;
     fn resize(&self, resize: &Resize) -> Result<()>;
     /// A pane that has gone counts as closed.
     fn close(&self, pane: &Owned) -> Result<()>;
 
-    /// The pane of a split whose reply was lost, where the terminal can tell.
+    /// Finds a pane whose id was lost in a crash, if the terminal supports that.
     fn find(&self, _ticket: &str) -> Option<String> {
         None
     }
 
-    /// Makes `change`, and puts back whatever view of the window it would disturb.
-    fn keeping_the_view(&self, change: &mut dyn FnMut()) {
+    /// Runs `change`, and restores the zoom that it would undo.
+    fn preserving_zoom(&self, change: &mut dyn FnMut()) {
         change();
     }
 }
 
-/// Adds a pane to the column of `ours`. Whether or not that works, the lead ends with its width.
+/// Adds a pane to the column of `ours`. The lead's width is restored even if that fails.
 pub fn open(terminal: &dyn Multiplexer, ours: &[String], viewer: &Viewer) -> Result<String> {
-    let mut opened = Err(trouble("nothing was tried"));
-    terminal.keeping_the_view(&mut || opened = add(terminal, ours, viewer));
+    let mut opened = Err(pane_error("nothing was tried"));
+    terminal.preserving_zoom(&mut || opened = add(terminal, ours, viewer));
     opened
 }
 
 fn add(terminal: &dyn Multiplexer, ours: &[String], viewer: &Viewer) -> Result<String> {
     let before = terminal.survey()?;
-    let plan = before.plan_to_add(ours).map_err(trouble)?;
+    let plan = before.plan_to_add(ours).map_err(pane_error)?;
     plan.make_room.iter().for_each(|resize| drop(terminal.resize(resize)));
     let opened = terminal.split(&plan.split, viewer);
     match opened {
         Ok(_) => restore_lead(terminal, plan.lead_width),
-        Err(_) => settle(terminal, ours, before.lead.width),
+        Err(_) => rebalance(terminal, ours, before.lead.width),
     }
     opened
 }
@@ -123,13 +123,13 @@ pub fn close(terminal: &dyn Multiplexer, ours: &[String], leaving: &[Owned]) -> 
     let staying: Vec<_> =
         ours.iter().filter(|id| !leaving.iter().any(|pane| pane.id == **id)).cloned().collect();
     let mut closed = Ok(());
-    terminal.keeping_the_view(&mut || {
+    terminal.preserving_zoom(&mut || {
         // The lead may have gone, and its panes are to be closed all the same.
         let lead_width = terminal.survey().ok().and_then(|window| window.lead_width_keeping(ours, &staying));
         let failures: Vec<_> = leaving.iter().filter_map(|pane| terminal.close(pane).err()).collect();
         match failures.into_iter().next() {
             Some(failure) => closed = Err(failure),
-            None => lead_width.into_iter().for_each(|width| settle(terminal, &staying, width)),
+            None => lead_width.into_iter().for_each(|width| rebalance(terminal, &staying, width)),
         }
     });
     closed
@@ -140,8 +140,8 @@ fn restore_lead(terminal: &dyn Multiplexer, width: f64) {
     resize.iter().for_each(|resize| drop(terminal.resize(resize)));
 }
 
-/// Sizes are a nicety, so a failure here fails nothing.
-fn settle(terminal: &dyn Multiplexer, ours: &[String], lead_width: f64) {
+/// Sizes are cosmetic, so errors are ignored.
+fn rebalance(terminal: &dyn Multiplexer, ours: &[String], lead_width: f64) {
     let Ok(window) = terminal.survey() else { return };
     let resizes = window.resize_lead(lead_width).into_iter().chain(window.even_out(ours));
     resizes.for_each(|resize| drop(terminal.resize(&resize)));

@@ -12,7 +12,7 @@ pub struct PaneRecord {
     pub off: bool,
     /// Where new panes go.
     pub lead: Option<Lead>,
-    /// False while a lead has asked for none with its batch.
+    /// False while the lead's current batch was dispatched without panes.
     pub opening: bool,
     pub panes: Vec<WorkerPane>,
     /// Why some worker has no pane.
@@ -28,14 +28,14 @@ pub struct WorkerPane {
     pub ticket: String,
     pub id: Option<String>,
     pub state: PaneState,
-    /// Its viewer has called in.
+    /// Its viewer has connected to the daemon.
     pub seen: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PaneState {
-    /// The intent, stored before the split.
+    /// Stored before the split, so that recovery can look for the pane.
     Asked,
     Open,
     /// The user has asked for it to be closed.

@@ -21,7 +21,7 @@ impl Multiplexer for Model {
         let Window { lead, others, border, .. } = &mut *self.window.borrow_mut();
         if *self.fails.borrow() {
             lead.width *= 0.9;
-            return Err(trouble("no"));
+            return Err(pane_error("no"));
         }
         let old = others.last_mut().unwrap_or(lead);
         let mut new = Pane { id: viewer.ticket.clone(), ..old.clone() };

@@ -1,7 +1,7 @@
-//! tmux, through its own program. A pane is proved to be okstra's by the ticket in the command that it was made with.
+//! Drives the `tmux` program. okstra recognises its panes by the ticket in their start command.
 
 use super::layout::{Axis, Pane, Resize, Split, Window};
-use super::{Lead, Multiplexer, Owned, Program, Viewer, trouble};
+use super::{Lead, Multiplexer, Owned, Program, Viewer, pane_error};
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::text;
@@ -23,8 +23,8 @@ pub(super) fn lead(env: &Env) -> Option<Result<Lead>> {
         (Some(server), Some(socket), Some(pane), Some(program)) => {
             Ok(Lead::Tmux { program, socket: socket.into(), server, pane: pane.into() })
         }
-        (.., None) => Err(trouble("tmux is not on PATH")),
-        _ => Err(trouble("TMUX and TMUX_PANE do not name a pane")),
+        (.., None) => Err(pane_error("tmux is not on PATH")),
+        _ => Err(pane_error("TMUX and TMUX_PANE do not name a pane")),
     })
 }
 
@@ -47,7 +47,7 @@ impl Tmux<'_> {
     }
 }
 
-/// A format that is true of the one pane whose command has this ticket, which is hex digits.
+/// A tmux format that is true only for the pane whose command has this ticket, which is hex digits.
 fn holds(ticket: &str) -> String {
     format!("#{{m:*{ticket}*,#{{pane_start_command}}}}")
 }
@@ -59,16 +59,16 @@ impl Multiplexer for Tmux<'_> {
             let words: Vec<_> = line.split(' ').collect();
             let numbers: Vec<f64> = words.iter().filter_map(|word| word.parse().ok()).collect();
             let [server, left, top, width, height] = numbers[..] else {
-                return Err(trouble(format!("tmux listed a pane as `{}`", text::clip(line, 60))));
+                return Err(pane_error(format!("tmux listed a pane as `{}`", text::clip(line, 60))));
             };
             // A new server numbers its panes from %0 again.
             if server != f64::from(self.server) {
-                return Err(trouble("the tmux server has been restarted"));
+                return Err(pane_error("the tmux server has been restarted"));
             }
             panes.push(Pane { id: words[1].into(), left, top, width, height });
         }
         let at = panes.iter().position(|pane| pane.id == self.lead);
-        let lead = panes.remove(at.ok_or_else(|| trouble("the lead's pane has gone"))?);
+        let lead = panes.remove(at.ok_or_else(|| pane_error("the lead's pane has gone"))?);
         Ok(Window { lead, others: panes, cell_width: 1.0, cell_height: 1.0, border: 1.0 })
     }
 
@@ -92,7 +92,7 @@ impl Multiplexer for Tmux<'_> {
         let words: Vec<_> = words.into_iter().chain(viewer.argv.iter().map(String::as_str)).collect();
         let id = self.run(&words)?.trim().to_owned();
         if !is_pane_id(&id) || id == self.lead {
-            return Err(trouble("tmux did not name the new pane"));
+            return Err(pane_error("tmux did not name the new pane"));
         }
         let _ =
             self.run(&["select-pane", "-t", &id, "-T", &text::one_line(&viewer.title).replace('#', "##")]);
@@ -111,14 +111,14 @@ impl Multiplexer for Tmux<'_> {
 
     fn close(&self, Owned { id: pane, ticket }: &Owned) -> Result<()> {
         if !is_pane_id(pane) || pane == self.lead {
-            return Err(trouble(format!("{pane} is not a pane of okstra's")));
+            return Err(pane_error(format!("{pane} is not a pane of okstra's")));
         }
         // The test and the kill are one command, so no restart can come between them.
         self.run(&["if-shell", "-F", "-t", pane, &holds(ticket), &format!("kill-pane -t {pane}")]).map(drop)
     }
 
     /// A zoomed window reports the zoomed size, and any change would unzoom it.
-    fn keeping_the_view(&self, change: &mut dyn FnMut()) {
+    fn preserving_zoom(&self, change: &mut dyn FnMut()) {
         let zoomed = format!(
             "#{{&&:#{{==:#{{pid}},{}}},#{{&&:#{{window_zoomed_flag}},#{{pane_active}}}}}}",
             self.server

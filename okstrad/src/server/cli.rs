@@ -40,7 +40,7 @@ impl CommandLine {
         self.command_with(|_| true)
     }
 
-    /// Each call builds its parser anew, so one that names a command is spared the others.
+    /// The parser is built for each call, so it is built with only the command that the call names.
     fn command_for(&self, argv: &[String]) -> Command {
         let named = self.command_with(|name| name.split('.').next() == argv.first().map(String::as_str));
         if named.has_subcommands() { named } else { self.command() }
@@ -91,7 +91,7 @@ impl CommandLine {
         top
     }
 
-    /// Help, the version and wrong usage come back as what to print.
+    /// For `--help`, `--version` and usage errors, the `Err` is the text to print.
     pub fn parse(&self, argv: &[String]) -> Result<Parsed, Printed> {
         let parsed = self
             .command_for(argv)

@@ -19,11 +19,11 @@ use crate::ops::Console;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits::MIB;
 
-/// Messages that wait for a slow reader. Past that, only the calls of that one connection wait.
+/// Messages queued for a slow reader. When the queue is full, only that connection's calls block.
 const OUTBOX_MESSAGES: usize = 8;
 /// Past this many unanswered requests, a connection is not read from.
 const CALLS_AT_ONCE: usize = 256;
-/// A large request counts as several, so that those of one connection hold at most 64 MiB.
+/// A large request takes several permits, so that one connection's requests hold at most 64 MiB.
 const BYTES_OF_ONE_CALL: usize = MIB / 4;
 const BATCH_CALLS_AT_ONCE: usize = 64;
 const BATCH_RESPONSE_BYTES: usize = 64 * MIB;
@@ -43,7 +43,7 @@ pub async fn serve(stream: UnixStream, methods: Methods) {
                 let place =
                     calls.clone().acquire_many_owned(1 + (frame.len() / BYTES_OF_ONE_CALL) as u32).await;
                 let (methods, console) = (methods.clone(), console.for_next_message());
-                // Its own task: calls run side by side, and one is finished even if its connection drops.
+                // In its own task, so that calls run concurrently and finish even if the connection drops.
                 tokio::spawn(async move {
                     respond(&frame, methods, console).await;
                     drop(place);
@@ -64,7 +64,7 @@ pub async fn serve(stream: UnixStream, methods: Methods) {
             }
         }
     }
-    // A client that has only finished sending still gets its answers. For one that has gone, calls stop waiting.
+    // A client that closed only its sending side still gets its responses. If it closed both, stop writing.
     if reading.ready(Interest::WRITABLE).await.is_ok_and(|ready| ready.is_write_closed()) {
         writer.abort();
     }

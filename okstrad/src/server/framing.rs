@@ -3,7 +3,7 @@
 use crate::support::error::{Error, Kind};
 use crate::support::limits::{self, REQUEST_BYTES};
 
-/// What both of the usual headers start with, and no JSON value does.
+/// The prefix of `Content-Length` and `Content-Type`. No JSON value starts with it.
 const HEADER_START: &[u8] = b"content-";
 const HEADER_BYTES: usize = 4096;
 /// A buffer that one large request has grown is not kept for the life of the connection.
@@ -33,11 +33,11 @@ pub struct Decoder {
     limit: usize,
     framing: Option<Framing>,
     buffer: Vec<u8>,
-    /// Where the bytes that are in no frame yet begin.
+    /// The offset of the first byte that is not yet part of a frame.
     start: usize,
-    /// How many of them are known to hold no line end.
+    /// How many of those bytes have been searched for a line end.
     searched: usize,
-    /// The length of the body that is awaited.
+    /// The length of the body being read.
     announced: Option<usize>,
     ended: bool,
     refused: bool,
@@ -60,7 +60,7 @@ impl Decoder {
         self.framing
     }
 
-    /// Take every frame before feeding more, and no more than the limit and one piece is ever held.
+    /// Take every frame before feeding more. The buffer then never exceeds the limit plus one piece.
     pub fn feed(&mut self, bytes: &[u8]) {
         if !self.refused {
             self.buffer.extend_from_slice(bytes);

@@ -1,4 +1,4 @@
-//! Reads a frame as JSON-RPC 2.0, and words the responses. It does no I/O.
+//! Parses a frame as JSON-RPC 2.0, and formats responses. It does no I/O.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use crate::support::error::{Error, Kind};
 use crate::support::limits::REQUEST_DEPTH;
 
-/// The code of every error that JSON-RPC has none for. Its `data.kind` says which it is.
+/// The code for errors that JSON-RPC does not define. `data.kind` tells them apart.
 pub const REFUSED_CODE: i32 = -32000;
 const BATCH_CALLS: usize = 10_000;
 
@@ -24,7 +24,7 @@ pub struct Request<'a> {
     pub params: Option<&'a RawValue>,
 }
 
-/// An `Err` is the response to what is not a request.
+/// An `Err` holds the error response for an invalid request.
 pub enum Message<'a> {
     Single(Result<Request<'a>, String>),
     Batch(Vec<Result<Request<'a>, String>>),

@@ -105,7 +105,7 @@ async fn run_command(
     let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
     let mut call = Call { files: request.files, waited, ..call(app, caller, extensions)? };
     let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
-        format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it, and disturbs no run.\n", okstra::VERSION)
+        format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it without interrupting runs.\n", okstra::VERSION)
     });
     let mut printed = match command_line.parse(&argv) {
         Err(printed) => printed,
@@ -145,7 +145,7 @@ fn version_skew(protocol: u64, version: &str) -> Error {
         "okstra {version} speaks protocol {protocol}, and the running daemon {ours} speaks protocol {our_protocol}"
     );
     let fix = if protocol > our_protocol {
-        "Run `okstra daemon restart`. It disturbs no run."
+        "Run `okstra daemon restart`. Runs are not interrupted."
     } else {
         "Upgrade the okstra program to match the daemon."
     };

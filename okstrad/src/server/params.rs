@@ -47,6 +47,6 @@ pub struct ThinClient {
     pub stream: bool,
     pub terminal: Terminal,
     pub files: BTreeMap<String, ClientFile>,
-    /// Seconds spent on these words under an earlier daemon.
+    /// Seconds that this command already waited before the daemon restarted.
     pub waited: f64,
 }

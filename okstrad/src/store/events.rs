@@ -216,7 +216,7 @@ impl Store {
 }
 
 impl Tx {
-    /// Adds an event beside the one that the commit carries. Returns its kind.
+    /// Adds an event besides the one passed to `commit`. Returns its kind.
     pub async fn append(&mut self, run: &RunId, event: &Event) -> Result<String> {
         self.append_for(Some(run), event).await
     }

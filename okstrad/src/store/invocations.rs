@@ -18,7 +18,7 @@ pub struct Briefing {
 }
 
 impl Tx {
-    /// In the order of their making, which within a batch is the roster's.
+    /// In order of creation, which within a batch is roster order.
     pub async fn invocations(&mut self, run: &RunId) -> Result<Vec<Invocation>> {
         // As one value, since every row and column that crosses from SQLite's thread costs more than parsing it.
         let query = sqlx::query_as(
@@ -79,7 +79,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Stores what can change of an invocation, apart from its attempts. Read it in this same transaction first.
+    /// Updates the invocation's mutable columns, but not its attempts. Read it in this same transaction first.
     pub async fn update_invocation(&mut self, invocation: &Invocation) -> Result<()> {
         sqlx::query("UPDATE invocations SET state = ?, forgiven = ?, findings = ?, label = ? WHERE id = ?")
             .bind(invocation.state.as_str())

@@ -22,8 +22,8 @@ pub(super) struct Loaded {
 pub(super) struct Latest(Mutex<HashMap<RunId, Arc<OnceCell<Loaded>>>>);
 
 impl Latest {
-    /// For a commit. Nothing is loaded until the guard is dropped.
-    pub async fn forget(&self) -> impl Send {
+    /// Clears the cache for a commit. Nothing is loaded until the guard is dropped.
+    pub async fn invalidate(&self) -> impl Send {
         let mut loads = self.0.lock().await;
         loads.clear();
         loads
@@ -31,7 +31,7 @@ impl Latest {
 }
 
 impl Store {
-    /// As it was last committed. To a caller which holds the write transaction, that is how the transaction found it.
+    /// The run's last committed state. A caller that holds the write transaction does not see its own changes.
     /// It may take a reader's connection, so never call it, or wait for the writer, while holding a read transaction.
     pub async fn progress(&self, run: &RunId) -> Result<Arc<Progress>> {
         Ok(self.latest(run).await?.progress)
@@ -45,7 +45,7 @@ impl Store {
         let loads = &self.shared.latest.0;
         let load = loads.lock().await.entry(run.clone()).or_default().clone();
         let loaded = load.get_or_try_init(|| async { self.read().await?.load(run).await }).await.cloned();
-        // No commit may come to clear it.
+        // A closed run gets no more commits, so nothing else would evict it.
         if !loaded.as_ref().is_ok_and(|loaded| loaded.progress.run.state.is_active()) {
             loads.lock().await.remove(run);
         }

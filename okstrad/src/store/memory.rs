@@ -64,13 +64,13 @@ fn memory(row: &SqliteRow) -> Result<Memory> {
 }
 
 impl Tx {
-    /// The revisions that were ever registered, those since forgotten too.
+    /// Every revision that was ever registered, including forgotten ones.
     pub async fn registered_revisions(&mut self, task: TaskNumber) -> Result<Vec<EntryId>> {
         let query = sqlx::query_scalar::<_, String>("SELECT revision FROM memory WHERE task = ?");
         Ok(query.bind(task.0).fetch_all(&mut *self.sql).await?.into_iter().map(EntryId::new).collect())
     }
 
-    /// Registers a revision's summary, or puts it in the place of the one that it has. False if that is the same.
+    /// Registers or replaces a revision's summary. Returns false if it is unchanged.
     pub async fn remember(&mut self, task: TaskNumber, revision: &EntryId, summary: &str) -> Result<bool> {
         let upsert = sqlx::query_scalar::<_, i64>(
             "INSERT INTO memory (task, revision, at, summary) VALUES (?, ?, ?, ?)

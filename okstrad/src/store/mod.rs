@@ -1,4 +1,4 @@
-//! SQLite, which is the truth. Invariant: a change and its event commit together, before anyone is told.
+//! SQLite, the source of truth. Invariant: a change and its event commit together, before anyone is notified.
 //! No transaction stays open across git, a subprocess or a client.
 
 pub mod accounts;
@@ -51,7 +51,7 @@ struct Shared {
 pub struct Tx {
     sql: Transaction<'static, Sqlite>,
     shared: Arc<Shared>,
-    /// Otherwise all that it reads has been committed.
+    /// False for a read transaction, which only sees committed rows.
     writes: bool,
     to_keep: Option<progress::Kept>,
 }
@@ -76,7 +76,7 @@ impl Store {
         Changes(self.shared.changed.subscribe())
     }
 
-    /// Wakes those who follow `run` although nothing was stored.
+    /// Wakes the subscribers of `run` although nothing was stored.
     pub fn announce(&self, run: &RunId) {
         let _ = self.shared.changed.send(run.clone());
     }
@@ -96,9 +96,9 @@ impl Tx {
     pub async fn commit_for(mut self, run: Option<&RunId>, event: Event) -> Result<()> {
         let kind = self.append_for(run, &event).await?;
         let (Self { sql, shared, to_keep, .. }, run) = (self, run.cloned());
-        // Its own task, so that a caller which is dropped cannot leave a change stored and nobody told.
+        // In its own task, so that cancelling the caller cannot commit a change without notifying subscribers.
         let committing = tokio::spawn(async move {
-            let paused = shared.latest.forget().await;
+            let paused = shared.latest.invalidate().await;
             sql.commit().await?;
             to_keep.into_iter().for_each(|kept| shared.parsed.keep(kept));
             drop(paused);

@@ -14,7 +14,7 @@ use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
 
-const TIME_TO_REST: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// For each connection. A reader's cache is dropped at every commit, and the system keeps the file's pages too.
 const CACHE_PAGES: &str = "128";
@@ -48,8 +48,8 @@ impl Store {
     }
 
     /// Moves everything into the main file and lets nothing more be written, so that the file can be copied alone.
-    pub async fn come_to_rest(&self) {
-        let rested = tokio::time::timeout(TIME_TO_REST, async {
+    pub async fn checkpoint_and_close(&self) {
+        let rested = tokio::time::timeout(SHUTDOWN_TIMEOUT, async {
             let mut writer = self.writer.acquire().await?;
             let moved = sqlx::query("PRAGMA wal_checkpoint(TRUNCATE)").execute(&mut *writer).await;
             std::mem::forget(writer);
@@ -67,14 +67,14 @@ async fn prepare(path: &Path, backups: &Path, migrations: &Migrator) -> Result<(
     let journal = with_suffix(&real, "-journal");
     let is_new = files::if_present(path.symlink_metadata()).while_trying("read", path)?.is_none();
     if is_new || is_restored_backup(path) {
-        // The log of the database that was here before would be played into this one.
+        // SQLite would replay the previous database's write-ahead log into this one.
         let log = with_suffix(&real, "-wal");
         if files::size(&log) > 0 {
             std::fs::rename(&log, with_suffix(&log, &format!(".{}", new_id()))).while_trying("move", &log)?;
         }
     }
     if is_new {
-        // Made aside and moved in, so that a file at `path` without its tables can only be damage.
+        // Created under another name and renamed, so that a file at `path` without tables is always damaged.
         let draft = path.with_extension("new");
         for leftover in [&draft, &with_suffix(&draft, "-journal"), &journal] {
             files::remove(leftover)?;
@@ -136,7 +136,7 @@ pub(super) async fn applied_migrations(
 
 pub(super) fn damaged(path: &Path, why: impl std::fmt::Display) -> Error {
     let why = crate::support::text::clip(&why.to_string(), 200);
-    // These come from the disk being full or read-only, and say nothing against the file.
+    // These errors mean a full or read-only disk, not a damaged file.
     if ["disk I/O error", "disk is full", "unable to open", "readonly"].iter().any(|sign| why.contains(sign))
     {
         return Error::new(Kind::Storage, format!("cannot open {}: {why}", path.display()))

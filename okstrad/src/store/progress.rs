@@ -1,4 +1,4 @@
-//! Loads all that decides a run's next step. It is read after every change, so it takes few queries.
+//! Loads the state that decides a run's next step. It runs after every change, so it uses few queries.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -65,7 +65,7 @@ impl Rows {
 }
 
 impl Tx {
-    /// As this transaction sees it. Where nothing else is read beside it, `Store::progress` costs less.
+    /// The run's state as this transaction sees it. If nothing else is read, `Store::progress` is cheaper.
     pub async fn progress(&mut self, id: &RunId) -> Result<Progress> {
         Ok(Arc::unwrap_or_clone(self.load(id).await?.progress))
     }

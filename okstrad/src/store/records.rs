@@ -1,4 +1,4 @@
-//! What a run has established, a typed document of each kind.
+//! A run's records: one typed JSON document of each kind.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -35,7 +35,7 @@ pub const EARLIER: Record<serde_json::Value> = Record("earlier", PhantomData);
 pub const REVIEW: Record<Review> = Record("review", PhantomData);
 pub const ROUND: Record<Round> = Record("round", PhantomData);
 pub const GATES: Record<Vec<Gate>> = Record("gates", PhantomData);
-/// Each of the task's records on disk, with the digests that okstra itself has given it.
+/// Each exported file of the task, with the digests of the versions that okstra wrote.
 pub const GUARDED: Record<BTreeMap<std::path::PathBuf, Vec<String>>> = Record("guarded", PhantomData);
 pub const PANES: Record<PaneRecord> = Record("panes", PhantomData);
 pub const HANDOFF: Record<HandoffLog> = Record("handoff", PhantomData);

@@ -1,4 +1,4 @@
-//! Puts a backup in the database's place. Call it only while no daemon can run.
+//! Replaces the database with a backup. Call it only while no daemon can run.
 
 use std::path::{Path, PathBuf};
 
@@ -9,10 +9,10 @@ use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
 use crate::support::{files, new_id};
 
-/// The endings of the files that make up one database.
+/// The suffixes of the files that make up one database.
 const PARTS: [&str; 3] = ["", "-wal", "-journal"];
 
-/// A sound database that this okstra can open.
+/// An undamaged database that this version can open.
 pub struct Checked(SqliteConnection);
 
 pub async fn check(file: &Path) -> Result<Checked> {
@@ -52,7 +52,7 @@ impl Checked {
             [&draft, &kept].into_iter().try_for_each(|path| remove_with_logs(path))?;
             return Err(error);
         }
-        // A journal would be played into the backup. If a crash leaves the old `-wal`, the next start sets that aside.
+        // A journal would be replayed into the backup. If a crash leaves the old `-wal`, the next start moves it.
         files::remove(&with_suffix(&path, "-journal"))?;
         publish(&draft, &path)?;
         ["-wal", "-shm"].iter().try_for_each(|part| files::remove(&with_suffix(&path, part)))?;
@@ -81,7 +81,7 @@ async fn last_event(database: &Path) -> Result<i64> {
     Ok(last?)
 }
 
-/// A follower that comes back asks for what is after the last `seq` that it saw.
+/// Event numbers must not repeat, since a reconnecting subscriber asks for those after the last that it saw.
 async fn number_events_after(database: &Path, last: i64) -> Result<()> {
     let mut database = options(database).connect().await?;
     for statement in [

@@ -62,7 +62,7 @@ impl Tx {
         found.ok_or_else(|| Error::new(Kind::NotFound, format!("there is no run {id}")))
     }
 
-    /// At most enough to show that a prefix is ambiguous.
+    /// Returns only as many as are needed to tell that a prefix is ambiguous.
     pub async fn runs_starting_with(&mut self, prefix: &str) -> Result<Vec<Run>> {
         self.runs(runs_where!("runs.id >= ?1 AND runs.id < ?1 || '~' LIMIT 5").bind(prefix)).await
     }
@@ -112,7 +112,7 @@ impl Tx {
         Ok(())
     }
 
-    /// Stores what can change of a run. Read it in this same transaction first.
+    /// Updates the run's mutable columns. Read the run in this same transaction first.
     pub async fn update_run(&mut self, run: &Run) -> Result<()> {
         sqlx::query(
             "UPDATE runs SET driver = ?, state = ?, budget = ?, spec = ?, updated_at = ? WHERE id = ?",

@@ -1,4 +1,4 @@
-//! What the panes and the full-screen views ask across all projects.
+//! Queries across all projects, for the panes and the full-screen views.
 
 use super::Tx;
 use crate::engine::ids::RunId;
@@ -17,7 +17,7 @@ impl Tx {
         Ok(ids.into_iter().map(RunId::new).collect())
     }
 
-    /// Those with a pane that may be on a screen.
+    /// The runs that may still have a pane open.
     pub async fn runs_with_panes(&mut self) -> Result<Vec<RunId>> {
         let query = sqlx::query_scalar(
             "SELECT run FROM records WHERE kind = 'panes' AND EXISTS (

@@ -12,7 +12,7 @@ use super::secrets::Secrets;
 /// Marks every process of an attempt, and every call that one makes.
 pub const ATTEMPT: &str = "OKSTRA_ATTEMPT";
 
-/// Variables that describe where the caller sits, not how the user wants a worker to run. `*` ends a prefix.
+/// Variables that describe the caller's session, and are not passed to workers. `*` ends a prefix.
 const CALLER_ONLY: &[&str] = &[
     // The terminal and the shell.
     "TMUX*",

@@ -32,7 +32,7 @@ pub fn write_privately(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), 0o600, false).while_trying("write", path)
 }
 
-/// Looking costs less than writing the same again.
+/// Whether the file already has this content. Reading is cheaper than rewriting it.
 pub fn holds(path: &Path, content: &[u8]) -> bool {
     path.metadata().is_ok_and(|found| found.len() == content.len() as u64)
         && read_up_to(path, content.len()).is_ok_and(|found| found == content)
@@ -45,7 +45,7 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
 /// For the only copy of something: it is on the disk when this returns, and only the user can read it.
 pub fn write_durably(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     write_ahead(path, content)?;
-    sync_name(path)
+    sync_parent_folder(path)
 }
 
 /// Writes over the start of a file and cuts off the rest, which needs no new disk space. It is on the disk on return.
@@ -60,22 +60,22 @@ pub fn overwrite(path: &Path, content: &[u8]) -> Result<()> {
 
 pub fn move_durably(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).while_trying("write", to)?;
-    sync_name(to)
+    sync_parent_folder(to)
 }
 
-fn sync_name(path: &Path) -> Result<()> {
+fn sync_parent_folder(path: &Path) -> Result<()> {
     File::open(path.parent().unwrap_or(Path::new(".")))
         .and_then(|folder| folder.sync_all())
         .while_trying("write", path)
 }
 
-/// Like `write_durably`, but its name reaches the disk with the next durable write to the same folder.
+/// Like `write_durably`, but the folder is not synced. The next durable write to it does that.
 pub fn write_ahead(path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
     replace(path, content.as_ref(), 0o600, true).while_trying("write", path)
 }
 
-/// For git's index. Git re-reads files that are as new as that, and with a fresh time would miss an edit made just
-/// after it was written.
+/// Copies git's index with its mtime. Git rechecks files that are as new as the index, so with a fresh
+/// mtime it would miss an edit made just after the index was written.
 pub fn copy_with_time(from: &Path, to: &Path) -> io::Result<()> {
     let (mut source, mut copy) = (File::open(from)?, File::create(to)?);
     io::copy(&mut source, &mut copy)?;

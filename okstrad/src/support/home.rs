@@ -1,4 +1,4 @@
-//! What lies where under `OKSTRA_HOME`.
+//! The layout of `OKSTRA_HOME`.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};

@@ -23,7 +23,7 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(error::Error::internal)?
 }
 
-/// Does two things side by side, such as two git commands, most of whose time is their start.
+/// Runs two closures in parallel, such as two git commands, whose time is mostly startup.
 pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
     std::thread::scope(|scope| {
         let (one, other) = (scope.spawn(one), other());

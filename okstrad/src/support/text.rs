@@ -1,4 +1,4 @@
-//! Text as people save it, and text made safe to print.
+//! Decoding text files, and making text safe to print.
 
 use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
@@ -26,7 +26,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// For text that is worth more with a few characters wrong than refused.
+/// Like `decode`, but invalid bytes become replacement characters.
 pub fn decode_lossy(bytes: &[u8]) -> String {
     let (text, ..) = UTF_8.decode(bytes);
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n")

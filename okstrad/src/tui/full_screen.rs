@@ -1,4 +1,4 @@
-//! The terminal while a screen has it: set up, listened to, and put back however the screen ends.
+//! Puts the terminal in full-screen mode, reads its input, and restores it however the screen ends.
 
 use std::io::{self, Read, stdout};
 use std::os::unix::net::UnixStream;
@@ -19,7 +19,7 @@ pub enum Input {
     Paste(String),
     /// Ctrl-C.
     Interrupt,
-    /// As after a resize.
+    /// For example after a resize.
     Redraw,
     /// The terminal has gone, or this process was told to end.
     End,
@@ -30,7 +30,7 @@ impl From<Event> for Input {
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => match (key.code, key.modifiers) {
                 (KeyCode::Char('c'), KeyModifiers::CONTROL) => Self::Interrupt,
-                // An Enter that was typed before the screen opened has been made a line feed.
+                // An Enter typed before the terminal was in raw mode arrives as a line feed.
                 (KeyCode::Char('j'), KeyModifiers::CONTROL) => Self::Key(KeyCode::Enter.into()),
                 _ => Self::Key(key),
             },
@@ -81,7 +81,7 @@ impl Drop for FullScreen {
 pub fn wrap(line: &str, columns: usize) -> Vec<String> {
     let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
     for word in text::strip_controls(line).replace('\t', "    ").split_inclusive(' ') {
-        // An indent is not left alone on its row.
+        // Never break after the indent alone.
         let mut wanted = if row.trim_start().is_empty() { 0 } else { word.trim_end().width() };
         for letter in Span::raw(word).styled_graphemes(Style::new()).map(|grapheme| grapheme.symbol) {
             if used > 0 && letter != " " && used + wanted.max(letter.width()) > columns {

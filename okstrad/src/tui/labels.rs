@@ -1,4 +1,4 @@
-//! How the screens word and colour what they share.
+//! The labels and colours that the screens share.
 
 use jiff::Timestamp;
 use ratatui::style::{Color, Style};
@@ -32,7 +32,7 @@ pub fn elapsed(attempt: &AttemptNow) -> String {
     since.map(|since| text::duration(since.duration_until(until).as_secs_f64())).unwrap_or_default()
 }
 
-/// What came of an attempt, or what it waits for. Empty while it runs.
+/// An attempt's outcome, or what it is waiting for. Empty while it runs.
 pub fn outcome(attempt: &AttemptNow) -> String {
     let row = &attempt.row;
     let waits = row.waiting_until.map(|until| format!("at its usage limit until {}", clock(until)));

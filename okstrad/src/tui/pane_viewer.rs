@@ -1,4 +1,4 @@
-//! `okstrad pane`: the program in a worker's pane. It only looks, so closing it changes nothing for the worker.
+//! `okstrad pane`: the program in a worker's pane. It is read-only, so closing it does not affect the worker.
 
 use std::path::PathBuf;
 
@@ -33,7 +33,7 @@ pub struct Options {
 struct Viewer<'a> {
     options: &'a Options,
     worker: Option<WorkerNow>,
-    /// In the place of a transcript.
+    /// Shown while there is no transcript.
     note: String,
     transcript: Transcript,
     pager: Pager,
@@ -43,7 +43,7 @@ struct Viewer<'a> {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let note = if options.run.is_some() { "" } else { "okstra is trying this pane out, and will close it." };
+    let note = if options.run.is_some() { "" } else { "This is a test pane. okstra will close it." };
     let mut viewer = Viewer {
         options,
         worker: None,
@@ -112,7 +112,7 @@ impl Screen for Viewer<'_> {
                 ShowRun::NAME => match response.output::<ShowRun>() {
                     Ok(run) => {
                         self.worker = run.workers.into_iter().find(|each| is_ours(each.worker.as_str()));
-                        self.note = format!("Nothing has been asked of it yet. The run: {}", run.phase.phase);
+                        self.note = format!("This worker has not started yet. The run: {}", run.phase.phase);
                     }
                     Err(error) => (self.worker, self.note) = (None, notice_of(&error)),
                 },
@@ -128,7 +128,7 @@ impl Screen for Viewer<'_> {
         }
     }
 
-    /// The daemon closes the pane, and gives its room to the others. A second press does not wait for that.
+    /// Asks the daemon to close the pane and resize the others. A second press exits without waiting for that.
     fn interrupt(&mut self, link: &mut Link) {
         if link.is_connected() && self.options.run.is_some() && !self.dismissed {
             self.dismissed = true;

@@ -15,8 +15,8 @@ use crate::support::{files, text};
 use crate::workers::job::JobDir;
 use crate::workers::providers::{self, EventReader};
 
-/// Of a flood, only this much of the end is read at each look.
-const BYTES_AT_A_LOOK: u64 = 512 * 1024;
+/// If a log has grown by more than this, only its end is read.
+const MAX_BYTES_PER_READ: u64 = 512 * 1024;
 const LINES_KEPT: usize = 300;
 const LINE_BYTES: usize = 1000;
 const ATTEMPTS_KEPT: usize = 8;
@@ -33,17 +33,17 @@ impl Tail {
         Self { path, offset: 0, unfinished: Vec::new() }
     }
 
-    /// The whole lines that the log has gained.
-    fn gained(&mut self) -> Vec<u8> {
+    /// The complete lines that were added since the last read.
+    fn read_new_lines(&mut self) -> Vec<u8> {
         let size = files::size(&self.path);
-        let start = self.offset.max(size.saturating_sub(BYTES_AT_A_LOOK));
+        let start = self.offset.max(size.saturating_sub(MAX_BYTES_PER_READ));
         let mut bytes = vec![0; size.saturating_sub(start) as usize];
         if bytes.is_empty()
             || File::open(&self.path).and_then(|log| log.read_exact_at(&mut bytes, start)).is_err()
         {
             return Vec::new();
         }
-        if start > self.offset || self.unfinished.len() as u64 > BYTES_AT_A_LOOK {
+        if start > self.offset || self.unfinished.len() as u64 > MAX_BYTES_PER_READ {
             self.unfinished.clear();
         }
         self.offset = size;
@@ -64,8 +64,8 @@ struct AttemptLog {
     stderr: Tail,
     /// For a built-in provider, whose stdout is a stream of events.
     reader: Option<EventReader>,
-    /// A program's stdout has come to its result, which is JSON and not for people.
-    at_the_result: bool,
+    /// Stdout has reached the worker's JSON result, which is not shown.
+    reached_result: bool,
     lines: VecDeque<String>,
 }
 
@@ -78,15 +78,15 @@ impl AttemptLog {
     }
 
     fn catch_up(&mut self) {
-        self.stderr.gained().split(|byte| *byte == b'\n').for_each(|line| self.add(readable(line)));
-        for line in self.stdout.gained().split_inclusive(|byte| *byte == b'\n') {
-            self.at_the_result |= line.starts_with(b"{") || line.starts_with(b"```json");
+        self.stderr.read_new_lines().split(|byte| *byte == b'\n').for_each(|line| self.add(readable(line)));
+        for line in self.stdout.read_new_lines().split_inclusive(|byte| *byte == b'\n') {
+            self.reached_result |= line.starts_with(b"{") || line.starts_with(b"```json");
             let shown = match &mut self.reader {
                 Some(reader) => {
                     reader.feed(line);
                     text::one_line(&reader.seen().activity)
                 }
-                None if self.at_the_result => String::new(),
+                None if self.reached_result => String::new(),
                 None => readable(line),
             };
             self.add(shown);
@@ -110,12 +110,12 @@ impl Transcript {
             stdout: Tail::of(dir.stdout()),
             stderr: Tail::of(dir.stderr()),
             reader: providers::named(adapter).map(EventReader::new),
-            at_the_result: false,
+            reached_result: false,
             lines: VecDeque::new(),
         });
         log.catch_up();
         let unfinished = Some(readable(&log.stderr.unfinished)).filter(|line| !line.is_empty());
-        let said = log.lines.iter().cloned().chain(unfinished).map(|line| (line, Style::new()));
+        let output = log.lines.iter().cloned().chain(unfinished).map(|line| (line, Style::new()));
         let ending = match (labels::outcome(attempt), row.ended_at) {
             (outcome, None) => outcome,
             (outcome, Some(_)) if outcome.is_empty() => format!("{} {}", row.state, labels::elapsed(attempt)),
@@ -124,7 +124,7 @@ impl Transcript {
         let ending = (!ending.is_empty()).then(|| (ending, labels::state(row.state.as_str()).style));
         [(format!("── {}", row.dispatch_kind), Style::new().dim())]
             .into_iter()
-            .chain(said)
+            .chain(output)
             .chain(ending)
             .collect()
     }
@@ -142,7 +142,7 @@ mod tests {
                 stdout: Tail::of(streams.join(format!("{name}-tool-call.jsonl"))),
                 stderr: Tail::of(streams.join("none")),
                 reader: providers::named(name).map(EventReader::new),
-                at_the_result: false,
+                reached_result: false,
                 lines: VecDeque::new(),
             };
             log.catch_up();

@@ -57,7 +57,7 @@ outputs! {
         /// Null in a dry run, which asks the manager nothing.
         active: Option<bool>,
         files: Vec<ServiceFile>,
-        /// Those that were run, or in a dry run would be.
+        /// The commands that were run, or in a dry run would be.
         commands: Vec<Vec<String>>,
         #[serde(skip)]
         env: Env,
@@ -143,7 +143,7 @@ impl Service {
     }
 
     fn uninstall(&mut self) -> Result<()> {
-        // With no manager running there is nothing to stop, and the files should still go. The state at the end tells.
+        // If no manager is running this fails, and the files should still be removed. The final state is reported.
         let _ = match self.manager {
             Manager::Systemd => self.run(&["disable", "--now", UNITS[0], UNITS[1]]),
             Manager::Launchd => self.run(&["bootout", &launchd_job()]),
@@ -157,11 +157,11 @@ impl Service {
 
     fn with_state(mut self) -> Self {
         self.installed = self.files.iter().all(|file| file.path.exists());
-        let asked = match self.manager {
+        let queried = match self.manager {
             Manager::Systemd => self.run(&["is-active", "--quiet", UNITS[0], UNITS[1]]),
             Manager::Launchd => self.run(&["print", &launchd_job()]),
         };
-        self.active = (!self.dry_run).then_some(asked.is_ok());
+        self.active = (!self.dry_run).then_some(queried.is_ok());
         self
     }
 }

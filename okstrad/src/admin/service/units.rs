@@ -69,7 +69,7 @@ fn values(env: &Env) -> Result<Values> {
     Ok(values)
 }
 
-/// In one pass, so that a value is never taken for another name.
+/// Substitutes in one pass, so that a value that contains `@NAME@` is not substituted again.
 fn fill(template: &str, values: &Values, manager: Manager) -> String {
     let filled = |piece: &str| match values.iter().find(|(name, _)| *name == piece) {
         Some((name, value)) => escaped(name, value, manager),
@@ -81,7 +81,7 @@ fn fill(template: &str, values: &Values, manager: Manager) -> String {
 fn escaped(name: &str, value: &str, manager: Manager) -> String {
     match manager {
         Manager::Launchd => value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
-        // ListenStream takes the rest of its line as it stands. The others stand between quotes.
+        // ListenStream takes the rest of its line literally. The other values are inside quotes.
         Manager::Systemd if name == "SOCKET" => value.replace('%', "%%"),
         Manager::Systemd => value.replace('%', "%%").replace('\\', "\\\\").replace('"', "\\\""),
     }

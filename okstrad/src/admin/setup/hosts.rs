@@ -27,7 +27,7 @@ const COMMON_VARIABLES: &str = "OKSTRA_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RU
 pub fn forwarded() -> BTreeSet<&'static str> {
     let of_providers =
         BUILT_IN.iter().flat_map(|provider| [provider.login.variables, provider.other_variables].concat());
-    // Without the mark of an attempt, a worker's own `okstra mcp` could start runs.
+    // Without the attempt variable, a worker's own `okstra mcp` could start runs.
     COMMON_VARIABLES.split_whitespace().chain(of_providers).chain([env::ATTEMPT]).collect()
 }
 

@@ -20,7 +20,8 @@ use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::{assets, files, text};
 
 /// Ends each installed skill. A file without it is the user's, and is never replaced or removed.
-const OURS: &str = "<!-- `okstra setup` replaces this file. Delete this line to keep your edits. -->\n";
+const GENERATED_MARK: &str =
+    "<!-- `okstra setup` replaces this file. Delete this line to keep your edits. -->\n";
 const BOM: &str = "\u{feff}";
 
 /// Install okstra's skills and MCP server in your coding agents
@@ -90,7 +91,7 @@ impl Change {
             }
             Action::Remove => {
                 fs::remove_file(&self.path).while_trying("remove", &self.path)?;
-                // The folders that this empties go too: up to the user's home, or outside it the nearest two.
+                // Remove the folders that are left empty: up to the user's home, or at most two levels outside it.
                 let levels = if self.path.starts_with(user) { usize::MAX } else { 2 };
                 let above = self.path.ancestors().skip(1).take(levels);
                 let _ = above.take_while(|folder| *folder != user).try_for_each(fs::remove_dir);
@@ -100,7 +101,7 @@ impl Change {
     }
 }
 
-/// Whole or not at all, through a link, and with the file's own permissions: settings may hold keys.
+/// Replaces a file atomically. It follows a link and keeps the permissions, since settings may hold keys.
 fn replace(path: &Path, content: &str) -> std::io::Result<()> {
     let path = if path.is_symlink() { path.canonicalize()? } else { path.into() };
     let folder = path.parent().unwrap_or(Path::new("."));
@@ -120,11 +121,11 @@ fn read(path: &Path) -> Result<Option<String>> {
 
 impl Setup {
     fn hosts(&self, context: &Context) -> Result<Vec<Host>> {
-        let meant = |host: &Host| match &self.host[..] {
+        let is_wanted = |host: &Host| match &self.host[..] {
             [] => self.remove || context.env.find_program(host.as_str()).is_some(),
             named => named.contains(host),
         };
-        let hosts: Vec<_> = Host::ALL.iter().copied().filter(meant).collect();
+        let hosts: Vec<_> = Host::ALL.iter().copied().filter(is_wanted).collect();
         if hosts.is_empty() {
             return Err(Error::new(Kind::NotFound, "none of claude, codex, gemini and opencode is on PATH")
                 .hint("Install one, or name it, as in `okstra setup --host claude`."));
@@ -141,25 +142,25 @@ impl Setup {
         let edited = edit(text, places.servers_key, if self.remove { None } else { Some(&server) }).map_err(
             |why| {
                 Error::new(Kind::InvalidConfig, format!("{} cannot be read: {why}", path.display()))
-                    .hint("Nothing was changed. Mend that file, or name the other hosts with --host.")
+                    .hint("Nothing was changed. Fix that file, or name the other hosts with --host.")
             },
         )?;
         Ok(Change::between(host, path.clone(), before.as_deref(), format!("{bom}{edited}")))
     }
 
     fn skill_changes(&self, host: Host, folder: &Path) -> Result<Vec<Change>> {
-        // Those of an earlier release are removed along the way.
+        // Skills that an earlier release installed and this one lacks are removed.
         let installed = fs::read_dir(folder).into_iter().flatten().flatten();
         let mut wanted: BTreeMap<_, _> = installed
             .filter(|entry| entry.file_name().to_string_lossy().starts_with("okstra-"))
             .map(|entry| (entry.path().join("SKILL.md"), String::new()))
             .collect();
         let skills = assets::files_under("skills").into_iter().filter(|_| !self.remove);
-        wanted.extend(skills.map(|(path, skill)| (folder.join(path), format!("{skill}\n{OURS}"))));
+        wanted.extend(skills.map(|(path, skill)| (folder.join(path), format!("{skill}\n{GENERATED_MARK}"))));
         let mut changes = Vec::new();
         for (path, content) in wanted {
             changes.extend(match read(&path)? {
-                Some(own) if !own.contains(OURS.trim_end()) => {
+                Some(own) if !own.contains(GENERATED_MARK.trim_end()) => {
                     Some(Change { host, action: Action::Keep, path, content })
                 }
                 before => Change::between(host, path, before.as_deref(), content),

@@ -7,7 +7,7 @@ use toml_edit::{DocumentMut, Item, Table};
 
 const ENTRY: &str = "okstra";
 
-/// From the present entry, the fields that it should have. `None` removes the entry.
+/// Maps the existing entry to the fields that it should have. `None` removes the entry.
 pub type Wanted<'a> = Option<&'a dyn Fn(&Value) -> Value>;
 
 /// The fields that differ from the present entry's.
@@ -16,9 +16,9 @@ fn differences(present: &Value, wanted: &dyn Fn(&Value) -> Value) -> Vec<(String
     fields.into_iter().filter(|(name, value)| present[name] != *value).collect()
 }
 
-/// The new text, which is empty once nothing is left, or what is wrong with the old.
+/// Returns the edited text, which is empty if no setting is left, or why the file cannot be parsed.
 pub fn edit_json(text: &str, servers_key: &str, wanted: Wanted) -> Result<String, String> {
-    // The parser's defaults take more than any host does, and would pass a file that its host rejects.
+    // The parser's defaults are more lenient than any host, and would accept a file that its host rejects.
     let options = ParseOptions {
         allow_loose_object_property_names: false,
         allow_missing_commas: false,

@@ -1,4 +1,4 @@
-//! Takes the user's connections until a signal says to stop.
+//! Accepts this user's connections until SIGTERM or SIGINT.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,8 +47,8 @@ pub async fn until_stopped(
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
-            // Sent by a client that found the daemon alive and its socket deleted, as by a cleaner of /tmp.
-            _ = signals.hang_up.recv() => if socket.is_out_of_reach() {
+            // Sent by a client that found the daemon alive but its socket deleted, for example by a /tmp cleaner.
+            _ = signals.hang_up.recv() => if socket.is_unreachable() {
                 socket = Socket::bind(&app.home)?;
             },
             _ = signals.terminate.recv() => return Ok(socket),

@@ -12,7 +12,7 @@ use crate::support::files;
 use crate::support::home::Home;
 use crate::workers::processes::Identity;
 
-/// Held from before the daemon's lock is taken until the socket is bound, so that a rival can wait for the outcome.
+/// Held from before the daemon lock is taken until the socket is bound, so that a second daemon can wait.
 pub const STARTING_LOCK: &str = "starting";
 /// Holds the daemon's identity.
 pub const DAEMON_LOCK: &str = "daemon";
@@ -23,17 +23,17 @@ pub fn holder(home: &Home) -> Option<Identity> {
     recorded.ok().flatten().flatten().filter(|daemon| daemon.is_alive())
 }
 
-pub(super) fn sign(held: &mut File, home: &Home) -> Result<()> {
+pub(super) fn record_holder(held: &mut File, home: &Home) -> Result<()> {
     let identity = serde_json::to_string(&Identity::of(std::process::id()))?;
     // Padded and written in place, which needs no new space on a full disk.
     held.write_all(format!("{identity:<100}").as_bytes()).while_trying("write", &home.lock(DAEMON_LOCK))
 }
 
 /// Takes the daemon's lock, stopping any daemon that has it. While `_starting` is held no other can start,
-/// so the one that is signalled is the one whose end is awaited.
-pub fn seize(home: &Home, _starting: &File) -> Result<File> {
+/// so the daemon that gets the signal is the one whose exit releases the lock.
+pub fn take_over(home: &Home, _starting: &File) -> Result<File> {
     let lock = home.lock(DAEMON_LOCK);
-    // After a reboot the recorded pid may be a stranger's. A held lock shows that it is not.
+    // After a reboot the recorded pid may belong to another process, so signal it only if the lock is held.
     if let Some(held) = files::try_lock(&lock)? {
         return Ok(held);
     }

@@ -27,7 +27,7 @@ use crate::support::files;
 use crate::support::home::Home;
 
 pub const LOG_PREFIX: &str = "okstrad";
-/// What a detached daemon tells its starter, unless it has an error to tell.
+/// The line that a detached daemon writes to its parent, unless it writes an error.
 pub const READY: &str = "ready";
 pub const ALREADY_RUNNING: &str = "already running";
 const LOG_DAYS_KEPT: usize = 7;
@@ -40,26 +40,27 @@ pub struct Options {
     /// Stop a daemon that serves this home already, such as one that a client started, and take its place
     #[arg(long)]
     take_over: bool,
-    /// Leave the starter's session and descriptors, and tell it on stdout how the start went
+    /// Leave the parent's session, close inherited descriptors, and report the startup's outcome on stdout
     #[arg(long, hide = true)]
     detach: bool,
 }
 
 pub fn run(options: &Options, command_line: &'static CommandLine) -> Result<()> {
     if options.detach {
-        leave_the_starter();
+        detach_from_parent();
     }
     let activated = socket::activated()?;
     start(activated.as_ref(), options, command_line).inspect_err(|error| {
-        let told = Error { message: format!("the daemon cannot start: {}", error.message), ..error.clone() };
-        activated.inspect(|listener| socket::turn_away(listener, &told));
+        let reported =
+            Error { message: format!("the daemon cannot start: {}", error.message), ..error.clone() };
+        activated.inspect(|listener| socket::reject_queued_clients(listener, &reported));
         if options.detach {
-            let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(told));
+            let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(reported));
         }
     })
 }
 
-fn leave_the_starter() {
+fn detach_from_parent() {
     let _ = nix::unistd::setsid();
     // An inherited pipe would keep whoever reads it waiting for as long as the daemon lives.
     let listed = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
@@ -74,14 +75,14 @@ fn start(
     options: &Options,
     command_line: &'static CommandLine,
 ) -> Result<()> {
-    // Clients send it to whoever has signed the lock, which this daemon does before it can act on it.
+    // Clients send SIGHUP to the pid in the lock file, which is written before the real handler is set up.
     signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::new(false.into()))
         .map_err(Error::internal)?;
     let home = Home::create()?;
     std::env::set_current_dir("/").while_trying("enter", "/".as_ref())?;
     let starting = files::lock(&home.lock(STARTING_LOCK))?;
     let held = if options.take_over {
-        Some(locks::seize(&home, &starting)?)
+        Some(locks::take_over(&home, &starting)?)
     } else {
         files::try_lock(&home.lock(DAEMON_LOCK))?
     };
@@ -92,7 +93,7 @@ fn start(
         return Err(Error::new(Kind::Daemon, format!("a daemon already serves {}", home.root().display()))
             .hint("Stop it with `okstra daemon stop`."));
     };
-    locks::sign(&mut held, &home)?;
+    locks::record_holder(&mut held, &home)?;
     start_logging(&home, options)?;
 
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -101,9 +102,9 @@ fn start(
         .build()
         .map_err(Error::internal)?;
     let served = runtime.block_on(serve(home, activated, starting, options, command_line));
-    // Threads that wait for monitors would hold up an orderly shutdown, and the next daemon adopts those.
+    // An orderly shutdown would wait for the threads that wait for monitors. The next daemon adopts those.
     runtime.shutdown_background();
-    // Released by the exit, when no thread of this daemon can act any more.
+    // The lock is released by the process's exit, when no thread of this daemon can still act.
     std::mem::forget(held);
     served
 }
@@ -161,7 +162,7 @@ async fn serve(
     let driving = tokio::spawn(driver::drive_all(app.clone()));
     let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
 
-    // On this thread, every connection would wait for two more threads to wake.
+    // Accepting on this thread would make every connection wait for two more threads to wake.
     let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));
     let socket = accepting.await.map_err(Error::internal)??;
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
@@ -169,7 +170,7 @@ async fn serve(
     driving.abort();
     keeping_panes.abort();
     socket.close();
-    app.store.come_to_rest().await;
+    app.store.checkpoint_and_close().await;
     Ok(())
 }
 

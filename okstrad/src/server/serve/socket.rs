@@ -42,7 +42,7 @@ impl Socket {
     }
 
     /// Whether this daemon's file was deleted or replaced, with nobody else listening there.
-    pub fn is_out_of_reach(&self) -> bool {
+    pub fn is_unreachable(&self) -> bool {
         self.own_file.as_ref().is_some_and(|(path, _)| std::os::unix::net::UnixStream::connect(path).is_err())
     }
 
@@ -66,7 +66,7 @@ pub fn activated() -> Result<Option<UnixListener>> {
 }
 
 /// Tells the clients in systemd's queue why nobody will serve them. They would otherwise wait for ever.
-pub fn turn_away(activated: &UnixListener, error: &Error) {
+pub fn reject_queued_clients(activated: &UnixListener, error: &Error) {
     let data = json!({"kind": error.kind, "hint": error.hint, "serving": false});
     let refusal = json!({"code": REFUSED_CODE, "message": error.message, "data": data});
     for mut client in activated.incoming().map_while(Result::ok) {

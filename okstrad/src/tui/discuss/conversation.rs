@@ -5,28 +5,28 @@ use super::view::View;
 use crate::engine::discussion::{CycleAction, UsersTurn};
 
 pub enum Reply {
-    Unfit(String),
-    Noted,
+    Invalid(String),
+    Accepted,
     Command(Vec<String>),
 }
 
-pub enum Moved {
+pub enum Changed {
     Question,
     /// While the user was completing it.
     Draft,
 }
 
 pub struct Conversation {
-    /// What the discussion calls for.
-    due: Topic,
-    /// What is being asked about, which the user may have chosen instead.
+    /// The topic that the discussion is waiting on.
+    pending: Topic,
+    /// The topic on the screen, which differs if the user chose another from the menu.
     topic: Topic,
     answers: Vec<String>,
 }
 
-fn due(view: &View) -> Topic {
+fn pending(view: &View) -> Topic {
     match view.discussion.users_turn() {
-        _ if view.halt().is_some() => Topic::Halt,
+        _ if view.why_stopped().is_some() => Topic::Stopped,
         UsersTurn::Subject => Topic::Subject,
         UsersTurn::Recovery((entry, _)) => Topic::Recover(entry.id.clone()),
         UsersTurn::Answer((entry, _)) => Topic::Answer(entry.id.clone()),
@@ -35,7 +35,7 @@ fn due(view: &View) -> Topic {
     }
 }
 
-/// Why a choice from the menu cannot be taken up now.
+/// Why a menu choice is not available now.
 fn obstacle(view: &View, topic: &Topic) -> Option<String> {
     let discussion = &view.discussion;
     match topic {
@@ -59,24 +59,24 @@ fn obstacle(view: &View, topic: &Topic) -> Option<String> {
 
 impl Conversation {
     pub fn new(view: &View) -> Self {
-        Self { due: due(view), topic: due(view), answers: Vec::new() }
+        Self { pending: pending(view), topic: pending(view), answers: Vec::new() }
     }
 
-    /// Follows the discussion, unless the user is busy with something of their own. Says why, if it moved on.
-    pub fn catch_up(&mut self, view: &View) -> Option<Moved> {
-        let (was, is) = (std::mem::replace(&mut self.due, due(view)), &self.due);
-        let moved = match &self.topic {
-            Topic::Complete(seen) if *seen != view.discussion.draft().version => Moved::Draft,
-            topic if was != *is && (*topic == was || *topic == Topic::Menu) => Moved::Question,
+    /// Moves to the pending topic, unless the user has chosen another. Returns what changed, if it moved.
+    pub fn catch_up(&mut self, view: &View) -> Option<Changed> {
+        let (was, is) = (std::mem::replace(&mut self.pending, pending(view)), &self.pending);
+        let changed = match &self.topic {
+            Topic::Complete(seen) if *seen != view.discussion.draft().version => Changed::Draft,
+            topic if was != *is && (*topic == was || *topic == Topic::Menu) => Changed::Question,
             _ => return None,
         };
         *self = Self::new(view);
-        Some(moved)
+        Some(changed)
     }
 
-    /// From the question that is due to the menu, and from anywhere else back.
-    pub fn step_aside(&mut self, view: &View) {
-        let to_the_menu = self.topic == self.due && self.answers.is_empty();
+    /// Goes from the pending question to the menu, and from anywhere else back to that question.
+    pub fn toggle_menu(&mut self, view: &View) {
+        let to_the_menu = self.topic == self.pending && self.answers.is_empty();
         *self = Self::new(view);
         if to_the_menu {
             self.topic = Topic::Menu;
@@ -97,34 +97,37 @@ impl Conversation {
         let chosen = numbered.or_else(|| prompt.choices.iter().position(|(value, _)| value == typed));
         let answer = match (chosen.and_then(|at| prompt.choices.get(at)), prompt.default) {
             _ if self.topic == Topic::Working => {
-                return Reply::Unfit("Press Esc to add something meanwhile.".into());
+                return Reply::Invalid("Press Esc to add something meanwhile.".into());
             }
             (Some((value, _)), _) => value.clone(),
             (None, _) if !prompt.choices.is_empty() => {
-                return Reply::Unfit(format!("Type a number from 1 to {}, and Enter.", prompt.choices.len()));
+                return Reply::Invalid(format!(
+                    "Type a number from 1 to {}, and Enter.",
+                    prompt.choices.len()
+                ));
             }
             (None, Some(default)) if typed.is_empty() => default,
-            (None, None) if typed.is_empty() => return Reply::Unfit("This needs an answer.".into()),
+            (None, None) if typed.is_empty() => return Reply::Invalid("This needs an answer.".into()),
             (None, _) => typed.into(),
         };
         if let (Topic::Menu, Some((topic, _))) =
             (&self.topic, chosen.and_then(|at| menu(view).into_iter().nth(at)))
         {
             if let Some(why) = obstacle(view, &topic) {
-                return Reply::Unfit(why);
+                return Reply::Invalid(why);
             }
             self.topic = topic;
         } else {
             self.answers.push(answer);
         }
         match self.topic.command(view, &self.answers) {
-            Err(_) => Reply::Noted,
+            Err(_) => Reply::Accepted,
             Ok(argv) if argv.is_empty() => {
                 *self = Self::new(view);
-                Reply::Noted
+                Reply::Accepted
             }
             Ok(argv) => {
-                // If it is refused, the last question stands again.
+                // If the command is refused, the last question is asked again.
                 if self.answers.pop().is_none() {
                     self.topic = Topic::Menu;
                 }

@@ -1,27 +1,27 @@
-//! What is kept in view while the user is asked: what is new, what is disputed, and what that rests on.
+//! The Evidence tab: what is new, what is disputed, and the evidence for each claim.
 
 use ratatui::style::Style;
 
-use super::view::{View, words};
+use super::view::{View, text_of};
 use crate::engine::discussion::wording::{self, names};
 use crate::engine::discussion::{Author, Body, Claim, Entry, Held};
 use crate::engine::results::Verdict;
 
 /// A paragraph, which is wrapped at its indent.
-pub struct Passage {
+pub struct TextBlock {
     pub indent: usize,
     pub text: String,
     pub style: Style,
 }
 
 #[derive(Default)]
-pub struct Page(pub Vec<Passage>);
+pub struct Page(pub Vec<TextBlock>);
 
 impl Page {
     pub fn add(&mut self, indent: usize, style: Style, text: impl AsRef<str>) {
         let lines = text.as_ref().lines().map(|line| {
             let own = line.trim_start_matches(' ');
-            Passage { indent: indent + line.len() - own.len(), text: own.into(), style }
+            TextBlock { indent: indent + line.len() - own.len(), text: own.into(), style }
         });
         self.0.extend(lines);
     }
@@ -80,14 +80,14 @@ impl Page {
                 "{} follows {}: {}",
                 link.target.key,
                 link.binding.revision,
-                words(&row["status"])
+                text_of(&row["status"])
             ));
             let impact =
                 view.discussion.impact_on(&link).filter(|impact| impact.touched).map(|impact| impact.text());
             let changes =
                 impact.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with(['-', ' ']));
             changes.for_each(|line| self.add(0, Style::new(), line));
-            self.add(0, Style::new().dim(), format!("Next: {}", words(&row["next"])));
+            self.add(0, Style::new().dim(), format!("Next: {}", text_of(&row["next"])));
         }
     }
 }
@@ -97,7 +97,7 @@ fn is_a_workers_answer(entry: &Entry) -> bool {
 }
 
 /// Changes when there is something new to read from the top.
-pub fn freshness(view: &View) -> usize {
+pub fn news_count(view: &View) -> usize {
     let is_news = |entry: &&Entry| {
         is_a_workers_answer(entry) || matches!(entry.body, Body::CycleClosed { .. } | Body::Revision(_))
     };

@@ -35,15 +35,15 @@ pub struct Discuss {
 }
 
 outputs! {
-    pub struct Parting {
+    pub struct DiscussOutcome {
         task_key: String,
         research_goes_on: bool,
     }
 }
 
-impl Present for Parting {
+impl Present for DiscussOutcome {
     fn text(&self, _: Style) -> String {
-        let going = if self.research_goes_on { ", and the workers go on" } else { "" };
+        let going = if self.research_goes_on { ", and the workers keep running" } else { "" };
         format!(
             "Everything is recorded{going}. To come back: okstra discuss {}\n",
             shell_word(&self.task_key)
@@ -53,7 +53,7 @@ impl Present for Parting {
 
 impl Discuss {
     /// The arguments with which `okstra run` opens it.
-    fn opening(&self, request: &str) -> Vec<String> {
+    fn run_arguments(&self, request: &str) -> Vec<String> {
         let open = ["--type=discussion", &format!("--task-key={}", self.key)].map(String::from);
         let roster = self.workers.iter().map(|workers| format!("--workers={workers}"));
         open.into_iter().chain(roster).chain(["--".into(), request.into()]).collect()
@@ -63,18 +63,19 @@ impl Discuss {
         let status = format!("okstra discussion status {}", shell_word(&self.key));
         let mut hint = format!("`{status}` gives the next question, and the command that answers it.");
         if let Some(request) = &self.request {
-            let words: Vec<_> = self.opening(request).iter().map(|word| shell_word(word)).collect();
+            let words: Vec<_> = self.run_arguments(request).iter().map(|word| shell_word(word)).collect();
             hint += &format!(" To open a new one first: okstra run {}", words.join(" "));
         }
         Error::new(Kind::Usage, "`okstra discuss` needs a terminal").hint(hint)
     }
 
-    /// The words that opened a discussion only come back to it, so that a command from the shell's history spends nothing.
+    /// Repeating the command that opened a discussion resumes it, so rerunning it from shell history costs nothing.
     fn find_or_open(&self, daemon: &Daemon) -> Result<View> {
         let key = shell_word(&self.key);
         match (daemon.view(), &self.request) {
             (Err(error), Some(request)) if error.kind == Kind::NotFound => {
-                daemon.command([vec!["run".into(), "--detach".into()], self.opening(request)].concat())?;
+                daemon
+                    .command([vec!["run".into(), "--detach".into()], self.run_arguments(request)].concat())?;
                 daemon.view()
             }
             (Err(error), None) if error.kind == Kind::NotFound => {
@@ -82,7 +83,7 @@ impl Discuss {
             }
             (Ok(view), Some(request)) if view.title != task::title(request.trim()) => {
                 Err(Error::new(Kind::Refused, format!("task {} already has a discussion", view.key))
-                    .hint(format!("Go on with `okstra discuss {key}`, or name another task.")))
+                    .hint(format!("Continue it with `okstra discuss {key}`, or name another task.")))
             }
             (found, _) => found,
         }
@@ -100,7 +101,7 @@ impl LocalCommand for Discuss {
         let mut daemon = Daemon { client: context.client()?, key: self.key.clone() };
         let view = self.find_or_open(&daemon)?;
         daemon.key = view.key.clone();
-        let view = session::hold(daemon, view)?;
-        Ok(Parting { research_goes_on: view.is_working(), task_key: view.key })
+        let view = session::run(daemon, view)?;
+        Ok(DiscussOutcome { research_goes_on: view.is_working(), task_key: view.key })
     }
 }

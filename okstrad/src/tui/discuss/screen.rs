@@ -9,14 +9,14 @@ use ratatui::widgets::{Block, Borders, Paragraph};
 use unicode_width::UnicodeWidthStr;
 
 use super::editor::Editor;
-use super::evidence::{self, Page, Passage};
+use super::evidence::{self, Page, TextBlock};
 use super::topics::Prompt;
 use super::view::View;
 use crate::support::text::{clip, count};
 use crate::tui::full_screen::wrap;
 
-const MOST_REPLY_ROWS: usize = 5;
-const MOST_NOTICE_ROWS: usize = 5;
+const MAX_REPLY_ROWS: usize = 5;
+const MAX_NOTICE_ROWS: usize = 5;
 const KEYS: &str = "Enter send · Esc menu/back · Tab page · ↑↓ PgUp PgDn scroll · Ctrl-C leave";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -31,7 +31,7 @@ const TABS: [Tab; 3] = [Tab::Evidence, Tab::Draft, Tab::Record];
 
 pub enum Notice {
     Done(String),
-    Wrong(String),
+    Failed(String),
 }
 
 #[derive(Default)]
@@ -45,9 +45,9 @@ pub struct Screen {
 }
 
 fn rows(page: &Page, columns: usize) -> Vec<Line<'static>> {
-    let of = |passage: &Passage| {
-        let (indent, style) = (passage.indent.min(columns / 2), passage.style);
-        let wrapped = wrap(&passage.text, columns - indent).into_iter();
+    let of = |block: &TextBlock| {
+        let (indent, style) = (block.indent.min(columns / 2), block.style);
+        let wrapped = wrap(&block.text, columns - indent).into_iter();
         wrapped.map(move |row| Line::styled(" ".repeat(indent) + &row, style))
     };
     page.0.iter().flat_map(of).collect()
@@ -96,14 +96,14 @@ impl Screen {
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        let leaf = self.page_rows.saturating_sub(1).max(1);
+        let page_step = self.page_rows.saturating_sub(1).max(1);
         match key.code {
             KeyCode::Tab => self.show(TABS[(self.tab as usize + 1) % TABS.len()]),
             KeyCode::BackTab => self.show(TABS[(self.tab as usize + TABS.len() - 1) % TABS.len()]),
             KeyCode::Up => self.top = self.top.saturating_sub(1),
             KeyCode::Down => self.top = self.top.saturating_add(1),
-            KeyCode::PageUp => self.top = self.top.saturating_sub(leaf),
-            KeyCode::PageDown => self.top = self.top.saturating_add(leaf),
+            KeyCode::PageUp => self.top = self.top.saturating_sub(page_step),
+            KeyCode::PageDown => self.top = self.top.saturating_add(page_step),
             _ => self.editor.press(key),
         }
     }
@@ -111,22 +111,23 @@ impl Screen {
     pub fn draw(&mut self, frame: &mut Frame, view: &View, prompt: &Prompt) {
         let (columns, height) = (usize::from(frame.area().width).max(4), usize::from(frame.area().height));
         let mut notice = match &self.notice {
-            Some(Notice::Done(said)) => plain_rows(said, Style::new().green(), columns),
-            Some(Notice::Wrong(why)) => plain_rows(why, Style::new().red(), columns),
+            Some(Notice::Done(message)) => plain_rows(message, Style::new().green(), columns),
+            Some(Notice::Failed(why)) => plain_rows(why, Style::new().red(), columns),
             None => Vec::new(),
         };
-        notice.truncate(MOST_NOTICE_ROWS);
+        notice.truncate(MAX_NOTICE_ROWS);
         let mut asked = plain_rows(&prompt.text, Style::new(), columns);
         // A question too long for its place goes whole to the top of the page, which scrolls.
         let is_too_long = asked.len() > (height / 3).max(2);
         let overflow = if is_too_long { asked.split_off(0) } else { Vec::new() };
         asked.extend(
-            is_too_long.then(|| Line::from("It is long, so it stands at the top of the page above.").dim()),
+            is_too_long
+                .then(|| Line::from("The question is long, so it is shown at the top of the page.").dim()),
         );
         asked.extend(choice_rows(prompt, columns));
         let (typed, (column, row)) = self.editor.rows(columns - 2);
-        let hidden = (row + 1).saturating_sub(MOST_REPLY_ROWS);
-        let typed = typed.into_iter().skip(hidden).take(MOST_REPLY_ROWS).zip(0..);
+        let hidden = (row + 1).saturating_sub(MAX_REPLY_ROWS);
+        let typed = typed.into_iter().skip(hidden).take(MAX_REPLY_ROWS).zip(0..);
         let typed: Vec<_> = typed
             .map(|(text, at)| Line::from(format!("{}{text}", if at == 0 { "> " } else { "  " })))
             .collect();
@@ -140,10 +141,10 @@ impl Screen {
             tall(typed.len()),
             tall(1),
         ];
-        let [head, page, said, question, reply, keys] = Layout::vertical(places).areas(frame.area());
+        let [head, page, message, question, reply, keys] = Layout::vertical(places).areas(frame.area());
         frame.render_widget(Paragraph::new(heading(view, columns)), head);
         self.draw_page(frame, page, view, overflow);
-        frame.render_widget(Paragraph::new(notice), said);
+        frame.render_widget(Paragraph::new(notice), message);
         let title = Line::from(format!(" {} ", clip(&prompt.title, columns - 2))).bold();
         frame.render_widget(
             Paragraph::new(asked).block(Block::new().borders(Borders::TOP).title(title)),

@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Sender};
 
 use ratatui::crossterm::event::{KeyCode, KeyModifiers};
 
-use super::conversation::{Conversation, Moved, Reply};
+use super::conversation::{Changed, Conversation, Reply};
 use super::evidence;
 use super::screen::{Notice, Screen, Tab};
 use super::view::{Daemon, View};
@@ -14,7 +14,7 @@ use crate::tui::full_screen::{FullScreen, Input};
 enum Wake {
     User(Input),
     Changed,
-    Lost(Error),
+    Disconnected(Error),
 }
 
 struct Session {
@@ -26,7 +26,7 @@ struct Session {
 }
 
 /// Returns the discussion as it stood when the user left.
-pub fn hold(daemon: Daemon, view: View) -> Result<View> {
+pub fn run(daemon: Daemon, view: View) -> Result<View> {
     let (inbox, wakes) = mpsc::channel();
     let terminal = FullScreen::open(inbox.clone(), Wake::User)?;
     report_changes(daemon.clone(), view.seq, inbox);
@@ -35,7 +35,7 @@ pub fn hold(daemon: Daemon, view: View) -> Result<View> {
     loop {
         session.draw()?;
         match wakes.recv().map_err(Error::internal)? {
-            Wake::Lost(error) => return Err(error),
+            Wake::Disconnected(error) => return Err(error),
             Wake::Changed => session.refresh()?,
             Wake::User(Input::Interrupt | Input::End) => break,
             Wake::User(Input::Redraw) => {}
@@ -43,7 +43,7 @@ pub fn hold(daemon: Daemon, view: View) -> Result<View> {
             Wake::User(Input::Key(key)) => match (key.code, key.modifiers) {
                 (KeyCode::Char('d'), KeyModifiers::CONTROL) if session.screen.editor.is_empty() => break,
                 (KeyCode::Enter, _) => session.reply()?,
-                (KeyCode::Esc, _) => session.step_aside(),
+                (KeyCode::Esc, _) => session.toggle_menu(),
                 _ => session.screen.press(key),
             },
         }
@@ -57,7 +57,7 @@ fn report_changes(daemon: Daemon, mut seq: i64, inbox: Sender<Wake>) {
         loop {
             match daemon.change_after(seq) {
                 Ok(latest) => seq = latest,
-                Err(error) => return inbox.send(Wake::Lost(error)),
+                Err(error) => return inbox.send(Wake::Disconnected(error)),
             }
             inbox.send(Wake::Changed)?;
         }
@@ -70,37 +70,37 @@ impl Session {
         self.terminal.draw(&mut |frame| self.screen.draw(frame, &self.view, &prompt))
     }
 
-    fn step_aside(&mut self) {
-        self.conversation.step_aside(&self.view);
+    fn toggle_menu(&mut self) {
+        self.conversation.toggle_menu(&self.view);
         self.screen.notice = None;
     }
 
     fn refresh(&mut self) -> Result<()> {
         let before = std::mem::replace(&mut self.view, self.daemon.view()?);
-        if evidence::freshness(&before) != evidence::freshness(&self.view) {
+        if evidence::news_count(&before) != evidence::news_count(&self.view) {
             self.screen.show(Tab::Evidence);
             self.screen.notice = None;
         }
-        let Some(moved) = self.conversation.catch_up(&self.view) else { return Ok(()) };
-        let warning = match moved {
-            Moved::Draft => Some("The draft moved. Read it again before you complete it."),
-            Moved::Question if self.screen.editor.is_empty() => None,
-            Moved::Question => Some("The question has changed. Read it before you send that."),
+        let Some(changed) = self.conversation.catch_up(&self.view) else { return Ok(()) };
+        let warning = match changed {
+            Changed::Draft => Some("The draft changed. Read it again before you complete it."),
+            Changed::Question if self.screen.editor.is_empty() => None,
+            Changed::Question => Some("The question has changed. Read it before you send that."),
         };
-        self.screen.notice = warning.map(|warning| Notice::Wrong(warning.into()));
+        self.screen.notice = warning.map(|warning| Notice::Failed(warning.into()));
         Ok(())
     }
 
     fn reply(&mut self) -> Result<()> {
         let argv = match self.conversation.reply(&self.view, &self.screen.editor.text()) {
-            Reply::Unfit(why) => {
+            Reply::Invalid(why) => {
                 if !self.conversation.prompt(&self.view).choices.is_empty() {
                     self.screen.editor.clear();
                 }
-                self.screen.notice = Some(Notice::Wrong(why));
+                self.screen.notice = Some(Notice::Failed(why));
                 return Ok(());
             }
-            Reply::Noted => {
+            Reply::Accepted => {
                 self.screen.editor.clear();
                 self.screen.notice = None;
                 if self.conversation.is_about_the_draft() {
@@ -115,13 +115,13 @@ impl Session {
         let outcome = self.daemon.command(argv);
         self.refresh()?;
         self.screen.notice = Some(match outcome {
-            Ok(said) => {
+            Ok(message) => {
                 self.conversation = Conversation::new(&self.view);
                 self.screen.editor.clear();
-                Notice::Done(said)
+                Notice::Done(message)
             }
-            // What was typed stays, to be mended or sent again.
-            Err(error) => Notice::Wrong(format!("{}\n{}", error.message, error.hint)),
+            // Keep what was typed, so that it can be corrected or sent again.
+            Err(error) => Notice::Failed(format!("{}\n{}", error.message, error.hint)),
         });
         Ok(())
     }

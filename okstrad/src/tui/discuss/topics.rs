@@ -1,8 +1,8 @@
-//! What can be talked about: the questions of each topic, and the command that their answers come to.
+//! The topics of the conversation: each one's questions, and the command that their answers make.
 
 use std::collections::BTreeSet;
 
-use super::view::{View, words};
+use super::view::{View, text_of};
 use crate::engine::discussion::CycleAction;
 use crate::engine::ids::EntryId;
 use crate::support::text::{clip, shell_line};
@@ -12,7 +12,7 @@ pub enum Topic {
     Subject,
     Answer(EntryId),
     Recover(EntryId),
-    Halt,
+    Stopped,
     Working,
     Menu,
     Research,
@@ -27,7 +27,7 @@ pub enum Topic {
     FollowUp,
     Reopen,
     /// With the link's next command.
-    Uptake(String),
+    UpdateFollowUp(String),
 }
 
 #[derive(Default)]
@@ -44,8 +44,8 @@ pub struct Prompt {
 pub fn menu(view: &View) -> Vec<(Topic, String)> {
     let discussion = &view.discussion;
     if discussion.completion().is_some() {
-        let uptake = |link: &serde_json::Value| {
-            let what = match words(&link["next"]) {
+        let update = |link: &serde_json::Value| {
+            let what = match text_of(&link["next"]) {
                 next if next.starts_with("okstra discussion apply") => "Adopt or keep for",
                 next if next.starts_with("okstra discussion complete-amendment") => {
                     "Complete the amendment of"
@@ -53,15 +53,15 @@ pub fn menu(view: &View) -> Vec<(Topic, String)> {
                 _ => return None,
             };
             Some((
-                Topic::Uptake(words(&link["next"]).into()),
-                format!("{what} {}", words(&link["targetTask"])),
+                Topic::UpdateFollowUp(text_of(&link["next"]).into()),
+                format!("{what} {}", text_of(&link["targetTask"])),
             ))
         };
         let always =
             [(Topic::FollowUp, "Start a follow-up task".into()), (Topic::Reopen, "Reopen it".into())];
-        return always.into_iter().chain(view.links.iter().filter_map(uptake)).collect();
+        return always.into_iter().chain(view.links.iter().filter_map(update)).collect();
     }
-    // The numbers stay the same from turn to turn, so that no habit spends tokens or completes by mistake.
+    // The numbering never changes, so that a number typed from habit cannot spend tokens or complete it.
     let all = [
         (Topic::Research, "Research what is new"),
         (Topic::AskWorker, "Ask one worker"),
@@ -86,7 +86,7 @@ impl Prompt {
         Self { default: Some(default.into()), ..self }
     }
 
-    fn among<S: ToString>(self, choices: impl IntoIterator<Item = (S, S)>) -> Self {
+    fn with_choices<S: ToString>(self, choices: impl IntoIterator<Item = (S, S)>) -> Self {
         Self {
             choices: choices
                 .into_iter()
@@ -112,7 +112,7 @@ impl Answers<'_> {
 }
 
 impl Topic {
-    /// The command, or the prompt for what it still lacks. It is empty if the user thought better of it.
+    /// The command, or the prompt for the next missing answer. The command is empty if the user backed out.
     pub fn command(&self, view: &View, answers: &[String]) -> Result<Vec<String>, Prompt> {
         let (discussion, given) = (&view.discussion, &mut Answers(answers.iter()));
         let fixed = |flag: &str| Some(flag.to_owned());
@@ -129,14 +129,14 @@ impl Topic {
                 let news = discussion.cycle_action() == CycleAction::Dispatch;
                 let text = if news { "The workers have not seen what you last added." } else { "" };
                 return Err(Prompt::new(title, text)
-                    .among(menu(view).into_iter().map(|(_, label)| (label.clone(), label))));
+                    .with_choices(menu(view).into_iter().map(|(_, label)| (label.clone(), label))));
             }
-            Topic::Working => return Err(Prompt::new("The workers are at it", view.activity().join("\n"))),
-            Topic::Halt => {
-                let (why, argv) = view.halt().unwrap_or_default();
+            Topic::Working => return Err(Prompt::new("The workers are running", view.activity().join("\n"))),
+            Topic::Stopped => {
+                let (why, argv) = view.why_stopped().unwrap_or_default();
 
                 let go_on = ("go".into(), format!("Go on: okstra {}", shell_line(&argv)));
-                given.to(Prompt::new("The discussion has stopped", why).among([go_on]))?;
+                given.to(Prompt::new("The discussion has stopped", why).with_choices([go_on]))?;
                 return Ok([argv, vec!["--detach".into()]].concat());
             }
             Topic::Subject => {
@@ -178,7 +178,8 @@ impl Topic {
                 let what = discussion.entry(id).map(|entry| entry.text()).unwrap_or_default();
                 let ways =
                     [("retry", "Try it again"), ("replace", "Replace it"), ("reduce", "Go on without it")];
-                let choice = given.to(Prompt::new(format!("{id}: a worker failed"), what).among(ways))?;
+                let choice =
+                    given.to(Prompt::new(format!("{id}: a worker failed"), what).with_choices(ways))?;
                 let who = Prompt::new(
                     "Who takes its place?",
                     "A provider, such as codex or claude:opus. Enter takes a free one.",
@@ -188,8 +189,8 @@ impl Topic {
             }
             Topic::Research => ("cycle-open", Vec::new()),
             Topic::AskWorker => {
-                let to =
-                    given.to(Prompt::new("Ask whom?", "").among(view.workers.iter().map(|id| (id, id))))?;
+                let to = given
+                    .to(Prompt::new("Ask whom?", "").with_choices(view.workers.iter().map(|id| (id, id))))?;
                 let text = given.flag(
                     "text",
                     Prompt::new(format!("What do you ask {to}?"), "It sees the draft and the code."),
@@ -227,7 +228,7 @@ impl Topic {
                 let items = discussion
                     .live_items()
                     .map(|own| (own.id.to_string(), format!("{} {}", own.id, clip(&own.text(), 60))));
-                let item = given.flag("item", Prompt::new("Withdraw which?", "").among(items))?;
+                let item = given.flag("item", Prompt::new("Withdraw which?", "").with_choices(items))?;
                 (
                     "withdraw",
                     vec![item, given.flag("reason", Prompt::new("Why does it no longer hold?", ""))?],
@@ -240,7 +241,7 @@ impl Topic {
                     (given.to(direction)?, given.to(Prompt::new("Which risk do you accept?", ""))?);
                 let sure =
                     Prompt::new("Publish this revision?", format!("Direction: {direction}\nRisk: {risk}"));
-                if given.to(sure.among([("yes", "Yes, it is decided"), ("no", "Not yet")]))? == "no" {
+                if given.to(sure.with_choices([("yes", "Yes, it is decided"), ("no", "Not yet")]))? == "no" {
                     return Ok(Vec::new());
                 }
                 let flags = [("draft-version", version), ("direction", &direction), ("risk", &risk)];
@@ -252,7 +253,7 @@ impl Topic {
             Topic::FollowUp => {
                 ("follow-up-brief", [vec![of_newest()], follow_up_flags(view, given)?].concat())
             }
-            Topic::Uptake(next) => {
+            Topic::UpdateFollowUp(next) => {
                 let mut argv: Vec<_> = shlex::split(next).into_iter().flatten().skip(1).collect();
                 if let Some(choice) = argv.last_mut().filter(|last| *last == "CHOICE") {
                     let ways = [("adopt", "Adopt it"), ("keep", "Keep to the earlier one")];
@@ -260,7 +261,7 @@ impl Topic {
                         "Does it take up the newest revision?",
                         "The changes are above.",
                     )
-                    .among(ways))?;
+                    .with_choices(ways))?;
                 }
                 return Ok(argv);
             }
@@ -285,7 +286,8 @@ fn follow_up_flags(view: &View, given: &mut Answers) -> Result<Vec<Option<String
     for item in revision.content.requirements_for(Some(&label)) {
         let kinds = [("EB", "New behaviour"), ("PB", "Behaviour to preserve"), ("EO", "An outcome")];
         let kind = given
-            .to(Prompt::new(format!("What is {} to this task?", item.id), &item.value.text).among(kinds))?;
+            .to(Prompt::new(format!("What is {} to this task?", item.id), &item.value.text)
+                .with_choices(kinds))?;
         let how = Prompt::new(format!("How would you see that {} is met?", item.id), &item.value.text);
         let how = if item.value.observe.is_none() { given.to(how)? } else { String::new() };
         flags.push(Some(format!("--end-state={}={kind}:{how}", item.id)));

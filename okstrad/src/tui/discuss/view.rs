@@ -1,4 +1,4 @@
-//! What the daemon says of the discussion, and the commands that are sent to it.
+//! Loads the discussion from the daemon, and sends it commands.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -31,12 +31,12 @@ pub struct View {
     pub unregistered: Vec<Unregistered>,
 }
 
-pub fn words(value: &Value) -> &str {
+pub fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// What follows an empty line is for a lead, such as a cycle's whole instruction.
-fn first_words(outcome: &str) -> String {
+/// The later paragraphs are meant for a lead, such as a cycle's full instruction.
+fn first_paragraph(outcome: &str) -> String {
     outcome.split("\n\n").next().unwrap_or_default().into()
 }
 
@@ -68,15 +68,15 @@ impl Daemon {
         Ok(status.seq)
     }
 
-    /// Runs `okstra` with these words, and returns what a verb says that it did.
+    /// Runs `okstra` with these arguments, and returns the summary that it prints.
     pub fn command(&self, argv: Vec<String>) -> Result<String> {
         let argv = [vec!["--json".to_owned()], argv].concat();
         let printed = self.client.command(&argv)?;
         let mut answer: Value = serde_json::from_str(&printed.stdout).unwrap_or_default();
         match (serde_json::from_value(answer["error"].take()), printed.exit_code) {
             (Ok(error), _) => Err(error),
-            (_, 0 | 3) => Ok(first_words(words(&answer["outcome"]))),
-            _ => Err(Error::new(Kind::Refused, words(&answer["message"])).hint(words(&answer["hint"]))),
+            (_, 0 | 3) => Ok(first_paragraph(text_of(&answer["outcome"]))),
+            _ => Err(Error::new(Kind::Refused, text_of(&answer["message"])).hint(text_of(&answer["hint"]))),
         }
     }
 }
@@ -87,9 +87,9 @@ impl View {
     }
 
     /// What has stopped the run, other than the user's turn, and the command that starts it again.
-    pub fn halt(&self) -> Option<(String, Vec<String>)> {
+    pub fn why_stopped(&self) -> Option<(String, Vec<String>)> {
         let run = &self.run;
-        let go_on = ["run", "--type", "discussion", "--task-key", &self.key].map(String::from).to_vec();
+        let restart = ["run", "--type", "discussion", "--task-key", &self.key].map(String::from).to_vec();
         let message = run.message.as_deref().unwrap_or_default();
         let is_users_turn = run.waiting_for.as_ref().is_some_and(|what| what.parse::<Awaited>().is_ok());
         let why = match run.state {
@@ -110,10 +110,10 @@ impl View {
                 "The discussion's run has ended. Its record is kept, and a new run can go on from it".into()
             }
         };
-        Some((why, go_on))
+        Some((why, restart))
     }
 
-    /// What each worker is at.
+    /// What each worker is doing.
     pub fn activity(&self) -> Vec<String> {
         let attempts = self.run.attempts.iter();
         let line = |attempt: &AttemptRow| {

@@ -1,4 +1,4 @@
-//! Draws `okstra watch`. It fits 80 columns, and gives any more to the text that people and models wrote.
+//! Draws `okstra watch`. It fits in 80 columns, and extra width goes to titles and summaries.
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
@@ -26,13 +26,13 @@ const MARK: &str = "› ";
 
 pub fn draw(state: &mut State, frame: &mut Frame, connected: bool) {
     let prompt = state.cancelling.as_ref().map(|run| format!("Cancel run {run}? It cannot be resumed. y/n"));
-    let said = prompt.or(state.notice.as_deref().map(one_line));
-    let foot_rows = said.as_ref().map_or(1, |said| rows_for(said, frame.area()));
+    let footer = prompt.or(state.notice.as_deref().map(one_line));
+    let foot_rows = footer.as_ref().map_or(1, |footer| rows_for(footer, frame.area()));
     let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(foot_rows)]).areas(frame.area());
     frame.render_widget(headline(state, connected), head);
     let keys = if state.page.is_some() { PAGE_KEYS } else { LIST_KEYS };
-    let said = said.map_or(keys.dim(), |said| said.yellow().bold());
-    frame.render_widget(Paragraph::new(said).wrap(Wrap { trim: true }), foot);
+    let footer = footer.map_or(keys.dim(), |footer| footer.yellow().bold());
+    frame.render_widget(Paragraph::new(footer).wrap(Wrap { trim: true }), foot);
 
     let Some((page, pager)) = &mut state.page else { return draw_lists(state, frame, body) };
     match page {
@@ -169,10 +169,10 @@ fn draw_run(state: &State, run: &RunNow, frame: &mut Frame, area: Rect) {
     let spent = format!("{}, tokens {}, cost {}", count(usage.calls, "call"), usage.tokens(), usage.cost());
     let area = titled(frame, area, &run.row.task_key, if usage.calls > 0 { &spent } else { "" });
     let message = run.message.as_deref().map(one_line);
-    let standing_rows = message.as_ref().map_or(1, |message| rows_for(message, area));
+    let progress_rows = message.as_ref().map_or(1, |message| rows_for(message, area));
     let worker_rows = (run.workers.len() as u16).min((area.height / 2).max(1));
-    let [standing, workers, findings] =
-        Layout::vertical([Length(standing_rows), Length(worker_rows), Fill(1)]).areas(area);
+    let [progress, workers, findings] =
+        Layout::vertical([Length(progress_rows), Length(worker_rows), Fill(1)]).areas(area);
 
     let filled = (run.phase.progress.clamp(0.0, 1.0) * 20.0) as usize;
     let bar = vec![
@@ -181,8 +181,8 @@ fn draw_run(state: &State, run: &RunNow, frame: &mut Frame, area: Rect) {
         "─".repeat(20 - filled).dim(),
         format!("  {}", run.phase.phase).into(),
     ];
-    let standing_text = message.map_or(Line::from(bar), |message| message.yellow().into());
-    frame.render_widget(Paragraph::new(standing_text).wrap(Wrap { trim: false }), standing);
+    let progress_text = message.map_or(Line::from(bar), |message| message.yellow().into());
+    frame.render_widget(Paragraph::new(progress_text).wrap(Wrap { trim: false }), progress);
     let rows = run.workers.iter().map(worker_row).collect();
     list(
         frame,
@@ -216,15 +216,15 @@ fn worker_row(worker: &WorkerNow) -> Vec<Line<'static>> {
     let Some(attempt) = worker.attempts.last() else {
         return vec![name, Line::default(), "idle".dim().into(), Line::default(), Line::default()];
     };
-    let doing = match labels::is_running(attempt) {
+    let activity = match labels::is_running(attempt) {
         true => std::fs::read_to_string(JobDir::new(attempt.logs.clone()).activity()).unwrap_or_default(),
         false => labels::outcome(attempt),
     };
     let state = labels::state(attempt.row.state.as_str()).into();
-    vec![name, cell(&attempt.row.dispatch_kind), state, cell(&labels::elapsed(attempt)), cell(&doing)]
+    vec![name, cell(&attempt.row.dispatch_kind), state, cell(&labels::elapsed(attempt)), cell(&activity)]
 }
 
-fn standing(class: Option<Class>) -> Span<'static> {
+fn class_label(class: Option<Class>) -> Span<'static> {
     match class {
         None => "open".dim(),
         Some(Class::FullConsensus) => "consensus".green(),
@@ -258,7 +258,7 @@ fn finding_row(finding: &FindingNow) -> Vec<Line<'static>> {
         finding.severity.as_str().fg(color).into(),
         cell(&finding.summary),
         cell(finding.location.as_deref().unwrap_or_default()),
-        standing(finding.classification).into(),
+        class_label(finding.classification).into(),
         signs.collect(),
     ]
 }
@@ -269,7 +269,7 @@ pub fn finding_page(finding: &FindingNow) -> Lines {
     let facts = format!(
         "{}, {}{place}; raised by {}",
         finding.severity,
-        standing(finding.classification),
+        class_label(finding.classification),
         authors.join(", ")
     );
     let mut lines =

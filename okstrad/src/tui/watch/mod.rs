@@ -64,14 +64,14 @@ fn show_run(name: &str) -> ShowRun {
 }
 
 impl State {
-    fn look_at_selected(&self, link: &mut Link) {
+    fn refresh_selected(&self, link: &mut Link) {
         self.selected.iter().for_each(|run| link.query(Request::of(show_run(run.as_str()))));
     }
 
     fn select(&mut self, run: Option<RunId>, link: &mut Link) {
         if run.is_some() && run != self.selected {
             (self.selected, self.detail, self.worker, self.finding) = (run, None, 0, 0);
-            self.look_at_selected(link);
+            self.refresh_selected(link);
         }
     }
 
@@ -79,7 +79,7 @@ impl State {
         match response.method.as_str() {
             "events.subscribe" => {
                 link.query(Request::of(ListRuns {}));
-                self.look_at_selected(link);
+                self.refresh_selected(link);
             }
             ListRuns::NAME => {
                 let runs = response.output::<ListRuns>()?.runs;
@@ -115,7 +115,7 @@ impl State {
         Ok(())
     }
 
-    fn step(&mut self, by: isize, link: &mut Link) {
+    fn move_selection(&mut self, by: isize, link: &mut Link) {
         let moved = |at: usize, count: usize| at.saturating_add_signed(by).min(count.saturating_sub(1));
         match (self.section, &self.detail, &self.runs) {
             (Section::Runs, _, Some(runs)) => {
@@ -170,7 +170,7 @@ impl Screen for State {
             Update::Event(event) => {
                 link.query(Request::of(ListRuns {}));
                 if event.run == self.selected {
-                    self.look_at_selected(link);
+                    self.refresh_selected(link);
                 }
             }
             Update::Response(response) => {
@@ -197,8 +197,8 @@ impl Screen for State {
             (KeyCode::Esc | KeyCode::Char('q'), _, Some(_)) => self.page = None,
             (key, _, Some((_, pager))) => pager.scroll(key),
             (KeyCode::Esc, ..) => self.section = Section::Runs,
-            (KeyCode::Up | KeyCode::Char('k'), ..) => self.step(-1, link),
-            (KeyCode::Down | KeyCode::Char('j'), ..) => self.step(1, link),
+            (KeyCode::Up | KeyCode::Char('k'), ..) => self.move_selection(-1, link),
+            (KeyCode::Down | KeyCode::Char('j'), ..) => self.move_selection(1, link),
             (KeyCode::Tab | KeyCode::BackTab, ..) => {
                 let order = [Section::Runs, Section::Workers, Section::Findings];
                 self.section =

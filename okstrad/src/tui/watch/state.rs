@@ -14,7 +14,7 @@ pub enum Section {
     Findings,
 }
 
-/// What fills the screen in the place of the lists.
+/// A page that replaces the lists.
 pub enum Page {
     Log(WorkerId, Transcript),
     Text(String, Lines),
@@ -33,7 +33,7 @@ pub struct State {
     pub worker: usize,
     pub finding: usize,
     pub page: Option<(Page, Pager)>,
-    /// The run that the user is being asked about.
+    /// The run whose cancellation the user is asked to confirm.
     pub cancelling: Option<RunId>,
     /// Shown until the next key.
     pub notice: Option<String>,

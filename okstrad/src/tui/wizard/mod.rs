@@ -55,9 +55,9 @@ fn shell_line(arguments: &[String]) -> String {
 impl Wizard {
     fn language(&self, context: &Context, config: &UserConfig) -> Language {
         let locale = ["LC_ALL", "LC_MESSAGES", "LANG"].iter().find_map(|name| context.env.get(name));
-        let mut wishes =
+        let mut preferences =
             locale.into_iter().chain(config.report_language.as_ref().map(|language| language.0.as_str()));
-        let korean = wishes.any(|tag| tag.split(['_', '-', '.']).next() == Some("ko"));
+        let korean = preferences.any(|tag| tag.split(['_', '-', '.']).next() == Some("ko"));
         self.lang.unwrap_or(if korean { Language::Korean } else { Language::English })
     }
 }
@@ -72,7 +72,7 @@ impl LocalCommand for Wizard {
         let interview = Interview::begin(context, language, config)?;
         let (given, mut answers) = (Answers::from_iter(self.answer), Answers::new());
         for &topic in Topic::ALL {
-            if interview.is_settled(topic, &answers) {
+            if interview.is_already_decided(topic, &answers) {
                 continue;
             }
             let question = interview.question(topic, &answers);
@@ -81,7 +81,7 @@ impl LocalCommand for Wizard {
                     interview.accept(&question, answer).map_err(|error| with_choices(error, &question))?
                 }
                 None if context.json => {
-                    let command = call_to_answer(context, language, &given, topic);
+                    let command = command_to_answer(context, language, &given, topic);
                     return Ok(Step { question: Some(question), command });
                 }
                 None => ask(&interview, &question)?,
@@ -98,7 +98,7 @@ impl LocalCommand for Wizard {
     }
 }
 
-/// One who answers with a flag has not seen them.
+/// Adds the choices as a hint, since a caller who answers with `--answer` has not seen them.
 fn with_choices(error: Error, question: &Question) -> Error {
     let choices: Vec<_> =
         question.choices.iter().map(|choice| format!("{}={}", question.id, choice.value)).collect();
@@ -109,7 +109,7 @@ fn with_choices(error: Error, question: &Question) -> Error {
     }
 }
 
-fn call_to_answer(context: &Context, language: Language, given: &Answers, next: Topic) -> String {
+fn command_to_answer(context: &Context, language: Language, given: &Answers, next: Topic) -> String {
     let mut words = ["wizard", "--json", "--lang", language.as_str()].map(String::from).to_vec();
     words.extend(context.project_root.iter().map(|root| format!("--project-root={}", root.display())));
     words.extend(given.iter().flat_map(|(topic, answer)| ["--answer".into(), format!("{topic}={answer}")]));

@@ -67,7 +67,7 @@ impl<'a> Interview<'a> {
         let client = context.client()?;
         let TaskList { tasks } = client.send(Request::named("status", json!({})))?.read()?;
         let interview = Self { context, language, config, tasks, client };
-        // Better said now than after five questions.
+        // Fail now if no provider is installed, and not after five questions.
         if interview.providers().names().iter().all(|name| !interview.is_installed(name)) {
             interview.providers().roster(&[])?;
         }
@@ -104,7 +104,7 @@ impl<'a> Interview<'a> {
     }
 
     /// A discussion that is under way has its snapshot and its roster.
-    pub fn is_settled(&self, topic: Topic, answers: &Answers) -> bool {
+    pub fn is_already_decided(&self, topic: Topic, answers: &Answers) -> bool {
         matches!(topic, Topic::Base | Topic::Roster)
             && is_a_discussion(answers)
             && self.latest_run(answers).is_some_and(|run| is_active(&run))
@@ -200,7 +200,7 @@ impl<'a> Interview<'a> {
             .collect()
     }
 
-    /// The answer as it is kept, or why it will not do.
+    /// Validates an answer, and returns the value to store.
     pub fn accept(&self, question: &Question, answer: &str) -> Result<String> {
         let answer = answer.trim();
         let refuse = |why: Phrase| {
@@ -226,7 +226,7 @@ impl<'a> Interview<'a> {
             Topic::Type => drop(
                 answer.parse().ok().filter(is_started_by_run).ok_or_else(|| refuse(wording::NOT_A_CHOICE))?,
             ),
-            // Otherwise a slip in a path would be paid for as a request.
+            // Otherwise a mistyped path would be sent to the workers as the request.
             Topic::Brief if looks_like_a_path(answer) && self.brief_file(answer).is_none() => {
                 return Err(refuse(wording::NO_SUCH_FILE));
             }
@@ -286,7 +286,7 @@ fn is_active(run: &TaskRow) -> bool {
     matches!(run.state, Some(RunStatus::Running | RunStatus::Waiting))
 }
 
-/// A discussion is there to be continued.
+/// An active discussion does not count, since `okstra run` continues it.
 fn is_busy(run: &TaskRow) -> bool {
     is_active(run) && run.task_type != Some(TaskType::Discussion)
 }
