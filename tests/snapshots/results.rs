@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::transcript::Transcript;
-use crate::building::{IMPLEMENT, IMPLEMENTATION, Site, planning, stage};
+use crate::building::{IMPLEMENT, IMPLEMENTATION, Site, fork_and_join, planning, stage};
 use crate::discussion::{import_plan, panel};
 use crate::support::{World, agreeable, finding, text};
 
@@ -35,6 +35,34 @@ fn an_analysis() {
     transcript.call("events.unsubscribe", json!({"subscription": 1}));
     transcript.run_or_fail("status no-such-task");
     transcript.assert_matches("results-analysis");
+}
+
+#[test]
+fn a_leads_run_step_by_step() {
+    let world = World::with_demo_workers("");
+    let mut transcript = Transcript::new(&world);
+    transcript.run("prepare --type error-analysis --task-key bugs/fee why");
+    transcript.run("next");
+    transcript.run("agent-prompt refreeze-contracts");
+    transcript.run("agent-prompt jobs");
+    transcript.run("worker-dispatch");
+    transcript.run("team dispatch");
+    transcript.run("team await");
+    transcript.run("convergence prepare-groups");
+    transcript.advance_to("convergence plan-round");
+    transcript.run("convergence plan-round");
+    transcript.run("convergence reverify-prompt --worker b");
+    transcript.run("worker-dispatch --dispatch-kind reverify-r1");
+    transcript.run("convergence collect-results");
+    transcript.run("convergence critic-prompt");
+    transcript.run("worker-dispatch --dispatch-kind critic");
+    transcript.advance_to("jobs --dispatch-kind critic-verify");
+    transcript.run("convergence critic-verify-prompt --worker a");
+    transcript.run("worker-dispatch --dispatch-kind critic-verify");
+    transcript.run("convergence collect-critic-votes");
+    transcript.advance_to_the_end();
+    transcript.run("convergence validate");
+    transcript.assert_matches("results-lead");
 }
 
 #[test]
@@ -133,6 +161,31 @@ fn stages_that_the_user_closes_and_reopens() {
         transcript.run(words);
     }
     transcript.assert_matches("results-stages");
+}
+
+#[test]
+fn a_question_for_the_user() {
+    let question = json!({"question": "Keep the fee?", "why": "It decides the sum.", "blocking": true});
+    let mut script = planning(&fork_and_join());
+    script["replies"]["initial"] = json!({"findings": [], "questions": [question]});
+    let site = Site::staffed("", &[script, planning(&fork_and_join())]);
+    let mut transcript = Transcript::new(&site);
+    transcript.run("build --task-key parts 'Add the parts'");
+    transcript.run("answer parts Q1 'Keep half of it'");
+    transcript.assert_matches("results-question");
+}
+
+#[test]
+fn a_choice_between_options() {
+    let scripts = [
+        agreeable(&[finding("Keep a ledger of fees"), finding("Use idempotency keys at the gateway")]),
+        agreeable(&[finding("Charge once, outside the retry loop"), finding("Refund duplicates nightly")]),
+    ];
+    let site = Site::staffed("", &scripts);
+    let mut transcript = Transcript::new(&site);
+    site.json("run --type implementation-option-selection --task-key fee 'Stop the double fee'");
+    transcript.run("select fee O-1");
+    transcript.assert_matches("results-options");
 }
 
 /// Runs a verb of the discussion of the task `talk`.

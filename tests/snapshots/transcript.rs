@@ -76,10 +76,10 @@ impl<'a> Transcript<'a> {
             if stop_at(&command) {
                 return true;
             }
-            if command.starts_with("team dispatch") {
-                // What it reports depends on how far the workers have got.
+            if command.starts_with("team ") {
+                // Whether these come up, and what they report, depends on how far the workers have got.
                 self.world.json(&command);
-                self.run("team await");
+                self.world.json("team await");
             } else {
                 self.run(&command);
             }
@@ -107,7 +107,10 @@ fn shape(value: &Value) -> String {
         Value::Bool(_) => "bool".into(),
         Value::Number(_) => "number".into(),
         Value::String(_) => "string".into(),
-        Value::Array(items) => format!("{:?}", items.iter().map(shape).collect::<BTreeSet<_>>()),
+        Value::Array(items) => {
+            let distinct: BTreeSet<_> = items.iter().map(shape).collect();
+            format!("[{}]", Vec::from_iter(distinct).join(","))
+        }
         Value::Object(fields) => {
             let fields: Vec<_> =
                 fields.iter().map(|(name, field)| format!("{name}:{}", shape(field))).collect();
