@@ -1,6 +1,11 @@
 //! Adapters for the agent CLIs. Each is an argv builder and stream reader, in one file.
 
+mod antigravity;
+mod claude;
+mod codex;
+mod gemini;
 mod mentions;
+mod opencode;
 mod reader;
 pub mod signs;
 #[cfg(test)]
@@ -14,26 +19,9 @@ use serde_json::Value;
 
 use crate::engine::run::McpServer;
 
-/// Declares each adapter's module, and lists its `PROVIDER`. It borrows the name and the form of `cfg_if!`, since
-/// `cargo fmt` looks for modules inside no other macro.
-macro_rules! cfg_if {
-    (if #[cfg(true)] { $(mod $adapter:ident;)+ }) => {
-        $(mod $adapter;)+
-
-        pub const BUILT_IN: &[&Provider] = &[$(&$adapter::PROVIDER),+];
-    };
-}
-
-// One line for each provider, in the order in which the default roster is filled.
-cfg_if! {
-    if #[cfg(true)] {
-        mod claude;
-        mod codex;
-        mod antigravity;
-        mod gemini;
-        mod opencode;
-    }
-}
+/// In the order in which the default roster is filled.
+pub const BUILT_IN: &[&Provider] =
+    &[&claude::PROVIDER, &codex::PROVIDER, &antigravity::PROVIDER, &gemini::PROVIDER, &opencode::PROVIDER];
 
 /// The adapter of a provider that the user defines: any program, whose stdout is its reply.
 pub const COMMAND: &str = "command";
