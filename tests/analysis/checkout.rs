@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::{ALONE, assert_holds, with_one_worker};
 use crate::support::{World, attempts_of, text};
 
-/// Every file's bytes, those under `.git` too, but for the objects and refs that okstra may add.
+/// Every file's bytes, those under `.git` too.
 fn contents(folder: &Path, found: &mut BTreeMap<PathBuf, Vec<u8>>) {
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if [".okstra", "objects", "refs/okstra"].iter().any(|ours| path.ends_with(ours)) {
+        if path.ends_with(".okstra") {
             continue;
         }
         if path.is_dir() {
@@ -99,7 +99,7 @@ fn with_no_commit_yet() {
         run_untouched("rm -rf .git; git init -q; git add README.md", ".", "grep -c . shop/pay.py");
     assert_eq!(shown, "19\n");
     let snapshot = world.report()["header"]["snapshot"].clone();
-    assert_eq!(world.sh(&format!("git rev-list --count {}", text(&snapshot))), "1");
+    assert_eq!(world.in_okstras_repository(&format!("git rev-list --count {}", text(&snapshot))), "1");
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod following;
 mod layers;
 mod limits;
 mod model_written;
+mod own_repository;
 mod reports;
 mod rounds;
 mod snapshot;

@@ -5,7 +5,8 @@ use crate::support::{World, list, text};
 
 /// Shell that runs git on the latest report's snapshot, which it calls `$snapshot`.
 fn in_snapshot(world: &World, script: &str) -> String {
-    world.sh(&format!("snapshot={}; {script}", text(&world.report()["header"]["snapshot"])))
+    let snapshot = world.report()["header"]["snapshot"].take();
+    world.in_okstras_repository(&format!("snapshot={}; {script}", text(&snapshot)))
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn what_is_left_out_is_listed_in_the_report() {
         ]
     );
     assert_eq!(
-        in_snapshot(&world, "git diff -z --name-only HEAD $snapshot | tr '\\0' ,"),
+        in_snapshot(&world, "git diff -z --name-only $snapshot^ $snapshot | tr '\\0' ,"),
         "-odd \"name\"\n,.gitattributes,.gitignore,absent,art.psd,exactly.bin,tracked.bin,"
     );
     assert_holds(in_snapshot(&world, "git for-each-ref --contains $snapshot"), "refs/okstra/");
@@ -53,6 +54,53 @@ fn edits_that_git_was_told_to_overlook_are_in_it() {
     world.okstra(&format!("{ALONE} why")).ok();
     assert_eq!(in_snapshot(&world, "git show $snapshot:README.md $snapshot:shop/orders.py"), "one\ntwo");
     assert_eq!(world.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn edits_and_new_files_outside_a_sparse_cone_are_in_it() {
+    for index in ["--sparse-index", "--no-sparse-index"] {
+        let world = with_one_worker("");
+        world.sh(&format!(
+            "git sparse-checkout set {index} tests; mkdir shop; echo one >shop/pay.py; echo two >shop/new.py"
+        ));
+        world.okstra(&format!("{ALONE} why")).ok();
+        let changed = in_snapshot(&world, "git diff --name-status $snapshot^ $snapshot");
+        assert_eq!(changed, "A\tshop/new.py\nM\tshop/pay.py", "{index}");
+    }
+}
+
+#[test]
+fn a_change_that_is_only_staged_is_in_it_and_a_later_edit_wins() {
+    let world = with_one_worker("");
+    world.sh("echo staged >README.md; cp README.md gone; cp README.md shop/pay.py; git add .
+        git show HEAD:README.md >README.md; rm gone; echo edited >shop/pay.py; : >never; git add -N never; rm never");
+    world.okstra(&format!("{ALONE} why")).ok();
+    let shown = "git diff --name-only $snapshot^ $snapshot; git show $snapshot:README.md $snapshot:gone $snapshot:shop/pay.py";
+    assert_eq!(in_snapshot(&world, shown), "README.md\ngone\nshop/pay.py\nstaged\nstaged\nedited");
+}
+
+#[test]
+fn a_tracked_file_under_the_okstra_folder_is_in_it() {
+    let world = with_one_worker("");
+    world.sh("mkdir .okstra; echo {} >.okstra/project.json; git add .okstra; git commit -qm settings
+        echo '{ }' >.okstra/project.json; echo note >.okstra/untracked");
+    world.okstra(&format!("{ALONE} why")).ok();
+    assert_eq!(in_snapshot(&world, "git diff --name-only $snapshot^ $snapshot"), ".okstra/project.json");
+}
+
+#[test]
+fn edits_in_a_nested_submodule_are_in_it_and_in_none_of_the_users_repositories() {
+    let world = with_one_worker(r#"cat outer/inner/file >"$WORLD/shown""#);
+    world.sh("git config --global protocol.file.allow always
+        git init -q ../inner; (cd ../inner; echo committed >file; git add .; git commit -qm one)
+        git init -q ../outer; (cd ../outer; git submodule -q add ../inner; git commit -qm one)
+        git submodule -q add ../outer; git submodule -q update --init --recursive; git commit -qm add
+        echo edited >>outer/inner/file");
+    let objects = || world.sh("find .git -type f -path '*/objects/*'");
+    let before = objects();
+    world.okstra(&format!("{ALONE} why")).ok();
+    assert_eq!(world.read("../shown"), "committed\nedited\n");
+    assert_eq!(objects(), before);
 }
 
 #[test]

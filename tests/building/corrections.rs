@@ -106,9 +106,9 @@ fn a_failed_executors_edits_are_saved_and_its_retry_starts_clean() {
         "executing && first_try initial && { echo half >half.txt; echo more >>README.md; exit 1; }\nexecuting && implement",
         &[stage(1, &[])],
     );
-    site.okstra(IMPLEMENTATION).ok().says("refs/okstra/rescued/");
-    let saved = site.sh("git for-each-ref --format='%(refname)' refs/okstra/rescued");
-    assert_eq!(site.sh(&format!("git diff --name-only main {saved}")), "README.md\nhalf.txt");
+    let status = site.json(IMPLEMENTATION);
+    assert!(!site.users_objects_hold("^half$"));
+    assert_eq!(site.restore_rescued(&site.error_log(&status).concat(), "."), "README.md\nhalf.txt");
     assert_eq!(site.gates_not_passed(), [[] as [&str; 0]]);
 }
 
@@ -121,7 +121,9 @@ fn cancelling_keeps_the_executors_uncommitted_work() {
     site.okstra("cancel").ok();
     site.assert_tidy();
     assert_eq!(
-        site.sh("git show $(git for-each-ref --format='%(refname)' refs/okstra/rescued):part1.txt"),
+        site.in_okstras_repository(
+            "git show $(git for-each-ref --format='%(refname)' refs/okstra/rescued):part1.txt"
+        ),
         "right"
     );
     held.open();

@@ -33,7 +33,7 @@ executing && implement && during initial && [ $n = 1 ] && echo wrong >part1.txt"
         ));
         let mut shipped: Vec<_> = shipped.lines().map(String::from).collect();
         shipped.sort();
-        let rescued = world.sh("for saved in $(git for-each-ref --format='%(refname)' refs/okstra/rescued); do git show $saved:half.txt; done");
+        let rescued = world.in_okstras_repository("for saved in $(git for-each-ref --format='%(refname)' refs/okstra/rescued); do git show $saved:half.txt; done");
         assert_eq!(rescued, "half");
         assert_eq!(world.read("../gh-calls").matches("pr create").count(), 1);
         (shipped, world.json("status parts")["nextRecommendedPhase"].take())

@@ -10,6 +10,7 @@ mod handoff;
 mod languages;
 mod ledger;
 mod options;
+mod own_repository;
 mod plans;
 mod real_cli;
 mod reconcile;

@@ -36,7 +36,7 @@ during initial && [ "$OKSTRA_WORKER" = b ] && echo scribble >scribble.txt"#,
         assert_eq!(exported, world.report());
         let manifest: Value = serde_json::from_str(&world.read(text(&status["runManifest"]))).unwrap();
         assert_eq!(manifest["state"], "done");
-        let refs = world.sh("git for-each-ref refs/okstra").lines().count();
+        let refs = world.in_okstras_repository("git for-each-ref refs/okstra").lines().count();
         (list(&tasks).len(), classes(&exported), attempts, errors, refs)
     };
     let reached = sweep(extent, build, drive, observe);

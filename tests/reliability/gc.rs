@@ -40,10 +40,10 @@ fn what_a_cancelled_worker_left_is_saved_under_a_ref() {
     world.kill_daemon();
     world.sh(r#"rm -r "$TMPDIR""#);
     world.json(&format!("cancel {run}"));
-    let saved = world.sh("git for-each-ref --format='%(refname)' refs/okstra/rescued");
-    assert_eq!(world.sh(&format!("git diff --name-only main {saved}")), "README.md\nuntracked.txt");
+    let saved = world.in_okstras_repository("git for-each-ref --format='%(refname)' refs/okstra/rescued");
     let errors = world.read(world.run_file(&status(&world, &run), "logs", "errors"));
     assert!(errors.contains(&saved), "the user is not told of {saved}: {errors}");
+    assert_eq!(world.restore_rescued(&errors, "."), "README.md\nuntracked.txt");
     world.assert_tidy();
 }
 
@@ -53,14 +53,15 @@ fn a_worktree_whose_work_cannot_be_saved_is_kept_until_gc_can() {
     let held = world.gate("held");
     let run = world.detach(QUICK);
     held.reached_by(1);
-    let in_the_way = world.write(".git/refs/okstra/rescued", world.sh("git rev-parse HEAD"));
+    let in_the_way = world
+        .write(world.in_okstras_repository("echo $PWD/refs/okstra/rescued"), world.sh("git rev-parse HEAD"));
     world.json(&format!("cancel {run}"));
     world.okstra("gc").exits(1).says(&format!("Kept run {run}"));
     assert_eq!(world.read(world.home.join(format!("worktrees/okstra-{run}/untracked.txt"))), "new\n");
 
     std::fs::remove_file(in_the_way).unwrap();
     let freed = world.json("gc");
-    let (saved, _) = text(&list(&freed["saved"])[0]).split_once(" in ").unwrap();
-    assert_eq!(world.sh(&format!("git show {saved}:untracked.txt")), "new");
+    world.restore_rescued(text(&list(&freed["saved"])[0]), ".");
+    assert_eq!(world.read("untracked.txt"), "new\n");
     world.assert_tidy();
 }

@@ -2,6 +2,7 @@
 
 mod ran;
 mod records;
+mod repositories;
 pub mod terminal;
 mod waiting;
 mod world;

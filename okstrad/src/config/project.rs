@@ -1,6 +1,6 @@
 //! `.okstra/project.json`. It may come with a cloned repository, so nothing in it runs unless the user approves.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -85,9 +85,33 @@ fn paths_inside<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String
     }
 }
 
+/// The main checkout's. A bare repository has no such checkout, so the worktree of its default branch stands in, or
+/// else the first by name that has the file. It does not depend on the caller's, since a project has one id.
+fn settings_file(root: &Path) -> PathBuf {
+    const FILE: &str = ".okstra/project.json";
+    let git_folder = if root.join(".git").is_dir() { root.join(".git") } else { root.into() };
+    let read = |path: PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+    let is_bare =
+        ["config", "config.worktree"].iter().any(|name| read(git_folder.join(name)).contains("bare = true"));
+    if !is_bare || root.join(FILE).exists() {
+        return root.join(FILE);
+    }
+    let default_branch = read(git_folder.join("HEAD"));
+    let mut records: Vec<_> = std::fs::read_dir(git_folder.join("worktrees"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    records.sort_by_key(|record| (read(record.join("HEAD")) != default_branch, record.clone()));
+    let mut files =
+        records.iter().map(|record| record.join(read(record.join("gitdir")).trim_end()).with_file_name(FILE));
+    files.find(|file| file.exists()).unwrap_or_else(|| root.join(FILE))
+}
+
 impl ProjectConfig {
     pub fn load(root: &Path) -> Result<Self> {
-        let path = root.join(".okstra/project.json");
+        let path = settings_file(root);
         let Some(text) = super::read_optional(&path)? else { return Ok(Self::default()) };
         serde_json::from_str(&text).map_err(|error| {
             let complaint = error.to_string();

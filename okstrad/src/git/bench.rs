@@ -9,13 +9,14 @@ use crate::support::error::Result;
 use crate::support::files;
 
 impl Worktree {
-    fn local_list(&self) -> Option<PathBuf> {
-        Some(self.record()?.join("okstra-local.json"))
+    fn local_list(&self) -> PathBuf {
+        self.git_folder().join("okstra-local.json")
     }
 
     /// What syncing and set-up left untracked or ignored: files, and folders with a final `/`. It is never committed and never cleaned away. `None` before set-up.
     pub fn local_paths(&self) -> Result<Option<Vec<String>>> {
-        self.local_list().filter(|_| self.is_ready()).map_or(Ok(None), |list| files::read_json(&list))
+        self.unlink_if_old()?;
+        if self.is_ready() { files::read_json(&self.local_list()) } else { Ok(None) }
     }
 
     /// `planned` files are the stage's to commit, even if the set-up made them, as it may a lock file.
@@ -27,7 +28,7 @@ impl Worktree {
         let local =
             entries.iter().filter_map(|entry| entry.strip_prefix("?? ").or(entry.strip_prefix("!! ")));
         let local: Vec<_> = local.filter(|path| !planned(path)).collect();
-        self.local_list().map_or(Ok(()), |list| files::write_json(&list, &local))
+        files::write_json(&self.local_list(), &local)
     }
 
     fn is_local(&self) -> Result<impl Fn(&str) -> bool> {
@@ -52,22 +53,18 @@ impl Worktree {
         Ok(self.git().uncommitted_paths()?.into_iter().filter(|path| !is_local(path)).collect())
     }
 
-    /// Puts `branch` at `head` and checks it out, or detaches there, with the files of `files`. Ignored and local files stay.
-    pub fn restore(&self, branch: Option<&str>, head: &str, files: &str) -> Result<()> {
+    /// Puts `branch` at `head` and checks it out, with the files of `files`. Ignored and local files stay.
+    pub fn restore(&self, branch: &str, head: &str, files: &str) -> Result<()> {
         let git = self.git();
+        self.repository().publish_branch(branch, head)?;
         // Left by a git that was killed, or a merge that was not finished.
         for leftover in ["index.lock", "HEAD.lock", "MERGE_HEAD", "rebase-merge", "rebase-apply"] {
-            self.record().map_or(Ok(()), |record| files::remove(&record.join(leftover)))?;
+            files::remove(&self.git_folder().join(leftover))?;
         }
-        match branch.map(|branch| (branch, format!("refs/heads/{branch}"))) {
-            Some((branch, reference)) => {
-                git.require_free(branch, Some(self.path()))?;
-                git.keep_if_dropped(git.branch_tip(branch)?.as_deref(), head)?;
-                git.run(&["update-ref", &reference, head])?;
-                git.run(&["symbolic-ref", "HEAD", &reference])?
-            }
-            None => git.run(&["update-ref", "--no-deref", "HEAD", head])?,
-        };
+        let reference = format!("refs/heads/{branch}");
+        git.run(&["update-ref", &reference, head])?;
+        git.run(&["symbolic-ref", "HEAD", &reference])?;
+        self.record_head(head)?;
         git.run(&["read-tree", "-u", "--reset", files])?;
         let is_local = self.is_local()?;
         let untracked = names(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
@@ -81,7 +78,7 @@ impl Worktree {
     /// True if the index then differs from HEAD.
     pub fn stage_work(&self, start: &str) -> Result<bool> {
         let (git, is_local) = (self.git(), self.is_local()?);
-        self.record().map_or(Ok(()), |record| files::remove(&record.join("index.lock")))?;
+        files::remove(&self.git_folder().join("index.lock"))?;
         git.run(&["add", "--all"])?;
         let staged = names(&git.bytes(&[
             "diff",
@@ -141,9 +138,9 @@ impl Worktree {
     }
 
     pub fn is_mid_merge_or_rebase(&self) -> bool {
-        self.record().is_some_and(|record| {
-            ["MERGE_HEAD", "rebase-merge", "rebase-apply"].iter().any(|sign| record.join(sign).exists())
-        })
+        ["MERGE_HEAD", "rebase-merge", "rebase-apply"]
+            .iter()
+            .any(|sign| self.git_folder().join(sign).exists())
     }
 
     pub fn conflicted_paths(&self) -> Result<Vec<String>> {

@@ -1,4 +1,4 @@
-//! Questions about commits and branches, and the moving of okstra's own branches.
+//! Questions about commits and branches.
 
 use std::path::Path;
 
@@ -43,40 +43,6 @@ impl Git {
         self.commit(&format!("refs/heads/{branch}"))
     }
 
-    /// Refuses a branch that is checked out anywhere but at `ours`, since moving it would change that checkout.
-    pub fn require_free(&self, branch: &str, ours: Option<&Path>) -> Result<()> {
-        match self.holder_of(branch)?.filter(|path| Some(Path::new(path)) != ours) {
-            Some(path) => Err(Error::new(
-                Kind::Refused,
-                format!("the branch {branch} is checked out in {path}, and okstra must move it"),
-            )
-            .hint("Switch that checkout to another branch.")),
-            None => Ok(()),
-        }
-    }
-
-    /// Moves one of okstra's branches. Commits that this would drop are kept under `refs/okstra/replaced/`.
-    pub fn move_branch(&self, branch: &str, to: &str) -> Result<()> {
-        let tip = self.branch_tip(branch)?;
-        if tip.as_deref() == Some(to) {
-            return Ok(());
-        }
-        self.require_free(branch, None)?;
-        self.keep_if_dropped(tip.as_deref(), to)?;
-        self.run(&["update-ref", &format!("refs/heads/{branch}"), to, tip.as_deref().unwrap_or("")]).map(drop)
-    }
-
-    /// For a branch that is about to move from `tip` to `to`.
-    pub(super) fn keep_if_dropped(&self, tip: Option<&str>, to: &str) -> Result<()> {
-        let dropped = tip.filter(|tip| *tip != to && !self.contains(to, tip).unwrap_or(false));
-        dropped.map_or(Ok(()), |tip| self.keep(&format!("replaced/{tip}"), tip))
-    }
-
-    /// Keeps a commit from git's garbage collection, whatever becomes of the branches.
-    pub fn keep(&self, name: &str, commit: &str) -> Result<()> {
-        self.run(&["update-ref", &format!("refs/okstra/{name}"), commit]).map(drop)
-    }
-
     /// A rename counts as both of its paths.
     pub fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<String>> {
         Ok(names(
@@ -110,8 +76,8 @@ impl Git {
         ])?);
         Ok(entries
             .iter()
+            .filter(|entry| !entry.starts_with("?? .okstra/"))
             .filter_map(|entry| entry.get(3..))
-            .filter(|path| !path.starts_with(".okstra/"))
             .map(String::from)
             .collect())
     }
@@ -184,14 +150,11 @@ impl Git {
 
     /// The working tree as a tree, with the git that can read it. Its objects go to `scratch`, so the repository gains nothing.
     pub fn working_tree(&self, scratch: &Path) -> Result<(Git, String)> {
-        let common = project::git_dir(&self.dir)
-            .map(|own| project::common_dir(&own))
-            .unwrap_or_else(|| self.dir.clone());
+        let users_objects = project::shared_git_dir(&self.dir).join("objects");
         std::fs::create_dir_all(scratch.join("objects")).while_trying("create", scratch)?;
         let git = self
             .with_var("GIT_INDEX_FILE", &scratch.join("index"))
-            .with_var("GIT_OBJECT_DIRECTORY", &scratch.join("objects"));
-        let git = git.with_var("GIT_ALTERNATE_OBJECT_DIRECTORIES", &common.join("objects"));
+            .with_objects(&scratch.join("objects"), &[&users_objects]);
         git.run(&["read-tree", "HEAD"])?;
         git.run(&["add", "--all"])?;
         git.run(&["write-tree"]).map(|tree| (git, tree))

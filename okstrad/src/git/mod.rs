@@ -1,23 +1,34 @@
-//! Git, through the `git` program. Invariant: nothing here changes the user's files, index, HEAD, stash or branches.
+//! Git, through the `git` program. Invariant: the user's repository gains okstra's branches and their commits, and
+//! nothing else in it changes.
 
 mod bench;
 pub mod blobs;
+mod branches;
 pub mod change;
+mod git_folder;
 mod history;
 mod listing;
+pub mod private;
 pub mod project;
-mod seal;
+mod prune;
+mod rescue;
 pub mod snapshot;
 pub mod spare;
+mod upgrade;
 pub mod worktree;
+mod writes;
 
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, OnceLock};
 
+use self::private::PrivateRepository;
+use self::worktree::Worktree;
 use crate::support::env::Env;
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
+use crate::support::home::Home;
 use crate::support::secrets::Secrets;
 use crate::support::text;
 
@@ -53,17 +64,34 @@ const QUIET_ENV: &[(&str, &str)] = &[
 pub struct Git {
     dir: PathBuf,
     env: Env,
+    /// Each is `name=value`.
+    settings: Vec<String>,
+    private: Option<Arc<PrivateRepository>>,
+    /// The worktree that `dir` is, and whether its settings have been reset for this `Git`.
+    worktree: Option<Arc<(Worktree, OnceLock<()>)>>,
 }
 
 impl Git {
+    /// Git as the user has it. It sees no snapshot.
     pub fn new(dir: &Path, callers: &Env) -> Self {
         let mut env = callers.for_workers();
         QUIET_ENV.iter().for_each(|(name, value)| env.set(name, value));
-        Self { dir: dir.into(), env }
+        Self { dir: dir.into(), env, settings: Vec::new(), private: None, worktree: None }
+    }
+
+    /// Git in the user's checkout that also sees the objects of okstra's own repository, and writes any new ones there.
+    pub fn with_snapshots(dir: &Path, callers: &Env, home: &Home) -> Self {
+        let private = PrivateRepository::of(Self::new(dir, callers), home);
+        let git = private.user.with_objects(&private.objects(), &[&private.user_objects()]);
+        Self { private: Some(Arc::new(private)), ..git }
+    }
+
+    fn private(&self) -> Result<&PrivateRepository> {
+        self.private.as_deref().ok_or_else(|| Error::internal("this git does not know okstra's repository"))
     }
 
     fn in_dir(&self, dir: &Path) -> Self {
-        Self { dir: dir.into(), env: self.env.clone() }
+        Self { dir: dir.into(), ..self.clone() }
     }
 
     fn with_var(&self, name: &str, path: &Path) -> Self {
@@ -72,7 +100,20 @@ impl Git {
         git
     }
 
+    fn with_setting(mut self, name: &str, value: &str) -> Self {
+        self.settings.push(format!("{name}={value}"));
+        self
+    }
+
     fn command(&self, args: &[impl AsRef<OsStr>]) -> Result<Command> {
+        self.private.as_deref().map_or(Ok(()), PrivateRepository::create_if_missing)?;
+        if let Some((worktree, is_reset)) = self.worktree.as_deref()
+            && is_reset.get().is_none()
+        {
+            worktree.unlink_if_old()?;
+            worktree.reset_git_settings()?;
+            is_reset.get_or_init(|| ());
+        }
         let program = self.env.find_program("git");
         let program =
             program.ok_or_else(|| Error::new(Kind::Git, "git is not on PATH").hint("Install git."))?;
@@ -80,6 +121,7 @@ impl Git {
         command
             .current_dir(&self.dir)
             .args(QUIET_CONFIG.iter().flat_map(|setting| ["-c", setting]))
+            .args(self.settings.iter().flat_map(|setting| ["-c", setting]))
             .args(args);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Ok(command)
@@ -94,7 +136,7 @@ impl Git {
         let hint = match &said {
             said if said.contains("No space left") || said.contains("Out of diskspace") => FREE_SPACE,
             said if ["Read-only file system", "ermission"].iter().any(|sign| said.contains(sign)) => {
-                "Make the repository writable: okstra keeps its snapshots there."
+                "Make the folder that git names writable."
             }
             _ => "Mend what git reports.",
         };
@@ -110,8 +152,11 @@ impl Git {
     }
 
     fn feed(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let mut child =
-            self.command(args)?.stdin(Stdio::piped()).spawn().while_trying("run git in", &self.dir)?;
+        self.feed_command(self.command(args)?, input)
+    }
+
+    fn feed_command(&self, mut command: Command, input: &[u8]) -> Result<Vec<u8>> {
+        let mut child = command.stdin(Stdio::piped()).spawn().while_trying("run git in", &self.dir)?;
         let stdin = child.stdin.take();
         // Written from a thread, since git may fill its output pipe before it has read all its input.
         self.checked(std::thread::scope(|scope| {
@@ -157,4 +202,9 @@ impl Git {
 
 fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
+}
+
+/// As git reads a string in a config file or a list of paths.
+fn quote(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }

@@ -28,6 +28,11 @@ pub(super) fn common_dir(git_dir: &Path) -> PathBuf {
     named.and_then(|path| git_dir.join(path.trim()).canonicalize().ok()).unwrap_or_else(|| git_dir.into())
 }
 
+/// The same for the checkout or bare repository at `dir`.
+pub(super) fn shared_git_dir(dir: &Path) -> PathBuf {
+    common_dir(&git_dir(dir).unwrap_or_else(|| dir.into()))
+}
+
 pub fn discover(from: &Path) -> Option<Repository> {
     let from = from.canonicalize().ok()?;
     let (checkout, own) = from.ancestors().find_map(|dir| Some((dir.to_owned(), git_dir(dir)?)))?;

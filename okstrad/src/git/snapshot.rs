@@ -1,5 +1,6 @@
-//! A commit of the working tree as it is, made through a copy of the index.
+//! A commit of the working tree as it is, made through a copy of the index. Its objects go to okstra's own repository.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -7,6 +8,7 @@ use std::path::Path;
 use nix::unistd::{AccessFlags, access};
 
 use super::listing::{Listing, Submodule};
+use super::private::PrivateRepository;
 use super::{Git, nul_separated, project};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
 use crate::support::error::{IoContext, Result};
@@ -23,7 +25,7 @@ fn is_ours(path: &[u8]) -> bool {
 }
 
 struct Builder<'a> {
-    top: &'a Git,
+    private: &'a PrivateRepository,
     scratch: &'a Path,
     omitted: Vec<Omission>,
 }
@@ -35,10 +37,14 @@ struct Staged {
     submodules: Vec<Submodule>,
 }
 
-/// Snapshots the checkout, or `base` if given, and keeps the result under `reference`.
+/// Snapshots the checkout, or `base` if given, and keeps the result under `reference` in okstra's repository.
+/// `git` is one `with_snapshots`.
 pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> Result<Snapshot> {
     files::create_private_dir(scratch)?;
-    let mut builder = Builder { top: git, scratch, omitted: Vec::new() };
+    let private = git.private()?;
+    let _held = private.hold_objects()?;
+    private.move_old_refs()?;
+    let mut builder = Builder { private, scratch, omitted: Vec::new() };
     let (head, staged) = both(|| git.commit("HEAD"), || builder.stage(git, "", base));
     let (head, staged) = (head?, staged?);
     let commit = match base {
@@ -54,11 +60,27 @@ pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> R
         Some(tree) => commit_tree(git, &tree, Some(&commit), "okstra: submodules filled in")?,
         None => commit.clone(),
     };
-    git.run(&["-c", "core.filesRefLockTimeout=5000", "update-ref", reference, &filled])?;
+    copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref()))?;
+    private.set_ref(reference, &filled)?;
     Ok(Snapshot { commit, filled, head, omitted: builder.omitted, change: None })
 }
 
-fn commit_tree(git: &Git, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
+/// Git did not write the objects that the user's repository has already. Of those, `git gc` can drop what is only
+/// staged, and after an amend the last commit.
+fn copy_what_the_user_may_drop(git: &Git, snapshot: &str, last_commit: Option<&str>) -> Result<()> {
+    let private = git.private()?;
+    let Some(last) = last_commit else { return private.copy_for_snapshot(git, &[snapshot]) };
+    match git.commit(&format!("{last}^"))? {
+        Some(_) => private.copy_for_snapshot(git, &[snapshot, "--not", &format!("{last}^@")]),
+        // The files of a first commit, or of a shallow clone's, are the whole project: too much to copy.
+        None => {
+            private.copy_for_snapshot(git, &[snapshot, "--not", last])?;
+            private.copy_for_snapshot(git, &["--filter=tree:0", last])
+        }
+    }
+}
+
+pub(super) fn commit_tree(git: &Git, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
     let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
     args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
     git.run(&args)
@@ -72,7 +94,12 @@ impl Builder<'_> {
     /// Fills a private index with `commit`, or else with the working tree.
     fn stage(&mut self, git: &Git, prefix: &str, commit: Option<&str>) -> Result<Staged> {
         let copy = self.scratch.join(format!("index-{}", new_id()));
-        let index = git.with_var("GIT_INDEX_FILE", &copy);
+        let index = git
+            .with_var("GIT_INDEX_FILE", &copy)
+            // `git add` would pass over edits outside a sparse checkout's cone.
+            .with_setting("core.sparseCheckout", "false")
+            // Git LFS would store the content of uncommitted files in the user's repository.
+            .with_setting("lfs.storage", &self.scratch.join("lfs").to_string_lossy());
         let listing = match commit {
             Some(commit) => index.run(&["read-tree", commit]).and_then(|_| Listing::of(&index, &[]))?,
             None => {
@@ -80,12 +107,14 @@ impl Builder<'_> {
                     files::if_present(files::copy_with_time(&own.join("index"), &copy))
                         .while_trying("write", &copy)?;
                 }
+                let staged = differences_from_head(&index)?;
                 let (ignored, listing) = both(|| git.bytes(IGNORED), || add_tracked(&index));
                 for path in nul_separated(&ignored?).filter(|path| !is_ours(path)) {
                     self.omit(prefix, path, OmissionReason::Ignored);
                 }
                 let listing = listing?;
                 self.add_untracked(&index, prefix, &listing.untracked)?;
+                put_back_staged_only(&index, &staged)?;
                 listing
             }
         };
@@ -121,7 +150,10 @@ impl Builder<'_> {
     fn fill_submodules(&mut self, staged: &Staged, prefix: &str, as_it_is: bool) -> Result<Option<String>> {
         let (index, mut filled) = (&staged.index, false);
         for Submodule { commit, path } in &staged.submodules {
-            let module = self.top.in_dir(&index.dir.join(path));
+            let folder = index.dir.join(path);
+            let own_objects = project::shared_git_dir(&folder).join("objects");
+            let module =
+                self.private.user.in_dir(&folder).with_objects(&self.private.objects(), &[&own_objects]);
             if project::git_dir(&module.dir).is_none() || !(as_it_is || module.commit(commit)?.is_some()) {
                 self.omit(prefix, path.as_bytes(), OmissionReason::UninitialisedSubmodule);
                 continue;
@@ -129,9 +161,7 @@ impl Builder<'_> {
             let inner = format!("{prefix}{path}/");
             let own = self.stage(&module, &inner, (!as_it_is).then_some(commit))?;
             let tree = self.fill_submodules(&own, &inner, as_it_is)?.unwrap_or(own.tree);
-            let pack = module
-                .feed(&["pack-objects", "--quiet", "--revs", "--stdout"], format!("{tree}\n").as_bytes())?;
-            index.feed(&["unpack-objects", "-q"], &pack)?;
+            self.private.copy_for_snapshot(&module, &[&tree])?;
             index.run(&["update-index", "--force-remove", "--", path])?;
             index.run(&["read-tree", &format!("--prefix={path}/"), &tree])?;
             filled = true;
@@ -155,17 +185,51 @@ fn add_tracked(index: &Git) -> Result<Listing> {
     add()
 }
 
-/// Commits everything in a checkout that is not ignored, whatever its size, under `reference`. False if nothing differs from `unless`.
-pub fn rescue(git: &Git, unless: &str, reference: &str, scratch: &Path) -> Result<bool> {
-    files::create_private_dir(scratch)?;
-    let index = git.with_var("GIT_INDEX_FILE", &scratch.join(format!("index-{}", new_id())));
-    index.run(&["read-tree", unless])?;
-    index.run(&["add", "--all"])?;
-    let tree = index.run(&["write-tree"])?;
-    if tree == git.run(&["rev-parse", &format!("{unless}^{{tree}}")])? {
-        return Ok(false);
+/// An entry of the index that differs from HEAD.
+struct Difference {
+    /// The mode and the object, which are zeros for a deletion.
+    entry: String,
+    path: Vec<u8>,
+}
+
+/// Apart from conflicts and `git add --intent-to-add`, which stage no content.
+fn differences_from_head(index: &Git) -> Result<Vec<Difference>> {
+    let options =
+        ["--cached", "-z", "--ita-invisible-in-index", "--diff-filter=u", "--ignore-submodules=none"];
+    let listing = match index.bytes(&[&["diff-index"], &options[..], &["HEAD", "--"]].concat()) {
+        Err(_) if index.commit("HEAD")?.is_none() => Vec::new(),
+        listing => listing?,
+    };
+    let (mut fields, mut differences) = (nul_separated(&listing), Vec::new());
+    while let Some((change, path)) = fields.next().zip(fields.next()) {
+        if let [_, mode, _, object, _] = String::from_utf8_lossy(change).split(' ').collect::<Vec<_>>()[..] {
+            differences.push(Difference { entry: format!("{mode} {object}"), path: path.into() });
+        }
     }
-    let commit =
-        commit_tree(git, &tree, git.commit("HEAD")?.as_deref(), "okstra: uncommitted work from a worktree")?;
-    git.run(&["update-ref", reference, &commit]).map(|_| true)
+    Ok(differences)
+}
+
+/// A change that is staged and was then undone in the file is still what `git commit` would commit.
+fn put_back_staged_only(index: &Git, staged: &[Difference]) -> Result<()> {
+    if staged.is_empty() {
+        return Ok(());
+    }
+    let now = differences_from_head(index)?;
+    let as_path = |difference: &Difference| Path::new(OsStr::from_bytes(&difference.path)).to_owned();
+    let changed: BTreeSet<_> = now.iter().map(as_path).collect();
+    let mut entries = Vec::new();
+    for difference in staged {
+        let path = as_path(difference);
+        // Where a file and a folder have changed places, the working tree wins.
+        let changed_at_or_below =
+            changed.range(path.clone()..).next().is_some_and(|next| next.starts_with(&path));
+        if !changed_at_or_below && !path.ancestors().any(|folder| changed.contains(folder)) {
+            entries.extend([difference.entry.as_bytes(), b"\t", &difference.path, b"\0"].concat());
+        }
+    }
+    if entries.is_empty() {
+        Ok(())
+    } else {
+        index.feed(&["update-index", "-z", "--index-info"], &entries).map(drop)
+    }
 }

@@ -1,20 +1,17 @@
 //! okstra's own worktrees. Each step can be repeated after a crash.
 
-use std::collections::BTreeSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::seal::Checkout;
-use super::{Git, nul_separated, project, snapshot};
+use super::Git;
+use super::private::PrivateRepository;
 use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
-use crate::support::{fault_points, files, text};
+use crate::support::{fault_points, files};
 
-/// The whole tree, with LFS files left as pointers, and no change to a file overlooked.
-const PLAIN_CHECKOUT: &[&str] = &[
-    "-c",
-    "core.sparseCheckout=false",
+/// LFS files are left as pointers, and no change to a file overlooked.
+pub(super) const PLAIN_CHECKOUT: &[&str] = &[
     "-c",
     "filter.lfs.smudge=",
     "-c",
@@ -29,190 +26,212 @@ const PLAIN_CHECKOUT: &[&str] = &[
     "core.ignoreStat=false",
 ];
 
-const STATUS: &[&str] = &[
-    "status",
-    "--porcelain",
-    "-z",
-    "--no-renames",
-    "--ignored",
-    "--untracked-files=normal",
-    "--ignore-submodules",
-];
+/// The extensions of what lies beside a worktree's folder.
+const COMPANIONS: &[&str] = &["ready", "index", "seal", "git"];
 
 #[derive(Clone)]
 pub struct Worktree {
-    pub(super) repository: Git,
+    pub(super) private: Arc<PrivateRepository>,
     path: PathBuf,
-    /// Written last, so a worktree without it is half made. Holds the status of the fresh checkout,
-    /// which line-ending rules can leave dirty.
-    pub(super) marker: PathBuf,
-    pub(super) lock: PathBuf,
-    pub(super) spare: PathBuf,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It is only read, and `retire` will end it. No filter runs in it.
+    Reading,
+    /// Commands run in it, or a worker writes there.
+    Working,
+    /// A branch is pushed from it, with the user's LFS files.
+    Pushing,
+}
+
+/// The name of the worktree that an entry of the home's `worktrees/` belongs to.
+pub fn name_of(entry: &str) -> &str {
+    entry
+        .rsplit_once('.')
+        .filter(|(_, extension)| COMPANIONS.contains(extension))
+        .map_or(entry, |(name, _)| name)
+}
+
+impl PrivateRepository {
+    /// Held while one of its worktrees is made or removed, since they share a spare.
+    pub(super) fn worktrees_lock(&self) -> PathBuf {
+        self.home.lock(&format!("worktrees-{}", self.key))
+    }
 }
 
 impl Worktree {
-    /// `name` is unique in the home, and becomes the name of git's record of the worktree too.
-    pub fn new(repository: Git, home: &Home, name: &str) -> Self {
-        let key = &text::sha256(repository.dir.as_os_str().as_encoded_bytes())[..16];
-        Self {
-            repository,
-            path: home.worktrees().join(name),
-            marker: home.worktrees().join(format!("{name}.ready")),
-            lock: home.lock(&format!("worktrees-{key}")),
-            spare: home.spares().join(key),
-        }
+    /// `name` is unique in the home.
+    pub fn new(repository: Git, home: &Home, name: &str, purpose: Purpose) -> Self {
+        let private = Arc::new(PrivateRepository::of(repository, home));
+        Self { private, path: home.worktrees().join(name), purpose }
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    pub(super) fn beside(&self, extension: &str) -> PathBuf {
+        let mut path = self.path.clone().into_os_string();
+        path.push(format!(".{extension}"));
+        path.into()
+    }
+
+    /// Written last, so a worktree without it is half made. For a read-only one it holds the status of the fresh
+    /// checkout, which line-ending rules can leave dirty.
+    pub(super) fn marker(&self) -> PathBuf {
+        self.beside("ready")
+    }
+
+    pub(super) fn lock(&self) -> PathBuf {
+        self.private.worktrees_lock()
+    }
+
     pub fn is_ready(&self) -> bool {
-        self.marker.exists() && self.path.exists()
+        self.marker().exists() && self.path.exists()
     }
 
     pub fn ensure(&self, commit: &str) -> Result<()> {
-        self.make(commit, false)
-    }
-
-    /// For a worktree that is only read, and that `retire` will end.
-    pub fn ensure_from_spare(&self, commit: &str) -> Result<()> {
-        self.make(commit, true)
-    }
-
-    fn make(&self, commit: &str, recycles: bool) -> Result<()> {
-        // Git trips over another worktree's half-written record, so one repository makes one at a time.
-        let lock = files::lock(&self.lock)?;
+        self.unlink_if_old()?;
+        let lock = files::lock(&self.lock())?;
         if self.is_ready() {
             return Ok(());
         }
-        let fresh_status = if recycles && self.take_spare(commit, &lock)? {
-            Vec::new()
-        } else {
-            self.add(commit, "--checkout", &lock)?;
-            if recycles { self.seal_if_clean()? } else { self.status()? }
-        };
-        files::write(&self.marker, fresh_status)
-    }
-
-    pub(super) fn index(&self) -> PathBuf {
-        self.record().unwrap_or_default().join("index")
-    }
-
-    pub(super) fn seal(&self) -> PathBuf {
-        self.path.with_extension("seal")
-    }
-
-    fn is_sealed(&self) -> bool {
-        Checkout { files: &self.path, index: &self.index() }.matches(&self.seal())
-    }
-
-    pub(super) fn add(&self, commit: &str, checkout: &str, lock: &File) -> Result<()> {
-        self.remove_holding(lock)?;
-        let add = ["worktree", "add", "--quiet", "--detach", checkout];
-        let add = PLAIN_CHECKOUT.iter().chain(&add).map(OsStr::new);
-        let add: Vec<_> = add.chain([self.path.as_os_str(), OsStr::new(commit)]).collect();
-        // Git inherits the lock, so a daemon that follows a killed one waits for this git to end.
-        let inherited = lock.try_clone().while_trying("lock", &self.lock)?;
-        self.repository.checked(self.repository.command(&add)?.stdin(inherited).output())?;
+        let is_read_only = self.purpose == Purpose::Reading;
+        if !(is_read_only && self.take_spare(commit, &lock)?) {
+            self.start_empty(commit)?;
+            self.check_out(commit, &lock)?;
+        }
         fault_points::reach("worktree-added");
-        Ok(())
+        let fresh_status = if is_read_only { self.start_watching()? } else { Vec::new() };
+        files::write(&self.marker(), fresh_status)
+    }
+
+    pub(super) fn start_empty(&self, commit: &str) -> Result<()> {
+        self.remove_files()?;
+        self.create_git_folder(commit)?;
+        self.record_head(commit)
+    }
+
+    pub(super) fn check_out(&self, commit: &str, lock: &File) -> Result<()> {
+        // What a partial clone fetches for this goes to okstra's repository, so that it is fetched only once.
+        let git = self.git().with_objects(&self.private.objects(), &[&self.private.user_objects()]);
+        let mut command = git.command(&[PLAIN_CHECKOUT, &["read-tree", "--reset", "-u", commit]].concat())?;
+        // Git inherits the lock, so a daemon that follows a killed one waits for this git to end.
+        let inherited = lock.try_clone().while_trying("lock", &self.lock())?;
+        git.checked(command.stdin(inherited).output()).map(drop)
+    }
+
+    /// Names the last commit of the worktree that exists outside it too. Any later one would be lost with the worktree.
+    pub(super) fn recorded_head_file(&self) -> PathBuf {
+        self.git_folder().join("okstra-head")
+    }
+
+    pub(super) fn record_head(&self, commit: &str) -> Result<()> {
+        files::write(&self.recorded_head_file(), commit)
+    }
+
+    /// Copies the commits that were made here to okstra's repository. Returns the last.
+    pub fn keep_head(&self) -> Result<String> {
+        let git = self.git();
+        let head = git.require_commit("HEAD", "the worktree's")?;
+        git.keep_commit(&format!("commits/{head}"), &head)?;
+        self.record_head(&head).map(|()| head)
+    }
+
+    /// Moves the user's `branch` to the worktree's HEAD, which it returns.
+    pub fn publish(&self, branch: &str) -> Result<String> {
+        let head = self.keep_head()?;
+        self.repository().publish_branch(branch, &head).map(|()| head)
+    }
+
+    /// Tells the user's repository where a push from here has left `branch` on the remote.
+    pub fn publish_tracking_refs(&self, branch: &str) -> Result<()> {
+        let pattern = format!("refs/remotes/*/{branch}");
+        let updates =
+            self.git().bytes(&["for-each-ref", "--format=update %(refname) %(objectname)", &pattern])?;
+        self.private.user.feed(&["update-ref", "--stdin"], &updates).map(drop)
+    }
+
+    /// The commit to `rescue` from, if the worktree has edits or commits that exist nowhere else.
+    pub fn unsaved_since(&self) -> Result<Option<String>> {
+        if !self.is_ready() {
+            return Ok(None);
+        }
+        let (head, file) = (self.git().commit("HEAD")?, self.recorded_head_file());
+        let recorded = fs::read_to_string(&file).while_trying("read", &file)?;
+        let has_work = head.as_ref() != Some(&recorded) || !self.dirt()?.is_empty();
+        Ok(has_work.then_some(recorded))
+    }
+
+    pub fn has_its_project(&self) -> bool {
+        self.private.has_its_project()
+    }
+
+    /// For work that git cannot save, since the user's repository is gone. Returns where the files are then.
+    pub fn move_aside(&self) -> Result<PathBuf> {
+        let folder = self.private.home.root().join("rescued");
+        let place = folder.join(self.path.file_name().unwrap_or_default());
+        files::create_private_dir(&folder)?;
+        files::remove(&self.path.join(".git"))?;
+        files::move_durably(&self.path, &place).map(|()| place)
     }
 
     pub fn remove(&self) -> Result<()> {
-        if self.path.exists() || self.record().is_some_and(|record| record.exists()) {
-            return self.remove_holding(&files::lock(&self.lock)?);
+        if [&self.path, &self.git_folder(), &self.old_record()].iter().any(|path| path.exists()) {
+            let _lock = files::lock(&self.lock())?;
+            return self.remove_files();
         }
-        files::remove(&self.marker)
+        self.remove_files()
     }
 
-    /// Never `git worktree prune`, which would also forget a worktree of the user's on an unmounted disk.
-    pub(super) fn remove_holding(&self, _lock: &File) -> Result<()> {
-        files::remove(&self.marker)?;
-        files::remove(&self.trusted_index())?;
-        files::remove(&self.seal())?;
+    pub(super) fn remove_files(&self) -> Result<()> {
+        files::remove(&self.marker())?;
         files::remove(&self.path)?;
         fault_points::reach("worktree-deleted");
-        self.record().map_or(Ok(()), |record| files::remove(&record))
+        files::remove(&self.old_record())?;
+        COMPANIONS.iter().try_for_each(|extension| files::remove(&self.beside(extension)))
     }
 
-    /// Git's record of this worktree, found without trusting anything that a worker could have changed.
-    pub(super) fn record(&self) -> Option<PathBuf> {
-        let own = project::git_dir(&self.repository.dir).unwrap_or_else(|| self.repository.dir.clone());
-        Some(project::common_dir(&own).join("worktrees").join(self.path.file_name()?))
+    /// Git in the user's repository, which sees what this worktree has kept.
+    pub(super) fn repository(&self) -> Git {
+        let user = &self.private.user;
+        Git::with_snapshots(&user.dir, &user.env, &self.private.home)
     }
 
+    /// Git in the worktree. Before its first command, it undoes whatever was configured there.
     pub fn git(&self) -> Git {
-        let git = self.repository.in_dir(&self.path).with_var("GIT_WORK_TREE", &self.path);
-        self.record().map_or(git.clone(), |record| git.with_var("GIT_DIR", &record))
-    }
-
-    pub(super) fn plainly(&self, args: &[&str]) -> Result<Vec<u8>> {
-        self.git().bytes(&[PLAIN_CHECKOUT, args].concat())
-    }
-
-    pub(super) fn status(&self) -> Result<Vec<u8>> {
-        self.plainly(STATUS)
-    }
-
-    /// What has been changed since the checkout of `commit`.
-    pub fn writes(&self, commit: &str) -> Result<Vec<String>> {
-        let Some(fresh) = files::if_present(fs::read(&self.marker)).while_trying("read", &self.marker)?
-        else {
-            return Ok(Vec::new());
-        };
-        let record = self.record().and_then(|record| record.canonicalize().ok());
-        if record.is_none() || project::git_dir(&self.path) != record {
-            return Ok(vec![".git".into()]);
+        let git = self.private.user.in_dir(&self.path);
+        Git {
+            private: Some(self.private.clone()),
+            worktree: Some(Arc::new((self.clone(), Default::default()))),
+            ..git.with_var("GIT_WORK_TREE", &self.path).with_var("GIT_DIR", &self.git_folder())
         }
-        let fresh: BTreeSet<_> = nul_separated(&fresh).collect();
-        let changed = |status: Vec<u8>| -> Vec<String> {
-            let entries = nul_separated(&status).filter(|entry| !fresh.contains(entry));
-            entries.map(|entry| String::from_utf8_lossy(entry.get(3..).unwrap_or(entry)).into()).collect()
-        };
-        let is_sealed = self.is_sealed();
-        let mut writes = if is_sealed { Vec::new() } else { changed(self.status()?) };
-        let on_file = record.and_then(|record| fs::read_to_string(record.join("HEAD")).ok());
-        // With reftable that file is only a placeholder, so git has the last word.
-        let asked = || self.git().run(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD"]);
-        if on_file.is_none_or(|head| head.trim_end() != commit)
-            && !asked().is_ok_and(|head| head.lines().eq([commit, "HEAD"]))
-        {
-            writes.push("HEAD".into());
-        }
-        // A worker can tell the worktree's own index to overlook a file.
-        if writes.is_empty() && !is_sealed && self.trusted_index().exists() {
-            let trusted = self.git().with_var("GIT_INDEX_FILE", &self.trusted_index());
-            writes = changed(trusted.bytes(&[PLAIN_CHECKOUT, STATUS].concat())?);
-        }
-        Ok(writes)
-    }
-
-    /// Saves what differs from `commit` under `reference`. False if there was nothing to save.
-    pub fn rescue(&self, commit: &str, reference: &str, scratch: &Path) -> Result<bool> {
-        let intact = self.is_ready() && self.record().is_some_and(|record| record.exists());
-        if intact { snapshot::rescue(&self.git(), commit, reference, scratch) } else { Ok(false) }
     }
 
     /// Copies files such as `.env` from the user's checkout. Those that are not there are skipped.
     pub fn sync_from(&self, checkout: &Path, paths: &[String]) -> Result<()> {
-        paths.iter().try_for_each(|path| self.copy(&checkout.join(path), &self.path.join(path)))
+        paths
+            .iter()
+            .try_for_each(|path| copy_missing(&checkout.join(path), &self.path.join(path), &self.path))
     }
+}
 
-    fn copy(&self, from: &Path, to: &Path) -> Result<()> {
-        // A symbolic link in the snapshot could lead the copy out of the worktree.
-        let through_link = to.ancestors().take_while(|dir| *dir != self.path).any(Path::is_symlink);
-        // And a tracked file is never replaced, since the user's version of it would then be committed.
-        if through_link || to.is_file() {
-            Ok(())
-        } else if from.is_file() {
-            to.parent().map(files::create_private_dir).transpose()?;
-            fs::copy(from, to).map(drop).while_trying("copy", from)
-        } else if from.is_dir() && !from.is_symlink() {
-            let mut entries = fs::read_dir(from).while_trying("read", from)?.flatten();
-            entries.try_for_each(|entry| self.copy(&entry.path(), &to.join(entry.file_name())))
-        } else {
-            Ok(())
-        }
+/// Copies a file or a folder to a place below `top`.
+pub(super) fn copy_missing(from: &Path, to: &Path, top: &Path) -> Result<()> {
+    // A symbolic link in the snapshot could lead the copy out of the worktree.
+    let through_link = to.ancestors().take_while(|dir| *dir != top).any(Path::is_symlink);
+    // And a tracked file is never replaced, since the user's version of it would then be committed.
+    if through_link || to.is_file() {
+        Ok(())
+    } else if from.is_file() {
+        to.parent().map(files::create_private_dir).transpose()?;
+        fs::copy(from, to).map(drop).while_trying("copy", from)
+    } else if from.is_dir() && !from.is_symlink() {
+        let mut entries = fs::read_dir(from).while_trying("read", from)?.flatten();
+        entries.try_for_each(|entry| copy_missing(&entry.path(), &to.join(entry.file_name()), top))
+    } else {
+        Ok(())
     }
 }

@@ -79,7 +79,8 @@ impl Dossier {
     pub fn git(&self, call: &Call) -> Git {
         // The caller's own checkout, where `HEAD` means what they think it does.
         let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
-        Git::new(&here.map_or(self.task.root.clone(), |repository| repository.checkout), &call.env)
+        let checkout = here.map_or(self.task.root.clone(), |repository| repository.checkout);
+        Git::with_snapshots(&checkout, &call.env, &call.app.home)
     }
 
     pub fn listed(&self) -> ListedTask {

@@ -7,8 +7,9 @@ use super::build::site;
 use super::registry::{Access, Operation, Present, Registry, outputs, params};
 use super::{App, Call, exports, workspace};
 use crate::engine::ids::RunId;
-use crate::engine::run::RunState;
-use crate::git::spare;
+use crate::engine::run::{Outcome, RunState};
+use crate::git::private::PrivateRepository;
+use crate::git::{Git, spare};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
@@ -33,7 +34,7 @@ params! {
         pub file: PathBuf,
     }
 
-    /// Free the worktrees and logs of finished runs, in every project, and the spare worktrees. Uncommitted work is first saved under a ref
+    /// Free the worktrees, logs and snapshots of finished runs, in every project, and the spare worktrees. Uncommitted work is saved first
     pub struct Gc {
         /// Say what would be freed, and free nothing
         #[arg(long)]
@@ -60,7 +61,7 @@ outputs! {
         pub dry_run: bool,
         pub runs: Vec<RunId>,
         pub bytes: u64,
-        /// Each ref under which uncommitted work was saved.
+        /// Each ref under which uncommitted work was saved, with the command that gets it back.
         pub saved: Vec<String>,
         /// What could not be freed, and why.
         pub kept: Vec<String>,
@@ -178,6 +179,7 @@ impl Operation for Gc {
                 }
                 // Raw replies are always kept, so those that never reached the project go there first.
                 if run.root.exists() {
+                    Git::with_snapshots(&run.root, &env, &app.home).move_old_refs()?;
                     turn.progress
                         .invocations
                         .iter()
@@ -185,7 +187,7 @@ impl Operation for Gc {
                 }
                 let saved = workspace::release_worktrees(app, &turn.progress, &env)?;
                 [logs, app.home.run_scratch(&run.id)].iter().try_for_each(|path| files::remove(path))?;
-                Ok((bytes, saved.map(|reference| format!("{reference} in {}", run.root.display()))))
+                Ok((bytes, saved))
             });
             match outcome.await {
                 Ok((bytes, saved)) => {
@@ -195,6 +197,10 @@ impl Operation for Gc {
                 }
                 Err(error) => freed.kept.push(format!("run {id}: {}", error.message)),
             }
+        }
+        match free_snapshots(&call, self.dry_run).await {
+            Ok(bytes) => freed.bytes += bytes,
+            Err(error) => freed.kept.push(format!("the snapshots: {}", error.message)),
         }
         let spares = home.spares();
         let free_spares = move || {
@@ -207,6 +213,28 @@ impl Operation for Gc {
         }
         Ok(freed)
     }
+}
+
+/// Returns how many bytes that is. A failed run keeps its snapshot, since it can be resumed.
+async fn free_snapshots(call: &Call, dry_run: bool) -> Result<u64> {
+    let (home, mut bytes) = (&call.app.home, 0);
+    if let (Ok(here), false) = (call.repository(), dry_run) {
+        let git = Git::with_snapshots(&here.root, &call.env, home);
+        blocking(move || git.move_old_refs()).await?;
+    }
+    for repository in PrivateRepository::all(home, &call.env) {
+        let (runs, repository) =
+            blocking(move || Ok((repository.runs_with_snapshots()?, repository))).await?;
+        let mut finished = BTreeSet::new();
+        for id in runs {
+            let state = call.app.store.read().await?.run(&id).await.map(|run| run.state);
+            if matches!(state, Ok(RunState::Closed { outcome: Outcome::Done | Outcome::Cancelled })) {
+                finished.insert(id);
+            }
+        }
+        bytes += blocking(move || repository.free_snapshots(&finished, dry_run)).await?;
+    }
+    Ok(bytes)
 }
 
 impl Present for Freed {

@@ -35,8 +35,9 @@ pub async fn read_and_check(
         if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
     let (kind, inputs, logs) =
         (invocation.kind, app.home.run_inputs(&run.id), site::experiments_folder(run, &invocation.worker));
+    let git = Git::with_snapshots(&run.root, &env, &app.home);
     blocking(move || {
-        let (git, secrets) = (Git::new(&progress.run.root, &env), Secrets::of(&env));
+        let secrets = Secrets::of(&env);
         let fit = |mut result| {
             readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger).map(|()| result)
         };

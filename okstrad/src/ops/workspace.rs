@@ -11,9 +11,9 @@ use super::{App, Turn, review};
 use crate::engine::attempt::Invocation;
 use crate::engine::build::work::Work;
 use crate::engine::progress::Progress;
-use crate::engine::run::{CheckRun, Notice, NoticeKind, OmissionReason, Run, Snapshot};
+use crate::engine::run::{CheckRun, Notice, NoticeKind, Run, Snapshot};
 use crate::engine::task::TaskType;
-use crate::git::worktree::Worktree;
+use crate::git::worktree::{self, Purpose, Worktree};
 use crate::git::{Git, snapshot};
 use crate::store::events::Event;
 use crate::store::{Tx, records};
@@ -29,11 +29,11 @@ const CHECK_LOGS_SHOWN: usize = 4;
 
 /// The one that a run's workers share.
 pub fn worktree(app: &App, run: &Run, env: &Env) -> Worktree {
-    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}", run.id))
+    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}", run.id), Purpose::Reading)
 }
 
 pub fn check_worktree(app: &App, run: &Run, env: &Env) -> Worktree {
-    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-check", run.id))
+    site::named(app, run, env, "check")
 }
 
 pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
@@ -49,7 +49,7 @@ pub async fn take_snapshot(turn: &Turn) -> Result<()> {
         let Some(commit) = merge::integrate(turn).await? else { return Ok(()) };
         run.spec.base_commit = Some(commit);
     }
-    let git = Git::new(&run.spec.checkout, &app.environment(&run.id)?);
+    let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
     let taking =
         blocking(move || snapshot::take(&git, run.spec.base_commit.as_deref(), &reference, &scratch));
@@ -95,18 +95,18 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
         && !worktree.is_ready();
     if needs_files || !inputs.request.exists() {
         let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
+        let git = Git::with_snapshots(&run.root, &env, &app.home);
         blocking(move || {
             let write_inputs = || {
-                let history = Git::new(&run.root, &env).history(&snapshot.commit)?;
+                let history = git.history(&snapshot.commit)?;
                 files::write(&inputs.history, Secrets::of(&env).hide(&history))?;
                 if !checks.is_empty() {
                     files::write(&inputs.check_log, check_log(&checks))?;
                 }
                 files::write(&inputs.request, brief)
             };
-            let (written, checked_out) = both(write_inputs, || {
-                if needs_files { worktree.ensure_from_spare(&snapshot.filled) } else { Ok(()) }
-            });
+            let (written, checked_out) =
+                both(write_inputs, || if needs_files { worktree.ensure(&snapshot.filled) } else { Ok(()) });
             written.and(checked_out)
         })
         .await?;
@@ -197,44 +197,43 @@ pub fn other_worktrees(app: &App, run: &Run) -> BTreeSet<String> {
     let records = std::fs::read_dir(run.root.join(".git/worktrees")).into_iter().flatten();
     let entries = std::fs::read_dir(app.home.worktrees()).into_iter().flatten().chain(records).flatten();
     let own = |name: String| {
-        Some(name.strip_prefix(&format!("okstra-{}-", run.id))?.trim_end_matches(".ready").to_owned())
+        Some(worktree::name_of(&name).strip_prefix(&format!("okstra-{}-", run.id))?.to_owned())
     };
     entries.filter_map(|entry| own(entry.file_name().into_string().ok()?)).collect()
 }
 
-/// Removes the run's worktrees. Work that was left in one is first saved under a ref; those are returned.
+/// Removes the run's worktrees. Work that was left in one is first saved. Returns where.
 pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Option<String>> {
     let (run, mut saved) = (&progress.run, Vec::new());
-    let mut release = |tree: Worktree, unless: Option<String>| {
-        let reference = format!("refs/okstra/rescued/{}-{}", run.id, new_id());
-        if let Some(commit) = unless
-            && tree.rescue(&commit, &reference, &app.home.run_scratch(&run.id))?
-        {
-            saved.push(reference);
-        }
-        tree.remove()
+    let rescue = |tree: &Worktree, since: &str| {
+        tree.rescue(since, &format!("{}-{}", run.id, new_id()), &app.home.run_scratch(&run.id))
     };
     check_worktree(app, run, env).remove()?;
     for name in other_worktrees(app, run) {
         let tree = site::named(app, run, env, &name);
-        let holds_work = ["stage-", "merge-"].iter().any(|kind| name.starts_with(kind))
-            && run.root.exists()
+        if tree.is_ready() && ["stage-", "merge-"].iter().any(|kind| name.starts_with(kind)) {
+            if !tree.has_its_project() {
+                saved.push(tree.move_aside()?.display().to_string());
+            } else if let Some(since) = tree.unsaved_since()? {
+                saved.extend(rescue(&tree, &since)?);
+            }
+        }
+        if let Work::Handoff(handoff) = &run.spec.work
             && tree.is_ready()
-            && !tree.dirt()?.is_empty();
-        release(tree, holds_work.then(|| "HEAD".into()))?;
+            && tree.has_its_project()
+        {
+            tree.publish_tracking_refs(&handoff.branch)?;
+        }
+        tree.remove()?;
     }
     let shared = worktree(app, run, env);
-    match progress.snapshot.as_ref().filter(|_| run.root.exists()) {
-        Some(snapshot) if !shared.writes(&snapshot.filled)?.is_empty() => {
-            release(shared, Some(snapshot.filled.clone()))?
+    match progress.snapshot.as_ref().filter(|_| shared.has_its_project()) {
+        Some(snapshot) if shared.writes(&snapshot.filled)?.is_empty() => shared.retire()?,
+        Some(snapshot) => {
+            saved.extend(rescue(&shared, &snapshot.filled)?);
+            shared.remove()?;
         }
-        // Git does not look inside the folder of a submodule that was left out, so a write there would be kept.
-        Some(snapshot)
-            if snapshot.omitted.iter().all(|each| each.reason != OmissionReason::UninitialisedSubmodule) =>
-        {
-            shared.retire(&snapshot.filled)?
-        }
-        Some(_) | None => release(shared, None)?,
+        None => shared.remove()?,
     }
     Ok((!saved.is_empty()).then(|| saved.join(" and ")))
 }

@@ -52,12 +52,12 @@ async fn undo_writes(turn: &Turn) -> Result<usize> {
     let worktree = worktree(app, run, &env);
     let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.filled.clone());
     let audited: usize = turn.progress.audited.values().map(Vec::len).sum();
-    let (reference, scratch) =
-        (format!("refs/okstra/rescued/{}-{audited}", run.id), app.home.run_scratch(&run.id));
+    let (name, scratch) = (format!("{}-{audited}", run.id), app.home.run_scratch(&run.id));
     let (writes, saved) = blocking(move || {
         let writes = tree.writes(&commit)?;
-        let saved = !writes.is_empty() && tree.rescue(&commit, &reference, &scratch).unwrap_or(false);
-        Ok((writes, saved.then_some(reference)))
+        let saved =
+            if writes.is_empty() { None } else { tree.rescue(&commit, &name, &scratch).unwrap_or(None) };
+        Ok((writes, saved))
     })
     .await?;
     if !writes.is_empty() {

@@ -42,7 +42,7 @@ impl Request {
     pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
         self.require_fitting_flags()?;
         let (facts, mut warnings) = (bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
-        let git = Git::new(&spec.checkout, &self.call.env);
+        let git = Git::with_snapshots(&spec.checkout, &self.call.env, &self.call.app.home);
         match self.task_type {
             TaskType::TechnicalVerification => spec.work = Work::Experiments { facts: self.unproven_facts() },
             TaskType::Planning => {

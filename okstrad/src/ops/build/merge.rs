@@ -135,7 +135,7 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
             return Ok(None);
         }
     }
-    let merged = with_git(&tree, |_, git| git.require_commit("HEAD", "the merge's")).await?;
+    let merged = with_git(&tree, |tree, _| tree.keep_head()).await?;
     Ok(Some((tree, merged)))
 }
 
@@ -147,14 +147,14 @@ pub(super) async fn base_of_stage(turn: &Turn, stage: u32, built_on: &[String]) 
     }
     let (git, name) =
         (turn.git()?, format!("bases/{}-{stage}-{}", turn.run().id, &text::sha256(built_on.concat())[..8]));
-    let (lookup, reference) = (git.clone(), format!("refs/okstra/{name}"));
-    if let Some(base) = blocking(move || lookup.commit(&reference)).await? {
+    let (lookup, kept_as) = (git.clone(), name.clone());
+    if let Some(base) = blocking(move || lookup.kept(&kept_as)).await? {
         return Ok(Some(base));
     }
     let Some((tree, base)) = merge(turn, &format!("stage-{stage}"), first, others).await? else {
         return Ok(None);
     };
-    blocking(move || git.keep(&name, &base).and_then(|()| tree.remove()).map(|()| Some(base))).await
+    blocking(move || git.keep_commit(&name, &base).and_then(|()| tree.remove()).map(|()| Some(base))).await
 }
 
 /// Moves the stage in view onto what its dependencies have become. Its old commits are kept under a ref.
@@ -201,17 +201,12 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         {
             return Ok(());
         }
-        (base, with_git(&tree, |_, git| git.require_commit("HEAD", "the rebase's")).await?, Some(tree))
+        (base, with_git(&tree, |tree, _| tree.keep_head()).await?, Some(tree))
     };
-    let (git, branch, to, name) = (
-        turn.git()?,
-        run.task.stage_branch(stage.number),
-        head.clone(),
-        format!("stages/{}-rebased-{}", run.id, stage.number),
-    );
+    let (git, branch, to) = (turn.git()?, run.task.stage_branch(stage.number), head.clone());
     let other_tip = old.other_tip.filter(|_| tree.is_none());
     if tree.is_some() {
-        blocking(move || git.keep(&name, &to).and_then(|()| git.move_branch(&branch, &to))).await?;
+        blocking(move || git.publish_branch(&branch, &to)).await?;
         fault_points::reach("stage-branch-moved");
     }
     let position = Position { base, head: head.clone(), built_on, other_tip };
@@ -256,7 +251,7 @@ pub async fn integrate(turn: &Turn) -> Result<Option<String>> {
     }
     let Some((tree, commit)) = merge(turn, "task", &start, &heads).await? else { return Ok(None) };
     let to = commit.clone();
-    blocking(move || git.move_branch(&branch, &to)).await?;
+    blocking(move || git.publish_branch(&branch, &to)).await?;
     fault_points::reach("task-branch-moved");
     turn.write_facts(
         [Fact::Integrated { commit: commit.clone() }]

@@ -62,7 +62,7 @@ impl Turn {
     }
 
     pub fn git(&self) -> Result<Git> {
-        Ok(Git::new(&self.run().root, &self.environment()?))
+        Ok(Git::with_snapshots(&self.run().root, &self.environment()?, &self.app.home))
     }
 
     pub fn jobs(&self) -> Jobs<'_> {

@@ -276,7 +276,7 @@ impl Reconcile {
                     row.stage
                 ));
             }
-            git.keep(&format!("stages/reconciled-{head}"), &head)?;
+            git.keep_commit(&format!("stages/reconciled-{head}"), &head)?;
             let other_tip = row.branch_tip.filter(|tip| *tip != head);
             if record.status == StageStatus::Done || head != old.head {
                 facts.push(Fact::StageMoved {

@@ -8,8 +8,9 @@ use crate::engine::ids::WorkerId;
 use crate::engine::progress::Progress;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
+use crate::engine::task::TaskType;
 use crate::git::Git;
-use crate::git::worktree::Worktree;
+use crate::git::worktree::{Purpose, Worktree};
 use crate::ops::exports::RunFiles;
 use crate::ops::jobs::{Jobs, Recipe};
 use crate::ops::{App, workspace};
@@ -19,7 +20,8 @@ use crate::support::secrets::Secrets;
 use crate::support::{blocking, files};
 
 pub fn named(app: &App, run: &Run, env: &Env, name: &str) -> Worktree {
-    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-{name}", run.id))
+    let purpose = if run.task_type == TaskType::ReleaseHandoff { Purpose::Pushing } else { Purpose::Working };
+    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-{name}", run.id), purpose)
 }
 
 pub fn of_stage(app: &App, run: &Run, stage: u32) -> Result<Worktree> {
@@ -88,17 +90,13 @@ pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
     let head = if round.is_some() { head } else { workspace::snapshot_of(progress)?.commit.clone() };
     let since =
         [Some(base), round.filter(|_| progress.scope.correction > 0).map(|round| round.start.clone())];
-    let (env, paths, root) = (
-        app.environment(&progress.run.id)?,
-        diff_files(app, &progress.run, progress.scope),
-        progress.run.root.clone(),
-    );
+    let (env, paths) = (app.environment(&progress.run.id)?, diff_files(app, &progress.run, progress.scope));
+    let git = Git::with_snapshots(&progress.run.root, &env, &app.home);
     blocking(move || {
         let mut wanted =
             paths.iter().zip(since).filter_map(|(path, from)| Some((path, from.filter(|_| !path.exists())?)));
-        wanted.try_for_each(|(path, from)| {
-            files::write(path, Secrets::of(&env).hide(&Git::new(&root, &env).diff(&from, &head)?))
-        })
+        wanted
+            .try_for_each(|(path, from)| files::write(path, Secrets::of(&env).hide(&git.diff(&from, &head)?)))
     })
     .await
 }
@@ -115,7 +113,7 @@ pub async fn furnish_stage(app: &App, progress: &Progress, reset: bool) -> Resul
     let recipe = Recipe { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
     if (Jobs { app, run }).set_up(&tree, recipe, |_| Ok(())).await? || reset {
         let (tree, branch, round) = (tree.clone(), run.task.stage_branch(stage.number), round.clone());
-        blocking(move || tree.restore(Some(&branch), round.head(), round.files())).await?;
+        blocking(move || tree.restore(&branch, round.head(), round.files())).await?;
     }
     Ok(tree)
 }
@@ -142,7 +140,7 @@ pub async fn ready_for_writing(app: &App, progress: &Progress, invocation: &Invo
     Ok(furnish_stage(app, progress, true).await?.path().into())
 }
 
-/// Saves whatever the worktree holds beyond `head` and `files`. Returns the ref, if there was anything.
+/// Saves whatever the worktree holds beyond `head` and `files`. Returns where, if there was anything.
 pub async fn save_edits(
     app: &App,
     run: &Run,
@@ -152,15 +150,17 @@ pub async fn save_edits(
     name: &str,
 ) -> Result<Option<String>> {
     let (tree, head, files) = (tree.clone(), head.to_owned(), files.to_owned());
-    let (reference, scratch) =
-        (format!("refs/okstra/rescued/{}-{name}", run.id), app.home.run_scratch(&run.id));
+    let (name, scratch) = (format!("{}-{name}", run.id), app.home.run_scratch(&run.id));
     blocking(move || {
-        let touched =
-            tree.is_ready() && (!tree.dirt()?.is_empty() || tree.git().commit("HEAD")? != Some(head));
+        if !tree.is_ready() {
+            return Ok(None);
+        }
         // After a crash the worktree may be half reset, and what was saved before it is the whole.
-        let saved = tree.is_ready() && tree.git().commit(&reference)?.is_some()
-            || (touched && tree.rescue(&files, &reference, &scratch)?);
-        Ok(saved.then_some(reference))
+        if let Some(saved) = tree.rescued(&name)? {
+            return Ok(Some(saved));
+        }
+        let touched = !tree.dirt()?.is_empty() || tree.git().commit("HEAD")? != Some(head);
+        if touched { tree.rescue(&files, &name, &scratch) } else { Ok(None) }
     })
     .await
 }

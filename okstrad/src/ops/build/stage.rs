@@ -78,7 +78,7 @@ pub async fn open(turn: &Turn) -> Result<()> {
     let recorded_head = std::mem::replace(
         &mut position.head,
         blocking(move || {
-            git.require_free(&branch, None)?;
+            git.require_free(&branch)?;
             match git.branch_tip(&branch)? {
                 Some(tip) if is_new && tip != head => Err(Error::new(
                     Kind::Refused,
@@ -87,7 +87,7 @@ pub async fn open(turn: &Turn) -> Result<()> {
                 .hint("Rename or delete it.")),
                 // Commits that the user added to a failed stage are built on, and judged with the rest.
                 Some(tip) if git.contains(&tip, &head)? => Ok(tip),
-                _ => git.move_branch(&branch, &head).map(|()| head),
+                _ => git.publish_branch(&branch, &head).map(|()| head),
             }
         })
         .await?,
@@ -165,15 +165,16 @@ pub async fn commit(turn: &Turn) -> Result<()> {
 
     let (base, is_rejected, name) =
         (round.base.clone(), rejection.is_some(), format!("stages/{}-{scope}", run.id));
+    let branch = run.task.stage_branch(stage.number);
     let committed = blocking(move || {
         let git = tree.git();
-        let head = git.require_commit("HEAD", "the stage's")?;
+        let head = tree.publish(&branch)?;
         let resting = if is_rejected {
             tree.commit_aside("okstra: work that the commit hook rejected")?
         } else {
             head.clone()
         };
-        git.keep(&name, &resting)?;
+        git.keep_commit(&name, &resting)?;
         Ok(Committed {
             changed: git.changed_paths(&base, &resting)?,
             head,
@@ -287,7 +288,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
     )
     .await?;
     let (git, to, name) = (turn.git()?, head.clone(), branch.clone());
-    blocking(move || tree.remove().and_then(|()| git.move_branch(&name, &to))).await?;
+    blocking(move || tree.remove().and_then(|()| git.publish_branch(&name, &to))).await?;
 
     let (declared, number) = (round.declared.clone(), stage.number);
     let (fact, failure) = match &decision {

@@ -223,8 +223,8 @@ impl StageClose {
                 )
                 .hint("Merge or rebase it onto that first."));
             }
-            git.keep(&format!("stages/closed-{to}"), &to)?;
-            git.move_branch(&branch, &to)?;
+            git.keep_commit(&format!("stages/closed-{to}"), &to)?;
+            git.publish_branch(&branch, &to)?;
             Ok(recorded
                 .map(|at| at.base)
                 .filter(|base| git.contains(&to, base).unwrap_or(false))

@@ -34,7 +34,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
     let (env, [diff_file, list_file]) = (app.environment(&run.id)?, paths(app, run));
     // A linked worktree may be gone by the time that a run is resumed.
     let checkout = if run.spec.checkout.exists() { &run.spec.checkout } else { &run.root };
-    let (snapshots, checkout) = (Git::new(&run.root, &env), Git::new(checkout, &env));
+    let (snapshots, checkout) = (Git::with_snapshots(&run.root, &env, &app.home), Git::new(checkout, &env));
     let (review, snapshot, scratch) = (review.clone(), snapshot.clone(), app.home.run_scratch(&run.id));
     let committed = run.spec.base_commit.clone().or(snapshot.head.clone()).unwrap_or(snapshot.commit.clone());
     files::create_private_dir(&app.home.run_inputs(&run.id))?;

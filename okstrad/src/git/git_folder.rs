@@ -1,0 +1,219 @@
+//! The git folder of a worktree. Each has its own, so `git config`, `git branch` or `git stash` there reaches neither the
+//! user's repository nor another run. It borrows objects, and starts with a copy of the user's refs and settings.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use super::worktree::{Purpose, Worktree};
+use super::{Git, quote};
+use crate::support::error::{IoContext, Result};
+use crate::support::{both, files, text};
+
+/// The starts of the names of settings that describe the user's git folder or checkout, and not how they work.
+const NOT_COPIED: &[&str] = &[
+    "core.bare",
+    "core.worktree",
+    "core.repositoryformatversion",
+    "core.sparsecheckout",
+    "index.sparse",
+    "extensions.",
+    "include.",
+    "includeif.",
+];
+
+const OWN_SETTINGS: &[(&str, &str)] = &[
+    ("core.bare", "false"),
+    ("core.sparsecheckout", "false"),
+    ("core.fsmonitor", "false"),
+    ("core.usereplacerefs", "false"),
+    ("gc.auto", "0"),
+    ("maintenance.auto", "false"),
+];
+
+/// Readers get each file as git stores it, which is also what their citations are checked against.
+const AS_STORED: &str = "\n* !filter !working-tree-encoding\n";
+
+/// Each setting's values, in the order in which git reads them.
+type Settings = BTreeMap<String, Vec<String>>;
+
+impl Worktree {
+    /// Found without trusting the worktree's `.git`, which a worker could have changed.
+    pub(super) fn git_folder(&self) -> PathBuf {
+        self.beside("git")
+    }
+
+    /// What the worktree's `.git` holds.
+    pub(super) fn git_file(&self) -> String {
+        format!("gitdir: {}\n", self.git_folder().display())
+    }
+
+    /// With a detached HEAD and no index. The refs are there for tools such as `git describe`.
+    pub(super) fn create_git_folder(&self, head: &str) -> Result<()> {
+        let folder = self.git_folder();
+        files::remove(&folder)?;
+        files::create_private_dir(&folder.join("refs/heads"))?;
+        files::create_private_dir(self.path())?;
+        let list =
+            ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"];
+        files::write(&folder.join("packed-refs"), self.private.user.bytes(&list)?)?;
+        self.link_lfs_storage()?;
+        files::write(&folder.join("HEAD"), format!("{head}\n"))
+    }
+
+    /// A link and not `lfs.storage`, which Git LFS would also apply to a remote on the same disk.
+    fn link_lfs_storage(&self) -> Result<()> {
+        let (link, users) = (self.git_folder().join("lfs"), self.private.user_folder.join("lfs"));
+        let storage = if self.purpose == Purpose::Pushing && users.exists() {
+            users
+        } else {
+            self.private.lfs_storage()
+        };
+        files::create_private_dir(&self.private.lfs_storage())?;
+        std::os::unix::fs::symlink(storage, &link).while_trying("create", &link)
+    }
+
+    /// Makes every file that can have git run a program, or judge files differently, what the user's repository has
+    /// now. It undoes whatever a worker configured.
+    pub(super) fn reset_git_settings(&self) -> Result<()> {
+        let (folder, private) = (self.git_folder(), &self.private);
+        private.create_if_missing()?;
+        let users = |name: &str| fs::read(private.user_folder.join(name)).unwrap_or_default();
+        let mut attributes = users("info/attributes");
+        attributes.extend(if self.purpose == Purpose::Reading { AS_STORED } else { "" }.bytes());
+        let info = [("attributes".to_owned(), attributes), ("exclude".to_owned(), users("info/exclude"))];
+        put_folder(&folder.join("info"), &BTreeMap::from(info), 0o600)?;
+        put_folder(&folder.join("hooks"), &self.hooks(), 0o700)?;
+
+        let borrowed =
+            [private.objects(), private.user_objects()].map(|path| format!("{}\n", path.display()));
+        put_file(&folder.join("objects/info/alternates"), borrowed.concat().as_bytes(), 0o600)?;
+        files::remove(&folder.join("commondir"))?;
+        match users("shallow") {
+            none if none.is_empty() => files::remove(&folder.join("shallow"))?,
+            boundary => put_file(&folder.join("shallow"), &boundary, 0o600)?,
+        }
+        put_file(&folder.join("config"), self.config()?.as_bytes(), 0o600)?;
+        put_file(&self.path().join(".git"), self.git_file().as_bytes(), 0o600)
+    }
+
+    /// Scripts that start the user's hooks where they are, since a hook may look for files beside itself. Naming their
+    /// folder in `core.hooksPath` would let a tool that installs hooks write to it.
+    fn hooks(&self) -> BTreeMap<String, Vec<u8>> {
+        let mut hooks = BTreeMap::new();
+        for hook in fs::read_dir(self.private.user_folder.join("hooks")).into_iter().flatten().flatten() {
+            let (name, path) = (hook.file_name().to_string_lossy().into_owned(), hook.path());
+            if !name.contains('.') && path.is_file() && access(&path, AccessFlags::X_OK).is_ok() {
+                let script =
+                    format!("#!/bin/sh\nexec {} \"$@\"\n", text::shell_word(&path.to_string_lossy()));
+                hooks.insert(name, script.into_bytes());
+            }
+        }
+        hooks
+    }
+
+    /// What git reads in the user's repository and would not read here: its own settings, and those that an
+    /// `includeIf` gives it.
+    fn config(&self) -> Result<String> {
+        let user = &self.private.user;
+        let nowhere = user.with_var("GIT_DIR", Path::new("/dev/null"));
+        let (inside, outside) = both(|| user.settings(), || nowhere.settings());
+        let (inside, outside) = (inside?, outside?);
+
+        let mut config = self.private.format.to_owned();
+        let mut set = |name: &str, value: &str| config += &config_entry(name, value);
+        for (name, values) in &inside {
+            let is_copied =
+                name == "extensions.partialclone" || !NOT_COPIED.iter().any(|start| name.starts_with(start));
+            let read_anyway =
+                outside.get(name).filter(|global| values.starts_with(global)).map_or(0, Vec::len);
+            if is_copied {
+                values[read_anyway..].iter().for_each(|value| set(name, value));
+            }
+        }
+        for (name, values) in &inside {
+            if let Some(value) = values.last().and_then(|value| self.without_decryption(name, value)) {
+                set(name, &value);
+            }
+        }
+        OWN_SETTINGS.iter().for_each(|(name, value)| set(name, value));
+        if let Some(storage) = inside.get("lfs.storage").and_then(|values| values.last()) {
+            set("lfs.storage", &self.private.user_folder.join(storage).to_string_lossy());
+        }
+        Ok(config)
+    }
+
+    /// What replaces a setting of git-crypt's, whose key stays in the user's git folder. Files are checked out
+    /// encrypted, and one that is written in the worktree is encrypted when it is added.
+    fn without_decryption(&self, name: &str, value: &str) -> Option<String> {
+        let is_filter = name.starts_with("filter.git-crypt");
+        match name.rsplit('.').next()? {
+            "smudge" if is_filter => Some("cat".into()),
+            "textconv" if name.starts_with("diff.git-crypt") => Some("cat".into()),
+            "clean" if is_filter => {
+                let is_unchanged =
+                    r#"[ "$(git hash-object --no-filters -- %f)" = "$(git rev-parse -q --verify :0:%f)" ]"#;
+                let with_key =
+                    text::shell_word(&self.private.user_folder.to_string_lossy()).replace('%', "%%");
+                Some(format!("if {is_unchanged}; then cat; else GIT_DIR={with_key} {value}; fi"))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Git {
+    /// Apart from those of the command line and the environment.
+    fn settings(&self) -> Result<Settings> {
+        let listing = self.run(&["config", "--list", "--includes", "--show-scope", "-z"])?;
+        let (mut fields, mut settings) = (listing.split('\0'), Settings::new());
+        while let Some((scope, entry)) = fields.next().zip(fields.next()) {
+            let (name, value) = entry.split_once('\n').unwrap_or((entry, "true"));
+            if scope != "command" {
+                settings.entry(name.into()).or_default().push(value.into());
+            }
+        }
+        Ok(settings)
+    }
+}
+
+fn config_entry(name: &str, value: &str) -> String {
+    let (section, key) = name.rsplit_once('.').unwrap_or_default();
+    let header = match section.split_once('.') {
+        Some((section, subsection)) => format!("{section} {}", quote(subsection)),
+        None => section.into(),
+    };
+    format!("[{header}]\n{key} = {}\n", quote(value))
+}
+
+/// A file that is right already is left alone, since a git that an earlier daemon started may be reading it.
+fn put_file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+    let found = path.symlink_metadata().ok();
+    let has_mode =
+        found.as_ref().is_some_and(|found| found.is_file() && found.permissions().mode() & 0o777 == mode);
+    if has_mode && files::holds(path, content) {
+        return Ok(());
+    }
+    if found.is_some_and(|found| found.is_dir()) {
+        files::remove(path)?;
+    }
+    files::write_privately(path, content)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(mode)).while_trying("write", path)
+}
+
+/// Makes a folder hold these files and no others.
+fn put_folder(folder: &Path, contents: &BTreeMap<String, Vec<u8>>, mode: u32) -> Result<()> {
+    if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        files::remove(folder)?;
+        files::create_private_dir(folder)?;
+    }
+    for entry in fs::read_dir(folder).while_trying("read", folder)?.flatten() {
+        if !contents.contains_key(&*entry.file_name().to_string_lossy()) {
+            files::remove(&entry.path())?;
+        }
+    }
+    contents.iter().try_for_each(|(name, content)| put_file(&folder.join(name), content, mode))
+}
