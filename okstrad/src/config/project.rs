@@ -21,14 +21,14 @@ pub struct ProjectConfig {
     mcp_servers: Vec<Value>,
     pub file_size: SizeRules,
     pub architecture: Architecture,
-    /// Describes the replica that conformance scripts may aim at.
+    /// Describes the test environment that conformance scripts may run against.
     pub qa_env: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Architecture {
-    /// `layered` and `hexagonal` give verifiers a rule to hold.
+    /// `layered` and `hexagonal` give verifiers a dependency rule to check.
     pub style: Option<String>,
 }
 
