@@ -4,6 +4,7 @@ mod base;
 mod diff;
 mod incomplete;
 mod range;
+mod replies;
 mod reproduction;
 
 use serde_json::{Value, json};

@@ -5,6 +5,7 @@ mod bench;
 pub mod blobs;
 mod branches;
 pub mod change;
+pub mod citations;
 mod git_folder;
 mod history;
 mod listing;

@@ -1,18 +1,17 @@
 //! Reads a reply, and checks what it cites against the commit that its worker was looking at.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::App;
 use super::build::site;
 use crate::contracts::readers;
-use crate::engine::attempt::{Fault, FaultKind, Invocation};
+use crate::engine::attempt::{Attempt, Fault, FaultKind, Invocation, Remedy};
 use crate::engine::build::work::{Experiment, FactOutcome};
-use crate::engine::evidence::{self, Citation, Evidence, IndexedText, Source};
+use crate::engine::evidence::Evidence;
 use crate::engine::results::WorkerResult;
 use crate::engine::run::Run;
 use crate::git::Git;
-use crate::git::blobs::{self, Entry};
+use crate::git::citations::Snapshot;
 use crate::support::error::Result;
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
@@ -29,17 +28,22 @@ pub async fn read_and_check(
     }
     let (env, progress) = (app.environment(&run.id)?, app.store.progress(&run.id).await?);
     let (commit, base) = site::commits(&progress, invocation.scope)?;
-    let worktree = site::of_invocation(app, run, invocation)?.path().to_owned();
-    let roots = [&worktree, &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
+    let worktree = site::of_invocation(app, run, invocation)?;
+    let roots =
+        [worktree.path(), &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
     let usual_tickets =
         if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
     let (kind, inputs, logs) =
         (invocation.kind, app.home.run_inputs(&run.id), site::experiments_folder(run, &invocation.worker));
     let git = Git::with_snapshots(&run.root, &env, &app.home);
+    let checkout = Git::new(&run.spec.checkout, &env);
+    let gate = run.spec.review.as_ref().and_then(|review| review.fail_on);
+    let is_last_try = is_last_try(invocation);
     blocking(move || {
         let secrets = Secrets::of(&env);
         let fit = |mut result| {
-            readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger).map(|()| result)
+            readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger)?;
+            readers::settle_doubts(&mut result, gate, is_last_try).map(|()| result)
         };
         let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(fit) {
             Ok(result) => result,
@@ -55,14 +59,30 @@ pub async fn read_and_check(
                     }
                 }
             }
-            WorkerResult::Experiments { checks } => keep_experiments(checks, &logs, &worktree, &secrets)?,
+            WorkerResult::Experiments { checks } => {
+                keep_experiments(checks, &logs, worktree.path(), &secrets)?
+            }
             _ => {}
         }
         result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
-        check_evidence(&git, &commit, base.as_deref(), &roots, &secrets, &mut result)?;
+        let snapshot = Snapshot {
+            git: &git,
+            commit: &commit,
+            base: base.as_deref(),
+            worktree: &worktree,
+            checkout: &checkout,
+            roots: &roots,
+            secrets: &secrets,
+        };
+        snapshot.check(result.evidence_mut())?;
         Ok(Ok(result))
     })
     .await
+}
+
+fn is_last_try(invocation: &Invocation) -> bool {
+    let mut faults = invocation.counted_attempts().iter().filter_map(Attempt::fault);
+    faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry)
 }
 
 /// Keeps each check's plan, command and log in the worker's folder. One without a log counts as not run.
@@ -104,53 +124,4 @@ fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
         *piece =
             Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
     }
-}
-
-/// A quote that `commit` lacks is looked for in `base`, so that deleted code can be cited.
-fn check_evidence(
-    git: &Git,
-    commit: &str,
-    base: Option<&str>,
-    roots: &[String],
-    secrets: &Secrets,
-    result: &mut WorkerResult,
-) -> Result<()> {
-    let mut citing: BTreeMap<String, Vec<&mut Citation>> = BTreeMap::new();
-    for piece in result.evidence_mut() {
-        let Evidence::File(cited) = piece else { continue };
-        match evidence::repository_path(&secrets.reveal(&cited.path), roots) {
-            Some(path) => {
-                cited.path = if path.is_empty() { ".".into() } else { secrets.hide(&path) };
-                citing.entry(path).or_default().push(cited);
-            }
-            None => evidence::check(cited, &Source::Outside),
-        }
-    }
-    for (commit, side) in [Some((commit, None)), base.map(|base| (base, Some("base")))].into_iter().flatten()
-    {
-        let paths: Vec<_> = citing.keys().cloned().collect();
-        blobs::read_each(git, commit, &paths, |path, entry| {
-            let source = match entry {
-                // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
-                Entry::File(bytes) => {
-                    Source::Text(IndexedText::new(secrets.hide(&text::decode_lossy(&bytes))))
-                }
-                Entry::Folder => Source::Folder,
-                Entry::Missing => Source::Missing,
-                Entry::Outside => Source::Outside,
-            };
-            for cited in citing.get_mut(path).into_iter().flatten() {
-                let mut checked = cited.clone();
-                evidence::check(&mut checked, &source);
-                if side.is_none() || checked.is_sound() {
-                    **cited = Citation { side: side.map(String::from), ..checked };
-                }
-            }
-        })?;
-        citing
-            .values_mut()
-            .for_each(|cited| cited.retain(|cited| !cited.is_sound() && cited.quote.is_some()));
-        citing.retain(|_, cited| !cited.is_empty());
-    }
-    Ok(())
 }

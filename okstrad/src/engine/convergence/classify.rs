@@ -32,7 +32,7 @@ impl Decision {
 impl Convergence {
     pub(super) fn decide(&self, finding: &Finding) -> Decision {
         let needs_disproof = self.rules.needs_disproof_from.is_some_and(|least| finding.severity <= least);
-        match decide(finding, &self.analysers) {
+        match by_the_table(finding, &self.analysers) {
             Decision::Settled(Class::WorkerUnique)
                 if needs_disproof && !is_disproved(finding, &self.analysers) =>
             {
@@ -54,7 +54,7 @@ fn is_disproved(finding: &Finding, analysers: &[WorkerId]) -> bool {
         && !finding.votes.iter().any(is_uncounted_support)
 }
 
-pub fn decide(finding: &Finding, analysers: &[WorkerId]) -> Decision {
+fn by_the_table(finding: &Finding, analysers: &[WorkerId]) -> Decision {
     let voters = finding.voters(analysers).count();
     let counted = finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter));
     let (against, support): (Vec<_>, Vec<_>) = counted.partition(|vote| vote.verdict == Verdict::Refuted);

@@ -1,9 +1,11 @@
 //! The verdict. An analysis has the writer's words and the routing's direction, and every other phase has code's.
 
 use super::{Sources, caveats};
+use crate::engine::attempt::{Attempt, FaultKind, Invocation, InvocationState};
 use crate::engine::build::ledger::{Ledger, StageStatus, StoredPlan};
 use crate::engine::build::work::Acceptance;
 use crate::engine::convergence::Class;
+use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
 use crate::engine::reproduction::ReproStatus;
@@ -49,7 +51,7 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     let (ruling, next_phase) = if let Some(recheck) = run.spec.recheck() {
         (judge.recheck(&recheck.of), NextPhase::Done)
     } else if let Some(review) = &run.spec.review {
-        (judge.review(review.fail_on), NextPhase::Done)
+        (judge.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
     } else if let Some(stored) = &parts.plan {
         (judge.plan(stored), by_ledger)
     } else if let Some(row) = &parts.acceptance {
@@ -78,6 +80,17 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     let verdict = &mut report.verdict;
     (verdict.conclusion, verdict.direction, verdict.next_command) = ruling;
     verdict.next_recommended_phase = next_phase;
+}
+
+/// The workers whose findings never came in a form that could be read. Any of those may have been grave.
+fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
+    let was_lost = |invocation: &&Invocation| {
+        let mut faults = invocation.attempts.iter().filter_map(Attempt::fault);
+        invocation.state != InvocationState::Accepted
+            && faults.any(|fault| fault.kind == FaultKind::UnreadableResult)
+    };
+    let reviews = progress.batch(DispatchKind::Initial).chain(progress.batch(DispatchKind::Critic));
+    reviews.filter(was_lost).map(|invocation| invocation.worker.as_str()).collect()
 }
 
 struct Judge<'a> {
@@ -112,7 +125,7 @@ impl Judge<'_> {
         }
     }
 
-    fn review(&self, fail_on: Option<Severity>) -> Ruling {
+    fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> Ruling {
         let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
         let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
@@ -120,7 +133,7 @@ impl Judge<'_> {
         let unreviewed = header.review.as_ref().and_then(|change| change.unreviewed_line(labels));
         let direction = match failing {
             Some(_) => Direction::Reject,
-            None if unreviewed.is_some() => Direction::Incomplete,
+            None if unreviewed.is_some() || !unreadable.is_empty() => Direction::Incomplete,
             None if at_least(Severity::Medium) > 0 || self.is_held() => Direction::Hold,
             None => Direction::Approve,
         };
@@ -130,6 +143,10 @@ impl Judge<'_> {
             let number = labels.count(at_least(severity), "unrefuted finding");
             let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
             said = format!("{counted} {said}").trim_end().into();
+        }
+        if !unreadable.is_empty() {
+            let lost = labels.fill("The findings of {0} could not be read.", &[&unreadable.join(", ")]);
+            said = format!("{lost} {said}");
         }
         if let Some(unreviewed) = unreviewed {
             said = format!("{unreviewed} {said}");
