@@ -29,7 +29,7 @@ fn untracked_ignored_and_uncommitted_files_never_reach_the_remote() {
     let site = Site::new(
         r#"executing && implement && cat .env >"$WORLD/synced" && mkdir .okstra && echo private >.okstra/note"#,
     );
-    site.sh("echo .env >.gitignore; git add .gitignore; git commit -qm ignore
+    site.sh("echo .env >.gitignore; git add .gitignore; git commit -qm ignore; git push -q origin main
         echo private >.env; echo private >diary.txt; echo private >synced.txt; echo private >>README.md");
     site.settings(
         &json!({"worktree": {"sync": [".env", "synced.txt"], "setup": ["echo private >built.txt"]}}),

@@ -23,8 +23,7 @@ fn gates_hold(project: &Project, install: impl Fn(&Site)) {
     let oversized = format!("{}{}", project.code, format!("{} padding\n", project.comment).repeat(400));
     let right = json!({test: project.test, code: project.code, "README.md": "A shop.\n"});
     for (path, content, gate) in [
-        // Of another length: Python keeps its bytecode for a file that is rewritten, as long as before, within the second.
-        (code, &project.code.replace("- 30", "- 300"), "STEP:2".to_owned()),
+        (code, &project.code.replace("- 30", "- 31"), "STEP:2".to_owned()),
         (test, &project.test_that_proves_nothing.into(), "RED:1".into()),
         ("README.md", &"Rewritten.\n".into(), "OUT-OF-PLAN:README.md".into()),
         (code, &oversized, format!("FILE-SIZE:{code}")),

@@ -12,8 +12,10 @@ mod ledger;
 mod options;
 mod own_repository;
 mod plans;
+mod publishing;
 mod real_cli;
 mod reconcile;
+mod uncommitted;
 mod verification;
 mod whole_way;
 

@@ -4,12 +4,14 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::history::names;
+use super::stranded::{nul_terminated, status};
 use super::worktree::Worktree;
+use crate::engine::build::stranded::Cause;
 use crate::support::error::Result;
 use crate::support::files;
 
 impl Worktree {
-    fn local_list(&self) -> PathBuf {
+    pub(super) fn local_list(&self) -> PathBuf {
         self.git_folder().join("okstra-local.json")
     }
 
@@ -22,16 +24,14 @@ impl Worktree {
     /// `planned` files are the stage's to commit, even if the set-up made them, as it may a lock file.
     pub fn mark_set_up(&self, planned: impl Fn(&str) -> bool) -> Result<()> {
         // Ignored paths are listed too, so that a stage which rewrites `.gitignore` cannot commit a synced `.env`.
-        let status =
-            ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
-        let entries = names(&self.git().bytes(&status)?);
+        let entries = status(&self.git(), "--ignored=matching")?;
         let local =
             entries.iter().filter_map(|entry| entry.strip_prefix("?? ").or(entry.strip_prefix("!! ")));
         let local: Vec<_> = local.filter(|path| !planned(path)).collect();
         files::write_json(&self.local_list(), &local)
     }
 
-    fn is_local(&self) -> Result<impl Fn(&str) -> bool> {
+    pub(super) fn is_local(&self) -> Result<impl Fn(&str) -> bool> {
         let local = BTreeSet::from_iter(self.local_paths()?.unwrap_or_default());
         Ok(move |path: &str| {
             let mut folders = path.match_indices('/').map(|(end, _)| &path[..=end]);
@@ -47,13 +47,27 @@ impl Worktree {
         name.strip_prefix("refs/heads/").map(String::from)
     }
 
-    /// What differs from HEAD, apart from what is ignored or local.
+    /// The work that would be lost with the worktree.
     pub fn dirt(&self) -> Result<Vec<String>> {
-        let is_local = self.is_local()?;
-        Ok(self.git().uncommitted_paths()?.into_iter().filter(|path| !is_local(path)).collect())
+        self.changes(|_| true)
     }
 
-    /// Puts `branch` at `head` and checks it out, with the files of `files`. Ignored and local files stay.
+    /// What differs from HEAD, apart from what is ignored or local.
+    pub fn edits(&self) -> Result<Vec<String>> {
+        self.changes(|cause| matches!(cause, Cause::NestedRepository | Cause::Submodule))
+    }
+
+    fn changes(&self, counts: impl Fn(Cause) -> bool) -> Result<Vec<String>> {
+        self.reveal_hidden_edits()?;
+        let (is_local, entries) = (self.is_local()?, status(&self.git(), "--ignored=no")?);
+        let visible = entries.iter().filter_map(|entry| entry.get(3..));
+        let visible = visible.filter(|path| !is_local(path) && !path.ends_with('/')).map(String::from);
+        let stranded = self.stranded()?.into_iter().filter(|file| counts(file.cause));
+        Ok(visible.chain(stranded.map(|file| file.path)).collect())
+    }
+
+    /// Puts `branch` at `head` and checks it out, with the files of `files`.
+    /// Ignored and local files stay, and so do nested repositories.
     pub fn restore(&self, branch: &str, head: &str, files: &str) -> Result<()> {
         let git = self.git();
         self.repository().publish_branch(branch, head)?;
@@ -65,12 +79,13 @@ impl Worktree {
         git.run(&["update-ref", &reference, head])?;
         git.run(&["symbolic-ref", "HEAD", &reference])?;
         self.record_head(head)?;
+        self.reveal_hidden_edits()?;
         git.run(&["read-tree", "-u", "--reset", files])?;
         let is_local = self.is_local()?;
         let untracked = names(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
         untracked
             .iter()
-            .filter(|path| !is_local(path))
+            .filter(|path| !is_local(path) && !path.ends_with('/'))
             .try_for_each(|path| files::remove(&self.path().join(path)))
     }
 
@@ -79,7 +94,8 @@ impl Worktree {
     pub fn stage_work(&self, start: &str) -> Result<bool> {
         let (git, is_local) = (self.git(), self.is_local()?);
         files::remove(&self.git_folder().join("index.lock"))?;
-        git.run(&["add", "--all"])?;
+        self.reveal_hidden_edits()?;
+        self.add_files(&git, start)?;
         let staged = names(&git.bytes(&[
             "diff",
             "--cached",
@@ -100,17 +116,17 @@ impl Worktree {
             &format!("{start}..HEAD"),
             "--",
         ])?);
-        let added: Vec<u8> =
-            staged.iter().chain(&committed).flat_map(|path| path.bytes().chain([0])).collect();
+        let added = nul_terminated(staged.iter().chain(&committed));
         // It exits 1 when none is ignored.
         let ignored =
             names(&git.feed(&["check-ignore", "--no-index", "-z", "--stdin"], &added).unwrap_or_default());
         let is_forbidden = |path: &&String| is_local(path) || ignored.contains(path);
-        if committed.iter().any(|path| is_forbidden(&path)) {
+        let committed_links =
+            self.unfetchable_links(&git, &["log", "--format=", &format!("{start}..HEAD")])?;
+        if committed.iter().any(|path| is_forbidden(&path)) || !committed_links.is_empty() {
             git.run(&["reset", "--soft", start])?;
         }
-        let unwanted: Vec<u8> =
-            staged.iter().filter(is_forbidden).flat_map(|path| path.bytes().chain([0])).collect();
+        let unwanted = nul_terminated(staged.iter().filter(is_forbidden));
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &unwanted)?;
         Ok(!git.holds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
     }
@@ -123,7 +139,7 @@ impl Worktree {
 
     /// Makes these paths what they are in `commit`, deleting those that it lacks.
     pub fn take_paths(&self, commit: &str, paths: &[String]) -> Result<()> {
-        let listed: Vec<u8> = paths.iter().flat_map(|path| path.bytes().chain([0])).collect();
+        let listed = nul_terminated(paths);
         let restore = [
             "--literal-pathspecs",
             "restore",

@@ -1,6 +1,6 @@
 //! Saves the work in a worktree that is about to be reset or removed.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Git;
 use super::private::{PrivateRepository, RESCUED};
@@ -10,7 +10,7 @@ use crate::support::error::Result;
 use crate::support::{files, new_id, text};
 
 impl Worktree {
-    /// Saves all that differs from `commit` and is not ignored. Returns where it is, for the user to read.
+    /// Saves all the work that differs from `commit`. Returns where it is, for the user to read.
     /// `None` if there was nothing to save.
     pub fn rescue(&self, commit: &str, name: &str, scratch: &Path) -> Result<Option<String>> {
         if !self.is_ready() {
@@ -20,9 +20,11 @@ impl Worktree {
         let git = self.git().with_var("GIT_INDEX_FILE", &scratch.join(format!("index-{}", new_id())));
         let before = git.run(&["rev-parse", &format!("{commit}^{{tree}}")])?;
         git.run(&["read-tree", &before])?;
-        git.run(&["add", "--all"])?;
+        self.add_files(&git, commit)?;
         let after = git.run(&["write-tree"])?;
-        if after == before {
+        let has_copies = self.copy_stranded(&git, &self.rescued_folder(name))?;
+        // The ref is written last, and also for copies alone: it says that the saving is complete.
+        if after == before && !has_copies {
             return Ok(None);
         }
         self.private.save_work(&git, &before, &after, name)?;
@@ -34,8 +36,20 @@ impl Worktree {
         let reference = format!("{RESCUED}{name}");
         let place = text::shell_word(&self.private.path.to_string_lossy());
         let restore = format!("git fetch {place} {reference} && git cherry-pick --no-commit FETCH_HEAD");
-        let saved = self.private.git()?.commit(&reference)?;
-        Ok(saved.map(|_| format!("{reference} in okstra's repository (to get it back: `{restore}`)")))
+        let git = self.private.git()?;
+        let Some(saved) = git.commit(&reference)? else { return Ok(None) };
+        let mut places = Vec::new();
+        if !git.changed_paths(&format!("{saved}^"), &saved)?.is_empty() {
+            places.push(format!("{reference} in okstra's repository (to get it back: `{restore}`)"));
+        }
+        let folder = self.rescued_folder(name);
+        places
+            .extend(folder.exists().then(|| format!("{} (files that git cannot commit)", folder.display())));
+        Ok((!places.is_empty()).then(|| places.join(" and ")))
+    }
+
+    fn rescued_folder(&self, name: &str) -> PathBuf {
+        self.private.home.root().join("rescued").join(name)
     }
 }
 

@@ -9,32 +9,10 @@ use crate::engine::keyword::keywords;
 
 pub const NO_CHANGE: &str = "NO-CHANGE";
 pub const COMMIT: &str = "COMMIT";
-/// The project's set-up, run again for a stage that changed what it installs.
+/// The project's set-up, run on the stage's commit.
 pub const SETUP: &str = "SETUP";
-
-const MANIFESTS: &[&str] = &[
-    "package.json",
-    "package-lock.json",
-    "pnpm-lock.yaml",
-    "pyproject.toml",
-    "setup.py",
-    "setup.cfg",
-    "Pipfile",
-    "Gemfile",
-    "composer.json",
-    "go.mod",
-    "Cargo.toml",
-    "mix.exs",
-    "pubspec.yaml",
-    ".gitmodules",
-];
-
-pub fn declares_dependencies(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    MANIFESTS.contains(&name)
-        || name.ends_with(".lock")
-        || (path.contains("requirements") && name.ends_with(".txt"))
-}
+/// Followed by the path of what could not be committed.
+pub const UNCOMMITTED: &str = "UNCOMMITTED:";
 
 keywords! {
     pub enum GateStatus {
@@ -99,11 +77,10 @@ impl Gate {
     }
 }
 
-/// With nothing committed there is nothing for verifiers to read.
+/// Verifiers are not paid to read a commit that lacks the work, or a part of it.
 pub fn leaves_something_to_verify(gates: &[Gate]) -> bool {
-    !gates
-        .iter()
-        .any(|gate| gate.status == GateStatus::Failed && [NO_CHANGE, COMMIT].contains(&gate.id.as_str()))
+    let is_about_the_commit = |id: &str| [NO_CHANGE, COMMIT].contains(&id) || id.starts_with(UNCOMMITTED);
+    !gates.iter().any(|gate| gate.status == GateStatus::Failed && is_about_the_commit(&gate.id))
 }
 
 pub fn out_of_plan(stage: &Stage, changed: &[String], declared: &[DeclaredEdit]) -> Vec<Gate> {

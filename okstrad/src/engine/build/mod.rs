@@ -8,5 +8,6 @@ pub mod review;
 pub mod self_mock;
 pub mod stage;
 mod steps;
+pub mod stranded;
 pub mod validate;
 pub mod work;

@@ -87,7 +87,7 @@ pub async fn violation(turn: &Turn) -> Result<Option<String>> {
             (None, None) => false,
         };
         writes.extend((!is_in_place).then(|| format!("the branch {branch}")));
-        writes.extend(if round.committed.is_some() { tree.dirt()? } else { Vec::new() });
+        writes.extend(if round.committed.is_some() { tree.edits()? } else { Vec::new() });
         Ok(writes)
     })
     .await?;

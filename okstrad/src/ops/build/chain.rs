@@ -289,7 +289,7 @@ impl Chain {
         };
         let mut draft = match release.draft(&self.call, dossier).await {
             Ok(draft) => draft,
-            Err(error) if error.kind == Kind::NotFound => {
+            Err(error) if matches!(error.kind, Kind::NotFound | Kind::Git) => {
                 let message = format!(
                     "The work is accepted, on the branch {}. It cannot be shipped: {}.",
                     dossier.task.key.branch("task"),
@@ -308,12 +308,17 @@ impl Chain {
             }
             Err(error) => return Err(error),
         };
+        if let Some(stop) = draft.stopped(dossier) {
+            return Ok(Next::Stop(stop.into()));
+        }
         if !self.given.scripted {
             let question = format!(
                 "\nThe work is accepted.\n\n{}\nEdit it now if you wish. Type the base branch to open the pull request, `push` to push only, or nothing to stop: ",
                 draft.shown()
             );
-            match self.ask(&commit, question)?.as_deref() {
+            // An answer holds for the commits that were shown with the question.
+            let shown = draft.spec.commits.clone();
+            match self.ask(&text::sha256(commit + &shown.concat()), question)?.as_deref() {
                 None | Some("") => return Ok(Next::Stop(draft.pending(dossier).into())),
                 Some("push") => release.action = Some(Action::Push),
                 Some(base) => {
@@ -321,6 +326,11 @@ impl Chain {
                 }
             }
             draft = release.draft(&self.call, dossier).await?;
+            if draft.spec.commits != shown || !draft.foreign.is_empty() {
+                return Ok(Next::Stop(
+                    draft.stopped(dossier).unwrap_or_else(|| draft.pending(dossier)).into(),
+                ));
+            }
         }
         release.ship(&self.call, dossier, draft.spec).await.map(|_| Next::GoOn)
     }

@@ -2,17 +2,19 @@
 
 use std::path::Path;
 
-use super::{audit, site};
+use super::{audit, site, stage};
 use crate::engine::build::gates::{self, Gate, GateStatus, Ran};
 use crate::engine::build::plan::Stage;
 use crate::engine::build::stage::{Committed, Round};
+use crate::engine::build::stranded;
+use crate::git::worktree::Worktree;
 use crate::ops::exports::RunFiles;
 use crate::ops::jobs::{Finished, Recipe, setup_script};
 use crate::ops::{Turn, workspace};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
-use crate::support::{blocking, files, text};
+use crate::support::{blocking, text};
 
 pub(super) fn ran(command: &str, finished: &Finished) -> Ran {
     Ran {
@@ -81,29 +83,53 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &Round) -> Result<Vec<Gate>
         Ok((git.size_gates(&base, &head, rules)?, same_as_before))
     })
     .await?;
+    // What a hook left behind would be blamed on the verifiers, or committed with a correction.
+    let workplace = site::furnish_stage(&turn.app, &turn.progress, true).await?;
     if committed.changed.is_empty() || same_as_before {
-        return Ok(vec![Gate::new(gates::NO_CHANGE, GateStatus::Failed, "the stage changed nothing")]);
+        let mut all = uncommitted(turn, &workplace, None).await?;
+        all.push(Gate::new(gates::NO_CHANGE, GateStatus::Failed, "the stage changed nothing"));
+        return Ok(all);
     }
 
-    // A hook may have left edits behind, and the gates judge the commit.
-    // A gate that an earlier daemon started is not disturbed.
+    // The commands run in a new checkout, where nothing that the executor left outside the commit can help them.
     let place = turn.progress.scope.to_string();
-    let begun = turn.app.home.run_scratch(&turn.run().id).join(format!("{place}-gates-begun"));
-    let tree = site::furnish_stage(&turn.app, &turn.progress, !begun.exists()).await?;
-    files::write(&begun, "")?;
+    let clean = turn.worktree(&format!("gates-{place}"))?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
-    let setup = &turn.build()?.setup;
-    if !setup.is_empty() && committed.changed.iter().any(|path| gates::declares_dependencies(path)) {
-        let script = setup_script(setup);
-        let finished = shell(turn, &place, &script, tree.path()).await?;
-        all.push(Gate::passing(gates::SETUP.into(), ran(&setup.join(" && "), &finished), GateStatus::Failed));
-    }
-    all.extend(commands(turn, stage, "", &place, tree.path()).await?);
-    all.extend(red(turn, stage, round, committed, tree.path()).await?);
+    all.extend(set_up(turn, &clean, &place, &committed.head).await?);
+    all.extend(commands(turn, stage, "", &place, clean.path()).await?);
+    all.extend(red(turn, stage, round, committed, clean.path()).await?);
     all.extend(sizes);
-    // What the commands left would be blamed on the verifiers, or committed with a correction.
-    site::furnish_stage(&turn.app, &turn.progress, true).await?;
-    Ok(all)
+    // First, since a missing file is the likely cause of the other failures.
+    all.splice(0..0, uncommitted(turn, &workplace, Some(clean.clone())).await?);
+    blocking(move || clean.remove()).await.map(|()| all)
+}
+
+/// Checks `commit` out and sets it up. The set-up worked on the stage's base, so a failure here is a gate's.
+async fn set_up(turn: &Turn, tree: &Worktree, place: &str, commit: &str) -> Result<Option<Gate>> {
+    let (build, jobs, job) = (turn.build()?, turn.jobs(), format!("{place}-install"));
+    if !tree.is_ready() {
+        jobs.forget(&job).await?;
+    }
+    jobs.set_up(tree, Recipe { name: place, commit, sync: &build.sync, setup: &[] }, |_| Ok(())).await?;
+    if build.setup.is_empty() {
+        return Ok(None);
+    }
+    let finished = jobs.shell(&job, &setup_script(&build.setup), tree.path()).await?;
+    Ok(Some(Gate::passing(
+        gates::SETUP.into(),
+        ran(&build.setup.join(" && "), &finished),
+        GateStatus::Failed,
+    )))
+}
+
+/// Fails for the work that the commit could not hold, and saves it before a correction can delete it.
+async fn uncommitted(turn: &Turn, workplace: &Worktree, clean: Option<Worktree>) -> Result<Vec<Gate>> {
+    let tree = workplace.clone();
+    let missing = blocking(move || tree.missing_from_commit(clean.as_ref())).await?;
+    if missing.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(stranded::gates(&missing, stage::save_uncommitted(turn, workplace).await?.as_deref()))
 }
 
 /// Proves that each new test fails without the change: on the stage's base, with only the RED steps' paths applied.

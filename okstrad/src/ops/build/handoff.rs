@@ -1,5 +1,6 @@
 //! The commands that bind an acceptance to a commit, and ship that commit.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -9,6 +10,8 @@ use crate::engine::build::work::{Acceptance, Action, HandoffSpec};
 use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::git::Git;
+use crate::git::outgoing::Commit;
+use crate::git::provenance::Provenance;
 use crate::ops::creation::Given;
 use crate::ops::dossier::{Dossier, Key};
 use crate::ops::pending::Pending;
@@ -52,7 +55,10 @@ params! {
         /// Default: origin, or the only remote
         #[arg(long)]
         pub remote: Option<String>,
-        /// Show the draft and what would be run, and push nothing
+        /// Publish this commit and its history too, although they are not the task's. May be repeated
+        #[arg(long, value_name = "COMMIT")]
+        pub also_publish: Vec<String>,
+        /// Show the draft, the commits and what would be run, and push nothing
         #[arg(long)]
         pub dry_run: bool,
     }
@@ -96,6 +102,8 @@ pub struct Draft {
     pub bases: Vec<String>,
     /// The user may edit it.
     pub body_file: PathBuf,
+    /// Those of `spec.commits` that are not the task's, and so stop the push.
+    pub foreign: Vec<String>,
 }
 
 fn remote_of(git: &Git, named: Option<String>) -> Result<String> {
@@ -154,12 +162,8 @@ impl Release {
             )
             .hint(format!("Read it with `okstra plan show {}`, and approve it again.", dossier.key())));
         }
-        let (named, base, range) = (
-            self.remote.clone(),
-            self.base.clone(),
-            format!("{}..{commit}", ledger.anchor.as_deref().unwrap_or(&commit)),
-        );
-        let (remote, bases, commits) = blocking(move || {
+        let (named, base) = (self.remote.clone(), self.base.clone());
+        let (remote, bases) = blocking(move || {
             let remote = if action == Action::Skip { String::new() } else { remote_of(&git, named)? };
             let exists = |name: &str| {
                 [format!("refs/heads/{name}"), format!("refs/remotes/{remote}/{name}")]
@@ -177,9 +181,13 @@ impl Release {
                 )
                 .hint(format!("These exist: {}.", bases.join(", "))));
             }
-            Ok((remote, bases, git.run(&["log", "--reverse", "--format=%h %s", &range, "--"])?))
+            Ok((remote, bases))
         })
         .await?;
+        let (commits, foreign) = match action {
+            Action::Skip => Default::default(),
+            Action::Push | Action::Pr => self.outgoing(call, dossier, &remote, &commit, &bases).await?,
+        };
 
         let reports = dossier.reports(&mut call.app.store.read().await?).await?;
         let drafted = pull_request::body(dossier.plan()?, ledger, &dossier.task.tickets, &reports, &commit);
@@ -196,11 +204,7 @@ impl Release {
             .filter(|title| !title.is_empty())
             .unwrap_or(&dossier.task.title);
         let secrets = Secrets::of(&call.env);
-        let (title, body, commits) = (
-            text::clip(title, 120),
-            secrets.hide(&own.unwrap_or(drafted)),
-            secrets.hide(&commits).lines().map(String::from).collect(),
-        );
+        let (title, body) = (text::clip(title, 120), secrets.hide(&own.unwrap_or(drafted)));
         Ok(Draft {
             spec: HandoffSpec {
                 action,
@@ -216,7 +220,53 @@ impl Release {
             },
             bases,
             body_file,
+            foreign,
         })
+    }
+
+    /// A line for each commit that the push would publish, and those of the lines that are not the task's.
+    async fn outgoing(
+        &self,
+        call: &Call,
+        dossier: &Dossier,
+        remote: &str,
+        tip: &str,
+        bases: &[String],
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let mut rounds = Vec::new();
+        for run in dossier.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
+            for (scope, round) in &call.app.store.progress(&run.id).await?.rounds {
+                let worked = scope.stage.zip(round.committed.as_ref());
+                rounds.extend(
+                    worked.map(|(stage, committed)| (stage, round.start.clone(), committed.head.clone())),
+                );
+            }
+        }
+        let (git, ledger, secrets) = (
+            Git::with_snapshots(&dossier.task.root, &call.env, &call.app.home),
+            dossier.ledger.clone(),
+            Secrets::of(&call.env),
+        );
+        let (remote, tip, named) = (remote.to_owned(), tip.to_owned(), self.also_publish.clone());
+        let (trunk, callers_git) = (self.base.as_ref().or(bases.first()).cloned(), dossier.git(call));
+        let users_git = Git::new(&dossier.task.root, &call.env);
+        let merge_subject = format!(" of {}", dossier.task.key);
+        blocking(move || {
+            let allowed = named.iter().map(|name| callers_git.require_commit(name, "--also-publish"));
+            let provenance = Provenance {
+                ledger: &ledger,
+                tip: &tip,
+                rounds: &rounds,
+                merge_subject: &merge_subject,
+                trunk: trunk.as_deref(),
+                allowed: &allowed.collect::<Result<Vec<_>>>()?,
+            };
+            let outgoing = users_git.outgoing(&remote, &tip)?;
+            let lines =
+                |commits: &[Commit]| commits.iter().map(|commit| secrets.hide(&commit.line)).collect();
+            Ok((lines(&outgoing.commits), lines(&provenance.foreign(&git, &outgoing)?)))
+        })
+        .await
     }
 
     pub async fn ship(&self, call: &Call, dossier: &Dossier, spec: HandoffSpec) -> Result<Run> {
@@ -236,14 +286,50 @@ impl Release {
 }
 
 impl Draft {
+    /// Every commit that the push would publish, and what to do about those that stop it.
+    fn commits_shown(&self) -> String {
+        let HandoffSpec { remote, commits, .. } = &self.spec;
+        if commits.is_empty() {
+            return format!("{remote} has every commit already.\n");
+        }
+        let foreign: BTreeSet<_> = self.foreign.iter().collect();
+        let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
+        for line in commits {
+            let mark = if foreign.contains(line) { "  (not the task's)" } else { "" };
+            shown += &format!("  {line}{mark}\n");
+        }
+        if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
+            shown += &format!(
+                "okstra does not push commits that are not the task's. If they may be public, push them yourself first, or add \
+                 `--also-publish {newest}` to `okstra handoff release`. If not, move the task off them with `okstra git-reconcile`: \
+                 `--reset-anchor {remote}/BRANCH` for those under its base, `--apply --stage N --use-ref REF` for those on a stage's branch.\n"
+            );
+        }
+        shown
+    }
+
+    /// The answer in place of a push that would publish commits which are not the task's.
+    pub fn stopped(&self, dossier: &Dossier) -> Option<Pending> {
+        let HandoffSpec { action, remote, .. } = &self.spec;
+        let command = format!(
+            "okstra handoff release {} --action {action} --remote {} --dry-run",
+            dossier.key(),
+            text::shell_word(remote)
+        );
+        let message = format!("{}Nothing has been pushed.", self.commits_shown());
+        (!self.foreign.is_empty())
+            .then(|| Pending::new(dossier, Some(TaskType::ReleaseHandoff), "handoff", message, command))
+    }
+
     pub fn shown(&self) -> String {
         let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
         let push = format!("git push {remote} {commit}:refs/heads/{branch}");
+        let commits = self.commits_shown();
         match action {
             Action::Skip => "Nothing is to be pushed.".into(),
-            Action::Push => format!("To be run: {push}"),
+            Action::Push => format!("{commits}To be run: {push}"),
             Action::Pr => format!(
-                "# {title}\n\n{body}\nTo be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
+                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
                 base.as_deref().unwrap_or("BASE"),
                 self.bases.join(", "),
                 self.body_file.display()
@@ -278,11 +364,23 @@ impl Operation for Release {
             let outcome = format!("{}\nThis was a dry run, and nothing was pushed.", draft.shown());
             return Ok(StartAnswer::Note(Box::new(StepOutcome::new(
                 outcome,
-                json!({"dryRun": true, "handoff": draft.spec, "bases": draft.bases, "bodyFile": draft.body_file}),
+                json!({"dryRun": true, "handoff": draft.spec, "bases": draft.bases, "bodyFile": draft.body_file, "foreignCommits": draft.foreign}),
             ))));
         }
+        if let Some(stop) = draft.stopped(&dossier) {
+            return Ok(StartAnswer::Pending(Box::new(stop)));
+        }
         if draft.spec.action == Action::Pr && self.base.is_none() {
-            return Ok(StartAnswer::Pending(Box::new(draft.pending(&dossier))));
+            let mut pending = draft.pending(&dossier);
+            let flags = self.remote.iter().map(|remote| ("remote", remote));
+            for (flag, value) in flags.chain(self.also_publish.iter().map(|commit| ("also-publish", commit)))
+            {
+                pending.next_command += &format!(" --{flag} {}", text::shell_word(value));
+            }
+            return Ok(StartAnswer::Pending(Box::new(pending)));
+        }
+        if draft.spec.action != Action::Skip {
+            call.console.print_progress(&draft.commits_shown()).await;
         }
         let run = self.ship(&call, &dossier, draft.spec).await?;
         follow::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)

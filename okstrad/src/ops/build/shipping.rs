@@ -1,14 +1,17 @@
 //! The steps of a release handoff: the push, and the pull request. It makes no commit and never forces.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::engine::build::ledger::Fact;
 use crate::engine::build::work::{CommandRun, HandoffLog, HandoffSpec, Work};
+use crate::git::Git;
 use crate::ops::Turn;
 use crate::ops::jobs::{Finished, Recipe};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
 fn spec(turn: &Turn) -> Result<&HandoffSpec> {
@@ -57,10 +60,40 @@ async fn record(
     turn.jobs().forget(job).await.and(Err(error))
 }
 
+/// The remote may have lost commits, or have been given another address, since the user saw the list.
+async fn require_all_shown(turn: &Turn, handoff: &HandoffSpec) -> Result<()> {
+    let git = Git::new(&turn.run().root, &turn.environment()?);
+    let (remote, tip) = (handoff.remote.clone(), handoff.commit.clone());
+    let outgoing = blocking(move || git.outgoing(&remote, &tip)).await?;
+    let shown: BTreeSet<_> = handoff.commits.iter().filter_map(|line| line.split(' ').next()).collect();
+    let was_shown = |id: &str| (4..=id.len()).any(|length| shown.contains(&id[..length]));
+    let unseen = outgoing.commits.iter().filter(|commit| !was_shown(&commit.id));
+    let unseen: Vec<_> = unseen.map(|commit| commit.line.as_str()).collect();
+    if unseen.is_empty() {
+        return Ok(());
+    }
+    let named = text::clip(&Secrets::of(&turn.environment()?).hide(&unseen.join("; ")), 600);
+    Err(Error::new(
+        Kind::Refused,
+        format!(
+            "nothing was pushed, because the push would also publish commits that you were not shown: {named}"
+        ),
+    )
+    .hint(format!(
+        "See them with `okstra handoff release {} --action {} --dry-run`, and release again.",
+        turn.run().task,
+        handoff.action
+    )))
+}
+
 pub async fn push(turn: &Turn) -> Result<()> {
     let (handoff, cwd, root) = (spec(turn)?, checkout(turn).await?, turn.run().root.clone());
     let (git, remote) = (turn.git()?, handoff.remote.clone());
-    let url = blocking(move || git.run(&["remote", "get-url", "--push", "--", &remote])).await?;
+    let (url, is_a_mirror) = blocking(move || {
+        let is_a_mirror = git.holds(&["config", "--get", &format!("remote.{remote}.mirror")])?;
+        Ok((git.run(&["remote", "get-url", "--push", "--", &remote])?, is_a_mirror))
+    })
+    .await?;
     // A relative path would be looked for beside the worktree.
     let target = if url.starts_with('.') {
         root.join(url).to_string_lossy().into_owned()
@@ -68,7 +101,15 @@ pub async fn push(turn: &Turn) -> Result<()> {
         handoff.remote.clone()
     };
     let refspec = format!("{}:refs/heads/{}", handoff.commit, handoff.branch);
-    let argv = ["git", "push", "--no-follow-tags", "--recurse-submodules=no", "--", &target, &refspec];
+    let no_mirror = format!("remote.{}.mirror=false", handoff.remote);
+    let mut argv =
+        vec!["git", "push", "--no-follow-tags", "--recurse-submodules=no", "--", &target, &refspec];
+    if is_a_mirror {
+        argv.splice(1..1, ["-c", &no_mirror]);
+    }
+    if !turn.jobs().was_started("push").await? {
+        require_all_shown(turn, handoff).await?;
+    }
     let finished = turn.jobs().program("push", &argv, &cwd).await?;
     record(
         turn,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::engine::attempt::Invocation;
+use crate::engine::build::gates::UNCOMMITTED;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Progress;
@@ -113,7 +114,12 @@ pub async fn furnish_stage(app: &App, progress: &Progress, reset: bool) -> Resul
     let recipe = Recipe { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
     if (Jobs { app, run }).set_up(&tree, recipe, |_| Ok(())).await? || reset {
         let (tree, branch, round) = (tree.clone(), run.task.stage_branch(stage.number), round.clone());
-        blocking(move || tree.restore(&branch, round.head(), round.files())).await?;
+        let planned: Vec<String> = stage.planned_paths().map(String::from).collect();
+        blocking(move || {
+            tree.note_planned(&planned)?;
+            tree.restore(&branch, round.head(), round.files())
+        })
+        .await?;
     }
     Ok(tree)
 }
@@ -136,6 +142,13 @@ pub async fn ready_for_writing(app: &App, progress: &Progress, invocation: &Invo
     if let Some(failed) = invocation.attempts.iter().rfind(|attempt| attempt.ending().is_some()) {
         let saved = save_edits(app, run, &tree, round.head(), round.files(), failed.id.as_str()).await?;
         workspace::note_saved(app, run, "The edits of the executor's failed attempt", saved).await?;
+        // A reset leaves what git cannot commit. That stays only for a correction which is to make it committable.
+        if !round.to_fix.iter().any(|blocker| blocker.id.starts_with(UNCOMMITTED)) {
+            blocking(
+                move || if tree.is_ready() && !tree.stranded()?.is_empty() { tree.remove() } else { Ok(()) },
+            )
+            .await?;
+        }
     }
     Ok(furnish_stage(app, progress, true).await?.path().into())
 }

@@ -13,6 +13,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::results::WorkerResult;
 use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
+use crate::git::worktree::Worktree;
 use crate::ops::exports::RunFiles;
 use crate::ops::{App, Turn, convergence, lifecycle, workspace};
 use crate::store::events::Event;
@@ -270,6 +271,14 @@ pub fn carry(
         "headCommit": position.head, "exitContract": stage.exit_contract, "summary": summary, "outOfPlanEdits": declared})
 }
 
+/// Saves what the worktree holds beyond the round's commit, and tells the user where. Returns that place.
+pub(super) async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<String>> {
+    let (run, round, name) = (turn.run(), round(turn)?, turn.progress.scope.to_string());
+    let saved = site::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
+    let what = format!("What was left uncommitted in stage {}", in_view(turn)?.number);
+    workspace::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
+}
+
 /// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.
 pub async fn settle(turn: &Turn) -> Result<()> {
     let (run, scope, stage, round) = (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?);
@@ -279,14 +288,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
         run.task.stage_branch(stage.number),
         round.head().to_owned(),
     );
-    let saved = site::save_edits(&turn.app, run, &tree, &head, round.files(), &scope.to_string()).await?;
-    workspace::note_saved(
-        &turn.app,
-        run,
-        &format!("What was left uncommitted in stage {}", stage.number),
-        saved,
-    )
-    .await?;
+    save_uncommitted(turn, &tree).await?;
     let (git, to, name) = (turn.git()?, head.clone(), branch.clone());
     blocking(move || tree.remove().and_then(|()| git.publish_branch(&name, &to))).await?;
 
