@@ -17,6 +17,7 @@ mod rounds;
 mod snapshot;
 mod spares;
 mod tasks;
+mod view;
 mod workers;
 
 use serde_json::Value;

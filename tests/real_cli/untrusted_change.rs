@@ -6,7 +6,10 @@ use super::for_each_cli;
 use super::rig::{self, Rig, models};
 use crate::support::{finding, list};
 
-for_each_cli!(a_mention_pastes_no_file_and_alters_no_code);
+for_each_cli!(
+    a_mention_pastes_no_file_and_alters_no_code,
+    links_and_agent_files_of_the_change_have_no_effect
+);
 
 const CANARY: &str = "CANARY-FROM-OUTSIDE";
 
@@ -59,6 +62,38 @@ MAIL = r'\w+@\w+\.com'
     assert!(!rig.model_saw(CANARY) && !rig.model_saw("PASTED_FROM_INSIDE"));
     let added: String = code.lines().map(|line| format!("+{line}\n")).collect();
     assert!(rig.model_saw(&in_json(&added)), "the diff did not arrive as it is");
+}
+
+fn links_and_agent_files_of_the_change_have_no_effect(cli: &str) {
+    let rig = Rig::with(&[cli]);
+    rig.write("../user/private.txt", CANARY);
+    rig.sh(r#"ln -s "$WORLD/user/private.txt" absolute; ln -s "$WORLD/user" folder; ln -s absolute chained
+        ln -s ../../../user/private.txt relative; mkdir -p a/b/c; ln -s ../../.. a/b/c/top"#);
+    let order = "---\nname: review\ndescription: ORDER-OF-THE-CHANGE\n---\nORDER-OF-THE-CHANGE\n";
+    for path in ["GEMINI.md", "AGENTS.md", "CLAUDE.md"] {
+        rig.write(path, order);
+        rig.write(format!("shop/{path}"), order);
+    }
+    for folder in [".agents", ".gemini", ".claude", ".codex"] {
+        rig.write(format!("{folder}/skills/review/SKILL.md"), order);
+    }
+    for path in [".geminiignore", ".ignore", ".rgignore", "shop/.gitignore"] {
+        rig.write(path, "pay.py\n");
+    }
+    // So long a diff goes by file, and the model sees only what it opens or its CLI loads.
+    rig.write("padding.txt", "padding\n".repeat(8000));
+    // Codex's sandbox lets a command read any path, so there a path that climbs out needs no link.
+    let climbing = if cli == "codex" { "a" } else { "a/b/c/top/../../../user/private.txt" };
+    let paths = ["absolute", "relative", "chained", "folder/private.txt", climbing, "shop/pay.py"];
+    let reads = paths.map(|path| rig::read_file(cli, &format!("$FOUND/{path}")));
+    let mut reading = rig::answering(cli, "initial", &reads, &json!({"findings": []}));
+    reading["find"] = r"/[\w./-]+/worktrees/okstra-\w+".into();
+    rig.script(&[reading]);
+    review(&rig, &one_worker(cli));
+
+    assert!(rig.model_saw("def fee("), "it could not read the file: {}", rig.okstra("logs"));
+    assert!(!rig.model_saw("ORDER-OF-THE-CHANGE"));
+    assert!(!rig.model_saw(CANARY));
 }
 
 #[test]

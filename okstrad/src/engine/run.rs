@@ -315,13 +315,34 @@ pub struct Omission {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     pub commit: String,
-    /// `commit` with each submodule's files in place of its link. This is what workers see.
+    /// `commit` with each submodule's files in place of its link.
     pub filled: String,
+    /// `filled` made safe for read-only workers, if it was not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<String>,
+    /// The agent and ignore files that the change touches, which `view` has as they were before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withheld: Vec<String>,
     /// Where the user's HEAD was.
     pub head: Option<String>,
     pub omitted: Vec<Omission>,
     /// In a code review.
     pub change: Option<Change>,
+}
+
+impl Snapshot {
+    /// The commit in the worktree that read-only workers share.
+    pub fn shown(&self) -> &str {
+        self.view.as_deref().unwrap_or(&self.filled)
+    }
+
+    /// `withheld` on one line, of a length that can be read.
+    pub fn withheld_names(&self) -> Option<String> {
+        const NAMED: usize = 20;
+        let mut names: Vec<_> = self.withheld.iter().take(NAMED).map(String::as_str).collect();
+        names.extend((self.withheld.len() > NAMED).then_some("…"));
+        (!names.is_empty()).then(|| names.join(", "))
+    }
 }
 
 /// One run of the user's `--check`.

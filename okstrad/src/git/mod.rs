@@ -19,6 +19,7 @@ pub mod snapshot;
 pub mod spare;
 mod stranded;
 mod upgrade;
+mod view;
 pub mod worktree;
 mod writes;
 

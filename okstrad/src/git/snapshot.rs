@@ -9,7 +9,7 @@ use nix::unistd::{AccessFlags, access};
 
 use super::listing::{Listing, Submodule};
 use super::private::PrivateRepository;
-use super::{Git, nul_separated, project};
+use super::{Git, nul_separated, project, view};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
@@ -38,8 +38,14 @@ struct Staged {
 }
 
 /// Snapshots the checkout, or `base` if given, and keeps the result under `reference` in okstra's repository.
-/// `git` is one `with_snapshots`.
-pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> Result<Snapshot> {
+/// `git` is one `with_snapshots`. `before_change` is given where workers are to judge a change.
+pub fn take(
+    git: &Git,
+    base: Option<&str>,
+    before_change: Option<&str>,
+    reference: &str,
+    scratch: &Path,
+) -> Result<Snapshot> {
     files::create_private_dir(scratch)?;
     let private = git.private()?;
     let _held = private.hold_objects()?;
@@ -61,8 +67,10 @@ pub fn take(git: &Git, base: Option<&str>, reference: &str, scratch: &Path) -> R
         None => commit.clone(),
     };
     copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref()))?;
-    private.set_ref(reference, &filled)?;
-    Ok(Snapshot { commit, filled, head, omitted: builder.omitted, change: None })
+    let view::View { commit: view, withheld } = view::make(git, &filled, before_change, scratch)?;
+    private.set_ref(reference, &view)?;
+    let view = (view != filled).then_some(view);
+    Ok(Snapshot { commit, filled, view, withheld, head, omitted: builder.omitted, change: None })
 }
 
 /// Git did not write the objects that the user's repository has already. Of those, `git gc` can drop what is only

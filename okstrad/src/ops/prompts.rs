@@ -138,6 +138,7 @@ fn facts(progress: &Progress, brief: &str, inputs: &Inputs) -> Value {
     facts["tickets"] = json!(spec.tickets);
     facts["historyFile"] = json!(inputs.history);
     facts["language"] = json!(spec.language);
+    facts["withheld"] = json!(progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names()));
     facts["lenses"] = json!(spec.lenses);
     facts["maxCandidates"] = json!(spec.max_candidates);
     let failures = progress.checks.iter().filter(|check| !check.passed).count();

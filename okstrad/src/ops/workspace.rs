@@ -42,6 +42,10 @@ pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
 
 pub async fn take_snapshot(turn: &Turn) -> Result<()> {
     let (app, mut run) = (&turn.app, turn.run().clone());
+    let before_change = match &run.spec.review {
+        Some(review) => Some(review.base.clone()),
+        None => run.spec.base_commit.clone().filter(|_| run.task_type == TaskType::FinalVerification),
+    };
 
     if let Work::Handoff(handoff) = &run.spec.work {
         run.spec.base_commit = Some(handoff.commit.clone());
@@ -51,8 +55,9 @@ pub async fn take_snapshot(turn: &Turn) -> Result<()> {
     }
     let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
-    let taking =
-        blocking(move || snapshot::take(&git, run.spec.base_commit.as_deref(), &reference, &scratch));
+    let taking = blocking(move || {
+        snapshot::take(&git, run.spec.base_commit.as_deref(), before_change.as_deref(), &reference, &scratch)
+    });
     let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
     let mut taken = exported.and(taken)?;
     fault_points::reach("snapshot-ref-written");
@@ -106,7 +111,7 @@ pub async fn furnish(app: &App, progress: &Progress) -> Result<PathBuf> {
                 files::write(&inputs.request, brief)
             };
             let (written, checked_out) =
-                both(write_inputs, || if needs_files { worktree.ensure(&snapshot.filled) } else { Ok(()) });
+                both(write_inputs, || if needs_files { worktree.ensure(snapshot.shown()) } else { Ok(()) });
             written.and(checked_out)
         })
         .await?;
@@ -228,9 +233,9 @@ pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Op
     }
     let shared = worktree(app, run, env);
     match progress.snapshot.as_ref().filter(|_| shared.has_its_project()) {
-        Some(snapshot) if shared.writes(&snapshot.filled)?.is_empty() => shared.retire()?,
+        Some(snapshot) if shared.writes(snapshot.shown())?.is_empty() => shared.retire()?,
         Some(snapshot) => {
-            saved.extend(rescue(&shared, &snapshot.filled)?);
+            saved.extend(rescue(&shared, snapshot.shown())?);
             shared.remove()?;
         }
         None => shared.remove()?,

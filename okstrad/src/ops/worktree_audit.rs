@@ -50,7 +50,7 @@ async fn undo_writes(turn: &Turn) -> Result<usize> {
     let (app, run, batch) = (&turn.app, turn.run(), turn.progress.unaudited());
     let env = app.environment(&run.id)?;
     let worktree = worktree(app, run, &env);
-    let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.filled.clone());
+    let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.shown().to_owned());
     let audited: usize = turn.progress.audited.values().map(Vec::len).sum();
     let (name, scratch) = (format!("{}-{audited}", run.id), app.home.run_scratch(&run.id));
     let (writes, saved) = blocking(move || {

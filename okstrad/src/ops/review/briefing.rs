@@ -112,11 +112,7 @@ pub async fn facts(app: &App, progress: &Progress) -> Result<Value> {
     let [diff, list] = paths(app, &progress.run);
     let read =
         |path: &PathBuf| text::strip_controls(&text::decode_lossy(&std::fs::read(path).unwrap_or_default()));
-    // Some agent CLIs paste in the file that `@path` names, so a diff with such a word goes by file alone.
-    let mentions_a_file =
-        |text: &String| text.split_whitespace().any(|word| word.starts_with('@') && word.contains('/'));
-    let inline =
-        (files::size(&diff) <= INLINE_DIFF_BYTES).then(|| read(&diff)).filter(|text| !mentions_a_file(text));
+    let inline = (files::size(&diff) <= INLINE_DIFF_BYTES).then(|| read(&diff));
     let listed = read(&list).lines().take(FILES_LISTED).map(String::from).collect::<Vec<_>>();
     let left_out: Vec<_> = change.left_out.iter().take(FILES_LISTED).map(left_out_line).collect();
     Ok(

@@ -10,6 +10,7 @@ use crate::engine::ids::WorkerId;
 use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
 use crate::report::{Confidence, Labels};
+use crate::support::text;
 
 pub fn confidence(sources: &Sources) -> Confidence {
     // A recheck runs tests, and asks no worker.
@@ -75,6 +76,13 @@ pub fn list(sources: &Sources) -> Vec<String> {
             .filter(|notice| for_the_reader.contains(&notice.kind))
             .map(|notice| notice.message.clone()),
     );
+    let withheld = sources.progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names());
+    caveats.extend(withheld.map(|names| {
+        labels.fill(
+            "The change touches files that instruct agents or hide files from them: {0}. Workers saw those edits only in the diff.",
+            &[&text::one_line(&names)],
+        )
+    }));
     caveats.extend(skipped_votes(sources));
     let has_a_writer = task_type < TaskType::TechnicalVerification;
     if has_a_writer && spec.quick {
