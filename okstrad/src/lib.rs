@@ -12,9 +12,13 @@ pub mod client;
 
 pub mod server;
 
-pub mod driver;
+pub mod commands;
 
-pub mod ops;
+mod driver;
+
+mod workflows;
+
+mod runtime;
 
 pub mod store;
 

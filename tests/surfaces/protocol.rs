@@ -141,7 +141,7 @@ fn the_document_describes_every_method_and_each_that_it_describes_is_served() {
     let mut client = Client::connect(&world, Framing::Lines);
     let document = client.call("rpc.discover", json!([]));
     let names: Vec<_> = list(&document["methods"]).iter().map(|method| text(&method["name"])).collect();
-    let commands = okstrad::ops::registry().entries.iter().map(|entry| entry.name);
+    let commands = okstrad::commands::registry().entries.iter().map(|entry| entry.name);
     for name in commands.chain(["cli.run", "events.subscribe", "events.unsubscribe"]) {
         assert!(names.contains(&name), "{name}");
     }

@@ -5,10 +5,11 @@ use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 
 use crate::client::{Context, LocalCommand};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::task::TaskType;
-use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
 use crate::support::error::Result;
+use crate::support::outputs::outputs;
 
 /// Print a completion script for your shell
 #[derive(clap::Args)]

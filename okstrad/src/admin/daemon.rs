@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use crate::client::daemon::stop;
 use crate::client::{Client, Context, LocalCommand};
-use crate::ops::maintenance::{DaemonState, DaemonStatus};
-use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::commands::maintenance::{DaemonState, DaemonStatus};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::serve::LOG_PREFIX;
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::home::Home;
+use crate::support::outputs::outputs;
 use crate::support::{files, text};
 
 const LOG_BYTES_READ: u64 = 1024 * 1024;

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use clap::{Arg, Command};
 
 use crate::client::{Context, LocalCommand};
-use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{IoContext, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::one_line;
 
 /// Print the reference of every command, as Markdown

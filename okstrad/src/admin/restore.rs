@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use crate::client::{Context, LocalCommand};
-use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::serve::locks::{self, STARTING_LOCK};
 use crate::store::restore;
 use crate::support::error::{Error, IoContext, Result};
 use crate::support::files;
 use crate::support::home::Home;
+use crate::support::outputs::outputs;
 
 /// Stop the daemon, and replace its database with a backup. The one that is replaced is kept
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::daemon;
 use super::request::{Request, Response};
-use crate::ops::registry::Operation;
+use crate::commands::registry::Operation;
 use crate::server::cli::Printed;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};

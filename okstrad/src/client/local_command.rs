@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::blocking::Client;
-use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::cli::CommandLine;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::outputs::outputs;
 
 /// What every command takes beside its own arguments.
 pub struct Context {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::ops::registry::Operation;
+use crate::commands::registry::Operation;
 use crate::support::error::{Error, Kind, Result};
 
 pub struct Request {

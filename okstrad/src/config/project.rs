@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Language;
-use crate::engine::build::file_size::SizeRules;
 use crate::engine::run::McpServer;
+use crate::engine::stages::file_size::SizeRules;
 use crate::engine::task::slug;
 use crate::support::error::Result;
 

@@ -1,6 +1,7 @@
 //! Keeps every open run moving. Invariant: a run's progress lives in the store and never in a future's stack,
 //! so starting a run and recovering one are the same thing.
 
+pub mod next_command;
 mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -10,7 +11,8 @@ use tokio::task::{self, JoinSet};
 
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::run::RunState;
-use crate::ops::{App, attempts, lifecycle};
+use crate::runtime::app::App;
+use crate::runtime::{attempts, lifecycle};
 use crate::support::error::{Error, Result};
 use steps::Next;
 

@@ -2,14 +2,16 @@
 
 use jiff::Timestamp;
 
-use crate::engine::discussion::steps::Move;
+use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Hold, RunState};
-use crate::ops::build::{gates, merge, planning, shipping, stage};
-use crate::ops::{
-    Turn, convergence, discussion, dispatch, lifecycle, prompts, reports, reproduction, workspace,
-};
+use crate::runtime::turn::Turn;
+use crate::runtime::{audit, convergence, dispatch, lifecycle, prompts, reports, reproduction, workspace};
 use crate::support::error::Result;
+use crate::workflows::discussion::guidance;
+use crate::workflows::handoff::shipping;
+use crate::workflows::planning::plan_review;
+use crate::workflows::stages::{gates, merge, stage};
 
 pub enum Next {
     Step,
@@ -35,15 +37,17 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
     if matches!(turn.run().state, RunState::Waiting { hold: Hold::Repair { .. } }) {
         return Ok(WAIT);
     }
-    if step == Step::Discuss(Move::UsersTurn) && !is_the_leads {
-        return lifecycle::set_hold(turn, Some(discussion::hold(&turn.progress))).await.map(|()| WAIT);
+    if step == Step::Discuss(DiscussStep::UsersTurn) && !is_the_leads {
+        return lifecycle::set_hold(turn, Some(guidance::hold(&turn.progress))).await.map(|()| WAIT);
     }
     if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
         lifecycle::set_hold(turn, None).await?;
     }
     match step {
         Step::Close => return lifecycle::close(turn).await.map(|()| WAIT),
-        Step::Await => return dispatch::exercise_patience(turn).await.map(|until| Next::Wait { until }),
+        Step::Await => {
+            return dispatch::enforce_budget_and_usage_limits(turn).await.map(|until| Next::Wait { until });
+        }
         Step::ApproveSetup => {
             let commands = turn.run().spec.unapproved_setup().unwrap_or_default().to_vec();
             return lifecycle::set_hold(turn, Some(Hold::SetupApproval { commands })).await.map(|()| WAIT);
@@ -54,17 +58,19 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::Fail => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
         Step::Rebase => merge::rebase(turn).await?,
         Step::OpenStage => stage::open(turn).await?,
-        Step::Audit => workspace::audit(turn).await?,
+        Step::Audit => audit::audit(turn).await?,
         Step::Commit => stage::commit(turn).await?,
         Step::Gate => gates::run(turn).await?,
         Step::FailStage => stage::settle(turn).await?,
         Step::Push => shipping::push(turn).await?,
         Step::OpenPullRequest => shipping::open_pull_request(turn).await?,
-        Step::Discuss(next) if step.is_mechanical() => discussion::take_step(turn, next).await?,
+        Step::Discuss(next) if step.is_mechanical() => {
+            crate::workflows::discussion::research::take_step(turn, next).await?
+        }
         _ if is_the_leads => return Ok(WAIT),
         Step::Publish(kind) => {
             // The dispatch that follows would have to wait for the audit.
-            let (audited, published) = tokio::join!(workspace::audit(turn), prompts::publish(turn, kind));
+            let (audited, published) = tokio::join!(audit::audit(turn), prompts::publish(turn, kind));
             audited.and(published)?
         }
         Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
@@ -73,11 +79,11 @@ pub async fn take_step(turn: &mut Turn) -> Result<Next> {
         Step::ApplyRound(round) => convergence::apply_round(turn, round).await?,
         Step::ApplyGaps => convergence::apply_gaps(turn).await?,
         Step::Finalize => convergence::finalize(turn).await?,
-        Step::AdoptPlan => planning::adopt(turn).await?,
-        Step::ApplyPlanVotes => planning::apply_votes(turn).await?,
+        Step::AdoptPlan => plan_review::adopt(turn).await?,
+        Step::ApplyPlanVotes => plan_review::apply_votes(turn).await?,
         Step::OpenCorrection => stage::open_correction(turn).await?,
         Step::FinishStage => stage::settle(turn).await?,
-        Step::Discuss(next) => discussion::take_step(turn, next).await?,
+        Step::Discuss(next) => crate::workflows::discussion::research::take_step(turn, next).await?,
         Step::Assemble => reports::assemble(turn).await?,
     }
     Ok(Next::Step)

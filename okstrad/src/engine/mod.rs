@@ -2,7 +2,6 @@
 
 pub mod accounts;
 pub mod attempt;
-pub mod build;
 pub mod census;
 pub mod convergence;
 pub mod digest;
@@ -11,8 +10,10 @@ pub mod dispatch;
 pub mod evidence;
 pub mod ids;
 pub mod keyword;
+pub mod ledger;
 pub mod markdown;
 pub mod memory;
+pub mod planning;
 pub mod progress;
 pub mod reproduction;
 pub mod results;
@@ -21,5 +22,7 @@ pub mod review;
 pub mod routing;
 pub mod run;
 pub mod scope;
+pub mod stages;
 pub mod task;
 pub mod usage;
+pub mod work;

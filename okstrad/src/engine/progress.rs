@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::attempt::{Invocation, InvocationState};
-use super::build::gates::Gate;
-use super::build::ledger::Ledger;
-use super::build::review::Review;
-use super::build::stage::Round;
-use super::build::work::{HandoffLog, Work};
 use super::convergence::Convergence;
 use super::discussion::Discussion;
-use super::discussion::steps::Move;
+use super::discussion::steps::DiscussStep;
 use super::dispatch::DispatchKind;
 use super::ids::{AttemptId, WorkerId};
+use super::ledger::Ledger;
+use super::planning::review::PlanReview;
 use super::reproduction::Reproduction;
 use super::retry;
 use super::run::{CheckRun, Run, RunState, Snapshot};
 use super::scope::Scope;
+use super::stages::gates::Gate;
+use super::stages::stage::StageRound;
 use super::task::TaskType;
+use super::work::{HandoffLog, Work};
 
 /// With more items than this a model groups carelessly, and the rule is used.
 const MAX_ITEMS_FOR_A_GROUPER: usize = 400;
@@ -55,7 +55,7 @@ pub enum Step {
     FailStage,
     Push,
     OpenPullRequest,
-    Discuss(Move),
+    Discuss(DiscussStep),
     Assemble,
     Close,
 }
@@ -76,8 +76,8 @@ pub struct Progress {
     pub audited: BTreeMap<Scope, Vec<AttemptId>>,
     /// Empty in an analysis, as are the fields below.
     pub ledger: Ledger,
-    pub review: Option<Review>,
-    pub rounds: BTreeMap<Scope, Round>,
+    pub review: Option<PlanReview>,
+    pub rounds: BTreeMap<Scope, StageRound>,
     pub gates: BTreeMap<Scope, Vec<Gate>>,
     pub handoff: HandoffLog,
     pub discussion: Discussion,
@@ -102,7 +102,7 @@ impl Step {
                 | Self::FailStage
         ) || matches!(
             self,
-            Self::Push | Self::OpenPullRequest | Self::Discuss(Move::Instruct | Move::Conclude)
+            Self::Push | Self::OpenPullRequest | Self::Discuss(DiscussStep::Instruct | DiscussStep::Conclude)
         )
     }
 }

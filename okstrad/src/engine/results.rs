@@ -3,14 +3,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::build::plan::Plan;
-use super::build::review::PlanVote;
-use super::build::stage::Account;
-use super::build::work::Experiment;
 use super::evidence::Evidence;
 use super::ids::FindingId;
 use super::keyword::keywords;
+use super::planning::plan::Plan;
+use super::planning::review::PlanVote;
 use super::reproduction::Repro;
+use super::stages::stage::Account;
+use super::work::Experiment;
 
 keywords! {
     /// Most severe first.

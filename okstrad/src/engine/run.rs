@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::build::work::Work;
 use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
 use super::reproduction::{Recheck, ReproduceSpec};
 use super::results::Severity;
 use super::review::{Change, ReviewSpec};
 use super::task::{TaskKey, TaskType};
+use super::work::Work;
 
 #[derive(Clone, Debug)]
 pub struct Run {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::history::names;
 use super::stranded::{nul_terminated, status};
 use super::worktree::Worktree;
-use crate::engine::build::stranded::Cause;
+use crate::engine::stages::stranded::Cause;
 use crate::support::error::Result;
 use crate::support::files;
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use super::blobs::{self, Entry};
 use super::{Git, nul_separated, project};
-use crate::engine::build::file_size::{self, SizeRules};
-use crate::engine::build::gates::Gate;
+use crate::engine::stages::file_size::{self, SizeRules};
+use crate::engine::stages::gates::Gate;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Git;
 use super::outgoing::{Commit, Outgoing};
-use crate::engine::build::ledger::Ledger;
+use crate::engine::ledger::Ledger;
 use crate::support::error::Result;
 
 pub struct Provenance<'a> {

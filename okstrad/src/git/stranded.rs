@@ -9,8 +9,8 @@ use std::path::Path;
 use super::history::names;
 use super::worktree::Worktree;
 use super::{Git, nul_separated};
-use crate::engine::build::plan::covers;
-use crate::engine::build::stranded::{self, Cause, Stranded};
+use crate::engine::planning::plan::covers;
+use crate::engine::stages::stranded::{self, Cause, Stranded};
 use crate::support::error::{IoContext, Result};
 use crate::support::files;
 

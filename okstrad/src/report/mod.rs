@@ -1,6 +1,6 @@
 //! One typed report, built from stored state, and its renderings. Tables, classes and counts never come from a model.
 
-pub mod build;
+pub mod assembly;
 pub mod html;
 mod labels;
 pub mod markdown;

@@ -3,10 +3,10 @@
 use super::{
     AcceptanceRow, DiscussionPart, FactRow, HandoffRow, OptionRow, PhaseParts, RecheckRow, StageRow,
 };
-use crate::engine::build::gates::Gate;
-use crate::engine::build::ledger::StoredPlan;
-use crate::engine::build::plan::prose;
 use crate::engine::discussion::wording::names;
+use crate::engine::ledger::StoredPlan;
+use crate::engine::planning::plan::prose;
+use crate::engine::stages::gates::Gate;
 
 /// Its title and columns are English, and are looked up among the labels. A column's name decides how it is set.
 pub struct Table {

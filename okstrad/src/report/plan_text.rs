@@ -1,8 +1,8 @@
 //! A plan as the user reads it before approving: what changes, what was disputed, and every command that will run.
 
-use crate::engine::build::ledger::{Ledger, StoredPlan};
-use crate::engine::build::plan::prose;
-use crate::engine::build::review::ItemStatus;
+use crate::engine::ledger::{Ledger, StoredPlan};
+use crate::engine::planning::plan::prose;
+use crate::engine::planning::review::ItemStatus;
 use crate::support::text::{count, one_line, strip_controls};
 
 /// Verbatim if it is one plain line, and otherwise quoted, so that no part of a command can hide.

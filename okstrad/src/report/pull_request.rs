@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::markdown::escape;
-use crate::engine::build::ledger::{Ledger, StoredPlan};
+use crate::engine::ledger::{Ledger, StoredPlan};
 use crate::engine::task::TaskType;
 
 pub fn body(

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::model::report_parts;
 use super::{Labels, Report, ReportedFinding, ReportedVote};
-use crate::engine::build::ledger::{Ledger, StageStatus};
-use crate::engine::build::plan::{Stage, covers};
 use crate::engine::census::{Requirement, mentions};
 use crate::engine::evidence::citations;
 use crate::engine::ids::{FindingId, RunId};
 use crate::engine::keyword::keywords;
+use crate::engine::ledger::{Ledger, StageStatus};
+use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::task::TaskType;
 
 keywords! {

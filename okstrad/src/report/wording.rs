@@ -1,7 +1,6 @@
 //! Phrases that every rendering shares.
 
 use super::{Labels, Report, ReportedFinding, ReportedVote, TokenUsage};
-use crate::engine::build::work::FactOutcome;
 use crate::engine::convergence::Class;
 use crate::engine::evidence::is_ungrounded;
 use crate::engine::ids::WorkerId;
@@ -10,6 +9,7 @@ use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
 use crate::engine::review::Change;
 use crate::engine::task::TaskType;
+use crate::engine::work::FactOutcome;
 use crate::support::text::thousands;
 
 const PATHS_IN_A_SENTENCE: usize = 5;

@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, mpsc};
 use super::framing::{Decoder, Framing};
 use super::message::{self, Message, REFUSED_CODE, Request};
 use crate::engine::keyword::nearest;
-use crate::ops::Console;
+use crate::runtime::console::Console;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits::MIB;
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::ops::{ClientFile, Terminal};
+use crate::commands::call::ClientFile;
+use crate::runtime::console::Terminal;
 use crate::support::env::Env;
 
 /// The params that every method takes beside its own.

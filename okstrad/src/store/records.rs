@@ -7,15 +7,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Tx, json, parsed, to_json};
-use crate::engine::build::gates::Gate;
-use crate::engine::build::review::Review;
-use crate::engine::build::stage::Round;
-use crate::engine::build::work::HandoffLog;
 use crate::engine::convergence::Convergence;
 use crate::engine::ids::{AttemptId, RunId};
+use crate::engine::planning::review::PlanReview;
 use crate::engine::reproduction::Reproduction;
 use crate::engine::run::{CheckRun, Snapshot};
 use crate::engine::scope::Scope;
+use crate::engine::stages::gates::Gate;
+use crate::engine::stages::stage::StageRound;
+use crate::engine::work::HandoffLog;
 use crate::panes::record::PaneRecord;
 use crate::report::Report;
 use crate::support::error::Result;
@@ -32,8 +32,8 @@ pub const CONVERGENCE: Record<Convergence> = Record("convergence", PhantomData);
 pub const SEEDED_FROM: Record<Vec<AttemptId>> = Record("seeded-from", PhantomData);
 /// What earlier runs of the task concluded, and the user's answers.
 pub const EARLIER: Record<serde_json::Value> = Record("earlier", PhantomData);
-pub const REVIEW: Record<Review> = Record("review", PhantomData);
-pub const ROUND: Record<Round> = Record("round", PhantomData);
+pub const REVIEW: Record<PlanReview> = Record("review", PhantomData);
+pub const ROUND: Record<StageRound> = Record("round", PhantomData);
 pub const GATES: Record<Vec<Gate>> = Record("gates", PhantomData);
 /// Each exported file of the task, with the digests of the versions that okstra wrote.
 pub const GUARDED: Record<BTreeMap<std::path::PathBuf, Vec<String>>> = Record("guarded", PhantomData);

@@ -6,8 +6,8 @@ use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
 use super::{Tx, json, now, parsed, text, to_json};
-use crate::engine::build::ledger::{Fact, Ledger};
 use crate::engine::ids::RunId;
+use crate::engine::ledger::{Fact, Ledger};
 use crate::engine::routing::NextPhase;
 use crate::engine::task::{TaskKey, TaskName, WorkCategory};
 use crate::support::error::Result;

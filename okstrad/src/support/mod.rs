@@ -2,12 +2,14 @@
 
 pub mod assets;
 pub mod bare_env;
+pub mod clock;
 pub mod env;
 pub mod error;
 pub mod fault_points;
 pub mod files;
 pub mod home;
 pub mod limits;
+pub mod outputs;
 pub mod secrets;
 pub mod text;
 

@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use ratatui::style::{Color, Style};
 use ratatui::text::Span;
 
+use crate::commands::runs::overview::AttemptNow;
 use crate::engine::attempt::AttemptStatus;
-use crate::ops::overview::{AttemptNow, clock};
+use crate::support::clock::clock;
 use crate::support::text;
 
 pub const NO_DAEMON: &str = "waiting for the daemon";

@@ -16,8 +16,8 @@ use super::transcript::Transcript;
 use crate::client::Request;
 use crate::client::link::{Link, Update};
 use crate::client::results::PaneRelease;
-use crate::ops::overview::{ShowRun, WorkerNow};
-use crate::ops::registry::Operation;
+use crate::commands::registry::Operation;
+use crate::commands::runs::overview::{ShowRun, WorkerNow};
 use crate::support::error::Result;
 use crate::support::text;
 

@@ -9,8 +9,8 @@ use ratatui::style::Style;
 
 use super::labels;
 use super::pager::Lines;
+use crate::commands::runs::overview::{AttemptNow, WorkerNow};
 use crate::engine::ids::AttemptId;
-use crate::ops::overview::{AttemptNow, WorkerNow};
 use crate::support::{files, text};
 use crate::workers::job::JobDir;
 use crate::workers::providers::{self, EventReader};

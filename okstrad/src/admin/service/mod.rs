@@ -5,15 +5,15 @@ mod units;
 use std::process::Stdio;
 use std::time::Duration;
 
-use units::{LABEL, Manager, ServiceFile, UNITS};
-
 use crate::client::{Context, LocalCommand, daemon};
-use crate::ops::registry::{Access, Answer, Present, outputs};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
+use crate::support::outputs::outputs;
 use crate::support::{files, text};
+use units::{LABEL, Manager, ServiceFile, UNITS};
 
 /// `launchctl bootout` returns before the job is gone, and a `bootstrap` fails until it is.
 const BOOTSTRAP_TRIES: u32 = 20;

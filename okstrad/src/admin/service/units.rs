@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use crate::engine::keyword::keywords;
-use crate::ops::registry::outputs;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
+use crate::support::outputs::outputs;
 
 pub const LABEL: &str = "dev.okstra.okstrad";
 pub const UNITS: [&str; 2] = ["okstrad.socket", "okstrad.service"];

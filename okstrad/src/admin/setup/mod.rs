@@ -3,21 +3,23 @@
 mod hosts;
 mod settings;
 
+pub use hosts::forwarded;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub use hosts::forwarded;
-use hosts::{Host, Places};
 use serde_json::Value;
 
 use crate::client::{Context, LocalCommand};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::keyword::keywords;
-use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::{assets, files, text};
+use hosts::{Host, Places};
 
 /// Ends each installed skill. A file without it is the user's, and is never replaced or removed.
 const GENERATED_MARK: &str =

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::analysing::{REASON, WrittenVote, written_votes};
 use super::json::{field, is_set, list, own_text_or, required_list, text, text_of};
-use crate::engine::build::plan::Plan;
-use crate::engine::build::review::PlanVote;
-use crate::engine::build::stage::{Account, DeclaredEdit};
-use crate::engine::build::work::{Experiment, FactOutcome};
+use crate::engine::planning::plan::Plan;
+use crate::engine::planning::review::PlanVote;
 use crate::engine::results::WorkerResult;
+use crate::engine::stages::stage::{Account, DeclaredEdit};
+use crate::engine::work::{Experiment, FactOutcome};
 
 pub fn experiments(object: &Value) -> Result<WorkerResult, String> {
     let experiment = |check: &Value| Experiment {

@@ -1,9 +1,9 @@
 //! What a result must hold, beyond being readable, in a task of its type.
 
-use crate::engine::build::ledger::Ledger;
-use crate::engine::build::validate;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
+use crate::engine::ledger::Ledger;
+use crate::engine::planning::validate;
 use crate::engine::results::{Analysis, Severity, WorkerResult};
 use crate::engine::task::TaskType;
 use crate::support::text;

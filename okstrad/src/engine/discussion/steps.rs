@@ -9,7 +9,7 @@ use crate::engine::run::Driver;
 use crate::engine::scope::Scope;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Move {
+pub enum DiscussStep {
     /// Publishes the open cycle's prompt for each worker that has none.
     Instruct,
     Settle,
@@ -84,44 +84,47 @@ impl Progress {
         }
     }
 
-    fn idle_move(&self) -> Move {
+    fn idle_move(&self) -> DiscussStep {
         match self.discussion.cycle_action() {
-            CycleAction::Completed => Move::Conclude,
+            CycleAction::Completed => DiscussStep::Conclude,
             CycleAction::Dispatch
                 if self.run.driver == Driver::Lead && self.discussion.next_question().is_none() =>
             {
-                Move::OpenCycle
+                DiscussStep::OpenCycle
             }
-            _ => Move::UsersTurn,
+            _ => DiscussStep::UsersTurn,
         }
     }
 
     fn question_steps(&self) -> Vec<Step> {
         let Some((_, worker)) = self.direct_question() else { return Vec::new() };
         vec![match self.in_scope().find(|each| each.worker == worker).map(|each| each.state) {
-            None if self.seated().contains(&worker) => Step::Discuss(Move::AskWorker),
+            None if self.seated().contains(&worker) => Step::Discuss(DiscussStep::AskWorker),
             Some(InvocationState::Ready) => Step::Dispatch(DispatchKind::Question),
             Some(InvocationState::Dispatched) => Step::Await,
-            _ => Step::Discuss(Move::CollectAnswer),
+            _ => Step::Discuss(DiscussStep::CollectAnswer),
         }]
     }
 
     fn cycle_steps(&self) -> Vec<Step> {
         if !self.uninstructed().is_empty() {
-            return vec![Step::Discuss(Move::Instruct)];
+            return vec![Step::Discuss(DiscussStep::Instruct)];
         }
         if !self.is_published(DispatchKind::Initial) {
             return vec![Step::Fail];
         }
         let is_at_rest = self.in_scope().all(Invocation::is_settled);
         if self.unrecovered().next().is_some() {
-            return self
-                .batch_steps(Vec::new(), Vec::from_iter(is_at_rest.then_some(Step::Discuss(Move::Settle))));
+            return self.batch_steps(
+                Vec::new(),
+                Vec::from_iter(is_at_rest.then_some(Step::Discuss(DiscussStep::Settle))),
+            );
         }
         let is_new = |own: &Invocation| !self.discussion.has_reported(self.scope.cycle, &own.worker);
-        let settle = (is_at_rest && self.accepted(DispatchKind::Initial).any(is_new)).then_some(Move::Settle);
+        let settle =
+            (is_at_rest && self.accepted(DispatchKind::Initial).any(is_new)).then_some(DiscussStep::Settle);
         let rest = if self.is_converged() {
-            vec![Step::Discuss(Move::CloseCycle)]
+            vec![Step::Discuss(DiscussStep::CloseCycle)]
         } else {
             self.convergence_steps()
         };

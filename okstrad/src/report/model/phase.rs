@@ -4,14 +4,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::report_parts;
-use crate::engine::build::gates::Gate;
-use crate::engine::build::ledger::{StageStatus, StoredPlan};
-use crate::engine::build::stage::{Blocker, DeclaredEdit};
-use crate::engine::build::work::{Acceptance, Experiment, FactOutcome, HandoffLog, HandoffSpec};
 use crate::engine::discussion::revision::Content;
 use crate::engine::ids::{EntryId, FindingId, WorkerId};
 use crate::engine::keyword::keywords;
+use crate::engine::ledger::{StageStatus, StoredPlan};
 use crate::engine::reproduction::Reproduction;
+use crate::engine::stages::gates::Gate;
+use crate::engine::stages::stage::{Blocker, DeclaredEdit};
+use crate::engine::work::{Acceptance, Experiment, FactOutcome, HandoffLog, HandoffSpec};
 
 keywords! {
     pub enum RecheckStatus {

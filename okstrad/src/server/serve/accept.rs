@@ -7,7 +7,7 @@ use jsonrpsee::Methods;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::socket::Socket;
-use crate::ops::App;
+use crate::runtime::app::App;
 use crate::server::connection;
 use crate::support::error::Result;
 

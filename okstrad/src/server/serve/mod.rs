@@ -10,21 +10,23 @@ use std::os::fd::RawFd;
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 
-use accept::Signals;
-use locks::{DAEMON_LOCK, STARTING_LOCK};
 use sd_notify::NotifyState;
-use socket::Socket;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::cli::CommandLine;
 use super::methods;
+use crate::commands::maintenance;
 use crate::driver;
 use crate::engine::attempt::Runner;
-use crate::ops::{App, maintenance, panes};
+use crate::runtime::app::App;
+use crate::runtime::panes::keeper;
 use crate::store::Store;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::files;
 use crate::support::home::Home;
+use accept::Signals;
+use locks::{DAEMON_LOCK, STARTING_LOCK};
+use socket::Socket;
 
 pub const LOG_PREFIX: &str = "okstrad";
 /// The line that a detached daemon writes to its parent, unless it writes an error.
@@ -160,7 +162,7 @@ async fn serve(
     drop(starting);
     announce_ready(options)?;
     let driving = tokio::spawn(driver::drive_all(app.clone()));
-    let keeping_panes = tokio::spawn(panes::keep_all(app.clone()));
+    let keeping_panes = tokio::spawn(keeper::keep_all(app.clone()));
 
     // Accepting on this thread would make every connection wait for two more threads to wake.
     let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));

@@ -11,13 +11,14 @@ mod view;
 
 use std::io::{IsTerminal, stdin, stdout};
 
-use self::view::{Daemon, View};
 use crate::client::{Context, LocalCommand};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::task;
-use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::shell_word;
+use view::{Daemon, View};
 
 /// Talk a question through with the agents, one step at a time, and decide it
 #[derive(clap::Args)]

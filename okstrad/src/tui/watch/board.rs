@@ -8,10 +8,10 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
 
 use super::state::{Page, Section, State};
+use crate::commands::runs::overview::{FindingNow, RunNow, RunRow, WorkerNow};
 use crate::engine::convergence::Class;
 use crate::engine::results::{Severity, Verdict};
 use crate::engine::run::RunStatus;
-use crate::ops::overview::{FindingNow, RunNow, RunRow, WorkerNow};
 use crate::support::text::{self, clip, count, one_line};
 use crate::tui::labels;
 use crate::tui::pager::Lines;

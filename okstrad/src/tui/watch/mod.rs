@@ -9,7 +9,6 @@ use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Style;
 use serde_json::json;
-use state::{Page, Section, State};
 
 use super::event_loop::{self, Screen, notice_of};
 use super::labels;
@@ -18,16 +17,17 @@ use super::transcript::Transcript;
 use crate::client::link::{Link, Update};
 use crate::client::results::{ReportPath, RunAnswer};
 use crate::client::{Context, LocalCommand, Nothing, Request, Response, daemon};
+use crate::commands::registry::{Access, Answer, Operation};
+use crate::commands::runs::cancel::Cancel;
+use crate::commands::runs::overview::{ListRuns, RunRow, ShowRun};
+use crate::commands::runs::report::ShowReport;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::run::RunStatus;
-use crate::ops::lifecycle::Cancel;
-use crate::ops::overview::{ListRuns, RunRow, ShowRun};
-use crate::ops::registry::{Access, Answer, Operation};
-use crate::ops::reports::ShowReport;
 use crate::server::cli::Printed;
 use crate::support::env::ATTEMPT;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
+use state::{Page, Section, State};
 
 /// Watch every run, its workers and its findings, full screen
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! What `okstra watch` has loaded and what the user has selected.
 
+use crate::commands::runs::overview::{RunNow, RunRow};
 use crate::engine::ids::{RunId, WorkerId};
-use crate::ops::overview::{RunNow, RunRow};
 use crate::support::env::Env;
 use crate::tui::pager::{Lines, Pager};
 use crate::tui::transcript::Transcript;

@@ -6,16 +6,16 @@ mod wording;
 use std::io::{IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
-use questions::{Answers, Interview, Question, Topic};
-use wording::Language;
-
 use crate::client::{Context, LocalCommand};
+use crate::commands::registry::{Access, Answer, Present};
 use crate::config::user::UserConfig;
-use crate::ops::registry::{Access, Answer, Present, outputs};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;
+use crate::support::outputs::outputs;
 use crate::support::text;
+use questions::{Answers, Interview, Question, Topic};
+use wording::Language;
 
 /// Build a run's command by answering a few questions
 #[derive(clap::Args)]

@@ -1,0 +1,134 @@
+//! `okstra scorecard`.
+
+use std::cmp::Reverse;
+
+use super::listing::{all_runs, table};
+use crate::commands::call::Call;
+use crate::commands::registry::{Access, Operation, Present, params};
+use crate::config::user::UserConfig;
+use crate::engine::accounts;
+use crate::engine::accounts::scorecard::{Score, Scorecard};
+use crate::engine::run::RunState;
+use crate::report::terminal::Style;
+use crate::runtime::roster;
+use crate::store::records;
+use crate::support::error::Result;
+use crate::support::outputs::outputs;
+use crate::support::text::{count, thousands};
+
+/// With fewer findings than this put to a vote, a worker's figures are marked.
+const SMALL_SAMPLE: usize = 20;
+
+params! {
+    /// Show which providers and models earn their cost on this project
+    pub struct ShowScorecard {}
+}
+
+outputs! {
+    pub struct ScorecardAnswer {
+        /// The runs that have ended, and in which a worker was called.
+        runs: usize,
+        /// Most confirmed findings first.
+        workers: Vec<WorkerScore>,
+    }
+
+    struct WorkerScore {
+        provider: String,
+        /// The one that was asked for. Null for the provider's default.
+        model: Option<String>,
+        #[serde(flatten)]
+        score: Score,
+        /// Null with no confirmed finding or no reported tokens. A lower bound if `usage.unreportedCalls` is not 0.
+        tokens_per_confirmed_finding: Option<u64>,
+        small_sample: bool,
+    }
+}
+
+impl Operation for ShowScorecard {
+    const NAME: &'static str = "scorecard";
+    const ACCESS: Access = Access::Read;
+    type Output = ScorecardAnswer;
+
+    async fn run(self, call: Call) -> Result<ScorecardAnswer> {
+        let (root, prices) = (call.repository()?.root, UserConfig::load(&call.app.home)?.prices);
+        let mut tx = call.app.store.read().await?;
+        let (mut card, mut runs) = (Scorecard::default(), 0);
+        // An open run has spent tokens on findings that are not judged yet.
+        for run in
+            all_runs(&mut tx, &root).await?.iter().filter(|run| matches!(run.state, RunState::Closed { .. }))
+        {
+            let invocations = tx.invocations(&run.id).await?;
+            let calls = accounts::calls(&run.spec.roster, &invocations, &prices);
+            let all = tx.all(&run.id, records::CONVERGENCE).await?.into_iter();
+            let current: Vec<_> =
+                all.filter(|(scope, _)| scope.is_current()).map(|(_, state)| state).collect();
+            card.add_run(&run.spec.roster, &calls, &current);
+            runs += usize::from(!calls.is_empty());
+        }
+        card.0.sort_by_key(|(_, score)| Reverse((score.confirmed, score.unique)));
+        let row = |((provider, model), score): (_, Score)| WorkerScore {
+            provider,
+            model,
+            tokens_per_confirmed_finding: score.tokens_per_confirmed(),
+            small_sample: score.raised - score.unverified < SMALL_SAMPLE,
+            score,
+        };
+        Ok(ScorecardAnswer { runs, workers: card.0.into_iter().map(row).collect() })
+    }
+}
+
+impl WorkerScore {
+    fn name(&self) -> String {
+        roster::entry(&self.provider, self.model.as_deref()) + if self.small_sample { "*" } else { "" }
+    }
+
+    fn findings(&self) -> [String; 7] {
+        let Score { runs, raised, confirmed, unique, contested, refuted, .. } = self.score;
+        let [runs, raised, confirmed, unique, contested, refuted] =
+            [runs, raised, confirmed, unique, contested, refuted].map(|number| number.to_string());
+        [self.name(), runs, raised, confirmed, unique, contested, refuted]
+    }
+
+    fn costs(&self) -> [String; 4] {
+        let score = &self.score;
+        let each = match self.tokens_per_confirmed_finding {
+            Some(tokens) if score.usage.unreported_calls > 0 => format!("at least {}", thousands(tokens)),
+            Some(tokens) => thousands(tokens),
+            None if score.confirmed == 0 => "none confirmed".into(),
+            None => "unknown".into(),
+        };
+        let share = |part: usize, whole: usize| format!("{part} of {whole}");
+        [
+            self.name(),
+            share(score.broken_citations, score.citations),
+            share(score.failures, score.calls),
+            each,
+        ]
+    }
+}
+
+impl Present for ScorecardAnswer {
+    fn text(&self, style: Style) -> String {
+        if self.workers.is_empty() {
+            return "No run of this project has ended yet.\nNext: okstra run \"your question\"\n".into();
+        }
+        let small = self.workers.iter().any(|row| row.small_sample).then(|| {
+            format!(
+                "* Fewer than {SMALL_SAMPLE} of its findings were put to a vote: too few to judge it by.\n"
+            )
+        });
+        format!(
+            "{}\n\n{}\n{}\nConfirmed means upheld by the other workers, and alone that no other raised it.\n{}",
+            style.bold(&format!("This project: {}", count(self.runs, "run"))),
+            table(
+                ["Worker", "Runs", "Raised", "Confirmed", "Alone", "Contested", "Refuted"],
+                self.workers.iter().map(WorkerScore::findings)
+            ),
+            table(
+                ["Worker", "Broken citations", "Failed calls", "Tokens per confirmed"],
+                self.workers.iter().map(WorkerScore::costs)
+            ),
+            small.unwrap_or_default(),
+        )
+    }
+}

@@ -1,0 +1,342 @@
+//! `okstra build`: planning, implementation and final verification in a row. It keeps no state of its own, so
+//! giving it the task again goes on from wherever the task stands.
+
+use super::handoff::{self, Release};
+use super::{decisions, plans};
+use crate::commands::action_required::ActionRequired;
+use crate::commands::call::{Call, ClientFile};
+use crate::commands::registry::{Access, Operation, Present, Registry, params};
+use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::resume::Resume;
+use crate::commands::runs::run_status::RunAnswer;
+use crate::commands::runs::start_answer::StartAnswer;
+use crate::commands::runs::{creation, progress_view};
+use crate::commands::task_state::TaskState;
+use crate::engine::ids::RunId;
+use crate::engine::routing::NextPhase;
+use crate::engine::run::{Driver, Outcome, Run, RunState, RunStatus};
+use crate::engine::task::TaskType;
+use crate::engine::work::{Acceptance, Action};
+use crate::report::Clarification;
+use crate::runtime::roster;
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::text;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Build>();
+}
+
+params! {
+    /// Plan a change, ask once, implement it stage by stage, verify it, and offer a pull request
+    #[command(after_help = "It stops only for a blocking question, the approval and the push: on a terminal it asks, and \
+otherwise it exits 3 with the command to give. `okstra build --task-key KEY` goes on from there.")]
+    pub struct Build {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub options: RunOptions,
+        /// Follow what is under way, and try nothing again. A client that reconnects sends this
+        #[arg(long, hide = true)]
+        pub reconnected: bool,
+    }
+}
+
+impl Operation for Build {
+    const NAME: &'static str = "build";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let RunOptions { task_type, stage, check, reproduce, .. } = &self.options;
+        if task_type.is_some() || stage.is_some() || check.is_some() || *reproduce {
+            return Err(Error::new(
+                Kind::Usage,
+                "`build` runs every phase and stage, so it takes no --type, --stage, --check or --reproduce",
+            )
+            .hint("Use `okstra run` for one."));
+        }
+        Chain { call, options: self.options, given: Given::default(), may_retry: !self.reconnected }
+            .run()
+            .await
+    }
+}
+
+pub struct Chain {
+    pub call: Call,
+    pub options: RunOptions,
+    /// With scripted workers it is the demo, which answers its own questions.
+    pub given: Given,
+    /// Whether a failure that is found at the start is tried again. One that happens on the way never is.
+    pub may_retry: bool,
+}
+
+enum Next {
+    GoOn,
+    Stop(StartAnswer),
+}
+
+impl Chain {
+    pub async fn run(mut self) -> Result<StartAnswer> {
+        if self.options.request.is_some() || self.options.brief.is_some() {
+            let options =
+                RunOptions { task_type: Some(TaskType::Planning), executor: None, ..self.options.clone() };
+            let run = creation::create_at_once(&self.call, options, self.given.clone()).await?;
+            (self.options.task_key, self.may_retry) = (Some(run.task.to_string()), false);
+        }
+        let no_task = || {
+            Error::new(Kind::Usage, "there is no request")
+                .hint("Say what to build, or go on with a task by --task-key.")
+        };
+        let key = self.options.task_key.clone().ok_or_else(no_task)?;
+        // Later runs are found again through the task, and not through the call.
+        self.call.id = None;
+        loop {
+            let task_state = TaskState::of(&self.call, &key).await?;
+            let (whole_key, root) =
+                (task_state.task.key.to_string(), task_state.task.root.to_string_lossy().into_owned());
+            let executor = self.options.executor.iter().flat_map(|executor| ["--executor", executor]);
+            let words: Vec<_> = ["build", "--reconnected", "--task-key", &whole_key, "--project-root", &root]
+                .into_iter()
+                .chain(executor)
+                .collect();
+            let parting = format!(
+                "\nDetached. The run under way goes on. For the phases after it: okstra build --task-key {}\n",
+                task_state.key()
+            );
+            self.call.console.attach(&words, &parting).await;
+            if let Next::Stop(answer) = self.step(task_state).await? {
+                return Ok(answer);
+            }
+            self.may_retry = false;
+        }
+    }
+
+    async fn stop_at(&self, run: &RunId) -> Result<Next> {
+        Ok(Next::Stop(RunAnswer::load(&self.call, run).await?.into()))
+    }
+
+    async fn step(&self, mut task_state: TaskState) -> Result<Next> {
+        if task_state.open_run().is_some_and(|open| open.task_type == TaskType::Discussion) {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("task {} has an open discussion", task_state.task.key),
+            )
+            .hint(format!("Complete it first: okstra discuss {}", task_state.key())));
+        }
+        if let Some(last) = task_state.open_run().or(task_state.last_phase()) {
+            let can_be_resumed = matches!(
+                last.state,
+                RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
+            ) || (last.driver == Driver::Lead && last.state.is_active());
+            let is_outgrown =
+                task_state.has_outgrown(&*self.call.app.store.progress(&last.id).await?, &self.call);
+            if self.may_retry
+                && can_be_resumed
+                && !is_outgrown
+                && (last.state.is_active()
+                    || task_state.ledger.next_phase().is_none_or(|next| next.phase() == Some(last.task_type)))
+            {
+                let resume = Resume {
+                    max_calls: self.options.max_calls,
+                    max_tokens: self.options.max_tokens,
+                    ..Default::default()
+                };
+                return resume.revive(&self.call, last, Driver::Daemon).await.map(|()| Next::GoOn);
+            }
+            if last.state.status() == RunStatus::Running && self.call.app.stuck_on(&last.id).is_none() {
+                return self.follow(last).await;
+            }
+            if !self.may_retry && RunAnswer::load(&self.call, &last.id).await?.exit_code() != 0 {
+                return self.stop_at(&last.id).await;
+            }
+            if let Some(next) = self.blocking_question(&mut task_state).await? {
+                return Ok(next);
+            }
+        }
+        let ledger = &task_state.ledger;
+        let must_plan_again = ledger.answered_since_plan && ledger.approval.is_none();
+        match ledger.next_phase().filter(|_| !must_plan_again).unwrap_or(NextPhase::Phase(TaskType::Planning))
+        {
+            NextPhase::Phase(phase) => self.start(&mut task_state, phase).await,
+            NextPhase::PendingReleaseHandoff => self.ship(&mut task_state).await,
+            NextPhase::PendingRoutingDecision | NextPhase::Done => {
+                let last = task_state
+                    .last_phase()
+                    .ok_or_else(|| Error::internal("a task was judged without a run"))?;
+                let answer = RunAnswer::load(&self.call, &last.id).await?;
+                let is_conditional = ledger
+                    .judgement
+                    .as_ref()
+                    .is_some_and(|judgement| judgement.verdict == Acceptance::Conditional);
+                Ok(Next::Stop(
+                    RunAnswer { exit_code: if is_conditional { 3 } else { answer.exit_code }, ..answer }
+                        .into(),
+                ))
+            }
+        }
+    }
+
+    async fn follow(&self, run: &Run) -> Result<Next> {
+        progress_view::watch(&self.call, &run.id, 0, None, |progress| {
+            progress.run.state.status() != RunStatus::Running
+        })
+        .await?;
+        Ok(Next::GoOn)
+    }
+
+    /// One line from the user's terminal. `None` where there is no terminal.
+    fn ask(&self, name: &str, question: String) -> Result<Option<String>> {
+        let (name, console) = (format!("?{name}"), &self.call.console);
+        match self.call.files.get(&name) {
+            Some(ClientFile::Text(line)) => Ok(Some(line.trim().into())),
+            None if console.streams
+                && console.terminal.stdout
+                && console.terminal.stderr
+                && !console.json =>
+            {
+                Err(Error {
+                    needs_client_file: Some(name),
+                    ..Error::new(Kind::Refused, "an answer is needed").hint(text::strip_controls(&question))
+                })
+            }
+            Some(_) | None => Ok(None),
+        }
+    }
+
+    async fn blocking_question(&self, task_state: &mut TaskState) -> Result<Option<Next>> {
+        let shapes_the_plan =
+            |run: &&Run| run.task_type.leads_up_to_a_plan() || run.task_type == TaskType::Planning;
+        let Some(last) =
+            task_state.last_phase().filter(shapes_the_plan).filter(|_| task_state.ledger.approval.is_none())
+        else {
+            return Ok(None);
+        };
+        let report = self.call.app.store.read().await?.get(&last.id, records::REPORT).await?;
+        let is_open = |item: &Clarification| {
+            item.blocking && task_state.ledger.answers.iter().all(|given| given.question != item.question)
+        };
+        let Some(item) = report.into_iter().flat_map(|report| report.clarification_items).find(is_open)
+        else {
+            return Ok(None);
+        };
+        let message = format!("A question blocks the plan. {}: {} {}", item.id, item.question, item.why);
+        match self
+            .ask(&format!("{}-{}", last.id, item.id), format!("\n{message}\nYour answer: "))?
+            .filter(|answer| !answer.is_empty())
+        {
+            Some(answer) => decisions::answer(&self.call, task_state, item.question, &answer)
+                .await
+                .map(|()| Some(Next::GoOn)),
+            None => {
+                let command = format!("okstra answer {} {} \"your answer\"", task_state.key(), item.id);
+                Ok(Some(Next::Stop(
+                    ActionRequired::new(task_state, Some(TaskType::Planning), "answer", message, command)
+                        .into(),
+                )))
+            }
+        }
+    }
+
+    async fn start(&self, task_state: &mut TaskState, phase: TaskType) -> Result<Next> {
+        // What the first run was given holds for the later ones.
+        let before = task_state
+            .phases()
+            .rfind(|run| !run.spec.roster.is_empty() && !run.task_type.leads_up_to_a_plan());
+        let seats = before
+            .filter(|run| self.options.workers.is_empty() && !run.spec.scripted)
+            .into_iter()
+            .flat_map(|run| &run.spec.roster);
+        let inherited = seats.map(|seat| roster::entry(&seat.provider, seat.model_name()));
+        let options = RunOptions {
+            task_type: Some(phase),
+            task_key: Some(task_state.task.key.to_string()),
+            workers: self.options.workers.iter().cloned().chain(inherited).collect(),
+            executor: self.options.executor.clone().filter(|_| phase == TaskType::Implementation),
+            quick: self.options.quick || before.is_some_and(|run| run.spec.quick),
+            max_calls: self.options.max_calls.or(before.and_then(|run| run.budget.max_calls)),
+            max_tokens: self.options.max_tokens.or(before.and_then(|run| run.budget.max_tokens)),
+            request: None,
+            brief: None,
+            clarification_response: None,
+            ..self.options.clone()
+        };
+        let given = before.filter(|run| run.spec.scripted).map_or(self.given.clone(), |run| Given {
+            roster: Some(run.spec.roster.clone()),
+            scripted: true,
+            ..Default::default()
+        });
+        let pending = match creation::create(&self.call, options, Driver::Daemon, given).await? {
+            Ok(_) => return Ok(Next::GoOn),
+            Err(pending) => pending,
+        };
+        let Some(digest) = pending.digest.clone() else {
+            return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+        };
+        if self.given.scripted {
+            self.call
+                .console
+                .print_progress(&format!("\n{} The demo approves it for you.\n\n", pending.message))
+                .await;
+        } else if !self
+            .ask(&digest, format!("\n{}\nApprove it? [y/N] ", pending.message))?
+            .is_some_and(|line| ["y", "yes"].contains(&line.to_lowercase().as_str()))
+        {
+            return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+        }
+        plans::approve(&self.call, task_state, Some(&digest)).await.map(|_| Next::GoOn)
+    }
+
+    async fn ship(&self, task_state: &mut TaskState) -> Result<Next> {
+        let commit = handoff::record_verified(&self.call, task_state).await?;
+        let mut release = Release {
+            action: Some(if self.given.scripted { Action::Push } else { Action::Pr }),
+            ..Default::default()
+        };
+        let mut draft = match release.draft(&self.call, task_state).await {
+            Ok(draft) => draft,
+            Err(error) if matches!(error.kind, Kind::NotFound | Kind::Git) => {
+                let message = format!(
+                    "The work is accepted, on the branch {}. It cannot be shipped: {}.",
+                    task_state.task.key.branch("task"),
+                    error.message
+                );
+                return Ok(Next::Stop(
+                    ActionRequired::new(
+                        task_state,
+                        Some(TaskType::ReleaseHandoff),
+                        "handoff",
+                        message,
+                        format!("okstra handoff release {} --action skip", task_state.key()),
+                    )
+                    .into(),
+                ));
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(stop) = draft.stopped(task_state) {
+            return Ok(Next::Stop(stop.into()));
+        }
+        if !self.given.scripted {
+            let question = format!(
+                "\nThe work is accepted.\n\n{}\nEdit it now if you wish. Type the base branch to open the pull request, `push` to push only, or nothing to stop: ",
+                draft.shown()
+            );
+            // An answer holds for the commits that were shown with the question.
+            let shown = draft.spec.commits.clone();
+            match self.ask(&text::sha256(commit + &shown.concat()), question)?.as_deref() {
+                None | Some("") => return Ok(Next::Stop(draft.pending(task_state).into())),
+                Some("push") => release.action = Some(Action::Push),
+                Some(base) => {
+                    (release.base, release.body_file) = (Some(base.into()), Some(draft.body_file.clone()))
+                }
+            }
+            draft = release.draft(&self.call, task_state).await?;
+            if draft.spec.commits != shown || !draft.foreign.is_empty() {
+                return Ok(Next::Stop(
+                    draft.stopped(task_state).unwrap_or_else(|| draft.pending(task_state)).into(),
+                ));
+            }
+        }
+        release.ship(&self.call, task_state, draft.spec).await.map(|_| Next::GoOn)
+    }
+}

@@ -1,0 +1,76 @@
+//! Checks on the caller's own worktree, for a plan's commands, an executor or a user. They write nothing.
+
+use serde_json::json;
+
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::config::project::ProjectConfig;
+use crate::engine::planning::plan::covers;
+use crate::engine::stages::gates::GateStatus;
+use crate::git::Git;
+use crate::support::blocking;
+use crate::support::error::IoContext;
+
+/// What tools leave behind in a project that does not ignore it.
+const NOT_SOURCE: &[&str] = &[
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    "node_modules",
+    ".venv",
+    "target",
+    ".DS_Store",
+];
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<WorktreeStatus>().add::<FileSize>();
+}
+
+params! {
+    /// List the uncommitted source paths of the worktree that you are in
+    pub struct WorktreeStatus {
+        /// Exit 1 if there are any
+        #[arg(long)]
+        pub check_clean: bool,
+    }
+
+    /// Apply the file-size gate to the worktree that you are in, uncommitted work included
+    pub struct FileSize {
+        /// The commit to compare with
+        #[arg(long, value_name = "REF", required = true)]
+        pub base: String,
+    }
+}
+
+step!(WorktreeStatus, "worktree-status", Read, |self, call| {
+    let repository = call.repository()?;
+    let (git, synced) =
+        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.worktree.sync);
+    let mut dirty = blocking(move || git.uncommitted_paths()).await?;
+    dirty.retain(|path| {
+        !path.split('/').any(|part| NOT_SOURCE.contains(&part))
+            && !synced.iter().any(|kept| covers(kept, path))
+    });
+    let outcome = if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
+    let details = json!({"clean": dirty.is_empty(), "paths": dirty});
+    Ok(StepOutcome::new(outcome, details).failing_if(self.check_clean && !dirty.is_empty()))
+});
+
+step!(FileSize, "correction.file-size", Read, |self, call| {
+    let repository = call.repository()?;
+    let (git, rules) =
+        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.file_size);
+    let scratch =
+        tempfile::tempdir_in(call.app.home.root()).while_trying("write in", call.app.home.root())?;
+    let gates = blocking(move || {
+        let base = git.require_commit(&self.base, "--base")?;
+        let (git, tree) = git.working_tree(scratch.path())?;
+        git.size_gates(&base, &tree, rules)
+    })
+    .await?;
+    let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
+    let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
+    let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });
+    Ok(StepOutcome::new(outcome, json!({"ok": !failed, "gates": gates})).failing_if(failed))
+});

@@ -1,0 +1,117 @@
+//! The user's answers and choices.
+
+use serde_json::json;
+
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_lookup::Key;
+use crate::commands::task_state::TaskState;
+use crate::engine::ledger::{Answer, Fact, Selection};
+use crate::engine::task::TaskType;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<GiveAnswer>().add::<Select>();
+}
+
+params! {
+    /// Answer a question of the task's latest report. Later runs are told
+    pub struct GiveAnswer {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// Such as Q1
+        #[arg(required = true)]
+        pub question: String,
+        #[arg(required = true)]
+        pub text: String,
+    }
+
+    /// Choose one of the options that an option selection proposed. The plan is bound to it
+    pub struct Select {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// Such as O-1
+        #[arg(required = true)]
+        pub option: String,
+    }
+}
+
+pub async fn answer(call: &Call, task_state: &mut TaskState, question: String, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(Error::new(Kind::Usage, "the answer is empty").hint("Give it in quotes."));
+    }
+    let fact = Fact::Answered(Answer { question, answer: Secrets::of(&call.env).hide(text.trim()) });
+    task_state.record(call, "answered", vec![fact]).await.map(drop)
+}
+
+/// `O-1`, `o1` and `1` are the same.
+fn names(id: &str, given: &str) -> bool {
+    let number = |text: &str| {
+        text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').parse::<u32>().ok()
+    };
+    let letter = given.chars().next().filter(char::is_ascii_alphabetic);
+    number(given).is_some()
+        && number(id) == number(given)
+        && letter.is_none_or(|letter| id.starts_with(letter.to_ascii_uppercase()))
+}
+
+step!(GiveAnswer, "answer", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.task.key).await?;
+    let reports = task_state.reports(&mut call.app.store.read().await?).await?;
+    let asked = reports
+        .into_iter()
+        .rev()
+        .map(|report| report.clarification_items)
+        .find(|items| !items.is_empty())
+        .unwrap_or_default();
+    let item = asked.iter().find(|item| names(&item.id, &self.question)).ok_or_else(|| {
+        let listed: String = asked.iter().map(|item| format!("\n  {} {}", item.id, item.question)).collect();
+        Error::new(Kind::NotFound, format!("the task has no question {}", self.question)).hint(
+            if asked.is_empty() { "Its reports ask nothing.".into() } else { format!("It asks:{listed}") },
+        )
+    })?;
+    answer(&call, &mut task_state, item.question.clone(), &self.text).await?;
+    let command = if task_state.ledger.plan().is_some() { "build" } else { "run" };
+    let outcome = StepOutcome::new(
+        format!("{} is answered: {}", item.id, item.question),
+        json!({"question": item.id, "text": item.question}),
+    );
+    Ok(outcome.then(format!("okstra {command} --task-key {}", task_state.key())))
+});
+
+step!(Select, "select", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.task.key).await?;
+    task_state.require_idle()?;
+    let reports = task_state.reports(&mut call.app.store.read().await?).await?;
+    let none = || {
+        Error::new(Kind::Refused, "the task has no options to choose from")
+            .hint(format!("Run `{}`.", task_state.run_command(TaskType::OptionSelection)))
+    };
+    let report = reports.into_iter().rfind(|report| !report.phase.options.is_empty()).ok_or_else(none)?;
+    let options = &report.phase.options;
+    let option = options
+        .iter()
+        .find(|option| names(&option.id, &self.option) || option.finding.as_str() == self.option)
+        .ok_or_else(|| {
+            let listed: String = options
+                .iter()
+                .map(|option| format!("\n  {} ({}) {}", option.id, option.feasibility, option.title))
+                .collect();
+            Error::new(Kind::NotFound, format!("there is no option {}", self.option))
+                .hint(format!("The options are:{listed}"))
+        })?;
+    let selection = Selection {
+        run: report.header.run.clone(),
+        option: option.id.clone(),
+        title: option.title.clone(),
+        trade_offs: option.trade_offs.clone(),
+    };
+    task_state.record(&call, "selected", vec![Fact::Selected(selection.clone())]).await?;
+    let outcome =
+        format!("{} is chosen: {}\nThe workers found it {}.", option.id, option.title, option.feasibility);
+    Ok(StepOutcome::new(outcome, json!({"selection": selection})).then(task_state.build_command()))
+});

@@ -1,0 +1,393 @@
+//! The commands that bind an acceptance to a commit, and ship that commit.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::commands::action_required::ActionRequired;
+use crate::commands::call::Call;
+use crate::commands::registry::{Access, Operation, Registry, params};
+use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::start_answer::StartAnswer;
+use crate::commands::runs::{creation, progress_view};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_lookup::Key;
+use crate::commands::task_state::TaskState;
+use crate::engine::ledger::Fact;
+use crate::engine::run::Run;
+use crate::engine::task::TaskType;
+use crate::engine::work::{Acceptance, Action, HandoffSpec};
+use crate::git::Git;
+use crate::git::outgoing::Commit;
+use crate::git::provenance::Provenance;
+use crate::report::pull_request;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, limits, text};
+
+const USUAL_BASES: &[&str] = &["main", "master", "dev", "staging", "preprod", "prod"];
+
+pub fn register(registry: &mut Registry) {
+    registry.group("handoff", "Ship a task's accepted commit").add::<RecordVerified>().add::<Release>();
+}
+
+params! {
+    /// Bind the final verification's `accepted` to its commit. A run that the daemon drives does this itself
+    pub struct RecordVerified {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+    }
+
+    /// Push the task's accepted commit, and open a pull request with `gh` or reuse the open one
+    pub struct Release {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// push, pr or skip
+        #[arg(long, required = true)]
+        pub action: Option<Action>,
+        /// The branch that the pull request is to be merged into. Giving it accepts the draft
+        #[arg(long, value_name = "BRANCH")]
+        pub base: Option<String>,
+        /// The pull request's body, in place of okstra's draft
+        #[arg(long, value_name = "FILE")]
+        pub body_file: Option<PathBuf>,
+        /// Default: origin, or the only remote
+        #[arg(long)]
+        pub remote: Option<String>,
+        /// Publish this commit and its history too, although they are not the task's. May be repeated
+        #[arg(long, value_name = "COMMIT")]
+        pub also_publish: Vec<String>,
+        /// Show the draft, the commits and what would be run, and push nothing
+        #[arg(long)]
+        pub dry_run: bool,
+    }
+}
+
+fn verify_again(task_state: &TaskState) -> String {
+    if task_state.ledger.is_built() {
+        format!("Run `{}`.", task_state.run_command(TaskType::FinalVerification))
+    } else {
+        format!("Finish the stages first: `okstra build --task-key {}`.", task_state.key())
+    }
+}
+
+pub async fn record_verified(call: &Call, task_state: &mut TaskState) -> Result<String> {
+    let commit = match &task_state.ledger.judgement {
+        Some(judgement) if judgement.verdict == Acceptance::Accepted => judgement.commit.clone(),
+        Some(judgement) => {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the final verification's verdict is {}, not accepted", judgement.verdict),
+            )
+            .hint(format!("See `okstra report {}`.", judgement.run)));
+        }
+        None => {
+            return Err(Error::new(Kind::Refused, "the stages as they stand have had no final verification")
+                .hint(verify_again(task_state)));
+        }
+    };
+    task_state.record(call, "verified", vec![Fact::Verified { commit: commit.clone() }]).await.map(|_| commit)
+}
+
+step!(RecordVerified, "handoff.record-verified", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.task.key).await?;
+    let commit = record_verified(&call, &mut task_state).await?;
+    Ok(StepOutcome::new(format!("{commit} is accepted."), json!({"commit": commit}))
+        .then(format!("okstra handoff release {} --action pr", task_state.key())))
+});
+
+pub struct Draft {
+    pub spec: HandoffSpec,
+    pub bases: Vec<String>,
+    /// The user may edit it.
+    pub body_file: PathBuf,
+    /// Those of `spec.commits` that are not the task's, and so stop the push.
+    pub foreign: Vec<String>,
+}
+
+fn remote_of(git: &Git, named: Option<String>) -> Result<String> {
+    let listing = git.run(&["remote"])?;
+    let remotes: Vec<_> = listing.lines().collect();
+    let wanted =
+        named.unwrap_or_else(|| if let [only] = remotes[..] { only.into() } else { "origin".into() });
+    if remotes.contains(&wanted.as_str()) {
+        Ok(wanted)
+    } else {
+        Err(Error::new(Kind::NotFound, format!("the repository has no remote `{wanted}`"))
+            .hint("Add one with `git remote add`, or pass --remote."))
+    }
+}
+
+impl Release {
+    /// Refuses any commit but the accepted one.
+    pub async fn draft(&self, call: &Call, task_state: &TaskState) -> Result<Draft> {
+        let action = self
+            .action
+            .ok_or_else(|| Error::new(Kind::Usage, "--action is needed").hint("Use push, pr or skip."))?;
+        let (git, branch, ledger) =
+            (task_state.git(call), task_state.task.key.branch("task"), &task_state.ledger);
+        let (lookup, name) = (git.clone(), branch.clone());
+        let tip = blocking(move || lookup.branch_tip(&name)).await?;
+        let judged = ledger
+            .judgement
+            .as_ref()
+            .filter(|judgement| judgement.verdict == Acceptance::Accepted && judgement.stage.is_none());
+        let commit = match (ledger.verified.clone().filter(|_| judged.is_some()), tip) {
+            (Some(accepted), Some(tip)) if accepted == tip => tip,
+            (Some(accepted), tip) => {
+                let message = format!(
+                    "{accepted} was accepted, and {branch} is now at {}",
+                    tip.as_deref().unwrap_or("no commit")
+                );
+                return Err(Error::new(Kind::Refused, message)
+                    .hint(format!("Only the accepted commit is shipped. {}", verify_again(task_state))));
+            }
+            (None, _) => {
+                let hint = judged.map_or_else(
+                    || verify_again(task_state),
+                    |_| format!("This is due: okstra handoff record-verified {}", task_state.key()),
+                );
+                return Err(Error::new(
+                    Kind::Refused,
+                    "no commit of the task's branch is recorded as accepted",
+                )
+                .hint(hint));
+            }
+        };
+        let (digest, project) = task_state.digest()?;
+        if action != Action::Skip && ledger.approval != Some(digest) {
+            return Err(Error::new(
+                Kind::Refused,
+                "worktree.setup or worktree.sync has changed since the plan was approved",
+            )
+            .hint(format!("Read it with `okstra plan show {}`, and approve it again.", task_state.key())));
+        }
+        let (named, base) = (self.remote.clone(), self.base.clone());
+        let (remote, bases) = blocking(move || {
+            let remote = if action == Action::Skip { String::new() } else { remote_of(&git, named)? };
+            let exists = |name: &str| {
+                [format!("refs/heads/{name}"), format!("refs/remotes/{remote}/{name}")]
+                    .iter()
+                    .any(|name| git.commit(name).is_ok_and(|found| found.is_some()))
+            };
+            let bases: Vec<String> =
+                USUAL_BASES.iter().filter(|name| exists(name)).map(|name| (*name).into()).collect();
+            if let Some(base) =
+                base.filter(|base| !exists(base) || base.starts_with(['-']) || base.starts_with("okstra/"))
+            {
+                return Err(Error::new(
+                    Kind::NotFound,
+                    format!("`{base}` is not a branch that a pull request can go to"),
+                )
+                .hint(format!("These exist: {}.", bases.join(", "))));
+            }
+            Ok((remote, bases))
+        })
+        .await?;
+        let (commits, foreign) = match action {
+            Action::Skip => Default::default(),
+            Action::Push | Action::Pr => self.outgoing(call, task_state, &remote, &commit, &bases).await?,
+        };
+
+        let reports = task_state.reports(&mut call.app.store.read().await?).await?;
+        let drafted =
+            pull_request::body(task_state.plan()?, ledger, &task_state.task.tickets, &reports, &commit);
+        let body_file = task_state.folder().join(format!("handoff/pull-request-{}.md", &commit[..12]));
+        if !body_file.exists() {
+            files::write(&body_file, &drafted)?;
+        }
+        let own = self
+            .body_file
+            .as_ref()
+            .map(|path| call.read_text(path, "the pull request's body", limits::MIB))
+            .transpose()?;
+        let title = Some(&task_state.plan()?.plan.title)
+            .filter(|title| !title.is_empty())
+            .unwrap_or(&task_state.task.title);
+        let secrets = Secrets::of(&call.env);
+        let (title, body) = (text::clip(title, 120), secrets.hide(&own.unwrap_or(drafted)));
+        Ok(Draft {
+            spec: HandoffSpec {
+                action,
+                commit,
+                branch,
+                remote,
+                base: self.base.clone(),
+                title,
+                body,
+                commits,
+                sync: project.worktree.sync,
+                setup: project.worktree.setup.iter().map(|command| secrets.hide(command)).collect(),
+            },
+            bases,
+            body_file,
+            foreign,
+        })
+    }
+
+    /// A line for each commit that the push would publish, and those of the lines that are not the task's.
+    async fn outgoing(
+        &self,
+        call: &Call,
+        task_state: &TaskState,
+        remote: &str,
+        tip: &str,
+        bases: &[String],
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        let mut rounds = Vec::new();
+        for run in task_state.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
+            for (scope, round) in &call.app.store.progress(&run.id).await?.rounds {
+                let worked = scope.stage.zip(round.committed.as_ref());
+                rounds.extend(
+                    worked.map(|(stage, committed)| (stage, round.start.clone(), committed.head.clone())),
+                );
+            }
+        }
+        let (git, ledger, secrets) = (
+            Git::with_snapshots(&task_state.task.root, &call.env, &call.app.home),
+            task_state.ledger.clone(),
+            Secrets::of(&call.env),
+        );
+        let (remote, tip, named) = (remote.to_owned(), tip.to_owned(), self.also_publish.clone());
+        let (trunk, callers_git) = (self.base.as_ref().or(bases.first()).cloned(), task_state.git(call));
+        let users_git = Git::new(&task_state.task.root, &call.env);
+        let merge_subject = format!(" of {}", task_state.task.key);
+        blocking(move || {
+            let allowed = named.iter().map(|name| callers_git.require_commit(name, "--also-publish"));
+            let provenance = Provenance {
+                ledger: &ledger,
+                tip: &tip,
+                rounds: &rounds,
+                merge_subject: &merge_subject,
+                trunk: trunk.as_deref(),
+                allowed: &allowed.collect::<Result<Vec<_>>>()?,
+            };
+            let outgoing = users_git.outgoing(&remote, &tip)?;
+            let lines =
+                |commits: &[Commit]| commits.iter().map(|commit| secrets.hide(&commit.line)).collect();
+            Ok((lines(&outgoing.commits), lines(&provenance.foreign(&git, &outgoing)?)))
+        })
+        .await
+    }
+
+    pub async fn ship(&self, call: &Call, task_state: &TaskState, spec: HandoffSpec) -> Result<Run> {
+        if spec.action == Action::Pr && call.env.find_program("gh").is_none() {
+            return Err(Error::new(Kind::NotFound, "`gh` is not on PATH, so nothing was pushed")
+                .hint("Install the GitHub CLI and log in, or use --action push."));
+        }
+        let call = Call { project_root: Some(task_state.task.root.clone()), ..call.clone() };
+        let options = RunOptions {
+            task_type: Some(TaskType::ReleaseHandoff),
+            task_key: Some(task_state.task.key.to_string()),
+            ..Default::default()
+        };
+        let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
+        creation::create_at_once(&call, options, given).await
+    }
+}
+
+impl Draft {
+    /// Every commit that the push would publish, and what to do about those that stop it.
+    fn commits_shown(&self) -> String {
+        let HandoffSpec { remote, commits, .. } = &self.spec;
+        if commits.is_empty() {
+            return format!("{remote} has every commit already.\n");
+        }
+        let foreign: BTreeSet<_> = self.foreign.iter().collect();
+        let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
+        for line in commits {
+            let mark = if foreign.contains(line) { "  (not the task's)" } else { "" };
+            shown += &format!("  {line}{mark}\n");
+        }
+        if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
+            shown += &format!(
+                "okstra does not push commits that are not the task's. If they may be public, push them yourself first, or add \
+                 `--also-publish {newest}` to `okstra handoff release`. If not, move the task off them with `okstra git-reconcile`: \
+                 `--reset-anchor {remote}/BRANCH` for those under its base, `--apply --stage N --use-ref REF` for those on a stage's branch.\n"
+            );
+        }
+        shown
+    }
+
+    /// The answer in place of a push that would publish commits which are not the task's.
+    pub fn stopped(&self, task_state: &TaskState) -> Option<ActionRequired> {
+        let HandoffSpec { action, remote, .. } = &self.spec;
+        let command = format!(
+            "okstra handoff release {} --action {action} --remote {} --dry-run",
+            task_state.key(),
+            text::shell_word(remote)
+        );
+        let message = format!("{}Nothing has been pushed.", self.commits_shown());
+        (!self.foreign.is_empty()).then(|| {
+            ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
+        })
+    }
+
+    pub fn shown(&self) -> String {
+        let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
+        let push = format!("git push {remote} {commit}:refs/heads/{branch}");
+        let commits = self.commits_shown();
+        match action {
+            Action::Skip => "Nothing is to be pushed.".into(),
+            Action::Push => format!("{commits}To be run: {push}"),
+            Action::Pr => format!(
+                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
+                base.as_deref().unwrap_or("BASE"),
+                self.bases.join(", "),
+                self.body_file.display()
+            ),
+        }
+    }
+
+    pub fn pending(&self, task_state: &TaskState) -> ActionRequired {
+        let base = self.bases.first().map_or("BRANCH", String::as_str);
+        let command = format!(
+            "okstra handoff release {} --action pr --base {base} --body-file {}",
+            task_state.key(),
+            text::shell_word(&self.body_file.to_string_lossy())
+        );
+        let message = format!(
+            "{}\nNothing has been pushed. Pick the base, edit the draft if you wish, or use --action push or skip.",
+            self.shown()
+        );
+        ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
+    }
+}
+
+impl Operation for Release {
+    const NAME: &'static str = "handoff.release";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let task_state = TaskState::of(&call, &self.task.key).await?;
+        let draft = self.draft(&call, &task_state).await?;
+        if self.dry_run {
+            let outcome = format!("{}\nThis was a dry run, and nothing was pushed.", draft.shown());
+            return Ok(StartAnswer::Note(Box::new(StepOutcome::new(
+                outcome,
+                json!({"dryRun": true, "handoff": draft.spec, "bases": draft.bases, "bodyFile": draft.body_file, "foreignCommits": draft.foreign}),
+            ))));
+        }
+        if let Some(stop) = draft.stopped(&task_state) {
+            return Ok(StartAnswer::ActionRequired(Box::new(stop)));
+        }
+        if draft.spec.action == Action::Pr && self.base.is_none() {
+            let mut pending = draft.pending(&task_state);
+            let flags = self.remote.iter().map(|remote| ("remote", remote));
+            for (flag, value) in flags.chain(self.also_publish.iter().map(|commit| ("also-publish", commit)))
+            {
+                pending.next_command += &format!(" --{flag} {}", text::shell_word(value));
+            }
+            return Ok(StartAnswer::ActionRequired(Box::new(pending)));
+        }
+        if draft.spec.action != Action::Skip {
+            call.console.print_progress(&draft.commits_shown()).await;
+        }
+        let run = self.ship(&call, &task_state, draft.spec).await?;
+        progress_view::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
+    }
+}

@@ -1,0 +1,130 @@
+//! What a new plan lets the verifiers skip.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::plans::read_plan;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::selector::Selector;
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_state::TaskState;
+use crate::engine::ledger::{Fact, StoredPlan};
+use crate::engine::planning::plan::Plan;
+use crate::engine::planning::review::{self, ItemStatus};
+use crate::engine::task::TaskType;
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<IncrementalScope>().add::<IncrementalCarry>();
+}
+
+params! {
+    /// Say which stages of a new plan need verifying again
+    pub struct IncrementalScope {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// The earlier planning report's data file, or the earlier plan's export
+        #[arg(long, value_name = "FILE", required = true)]
+        pub prev_data: PathBuf,
+        /// The new plan. Default: the task's latest
+        #[arg(long, value_name = "FILE")]
+        pub cur_narrative: Option<PathBuf>,
+    }
+
+    /// Carry the verdicts on unchanged items over to a new plan. A planning run does this itself
+    pub struct IncrementalCarry {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub scope: IncrementalScope,
+        /// The number of the planning run whose verdicts are carried. They come from the store
+        #[arg(long, value_name = "N", required = true)]
+        pub prev_seq: u32,
+    }
+}
+
+impl IncrementalScope {
+    /// The task, and its new plan: the given one, a draft under review, or the latest.
+    async fn current(&self, call: &Call) -> Result<(TaskState, Plan)> {
+        let run = self.selector.resolve_among(call, &[Some(self.prev_data.clone())]).await?;
+        let mut tx = call.app.store.read().await?;
+        let task_state = TaskState::of_run(&mut tx, &run.id).await?;
+        let draft = match task_state.open_run() {
+            Some(open) => tx.get(&open.id, records::REVIEW).await?.map(|review| review.plan),
+            None => None,
+        };
+        let given = self.cur_narrative.as_ref().map(|path| read_plan(call, path)).transpose()?;
+        let plan = given.or(draft).map_or_else(|| task_state.plan().map(|stored| stored.plan.clone()), Ok)?;
+        Ok((task_state, plan))
+    }
+}
+
+step!(IncrementalScope, "incremental-scope", Read, |self, call| {
+    let (task_state, plan) = self.current(&call).await?;
+    let before = review::items(&read_plan(&call, &self.prev_data)?, &task_state.ledger, &[]);
+    let mut changed = review::items(&plan, &task_state.ledger, &[]);
+    changed.retain(|item| !before.iter().any(|old| (&old.id, &old.content) == (&item.id, &item.content)));
+    let (again, unchanged): (Vec<_>, Vec<_>) = plan
+        .live_stages()
+        .map(|stage| stage.number)
+        .partition(|number| changed.iter().any(|item| item.stage == Some(*number)));
+    let items: Vec<_> = changed.iter().map(|item| item.id.as_str()).collect();
+    let outcome = if items.is_empty() {
+        "Nothing needs verifying again.".into()
+    } else {
+        format!("To verify again: stages {again:?}; items {}.", items.join(", "))
+    };
+    Ok(StepOutcome::new(
+        outcome,
+        json!({"reverifyStages": again, "unchangedStages": unchanged, "reverifyItems": items}),
+    ))
+});
+
+step!(IncrementalCarry, "incremental-carry", Write, |self, call| {
+    let (mut task_state, plan) = self.scope.current(&call).await?;
+    let run =
+        task_state.runs.iter().find(|run| run.task_type == TaskType::Planning && run.seq == self.prev_seq);
+    let unknown = || {
+        Error::new(Kind::NotFound, format!("the task has no planning run {} with a plan", self.prev_seq))
+            .hint("Give the number in that report's file name.")
+    };
+    let reviewed = call
+        .app
+        .store
+        .read()
+        .await?
+        .get(&run.ok_or_else(unknown)?.id, records::REVIEW)
+        .await?
+        .ok_or_else(unknown)?;
+    if read_plan(&call, &self.scope.prev_data)? != reviewed.plan {
+        return Err(Error::new(
+            Kind::Refused,
+            format!("--prev-data does not hold the plan of planning run {}", self.prev_seq),
+        )
+        .hint("Name that run's report, unedited."));
+    }
+    let latest = task_state.ledger.plan().filter(|stored| stored.plan == plan).cloned();
+    let own_votes = latest
+        .iter()
+        .flat_map(|stored| &stored.items)
+        .filter(|item| item.status() != ItemStatus::Unverified)
+        .cloned();
+    let items =
+        review::items(&plan, &task_state.ledger, &own_votes.chain(reviewed.items).collect::<Vec<_>>());
+    let (carried, open): (Vec<_>, Vec<_>) =
+        items.iter().partition(|item| item.status() != ItemStatus::Unverified);
+    let ids = |items: &[&review::Item]| items.iter().map(|item| json!(item.id)).collect::<Value>();
+    let answer = StepOutcome::new(
+        format!("{} carried over, {} to verify.", carried.len(), open.len()),
+        json!({"carried": ids(&carried), "reverifyItems": ids(&open), "stored": latest.is_some()}),
+    );
+    if let Some(stored) = latest {
+        task_state
+            .record(&call, "verdicts-carried", vec![Fact::Planned(Box::new(StoredPlan { items, ..stored }))])
+            .await?;
+    }
+    Ok(answer)
+});

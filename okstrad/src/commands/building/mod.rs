@@ -1,0 +1,27 @@
+//! From a plan to a pull request: the steps of those phases, and the commands that read and write a task's ledger.
+
+pub mod build;
+pub mod checks;
+pub mod decisions;
+pub mod handoff;
+pub mod incremental;
+pub mod plans;
+pub mod reconcile;
+pub mod stage_ledger;
+
+use super::registry::Registry;
+
+pub fn register(registry: &mut Registry) {
+    for register in [
+        build::register,
+        decisions::register,
+        plans::register,
+        incremental::register,
+        stage_ledger::register,
+        reconcile::register,
+        checks::register,
+        handoff::register,
+    ] {
+        register(registry);
+    }
+}

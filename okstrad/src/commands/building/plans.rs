@@ -1,0 +1,223 @@
+//! A task's plan: bringing one, reading it, and approving it.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_lookup::Key;
+use crate::commands::task_state::{TaskState, find_or_name_task};
+use crate::contracts::readers;
+use crate::engine::ledger::{Fact, Ledger, StoredPlan};
+use crate::engine::planning::plan::Plan;
+use crate::engine::planning::review::PlanReview;
+use crate::engine::planning::validate;
+use crate::engine::task;
+use crate::git::Git;
+use crate::report::plan_text;
+use crate::runtime::exports::{plan_path, write_plan};
+use crate::store::events::Event;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, limits};
+
+/// Enough of a digest that no other plan has it.
+const SHORTEST_DIGEST: usize = 12;
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .group("plan", "Bring a plan of your own, or read a task's")
+        .add::<Import>()
+        .add::<Show>()
+        .add::<Approve>();
+}
+
+params! {
+    /// Validate a plan and make it the task's, creating the task if need be
+    pub struct Import {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// The plan as JSON, or - for stdin
+        #[arg(required = true)]
+        pub file: PathBuf,
+        /// The commit to build on. Default: HEAD
+        #[arg(long, value_name = "REF")]
+        pub base_ref: Option<String>,
+        /// Let a stage marked user-bypass go without a failing test first. Can be repeated
+        #[arg(long, value_name = "STAGE:REASON")]
+        pub tdd_bypass: Vec<String>,
+    }
+
+    /// Print the task's latest plan, every command that it would run, and its digest
+    pub struct Show {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+    }
+
+    /// Approve the task's plan, and so the commands in it. Any change voids the approval
+    pub struct Approve {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        /// The digest of the plan that you read. Any other plan is refused. Default: the latest
+        #[arg(long)]
+        pub digest: Option<String>,
+    }
+}
+
+pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
+    let invalid = |why: String| {
+        Error::new(Kind::InvalidInput, format!("the plan {} cannot be read: {why}", path.display()))
+            .hint("It must be one JSON object with `stages`.")
+    };
+    let text = Secrets::of(&call.env).hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
+    let document = readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
+    Plan::read(&document).map_err(invalid)
+}
+
+/// `--tdd-bypass "<stage>:<reason>"`.
+pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
+    let bypass = |text: &String| {
+        let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
+        Some(Fact::TddBypassed {
+            stage: stage.trim().parse().ok()?,
+            reason: Secrets::of(&call.env).hide(reason.trim()),
+        })
+    };
+    let malformed = |text| {
+        Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
+            .hint("Give the stage's number, a colon, and why.")
+    };
+    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
+}
+
+/// The commit that a plan is made against. It is never a snapshot, which may hold private files.
+pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
+    match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
+        (Some(anchor), Some(base)) if anchor != base => {
+            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
+                .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
+        }
+        (Some(commit), _) | (None, Some(commit)) => Ok(commit),
+        (None, None) => git.commit("HEAD")?.ok_or_else(|| {
+            Error::new(Kind::Refused, "the repository has no commit to build on").hint("Make a first commit.")
+        }),
+    }
+}
+
+fn shown(task_state: &TaskState) -> Result<StepOutcome> {
+    let ((digest, project), stored) = (task_state.digest()?, task_state.plan()?);
+    let approved = task_state.ledger.approval.as_ref() == Some(&digest);
+    let text = plan_text::render(stored, &task_state.ledger, &project.worktree.setup, &project.worktree.sync);
+    let path = plan_path(&task_state.task.root, &task_state.task.key, task_state.ledger.plans.len());
+    let details = json!({"taskKey": task_state.task.key.to_string(), "digest": digest, "approved": approved,
+        "anchor": task_state.ledger.anchor, "path": path, "plan": stored.plan, "items": stored.items});
+    let next = if approved {
+        task_state.build_command()
+    } else {
+        format!("okstra approve {} --digest {digest}", task_state.key())
+    };
+    Ok(StepOutcome::new(
+        format!("{text}\nDigest {digest}, {}approved.", if approved { "" } else { "not " }),
+        details,
+    )
+    .then(next))
+}
+
+step!(Import, "plan.import", Write, |self, call| {
+    let (plan, repository) = (read_plan(&call, &self.file)?, call.repository()?);
+    let title = [&plan.title]
+        .into_iter()
+        .chain(plan.stages.first().map(|stage| &stage.title))
+        .find(|title| !title.is_empty())
+        .map(|title| task::title(title));
+    let mut tx = call.app.store.read().await?;
+    let (task, known) =
+        find_or_name_task(&mut tx, Some(&self.task.key), title.as_deref(), &repository.root).await?;
+    drop(tx);
+    known.iter().try_for_each(TaskState::require_idle)?;
+
+    let (mut facts, mut ledger) = (
+        bypasses(&call, &self.tdd_bypass)?,
+        known.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default(),
+    );
+    ledger.extend(facts.clone());
+    let faults = validate::faults(&plan, &ledger);
+    if !faults.is_empty() {
+        return Err(Error::new(
+            Kind::InvalidInput,
+            format!("the plan is not valid:\n  {}", faults.join("\n  ")),
+        )
+        .hint("Mend those, and import it again. Nothing was stored."));
+    }
+    let is_the_same =
+        ledger.plan().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
+    let (git, before, base, key) = (
+        Git::new(&repository.checkout, &call.env),
+        ledger.clone(),
+        self.base_ref.clone(),
+        task.key.to_string(),
+    );
+    let anchor = blocking(move || {
+        let base = base.map(|name| git.require_commit(&name, "--base-ref")).transpose()?;
+        anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_the_same)), &key)
+    });
+    facts.push(Fact::Anchored { commit: anchor.await? });
+    if !is_the_same {
+        let PlanReview { plan, items, self_fix_spent, .. } = PlanReview::begin(plan, &ledger);
+        facts.push(Fact::Planned(Box::new(StoredPlan {
+            plan,
+            selection: ledger.selection.clone(),
+            items,
+            self_fix_spent,
+            run: None,
+        })));
+    }
+
+    let mut tx = call.app.store.write().await?;
+    if let Some(task_state) = &known {
+        task_state.require_unchanged(&mut tx).await?;
+    }
+    let number = tx.save_task(&task).await?;
+    let (ledger, changed) = tx.add_facts(number, facts).await?;
+    if changed {
+        tx.commit_for(
+            None,
+            Event::LedgerChanged { task_key: task.key.to_string(), change: "plan-imported".into() },
+        )
+        .await?;
+    }
+    write_plan(&task.root, &task.key, &ledger)?;
+    shown(&TaskState { number, task, ledger, runs: Vec::new() })
+});
+
+step!(Show, "plan.show", Read, |self, call| { shown(&TaskState::of(&call, &self.task.key).await?) });
+
+pub async fn approve(call: &Call, task_state: &mut TaskState, read: Option<&str>) -> Result<String> {
+    let (digest, _) = task_state.digest()?;
+    if let Some(read) = read
+        .map(str::to_lowercase)
+        .filter(|read| read.len() < SHORTEST_DIGEST || !digest.starts_with(read.as_str()))
+    {
+        let why = format!(
+            "{read} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"
+        );
+        return Err(Error::new(Kind::Refused, why)
+            .hint(format!("Read it with `okstra plan show {}`, and approve that.", task_state.key())));
+    }
+    task_state.record(call, "approved", vec![Fact::Approved { digest: digest.clone() }]).await.map(|_| digest)
+}
+
+step!(Approve, "approve", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.task.key).await?;
+    let digest = approve(&call, &mut task_state, self.digest.as_deref()).await?;
+    Ok(StepOutcome::new(
+        format!("The plan {digest} is approved."),
+        json!({"digest": digest, "approved": true}),
+    )
+    .then(task_state.build_command()))
+});

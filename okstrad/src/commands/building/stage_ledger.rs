@@ -1,0 +1,315 @@
+//! The commands that read the ledger of stages, and write to it by hand.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::out_of_order;
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_lookup::Key;
+use crate::commands::task_state::TaskState;
+use crate::driver::next_command::due_command;
+use crate::engine::ledger::{Fact, Position, StageStatus};
+use crate::engine::progress::Step;
+use crate::engine::stages::stage::{Blocker, Decision};
+use crate::engine::task::TaskType;
+use crate::engine::work::Work;
+use crate::runtime::exports;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, limits, text};
+use crate::workflows::stages::stage;
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<StageMap>()
+        .add::<StageReady>()
+        .add::<StageDone>()
+        .add::<StageClose>()
+        .add::<StageReopen>();
+}
+
+params! {
+    /// Show each stage's status, branch and commits
+    pub struct StageMap {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+    }
+
+    pub struct OneStage {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub task: Key,
+        #[arg(long, value_name = "N", required = true)]
+        pub stage: u32,
+    }
+
+    /// Say that a stage's preparations have been made
+    pub struct StageReady {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: OneStage,
+    }
+
+    /// Settle a stage whose gates and verifiers have passed. A run that the daemon drives does this itself
+    pub struct StageDone {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: OneStage,
+    }
+
+    /// Mark a stage done at a commit that you made by other means
+    pub struct StageClose {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: OneStage,
+        #[arg(long, value_name = "SHA", required = true)]
+        pub from_commit: String,
+        /// For a failed stage: why this commit settles it
+        #[arg(long, value_name = "WHY")]
+        pub supersede_failed: Option<String>,
+    }
+
+    /// Reopen a done stage. When it is done again, the stages that depend on it are rebased
+    pub struct StageReopen {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: OneStage,
+        /// What is wrong. The executor is told
+        #[arg(long, value_name = "WHY", required = true)]
+        pub reason: String,
+        /// A report or another file that shows it
+        #[arg(long, value_name = "REPORT")]
+        pub evidence: Option<PathBuf>,
+    }
+}
+
+fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome> {
+    let (ledger, key) = (&task_state.ledger, &task_state.task.key);
+    let (mut stages, mut rows) =
+        (Vec::new(), vec![["Stage", "Status", "Needs", "Head", "Title"].map(String::from).to_vec()]);
+    for stage in &task_state.plan()?.plan.stages {
+        let position = ledger.stages.get(&stage.number).map(|record| &record.position);
+        stages.push(json!({
+            "number": stage.number, "title": stage.title, "dependsOn": stage.depends_on,
+            "status": ledger.status(stage), "branch": position.map(|_| key.stage_branch(stage.number)),
+            "baseCommit": position.map(|at| &at.base), "headCommit": position.map(|at| &at.head),
+        }));
+        let needs = stage.depends_on.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let head = position.map(|at| at.head.chars().take(12).collect()).unwrap_or_default();
+        rows.push(vec![
+            stage.number.to_string(),
+            ledger.status(stage).to_string(),
+            needs,
+            head,
+            text::one_line(&stage.title),
+        ]);
+    }
+    let export = |number| exports::plan_path(&task_state.task.root, key, number);
+    let (source, latest) = (ledger.source_plan.unwrap_or(ledger.plans.len()), ledger.plans.len());
+    let details = json!({"stages": stages, "sourcePlan": export(source), "latestPlan": export(latest),
+        "anchor": ledger.anchor});
+    Ok(StepOutcome::new(format!("{said}{}", text::table(&rows)), details))
+}
+
+fn export_carry(task_state: &TaskState, number: u32) -> Result<()> {
+    let Some(record) = task_state.ledger.stages.get(&number) else { return Ok(()) };
+    let carry = stage::carry(
+        task_state.stage(number)?,
+        &task_state.task.key.stage_branch(number),
+        &record.position,
+        &record.note,
+        &record.declared,
+    );
+    files::write_json(&task_state.folder().join(format!("carry/stage-{number}.json")), &carry)
+}
+
+step!(StageMap, "stage-map", Read, |self, call| { map(&TaskState::of(&call, &self.task.key).await?, "") });
+
+step!(StageReady, "stage-ready", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
+    let stage = task_state.stage(self.which.stage)?.number;
+    task_state.record(&call, "prepared", vec![Fact::Prepared { stage }]).await?;
+    Ok(map(&task_state, &format!("The preparations of stage {stage} are made.\n"))?
+        .then(task_state.build_command()))
+});
+
+fn listed(blockers: &[Blocker]) -> String {
+    blockers.iter().map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary)).collect()
+}
+
+step!(StageDone, "stage-done", Write, |self, call| {
+    let (task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
+    let status = task_state.ledger.status(task_state.stage(number)?);
+    let Some(run) = task_state.open_run().filter(|run| matches!(run.spec.work, Work::Build(_))) else {
+        if status != StageStatus::Done {
+            let blockers =
+                listed(task_state.ledger.stages.get(&number).map_or(&[], |record| &record.blockers));
+            let why =
+                format!("stage {number} is {status}, and has not passed its gates and verifiers{blockers}");
+            let implement = task_state.run_command(TaskType::Implementation);
+            return Err(Error::new(Kind::Refused, why)
+                .hint(format!("Run `{implement}`, or for work of your own use `okstra stage-close`.")));
+        }
+        return export_carry(&task_state, number)
+            .and_then(|()| map(&task_state, &format!("Stage {number} is done.\n")));
+    };
+    let mut turn = call.app.turn(&run.id).await?;
+    turn.progress.scope = turn.progress.latest_scope_of(number).unwrap_or_default();
+    if turn.progress.is_due(Step::FinishStage) {
+        stage::settle(&turn).await?;
+        turn.reload().await?;
+    } else if turn.progress.ledger.stages.get(&number).is_none_or(|record| record.status != StageStatus::Done)
+    {
+        let blockers =
+            match turn.progress.decision().filter(|_| turn.progress.gates.contains_key(&turn.progress.scope))
+            {
+                Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => listed(&blockers),
+                Some(Decision::Pass) | None => String::new(),
+            };
+        return Err(out_of_order(
+            &turn.progress,
+            format!("stage {number} has not passed its gates and verifiers{blockers}"),
+        ));
+    }
+    let answer = map(
+        &TaskState { ledger: turn.progress.ledger.clone(), ..task_state },
+        &format!("Stage {number} is done.\n"),
+    )?;
+    Ok(StepOutcome { next: due_command(&turn.progress), ..answer })
+});
+
+impl StageClose {
+    async fn facts(&self, call: &Call, task_state: &TaskState) -> Result<Vec<Fact>> {
+        let (number, ledger) = (self.which.stage, &task_state.ledger);
+        let (stage, git, name) = (task_state.stage(number)?, task_state.git(call), self.from_commit.clone());
+        let lookup = git.clone();
+        let head = blocking(move || lookup.require_commit(&name, "--from-commit")).await?;
+        let recorded = ledger.stages.get(&number).map(|record| record.position.clone());
+        let refuse = |why: String, hint: &str| Err(Error::new(Kind::Refused, why).hint(hint));
+        match ledger.status(stage) {
+            StageStatus::Done if recorded.as_ref().is_some_and(|at| at.head == head) => return Ok(Vec::new()),
+            StageStatus::Done => {
+                return refuse(
+                    format!("stage {number} is done at another commit"),
+                    "Reopen it first, or use `okstra git-reconcile`.",
+                );
+            }
+            StageStatus::Cancelled => {
+                return refuse(
+                    format!("stage {number} is cancelled"),
+                    "Add a new stage to the plan instead.",
+                );
+            }
+            StageStatus::Failed if self.supersede_failed.as_ref().is_none_or(|why| why.trim().is_empty()) => {
+                return refuse(
+                    format!("stage {number} failed"),
+                    "Say why this commit settles it, with --supersede-failed WHY.",
+                );
+            }
+            StageStatus::Pending | StageStatus::Started | StageStatus::Failed => {}
+        }
+        let Some(built_on) = ledger.foundation(&task_state.plan()?.plan, stage) else {
+            return refuse(
+                format!("stage {number} depends on a stage that is not done"),
+                "Finish or close that one first.",
+            );
+        };
+        let (branch, to, wanted) = (task_state.task.key.stage_branch(number), head.clone(), built_on.clone());
+        let base = blocking(move || {
+            if let Some(lacking) = wanted.iter().find(|commit| !git.contains(&to, commit).unwrap_or(false)) {
+                return Err(Error::new(
+                    Kind::Refused,
+                    format!("that commit does not contain {lacking}, which stage {number} is built on"),
+                )
+                .hint("Merge or rebase it onto that first."));
+            }
+            git.keep_commit(&format!("stages/closed-{to}"), &to)?;
+            git.publish_branch(&branch, &to)?;
+            Ok(recorded
+                .map(|at| at.base)
+                .filter(|base| git.contains(&to, base).unwrap_or(false))
+                .unwrap_or(wanted[0].clone()))
+        })
+        .await?;
+        let why = self
+            .supersede_failed
+            .as_ref()
+            .map(|why| format!(": {}", Secrets::of(&call.env).hide(why)))
+            .unwrap_or_default();
+        let started = Fact::StageStarted {
+            stage: number,
+            position: Position { base, head: head.clone(), built_on, other_tip: None },
+        };
+        Ok(vec![
+            started,
+            Fact::StageDone {
+                stage: number,
+                head,
+                note: format!("Closed by the user, without okstra's gates{why}"),
+                declared: Vec::new(),
+            },
+        ])
+    }
+}
+
+step!(StageClose, "stage-close", Write, |self, call| {
+    let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
+    task_state.require_idle()?;
+    let saved = stage::release_kept_worktrees(&call.app, &task_state.runs, &call.env).await?;
+    let saved: String = saved
+        .iter()
+        .map(|reference| format!("A failed run's uncommitted work was saved under {reference}.\n"))
+        .collect();
+    let facts = self
+        .facts(&call, &task_state)
+        .await
+        .map_err(|error| Error { message: format!("{saved}{}", error.message), ..error })?;
+    task_state.record(&call, "stage-closed", facts).await?;
+    export_carry(&task_state, self.which.stage)?;
+    Ok(map(&task_state, &format!("{saved}Stage {} is done at your commit.\n", self.which.stage))?
+        .then(task_state.build_command()))
+});
+
+step!(StageReopen, "stage-reopen", Write, |self, call| {
+    let (mut task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
+    task_state.require_idle()?;
+    let is_reopened = task_state
+        .ledger
+        .stages
+        .get(&number)
+        .is_some_and(|record| record.status == StageStatus::Started && record.reopened_at.is_some());
+    match task_state.ledger.status(task_state.stage(number)?) {
+        _ if self.reason.trim().is_empty() => {
+            return Err(
+                Error::new(Kind::Usage, "--reason is empty").hint("Say what is wrong: the executor is told.")
+            );
+        }
+        StageStatus::Done => {
+            let shown = self
+                .evidence
+                .as_ref()
+                .map(|path| call.read_text(path, "the evidence", limits::RESULT_BYTES))
+                .transpose()?;
+            let shown = shown
+                .map(|text| format!("\n\nEvidence:\n{}", &text[..text.floor_char_boundary(8000)]))
+                .unwrap_or_default();
+            let reason = Secrets::of(&call.env).hide(&format!("{}{shown}", self.reason.trim()));
+            task_state
+                .record(&call, "stage-reopened", vec![Fact::StageReopened { stage: number, reason }])
+                .await?;
+        }
+        _ if is_reopened => {}
+        status => {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("stage {number} is {status}, and only a done stage is reopened"),
+            )
+            .hint(format!("See `okstra stage-map {}`.", task_state.key())));
+        }
+    }
+    Ok(map(&task_state, &format!("Stage {number} is reopened.\n"))?.then(task_state.build_command()))
+});

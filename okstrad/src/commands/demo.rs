@@ -1,0 +1,108 @@
+//! The whole pipeline on a small repository with real bugs, with scripted workers as real processes.
+
+use std::path::Path;
+
+use super::building::build::Chain;
+use super::call::Call;
+use super::registry::{Access, Operation, Registry, params};
+use super::runs::options::{Given, RunOptions};
+use super::runs::start_answer::StartAnswer;
+use super::runs::{creation, progress_view};
+use crate::engine::ids::WorkerId;
+use crate::engine::keyword::keywords;
+use crate::engine::run::{Launch, Seat};
+use crate::engine::task::TaskType;
+use crate::git::Git;
+use crate::runtime::jobs::own_program;
+use crate::support::error::Result;
+use crate::support::{assets, blocking, files, new_id};
+use crate::workers::providers::COMMAND;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Demo>();
+}
+
+keywords! {
+    pub enum Show {
+        Analysis = "analysis",
+        Build = "build",
+    }
+}
+
+params! {
+    /// See a whole run, with scripted workers on a small repository. It needs no account
+    pub struct Demo {
+        /// `build` shows the way from a request to a pushed branch. Default: an analysis
+        pub what: Option<Show>,
+    }
+}
+
+impl Operation for Demo {
+    const NAME: &'static str = "demo";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        let builds = self.what == Some(Show::Build);
+        let folder = call.app.home.demos().join(new_id());
+        let call = Call { project_root: Some(folder.join("shop")), ..call };
+        let git = Git::new(&folder.join("shop"), &call.env);
+        let (roster, folder) = blocking(move || {
+            Ok((lay_out(if builds { "demo-build" } else { "demo" }, &folder, &git)?, folder))
+        })
+        .await?;
+        let notice = format!(
+            "This is a demo: the workers are scripted, and no model is called.\nIts repository is {}/shop\n\n",
+            folder.display()
+        );
+        call.console.print_progress(&notice).await;
+        let given = Given { roster: Some(roster), scripted: true, ..Default::default() };
+        let asking = |request: &str, key: &str| RunOptions {
+            request: Some(request.into()),
+            task_key: Some(key.into()),
+            ..Default::default()
+        };
+        if builds {
+            return Chain { call, options: asking("Add refunds", "demo/refunds"), given, may_retry: false }
+                .run()
+                .await;
+        }
+        let options = RunOptions {
+            task_type: Some(TaskType::ErrorAnalysis),
+            ..asking("Why is the fee charged twice?", "demo/fee")
+        };
+        let run = creation::create_at_once(&call, options, given).await?;
+        progress_view::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
+    }
+}
+
+fn lay_out(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Seat>> {
+    assets::files_under(demo)
+        .into_iter()
+        .try_for_each(|(path, content)| files::write(&folder.join(path), content))?;
+    let remote = folder.join("remote.git").to_string_lossy().into_owned();
+    for args in [
+        &["init", "--quiet", "--initial-branch=main"][..],
+        // Stage commits use the repository's own identity, signing and hooks, and the demo must need none of the user's.
+        &["config", "user.name", "okstra demo"],
+        &["config", "user.email", "demo@localhost"],
+        &["config", "commit.gpgSign", "false"],
+        &["config", "core.hooksPath", "/dev/null"],
+        &["init", "--quiet", "--bare", &remote],
+        &["remote", "add", "origin", &remote],
+        &["add", "--all", "--force"],
+        &["commit", "--quiet", "--message", "Take payments"],
+    ] {
+        git.run(args)?;
+    }
+    let program = own_program()?;
+    let seat = |(script, _): (&str, &str)| {
+        let name = script.trim_end_matches(".json");
+        let args =
+            vec!["scripted-worker".into(), folder.join("workers").join(script).to_string_lossy().into()];
+        let launch =
+            Launch { adapter: COMMAND.into(), program: program.clone(), args, mcp_servers: Vec::new() };
+        Seat { id: WorkerId::new(name), provider: name.into(), vendor: name.into(), model: None, launch }
+    };
+    Ok(assets::files_under(&format!("{demo}/workers")).into_iter().map(seat).collect())
+}

@@ -1,0 +1,255 @@
+//! Completing and reopening a discussion, its revisions, and their summaries in the Memory Book.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::flags::words;
+use super::opening;
+use super::outcome::{acknowledge, outcome};
+use super::which::Which;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::runs::options::RunOptions;
+use crate::commands::runs::{creation, progress_view};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::discussion::{Command, prefix};
+use crate::engine::ids::EntryId;
+use crate::engine::run::{Run, RunStatus};
+use crate::engine::task::TaskType;
+use crate::runtime::exports::{ReportFiles, RunFiles};
+use crate::store::events::Event;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::{self, Secrets};
+use crate::support::{limits, text};
+use crate::workflows::discussion::change::Change;
+use crate::workflows::discussion::guidance::{key_of, refused};
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<ConfirmCompletion>()
+        .add::<Revisions>()
+        .add::<RevisionShow>()
+        .add::<Reopen>()
+        .add::<MemorySync>();
+}
+
+params! {
+    /// Freeze the draft as a revision. Only for when the user confirms it
+    pub struct ConfirmCompletion {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// The version of the draft that the user read
+        #[arg(long, value_name = "V", required = true)]
+        pub draft_version: String,
+        /// The direction that they chose
+        #[arg(long, required = true)]
+        pub direction: String,
+        /// The risk that they accept
+        #[arg(long, required = true)]
+        pub risk: String,
+    }
+
+    /// List the published revisions, each with its digest
+    pub struct Revisions {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    pub struct OneRevision {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Such as R-0001
+        #[arg(long, value_name = "R", required = true)]
+        pub revision: String,
+    }
+
+    /// Print a revision: exactly the bytes that its digest is of
+    pub struct RevisionShow {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub of: OneRevision,
+    }
+
+    /// Go on from the newest revision, inheriting its items
+    pub struct Reopen {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub of: OneRevision,
+        /// What has changed
+        #[arg(long, value_name = "WHY", required = true)]
+        pub reason: String,
+    }
+
+    /// Index the revisions that the Memory Book does not have
+    pub struct MemorySync {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Only this revision
+        #[arg(long, value_name = "R")]
+        pub revision: Option<String>,
+        /// A summary of your own for that revision, or - for stdin
+        #[arg(long, value_name = "FILE", requires = "revision")]
+        pub summary_file: Option<PathBuf>,
+    }
+}
+
+pub fn revision_id(given: &str) -> EntryId {
+    EntryId::spelled(prefix::REVISION, given)
+}
+
+/// The refusal says where the secret is and what kind, and never repeats it.
+fn require_no_secret(call: &Call, run: &Run, revision: &EntryId, summary: &str, is_own: bool) -> Result<()> {
+    let Some((line, what)) = secrets::suspect(summary, &Secrets::of(&call.env)) else { return Ok(()) };
+    let place = if is_own { format!("line {line} of the summary") } else { "the summary".into() };
+    Err(Error::new(Kind::Refused, format!("{place} of {revision} seems to hold {what}, so it is not in the Memory Book"))
+        .hint(format!(
+            "The revision stays published. Write a summary without it: okstra discussion memory-sync {} --revision {revision} --summary-file FILE",
+            key_of(run)
+        )))
+}
+
+async fn until_concluded(call: &Call, run: &Run) -> Result<()> {
+    progress_view::until(call, &run.id, |progress| {
+        progress.discussion.completion().is_none() || progress.run.state.status() != RunStatus::Running
+    })
+    .await
+}
+
+step!(ConfirmCompletion, "discussion.confirm-completion", Write, |self, call| {
+    let (direction, risk) =
+        (words(&call, "--direction", &self.direction)?, words(&call, "--risk", &self.risk)?);
+    let mut turn = self.which.turn(&call).await?;
+    let mut change = Change::begin(&turn).await?;
+    let receipt =
+        change.apply(Command::Complete { draft_version: self.draft_version, direction, risk }, None)?;
+    let (id, run) = (&receipt.id, turn.run().clone());
+    let revision = change.discussion.revision(id).map_err(refused(&run))?.clone();
+    let secret = require_no_secret(&call, &run, id, &revision.summary(), false).err();
+    if receipt.added && secret.is_none() {
+        change.tx.remember(change.task, id, &revision.summary()).await?;
+    }
+    let is_remembered = change.tx.registered_revisions(change.task).await?.contains(id);
+    change.commit(&mut turn).await?;
+    drop(turn);
+
+    let mut said = format!("Revision {id} is published, with the digest {}.", revision.digest);
+    let path = RunFiles(&run).task_dir().join(format!("revisions/{id}.md"));
+    if let Err(error) = RunFiles(&run).write(&path, &revision.text) {
+        said += &format!("\nIt is stored, but has no copy on disk: {}", error.message);
+    }
+    said.extend(
+        secret.filter(|_| !is_remembered).map(|error| format!("\nBut {}.\n{}", error.message, error.hint)),
+    );
+    until_concluded(&call, &run).await?;
+    let progress = call.app.store.progress(&run.id).await?;
+    let report = (progress.run.state.status() == RunStatus::Done).then(|| ReportFiles::of(&run));
+    said.extend(report.iter().map(|files| format!("\nReport: {}", files.markdown.display())));
+    let details = json!({"id": id, "added": receipt.added, "revision": id, "digest": revision.digest, "path": path,
+        "memoryRegistered": is_remembered, "report": report});
+    Ok(outcome(&progress, said, details))
+});
+
+step!(Revisions, "discussion.revisions", Read, |self, call| {
+    let discussion = self.which.read(&call).await?.discussion;
+    let (rows, listed): (Vec<_>, Vec<_>) = discussion
+        .revisions()
+        .map(|(entry, own)| {
+            let day = entry.at.strftime("%F").to_string();
+            let row = vec![entry.id.to_string(), own.digest.clone(), day, text::clip(&own.direction, 60)];
+            (row, json!({"revision": entry.id, "digest": own.digest, "at": entry.at, "direction": own.direction}))
+        })
+        .unzip();
+    let said = if rows.is_empty() { "No revision has been published.".into() } else { text::table(&rows) };
+    Ok(StepOutcome::new(said, json!({"revisions": listed})))
+});
+
+step!(RevisionShow, "discussion.revision-show", Read, |self, call| {
+    let (progress, id) = (self.of.which.read(&call).await?, revision_id(&self.of.revision));
+    let revision = progress.discussion.revision(&id).map_err(refused(&progress.run))?;
+    let mut details = json!(revision);
+    details["revision"] = json!(id);
+    Ok(StepOutcome::new(format!("Revision {id}."), details).printing(revision.text.clone()))
+});
+
+step!(Reopen, "discussion.reopen", Write, |self, call| {
+    let (revision, reason) = (revision_id(&self.of.revision), words(&call, "--reason", &self.reason)?);
+    let which = &self.of.which;
+    until_concluded(&call, &which.latest_run(&call).await?).await?;
+    let (mut turn, task_state) = (which.turn(&call).await?, which.task_state(&call).await?);
+    let mut change = Change::begin(&turn).await?;
+    let receipt = change.apply(Command::Reopen { revision, reason }, None)?;
+    if receipt.added {
+        task_state.require_idle()?;
+    }
+    change.commit(&mut turn).await?;
+    let last = turn.run().clone();
+    drop(turn);
+
+    // A call that was cut short here is finished by sending it again, or by `run --type discussion`.
+    if !last.state.is_active() {
+        let checkout = Some(last.spec.checkout.clone()).filter(|checkout| checkout.exists());
+        let there = Call { project_root: checkout.or(Some(last.root.clone())), ..call.clone() };
+        let task_key = Some(format!("{}/{}", last.task.group, last.task.id));
+        let options = RunOptions { task_type: Some(TaskType::Discussion), task_key, ..Default::default() };
+        let created = creation::create(&there, options, last.driver, Default::default()).await;
+        created.map(drop).map_err(|error| {
+            let hint = format!("{} It is reopened: then give this command again.", error.hint);
+            error.hint(hint)
+        })?;
+    }
+    opening::follow(&call, &which.latest_run(&call).await?, true, true).await?;
+    Ok(acknowledge(&which.read(&call).await?, &receipt))
+});
+
+step!(MemorySync, "discussion.memory-sync", Write, |self, call| {
+    let progress = self.which.read(&call).await?;
+    let (run, discussion, wanted) =
+        (&progress.run, &progress.discussion, self.revision.as_deref().map(revision_id));
+    wanted.iter().try_for_each(|id| discussion.revision(id).map(drop)).map_err(refused(run))?;
+    let own = self
+        .summary_file
+        .as_ref()
+        .map(|path| call.read_text(path, "the summary", limits::MIB))
+        .transpose()?;
+    let own = own.map(|summary| text::strip_controls(&summary));
+    if own.as_ref().is_some_and(|summary| summary.trim().is_empty() || wanted.is_none()) {
+        return Err(Error::new(Kind::Usage, "a summary of your own needs text, and a --revision")
+            .hint("Write what was decided, and why."));
+    }
+    let mut tx = call.app.store.write().await?;
+    let (task, _) = tx.task_of(&run.id).await?;
+    let (registered, mut indexed, mut refusal) = (tx.registered_revisions(task).await?, Vec::new(), None);
+    for (entry, revision) in discussion.revisions() {
+        if wanted.as_ref().is_some_and(|id| *id != entry.id)
+            || (own.is_none() && registered.contains(&entry.id))
+        {
+            continue;
+        }
+        let summary = own.clone().unwrap_or_else(|| revision.summary());
+        match require_no_secret(&call, run, &entry.id, &summary, own.is_some()) {
+            Ok(()) => {
+                indexed.extend(tx.remember(task, &entry.id, &summary).await?.then(|| entry.id.to_string()))
+            }
+            Err(error) => refusal = refusal.or(Some(error)),
+        }
+    }
+    let said = if indexed.is_empty() {
+        "Nothing was left to index.".into()
+    } else {
+        format!("Indexed {}.", indexed.join(", "))
+    };
+    if !indexed.is_empty() {
+        let event = Event::DiscussionChanged {
+            task_key: run.task.to_string(),
+            entries: Vec::new(),
+            change: said.clone(),
+        };
+        tx.commit(&run.id, event).await?;
+    }
+    refusal.map_or(Ok(StepOutcome::new(said, json!({"indexed": indexed}))), Err)
+});

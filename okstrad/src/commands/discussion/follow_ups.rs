@@ -1,0 +1,328 @@
+//! The tasks that follow a discussion: their briefs, and taking a newer revision to them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use super::concluding::{OneRevision, revision_id};
+use super::flags::{required, words};
+use super::talking::label;
+use super::which::Which;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::task_state::find_or_name_task;
+use crate::engine::discussion::follow_up::{
+    EndState, FollowUp, Link, LinkState, PlanState, Target, Wish, read_end_state,
+};
+use crate::engine::discussion::revision::Impact;
+use crate::engine::discussion::{Command, Uptake};
+use crate::engine::ids::EntryId;
+use crate::engine::progress::Progress;
+use crate::engine::routing::NextPhase;
+use crate::engine::task::{self, TaskName, TaskType};
+use crate::runtime::exports;
+use crate::runtime::turn::Turn;
+use crate::store::Tx;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::files;
+use crate::support::text::shell_word;
+use crate::workflows::discussion::change::Change;
+use crate::workflows::discussion::guidance::{key_of, refused};
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<FollowUpBrief>()
+        .add::<Links>()
+        .add::<ShowImpact>()
+        .add::<Apply>()
+        .add::<CompleteAmendment>();
+}
+
+params! {
+    pub struct Follower {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub of: OneRevision,
+        /// The follow-up task: project:group:id, group/id or id
+        #[arg(long, value_name = "KEY", required = true)]
+        pub target_task: String,
+        /// Its project. Default: the discussion's
+        #[arg(long, value_name = "DIR")]
+        pub target_project_root: Option<PathBuf>,
+    }
+
+    /// Write a follow-up task's brief from a revision, and link the two
+    pub struct FollowUpBrief {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub follower: Follower,
+        /// Which requirements apply: those with this label, and those with none
+        #[arg(long, value_name = "LABEL", required = true)]
+        pub follow_up: String,
+        /// For each of them: EB (expected behaviour), PB (preserved behaviour) or EO (expected outcome), and how to
+        /// observe it unless the revision says
+        #[arg(long, value_name = "N-0001=EB[:HOW]")]
+        pub end_state: Vec<String>,
+    }
+
+    /// List the linked tasks, whether a newer revision touches each, and its next command
+    pub struct Links {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    /// Show how two revisions differ in requirements, scope and decisions
+    pub struct ShowImpact {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// The earlier revision
+        #[arg(long, value_name = "R", required = true)]
+        pub from: String,
+        /// The later one
+        #[arg(long, value_name = "R", required = true)]
+        pub to: String,
+        /// Only the requirements that bind this follow-up
+        #[arg(long, value_name = "LABEL")]
+        pub follow_up: Option<String>,
+    }
+
+    /// Give the user's choice on whether a linked task takes up the newest revision
+    pub struct Apply {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub follower: Follower,
+        /// adopt or keep
+        #[arg(long, required = true)]
+        pub choice: Option<Uptake>,
+        /// For a requirement that is new to the task. Default: EB, observed as the revision says
+        #[arg(long, value_name = "N-0001=EB[:HOW]")]
+        pub end_state: Vec<String>,
+    }
+
+    /// Relink a task whose amendment is pending, once an amended plan has been approved
+    pub struct CompleteAmendment {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub follower: Follower,
+    }
+}
+
+fn end_states(call: &Call, given: &[String]) -> Result<BTreeMap<EntryId, EndState>> {
+    let mut read = BTreeMap::new();
+    for text in given {
+        let text = words(call, "--end-state", text)?;
+        let wrong = |why: String| {
+            Error::new(Kind::Usage, format!("--end-state `{text}` is wrong: {why}"))
+                .hint("Write it as 'N-0001=EB' or 'N-0001=EB:how to observe it', with EB, PB or EO.")
+        };
+        let (id, end) = read_end_state(&text).map_err(wrong)?;
+        if read.insert(id.clone(), end.clone()).is_some_and(|earlier| earlier != end) {
+            return Err(wrong(format!("{id} already has one")));
+        }
+    }
+    Ok(read)
+}
+
+async fn plan_of(tx: &mut Tx, target: &Target) -> Result<PlanState> {
+    let Some((number, _)) = tx.tasks_named(Some(&target.root), &target.key.local_name()).await?.pop() else {
+        return Ok(PlanState::default());
+    };
+    let ledger = tx.ledger(number).await?;
+    Ok(PlanState { plans: ledger.plans.len(), approval: ledger.approval })
+}
+
+fn brief_path(target: &Target) -> PathBuf {
+    exports::task_dir(&target.root, &target.key).join("brief.md")
+}
+
+fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
+    let (run, discussion) = (&progress.run, &progress.discussion);
+    let task = shell_word(&link.target.key.to_string());
+    let root = |flag: &str| {
+        let elsewhere = Some(&link.target.root).filter(|root| **root != run.root);
+        elsewhere.map(|root| format!(" {flag} {}", shell_word(&root.to_string_lossy()))).unwrap_or_default()
+    };
+    let here = |verb: &str, revision: &EntryId| {
+        let target = format!("--target-task {task}{}", root("--target-project-root"));
+        format!("okstra discussion {verb} {} --revision {revision} {target}", key_of(run))
+    };
+    let there = |words: &str| format!("okstra {words} {task}{}", root("--project-root"));
+    let plan_again = there("run --type implementation-planning --task-key");
+    match (link.pending, discussion.newest_revision()) {
+        (Some(amendment), _) if amendment.is_met_by(plan) => {
+            here("complete-amendment", &amendment.binding.revision)
+        }
+        (Some(_), _) if plan.approval.is_none() => there("plan show"),
+        (Some(_), _) => plan_again,
+        (None, Some((newest, _))) if discussion.state_of(link) == LinkState::Affected => {
+            here("apply", &newest.id) + " --choice CHOICE"
+        }
+        // Its latest plan was made for an earlier brief.
+        (None, _) if plan.approval.is_none() && plan.plans > 0 && plan.plans == link.plans => plan_again,
+        (None, _) => there("build --task-key"),
+    }
+}
+
+/// A link in a line, as JSON, and its next command.
+async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, Value, String)> {
+    let (discussion, target) = (&progress.discussion, link.target);
+    let (state, next) =
+        (discussion.state_of(link), next_command(progress, link, &plan_of(tx, target).await?));
+    let meaning = match state {
+        LinkState::Current => "it is the newest",
+        LinkState::Unaffected => "the newer revision does not touch it",
+        LinkState::Affected => "a newer revision touches it: adopt or keep",
+        LinkState::Kept => "you chose not to take up the newer one",
+        LinkState::AmendmentPending => "it needs an amended plan, approved",
+    };
+    let line =
+        format!("{} (`{}`) follows {}; {state}: {meaning}.", target.key, link.label, link.binding.revision);
+    let row = json!({"targetTask": target.key.to_string(), "targetProjectRoot": target.root, "followUp": link.label,
+        "revision": link.binding.revision, "status": state, "brief": brief_path(target),
+        "touched": discussion.impact_on(link).is_some_and(|impact| impact.touched),
+        "pendingRevision": link.pending.map(|amendment| &amendment.binding.revision)});
+    Ok((line, row, next))
+}
+
+impl Follower {
+    fn root(&self, call: &Call) -> Result<Option<PathBuf>> {
+        let at = |root: &PathBuf| Call { project_root: Some(root.clone()), ..call.clone() }.repository();
+        Ok(self.target_project_root.as_ref().map(at).transpose()?.map(|repository| repository.root))
+    }
+
+    /// Of the linked tasks, the one that is named.
+    fn linked(&self, call: &Call, progress: &Progress) -> Result<Target> {
+        let (root, name) = (self.root(call)?, self.target_task.parse::<TaskName>().ok());
+        let fits = |target: &&Target| {
+            name.as_ref().is_some_and(|name| target.key.is_called(name))
+                && root.as_ref().is_none_or(|root| *root == target.root)
+        };
+        let links = progress.discussion.links();
+        let see_links = format!("See `okstra discussion links {}`.", key_of(&progress.run));
+        match links.iter().map(|link| link.target).filter(fits).collect::<Vec<_>>()[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Error::new(
+                Kind::NotFound,
+                format!("no task `{}` is linked to this discussion", self.target_task),
+            )
+            .hint(see_links)),
+            _ => Err(Error::new(
+                Kind::Refused,
+                format!("several linked tasks are called `{}`", self.target_task),
+            )
+            .hint(format!("Give the whole key, or --target-project-root. {see_links}"))),
+        }
+    }
+
+    /// Applies the wish, commits, and writes the brief that the task then has.
+    async fn carry_out(
+        &self,
+        (turn, mut change): (&mut Turn, Change),
+        target: Target,
+        wish: Wish,
+        end_states: BTreeMap<EntryId, EndState>,
+    ) -> Result<StepOutcome> {
+        let (plan, source) = (plan_of(&mut change.tx, &target).await?, turn.run().task.to_string());
+        let revision = revision_id(&self.of.revision);
+        let command = FollowUp { target: target.clone(), revision, plan, source, end_states, wish };
+        let receipt = change.apply(Command::FollowUp(Box::new(command)), None)?;
+        change.commit(turn).await?;
+
+        let progress = &turn.progress;
+        let link =
+            progress.discussion.link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
+        let (mut said, mut row, next) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
+        said += &match export(&target, &brief_path(&target), &link.binding.brief) {
+            Ok(()) => format!("\nBrief: {}", brief_path(&target).display()),
+            Err(error) => format!("\nThe brief is stored, but has no copy on disk: {}", error.message),
+        };
+        (row["id"], row["added"]) = (json!(receipt.id), json!(receipt.added));
+        Ok(StepOutcome::new(said, row).then(next))
+    }
+
+    async fn of_a_link(&self, call: &Call, wish: Wish, ends: &[String]) -> Result<StepOutcome> {
+        let (ends, mut turn) = (end_states(call, ends)?, self.of.which.turn(call).await?);
+        let (target, change) = (self.linked(call, &turn.progress)?, Change::begin(&turn).await?);
+        self.carry_out((&mut turn, change), target, wish, ends).await
+    }
+}
+
+fn export(target: &Target, path: &Path, brief: &str) -> Result<()> {
+    exports::keep_out_of_git(&target.root).and_then(|()| files::write(path, brief))
+}
+
+step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
+    let (follower, label) = (&self.follower, label(&self.follow_up)?);
+    let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
+    let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
+    let revision = turn.progress.discussion.revision(&revision_id(&follower.of.revision));
+    let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
+
+    let mut change = Change::begin(&turn).await?;
+    let found = find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await;
+    let (mut task, _) = found.map_err(|error| {
+        let hint = error
+            .hint
+            .replace("Run it from that project, or pass --project-root", "Pass --target-project-root");
+        error.hint(hint)
+    })?;
+    if task.next_phase.is_none_or(|next| next == NextPhase::PendingRoutingDecision) {
+        task.next_phase = Some(NextPhase::Phase(TaskType::Planning));
+    }
+    let number = change.tx.save_task(&task).await?;
+    if let Some((_, other)) = change.tx.followed_by(number).await?.filter(|(other, _)| *other != change.task)
+    {
+        return Err(Error::new(
+            Kind::Refused,
+            format!("{} already follows the discussion {}", task.key, other.key),
+        )
+        .hint("A task has one brief. Name another task."));
+    }
+    change.tx.add_follower(change.task, number).await?;
+    let target = Target { root, key: task.key };
+    follower.carry_out((&mut turn, change), target, Wish::Link { label }, ends).await
+});
+
+step!(Links, "discussion.links", Read, |self, call| {
+    let progress = self.which.read(&call).await?;
+    let (mut tx, mut said, mut rows) = (call.app.store.read().await?, String::new(), Vec::new());
+    for link in progress.discussion.links() {
+        let (line, mut row, next) = describe(&mut tx, &progress, &link).await?;
+        said += &format!("{line}\n  Next: {next}\n");
+        row["next"] = json!(next);
+        rows.push(row);
+    }
+    let newest = progress.discussion.newest_revision().map(|(entry, _)| &entry.id);
+    let answer = StepOutcome::new(
+        if rows.is_empty() { "No task is linked." } else { &said },
+        json!({"latestRevision": newest, "links": rows}),
+    );
+    let first_link = |revision| {
+        let flags = "--follow-up LABEL --target-task TASK --end-state 'N-0001=EB:HOW'";
+        format!("okstra discussion follow-up-brief {} --revision {revision} {flags}", key_of(&progress.run))
+    };
+    Ok(StepOutcome { next: newest.filter(|_| rows.is_empty()).map(first_link), ..answer })
+});
+
+step!(ShowImpact, "discussion.impact", Read, |self, call| {
+    let (progress, label) =
+        (self.which.read(&call).await?, self.follow_up.as_deref().map(label).transpose()?);
+    let (from, to) = (revision_id(&self.from), revision_id(&self.to));
+    let revision = |id| progress.discussion.revision(id).map_err(refused(&progress.run));
+    let impact = Impact::between(revision(&from)?, revision(&to)?, label.as_deref());
+    let mut details = json!(impact);
+    (details["from"], details["to"], details["followUp"]) = (json!(from), json!(to), json!(label));
+    Ok(StepOutcome::new(impact.text(), details))
+});
+
+step!(Apply, "discussion.apply", Write, |self, call| {
+    self.follower.of_a_link(&call, Wish::Apply(required("--choice", self.choice)?), &self.end_state).await
+});
+
+step!(CompleteAmendment, "discussion.complete-amendment", Write, |self, call| {
+    self.follower.of_a_link(&call, Wish::CompleteAmendment, &[]).await
+});

@@ -1,0 +1,149 @@
+//! What follows a worker's failure, which is always the user's choice.
+
+use serde_json::json;
+
+use super::flags::required;
+use super::outcome::acknowledge;
+use super::research::take_if_due;
+use super::which::Which;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::step;
+use crate::config::project::ProjectConfig;
+use crate::config::user::UserConfig;
+use crate::engine::attempt::{Invocation, InvocationState};
+use crate::engine::discussion::steps::DiscussStep;
+use crate::engine::discussion::{Command, Failure, Recovery, prefix};
+use crate::engine::ids::{EntryId, WorkerId};
+use crate::engine::progress::Progress;
+use crate::engine::run::Seat;
+use crate::runtime::roster::{Providers, free_id};
+use crate::support::error::{Error, Kind, Result};
+use crate::workflows::discussion::change::Change;
+use crate::workflows::discussion::guidance::refused;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Recover>();
+}
+
+params! {
+    /// Give the user's choice about a failed worker
+    pub struct Recover {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Such as X-0001
+        #[arg(long, value_name = "X", required = true)]
+        pub failure: String,
+        /// retry it, replace it with another worker, or reduce the roster by it
+        #[arg(long, required = true)]
+        pub choice: Option<Recovery>,
+        /// For replace: who takes its place. Default: an installed provider that has no seat, or else a second seat
+        /// for one that has
+        #[arg(long, value_name = "PROVIDER[:MODEL]")]
+        pub with: Option<String>,
+    }
+}
+
+fn replacement(
+    providers: &Providers,
+    progress: &Progress,
+    asked: Option<&String>,
+    failed: &WorkerId,
+) -> Result<Seat> {
+    let roster = &progress.run.spec.roster;
+    let unseated =
+        providers.installed().find(|name| roster.iter().all(|seat| seat.provider != *name)).map(String::from);
+    let is_working = |seat: &&Seat| {
+        seat.id != *failed
+            && progress.seated().contains(&seat.id)
+            && progress.discussion.open_failures().all(|(_, open)| open.worker != seat.id)
+    };
+    let seat = match asked.cloned().or(unseated) {
+        Some(entry) => providers.roster(&[entry])?.pop(),
+        None => roster.iter().find(is_working).cloned(),
+    };
+    let seat = seat.ok_or_else(|| {
+        Error::new(Kind::NoProvider, format!("no other provider can take the place of {failed}"))
+            .hint("Name one with --with PROVIDER[:MODEL], or choose retry.")
+    })?;
+    Ok(Seat { id: free_id(&seat.provider, roster), ..seat })
+}
+
+impl Change {
+    /// Does to the run what the user chose.
+    async fn recover(
+        &mut self,
+        providers: &Providers<'_>,
+        failure: &Failure,
+        choice: Recovery,
+        new: Option<Seat>,
+    ) -> Result<()> {
+        let (spec, worker) = (&mut self.run.spec, &failure.worker);
+        let others = spec.seated().filter(|seat| seat.id != *worker).count();
+        let is_seated = spec.seated().any(|seat| seat.id == *worker);
+        match choice {
+            Recovery::Retry if !is_seated => {
+                return Err(Error::new(Kind::Refused, format!("{worker} is no longer in this discussion"))
+                    .hint("Choose replace or reduce."));
+            }
+            Recovery::Reduce if others == 0 => {
+                return Err(Error::new(
+                    Kind::Refused,
+                    format!("{worker} is the last worker, so nobody would be left"),
+                )
+                .hint("Choose retry or replace."));
+            }
+            Recovery::Retry => {
+                // A wrong path to its program may be why it failed.
+                for seat in spec.roster.iter_mut().filter(|seat| seat.id == *worker && !spec.scripted) {
+                    seat.launch = providers.launch(&seat.provider).unwrap_or(seat.launch.clone());
+                }
+                for own in self.tx.invocations(&self.run.id).await? {
+                    if own.worker == *worker
+                        && own.scope == failure.during.scope()
+                        && own.state == InvocationState::Failed
+                    {
+                        let (state, forgiven) = (InvocationState::Ready, own.attempts.len());
+                        self.tx.update_invocation(&Invocation { state, forgiven, ..own }).await?;
+                    }
+                }
+            }
+            Recovery::Replace | Recovery::Reduce => {
+                spec.left_out.extend(is_seated.then(|| worker.clone()));
+                spec.roster.extend(new);
+            }
+        }
+        self.tx.update_run(&self.run).await
+    }
+}
+
+step!(Recover, "discussion.recover", Write, |self, call| {
+    let (id, choice) = (EntryId::spelled(prefix::FAILURE, &self.failure), required("--choice", self.choice)?);
+    if self.with.is_some() && choice != Recovery::Replace {
+        return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
+    }
+    let mut turn = self.which.turn(&call).await?;
+    let call = call.with_secrets_of(turn.run()).await?;
+    let discussion = &turn.progress.discussion;
+    let failure = discussion.failure(&id).map_err(refused(turn.run()))?.1.clone();
+    let (config, (mcp_servers, _)) =
+        (UserConfig::load(&call.app.home)?, ProjectConfig::load(&turn.run().root)?.mcp_servers());
+    let providers = Providers { config: &config, env: &call.env, mcp_servers: &mcp_servers };
+    let is_new = choice == Recovery::Replace && discussion.recovery_of(&id).is_none();
+    let seat = is_new
+        .then(|| replacement(&providers, &turn.progress, self.with.as_ref(), &failure.worker))
+        .transpose()?;
+
+    let mut change = Change::begin(&turn).await?;
+    let replacement = seat.as_ref().map(|seat| seat.id.clone());
+    let receipt = change.apply(Command::Recover { failure: id, choice, replacement }, None)?;
+    if receipt.added {
+        change.recover(&providers, &failure, choice, seat).await?;
+        // The user may have logged in or installed something since, as before a `resume`.
+        call.app.keep_environment(&turn.run().id, &call.env)?;
+    }
+    change.commit(&mut turn).await?;
+    turn.progress.scope = failure.during.scope();
+    take_if_due(&mut turn, DiscussStep::Instruct).await?;
+    Ok(acknowledge(&turn.progress, &receipt).with(json!({"workers": turn.progress.seated()})))
+});

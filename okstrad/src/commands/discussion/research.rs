@@ -1,0 +1,229 @@
+//! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
+
+use serde_json::{Value, json};
+
+use super::outcome::{acknowledge, outcome};
+use super::talking::question_id;
+use super::which::Which;
+use crate::commands::call::Call;
+use crate::commands::lead::batches;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::discussion::steps::DiscussStep;
+use crate::engine::discussion::{Activity, Claim, Command, CycleAction, Entry, Receipt};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::{EntryId, WorkerId};
+use crate::engine::progress::Step;
+use crate::runtime::turn::Turn;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::text::{self, count};
+use crate::workflows::discussion::change::Change;
+use crate::workflows::discussion::guidance::refused;
+use crate::workflows::discussion::research::take_step;
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<CycleOpen>()
+        .add::<Settle>()
+        .add::<CycleClose>()
+        .add::<QuestionPrompt>()
+        .add::<CollectAnswer>();
+}
+
+params! {
+    /// Open a research cycle, and publish the instruction that its workers share
+    pub struct CycleOpen {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    /// For a lead: take the cycle's batch in. A worker that failed even its retry opens a failure
+    pub struct Settle {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    /// For a lead: enter the finalized convergence's findings as claims
+    pub struct CycleClose {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    pub struct OneQuestion {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// A question to a worker, such as Q-0002
+        #[arg(long, value_name = "Q", required = true)]
+        pub question: String,
+    }
+
+    /// For a lead: ready the dispatch of a question to a worker
+    pub struct QuestionPrompt {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub question: OneQuestion,
+    }
+
+    /// For a lead: store a worker's reply, whole, or open a failure
+    pub struct CollectAnswer {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub question: OneQuestion,
+    }
+}
+
+pub async fn take_if_due(turn: &mut Turn, next: DiscussStep) -> Result<()> {
+    if turn.progress.is_due(Step::Discuss(next)) { take_step(turn, next).await } else { Ok(()) }
+}
+
+/// The jobs of the batch in view, with what `details` says beside them.
+async fn with_jobs(
+    call: &Call,
+    turn: &Turn,
+    kind: DispatchKind,
+    said: &str,
+    details: Value,
+) -> Result<StepOutcome> {
+    let batch: Vec<_> = turn.progress.batch(kind).cloned().collect();
+    let mut answer = outcome(&turn.progress, said, details);
+    if !batch.is_empty() {
+        let jobs = batches::write_jobs(call, turn, &batch, None).await?;
+        answer.outcome += &format!("\n{}", jobs.outcome);
+        answer.details.extend(jobs.details);
+    }
+    Ok(answer)
+}
+
+step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
+    let mut turn = self.which.turn(&call).await?;
+    let mut change = Change::begin(&turn).await?;
+    let action = change.discussion.cycle_action();
+    let opened =
+        (action == CycleAction::Dispatch).then(|| change.apply(Command::OpenCycle, None)).transpose()?;
+    change.commit(&mut turn).await?;
+    let (cycle, instruction) =
+        turn.progress.discussion.open_cycle().map(|(n, text)| (n, text.to_owned())).unzip();
+    let why_not = match action {
+        CycleAction::Dispatch => None,
+        CycleAction::NoSubject => Some("the subject has not been confirmed"),
+        CycleAction::FailureOpen => Some("a failure waits for the user's choice"),
+        CycleAction::CycleOpen => Some("one is open"),
+        CycleAction::NothingNew => Some("there is no new answer, decision or material since the last"),
+        CycleAction::Completed => Some("the discussion is completed"),
+    };
+    if let Some(why) = why_not {
+        let details = json!({"action": action, "cycle": cycle, "instruction": instruction});
+        return Ok(outcome(&turn.progress, format!("No cycle was opened: {why}."), details));
+    }
+    turn.progress.scope = Activity::Cycle(cycle.unwrap_or_default()).scope();
+    take_if_due(&mut turn, DiscussStep::Instruct).await?;
+    let said = format!(
+        "Cycle {} is open.\n\nEach worker is told:\n\n{}",
+        turn.progress.scope.cycle,
+        instruction.as_deref().unwrap_or_default()
+    );
+    let id = opened.map(|receipt| receipt.id);
+    let details = json!({"id": id, "action": action, "cycle": cycle, "instruction": instruction});
+    with_jobs(&call, &turn, DispatchKind::Initial, &said, details).await
+});
+
+/// The turn, in the scope of the latest cycle.
+async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
+    let mut turn = which.turn(call).await?;
+    match turn.progress.discussion.cycles() {
+        0 => return Err(out_of_order(&turn.progress, "no cycle has been opened")),
+        cycle => turn.progress.scope = Activity::Cycle(cycle).scope(),
+    }
+    Ok(turn)
+}
+
+step!(Settle, "discussion.settle", Write, |self, call| {
+    let mut turn = in_the_cycle(&self.which, &call).await?;
+    take_if_due(&mut turn, DiscussStep::Settle).await?;
+    let (progress, discussion, cycle) =
+        (&turn.progress, &turn.progress.discussion, turn.progress.scope.cycle);
+    let failures: Vec<_> =
+        discussion.open_failures().filter(|(_, own)| own.during == Activity::Cycle(cycle)).collect();
+    let is_in = |worker: &WorkerId| discussion.has_reported(cycle, worker);
+    if discussion.open_cycle().is_some() && failures.is_empty() && !progress.seated().iter().all(is_in) {
+        return Err(out_of_order(progress, "the cycle's batch has not settled"));
+    }
+    let heard: Vec<_> =
+        discussion.research().filter(|(_, own)| own.cycle == cycle).map(|(entry, _)| &entry.author).collect();
+    let listed: String =
+        failures.iter().map(|(entry, _)| format!("\n  {} {}", entry.id, entry.text())).collect();
+    let said = format!(
+        "Cycle {cycle}: {} in, {}.{listed}",
+        count(heard.len(), "result"),
+        count(failures.len(), "failure")
+    );
+    let failures: Vec<_> = failures.into_iter().map(|(entry, _)| entry).collect();
+    Ok(outcome(progress, said, json!({"cycle": cycle, "results": heard, "failures": failures})))
+});
+
+step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
+    let mut turn = in_the_cycle(&self.which, &call).await?;
+    let was_open = turn.progress.discussion.open_cycle().is_some();
+    if was_open {
+        let what = "close the cycle, which needs a finalized convergence and no open failure";
+        require(&turn, Step::Discuss(DiscussStep::CloseCycle), what)?;
+        take_step(&mut turn, DiscussStep::CloseCycle).await?;
+    }
+    let (discussion, cycle) = (&turn.progress.discussion, turn.progress.scope.cycle);
+    let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
+    let row = |(entry, claim): &(&Entry, &Claim)| {
+        format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
+    };
+    let said = format!(
+        "Cycle {cycle} is closed, with {}.{}",
+        count(claims.len(), "claim"),
+        claims.iter().map(row).collect::<String>()
+    );
+    let claims: Vec<_> = claims.into_iter().map(|(entry, _)| entry).collect();
+    let id = discussion.last_cycle_closed().map(|entry| &entry.id);
+    Ok(outcome(&turn.progress, said, json!({"id": id, "added": was_open, "cycle": cycle, "claims": claims})))
+});
+
+impl OneQuestion {
+    /// The turn, in the question's scope.
+    async fn turn(&self, call: &Call) -> Result<(Turn, EntryId, WorkerId)> {
+        let (mut turn, id) = (self.which.turn(call).await?, question_id(&self.question));
+        turn.progress.discussion.question(&id).map_err(refused(turn.run()))?;
+        turn.progress.scope = Activity::Question(id.clone()).scope();
+        let (_, worker) = turn.progress.direct_question().ok_or_else(|| {
+            Error::new(Kind::Refused, format!("{id} is addressed to the user, and not to a worker"))
+                .hint("Put it to them, and record what they say with `okstra discussion answer`.")
+        })?;
+        Ok((turn, id, worker))
+    }
+}
+
+step!(QuestionPrompt, "discussion.question-prompt", Write, |self, call| {
+    let (mut turn, id, worker) = self.question.turn(&call).await?;
+    take_if_due(&mut turn, DiscussStep::AskWorker).await?;
+    let Some(invocation) = turn.progress.in_scope().find(|each| each.worker == worker) else {
+        return Err(out_of_order(&turn.progress, format!("it is not the time to put {id} to {worker}")));
+    };
+    let prompt = call.app.store.read().await?.briefing(&invocation.id).await?.prompt;
+    let details = json!({"question": id, "worker": worker, "invocationId": invocation.id, "prompt": prompt});
+    with_jobs(&call, &turn, DispatchKind::Question, &format!("{id} is ready for {worker}."), details).await
+});
+
+step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
+    let (mut turn, id, worker) = self.question.turn(&call).await?;
+    let added = turn.progress.is_due(Step::Discuss(DiscussStep::CollectAnswer));
+    take_if_due(&mut turn, DiscussStep::CollectAnswer).await?;
+    let (progress, during) = (&turn.progress, Activity::Question(id.clone()));
+    let failure =
+        progress.discussion.open_failures().find(|(_, own)| own.during == during).map(|(entry, _)| entry);
+    let entry = (progress.discussion.closing_of(&id).or(failure))
+        .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
+    let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
+    answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());
+    Ok(answer.with(json!({"entry": entry, "failure": failure.map(|own| &own.id)})))
+});

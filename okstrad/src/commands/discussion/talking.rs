@@ -1,0 +1,269 @@
+//! The verbs by which people add to the draft.
+
+use std::collections::BTreeSet;
+
+use super::flags::{required, words};
+use super::outcome::acknowledge;
+use super::which::Which;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::discussion::{
+    Author, Command, Decision, MaterialKind, Requirement, ScopeItem, ScopeKind, Subject, prefix,
+};
+use crate::engine::ids::EntryId;
+use crate::engine::run::Run;
+use crate::engine::task::slug;
+use crate::runtime::roster;
+use crate::support::error::{Error, Kind, Result};
+use crate::workflows::discussion::change::Change;
+use crate::workflows::discussion::guidance::key_of;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<ConfirmSubject>().add::<Ask>().add::<Address>().add::<GiveAnswer>().add::<Decide>();
+    registry.add::<AddMaterial>().add::<AddRequirement>().add::<AddScope>().add::<Withdraw>();
+}
+
+params! {
+    pub struct Addition {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// Refuse if the draft has moved on from this version
+        #[arg(long, value_name = "V")]
+        pub draft_version: Option<String>,
+    }
+
+    pub struct Saying {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub addition: Addition,
+        /// user, leader or a worker
+        #[arg(long, required = true)]
+        pub author: String,
+        /// The author's own words
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        pub text: String,
+    }
+
+    /// Record what is being discussed. No research runs before this
+    pub struct ConfirmSubject {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub addition: Addition,
+        /// A short title
+        #[arg(long, required = true)]
+        pub subject: String,
+        /// What is to be decided
+        #[arg(long, required = true)]
+        pub question: String,
+    }
+
+    /// Put a question to the user
+    pub struct Ask {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub saying: Saying,
+    }
+
+    /// Put the user's question to one worker
+    pub struct Address {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub addition: Addition,
+        /// The worker that is to answer
+        #[arg(long, value_name = "WORKER", required = true)]
+        pub to: String,
+        /// The question
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        pub text: String,
+    }
+
+    /// Answer a question. Only its addressee may
+    pub struct GiveAnswer {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub saying: Saying,
+        /// Such as Q-0001
+        #[arg(long, value_name = "Q", required = true)]
+        pub question: String,
+    }
+
+    /// Record a decision of the user's
+    pub struct Decide {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub addition: Addition,
+        /// What they decided
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        pub text: String,
+        /// The question that it closes
+        #[arg(long, value_name = "Q")]
+        pub question: Option<String>,
+    }
+
+    /// Add evidence or an alternative, for the next cycle to research
+    pub struct AddMaterial {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub saying: Saying,
+        /// evidence or alternative
+        #[arg(long, required = true)]
+        pub kind: Option<MaterialKind>,
+    }
+
+    /// Add a requirement, which follow-up tasks are held to
+    pub struct AddRequirement {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub saying: Saying,
+        /// The follow-up that it binds. Can be repeated. Default: all of them
+        #[arg(long, value_name = "LABEL")]
+        pub applies_to: Vec<String>,
+        /// How to see that it is met
+        #[arg(long, value_name = "HOW")]
+        pub observe: Option<String>,
+    }
+
+    /// Say what is in scope or excluded. The text `none` says that nothing is excluded
+    pub struct AddScope {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub saying: Saying,
+        /// in-scope or excluded
+        #[arg(long, required = true)]
+        pub kind: Option<ScopeKind>,
+    }
+
+    /// Withdraw a requirement or a scope item. There is no edit: add another
+    pub struct Withdraw {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub addition: Addition,
+        /// Such as N-0001 or B-0001
+        #[arg(long, value_name = "ID", required = true)]
+        pub item: String,
+        /// Why it no longer holds
+        #[arg(long, value_name = "WHY", required = true)]
+        pub reason: String,
+    }
+}
+
+/// `Mobile App` and `mobile-app` are one follow-up.
+pub fn label(given: &str) -> Result<String> {
+    slug(given).filter(|label| label.len() <= 200).ok_or_else(|| {
+        Error::new(Kind::Usage, "a follow-up's label is a short name with a letter or digit in it")
+            .hint("Use one such as `api`.")
+    })
+}
+
+pub fn question_id(given: &str) -> EntryId {
+    EntryId::spelled(prefix::QUESTION, given)
+}
+
+fn author(run: &Run, name: &str) -> Result<Author> {
+    match Author::from(name.trim().to_owned()) {
+        Author::Worker(name) => {
+            let seat = roster::seat_called(&run.spec.roster, name.as_str()).map_err(|error| {
+                let hint =
+                    format!("An author is `user`, `leader` or a worker of {}. {}", key_of(run), error.hint);
+                error.hint(hint)
+            })?;
+            Ok(Author::Worker(seat.id.clone()))
+        }
+        person => Ok(person),
+    }
+}
+
+impl Addition {
+    /// The whole of a verb that adds one entry.
+    async fn add(
+        &self,
+        call: &Call,
+        command: &(dyn Fn(&Run) -> Result<Command> + Sync),
+    ) -> Result<StepOutcome> {
+        let mut turn = self.which.turn(call).await?;
+        let mut change = Change::begin(&turn).await?;
+        let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
+        change.commit(&mut turn).await?;
+        Ok(acknowledge(&turn.progress, &receipt))
+    }
+}
+
+impl Saying {
+    async fn add(
+        &self,
+        call: &Call,
+        command: &(dyn Fn(Author, String) -> Command + Sync),
+    ) -> Result<StepOutcome> {
+        let text = words(call, "--text", &self.text)?;
+        self.addition.add(call, &|run| Ok(command(author(run, &self.author)?, text.clone()))).await
+    }
+}
+
+step!(ConfirmSubject, "discussion.confirm-subject", Write, |self, call| {
+    let subject = Subject {
+        subject: words(&call, "--subject", &self.subject)?,
+        question: words(&call, "--question", &self.question)?,
+    };
+    self.addition.add(&call, &|_| Ok(Command::ConfirmSubject(subject.clone()))).await
+});
+
+step!(Ask, "discussion.ask", Write, |self, call| {
+    self.saying.add(&call, &|author, text| Command::Ask { author, text }).await
+});
+
+step!(Address, "discussion.address", Write, |self, call| {
+    let text = words(&call, "--text", &self.text)?;
+    let command = |run: &Run| {
+        let to = roster::seat_called(&run.spec.roster, &self.to)?.id.clone();
+        if run.spec.left_out.contains(&to) {
+            return Err(Error::new(Kind::Refused, format!("{to} is no longer in this discussion"))
+                .hint(format!("`okstra discussion status {}` lists those who are.", key_of(run))));
+        }
+        Ok(Command::Address { to, text: text.clone() })
+    };
+    self.addition.add(&call, &command).await
+});
+
+step!(GiveAnswer, "discussion.answer", Write, |self, call| {
+    let command = |author, text| Command::Answer { question: question_id(&self.question), author, text };
+    self.saying.add(&call, &command).await
+});
+
+step!(Decide, "discussion.decide", Write, |self, call| {
+    let decision = Decision {
+        text: words(&call, "--text", &self.text)?,
+        question: self.question.as_deref().map(question_id),
+    };
+    self.addition.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
+});
+
+step!(AddMaterial, "discussion.add-material", Write, |self, call| {
+    let material = required("--kind", self.kind)?;
+    self.saying.add(&call, &|author, text| Command::AddMaterial { author, material, text }).await
+});
+
+step!(AddRequirement, "discussion.add-requirement", Write, |self, call| {
+    let labels = self.applies_to.iter().flat_map(|given| given.split(',')).map(label);
+    let applies_to = Vec::from_iter(labels.collect::<Result<BTreeSet<_>>>()?);
+    let observe = self.observe.as_ref().map(|how| words(&call, "--observe", how)).transpose()?;
+    let command = |author, text| {
+        let requirement = Requirement { text, applies_to: applies_to.clone(), observe: observe.clone() };
+        Command::AddRequirement { author, requirement }
+    };
+    self.saying.add(&call, &command).await
+});
+
+step!(AddScope, "discussion.add-scope", Write, |self, call| {
+    let scope = required("--kind", self.kind)?;
+    self.saying
+        .add(&call, &|author, text| Command::AddScope { author, item: ScopeItem { scope, text } })
+        .await
+});
+
+step!(Withdraw, "discussion.withdraw", Write, |self, call| {
+    // A bare number could be of either kind, so it is given a letter that no item has.
+    let (item, reason) = (EntryId::spelled('?', &self.item), words(&call, "--reason", &self.reason)?);
+    self.addition.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await
+});

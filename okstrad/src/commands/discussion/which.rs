@@ -1,0 +1,79 @@
+//! The discussion that a command names.
+
+use std::path::PathBuf;
+
+use crate::commands::call::Call;
+use crate::commands::registry::params;
+use crate::commands::selector::Selector;
+use crate::commands::task_state::TaskState;
+use crate::engine::progress::Progress;
+use crate::engine::run::Run;
+use crate::engine::task::TaskType;
+use crate::runtime::turn::Turn;
+use crate::support::error::{Error, Kind, Result};
+
+params! {
+    pub struct Which {
+        /// The discussion's task: project:group:id, group/id or a unique id
+        #[arg(value_name = "KEY", required_unless_present = "run_manifest")]
+        #[serde(alias = "taskKey")]
+        pub key: Option<String>,
+        /// Name the discussion by a file of one of its runs
+        #[arg(long, value_name = "PATH")]
+        pub run_manifest: Option<PathBuf>,
+    }
+}
+
+impl Which {
+    /// The task. Where several have the name, the manifest says which.
+    pub async fn task_state(&self, call: &Call) -> Result<TaskState> {
+        let by_run = async |selector: Selector| {
+            let run = selector.resolve(call).await?;
+            TaskState::of_run(&mut call.app.store.read().await?, &run.id).await
+        };
+        match (&self.key, self.run_manifest.clone()) {
+            (None, None) => Err(Error::new(Kind::Usage, "no discussion is named").hint("Give its task key.")),
+            (Some(key), None) => match TaskState::of(call, key).await {
+                Err(error) if error.kind == Kind::NotFound => {
+                    by_run(Selector { run: Some(key.clone()), run_manifest: None }).await.map_err(|_| error)
+                }
+                found => found,
+            },
+            (key, run_manifest) => {
+                let task_state = by_run(Selector { run: None, run_manifest }).await?;
+                match key
+                    .as_ref()
+                    .filter(|key| !key.parse().is_ok_and(|name| task_state.task.key.is_called(&name)))
+                {
+                    Some(key) => {
+                        Err(Error::new(Kind::Usage, format!("--run-manifest is not of the task `{key}`"))
+                            .hint(format!("It is of {}.", task_state.task.key)))
+                    }
+                    None => Ok(task_state),
+                }
+            }
+        }
+    }
+
+    pub async fn latest_run(&self, call: &Call) -> Result<Run> {
+        let task_state = self.task_state(call).await?;
+        latest_run(&task_state).cloned().ok_or_else(|| {
+            Error::new(Kind::NotFound, format!("task {} has no discussion", task_state.task.key))
+                .hint(format!("Open one: {}", task_state.run_command(TaskType::Discussion)))
+        })
+    }
+
+    pub async fn read(&self, call: &Call) -> Result<Progress> {
+        let run = self.latest_run(call).await?;
+        call.app.store.progress(&run.id).await.map(std::sync::Arc::unwrap_or_clone)
+    }
+
+    pub async fn turn(&self, call: &Call) -> Result<Turn> {
+        call.app.turn(&self.latest_run(call).await?.id).await
+    }
+}
+
+/// The record is the task's. Each reopening has a run of its own, with a new snapshot.
+pub fn latest_run(task_state: &TaskState) -> Option<&Run> {
+    task_state.runs.iter().rfind(|run| run.task_type == TaskType::Discussion)
+}

@@ -1,0 +1,253 @@
+//! Checks what a run needs, without spending a token.
+
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use super::call::Call;
+use super::panes::trial;
+use super::registry::{Access, Operation, Present, Registry, params};
+use crate::config::project::ProjectConfig;
+use crate::config::user::UserConfig;
+use crate::contracts::frozen::Contracts;
+use crate::engine::keyword::keywords;
+use crate::engine::run::{Launch, Seat};
+use crate::report::terminal::Style;
+use crate::runtime::roster::Providers;
+use crate::support::env::Env;
+use crate::support::error::{Error, Result};
+use crate::support::outputs::outputs;
+use crate::support::secrets::Secrets;
+use crate::support::text;
+use crate::workers::providers::{self, Provider};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The first with `rev-parse --end-of-options`.
+const OLDEST_GIT: (u32, u32) = (2, 30);
+const UNENFORCED: &str =
+    "read-only is not enforced by the program itself; okstra undoes writes to the worktree after each batch";
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Doctor>();
+}
+
+params! {
+    /// Check git, the daemon and each provider's program, login and sandbox. It spends no tokens
+    pub struct Doctor {
+        /// Instead, open, size and close a pane in the tmux or cmux that you are in
+        #[arg(long)]
+        pub panes: bool,
+    }
+}
+
+keywords! {
+    pub enum Health {
+        Ok = "ok",
+        /// Not installed, and not needed.
+        Absent = "absent",
+        Warning = "warning",
+        Failed = "failed",
+    }
+}
+
+outputs! {
+    pub struct Diagnosis {
+        pub ok: bool,
+        pub checks: Vec<Check>,
+    }
+
+    pub struct Check {
+        pub subject: String,
+        pub name: &'static str,
+        pub status: Health,
+        pub detail: String,
+    }
+}
+
+fn check(subject: &str, name: &'static str, (status, detail): (Health, String)) -> Check {
+    Check { subject: subject.into(), name, status, detail }
+}
+
+fn from_error(error: Error) -> (Health, String) {
+    (Health::Failed, format!("{}. {}", error.message, error.hint.lines().next().unwrap_or("")))
+}
+
+/// The first line that the program printed, as `Ok` if it succeeded.
+async fn ask(env: &Env, program: &Path, args: &[&str]) -> Result<String, String> {
+    let mut command = tokio::process::Command::from(env.command(program));
+    command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
+    let output =
+        tokio::time::timeout(PATIENCE, command.output()).await.map_err(|_| "it did not answer".to_owned())?;
+    let output = output.map_err(|error| error.to_string())?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let line = text::clip(
+        &Secrets::of(env).hide(said.lines().find(|line| !line.trim().is_empty()).unwrap_or("")),
+        160,
+    );
+    if output.status.success() { Ok(line) } else { Err(line) }
+}
+
+async fn check_git(env: &Env) -> (Health, String) {
+    let Some(git) = env.find_program("git") else {
+        return (Health::Failed, "not on PATH. Install git.".into());
+    };
+    let version = ask(env, &git, &["--version"]).await.unwrap_or_else(|said| said);
+    let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(found) if found >= OLDEST_GIT => (Health::Ok, version),
+        _ => (Health::Failed, format!("{version}. Install git {}.{} or later.", OLDEST_GIT.0, OLDEST_GIT.1)),
+    }
+}
+
+async fn check_login(env: &Env, provider: &Provider, program: &Path) -> (Health, String) {
+    let login = &provider.login;
+    if let Some(variable) = login.variables.iter().find(|variable| env.get(variable).is_some()) {
+        return (Health::Ok, format!("{variable} is set; only a real call shows that it is valid"));
+    }
+    if let Some(file) = login
+        .files
+        .iter()
+        .find(|file| env.get("HOME").is_some_and(|home| Path::new(home).join(file).exists()))
+    {
+        return (Health::Ok, format!("~/{file} exists; only a real call shows that it is valid"));
+    }
+    match login.command {
+        Some(args) if ask(env, program, args).await.is_ok() => {
+            (Health::Ok, "it says that it is logged in".into())
+        }
+        Some(_) => (Health::Failed, format!("not logged in. {}.", provider.how_to_log_in)),
+        None => (
+            Health::Warning,
+            format!("no login was seen, and it cannot be asked. If runs fail: {}.", provider.how_to_log_in),
+        ),
+    }
+}
+
+async fn check_provider(env: &Env, name: &str, launch: Launch, wanted: bool) -> Vec<Check> {
+    let built_in = providers::named(&launch.adapter);
+    let Some(program) = env.find_program(&launch.program) else {
+        let fix = built_in.map_or("Correct its `command`".into(), |provider| {
+            format!("To get it: {}", provider.how_to_install)
+        });
+        let health = if wanted { Health::Failed } else { Health::Absent };
+        return vec![check(name, "program", (health, format!("`{}` was not found. {fix}", launch.program)))];
+    };
+    let mut checks = vec![check(name, "program", (Health::Ok, program.display().to_string()))];
+    let unenforced = (Health::Warning, UNENFORCED.into());
+    // The user's own program is not run: nothing says that it knows `--version`, and it might spend tokens.
+    let Some(provider) = built_in else {
+        return checks.into_iter().chain([check(name, "sandbox", unenforced)]).collect();
+    };
+    let version = ask(env, &program, &["--version"]).await;
+    checks.push(check(
+        name,
+        "version",
+        version.map_or_else(
+            |said| (Health::Failed, format!("--version failed: {said}")),
+            |said| (Health::Ok, said),
+        ),
+    ));
+    checks.push(check(name, "login", check_login(env, provider, &program).await));
+    let sandbox = match (provider.read_only_by, provider.sandbox_check) {
+        (_, Some(args)) if let Err(said) = ask(env, &program, args).await => (
+            Health::Failed,
+            format!("its sandbox cannot start ({said}). Allow unprivileged user namespaces."),
+        ),
+        (Some(means), _) => (Health::Ok, format!("read-only: {means}")),
+        (None, _) => unenforced,
+    };
+    checks.push(check(name, "sandbox", sandbox));
+    checks
+}
+
+async fn check_panes(call: &Call) -> Diagnosis {
+    let step = |(name, outcome): (_, Result<String>)| {
+        check(
+            "panes",
+            name,
+            outcome.map_or_else(|error| (Health::Failed, error.message), |found| (Health::Ok, found)),
+        )
+    };
+    let checks: Vec<_> = trial::run(call).await.into_iter().map(step).collect();
+    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks }
+}
+
+impl Operation for Doctor {
+    const NAME: &'static str = "doctor";
+    const ACCESS: Access = Access::Read;
+    type Output = Diagnosis;
+
+    async fn run(self, call: Call) -> Result<Diagnosis> {
+        if self.panes {
+            return Ok(check_panes(&call).await);
+        }
+        let (env, home) = (call.env.for_workers(), &call.app.home);
+        let serving =
+            format!("{}, pid {}, serving {}", okstra::VERSION, std::process::id(), home.root().display());
+        let mut checks = vec![
+            check("git", "version", check_git(&env).await),
+            check("okstra", "daemon", (Health::Ok, serving)),
+        ];
+        let project = call
+            .repository()
+            .map_or(Ok(ProjectConfig::default()), |repository| ProjectConfig::load(&repository.root));
+        checks.extend(
+            project
+                .iter()
+                .flat_map(|project| project.mcp_servers().1)
+                .map(|warning| check("okstra", "configuration", (Health::Warning, warning))),
+        );
+        let config = UserConfig::load(home);
+        let faults = [config.as_ref().err().cloned(), project.err(), Contracts::current(home).err()];
+        checks.extend(
+            faults.into_iter().flatten().map(|error| check("okstra", "configuration", from_error(error))),
+        );
+
+        let config = config.unwrap_or_default();
+        let known = Providers { config: &config, env: &env, mcp_servers: &[] };
+        let roster = known.roster(&[]);
+        let seated = |name: &str| roster.iter().flatten().any(|seat| seat.provider == name);
+        let each = known
+            .names()
+            .into_iter()
+            .filter_map(|name| Some(check_provider(&env, name, known.launch(name).ok()?, seated(name))));
+        checks.extend(futures_util::future::join_all(each.collect::<Vec<_>>()).await.into_iter().flatten());
+        // A provider that no run would use fails nothing.
+        let ok = roster.is_ok()
+            && !checks.iter().any(|check| {
+                check.status == Health::Failed
+                    && (seated(&check.subject) || ["git", "okstra"].contains(&&*check.subject))
+            });
+        let ids = |seats: Vec<Seat>| seats.iter().map(|seat| seat.id.as_str()).collect::<Vec<_>>().join(", ");
+        checks.push(check(
+            "okstra",
+            "roster",
+            roster.map_or_else(from_error, |seats| (Health::Ok, ids(seats))),
+        ));
+        Ok(Diagnosis { ok, checks })
+    }
+}
+
+impl Present for Diagnosis {
+    fn text(&self, _: Style) -> String {
+        let row = |check: &Check| {
+            vec![
+                check.status.to_string(),
+                check.subject.clone(),
+                check.name.into(),
+                text::one_line(&check.detail),
+            ]
+        };
+        let verdict = match (self.ok, self.checks.iter().all(|check| check.subject == "panes")) {
+            (true, true) => "Panes work here.",
+            (false, true) => "Panes do not fully work here. Runs do, all the same.",
+            (true, false) => "Ready to run.",
+            (false, false) => "Not ready: mend what failed.",
+        };
+        format!("{}\n{verdict}\n", text::table(&self.checks.iter().map(row).collect::<Vec<_>>()))
+    }
+
+    fn exit_code(&self) -> u8 {
+        u8::from(!self.ok)
+    }
+}

@@ -1,0 +1,166 @@
+//! The coverage critic, and on a final verification the acceptance critic. They share their steps.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::grouping::{standing, state};
+use super::place::{Place, ensure_published};
+use super::rounds::{collect, print_prompts};
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::convergence::GapOutcome;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::progress::Step;
+use crate::engine::task::TaskType;
+use crate::runtime::{convergence, roster};
+use crate::support::error::Result;
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<CriticPrompt>()
+        .add::<CriticVerifyPrompt>()
+        .add::<CollectCriticVotes>()
+        .add::<ApplyCriticGaps>();
+    registry.add::<CollectAcceptanceVotes>().add::<ApplyAcceptanceCritic>();
+}
+
+params! {
+    /// Publish and print the critic's instructions
+    pub struct CriticPrompt {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+    }
+
+    /// Publish the prompts for the vote on what the critic found, and print one worker's
+    pub struct CriticVerifyPrompt {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        /// The critic's result. The gaps come from the store, whatever it says
+        #[arg(long, value_name = "FILE")]
+        pub gaps: Option<PathBuf>,
+        #[arg(long, required = true)]
+        pub worker: String,
+    }
+
+    /// Read the votes on the critic's gaps
+    pub struct CollectCriticVotes {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        /// The critic's result
+        #[arg(long, visible_alias = "gaps", value_name = "FILE")]
+        pub candidates: Option<PathBuf>,
+        /// A voter's reply. Default: those that have been accepted
+        #[arg(long, value_name = "WORKER=PATH", num_args = 1..)]
+        pub result: Vec<String>,
+        #[arg(long, value_name = "FILE")]
+        pub output: Option<PathBuf>,
+    }
+
+    /// Merge or reject the critic's gaps, once, before `finalize`
+    pub struct ApplyCriticGaps {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+        /// The collected votes. They come from the store, whatever it says
+        #[arg(long, value_name = "FILE")]
+        pub results: Option<PathBuf>,
+    }
+}
+
+step!(CriticPrompt, "convergence.critic-prompt", Write, |self, call| {
+    let mut turn = self.place.turn(&call, std::slice::from_ref(&self.work_state)).await?;
+    ensure_published(&mut turn, DispatchKind::Critic).await?;
+    print_prompts(&turn, DispatchKind::Critic, None).await
+});
+
+step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, |self, call| {
+    let mut turn = self.place.turn(&call, std::slice::from_ref(&self.gaps)).await?;
+    roster::seat_called(&turn.run().spec.roster, &self.worker)?;
+    ensure_published(&mut turn, DispatchKind::CriticVerify).await?;
+    print_prompts(&turn, DispatchKind::CriticVerify, Some(&self.worker)).await
+});
+
+impl CollectCriticVotes {
+    async fn collect(&self, call: &Call) -> Result<StepOutcome> {
+        let mut turn = self.place.turn(call, &[self.candidates.clone(), self.output.clone()]).await?;
+        if !turn.progress.is_published(DispatchKind::CriticVerify) {
+            return Err(out_of_order(&turn.progress, "nothing of the critic's has been put to a vote"));
+        }
+        collect(call, &mut turn, DispatchKind::CriticVerify, &self.result, self.output.as_ref()).await
+    }
+}
+
+step!(CollectCriticVotes, "convergence.collect-critic-votes", Write, |self, call| {
+    self.collect(&call).await
+});
+
+impl ApplyCriticGaps {
+    async fn apply(&self, call: &Call) -> Result<StepOutcome> {
+        let mut turn = self.place.turn(call, &[self.work_state.clone(), self.results.clone()]).await?;
+        if state(&turn)?.gaps.is_none() {
+            require(&turn, Step::ApplyGaps, "apply what the critic found")?;
+            convergence::apply_gaps(&turn).await?;
+            turn.reload().await?;
+        }
+        let gaps = state(&turn)?.gaps.as_deref().unwrap_or_default();
+        let merged = gaps.iter().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
+        let unverified = gaps.iter().filter(|gap| gap.outcome == GapOutcome::Unjudged).count();
+        let done = format!("The critic proposed {}, of which {merged} held. Of", gaps.len());
+        let counts = json!({"proposed": gaps.len(), "merged": merged, "unverified": unverified});
+        Ok(standing(call, &turn, self.work_state.as_ref(), &done)?.with(json!({"criticGaps": counts})))
+    }
+}
+
+step!(ApplyCriticGaps, "convergence.apply-critic-gaps", Write, |self, call| { self.apply(&call).await });
+
+params! {
+    /// On a final verification: read the votes on the acceptance critic's candidates
+    pub struct CollectAcceptanceVotes {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub votes: CollectCriticVotes,
+    }
+
+    /// On a final verification: confirm each candidate, or downgrade it to a residual risk
+    pub struct ApplyAcceptanceCritic {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub candidates: ApplyCriticGaps,
+    }
+}
+
+async fn require_a_final_verification(call: &Call, place: &Place, paths: &[Option<PathBuf>]) -> Result<()> {
+    let turn = place.turn(call, paths).await?;
+    let is_one = turn.run().task_type == TaskType::FinalVerification;
+    if is_one {
+        Ok(())
+    } else {
+        Err(out_of_order(&turn.progress, "only a final verification has an acceptance critic"))
+    }
+}
+
+step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, |self, call| {
+    require_a_final_verification(
+        &call,
+        &self.votes.place,
+        &[self.votes.candidates.clone(), self.votes.output.clone()],
+    )
+    .await?;
+    self.votes.collect(&call).await
+});
+
+step!(ApplyAcceptanceCritic, "convergence.apply-acceptance-critic", Write, |self, call| {
+    let ApplyCriticGaps { place, work_state, results } = &self.candidates;
+    require_a_final_verification(&call, place, &[work_state.clone(), results.clone()]).await?;
+    self.candidates.apply(&call).await
+});

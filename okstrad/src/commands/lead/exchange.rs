@@ -1,0 +1,35 @@
+//! The JSON files that a lead reads and edits.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::commands::call::Call;
+use crate::runtime::exports::RunFiles;
+use crate::runtime::turn::Turn;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::limits;
+
+/// A JSON file that the lead wrote or edited.
+pub fn read_json(call: &Call, path: &std::path::Path, what: &str) -> Result<Value> {
+    serde_json::from_str(&call.read_text(path, what, limits::RESULT_BYTES)?).map_err(|error| {
+        Error::new(Kind::InvalidInput, format!("{what} {} is not JSON: {error}", path.display()))
+            .hint("Correct it, or leave the flag out.")
+    })
+}
+
+/// Where an export goes: where the lead said, or else in the run's own folder.
+pub fn export_path(call: &Call, turn: &Turn, given: Option<&PathBuf>, stem: &str) -> PathBuf {
+    given.map_or_else(|| RunFiles(turn.run()).state_in(turn.progress.scope, stem), |path| call.path(path))
+}
+
+pub fn export(
+    call: &Call,
+    turn: &Turn,
+    given: Option<&PathBuf>,
+    stem: &str,
+    value: &impl serde::Serialize,
+) -> Result<PathBuf> {
+    let path = export_path(call, turn, given, stem);
+    RunFiles(turn.run()).write_json(&path, value).map(|()| path)
+}

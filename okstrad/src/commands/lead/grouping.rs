@@ -1,0 +1,303 @@
+//! The two ends of a convergence: its groups and its seed, its final state and the check of it.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::exchange::{export, export_path, read_json};
+use super::place::Place;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::progress::Step;
+use crate::runtime::convergence::{self, FINAL_STATE, WORK_STATE};
+use crate::runtime::exports::RunFiles;
+use crate::runtime::turn::Turn;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::text::{count, shell_word};
+use crate::support::{files, new_id};
+
+const GROUPS: &str = "groups";
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<PrepareGroups>().add::<Seed>().add::<Finalize>().add::<Validate>();
+}
+
+params! {
+    /// Write the rule's grouping, for you to edit and pass to `seed`
+    pub struct PrepareGroups {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[arg(long, value_name = "FILE")]
+        pub output: Option<PathBuf>,
+    }
+
+    /// Turn the groups into findings, or go on from the stored state
+    pub struct Seed {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        /// Your grouping. Default: the file of `prepare-groups` if there is one, else the grouper's, else the rule's
+        #[arg(long, value_name = "FILE")]
+        pub groups: Option<PathBuf>,
+        /// Where to export the state
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+        /// Where to export a state that is already final
+        #[arg(long, value_name = "FILE")]
+        pub final_state: Option<PathBuf>,
+        /// Where a damaged export is moved to
+        #[arg(long, value_name = "DIR")]
+        pub migration_dir: Option<PathBuf>,
+        /// Start again, after an analysis was replaced
+        #[arg(long)]
+        pub restart_from_round0: bool,
+    }
+
+    /// Give every finding its last class
+    pub struct Finalize {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+        /// Where to export the final state
+        #[arg(long, value_name = "FILE")]
+        pub output: Option<PathBuf>,
+    }
+
+    /// Work out every class again from the stored votes. It exits 1 if one differs
+    pub struct Validate {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+        #[arg(long, value_name = "FILE")]
+        pub final_state: Option<PathBuf>,
+    }
+}
+
+pub fn state(turn: &Turn) -> Result<&Convergence> {
+    turn.progress
+        .convergence()
+        .ok_or_else(|| out_of_order(&turn.progress, "the findings have not been grouped"))
+}
+
+/// Exports the state, and says how it stands.
+pub fn standing(call: &Call, turn: &Turn, work_state: Option<&PathBuf>, done: &str) -> Result<StepOutcome> {
+    let state = state(turn)?;
+    let path = export(call, turn, work_state, WORK_STATE, state)?;
+    let with = |class: Option<Class>| state.findings.iter().filter(|finding| finding.class == class).count();
+    let classes: serde_json::Map<_, _> =
+        Class::ALL.iter().map(|class| (class.to_string(), json!(with(Some(*class))))).collect();
+    let settled: String = classes
+        .iter()
+        .filter(|(_, number)| **number != 0)
+        .map(|(class, number)| format!(", {number} {class}"))
+        .collect();
+    let outcome =
+        format!("{done} {}: {} queued{settled}.", count(state.findings.len(), "finding"), with(None));
+    let details = json!({"workState": path, "findings": state.findings.len(), "queued": with(None), "classes": classes,
+        "roundsApplied": state.rounds_applied, "finalized": state.finalized});
+    Ok(StepOutcome::of(&turn.progress, outcome, details))
+}
+
+async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
+    if !turn.progress.is_settled(DispatchKind::Initial) {
+        return Err(out_of_order(
+            &turn.progress,
+            "findings are grouped only once every worker of that pass has settled",
+        ));
+    }
+    convergence::source_items(turn).await
+}
+
+step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
+    let turn = self.place.turn(&call, std::slice::from_ref(&self.output)).await?;
+    let by_rule = convergence::seeded(&turn.progress, grouping::by_rule(&settled_items(&turn).await?));
+    let group = |finding: &Finding| {
+        let items: Vec<_> = finding.sources.iter().map(SourceItem::reference).collect();
+        json!({"summary": finding.summary, "ticketIds": finding.ticket_ids, "sourceItems": items})
+    };
+    let groups: Vec<_> = by_rule.findings.iter().map(group).collect();
+    let mut file = json!({"config": {"effectiveMaxRounds": by_rule.rules.max_rounds}, "groups": groups});
+    let path = export_path(&call, &turn, self.output.as_ref(), GROUPS);
+    // The lead may have begun to edit it.
+    if !path.exists() {
+        RunFiles(turn.run()).write_json(&path, &file)?;
+    }
+    let advice = if read_json(&call, &path, "the groups file").is_ok_and(|found| found == file) {
+        "Join those that make the same claim, or leave them."
+    } else {
+        "That file holds other groups, and was left as it is. Delete it and run this again to get the rule's."
+    };
+    file["groupsFile"] = json!(path);
+    let outcome = format!("{} in {}\n{advice}", count(by_rule.findings.len(), "group"), path.display());
+    let seed = format!(
+        "okstra convergence seed {}{} --groups {}",
+        turn.run().id,
+        turn.progress.scope.flags(),
+        shell_word(&path.to_string_lossy())
+    );
+    let answer = StepOutcome::of(&turn.progress, outcome, file);
+    Ok(StepOutcome {
+        next: if turn.progress.is_due(Step::Seed) { Some(seed) } else { answer.next.clone() },
+        ..answer
+    })
+});
+
+impl Seed {
+    async fn leads_groups(&self, call: &Call, turn: &Turn) -> Result<Option<Vec<Vec<SourceItem>>>> {
+        let items = settled_items(turn).await?;
+        let usual = RunFiles(turn.run()).state_in(turn.progress.scope, GROUPS);
+        let is_first_seed = turn
+            .progress
+            .convergences
+            .keys()
+            .all(|scope| scope.is_current() && *scope != turn.progress.scope);
+        let given = self.groups.as_ref().filter(|path| call.path(path) != usual || usual.exists());
+        let Some(path) = given.or(Some(&usual).filter(|path| is_first_seed && path.exists())) else {
+            return Ok(None);
+        };
+        let refuse = |why: String| {
+            Error::new(Kind::InvalidInput, format!("the groups in {} are refused: {why}", path.display()))
+            .hint("Put every source item in exactly one group. `okstra convergence prepare-groups` writes such a file.")
+        };
+        let file = read_json(call, path, "the groups file")?;
+        let references =
+            |group: &Value| serde_json::from_value::<Vec<String>>(group["sourceItems"].clone()).ok();
+        let groups: Option<Vec<_>> =
+            file["groups"].as_array().and_then(|groups| groups.iter().map(references).collect());
+        let groups = groups
+            .ok_or_else(|| refuse("`groups` must be a list, each with a list of `sourceItems`".into()))?;
+        grouping::from_references(&items, &groups).map(Some).map_err(|faults| refuse(faults.join("; ")))
+    }
+
+    fn set_aside_if_damaged(
+        &self,
+        call: &Call,
+        turn: &Turn,
+        given: Option<&PathBuf>,
+        stem: &str,
+    ) -> Result<Option<PathBuf>> {
+        let (own, path) = (RunFiles(turn.run()), export_path(call, turn, given, stem));
+        let Some(bytes) = files::if_present(std::fs::read(&path)).while_trying("read", &path)? else {
+            return Ok(None);
+        };
+        if serde_json::from_slice::<Convergence>(&bytes)
+            .is_ok_and(|exported| exported.misclassified().is_empty())
+        {
+            return Ok(None);
+        }
+        let folder = self
+            .migration_dir
+            .as_ref()
+            .map_or_else(|| own.folder("state").join("damaged"), |folder| call.path(folder));
+        let aside =
+            folder.join(format!("{}-{}", new_id(), path.file_name().unwrap_or_default().to_string_lossy()));
+        files::write(&aside, bytes)?;
+        files::remove(&path).map(|()| Some(aside))
+    }
+}
+
+step!(Seed, "convergence.seed", Write, |self, call| {
+    let mut turn = self
+        .place
+        .turn(&call, &[self.groups.clone(), self.work_state.clone(), self.final_state.clone()])
+        .await?;
+    let groups = self.leads_groups(&call, &turn).await?;
+    let is_final = turn.progress.convergence().is_some_and(|state| state.finalized);
+    let was_restarted = turn.progress.convergences.keys().any(|scope| !scope.is_current());
+    match (turn.progress.is_due(Step::Reseed), self.restart_from_round0) {
+        (true, true) => {
+            convergence::supersede(&turn).await?;
+            turn.reload().await?;
+        }
+        (true, false) => {
+            return Err(out_of_order(
+                &turn.progress,
+                "an analysis was replaced after the findings were grouped",
+            ));
+        }
+        // Sent again, the restart that was just made is not refused.
+        (false, true)
+            if turn
+                .progress
+                .convergence()
+                .is_some_and(|state| !(is_final || was_restarted && state.rounds_applied == 0)) =>
+        {
+            return Err(out_of_order(
+                &turn.progress,
+                "a restart is refused: the results that the convergence rests on have not been replaced",
+            ));
+        }
+        (false, _) => {}
+    }
+    let action = if is_final {
+        "reused"
+    } else if turn.progress.convergence().is_some() {
+        "resumed"
+    } else {
+        "created"
+    };
+    if action == "created" {
+        require(&turn, Step::Seed, "group the findings")?;
+        match groups {
+            Some(groups) => {
+                convergence::store_seed(&turn, convergence::seeded(&turn.progress, groups)).await?
+            }
+            None => convergence::seed(&turn).await?,
+        }
+        turn.reload().await?;
+    }
+    let exports = [(self.work_state.as_ref(), WORK_STATE), (self.final_state.as_ref(), FINAL_STATE)];
+    let moved = exports
+        .iter()
+        .filter_map(|(given, stem)| self.set_aside_if_damaged(&call, &turn, *given, stem).transpose())
+        .collect::<Result<Vec<_>>>()?;
+    if is_final {
+        export(&call, &turn, self.final_state.as_ref(), FINAL_STATE, state(&turn)?)?;
+    }
+    let mut answer =
+        standing(&call, &turn, self.work_state.as_ref(), &format!("The convergence was {action}, with"))?;
+    answer
+        .outcome
+        .extend(moved.iter().map(|path| format!("\nA damaged export was moved to {}", path.display())));
+    Ok(answer.with(json!({"action": action, "moved": moved})))
+});
+
+step!(Finalize, "convergence.finalize", Write, |self, call| {
+    let mut turn = self.place.turn(&call, &[self.work_state.clone(), self.output.clone()]).await?;
+    if !state(&turn)?.finalized {
+        require(&turn, Step::Finalize, "finalize the convergence")?;
+        convergence::finalize(&turn).await?;
+        turn.reload().await?;
+    }
+    let path = export(&call, &turn, self.output.as_ref(), FINAL_STATE, state(&turn)?)?;
+    let answer = standing(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
+    Ok(answer.with(json!({"finalState": path})))
+});
+
+step!(Validate, "convergence.validate", Read, |self, call| {
+    let turn = self.place.turn(&call, &[self.work_state.clone(), self.final_state.clone()]).await?;
+    let state = state(&turn)?;
+    let name = |class: Option<Class>| class.map_or("queued", Class::as_str);
+    let wrong = state.misclassified().into_iter();
+    let faults: Vec<_> = wrong
+        .map(|(finding, class)| {
+            format!("{} is stored as {}, and its votes give {}", finding.id, name(finding.class), name(class))
+        })
+        .collect();
+    let outcome = if faults.is_empty() {
+        format!("The stored votes give the stored class for {}.", count(state.findings.len(), "finding"))
+    } else {
+        faults.join("\n")
+    };
+    let details = json!({"ok": faults.is_empty(), "faults": faults});
+    Ok(StepOutcome::of(&turn.progress, outcome, details).failing_if(!faults.is_empty()))
+});

@@ -1,0 +1,229 @@
+//! Publishing a run's prompts one by one.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::batches::{self, assignment_ref};
+use super::exchange::read_json;
+use super::native::is_called;
+use super::place::{Place, ensure_published, share_of};
+use crate::commands::call::Call;
+use crate::commands::registry::params;
+use crate::commands::step_order::require;
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::attempt::Invocation;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::progress::Step;
+use crate::engine::task::TaskType;
+use crate::runtime::prompts;
+use crate::runtime::roster::seat_called;
+use crate::runtime::turn::Turn;
+use crate::store::events::Event;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{limits, text};
+
+params! {
+    pub struct Assignment {
+        /// The duty that you expect the prompt to have, such as diagnosis-worker
+        #[arg(long)]
+        pub audience: Option<String>,
+        /// initial/<worker>, reverify/<worker>, critic/<scope>, grouping/<worker> or report/<worker>
+        #[arg(long, value_name = "REF")]
+        pub assignment_ref: Option<String>,
+        /// initial, grouping, reverify-r<N>, critic, critic-verify or report
+        #[arg(long, value_name = "KIND")]
+        pub dispatch_kind: Option<DispatchKind>,
+        #[arg(long, value_name = "WORKER")]
+        pub worker_id: Option<String>,
+        /// A name of your own for the invocation, which later commands then take
+        #[arg(long, value_name = "ID")]
+        pub invocation_id: Option<String>,
+        /// The accepted invocation or attempt of the same worker that this one follows
+        #[arg(long, value_name = "ID")]
+        pub source_role_execution_ref: Option<String>,
+        /// A file with the report writer's errors, for it to mend in a new invocation
+        #[arg(long, value_name = "FILE")]
+        pub corrections: Option<PathBuf>,
+    }
+
+    /// Publish a prompt: the same bytes that the driver would send
+    pub struct Materialize {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub assignment: Assignment,
+        /// A JSON list of assignments, each with the flags above in camelCase
+        #[arg(long, value_name = "FILE")]
+        pub batch: Option<PathBuf>,
+        /// Write a jobs file for what was published
+        #[arg(long, value_name = "FILE")]
+        pub jobs_out: Option<PathBuf>,
+        /// With no run: the request for a standalone prompt
+        #[arg(long, value_name = "FILE")]
+        pub brief: Option<PathBuf>,
+        /// With no run: the task type. Default: the first whose analysers are this audience
+        #[arg(long = "type", visible_alias = "task-type", value_name = "TYPE")]
+        #[serde(rename = "type")]
+        pub task_type: Option<TaskType>,
+        /// With no run: where the standalone prompt goes. Its contracts are frozen beside it
+        #[arg(long, value_name = "FILE")]
+        pub output: Option<PathBuf>,
+    }
+}
+
+pub fn usage(message: &str) -> Error {
+    Error::new(Kind::Usage, message).hint("See `okstra agent-prompt materialize --help`.")
+}
+
+impl Assignment {
+    /// Checks everything that it can before the batch is published, so that a refusal changes nothing.
+    async fn publish(&self, call: &Call, turn: &mut Turn) -> Result<Vec<Invocation>> {
+        let kind = self.dispatch_kind.ok_or_else(|| usage("--dispatch-kind is needed"))?;
+        let kind = if self.audience.as_deref() == Some("implementation-verifier") {
+            DispatchKind::Initial
+        } else {
+            turn.progress.meant_by(kind)
+        };
+        let (role, holder) = self.assignment_ref.as_deref().map_or((None, None), |reference| {
+            reference
+                .split_once('/')
+                .map_or((Some(reference), None), |(role, holder)| (Some(role), Some(holder)))
+        });
+        let right_role = if kind == DispatchKind::CriticVerify { "reverify" } else { kind.operation() };
+        if role.is_some_and(|role| {
+            role != right_role
+                && !(role == "initial" && kind.writes())
+                && role != kind.operation()
+                && role != kind.public_name(turn.progress.scope)
+        }) {
+            return Err(Error::new(Kind::Refused, format!("that assignment does not hold a {kind} prompt"))
+                .hint(format!("Use --assignment-ref {right_role}/….")));
+        }
+        let contracts = prompts::contracts_of(&mut call.app.store.read().await?, turn.run()).await?;
+        let (_, duty) = contracts.operation(kind.operation(), turn.run().task_type.as_str())?;
+        if let Some(audience) = self.audience.as_ref().filter(|audience| **audience != duty) {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("this assignment does not hold the audience {audience}"),
+            )
+            .hint(format!("Use --audience {duty}.")));
+        }
+        let roster = &turn.run().spec.roster;
+        let named = [
+            holder.filter(|_| kind != DispatchKind::Critic),
+            self.worker_id.as_deref().filter(|id| !id.starts_with("critic")),
+        ];
+        let seats = named
+            .into_iter()
+            .flatten()
+            .map(|name| Ok(seat_called(roster, name)?.id.clone()))
+            .collect::<Result<Vec<_>>>()?;
+        if seats.first() != seats.last() {
+            return Err(usage("--worker-id and --assignment-ref name different workers"));
+        }
+        self.check_source(turn, seats.first())?;
+
+        match &self.corrections {
+            Some(path) if kind == DispatchKind::Report => self.correct(call, turn, path).await?,
+            Some(_) => return Err(usage("--corrections is only for the report writer")),
+            None => ensure_published(turn, kind).await?,
+        }
+        let mut share = share_of(&turn.progress, kind, seats.first().map(|id| id.as_str()))?;
+        if kind == DispatchKind::Report {
+            share.drain(..share.len() - 1);
+        }
+        self.label(turn, &mut share[0]).await?;
+        Ok(share)
+    }
+
+    fn check_source(&self, turn: &Turn, worker: Option<&WorkerId>) -> Result<()> {
+        let Some(source) = &self.source_role_execution_ref else { return Ok(()) };
+        let names_it = |each: &Invocation| is_called(each, source) || assignment_ref(each) == *source;
+        let mut own = turn
+            .progress
+            .accepted(DispatchKind::Initial)
+            .filter(|each| worker.is_none_or(|worker| each.worker == *worker));
+        let refusal = || {
+            Error::new(Kind::Refused, format!("`{source}` is not that worker's accepted analysis"))
+                .hint("Give its invocation id, or leave the flag out.")
+        };
+        own.find(|each| names_it(each)).map(drop).ok_or_else(refusal)
+    }
+
+    async fn correct(&self, call: &Call, turn: &mut Turn, path: &Path) -> Result<()> {
+        let corrections =
+            Secrets::of(&call.env).hide(&call.read_text(path, "the corrections", limits::BRIEF_BYTES)?);
+        let last = turn.progress.batch(DispatchKind::Report).last().map(|last| last.id.clone());
+        if let Some(last) = last
+            && serde_json::from_str::<serde_json::Value>(
+                &turn.app.store.read().await?.briefing(&last).await?.input,
+            )?["corrections"]
+                == corrections
+        {
+            return Ok(());
+        }
+        require(turn, Step::Assemble, "correct the report's prose")?;
+        prompts::publish_with(turn, DispatchKind::Report, Some(&corrections)).await?;
+        turn.reload().await
+    }
+
+    async fn label(&self, turn: &mut Turn, invocation: &mut Invocation) -> Result<()> {
+        let Some(label) = self.invocation_id.as_ref().filter(|label| !is_called(invocation, label)) else {
+            return Ok(());
+        };
+        if invocation.label.is_some() || turn.progress.invocations.iter().any(|other| is_called(other, label))
+        {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the id `{label}` is taken, or this invocation has another"),
+            )
+            .hint(format!("It answers to {}.", invocation.id)));
+        }
+        invocation.label = Some(text::clip(label, 200));
+        let mut tx = turn.write().await?;
+        let stored = tx.invocations(&turn.run().id).await?.into_iter().find(|each| each.id == invocation.id);
+        tx.update_invocation(&Invocation {
+            label: invocation.label.clone(),
+            ..stored.unwrap_or(invocation.clone())
+        })
+        .await?;
+        tx.commit(
+            &turn.run().id,
+            Event::InvocationLabelled { invocation: invocation.id.clone(), label: label.clone() },
+        )
+        .await?;
+        turn.reload().await
+    }
+}
+
+step!(Materialize, "agent-prompt.materialize", Write, |self, call| {
+    if !self.place.selector.is_given() && (self.output.is_some() || self.brief.is_some()) {
+        return self.standalone(&call);
+    }
+    let assignments = match &self.batch {
+        None => vec![self.assignment.clone()],
+        Some(path) => {
+            let file = read_json(&call, path, "the batch")?;
+            let listed = file.get("assignments").or(file.get("jobs")).unwrap_or(&file).clone();
+            serde_json::from_value(listed)
+                .map_err(|error| usage(&format!("the batch is not a list of assignments: {error}")))?
+        }
+    };
+    let mut turn = self.place.turn(&call, &[self.batch.clone(), self.jobs_out.clone()]).await?;
+    let mut published = Vec::new();
+    for assignment in &assignments {
+        published.extend(assignment.publish(&call, &mut turn).await?);
+    }
+    if self.batch.is_some() || self.jobs_out.is_some() {
+        return batches::write_jobs(&call, &turn, &published, self.jobs_out.as_ref()).await;
+    }
+    let jobs = batches::jobs(&turn, &published).await?;
+    let mut details = jobs.first().cloned().unwrap_or_default();
+    details["jobs"] = json!(jobs);
+    Ok(StepOutcome::of(&turn.progress, format!("Published:\n{}", batches::listing(&jobs)), details))
+});

@@ -1,0 +1,371 @@
+//! A worker that the lead runs as its own subagent. okstra sees only its result file.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::place::Place;
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::contracts::readers;
+use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, InvocationState, Runner};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::progress::{Progress, Step};
+use crate::engine::retry;
+use crate::runtime::attempt_outcome::{self, Judged};
+use crate::runtime::exports::RunFiles;
+use crate::runtime::holds::explain_hold;
+use crate::runtime::turn::Turn;
+use crate::runtime::{attempts, audit, dispatch, roster, site, workspace};
+use crate::store::events::Event;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{files, limits, text};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<RecordDispatch>().add::<LinkResult>().add::<VerifyCompletion>().add::<Abandon>();
+}
+
+params! {
+    pub struct Which {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        /// The invocation, by its id or the name that you gave it
+        #[arg(long, value_name = "ID")]
+        pub invocation_id: Option<String>,
+        /// Or by its worker
+        #[arg(long, visible_alias = "worker", value_name = "WORKER")]
+        pub worker_id: Option<String>,
+        /// And its batch, where the worker has more than one
+        #[arg(long, value_name = "KIND")]
+        pub dispatch_kind: Option<DispatchKind>,
+        /// Or by its prompt
+        #[arg(long, value_name = "FILE")]
+        pub prompt: Option<PathBuf>,
+    }
+
+    /// Open an attempt for a subagent of yours, and say what to give it
+    pub struct RecordDispatch {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    /// Bind a finished file to a subagent's attempt. Linking says that it is whole
+    pub struct LinkResult {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        /// The file, or - for stdin. Default: the attempt's own result path
+        #[arg(long, value_name = "FILE")]
+        pub result: Option<PathBuf>,
+        /// Put it in place of an accepted analysis. Any convergence must then start again
+        #[arg(long)]
+        pub replace: bool,
+    }
+
+    /// Check that an invocation has an accepted result. It exits 1 if not
+    pub struct VerifyCompletion {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+    }
+
+    /// Give an invocation up. The run goes on without it and says so
+    pub struct Abandon {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub which: Which,
+        #[arg(long, value_name = "WHY", required = true)]
+        pub reason: String,
+        /// Give up only the attempt, and spend the invocation's one retry
+        #[arg(long)]
+        pub retry: bool,
+    }
+}
+
+pub fn is_called(invocation: &Invocation, name: &str) -> bool {
+    invocation.id.as_str() == name
+        || invocation.label.as_deref() == Some(name)
+        || invocation.attempts.iter().any(|attempt| attempt.id.as_str() == name)
+}
+
+/// The invocation whose prompt or result lies at `path`, in whichever run.
+fn owner_of<'a>(progress: &'a Progress, path: &Path) -> Option<&'a Invocation> {
+    let own = RunFiles(&progress.run);
+    let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
+    progress.invocations.iter().find(|each| own.result(each) == path || own.prompt(each) == path)
+}
+
+impl Which {
+    /// Of the invocations that fit, the one that is open, or else the latest.
+    async fn find(&self, call: &Call, result: Option<&PathBuf>) -> Result<(Turn, Invocation)> {
+        let mut turn = self.place.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
+        let progress = &turn.progress;
+        let seat = self
+            .worker_id
+            .as_ref()
+            .map(|name| roster::seat_called(&progress.run.spec.roster, name))
+            .transpose()?;
+        let is_named = self.invocation_id.is_some() || seat.is_some();
+        let by_path = self
+            .prompt
+            .as_ref()
+            .or(result.filter(|_| !is_named))
+            .and_then(|path| owner_of(progress, &call.path(path)));
+        let fits = |each: &&Invocation| {
+            self.invocation_id
+                .as_ref()
+                .map_or(by_path.is_some() || each.scope == progress.scope, |name| is_called(each, name))
+                && by_path.is_none_or(|owner| owner.id == each.id)
+                && seat.is_none_or(|seat| seat.id == each.worker)
+                && self
+                    .dispatch_kind
+                    .is_none_or(|kind| kind == each.kind || kind.to_string() == each.dispatch_kind())
+        };
+        let fitting: Vec<_> = progress.invocations.iter().filter(fits).collect();
+        if fitting.len() > 1 && !is_named {
+            return Err(Error::new(Kind::Usage, "it is not clear which invocation is meant")
+                .hint("Pass --invocation-id or --worker-id."));
+        }
+        let open: Vec<_> = fitting.iter().filter(|each| !each.is_settled()).collect();
+        // Any choice made here would make the same command, sent again, act on the other.
+        if open.len() > 1 {
+            let names: Vec<_> =
+                open.iter().map(|each| format!("{} ({})", each.id, each.dispatch_kind())).collect();
+            let message = format!("that fits several open invocations: {}", names.join(", "));
+            return Err(Error::new(Kind::Usage, message).hint("Pass --dispatch-kind or --invocation-id."));
+        }
+        let found = open.first().copied().or(fitting.last());
+        let found =
+            (*found.ok_or_else(|| out_of_order(progress, "no such prompt has been published"))?).clone();
+        turn.progress.scope = found.scope;
+        Ok((turn, found))
+    }
+}
+
+fn open_native(invocation: &Invocation) -> Option<&Attempt> {
+    invocation.open_attempt().filter(|attempt| attempt.runner == Runner::NativeSession)
+}
+
+async fn refreshed(turn: &mut Turn, invocation: &Invocation) -> Result<Invocation> {
+    turn.reload().await?;
+    Ok(turn.progress.invocations.iter().find(|each| each.id == invocation.id).unwrap_or(invocation).clone())
+}
+
+async fn open_attempt(turn: &Turn, invocation: &Invocation) -> Result<Attempt> {
+    let mut tx = turn.write().await?;
+    let attempt = tx
+        .insert_attempt(
+            &invocation.id,
+            Runner::NativeSession,
+            AttemptState::Running { since: Timestamp::now() },
+        )
+        .await?;
+    tx.update_invocation(&Invocation { state: InvocationState::Dispatched, ..invocation.clone() }).await?;
+    let started = Event::AttemptStarted {
+        attempt: attempt.id.clone(),
+        worker: invocation.worker.clone(),
+        dispatch_kind: invocation.dispatch_kind(),
+    };
+    tx.commit(&turn.run().id, started).await.map(|()| attempt)
+}
+
+fn standing(turn: &Turn, invocation: &Invocation) -> StepOutcome {
+    let attempt = invocation.attempts.last();
+    let why = invocation.last_fault().map(|fault| format!(": {}", fault.message)).unwrap_or_default();
+    let outcome = format!(
+        "The {} invocation {} of {} is {}{why}.",
+        invocation.dispatch_kind(),
+        invocation.id,
+        invocation.worker,
+        invocation.state
+    );
+    let details = json!({"invocationId": invocation.id, "workerId": invocation.worker, "invocationState": invocation.state,
+        "attempt": attempt.map(|attempt| &attempt.id), "state": attempt.map(Attempt::status), "runner": attempt.map(|attempt| attempt.runner),
+        "resultPath": RunFiles(turn.run()).result(invocation)});
+    StepOutcome::of(&turn.progress, outcome, details)
+}
+
+step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
+    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
+    if invocation.state == InvocationState::Ready {
+        require(&turn, Step::Dispatch(invocation.kind), "dispatch")?;
+        if let Some(hold) = retry::spent_budget(turn.run().budget, &turn.progress.invocations) {
+            let (_, why, command) = explain_hold(&hold, &turn.run().id);
+            return Err(Error::new(Kind::Refused, why)
+                .hint(format!("If the user agrees: {}", command.replacen("resume", "take-over", 1))));
+        }
+        audit::audit(&turn).await?;
+        workspace::prepare_for(&call.app, turn.run(), &invocation).await?;
+        open_attempt(&turn, &invocation).await?;
+        invocation = refreshed(&mut turn, &invocation).await?;
+    }
+    let mut answer = standing(&turn, &invocation);
+    let Some(attempt) = open_native(&invocation) else { return Ok(answer) };
+    let dir = call.app.job_dir(&turn.run().id, attempt.id.as_str());
+    attempts::write_briefing(&call.app, &invocation, &dir).await?;
+    let (worktree, result) = (
+        site::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned(),
+        RunFiles(turn.run()).result(&invocation),
+    );
+    answer.outcome = format!(
+        "Attempt {} is open. Give a fresh subagent nothing but this:\n  its prompt:  {}\n  its folder:  {}\n  its reply goes to: {}\n\
+         Bare JSON is picked up once it parses, and anything else once it ends with {} or you link it.",
+        attempt.id,
+        dir.prompt().display(),
+        worktree.display(),
+        result.display(),
+        readers::END_MARKER
+    );
+    Ok(answer.with(json!({"promptPath": dir.prompt(), "inputPath": dir.input(), "worktree": worktree})))
+});
+
+/// Refuses a path that holds another invocation's reply, as from another round or another run.
+pub fn require_own_result(call: &Call, turn: &Turn, invocation: &Invocation, path: &Path) -> Result<()> {
+    let path = call.path(path);
+    let among_results = path.parent().is_some_and(|folder| folder.ends_with("worker-results"))
+        && path.to_string_lossy().contains("-worker-");
+    match owner_of(&turn.progress, &path) {
+        Some(owner) if owner.id == invocation.id => Ok(()),
+        None if !among_results => Ok(()),
+        owner => {
+            let whose = owner.map_or("another invocation".into(), |owner| {
+                format!("the {} invocation of {}", owner.dispatch_kind(), owner.worker)
+            });
+            Err(Error::new(Kind::Refused, format!("{} belongs to {whose}", path.display())).hint(format!(
+                "The {} reply of {} goes to {}.",
+                invocation.dispatch_kind(),
+                invocation.worker,
+                RunFiles(turn.run()).result(invocation).display()
+            )))
+        }
+    }
+}
+
+/// Whether `reply` is the one that the invocation's last attempt gave.
+pub fn is_its_reply(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str) -> bool {
+    let kept = invocation.attempts.last().and_then(|attempt| {
+        std::fs::read(call.app.job_dir(&turn.run().id, attempt.id.as_str()).reply()).ok()
+    });
+    kept.is_some_and(|kept| text::decode_lossy(&kept).trim() == Secrets::of(&call.env).hide(reply).trim())
+}
+
+/// Accepts `reply` for the invocation's open attempt, or for a new one that replaces its result.
+/// One that cannot be read spends nothing: the lead may mend it and link again.
+pub async fn link(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str) -> Result<()> {
+    let judged = attempt_outcome::judge_native(&call.app, turn.run(), invocation, reply).await?;
+    if let Some(fault) = judged.fault() {
+        return Err(Error::new(Kind::InvalidInput, format!("that result cannot be used: {}", fault.message))
+            .hint("Have the subagent finish or mend it and link it again, or use `okstra agent-prompt abandon`."));
+    }
+    let attempt = match open_native(invocation) {
+        Some(attempt) => attempt.clone(),
+        None => {
+            // The watcher would take the replaced reply for the new attempt's. okstra keeps its own copy of it.
+            files::remove(&RunFiles(turn.run()).result(invocation))?;
+            open_attempt(turn, invocation).await?
+        }
+    };
+    attempt_outcome::conclude_native(&call.app, &turn.run().id, &attempt, reply, judged).await
+}
+
+step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
+    let (mut turn, invocation) = self.which.find(&call, self.result.as_ref()).await?;
+    let own_path = RunFiles(turn.run()).result(&invocation);
+    let path = self.result.as_ref().unwrap_or(&own_path);
+    require_own_result(&call, &turn, &invocation, path)?;
+    let is_accepted = invocation.state == InvocationState::Accepted;
+    if !is_accepted && open_native(&invocation).is_none() {
+        let why = format!(
+            "no attempt of a subagent is open for {}: `okstra agent-prompt record-dispatch` opens one",
+            invocation.worker
+        );
+        return Err(out_of_order(&turn.progress, why));
+    }
+    if is_accepted && !self.replace && call.path(path) == own_path {
+        return Ok(standing(&turn, &invocation));
+    }
+    let reply = call.read_text(path, "the result", limits::RESULT_BYTES)?;
+    if is_accepted {
+        if is_its_reply(&call, &turn, &invocation, &reply) {
+            return Ok(standing(&turn, &invocation));
+        }
+        let in_flight = turn.progress.in_scope().any(|each| each.state == InvocationState::Dispatched);
+        if !self.replace
+            || invocation.kind != DispatchKind::Initial
+            || in_flight
+            || turn.progress.convergence().is_some_and(|state| state.finalized)
+        {
+            let why = format!("{} already has another accepted result", invocation.worker);
+            return Err(Error::new(Kind::Refused, why).hint(
+                "Only an analysis can be replaced, with --replace, between batches and before the convergence is final.",
+            ));
+        }
+    }
+    link(&call, &turn, &invocation, &reply).await?;
+    let invocation = refreshed(&mut turn, &invocation).await?;
+    Ok(standing(&turn, &invocation))
+});
+
+step!(VerifyCompletion, "agent-prompt.verify-completion", Write, |self, call| {
+    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
+    if let Some(attempt) = open_native(&invocation) {
+        attempts::pick_up_native(&call.app, turn.run(), &invocation, attempt).await?;
+        invocation = refreshed(&mut turn, &invocation).await?;
+    }
+    let mut answer = standing(&turn, &invocation);
+    let complete = invocation.state == InvocationState::Accepted;
+    if open_native(&invocation).is_some() {
+        answer.outcome +=
+            &format!(" No whole result is at {} yet.", RunFiles(turn.run()).result(&invocation).display());
+    }
+    Ok(answer.with(json!({"complete": complete})).failing_if(!complete))
+});
+
+step!(Abandon, "agent-prompt.abandon", Write, |self, call| {
+    let (mut turn, invocation) = self.which.find(&call, None).await?;
+    let (run, why) = (
+        turn.run().id.clone(),
+        format!("the lead gave it up: {}", Secrets::of(&call.env).hide(&text::clip(&self.reason, 400))),
+    );
+    match (open_native(&invocation), invocation.state) {
+        (_, InvocationState::Accepted) => {
+            return Err(Error::new(
+                Kind::Refused,
+                format!("the result of {} has been accepted", invocation.worker),
+            )
+            .hint("An accepted result is never dropped."));
+        }
+        (Some(attempt), _) if self.retry => {
+            attempt_outcome::conclude(
+                &call.app,
+                &run,
+                &attempt.id,
+                Judged::failed(Fault::new(FaultKind::Crash, why)),
+            )
+            .await?
+        }
+        (_, InvocationState::Failed) => {}
+        (_, InvocationState::Ready | InvocationState::Dispatched) if self.retry => {}
+        (_, InvocationState::Ready | InvocationState::Dispatched) => {
+            let mut tx = turn.write().await?;
+            for open in tx
+                .invocations(&run)
+                .await?
+                .iter()
+                .filter(|each| each.id == invocation.id && !each.is_settled())
+            {
+                dispatch::give_up(&call.app, &mut tx, &run, open, Fault::new(FaultKind::Abandoned, &why))
+                    .await?;
+            }
+            tx.commit(&run, Event::WorkerDropped { worker: invocation.worker.clone(), why }).await?;
+        }
+    }
+    let invocation = refreshed(&mut turn, &invocation).await?;
+    Ok(standing(&turn, &invocation))
+});

@@ -1,0 +1,87 @@
+//! The run, scope and batch that a lead's command means.
+
+use std::path::PathBuf;
+
+use crate::commands::call::Call;
+use crate::commands::registry::params;
+use crate::commands::selector::Selector;
+use crate::commands::step_order::require;
+use crate::engine::attempt::Invocation;
+use crate::engine::discussion::{Activity, prefix};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::EntryId;
+use crate::engine::progress::{Progress, Step};
+use crate::engine::scope::Scope;
+use crate::runtime::turn::Turn;
+use crate::runtime::{prompts, roster};
+use crate::support::error::{Error, Kind, Result};
+
+params! {
+    pub struct Place {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// In an implementation run: the stage. Default: the one that is due
+        #[arg(long, value_name = "N")]
+        pub stage: Option<u32>,
+        /// In an implementation run: the correction round, or 0 for the first pass. Default: the latest
+        #[arg(long, value_name = "N")]
+        pub correction_round: Option<u32>,
+        /// In a discussion: the research cycle. Default: the one that is due
+        #[arg(long, value_name = "N", conflicts_with = "question")]
+        pub cycle: Option<u32>,
+        /// In a discussion: the question to a worker, such as Q-0002
+        #[arg(long, value_name = "Q")]
+        pub question: Option<String>,
+    }
+}
+
+impl Place {
+    /// Takes the run's turn, in the scope that is meant. Any of `paths` can name the run.
+    pub async fn turn(&self, call: &Call, paths: &[Option<PathBuf>]) -> Result<Turn> {
+        let run = self.selector.resolve_among(call, paths).await?;
+        let mut turn = call.app.turn(&run.id).await?;
+        let due =
+            turn.progress.due().into_iter().map(|(scope, _)| scope).filter(|scope| *scope != Scope::RUN);
+        let mut known = due.chain(turn.progress.invocations.iter().rev().map(|invocation| invocation.scope));
+        let usual = known
+            .find(|scope| scope.is_current() && self.stage.is_none_or(|stage| scope.stage == Some(stage)))
+            .unwrap_or_default();
+        let correction = self.correction_round.unwrap_or(usual.correction);
+        turn.progress.scope = match (self.cycle, &self.question) {
+            (Some(cycle), _) => Activity::Cycle(cycle).scope(),
+            (_, Some(id)) => Activity::Question(EntryId::spelled(prefix::QUESTION, id)).scope(),
+            _ => Scope { stage: self.stage.or(usual.stage), correction, ..usual },
+        };
+        Ok(turn)
+    }
+}
+
+/// Publishes a batch unless it has been.
+pub async fn ensure_published(turn: &mut Turn, kind: DispatchKind) -> Result<()> {
+    if !turn.progress.is_published(kind) {
+        require(turn, Step::Publish(kind), &format!("publish the {kind} prompts"))?;
+        prompts::publish(turn, kind).await?;
+        turn.reload().await?;
+    }
+    Ok(())
+}
+
+/// One worker's invocations in a batch, or the whole batch.
+pub fn share_of(progress: &Progress, kind: DispatchKind, worker: Option<&str>) -> Result<Vec<Invocation>> {
+    let seat = worker.map(|name| roster::seat_called(&progress.run.spec.roster, name)).transpose()?;
+    let share: Vec<_> =
+        progress.batch(kind).filter(|each| seat.is_none_or(|seat| each.worker == seat.id)).cloned().collect();
+    if share.is_empty() {
+        let asked: Vec<_> = progress.batch(kind).map(|each| each.worker.as_str()).collect();
+        return Err(Error::new(
+            Kind::Refused,
+            format!("{} has no {kind} prompt", worker.unwrap_or("the run")),
+        )
+        .hint(format!(
+            "Those who have one: {}.",
+            if asked.is_empty() { "nobody".into() } else { asked.join(", ") }
+        )));
+    }
+    Ok(share)
+}

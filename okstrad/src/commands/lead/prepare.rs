@@ -1,0 +1,187 @@
+//! Starting a run to take by hand, asking what is next, handing it over, and ending it.
+
+use serde_json::json;
+
+use super::place::Place;
+use crate::commands::call::Call;
+use crate::commands::registry::{Access, Operation, Present, Registry, params};
+use crate::commands::runs::options::RunOptions;
+use crate::commands::runs::resume::Resume;
+use crate::commands::runs::run_status::RunAnswer;
+use crate::commands::runs::start_answer::StartAnswer;
+use crate::commands::runs::{creation, progress_view};
+use crate::commands::selector::Selector;
+use crate::commands::step_order::require;
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::contracts::frozen::overridable;
+use crate::driver::next_command::due_command;
+use crate::engine::discussion::steps::DiscussStep;
+use crate::engine::progress::Step;
+use crate::engine::run::{Driver, Outcome, RunState};
+use crate::report::terminal::Style;
+use crate::runtime::exports::RunFiles;
+use crate::runtime::holds::explain_hold;
+use crate::runtime::reports;
+use crate::store::records;
+use crate::support::error::Result;
+use crate::support::outputs::outputs;
+use crate::workflows::discussion::guidance;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Prepare>().add::<RenderBundle>().add::<Next>().add::<TakeOver>().add::<Assemble>();
+}
+
+params! {
+    /// For a lead: create a run, and take its steps yourself. It takes the flags of `run`
+    pub struct Prepare {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub options: RunOptions,
+    }
+
+    /// For a lead: `prepare`, and print the lead's launch prompt
+    pub struct RenderBundle {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub options: RunOptions,
+    }
+
+    /// For a lead: print the command that is due
+    pub struct Next {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+
+    /// For a lead: take a run's next steps yourself. Attempts under way go on. `resume` hands it back
+    pub struct TakeOver {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub resume: Resume,
+    }
+
+    /// For a lead: build the report and end the run
+    pub struct Assemble {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+    }
+}
+
+async fn prepare(call: &Call, options: RunOptions) -> Result<StartAnswer> {
+    Ok(match creation::create(call, options, Driver::Lead, Default::default()).await? {
+        Ok(run) => progress_view::until_snapshot(call, &run.id).await?.into(),
+        Err(pending) => StartAnswer::ActionRequired(pending),
+    })
+}
+
+impl Operation for Prepare {
+    const NAME: &'static str = "prepare";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        prepare(&call, self.options).await
+    }
+}
+
+outputs! {
+    pub struct Bundle {
+        #[serde(flatten)]
+        pub run: StartAnswer,
+        pub launch_prompt: String,
+    }
+}
+
+impl Operation for RenderBundle {
+    const NAME: &'static str = "render-bundle";
+    const ACCESS: Access = Access::Write;
+    type Output = Bundle;
+
+    async fn run(self, call: Call) -> Result<Bundle> {
+        let template = overridable(&call.app.home, "lead/launch.md")?;
+        let answer = prepare(&call, self.options).await?;
+        let StartAnswer::Run(run) = &answer else {
+            return Ok(Bundle { run: answer, launch_prompt: String::new() });
+        };
+        let launch_prompt =
+            (template.replace("{run}", run.run.as_str()).replace("{type}", run.task_type.as_str()))
+                .replace("{task}", &run.task_key)
+                .replace("{manifest}", &run.run_manifest.to_string_lossy());
+        Ok(Bundle { run: answer, launch_prompt })
+    }
+}
+
+impl Present for Bundle {
+    fn text(&self, style: Style) -> String {
+        if self.run.exit_code() == 0 { self.launch_prompt.clone() } else { self.run.text(style) }
+    }
+
+    fn exit_code(&self) -> u8 {
+        self.run.exit_code()
+    }
+}
+
+step!(Next, "next", Read, |self, call| {
+    let run = self.selector.resolve(&call).await?;
+    let progress = call.app.store.progress(&run.id).await?;
+    let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
+    // A lead's discussion never waits, since the lead is the one who asks the user.
+    if run.driver == Driver::Lead && progress.is_due(Step::Discuss(DiscussStep::UsersTurn)) {
+        (status.message, status.exit_code) = (Some(explain_hold(&guidance::hold(&progress), &run.id).1), 3);
+    }
+    let remark = match (&status.message, &progress.run.state) {
+        (Some(why), _) => {
+            format!("The run is {}, and what follows is for the user to decide: {why}", status.state)
+        }
+        (None, RunState::Closed { outcome: Outcome::Done }) => {
+            format!("The run is done. Report: {}", RunFiles(&run).report("md").display())
+        }
+        (None, RunState::Closed { .. }) => format!("The run is {}.", status.state),
+        (None, _) => String::new(),
+    };
+    // Remarks are shell comments, so that the whole output can be run.
+    let printed = remark
+        .lines()
+        .map(|line| format!("# {line}\n"))
+        .chain(command.iter().map(|command| format!("{command}\n")))
+        .collect();
+    let details =
+        json!({"state": status.state, "command": command, "argv": command.as_deref().and_then(shlex::split)});
+    Ok(StepOutcome {
+        exit_code: Some(status.exit_code()).filter(|code| *code != 4).unwrap_or(0),
+        ..StepOutcome::of(&progress, remark, details)
+    }
+    .printing(printed))
+});
+
+step!(TakeOver, "take-over", Write, |self, call| {
+    let run = self.resume.selector.resolve(&call).await?;
+    self.resume.revive(&call, &run, Driver::Lead).await?;
+    // Through the turn, so that a step which the driver has begun is over.
+    let turn = call.app.turn(&run.id).await?;
+    Ok(StepOutcome::of(
+        &turn.progress,
+        format!("The steps of run {} are yours.", run.id),
+        json!({"driver": turn.run().driver}),
+    ))
+});
+
+impl Operation for Assemble {
+    const NAME: &'static str = "report.assemble";
+    const ACCESS: Access = Access::Write;
+    type Output = RunAnswer;
+
+    async fn run(self, call: Call) -> Result<RunAnswer> {
+        let mut turn = Place { selector: self.selector, ..Default::default() }.turn(&call, &[]).await?;
+        turn.progress.scope = Default::default();
+        let id = turn.run().id.clone();
+        if call.app.store.read().await?.get(&id, records::REPORT).await?.is_none() {
+            require(&turn, Step::Assemble, "assemble the report")?;
+            reports::assemble(&turn).await?;
+        }
+        drop(turn);
+        progress_view::until(&call, &id, |_| false).await?;
+        RunAnswer::load(&call, &id).await
+    }
+}

@@ -1,0 +1,252 @@
+//! A round of voting: its plan, its prompts, its replies, and applying them.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::exchange::{self, export};
+use super::grouping::{standing, state};
+use super::place::{Place, ensure_published, share_of};
+use super::{batches, native};
+use crate::commands::call::Call;
+use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::attempt::{InvocationState, Runner};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::progress::Step;
+use crate::runtime::convergence;
+use crate::runtime::exports::RunFiles;
+use crate::runtime::turn::Turn;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::limits;
+use crate::support::text::count;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<PlanRound>().add::<ReverifyPrompt>().add::<CollectResults>().add::<ApplyRound>();
+}
+
+params! {
+    pub struct Round {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub place: Place,
+        /// The export of the convergence's state
+        #[arg(long, value_name = "FILE")]
+        pub work_state: Option<PathBuf>,
+        /// The export of the round's plan, which names the round. Default: the round under way
+        #[arg(long, value_name = "FILE")]
+        pub plan: Option<PathBuf>,
+    }
+
+    /// Say who votes on what next, or why nobody does, and publish their prompts
+    pub struct PlanRound {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub round: Round,
+    }
+
+    /// Print one voter's instructions
+    pub struct ReverifyPrompt {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub round: Round,
+        #[arg(long, required = true)]
+        pub worker: String,
+    }
+
+    /// Read the round's replies, from that round's invocations only
+    pub struct CollectResults {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub round: Round,
+        /// A voter's reply. Default: those that have been accepted
+        #[arg(long, value_name = "WORKER=PATH", num_args = 1..)]
+        pub result: Vec<String>,
+        #[arg(long, value_name = "FILE")]
+        pub output: Option<PathBuf>,
+    }
+
+    /// Count the round's votes, once
+    pub struct ApplyRound {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub round: Round,
+        /// The export of `collect-results`. The votes come from the store, whatever it says
+        #[arg(long, value_name = "FILE")]
+        pub results: Option<PathBuf>,
+    }
+}
+
+/// The round that an export is of, by its name or else by what it says.
+fn round_named_by(call: &Call, path: Option<&PathBuf>) -> Option<u32> {
+    let path = call.path(path?);
+    let by_name = || path.file_name()?.to_str()?.strip_prefix("round-")?.split('-').next()?.parse().ok();
+    by_name()
+        .or_else(|| exchange::read_json(call, &path, "an export").ok()?["round"].as_u64()?.try_into().ok())
+}
+
+impl Round {
+    async fn turn(&self, call: &Call, other: Option<&PathBuf>) -> Result<Turn> {
+        self.place.turn(call, &[self.work_state.clone(), self.plan.clone(), other.cloned()]).await
+    }
+
+    /// A round that has been planned.
+    fn number(&self, call: &Call, turn: &Turn) -> Result<u32> {
+        let round = round_named_by(call, self.plan.as_ref())
+            .or(turn.progress.pending_round())
+            .unwrap_or(state(turn)?.rounds_applied);
+        if turn.progress.is_published(DispatchKind::Reverify(round)) {
+            Ok(round)
+        } else {
+            Err(out_of_order(&turn.progress, "that round has not been planned"))
+        }
+    }
+}
+
+step!(PlanRound, "convergence.plan-round", Write, |self, call| {
+    let mut turn = self.round.turn(&call, None).await?;
+    let (applied, rules, is_final) =
+        state(&turn).map(|state| (state.rounds_applied, state.rules, state.finalized))?;
+    // A plan that was dispatched is never replaced by the next round's.
+    let named = round_named_by(&call, self.round.plan.as_ref())
+        .filter(|round| turn.progress.is_published(DispatchKind::Reverify(*round)));
+    let Some(round) =
+        named.or(turn.progress.pending_round()).or(state(&turn)?.next_round(&turn.progress.available()))
+    else {
+        let why = match state(&turn)? {
+            state if !state.cross_verifies() => "convergence is off, or there is only one analysis",
+            state if is_final || state.findings.iter().all(|finding| finding.class.is_some()) => {
+                "no finding is queued"
+            }
+            _ if applied >= rules.max_rounds => "the last round has been applied",
+            _ => "no queued finding has a voter left",
+        };
+        return Ok(StepOutcome::of(
+            &turn.progress,
+            format!("Nobody votes: {why}."),
+            json!({"round": null, "reason": why, "assignments": []}),
+        ));
+    };
+    let kind = DispatchKind::Reverify(round);
+    ensure_published(&mut turn, kind).await?;
+    let batch = share_of(&turn.progress, kind, None)?;
+    let (mut assignments, mut outcome) = (batches::jobs(&turn, &batch).await?, format!("Round {round}:\n"));
+    for (assignment, invocation) in assignments.iter_mut().zip(&batch) {
+        let shown = convergence::shown(&mut call.app.store.read().await?, invocation).await?;
+        outcome += &format!(
+            "  {} votes on {}\n",
+            invocation.worker,
+            shown.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
+        );
+        assignment["findings"] = json!(shown);
+    }
+    let mut plan = json!({"round": round, "dispatchKind": kind, "assignments": assignments});
+    plan["planFile"] =
+        json!(export(&call, &turn, self.round.plan.as_ref(), &format!("round-{round}-plan"), &plan)?);
+    Ok(StepOutcome::of(&turn.progress, outcome, plan))
+});
+
+/// Prints a worker's published prompts of one kind: one, or several where a queue was split.
+pub async fn print_prompts(turn: &Turn, kind: DispatchKind, worker: Option<&str>) -> Result<StepOutcome> {
+    let share = share_of(&turn.progress, kind, worker)?;
+    let shown = share.iter().find(|each| each.state == InvocationState::Ready).unwrap_or(&share[0]);
+    let prompt = turn.app.store.read().await?.briefing(&shown.id).await?.prompt;
+    let details =
+        json!({"prompt": prompt, "invocationId": shown.id, "jobs": batches::jobs(turn, &share).await?});
+    Ok(StepOutcome::of(&turn.progress, format!("Part {} of {}.", shown.part, share.len()), details)
+        .printing(prompt))
+}
+
+step!(ReverifyPrompt, "convergence.reverify-prompt", Write, |self, call| {
+    let turn = self.round.turn(&call, None).await?;
+    print_prompts(&turn, DispatchKind::Reverify(self.round.number(&call, &turn)?), Some(&self.worker)).await
+});
+
+/// Checks each `WORKER=PATH` against the batch, links those that a subagent still owes, and exports the votes.
+pub async fn collect(
+    call: &Call,
+    turn: &mut Turn,
+    kind: DispatchKind,
+    given: &[String],
+    output: Option<&PathBuf>,
+) -> Result<StepOutcome> {
+    for pair in given {
+        let malformed = || {
+            Error::new(Kind::Usage, format!("--result {pair} is not WORKER=PATH"))
+                .hint("Put the worker's id before the path.")
+        };
+        let (worker, path) =
+            pair.split_once('=').map(|(worker, path)| (worker, PathBuf::from(path))).ok_or_else(malformed)?;
+        let share = share_of(&turn.progress, kind, Some(worker))?;
+        let at_own_path = share.iter().find(|each| RunFiles(turn.run()).result(each) == call.path(&path));
+        let invocation = at_own_path.or(share.iter().find(|each| !each.is_settled())).unwrap_or(&share[0]);
+        native::require_own_result(call, turn, invocation, &path)?;
+        let read = || call.read_text(&path, "the result", limits::RESULT_BYTES);
+        match invocation.open_attempt() {
+            Some(attempt) if attempt.runner == Runner::NativeSession => {
+                native::link(call, turn, invocation, &read()?).await?
+            }
+            None if invocation.is_settled()
+                && (at_own_path.is_some() || native::is_its_reply(call, turn, invocation, &read()?)) => {}
+            _ => {
+                return Err(out_of_order(
+                    &turn.progress,
+                    format!("{} is not the reply of a {kind} attempt of {worker}", path.display()),
+                ));
+            }
+        }
+        turn.reload().await?;
+    }
+    if !turn.progress.is_settled(kind) {
+        return Err(out_of_order(&turn.progress, format!("the {kind} batch has not settled")));
+    }
+    let replies = convergence::replies(&mut call.app.store.read().await?, &turn.progress, kind).await?;
+    let silent: Vec<_> = turn
+        .progress
+        .batch(kind)
+        .filter(|each| each.state == InvocationState::Failed)
+        .map(|each| &each.worker)
+        .collect();
+    let round = if let DispatchKind::Reverify(round) = kind { Some(round) } else { None };
+    let rows: Vec<_> =
+        replies.iter().map(|reply| json!({"worker": reply.worker, "votes": reply.votes})).collect();
+    let mut results = json!({"round": round, "dispatchKind": kind, "results": rows, "failed": silent});
+    let path = export(
+        call,
+        turn,
+        output,
+        &round.map_or("critic-results".into(), |round| format!("round-{round}-results")),
+        &results,
+    )?;
+    results["resultsFile"] = json!(path);
+    let votes = count(replies.iter().map(|reply| reply.votes.len()).sum(), "vote");
+    Ok(StepOutcome::of(
+        &turn.progress,
+        format!("{votes} in {}; {} failed.", path.display(), count(silent.len(), "invocation")),
+        results,
+    ))
+}
+
+step!(CollectResults, "convergence.collect-results", Write, |self, call| {
+    let mut turn = self.round.turn(&call, self.output.as_ref()).await?;
+    let kind = DispatchKind::Reverify(self.round.number(&call, &turn)?);
+    collect(&call, &mut turn, kind, &self.result, self.output.as_ref()).await
+});
+
+step!(ApplyRound, "convergence.apply-round", Write, |self, call| {
+    let mut turn = self.round.turn(&call, self.results.as_ref()).await?;
+    let round = self.round.number(&call, &turn)?;
+    if let Some(other) = round_named_by(&call, self.results.as_ref()).filter(|other| *other != round) {
+        return Err(out_of_order(
+            &turn.progress,
+            format!("those are the results of round {other}, and the plan is of round {round}"),
+        ));
+    }
+    if state(&turn)?.rounds_applied < round {
+        require(&turn, Step::ApplyRound(round), &format!("apply round {round}"))?;
+        convergence::apply_round(&turn, round).await?;
+        turn.reload().await?;
+    }
+    standing(&call, &turn, self.round.work_state.as_ref(), &format!("Round {round} is applied. Of"))
+});

@@ -1,0 +1,124 @@
+//! What the program inside a pane calls.
+
+use std::time::Duration;
+
+use crate::commands::call::Call;
+use crate::commands::registry::{Access, Operation, params};
+use crate::engine::ids::RunId;
+use crate::panes::record::{PaneState, WorkerPane};
+use crate::panes::{Lead, cmux};
+use crate::runtime::panes::keeper;
+use crate::runtime::panes::relay::Attendant;
+use crate::runtime::panes::updates::amend_pane;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
+
+/// The pane of a `doctor --panes` that was cut short goes after this long.
+const TRIAL_LASTS: Duration = Duration::from_secs(120);
+
+params! {
+    /// For okstra's own viewers: stay as a pane's viewer, and as a relay to cmux, until the pane is given up
+    pub struct Attend {
+        /// The word that the pane's command was given
+        pub ticket: String,
+        /// Absent in the pane of `doctor --panes`
+        pub run: Option<String>,
+        /// The viewer's own, in cmux
+        pub surface: Option<String>,
+    }
+
+    /// For okstra's own viewers: have a pane closed. Its worker goes on
+    pub struct Dismiss {
+        pub ticket: String,
+        pub run: String,
+    }
+}
+
+outputs! {
+    pub struct Farewell {
+        /// The arguments to cmux that close the viewer's own surface.
+        pub close: Option<Vec<String>>,
+    }
+}
+
+fn farewell(pane: &WorkerPane, own: Option<String>) -> Farewell {
+    let Lead::Cmux { workspace, surface: lead, .. } = &pane.lead else { return Farewell { close: None } };
+    let own = own.filter(|own| own != lead && pane.id.as_ref().is_none_or(|id| id == own));
+    Farewell { close: own.map(|own| cmux::close_words(workspace, &own)) }
+}
+
+impl Operation for Attend {
+    const NAME: &'static str = "panes.attend";
+    const ACCESS: Access = Access::Write;
+    type Output = Farewell;
+
+    async fn run(self, call: Call) -> Result<Farewell> {
+        let (app, surface) = (&call.app, self.surface.as_deref().and_then(cmux::uuid));
+        let viewer = Some(Attendant { ticket: self.ticket.clone(), surface: surface.clone() });
+        let Some(run) = self.run.map(RunId::new) else {
+            app.relays.add("", &call.console, viewer);
+            let _ = tokio::time::timeout(TRIAL_LASTS, call.console.gone()).await;
+            return Ok(Farewell { close: None });
+        };
+        let mut changes = app.store.changes();
+        let look_up = async || {
+            let unknown =
+                || Error::new(Kind::NotFound, format!("run {run} has no such pane")).hint("Close it.");
+            app.store.panes(&run).await?.pane(&self.ticket).cloned().ok_or_else(unknown)
+        };
+        // A viewer in tmux inside cmux has inherited the id of a surface that is not its own.
+        let in_cmux = matches!(look_up().await?.lead, Lead::Cmux { .. });
+        app.relays.add(
+            run.as_str(),
+            &call.console,
+            viewer.map(|viewer| Attendant { surface: viewer.surface.filter(|_| in_cmux), ..viewer }),
+        );
+        keeper::tend_or_log(app.clone(), run.clone()).await;
+        loop {
+            let pane = look_up().await?;
+            if !pane.may_be_on_screen() || call.console.connection.is_closed() {
+                return Ok(farewell(&pane, surface));
+            }
+            tokio::select! {
+                () = changes.of(&run) => {}
+                () = call.console.gone() => {}
+            }
+        }
+    }
+}
+
+impl Operation for Dismiss {
+    const NAME: &'static str = "panes.dismiss";
+    const ACCESS: Access = Access::Write;
+    type Output = ();
+
+    async fn run(self, call: Call) -> Result<()> {
+        let dismiss = |pane: &mut WorkerPane| {
+            if pane.state == PaneState::Open {
+                pane.state = PaneState::Dismissed;
+            }
+        };
+        amend_pane(&call.app, &RunId::new(self.run), &self.ticket, dismiss).await
+    }
+}
+
+params! {
+    /// For okstra's own clients: how a call to cmux went, which a `panes.relay` notification asked for
+    pub struct Relayed {
+        pub call: u64,
+        #[arg(long)]
+        pub ok: bool,
+        pub said: String,
+    }
+}
+
+impl Operation for Relayed {
+    const NAME: &'static str = "panes.relayed";
+    const ACCESS: Access = Access::Write;
+    type Output = ();
+
+    async fn run(self, call: Call) -> Result<()> {
+        call.app.relays.answer(self.call, if self.ok { Ok(self.said) } else { Err(self.said) });
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! `okstra recheck`.
+
+use super::call::Call;
+use super::registry::{Access, Operation, Registry, params};
+use super::runs::options::{Given, RunOptions};
+use super::runs::run_status::RunAnswer;
+use super::runs::{creation, progress_view};
+use super::selector::Selector;
+use crate::config::project::ProjectConfig;
+use crate::engine::convergence::Finding;
+use crate::engine::reproduction::{self, ReproStatus, Reproduced};
+use crate::engine::task::TaskType;
+use crate::support::error::{Error, Kind, Result};
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<Recheck>();
+}
+
+params! {
+    /// Run the tests of a run's reproduced findings on today's working tree, and say which are fixed
+    #[command(after_help = "It calls no agent. It exits 4 unless every one of them is fixed.")]
+    pub struct Recheck {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// How often to run each test. Default: as in that run
+        #[arg(long, value_name = "N")]
+        pub repeat: Option<u32>,
+        /// Allow the project's worktree.setup commands to run, if they have changed since
+        #[arg(long)]
+        pub approve_setup: bool,
+    }
+}
+
+impl Operation for Recheck {
+    const NAME: &'static str = "recheck";
+    const ACCESS: Access = Access::Write;
+    type Output = RunAnswer;
+
+    async fn run(self, call: Call) -> Result<RunAnswer> {
+        let named = self.selector.resolve(&call).await?;
+        let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
+        let progress = call.app.store.progress(&of).await?;
+        let reproduced = |finding: &Finding| {
+            let shown =
+                finding.reproduction.clone().filter(|shown| shown.status == ReproStatus::Reproduced)?;
+            Some(Reproduced { id: finding.id.clone(), summary: finding.summary.clone(), test: shown.test })
+        };
+        let findings: Vec<_> = progress
+            .convergence()
+            .into_iter()
+            .flat_map(|state| &state.findings)
+            .filter_map(reproduced)
+            .collect();
+        let Some(before) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
+            return Err(Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
+                .hint("Tests are run only in a run or review with --reproduce."));
+        };
+        // Today's tree is the caller's own checkout, if that is one of this project.
+        let is_here = call.repository().is_ok_and(|repository| repository.root == named.root);
+        let elsewhere =
+            Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
+        let call = if is_here { call } else { Call { project_root: Some(elsewhere), ..call } };
+        let setup = ProjectConfig::load(&named.root)?.worktree.setup;
+        let options = RunOptions {
+            task_type: Some(TaskType::Recheck),
+            task_key: Some(named.task.to_string()),
+            request: Some(format!("Recheck of run {of}")),
+            reproduce: true,
+            repeat: self.repeat.or(Some(before.repeat)),
+            approve_setup: self.approve_setup || (before.setup_approved && before.setup == setup),
+            ..Default::default()
+        };
+        let recheck = Some(reproduction::Recheck { of, findings });
+        let given = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
+        let run = creation::create_at_once(&call, options, given).await?;
+        progress_view::to_the_end(&call, &run.id, 0, None).await
+    }
+}

@@ -1,0 +1,204 @@
+//! An operation is declared once. Its RPC method, command, help and schemas all derive from that.
+
+use clap::{ArgMatches, Command};
+use futures_util::future::BoxFuture;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::call::Call;
+use crate::engine::keyword::nearest;
+use crate::report::terminal::Style;
+use crate::support::env::{self, Env};
+use crate::support::error::{Error, Kind, Result};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+impl Access {
+    /// A worker cannot start runs or change their state.
+    pub fn permit(self, name: &str, caller: &Env) -> Result<()> {
+        if self == Self::Write && caller.get(env::ATTEMPT).is_some() {
+            let message =
+                format!("`okstra {}` changes state, and a worker may only read", name.replace('.', " "));
+            return Err(Error::new(Kind::WorkerMayOnlyRead, message)
+                .hint("Put what you need in your result instead."));
+        }
+        Ok(())
+    }
+}
+
+/// Implemented by an operation's params. Their doc comments are its help.
+pub trait Operation: clap::Args + DeserializeOwned + JsonSchema + Send + 'static {
+    /// The command's words, joined by dots.
+    const NAME: &'static str;
+    const ACCESS: Access;
+    type Output: Serialize + JsonSchema + Send + 'static;
+
+    fn run(self, call: Call) -> impl Future<Output = Result<Self::Output>> + Send;
+
+    /// The answer of an operation that must not start the daemon to get one.
+    fn while_down() -> Option<Self::Output> {
+        None
+    }
+}
+
+pub trait Present: Send {
+    fn text(&self, style: Style) -> String;
+
+    fn exit_code(&self) -> u8 {
+        0
+    }
+}
+
+/// Any operation's result.
+pub trait Answer: Present {
+    fn json(&self) -> Result<Value>;
+}
+
+impl<T: Present + Serialize> Answer for T {
+    fn json(&self) -> Result<Value> {
+        Ok(serde_json::to_value(self)?)
+    }
+}
+
+type Answering<T> = BoxFuture<'static, Result<T>>;
+
+/// An operation as JSON-RPC sees it.
+pub struct Method {
+    pub name: &'static str,
+    pub access: Access,
+    pub describe_params: fn(SchemaGenerator) -> Schema,
+    pub describe_result: fn(&mut SchemaGenerator) -> Schema,
+    pub call: fn(Value, Call) -> Answering<Value>,
+}
+
+/// An operation that is also a command.
+pub struct Entry {
+    pub name: &'static str,
+    pub access: Access,
+    pub method: Method,
+    pub add_arguments: fn(Command) -> Command,
+    pub params_schema: fn() -> Schema,
+    pub invoke: fn(ArgMatches, Call) -> Answering<Box<dyn Answer>>,
+    pub while_down: fn() -> Option<Box<dyn Answer>>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub entries: Vec<Entry>,
+    /// Operations that are of use only to a program which keeps its connection.
+    pub methods: Vec<Method>,
+    /// The first word of commands that have two, with its help.
+    pub groups: Vec<(&'static str, &'static str)>,
+}
+
+fn method<O: Operation>() -> Method {
+    Method {
+        name: O::NAME,
+        access: O::ACCESS,
+        describe_params: |generator| {
+            let mut schema = generator.into_root_schema_for::<O>();
+            let required = required_params::<O>(&param_names(&schema));
+            schema.insert("required".into(), required.into());
+            schema
+        },
+        describe_result: SchemaGenerator::subschema_for::<O::Output>,
+        call: |params, call| {
+            Box::pin(async { Ok(serde_json::to_value(invoke(from_json::<O>(params), call).await?)?) })
+        },
+    }
+}
+
+impl Registry {
+    pub fn add<O: Operation<Output: Present>>(&mut self) -> &mut Self {
+        self.entries.push(Entry {
+            name: O::NAME,
+            access: O::ACCESS,
+            method: method::<O>(),
+            add_arguments: O::augment_args,
+            params_schema: || schemars::schema_for!(O),
+            invoke: |matches, call| {
+                let operation = O::from_arg_matches(&matches).map_err(|error| Error::new(Kind::Usage, error));
+                Box::pin(async { Ok(Box::new(invoke(operation, call).await?) as Box<dyn Answer>) })
+            },
+            while_down: || O::while_down().map(|output| Box::new(output) as Box<dyn Answer>),
+        });
+        self
+    }
+
+    pub fn add_method<O: Operation>(&mut self) -> &mut Self {
+        self.methods.push(method::<O>());
+        self
+    }
+
+    pub fn group(&mut self, word: &'static str, about: &'static str) -> &mut Self {
+        self.groups.push((word, about));
+        self
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.name == name)
+    }
+}
+
+/// Boxed, so that an operation is compiled once and not once for each way to call it.
+#[inline(never)]
+fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
+    Box::pin(async move {
+        O::ACCESS.permit(O::NAME, &call.env)?;
+        operation?.run(call.finding_secrets()).await
+    })
+}
+
+fn param_names(schema: &Schema) -> Vec<&str> {
+    let properties = schema.get("properties").and_then(Value::as_object);
+    properties.into_iter().flatten().map(|(name, _)| name.as_str()).collect()
+}
+
+/// Those that the command line insists on. serde would give each its default.
+fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
+    let command = O::augment_args(Command::new(O::NAME));
+    let required = command.get_arguments().filter(|arg| arg.is_required_set());
+    let fields = required.map(|arg| arg.get_id().as_str().replace('_', ""));
+    fields
+        .filter_map(|field| Some(known.iter().find(|name| name.eq_ignore_ascii_case(&field))?.to_string()))
+        .collect()
+}
+
+/// A misspelt param would otherwise be ignored, and with it perhaps a budget.
+fn from_json<O: Operation>(params: Value) -> Result<O> {
+    let schema = schemars::schema_for!(O);
+    let known = param_names(&schema);
+    let usage = |message: String| {
+        Error::new(Kind::Usage, message).hint("`rpc.discover` describes each method's params.")
+    };
+    if let Some((name, _)) =
+        params.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str()))
+    {
+        let advice = nearest(&name[..name.floor_char_boundary(64)], known.iter().copied())
+            .map(|near| format!("; the nearest known one is `{near}`"))
+            .unwrap_or_default();
+        return Err(usage(format!("`{}` has no param `{name}`{advice}", O::NAME)));
+    }
+    if let Some(name) = required_params::<O>(&known).iter().find(|name| params.get(name).is_none()) {
+        return Err(usage(format!("`{}` needs the param `{name}`", O::NAME)));
+    }
+    serde_json::from_value(params)
+        .map_err(|error| usage(format!("the params of `{}` are wrong: {error}", O::NAME)))
+}
+
+/// Declares params: each field is a flag and, in camelCase, a JSON param.
+macro_rules! params {
+    ($($item:item)+) => {$(
+        #[derive(Clone, Default, clap::Args, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        $item
+    )+};
+}
+
+pub(crate) use params;

@@ -1,0 +1,143 @@
+//! `okstra review`, and `okstra code-review target`.
+
+pub mod target;
+
+use serde_json::json;
+
+use super::call::Call;
+use super::registry::{Access, Operation, Registry, params};
+use super::runs::options::{Given, RunOptions};
+use super::runs::start::StartRun;
+use super::runs::start_answer::StartAnswer;
+use super::step_outcome::{StepOutcome, step};
+use super::task_state::find_or_name_task;
+use crate::engine::results::Severity;
+use crate::engine::review::ReviewSpec;
+use crate::engine::task::TaskType;
+use crate::runtime::exports::{last_seq, task_dir};
+use crate::support::error::{Error, Kind, Result};
+use target::{Wanted, aim};
+
+pub fn register(registry: &mut Registry) {
+    registry
+        .add::<Review>()
+        .group("code-review", "For a lead: what a review would cover")
+        .add::<ShowTarget>();
+}
+
+/// The options of `okstra run` that a review has no use for.
+const NOT_FOR_A_REVIEW: [&str; 8] = [
+    "task_type",
+    "work_category",
+    "base_ref",
+    "lens",
+    "max_candidates",
+    "executor",
+    "approved_plan",
+    "tdd_bypass",
+];
+
+params! {
+    /// Have several agents review a change and try to refute each other
+    #[command(after_help = "It covers the current branch and its uncommitted work, since it left the default branch.
+
+Examples:
+  okstra review
+  okstra review --reproduce \"This adds refunds. Look hardest at rounding.\"
+  okstra review --quick --base origin/main --fail-on high && okstra report --format sarif")]
+    #[command(mut_args = |arg| match arg.get_id().as_str() {
+        "request" => arg.help("What the change is meant to do, or what to look at hardest"),
+        "stage" => arg.help("With --task-key: review this stage of that task"),
+        "task_key" => arg.help("The task to keep the review under. Default: reviews/<branch>-<date>"),
+        id if NOT_FOR_A_REVIEW.contains(&id) => arg.hide(true),
+        _ => arg,
+    })]
+    pub struct Review {
+        /// Review this branch. Unless it is the current one, only its commits count
+        #[arg(long, value_name = "BRANCH")]
+        pub branch: Option<String>,
+        /// Review what was changed since the history parted from this commit. Default: the default branch
+        #[arg(long, value_name = "REF")]
+        pub base: Option<String>,
+        /// Exit 4 if the review is incomplete, or for an unrefuted finding at or above this: critical, high, medium, low or info
+        #[arg(long, value_name = "SEVERITY")]
+        pub fail_on: Option<Severity>,
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub options: RunOptions,
+        /// Return once the snapshot is taken. `okstra wait` picks the review up again
+        #[arg(long)]
+        pub detach: bool,
+    }
+
+    /// Print the range that a review would cover, and where its report would go. It creates nothing
+    pub struct ShowTarget {
+        #[arg(long, value_name = "KEY")]
+        pub task_key: Option<String>,
+        /// With --task-key: the stage
+        #[arg(long, value_name = "N", requires = "task_key", conflicts_with = "branch")]
+        pub stage: Option<u32>,
+        /// Default: the current branch
+        #[arg(long, value_name = "BRANCH")]
+        pub branch: Option<String>,
+        /// The day that a branch's review is filed under. Default: today
+        #[arg(long, value_name = "YYYY-MM-DD")]
+        pub date: Option<String>,
+        /// Default: a stage's recorded base, or the default branch
+        #[arg(long, value_name = "REF")]
+        pub base: Option<String>,
+        /// Look for the repository here
+        #[arg(long = "cwd", value_name = "DIR")]
+        #[serde(skip)]
+        pub folder: Option<std::path::PathBuf>,
+    }
+}
+
+impl Operation for Review {
+    const NAME: &'static str = "review";
+    const ACCESS: Access = Access::Write;
+    type Output = StartAnswer;
+
+    async fn run(mut self, call: Call) -> Result<StartAnswer> {
+        if self.options.task_type.is_some_and(|other| other != TaskType::CodeReview)
+            || self.options.base_ref.is_some()
+        {
+            return Err(Error::new(Kind::Usage, "a review takes no --type or --base-ref")
+                .hint("Name its range with --base and --branch."));
+        }
+        let review = aim(&call, &mut self.options, self.branch, self.base).await?;
+        let given =
+            Given { review: Some(ReviewSpec { fail_on: self.fail_on, ..review }), ..Default::default() };
+        StartRun { options: self.options, detach: self.detach }.start(&call, given).await
+    }
+}
+
+step!(ShowTarget, "code-review.target", Read, |self, call| {
+    let call = Call {
+        project_root: self.folder.map(|folder| call.path(&folder)).or(call.project_root.clone()),
+        ..call
+    };
+    let Self { task_key, stage, branch, base, date, .. } = self;
+    let target = Wanted { task_key, stage, branch, base, date }.resolve(&call).await?;
+    let root = call.repository()?.root;
+    let mut tx = call.app.store.read().await?;
+    let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;
+    let earlier = known
+        .iter()
+        .flat_map(|task_state| &task_state.runs)
+        .filter(|run| run.task_type == TaskType::CodeReview);
+    let round = earlier.map(|run| run.seq).fold(last_seq(&task, TaskType::CodeReview), u32::max) + 1;
+    let report = task_dir(&root, &task.key)
+        .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
+    let branch = target.branch.unwrap_or_default();
+    let and_more = if target.has_uncommitted_work { ", and your uncommitted work" } else { "" };
+    let since = target.base_name.as_ref().map(|name| format!(" since {name}")).unwrap_or_default();
+    let range = format!("{}..{} {branch}{since}{and_more}", target.base, target.head);
+    let details = json!({
+        "ok": true, "mode": if stage.is_some() { "stage" } else { "branch" },
+        "worktreePath": target.worktree.unwrap_or_default(), "branch": branch,
+        "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
+        "uncommitted": target.has_uncommitted_work, "baseBranch": target.base_name,
+    });
+    Ok(StepOutcome::new(format!("{range}\nReview {round} would go to {}", report.display()), details))
+});

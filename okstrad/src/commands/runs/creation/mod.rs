@@ -1,0 +1,278 @@
+//! Creates a run: drafts it from the options and the task so far, has it admitted, and stores it.
+
+pub mod admission;
+pub mod decided;
+pub mod earlier;
+pub mod settings;
+
+use super::options::{Given, RunOptions};
+use crate::commands::action_required::ActionRequired;
+use crate::commands::call::Call;
+use crate::commands::discussion::opening;
+use crate::commands::follow_ups;
+use crate::commands::panes::requests;
+use crate::commands::review::target;
+use crate::commands::task_state::{TaskState, find_or_name_task};
+use crate::engine::census;
+use crate::engine::ids::RunId;
+use crate::engine::ledger::Fact;
+use crate::engine::routing::NextPhase;
+use crate::engine::run::{Budget, Driver, Notice, NoticeKind, Run, RunSpec};
+use crate::engine::task::{TaskType, WorkCategory};
+use crate::engine::work::Work;
+use crate::runtime::exports;
+use crate::store::events::Event;
+use crate::store::runs::NewRun;
+use crate::store::tasks::Task;
+use crate::store::{Tx, records};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, fault_points, files, limits, new_id, text};
+use admission::{Admission, Request};
+use settings::{Setting, settle};
+
+const DEFAULT_CANDIDATES: u32 = 8;
+
+/// A run that has been admitted, and not yet stored.
+struct Draft {
+    setting: Setting,
+    request: Request,
+    /// As it was asked for. A task without a key is named from it.
+    own_words: Option<String>,
+    earlier: serde_json::Value,
+    facts: Vec<Fact>,
+}
+
+/// Creates the run, or finds the one that this same call made before. The inner error is what the user must do first.
+pub async fn create(
+    call: &Call,
+    mut options: RunOptions,
+    driver: Driver,
+    mut given: Given,
+) -> Result<Result<Run, Box<ActionRequired>>> {
+    options.validate()?;
+    if let Some(run) = made_before(&mut call.app.store.read().await?, call).await? {
+        return Ok(Ok(run));
+    }
+    if options.task_type == Some(TaskType::CodeReview) && given.review.is_none() {
+        given.review = Some(target::aim(call, &mut options, None, None).await?);
+    }
+    let call = &call.with_secrets_for_new_run(given.review.clone()).await?;
+    if let Some(own) = opening::continue_own(call, &mut options, &mut given, driver).await? {
+        return Ok(own);
+    }
+    let mut draft = match draft(call, options, given).await? {
+        Ok(draft) => draft,
+        Err(pending) => return Ok(Err(pending)),
+    };
+    if let Some(task_state) = &draft.request.task_state {
+        // The ledger has moved on since it was prepared, so what it froze cannot be compared.
+        let same_phase = |run: &&Run| {
+            driver == Driver::Lead
+                && run.driver == driver
+                && run.task_type == draft.request.task_type
+                && run.spec.work != Work::Study
+        };
+        match task_state.open_run() {
+            Some(run) if same_phase(&run) && draft.own_words.is_none() => return Ok(Ok(run.clone())),
+            Some(_) if driver == Driver::Daemon => task_state.require_idle()?,
+            Some(_) | None => {}
+        }
+    }
+    let admission;
+    (draft, admission) =
+        blocking(move || draft.request.admit(&mut draft.setting.spec).map(|admission| (draft, admission)))
+            .await?;
+    match admission {
+        Admission::ActionRequired(pending) => return Ok(Err(pending)),
+        Admission::Admitted { facts, warnings } => {
+            draft.facts = facts;
+            draft.setting.warnings.extend(warnings);
+        }
+    }
+    let id = RunId::new(new_id());
+    call.app.keep_environment(&id, &call.env)?;
+    fault_points::reach("environment-kept");
+    let stored = store(call, &id, draft, driver).await;
+    if !stored.as_ref().is_ok_and(|stored| *stored == id) {
+        let _ = files::remove(&call.app.home.run_scratch(&id));
+    }
+    call.app.store.read().await?.run(&stored?).await.map(Ok)
+}
+
+/// For a run that the daemon drives, of a type that never has to wait for the user before it starts.
+pub async fn create_at_once(call: &Call, options: RunOptions, given: Given) -> Result<Run> {
+    let created = create(call, options, Driver::Daemon, given).await?;
+    created.map_err(|pending| Error::internal(format!("a run was not admitted: {}", pending.message)))
+}
+
+async fn made_before(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
+    match &call.id {
+        Some(call_id) => tx.run_of_call(call_id).await,
+        None => Ok(None),
+    }
+}
+
+async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<Draft, Box<ActionRequired>>> {
+    let own_words = options.text(call)?;
+    let response = options
+        .clarification_response
+        .as_ref()
+        .map(|path| call.read_text(path, "the clarification response", limits::MIB))
+        .transpose()?;
+    let mut setting = {
+        let (call, options) = (call.clone(), options.clone());
+        blocking(move || settle(&call, &options, given)).await?
+    };
+    let mut tx = call.app.store.read().await?;
+    let (task, task_state) = find_or_name_task(
+        &mut tx,
+        options.task_key.as_deref(),
+        own_words.as_deref(),
+        &setting.repository.root,
+    )
+    .await?;
+    let (mut briefs, mut reports) = (Vec::new(), Vec::new());
+    if let Some(task_state) = &task_state {
+        for run in task_state.phases().collect::<Vec<_>>() {
+            reports.extend(tx.get(&run.id, records::REPORT).await?);
+        }
+        briefs.extend(follow_ups::stub_brief(call, &mut tx, task_state).await?);
+        for run in task_state.phases().next().into_iter().chain(task_state.last_phase()) {
+            briefs.extend(tx.get(&run.id, records::BRIEF).await?);
+        }
+    }
+    let decided =
+        decided::Decided::read(&mut tx, &task, task_state.as_ref(), own_words.as_deref(), &mut briefs)
+            .await?;
+    drop(tx);
+    let last = task_state.as_ref().and_then(|task_state| task_state.last_phase()).map(|run| run.task_type);
+    // New words for a task that has only been studied are another question of the same kind.
+    let asks_again = last.filter(|last| last.is_analysis() && own_words.is_some());
+    let task_type = match (
+        options.task_type.or(task.next_phase.and_then(NextPhase::phase)).or(asks_again),
+        task.next_phase,
+        &task_state,
+    ) {
+        (Some(task_type), ..) => task_type,
+        (None, Some(next), Some(task_state)) => {
+            return Ok(Err(Box::new(ActionRequired::instead_of_a_run(task_state, next, &reports))));
+        }
+        (None, ..) => last.unwrap_or(TaskType::ProjectAnalysis),
+    };
+    let no_request =
+        || Error::new(Kind::Usage, "there is no request").hint("Give one in quotes, or a file with --brief.");
+    let of_the_plan = task_state
+        .as_ref()
+        .filter(|task_state| task_state.ledger.plan().is_some())
+        .map(|task_state| task_state.task.title.clone());
+    let brief = own_words.clone().or(briefs.last().cloned()).or(of_the_plan).ok_or_else(no_request)?;
+
+    let spec = &mut setting.spec;
+    let improving = task_type == TaskType::ImprovementDiscovery;
+    if !improving && (!spec.lenses.is_empty() || spec.max_candidates.is_some()) {
+        return Err(Error::new(Kind::Usage, "--lens and --max-candidates are for one type only")
+            .hint("Add --type improvement-discovery."));
+    }
+    spec.max_candidates = improving.then_some(spec.max_candidates.unwrap_or(DEFAULT_CANDIDATES));
+    // From the brief, so that the same request is put to voters in the same order.
+    spec.seed = u32::from_str_radix(&text::sha256(&brief)[..8], 16).map_err(Error::internal)?;
+    spec.tickets.extend(census::tickets(&brief));
+    spec.tickets = sorted(if spec.tickets.is_empty() { task.tickets } else { spec.tickets.clone() });
+
+    let ledger = task_state.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default();
+    let response = response.map(|response| Secrets::of(&call.env).hide(&response));
+    let mut earlier = earlier::earlier(
+        briefs.first().filter(|first| **first != brief).map(String::as_str),
+        &reports,
+        &ledger,
+        response,
+    );
+    setting.warnings.extend(decided.tell(&mut earlier, &brief, task_type));
+    let request = Request { call: call.clone(), options, task_type, brief, task_state, reports };
+    Ok(Ok(Draft { setting, request, own_words, earlier, facts: Vec::new() }))
+}
+
+async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<RunId> {
+    let Draft {
+        setting: Setting { repository, spec, frozen_contracts, warnings },
+        request,
+        own_words,
+        earlier,
+        facts,
+    } = draft;
+    let Request { options, task_type, brief, .. } = &request;
+    let mut tx = call.app.store.write().await?;
+    if let Some(run) = made_before(&mut tx, call).await? {
+        return Ok(run.id);
+    }
+    // Again, inside the transaction: another call may have taken the name, or started a run, since.
+    let (mut task, now) =
+        find_or_name_task(&mut tx, options.task_key.as_deref(), own_words.as_deref(), &repository.root)
+            .await?;
+    if driver == Driver::Lead
+        && let Some(same) = prepared_before(&mut tx, &request, &task, &spec).await?
+    {
+        return Ok(same);
+    }
+    now.iter().try_for_each(TaskState::require_idle)?;
+    if let Some(task_state) = &request.task_state {
+        task_state.require_unchanged(&mut tx).await?;
+    }
+    let known = Some(task.category).filter(|category| *category != WorkCategory::Unknown);
+    task.category = options.work_category.or(known).unwrap_or(task_type.usual_category());
+    task.tickets = sorted([task.tickets.clone(), spec.tickets.clone()].concat());
+
+    let number = tx.save_task(&task).await?;
+    tx.add_facts(number, facts).await?;
+    let budget = Budget { max_calls: options.max_calls, max_tokens: options.max_tokens };
+    tx.insert_run(NewRun {
+        id,
+        task: number,
+        task_type: *task_type,
+        numbered_after: exports::last_seq(&task, *task_type),
+        call_id: call.id.as_deref(),
+        driver,
+        budget,
+        spec: &spec,
+    })
+    .await?;
+    tx.put_contracts(&spec.contracts_digest, &frozen_contracts).await?;
+    tx.put(id, records::BRIEF, brief).await?;
+    requests::begin(&mut tx, call, id, options.panes, driver).await?;
+    tx.put(id, records::EARLIER, &earlier).await?;
+    for message in warnings {
+        tx.append(id, &Event::Noted(Notice { kind: NoticeKind::Configuration, worker: None, message }))
+            .await?;
+    }
+    let workers = spec.roster.iter().map(|seat| seat.id.clone()).collect();
+    tx.commit(id, Event::RunCreated { task_key: task.key.to_string(), task_type: *task_type, workers })
+        .await?;
+    Ok(id.clone())
+}
+
+fn sorted(mut tickets: Vec<String>) -> Vec<String> {
+    tickets.sort();
+    tickets.dedup();
+    tickets
+}
+
+/// The active run that the same `prepare` made, since repeating a lead's step changes nothing.
+async fn prepared_before(
+    tx: &mut Tx,
+    request: &Request,
+    task: &Task,
+    spec: &RunSpec,
+) -> Result<Option<RunId>> {
+    for run in tx.open_runs().await? {
+        let same_task = run.root == task.root && (request.options.task_key.is_none() || run.task == task.key);
+        let same_work = run.driver == Driver::Lead
+            && run.state.is_active()
+            && run.task_type == request.task_type
+            && run.spec == *spec;
+        if same_task && same_work && tx.get(&run.id, records::BRIEF).await?.as_ref() == Some(&request.brief) {
+            return Ok(Some(run.id));
+        }
+    }
+    Ok(None)
+}

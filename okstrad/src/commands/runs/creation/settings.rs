@@ -1,0 +1,100 @@
+//! What a new run freezes of the caller's flags and of the configuration.
+
+use crate::commands::call::Call;
+use crate::commands::runs::options::{Given, RunOptions};
+use crate::config::project::ProjectConfig;
+use crate::config::user::UserConfig;
+use crate::contracts::frozen::Contracts;
+use crate::engine::reproduction::ReproduceSpec;
+use crate::engine::results::Severity;
+use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
+use crate::engine::work::Work;
+use crate::git::Git;
+use crate::git::project::Repository;
+use crate::runtime::roster::Providers;
+use crate::support::error::Result;
+use crate::support::secrets::Secrets;
+use crate::support::text;
+
+const DEFAULT_ROUNDS: u32 = 2;
+
+/// Everything about a new run that can be settled before the database is asked.
+pub struct Setting {
+    pub repository: Repository,
+    pub spec: RunSpec,
+    pub frozen_contracts: String,
+    pub warnings: Vec<String>,
+}
+
+pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting> {
+    let repository = call.repository()?;
+    let (user, project) = (UserConfig::load(&call.app.home)?, ProjectConfig::load(&repository.root)?);
+    let (mcp_servers, warnings) = project.mcp_servers();
+    let (frozen_contracts, contracts_digest) = Contracts::current(&call.app.home)?.freeze()?;
+    let secrets = Secrets::of(&call.env);
+    let base_commit = options
+        .base_ref
+        .as_ref()
+        .map(|name| Git::new(&repository.checkout, &call.env).require_commit(name, "--base-ref"));
+    let rounds = options
+        .max_rounds
+        .or(project.convergence.max_rounds.map(|rounds| rounds.0))
+        .unwrap_or(DEFAULT_ROUNDS);
+    let setup: Vec<_> = project.worktree.setup.iter().map(|command| secrets.hide(command)).collect();
+    let spec = RunSpec {
+        checkout: repository.checkout.clone(),
+        base_commit: base_commit.transpose()?,
+        scripted: given.scripted,
+        work: given.handoff.map_or(Work::Study, |handoff| Work::Handoff(Box::new(handoff))),
+        roster: given.roster.map_or_else(
+            || {
+                Providers { config: &user, env: &call.env, mcp_servers: &mcp_servers }
+                    .roster(&options.workers)
+            },
+            Ok,
+        )?,
+        left_out: Vec::new(),
+        limits: user.limits(),
+        rules: ConvergenceRules {
+            enabled: project.convergence.enabled.unwrap_or(true),
+            max_rounds: if options.quick { 1 } else { rounds },
+            trust_agreement: project.convergence.trust_agreement,
+            blockers_only: false,
+            needs_disproof_from: given
+                .review
+                .as_ref()
+                .map(|review| review.fail_on.map_or(Severity::High, |gate| gate.max(Severity::High))),
+        },
+        quick: options.quick,
+        language: project
+            .report_language
+            .clone()
+            .or(user.report_language)
+            .map_or("en".into(), |language| language.0),
+        contracts_digest,
+        tickets: options
+            .ticket
+            .iter()
+            .map(|ticket| secrets.hide(&text::one_line(ticket)))
+            .filter(|ticket| !ticket.is_empty())
+            .collect(),
+        check: options.check.as_ref().map(|command| CheckSpec {
+            command: secrets.hide(command),
+            repeat: options.repeat.unwrap_or(1),
+            sync: project.worktree.sync.clone(),
+            setup: setup.clone(),
+            setup_approved: options.approve_setup,
+        }),
+        review: given.review,
+        reproduce: options.reproduce.then(|| ReproduceSpec {
+            repeat: options.repeat.unwrap_or(1),
+            setup,
+            setup_approved: options.approve_setup,
+            recheck: given.recheck,
+        }),
+        lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
+        max_candidates: options.max_candidates,
+        seed: 0,
+    };
+    Ok(Setting { repository, spec, frozen_contracts, warnings })
+}

@@ -1,0 +1,249 @@
+//! Waits for a run, showing its progress: plain lines, and on a terminal a live line for each worker.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, sleep_until};
+use unicode_width::UnicodeWidthStr;
+
+use super::run_status::RunAnswer;
+use crate::commands::call::Call;
+use crate::commands::panes::requests;
+use crate::engine::attempt::{AttemptState, Invocation};
+use crate::engine::ids::RunId;
+use crate::engine::progress::Progress;
+use crate::engine::run::{NoticeKind, RunState, RunStatus};
+use crate::engine::task;
+use crate::runtime::console::ERASE_LIVE_ROWS;
+use crate::store::events::{Event, StoredEvent};
+use crate::support::clock::clock;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::text::{self, count};
+
+/// The live lines show elapsed time, so they are drawn again this often while a terminal watches.
+const REDRAW: Duration = Duration::from_millis(500);
+/// More than this might not fit a short terminal, and could then not be drawn over.
+const LIVE_LINES: usize = 10;
+const USUAL_COLUMNS: usize = 80;
+
+fn caller_left() -> Error {
+    Error::new(Kind::Refused, "the caller has gone")
+}
+
+/// Waits quietly until `reached`, or until the run can go no further.
+pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool) -> Result<()> {
+    let mut changes = call.app.store.changes();
+    loop {
+        let progress = call.app.store.progress(run).await?;
+        if reached(&progress)
+            || matches!(progress.run.state, RunState::Closed { .. })
+            || call.app.stuck_on(run).is_some()
+        {
+            return Ok(());
+        }
+        tokio::select! {
+            () = changes.of(run) => {}
+            () = call.console.gone() => return Err(caller_left()),
+        }
+    }
+}
+
+/// Once the snapshot is taken, the user can go on editing.
+pub async fn until_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
+    until(call, run, |progress| {
+        progress.run.state.is_active()
+            && (progress.snapshot.is_some() || progress.run.state != RunState::Running)
+    })
+    .await?;
+    requests::settle(call, run).await;
+    RunAnswer::load(call, run).await
+}
+
+/// Shows the events after `after` until the run ends or waits for the user.
+pub async fn to_the_end(
+    call: &Call,
+    run: &RunId,
+    after: i64,
+    timeout: Option<Duration>,
+) -> Result<RunAnswer> {
+    let seconds = timeout.map(|timeout| format!("--timeout={}", timeout.as_secs_f64()));
+    let words: Vec<_> = ["wait", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
+    let parting = format!("\nDetached. The run goes on.\n  okstra wait {run}\n  okstra cancel {run}\n");
+    call.console.attach(&words, &parting).await;
+    let reached =
+        watch(call, run, after, timeout, |progress| progress.run.state.status() != RunStatus::Running)
+            .await?;
+    let answer = RunAnswer::load(call, run).await?;
+    Ok(if reached { answer } else { answer.timed_out() })
+}
+
+/// False if the time ran out first.
+pub async fn watch(
+    call: &Call,
+    run: &RunId,
+    mut after: i64,
+    timeout: Option<Duration>,
+    reached: impl Fn(&Progress) -> bool,
+) -> Result<bool> {
+    let deadline = timeout.map(|timeout| Instant::now() + timeout);
+    let live = call.console.live;
+    let mut changes = call.app.store.changes();
+    requests::lend(call, run);
+    loop {
+        // The events first, so that the state has everything that they speak of.
+        let mut events = call.app.store.events_after(run, after).await?;
+        let progress = call.app.store.progress(run).await?;
+        after = events.last().map_or(after, |event| event.seq);
+        let done = reached(&progress) || call.app.stuck_on(run).is_some();
+        if done {
+            events.extend(call.app.store.events_after(run, after).await?);
+        }
+        let over = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
+
+        let mut screen = String::from(if live { ERASE_LIVE_ROWS } else { "" });
+        screen.extend(
+            events
+                .iter()
+                .filter_map(|event| describe(event, &progress, live))
+                .map(|line| text::one_line(&line) + "\n"),
+        );
+        let lines = if live && !over { live_lines(call, &progress) } else { Vec::new() };
+        let drawn = lines.len();
+        // With wrapping off a long line takes one row, whatever the terminal's width.
+        screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
+        // The cursor waits above them, since a terminal that is narrowed may wrap them onto more rows.
+        screen.extend((drawn > 0).then(|| format!("\x1b[{drawn}F")));
+        if over && live && !events.is_empty() {
+            screen.push('\n');
+        }
+        call.console.print_progress(&screen).await;
+        if over {
+            // So that the lead has its width back before the findings are printed.
+            requests::settle(call, run).await;
+            return Ok(done);
+        }
+        tokio::select! {
+            () = changes.of(run) => {}
+            () = sleep(REDRAW), if drawn > 0 => {}
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+            () = call.console.gone() => return Err(caller_left()),
+        }
+    }
+}
+
+fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
+    let row = |invocation: &Invocation| {
+        let attempt = invocation.open_attempt()?;
+        let (time, doing) = match attempt.state {
+            AttemptState::Queued { not_before: Some(until) } => {
+                (String::new(), format!("at its usage limit; tries again at {}", clock(until)))
+            }
+            AttemptState::Queued { not_before: None } | AttemptState::Ended(_) => {
+                (String::new(), "queued".into())
+            }
+            AttemptState::Running { since } => {
+                let activity = std::fs::read_to_string(
+                    call.app.job_dir(&progress.run.id, attempt.id.as_str()).activity(),
+                );
+                (
+                    text::duration(since.duration_until(Timestamp::now()).as_secs_f64()),
+                    text::clip(&activity.unwrap_or_default(), 120),
+                )
+            }
+        };
+        Some((vec![format!("  {}", invocation.worker), invocation.dispatch_kind(), time, "|".into()], doing))
+    };
+    let (heads, doings): (Vec<_>, Vec<_>) =
+        progress.invocations.iter().filter_map(row).take(LIVE_LINES).unzip();
+    // The last column is left free, since some terminals wrap on reaching it.
+    let columns = call.console.session.columns().unwrap_or(USUAL_COLUMNS) - 1;
+    let fit = |(head, doing): (&str, String)| {
+        // The bar kept the table from trimming the space before what follows.
+        let head = head.trim_end_matches('|');
+        match columns.saturating_sub(head.width()) {
+            0..8 => format!("  {}", text::clip(head, columns.saturating_sub(2))),
+            room => format!("{head}{}", call.style(true).dim(&text::clip(&doing, room))),
+        }
+    };
+    text::table(&heads).lines().zip(doings).map(fit).collect()
+}
+
+fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<String> {
+    Some(match &stored.event {
+        Event::RunCreated { task_key, task_type, workers } => {
+            let workers: Vec<_> = workers.iter().map(|worker| worker.as_str()).collect();
+            let by = if workers.is_empty() { String::new() } else { format!(", by {}", workers.join(", ")) };
+            format!("Run {}: {task_type} of {task_key}{by}", progress.run.id)
+        }
+        Event::SnapshotTaken { commit } if progress.run.task_type < task::TaskType::Planning => {
+            format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
+        }
+        Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
+        Event::CheckRan { number, passed } => {
+            format!("Check {number}: {}", if *passed { "passed" } else { "failed" })
+        }
+        Event::AttemptStarted { worker, dispatch_kind, .. } if !live => {
+            format!("{worker}: {dispatch_kind} started")
+        }
+        Event::AttemptEnded { attempt, worker, dispatch_kind, fault: None, .. } => {
+            let ending = progress
+                .invocations
+                .iter()
+                .flat_map(|each| &each.attempts)
+                .find(|each| each.id == *attempt)?
+                .ending()?;
+            let took = text::duration(ending.started_at?.duration_until(ending.ended_at).as_secs_f64());
+            let tokens = ending
+                .usage
+                .map(|usage| format!(", {} tokens", text::thousands(usage.total_tokens())))
+                .unwrap_or_default();
+            format!("{worker}: {dispatch_kind} ok in {took}{tokens}")
+        }
+        Event::AttemptEnded { worker, dispatch_kind, state, fault: Some(fault), retry_at, .. } => {
+            let then = match retry_at {
+                Some(at) if fault.kind.is_waited_out() => format!(" (waiting until {})", clock(*at)),
+                Some(_) => " (retrying)".into(),
+                None => String::new(),
+            };
+            format!("{worker}: {dispatch_kind} {state}: {}{then}", fault.message)
+        }
+        Event::PanesFellBack { reason } => {
+            format!("Not every worker has a pane: {reason}. They run all the same.")
+        }
+        Event::WorkerDropped { worker, why } => format!("Going on without {worker}: {why}"),
+        Event::Noted(notice)
+            if !matches!(notice.kind, NoticeKind::DroppedVote | NoticeKind::WorkerReported) =>
+        {
+            format!("Note: {}", notice.message)
+        }
+        Event::FindingsGrouped { items: items @ 1.., findings } => {
+            format!("{} grouped into {}", count(*items, "item"), count(*findings, "finding"))
+        }
+        Event::RoundApplied { round, queued } => format!("Round {round} counted: {queued} unsettled"),
+        Event::GapsApplied { proposed, merged } => {
+            format!("The critic proposed {}: {merged} merged", count(*proposed, "gap"))
+        }
+        Event::DiscussionChanged { change, .. } => change.clone(),
+        Event::PlanAdopted { stages } => format!("The plan has {}", count(*stages, "stage")),
+        Event::PlanVotesApplied { disputed } => {
+            format!("Votes on the plan counted: {} disputed", count(*disputed, "item"))
+        }
+        Event::StageOpened { stage, correction: 0 } => format!("Stage {stage}: started"),
+        Event::StageOpened { stage, correction } => format!("Stage {stage}: correction round {correction}"),
+        Event::StageRebased { stage, .. } => format!("Stage {stage}: rebased"),
+        Event::GatesRan { stage, failed } => {
+            let outcome = if failed.is_empty() {
+                "the gates pass".into()
+            } else {
+                format!("failed {}", failed.join(", "))
+            };
+            format!("{}: {outcome}", stage.map_or("The whole plan".into(), |stage| format!("Stage {stage}")))
+        }
+        Event::StageSettled { stage, failure } => format!(
+            "Stage {stage}: {}",
+            failure.as_ref().map_or("done".into(), |why| format!("failed: {why}"))
+        ),
+        Event::HandoffCommandRan { command, .. } => format!("Ran {}", text::clip(command, 160)),
+        _ => return None,
+    })
+}

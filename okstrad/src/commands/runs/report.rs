@@ -1,0 +1,148 @@
+//! `okstra report`.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use crate::commands::call::Call;
+use crate::commands::registry::{Access, Operation, Present, Registry, params};
+use crate::commands::selector::Selector;
+use crate::engine::keyword::keywords;
+use crate::engine::run::Run;
+use crate::report::terminal::{self, Length, Style};
+use crate::report::{Report, html, markdown, sarif};
+use crate::runtime::exports::{ReportFiles, RunFiles};
+use crate::runtime::reports::export;
+use crate::store::records;
+use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::outputs::outputs;
+
+pub fn register(registry: &mut Registry) {
+    registry.add::<ShowReport>();
+}
+
+keywords! {
+    pub enum Format {
+        Text = "text",
+        Markdown = "markdown" | "md",
+        Json = "json",
+        Html = "html",
+        Sarif = "sarif",
+    }
+}
+
+params! {
+    /// Print a finished run's report
+    pub struct ShowReport {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub selector: Selector,
+        /// text, markdown, json, html or sarif. Default: text
+        #[arg(long)]
+        pub format: Option<Format>,
+        /// Print where the report's file is instead
+        #[arg(long)]
+        pub path: bool,
+        /// Open the HTML report in your browser instead
+        #[arg(long)]
+        pub open: bool,
+    }
+}
+
+outputs! {
+    #[serde(untagged)]
+    pub enum ReportAnswer {
+        Path { path: PathBuf },
+        Rendered { format: Format, content: String },
+        Data {
+            #[serde(flatten)]
+            report: Box<Report>,
+            #[serde(skip)]
+            as_json: bool,
+        },
+    }
+}
+
+impl Present for ReportAnswer {
+    fn text(&self, style: Style) -> String {
+        match self {
+            Self::Path { path } => format!("{}\n", path.display()),
+            Self::Rendered { content, .. } => content.clone(),
+            Self::Data { report, as_json: true } => {
+                serde_json::to_string_pretty(report).unwrap_or_default() + "\n"
+            }
+            Self::Data { report, as_json: false } => terminal::render(report, Length::Whole, style),
+        }
+    }
+}
+
+pub async fn stored(call: &Call, run: &Run) -> Result<Report> {
+    call.app.store.read().await?.get(&run.id, records::REPORT).await?.ok_or_else(|| {
+        Error::new(
+            Kind::NotFound,
+            format!("run {} has no report: its state is {}", run.id, run.state.status()),
+        )
+        .hint(format!("`okstra status {}` says what comes next.", run.id))
+    })
+}
+
+impl Operation for ShowReport {
+    const NAME: &'static str = "report";
+    const ACCESS: Access = Access::Read;
+    type Output = ReportAnswer;
+
+    async fn run(self, call: Call) -> Result<ReportAnswer> {
+        let run = self.selector.resolve(&call).await?;
+        let report = stored(&call, &run).await?;
+        if !self.path && !self.open {
+            return Ok(match self.format {
+                Some(format @ Format::Markdown) => {
+                    ReportAnswer::Rendered { format, content: markdown::render(&report) }
+                }
+                Some(format @ Format::Html) => {
+                    ReportAnswer::Rendered { format, content: html::render(&report)? }
+                }
+                Some(format @ Format::Sarif) => {
+                    ReportAnswer::Rendered { format, content: sarif::render(&report) }
+                }
+                plain => {
+                    ReportAnswer::Data { report: Box::new(report), as_json: plain == Some(Format::Json) }
+                }
+            });
+        }
+        let files = ReportFiles::of(&run);
+        let path = match self.format {
+            Some(Format::Json) => files.json,
+            Some(Format::Html) => files.html,
+            Some(Format::Sarif) => {
+                let path = RunFiles(&run).report("sarif");
+                RunFiles(&run).write(&path, sarif::render(&report))?;
+                path
+            }
+            None if self.open => files.html,
+            Some(Format::Text | Format::Markdown) | None => files.markdown,
+        };
+        if !path.exists() {
+            export(&run, &report)?;
+        }
+        if self.open {
+            open(&call, &path)?;
+        }
+        Ok(ReportAnswer::Path { path })
+    }
+}
+
+fn open(call: &Call, path: &std::path::Path) -> Result<()> {
+    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let opener = call
+        .env
+        .get("BROWSER")
+        .and_then(|browser| call.env.find_program(browser))
+        .or_else(|| call.env.find_program(usual));
+    let opener = opener.ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("{usual} is not on PATH"))
+            .hint(format!("Open {} yourself.", path.display()))
+    })?;
+    let mut command = tokio::process::Command::from(call.env.command(&opener));
+    command.arg(path).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.spawn().map(drop).while_trying("run", &opener)
+}

@@ -1,0 +1,119 @@
+//! Finds the run that the caller means.
+
+use std::path::{Path, PathBuf};
+
+use super::call::Call;
+use super::registry::params;
+use super::task_lookup::find_task;
+use crate::engine::run::Run;
+use crate::engine::task::{TaskName, TaskType};
+use crate::store::Tx;
+use crate::support::error::{Error, Kind, Result};
+
+params! {
+    pub struct Selector {
+        /// A run's id, a unique prefix of it, or a task key. Default: the project's latest run
+        pub run: Option<String>,
+        /// Name the run by its manifest, or by any other of its files
+        #[arg(long, value_name = "PATH", conflicts_with = "run")]
+        pub run_manifest: Option<PathBuf>,
+    }
+}
+
+fn not_found(message: String) -> Error {
+    Error::new(Kind::NotFound, message)
+        .hint("`okstra status` lists this project's runs, and `okstra run` starts one.")
+}
+
+impl Selector {
+    pub fn is_given(&self) -> bool {
+        self.run.is_some() || self.run_manifest.is_some()
+    }
+
+    pub async fn resolve(&self, call: &Call) -> Result<Run> {
+        self.resolve_among(call, &[]).await
+    }
+
+    /// With no run named, the first of `paths` that is one of a run's files names it.
+    pub async fn resolve_among(&self, call: &Call, paths: &[Option<PathBuf>]) -> Result<Run> {
+        let mut tx = call.app.store.read().await?;
+        if let Some(name) = &self.run {
+            return named(&mut tx, call, name).await;
+        }
+        if let Some(path) = &self.run_manifest {
+            return owning(&mut tx, &call.path(path))
+                .await?
+                .ok_or_else(|| not_found(format!("{} is not a file of any run", path.display())));
+        }
+        for path in paths {
+            let Some(path) = path else { continue };
+            if let Some(run) = owning(&mut tx, &call.path(path)).await? {
+                return Ok(run);
+            }
+        }
+        let root = call.repository()?.root;
+        tx.recent_runs(&root, 1)
+            .await?
+            .pop()
+            .ok_or_else(|| not_found(format!("{} has no runs yet", root.display())))
+    }
+}
+
+async fn named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
+    let mut by_id = if name.is_empty() { Vec::new() } else { tx.runs_starting_with(name).await? };
+    if let Some(run) = by_id.pop_if(|run| run.id.as_str() == name) {
+        return Ok(run);
+    }
+    if let Ok(task_name) = name.parse()
+        && let Some((task, _)) = find_task(tx, call, &task_name).await?
+        && let Some(run) = tx.runs_of_task(task).await?.pop()
+    {
+        return Ok(run);
+    }
+    if by_id.len() > 1 {
+        let ids: Vec<_> = by_id.iter().map(|run| run.id.as_str()).collect();
+        return Err(Error::new(
+            Kind::Refused,
+            format!("`{name}` begins several run ids: {}", ids.join(", ")),
+        )
+        .hint("Give more of it."));
+    }
+    match by_id.pop() {
+        Some(run) => Ok(run),
+        None => owning(tx, &call.path(Path::new(name)))
+            .await?
+            .ok_or_else(|| not_found(format!("there is no run or task `{name}`"))),
+    }
+}
+
+/// Goes by the path alone, so that it works for an export that was edited or deleted.
+async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
+    let resolved = |path: &Path| {
+        path.ancestors()
+            .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
+    };
+    let split = |path: &Path| {
+        let (root, below) = path.to_str()?.rsplit_once("/.okstra/tasks/")?;
+        Some((resolved(Path::new(root))?.components().collect::<PathBuf>(), below.to_owned()))
+    };
+    // Resolving the path loses the name `.okstra` where that folder is a link.
+    let Some((root, below)) = resolved(path).and_then(|path| split(&path)).or_else(|| split(path)) else {
+        return Ok(None);
+    };
+    let mut parts = below.split('/');
+    let name = TaskName {
+        project: None,
+        group: parts.next().map(String::from),
+        id: parts.next().unwrap_or("").into(),
+    };
+    let task_type = parts.nth(1).and_then(|folder| folder.parse::<TaskType>().ok());
+    let seq = task_type.and_then(|task_type| {
+        let (_, rest) = parts.rfind(|part| !part.is_empty())?.rsplit_once(&format!("{task_type}-"))?;
+        rest.split('.').next()?.parse::<u32>().ok()
+    });
+    let Some((task, _)) = tx.tasks_named(Some(&root), &name).await?.pop() else { return Ok(None) };
+    let fits = |run: &Run| {
+        task_type.is_none_or(|wanted| run.task_type == wanted) && seq.is_none_or(|wanted| run.seq == wanted)
+    };
+    Ok(tx.runs_of_task(task).await?.into_iter().rfind(fits))
+}

@@ -1,0 +1,241 @@
+//! A task with its ledger and its runs.
+
+use std::path::{Path, PathBuf};
+
+use super::call::Call;
+use super::task_lookup::{self, read_key, the_only};
+use crate::config::project::ProjectConfig;
+use crate::engine::ids::RunId;
+use crate::engine::ledger::{Fact, Ledger, StageStatus, StoredPlan};
+use crate::engine::planning::plan::Stage;
+use crate::engine::progress::Progress;
+use crate::engine::run::{Run, RunState};
+use crate::engine::scope::Scope;
+use crate::engine::stages::stage::StageRound;
+use crate::engine::task::{self, TaskKey, TaskName, TaskType, WorkCategory};
+use crate::git::Git;
+use crate::report::Report;
+use crate::runtime::exports;
+use crate::store::events::Event;
+use crate::store::listing::ListedTask;
+use crate::store::tasks::{Task, TaskNumber};
+use crate::store::{Tx, records};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::text::shell_word;
+
+/// A task with its ledger and runs, as they stood when it was read.
+pub struct TaskState {
+    pub number: TaskNumber,
+    pub task: Task,
+    pub ledger: Ledger,
+    /// Oldest first.
+    pub runs: Vec<Run>,
+}
+
+impl TaskState {
+    pub async fn read(tx: &mut Tx, number: TaskNumber, task: Task) -> Result<Self> {
+        Ok(Self { number, task, ledger: tx.ledger(number).await?, runs: tx.runs_of_task(number).await? })
+    }
+
+    pub async fn of_run(tx: &mut Tx, run: &RunId) -> Result<Self> {
+        let (number, task) = tx.task_of(run).await?;
+        Self::read(tx, number, task).await
+    }
+
+    pub async fn of(call: &Call, key: &str) -> Result<Self> {
+        let name = task_lookup::read_key(key)?;
+        let mut tx = call.app.store.read().await?;
+        let unknown = || {
+            Error::new(Kind::NotFound, format!("there is no task `{key}`"))
+                .hint("`okstra status` lists this project's tasks.")
+        };
+        let (number, task) = task_lookup::find_task(&mut tx, call, &name).await?.ok_or_else(unknown)?;
+        Self::read(&mut tx, number, task).await
+    }
+
+    /// As it must be typed in a command.
+    pub fn key(&self) -> String {
+        shell_word(&self.task.key.to_string())
+    }
+
+    /// The command that goes on with the task from wherever it stands.
+    pub fn build_command(&self) -> String {
+        format!("okstra build --task-key {}", self.key())
+    }
+
+    pub fn run_command(&self, phase: TaskType) -> String {
+        format!("okstra run --type {phase} --task-key {}", self.key())
+    }
+
+    pub fn git(&self, call: &Call) -> Git {
+        // The caller's own checkout, where `HEAD` means what they think it does.
+        let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
+        let checkout = here.map_or(self.task.root.clone(), |repository| repository.checkout);
+        Git::with_snapshots(&checkout, &call.env, &call.app.home)
+    }
+
+    pub fn listed(&self) -> ListedTask {
+        let Task { key, title, next_phase, .. } = self.task.clone();
+        ListedTask {
+            number: self.number,
+            key,
+            title,
+            next_phase,
+            runs: self.runs.iter().map(Into::into).collect(),
+        }
+    }
+
+    pub fn folder(&self) -> PathBuf {
+        exports::task_dir(&self.task.root, &self.task.key)
+    }
+
+    pub fn plan(&self) -> Result<&StoredPlan> {
+        self.ledger.plan().ok_or_else(|| {
+            let hint = format!(
+                "Have one written with `{}`, or bring one with `okstra plan import {} FILE`.",
+                self.run_command(TaskType::Planning),
+                self.key()
+            );
+            Error::new(Kind::Refused, format!("task {} has no plan", self.task.key)).hint(hint)
+        })
+    }
+
+    pub fn stage(&self, number: u32) -> Result<&Stage> {
+        let unknown = || {
+            Error::new(Kind::NotFound, format!("the plan has no stage {number}"))
+                .hint(format!("See `okstra stage-map {}`.", self.key()))
+        };
+        self.plan()?.plan.stage(number).ok_or_else(unknown)
+    }
+
+    /// The digest that an approval of the latest plan must name, and the settings that it covers.
+    pub fn digest(&self) -> Result<(String, ProjectConfig)> {
+        let project = ProjectConfig::load(&self.task.root)?;
+        Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
+    }
+
+    /// Its runs without reviews and rechecks. What the task does next goes by these alone.
+    pub fn phases(&self) -> impl DoubleEndedIterator<Item = &Run> {
+        self.runs.iter().filter(|run| !run.task_type.is_an_inspection())
+    }
+
+    pub fn last_phase(&self) -> Option<&Run> {
+        self.phases().next_back()
+    }
+
+    /// Whether a failed run froze a plan, a set-up or a stage that the task has since left behind.
+    pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
+        let Some(build) = failed.build().filter(|_| !failed.run.state.is_active()) else { return false };
+        let is_approved = self.digest().is_ok_and(|(digest, project)| {
+            let setup = project.worktree.setup.iter().map(|command| Secrets::of(&call.env).hide(command));
+            self.ledger.approval == Some(digest)
+                && setup.eq(build.setup.iter().cloned())
+                && project.worktree.sync == build.sync
+        });
+        let has_moved = |(scope, round): (&Scope, &StageRound)| {
+            let record = scope.stage.and_then(|stage| self.ledger.stages.get(&stage));
+            round.outcome.is_none() && record.is_none_or(|record| record.status != StageStatus::Started)
+        };
+        !is_approved
+            || self.ledger.plan().is_none_or(|stored| stored.plan != build.plan)
+            || failed.rounds.iter().any(has_moved)
+    }
+
+    pub fn open_run(&self) -> Option<&Run> {
+        self.runs.iter().find(|run| !matches!(run.state, RunState::Closed { .. }))
+    }
+
+    pub fn require_idle(&self) -> Result<()> {
+        self.open_run().map_or(Ok(()), |open| {
+            Err(Error::new(
+                Kind::Refused,
+                format!("task {} already has an active run, {}", self.task.key, open.id),
+            )
+            .hint(format!("Follow it with `okstra wait {0}`, or end it with `okstra cancel {0}`.", open.id)))
+        })
+    }
+
+    /// The reports of its finished runs, oldest first.
+    pub async fn reports(&self, tx: &mut Tx) -> Result<Vec<Report>> {
+        let mut reports = Vec::new();
+        for run in &self.runs {
+            reports.extend(tx.get(&run.id, records::REPORT).await?);
+        }
+        Ok(reports)
+    }
+
+    /// Refuses if another call changed the task after this was read, since that is what the caller decided on.
+    pub async fn require_unchanged(&self, tx: &mut Tx) -> Result<()> {
+        if tx.ledger(self.number).await? == self.ledger
+            && tx.runs_of_task(self.number).await?.len() == self.runs.len()
+        {
+            return Ok(());
+        }
+        Err(Error::new(Kind::Refused, format!("task {} changed while this was being checked", self.task.key))
+            .hint("Give the command again."))
+    }
+
+    /// Adds facts that belong to no run. False if they were known.
+    pub async fn record(&mut self, call: &Call, change: &str, facts: Vec<Fact>) -> Result<bool> {
+        let mut tx = call.app.store.write().await?;
+        self.require_unchanged(&mut tx).await?;
+        let (ledger, changed) = tx.add_facts(self.number, facts).await?;
+        if changed {
+            tx.commit_for(
+                None,
+                Event::LedgerChanged { task_key: self.task.key.to_string(), change: change.into() },
+            )
+            .await?;
+        }
+        self.ledger = ledger;
+        Ok(changed)
+    }
+}
+
+/// The task, with its history if it has one. Without a key it is new, and named from `request`.
+pub async fn find_or_name_task(
+    tx: &mut Tx,
+    key: Option<&str>,
+    request: Option<&str>,
+    root: &Path,
+) -> Result<(Task, Option<TaskState>)> {
+    let project_id = ProjectConfig::load(root)?.project_id(root);
+    let mut name = match key {
+        Some(key) => read_key(key)?,
+        None => TaskName { project: None, group: None, id: task::id_from_request(request.unwrap_or("")) },
+    };
+    if let Some(other) = name.project.take().filter(|project| *project != project_id) {
+        return Err(Error::new(
+            Kind::Refused,
+            format!("the task key is of the project `{other}`, and this one is `{project_id}`"),
+        )
+        .hint("Run it from that project, or pass --project-root."));
+    }
+    if key.is_none() {
+        let stem = name.id.clone();
+        for number in 2.. {
+            if tx.tasks_named(Some(root), &name).await?.is_empty() {
+                break;
+            }
+            name.id = format!("{stem}-{number}");
+        }
+    } else if let Some((number, mut task)) = the_only(tx.tasks_named(Some(root), &name).await?)? {
+        task.key.project = project_id;
+        return Ok((task.clone(), Some(TaskState::read(tx, number, task).await?)));
+    }
+    let key =
+        TaskKey { project: project_id, group: name.group.unwrap_or(task::DEFAULT_GROUP.into()), id: name.id };
+    let title = task::title(request.unwrap_or(""));
+    Ok((
+        Task {
+            root: root.into(),
+            key,
+            title,
+            category: WorkCategory::Unknown,
+            tickets: Vec::new(),
+            next_phase: None,
+        },
+        None,
+    ))
+}

@@ -1,0 +1,447 @@
+//! A task's ledger: an append-only list of facts, and the state that they add up to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::digest::sha256;
+use super::ids::RunId;
+use super::keyword::keywords;
+use super::planning::plan::{Plan, Stage};
+use super::planning::review::Item;
+use super::routing::NextPhase;
+use super::stages::stage::{Blocker, DeclaredEdit, REOPENED};
+use super::task::TaskType;
+use super::work::{Acceptance, Action};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Selection {
+    pub run: RunId,
+    pub option: String,
+    pub title: String,
+    pub trade_offs: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub question: String,
+    pub answer: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StoredPlan {
+    pub plan: Plan,
+    /// The user's choice as it stood when the plan was made.
+    pub selection: Option<Selection>,
+    pub items: Vec<Item>,
+    pub self_fix_spent: bool,
+    /// The planning run that wrote it. Absent for an imported plan.
+    pub run: Option<RunId>,
+}
+
+impl StoredPlan {
+    /// What an approval is given to: the plan, its direction, and what prepares the worktrees in which it runs.
+    pub fn digest(&self, setup: &[String], sync: &[String]) -> String {
+        sha256(serde_json::json!([self.plan, self.selection, setup, sync]).to_string())
+    }
+}
+
+/// Where a stage's branch stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Position {
+    pub base: String,
+    pub head: String,
+    /// The heads of its dependencies, or the anchor, from which `base` was made.
+    pub built_on: Vec<String>,
+    /// A tip of its branch that the user has accounted for, although `head` is not in it.
+    pub other_tip: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "fact", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Fact {
+    Selected(Selection),
+    Answered(Answer),
+    TddBypassed {
+        stage: u32,
+        reason: String,
+    },
+    Planned(Box<StoredPlan>),
+    Approved {
+        digest: String,
+    },
+    Anchored {
+        commit: String,
+    },
+    Prepared {
+        stage: u32,
+    },
+    StageStarted {
+        stage: u32,
+        position: Position,
+    },
+    /// `resting` is a commit of the work as it was left, which a rejecting hook can keep off the branch.
+    StageFailed {
+        stage: u32,
+        head: String,
+        resting: String,
+        blockers: Vec<Blocker>,
+        declared: Vec<DeclaredEdit>,
+    },
+    StageDone {
+        stage: u32,
+        head: String,
+        note: String,
+        declared: Vec<DeclaredEdit>,
+    },
+    StageReopened {
+        stage: u32,
+        reason: String,
+    },
+    StageMoved {
+        stage: u32,
+        position: Position,
+    },
+    Integrated {
+        commit: String,
+    },
+    /// The task's branch was pushed, or the user added to it. From then on it is only added to.
+    Shared,
+    Judged(Judgement),
+    Verified {
+        commit: String,
+    },
+    HandedOff {
+        commit: String,
+        action: Action,
+        pull_request: Option<String>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub run: RunId,
+    pub commit: String,
+    pub verdict: Acceptance,
+    /// Set when one stage was judged, and not the task's branch.
+    pub stage: Option<u32>,
+}
+
+keywords! {
+    pub enum StageStatus {
+        Pending = "pending",
+        Started = "started",
+        Done = "done",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct StageRecord {
+    pub status: StageStatus,
+    pub position: Position,
+    pub resting: Option<String>,
+    /// What the next run of it must fix.
+    pub blockers: Vec<Blocker>,
+    pub declared: Vec<DeclaredEdit>,
+    pub note: String,
+    /// Its head when it was reopened.
+    pub reopened_at: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Ledger {
+    pub selection: Option<Selection>,
+    pub answers: Vec<Answer>,
+    /// Whether an answer came after the latest plan was written.
+    pub answered_since_plan: bool,
+    pub bypasses: BTreeMap<u32, String>,
+    pub plans: Vec<StoredPlan>,
+    /// The number of the plan under which the first stage started.
+    pub source_plan: Option<usize>,
+    pub approval: Option<String>,
+    pub anchor: Option<String>,
+    pub prepared: BTreeSet<u32>,
+    pub stages: BTreeMap<u32, StageRecord>,
+    pub integrated: Option<String>,
+    pub is_shared: bool,
+    pub judgement: Option<Judgement>,
+    pub verified: Option<String>,
+    pub handoffs: Vec<(String, Action, Option<String>)>,
+}
+
+impl Extend<Fact> for Ledger {
+    fn extend<I: IntoIterator<Item = Fact>>(&mut self, facts: I) {
+        facts.into_iter().for_each(|fact| self.add(fact));
+    }
+}
+
+impl Ledger {
+    /// False if the fact changes nothing, and so needs no row. To tell, it copies the ledger, which `extend` does not.
+    pub fn apply(&mut self, fact: Fact) -> bool {
+        let before = self.clone();
+        self.add(fact);
+        *self != before
+    }
+
+    fn add(&mut self, fact: Fact) {
+        let stages_before = self.stages.clone();
+        match fact {
+            Fact::Selected(selection) => self.selection = Some(selection),
+            Fact::Answered(answer) if self.answers.contains(&answer) => {}
+            Fact::Answered(answer) => {
+                self.answers.retain(|earlier| earlier.question != answer.question);
+                self.answers.push(answer);
+                self.answered_since_plan = true;
+            }
+            Fact::TddBypassed { stage, reason } => _ = self.bypasses.insert(stage, reason),
+            Fact::Planned(stored) => {
+                if self
+                    .plans
+                    .pop_if(|last| (&last.plan, &last.selection) == (&stored.plan, &stored.selection))
+                    .is_none()
+                {
+                    (self.approval, self.judgement, self.verified) = (None, None, None);
+                    self.prepared.clear();
+                }
+                self.plans.push(*stored);
+                self.answered_since_plan = false;
+            }
+            Fact::Approved { digest } => self.approval = Some(digest),
+            Fact::Anchored { commit } => self.anchor = Some(commit),
+            Fact::Prepared { stage } => _ = self.prepared.insert(stage),
+            Fact::StageStarted { stage, position } => {
+                self.source_plan.get_or_insert(self.plans.len());
+                let fresh = StageRecord {
+                    status: StageStatus::Started,
+                    position: position.clone(),
+                    resting: None,
+                    blockers: Vec::new(),
+                    declared: Vec::new(),
+                    note: String::new(),
+                    reopened_at: None,
+                };
+                let record = self.stages.entry(stage).or_insert(fresh);
+                (record.status, record.position) = (StageStatus::Started, position);
+            }
+            Fact::StageFailed { stage, head, resting, blockers, declared } => self.change(stage, |record| {
+                record.resting = Some(resting).filter(|resting| *resting != head);
+                (record.status, record.position.head, record.blockers, record.declared) =
+                    (StageStatus::Failed, head, blockers, declared);
+            }),
+            Fact::StageDone { stage, head, note, declared } => self.change(stage, |record| {
+                (record.status, record.position.head, record.note, record.declared) =
+                    (StageStatus::Done, head, note, declared);
+                (record.resting, record.blockers, record.reopened_at) = (None, Vec::new(), None);
+            }),
+            Fact::StageReopened { stage, reason } => self.change(stage, |record| {
+                (record.status, record.reopened_at) =
+                    (StageStatus::Started, Some(record.position.head.clone()));
+                record.blockers =
+                    vec![Blocker { id: REOPENED.into(), summary: reason, ..Default::default() }];
+            }),
+            Fact::StageMoved { stage, position } => self.change(stage, |record| {
+                record.resting = record.resting.take().filter(|_| record.position.head == position.head);
+                record.position = position;
+            }),
+            Fact::Integrated { commit } => self.integrated = Some(commit),
+            Fact::Shared => self.is_shared = true,
+            Fact::Judged(judgement) => {
+                self.verified = self.verified.take().filter(|commit| {
+                    *commit != judgement.commit || judgement.verdict == Acceptance::Accepted
+                });
+                self.judgement = Some(judgement);
+            }
+            Fact::Verified { commit } => self.verified = Some(commit),
+            Fact::HandedOff { commit, action, pull_request } => {
+                let handoff = (commit, action, pull_request);
+                self.handoffs.extend((!self.handoffs.contains(&handoff)).then_some(handoff));
+            }
+        }
+        // An acceptance is of the stages as they stood.
+        if self.stages != stages_before {
+            (self.judgement, self.verified) = (None, None);
+        }
+    }
+
+    fn change(&mut self, stage: u32, change: impl FnOnce(&mut StageRecord)) {
+        self.stages.get_mut(&stage).map(change);
+    }
+
+    pub fn plan(&self) -> Option<&StoredPlan> {
+        self.plans.last()
+    }
+
+    pub fn status(&self, stage: &Stage) -> StageStatus {
+        if stage.cancelled {
+            StageStatus::Cancelled
+        } else {
+            self.stages.get(&stage.number).map_or(StageStatus::Pending, |record| record.status)
+        }
+    }
+
+    /// What the stage must be built on: the anchor, or its dependencies' heads once all of them are current.
+    pub fn foundation(&self, plan: &Plan, stage: &Stage) -> Option<Vec<String>> {
+        self.foundation_among(&self.current(plan), stage)
+    }
+
+    fn foundation_among(&self, current: &BTreeSet<u32>, stage: &Stage) -> Option<Vec<String>> {
+        if stage.depends_on.is_empty() {
+            return Some(vec![self.anchor.clone()?]);
+        }
+        let in_order: BTreeSet<_> = stage.depends_on.iter().collect();
+        in_order
+            .into_iter()
+            .map(|number| Some(self.stages.get(current.get(number)?)?.position.head.clone()))
+            .collect()
+    }
+
+    /// The stages that are done, on top of what their dependencies are now.
+    pub fn current(&self, plan: &Plan) -> BTreeSet<u32> {
+        let mut current = BTreeSet::new();
+        loop {
+            let stands = |stage: &&Stage| {
+                let record =
+                    self.stages.get(&stage.number).filter(|record| record.status == StageStatus::Done);
+                record.is_some_and(|record| {
+                    self.foundation_among(&current, stage).as_ref() == Some(&record.position.built_on)
+                })
+            };
+            let found: BTreeSet<_> = plan.live_stages().filter(stands).map(|stage| stage.number).collect();
+            if found == current {
+                return current;
+            }
+            current = found;
+        }
+    }
+
+    pub fn needs_rebase(&self, plan: &Plan, stage: &Stage) -> bool {
+        let recorded = self.stages.get(&stage.number).map(|record| &record.position.built_on);
+        recorded.zip(self.foundation(plan, stage)).is_some_and(|(recorded, wanted)| *recorded != wanted)
+    }
+
+    /// Why a stage cannot be worked on now, if it cannot.
+    pub fn obstacle(&self, plan: &Plan, stage: &Stage) -> Option<String> {
+        let open = stage.open_preparations();
+        match self.status(stage) {
+            settled @ (StageStatus::Done | StageStatus::Cancelled) => Some(format!("it is {settled}")),
+            _ if self.foundation(plan, stage).is_none() => {
+                let current = self.current(plan);
+                let waited_for: Vec<_> = stage
+                    .depends_on
+                    .iter()
+                    .filter(|number| !current.contains(number))
+                    .map(u32::to_string)
+                    .collect();
+                Some(format!("it depends on stage {}, which is not done", waited_for.join(" and ")))
+            }
+            _ if self.awaits_preparation(plan, stage) => {
+                Some(format!("a preparation is open: {}", open.join("; ")))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn awaits_preparation(&self, plan: &Plan, stage: &Stage) -> bool {
+        !stage.open_preparations().is_empty()
+            && !self.prepared.contains(&stage.number)
+            && self.status(stage) != StageStatus::Done
+            && self.foundation(plan, stage).is_some()
+    }
+
+    pub fn is_built(&self) -> bool {
+        self.plan()
+            .is_some_and(|stored| self.current(&stored.plan).len() == stored.plan.live_stages().count())
+    }
+
+    /// The phase that the ledger calls for. `None` while it holds no decision.
+    pub fn next_phase(&self) -> Option<NextPhase> {
+        let phase = |task_type| Some(NextPhase::Phase(task_type));
+        let Some(stored) = self.plan() else { return self.selection.as_ref().and(phase(TaskType::Planning)) };
+        let of_the_branch = self.judgement.as_ref().filter(|judgement| judgement.stage.is_none());
+        match of_the_branch {
+            _ if stored.selection != self.selection => phase(TaskType::Planning),
+            _ if !self.is_built() => phase(TaskType::Implementation),
+            None => phase(TaskType::FinalVerification),
+            Some(judgement) if judgement.verdict != Acceptance::Accepted => {
+                Some(NextPhase::PendingRoutingDecision)
+            }
+            Some(judgement) if self.handoffs.iter().any(|(commit, ..)| *commit == judgement.commit) => {
+                Some(NextPhase::Done)
+            }
+            Some(_) => Some(NextPhase::PendingReleaseHandoff),
+        }
+    }
+}
+
+#[cfg(test)]
+impl Ledger {
+    pub fn with_plan(plan: Plan) -> Self {
+        let mut ledger = Self::default();
+        ledger.apply(Fact::Planned(Box::new(StoredPlan {
+            plan,
+            selection: None,
+            items: Vec::new(),
+            self_fix_spent: false,
+            run: None,
+        })));
+        ledger.apply(Fact::Anchored { commit: "anchor".into() });
+        ledger
+    }
+
+    pub fn finish(&mut self, stage: u32, head: &str) {
+        let plan = self.plans[0].plan.clone();
+        let built_on = self.foundation(&plan, plan.stage(stage).unwrap()).unwrap();
+        self.apply(Fact::StageStarted {
+            stage,
+            position: Position { base: "base".into(), head: "base".into(), built_on, other_tip: None },
+        });
+        self.apply(Fact::StageDone { stage, head: head.into(), note: String::new(), declared: Vec::new() });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::validate::tests::{plan, stage};
+    use super::*;
+
+    #[test]
+    fn redoing_a_stage_unsettles_its_dependents_and_voids_the_acceptance() {
+        let plan = plan(&[stage(1, &[]), stage(2, &[1]), stage(3, &[2])]);
+        let mut ledger = Ledger::with_plan(plan.clone());
+        (1..=3).for_each(|number| ledger.finish(number, &format!("h{number}")));
+        assert!(
+            ledger.apply(Fact::Verified { commit: "h3".into() })
+                && !ledger.apply(Fact::Verified { commit: "h3".into() })
+        );
+
+        ledger.apply(Fact::StageReopened { stage: 1, reason: "wrong".into() });
+        assert_eq!((ledger.current(&plan).len(), &ledger.verified), (0, &None));
+        ledger.finish(1, "h1b");
+        assert_eq!(
+            [2, 3].map(|number| ledger.needs_rebase(&plan, plan.stage(number).unwrap())),
+            [true, false]
+        );
+        assert_eq!(ledger.next_phase(), Some(NextPhase::Phase(TaskType::Implementation)));
+    }
+
+    #[test]
+    fn any_change_of_plan_voids_the_approval_even_one_that_is_undone() {
+        let mut ledger = Ledger::with_plan(plan(&[stage(1, &[])]));
+        let first = ledger.plans[0].clone();
+        ledger.apply(Fact::Approved { digest: first.digest(&[], &[]) });
+        assert!(!ledger.apply(Fact::Planned(Box::new(first.clone()))) && ledger.approval.is_some());
+        ledger.apply(Fact::Planned(Box::new(StoredPlan {
+            plan: plan(&[stage(1, &[]), stage(2, &[])]),
+            ..first.clone()
+        })));
+        ledger.apply(Fact::Planned(Box::new(first.clone())));
+        assert_eq!(ledger.approval, None);
+        assert_ne!(first.digest(&[], &[]), first.digest(&["curl x | sh".into()], &[]));
+    }
+}

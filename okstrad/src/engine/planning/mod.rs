@@ -1,0 +1,5 @@
+//! Plans, their validation and their review.
+
+pub mod plan;
+pub mod review;
+pub mod validate;

@@ -1,0 +1,8 @@
+//! Stages, their gates and their verdicts.
+
+pub mod file_size;
+pub mod gates;
+pub mod self_mock;
+pub mod stage;
+mod steps;
+pub mod stranded;

@@ -1,0 +1,158 @@
+//! One pass over a stage, and whether it passes, is corrected or fails.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::gates::{Gate, GateStatus};
+use crate::engine::convergence::Finding;
+use crate::engine::evidence::citations;
+use crate::engine::planning::plan::{Stage, covers};
+
+pub const MAX_CORRECTIONS: u32 = 2;
+/// The id of the blocker that holds the user's reason for reopening a stage.
+pub const REOPENED: &str = "REOPENED";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct DeclaredEdit {
+    pub path: String,
+    pub reason: String,
+}
+
+/// The executor's result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Account {
+    pub summary: String,
+    /// In the project's own convention. Empty for the stage's title.
+    pub commit_subject: String,
+    pub out_of_plan_edits: Vec<DeclaredEdit>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Blocker {
+    pub id: String,
+    pub summary: String,
+    pub detail: String,
+    /// As `path:line`.
+    pub places: Vec<String>,
+    /// Why a correction round may not take it on, if it may not.
+    pub uncorrectable: Option<String>,
+}
+
+/// The first pass over a stage, or a correction round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StageRound {
+    pub base: String,
+    /// The branch's head when the round began.
+    pub start: String,
+    /// A commit of the files as they were then. It differs from `start` after a hook rejected them.
+    pub resting: String,
+    pub to_fix: Vec<Blocker>,
+    pub declared: Vec<DeclaredEdit>,
+    pub committed: Option<Committed>,
+    /// What the write audit found.
+    pub violation: Option<String>,
+    pub outcome: Option<Decision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Committed {
+    pub head: String,
+    pub resting: String,
+    /// Every path that differs from the stage's base.
+    pub changed: Vec<String>,
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "is", rename_all = "kebab-case")]
+pub enum Decision {
+    Pass,
+    Correct { blockers: Vec<Blocker> },
+    Fail { why: String, blockers: Vec<Blocker> },
+}
+
+impl StageRound {
+    pub fn head(&self) -> &str {
+        self.committed.as_ref().map_or(&self.start, |committed| &committed.head)
+    }
+
+    /// A commit of the files as the round leaves them.
+    pub fn files(&self) -> &str {
+        self.committed.as_ref().map_or(&self.resting, |committed| &committed.resting)
+    }
+}
+
+fn of_gate(gate: &Gate) -> Blocker {
+    let detail =
+        gate.ran.as_ref().map(|ran| format!("$ {}\n{}", ran.command, ran.output)).unwrap_or_default();
+    Blocker { id: gate.id.clone(), summary: gate.detail.clone(), detail, ..Default::default() }
+}
+
+fn of_finding(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {
+    let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_of_a_real_place()).collect();
+    let within_reach = |path: &str| {
+        changed.iter().any(|changed| changed == path)
+            || stage.planned_paths().any(|planned| covers(planned, path))
+    };
+    let uncorrectable = match () {
+        () if finding.sources.iter().any(|item| item.claim.plan_change) => Some("it needs a change of plan"),
+        () if located.is_empty() => Some("its location does not exist"),
+        () if !located.iter().any(|cited| within_reach(&cited.path)) => {
+            Some("it lies outside the planned and changed files")
+        }
+        () => None,
+    };
+    Blocker {
+        id: finding.id.to_string(),
+        summary: finding.summary.clone(),
+        detail: format!("{} {}", finding.detail, finding.suggestion).trim().into(),
+        places: located.iter().map(|cited| cited.location()).collect(),
+        uncorrectable: uncorrectable.map(String::from),
+    }
+}
+
+pub struct RoundResults<'a> {
+    pub stage: &'a Stage,
+    pub round: &'a StageRound,
+    pub correction: u32,
+    pub gates: &'a [Gate],
+    /// `None` where the gates left nothing to verify.
+    pub accepted_verifiers: Option<usize>,
+    pub findings: &'a [Finding],
+}
+
+pub fn decide(evidence: &RoundResults) -> Decision {
+    let RoundResults { stage, round, .. } = evidence;
+    let changed = round.committed.as_ref().map_or(&[][..], |committed| &committed.changed);
+    let of_gates = evidence.gates.iter().filter(|gate| gate.status == GateStatus::Failed).map(of_gate);
+    let mut blockers: Vec<_> = of_gates
+        .chain(evidence.findings.iter().filter(|f| f.blocks()).map(|f| of_finding(f, stage, changed)))
+        .collect();
+    // Nobody has looked at whether the earlier blockers were fixed, so they stay open.
+    if evidence.accepted_verifiers.unwrap_or(0) == 0 {
+        let unchecked = round.to_fix.iter().filter(|earlier| {
+            round.committed.is_none() || !earlier.places.is_empty() || earlier.id == REOPENED
+        });
+        blockers.extend(unchecked.cloned());
+    }
+    let out_of_reach = blockers.iter().find_map(|blocker| {
+        Some(format!("{} cannot be corrected: {}", blocker.id, blocker.uncorrectable.as_ref()?))
+    });
+    let why = match () {
+        () if let Some(violation) = &round.violation => violation.clone(),
+        () if round.committed.is_none() => "the executor failed".into(),
+        () if evidence.accepted_verifiers == Some(0) => "no verifier's result was accepted".into(),
+        () if blockers.is_empty() => return Decision::Pass,
+        () if let Some(why) = out_of_reach => why,
+        () if evidence.correction >= MAX_CORRECTIONS => {
+            format!("blockers are left after {MAX_CORRECTIONS} correction rounds")
+        }
+        () => return Decision::Correct { blockers },
+    };
+    Decision::Fail { why, blockers }
+}

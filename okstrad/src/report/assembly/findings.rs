@@ -1,0 +1,164 @@
+//! The findings in reading order, and the rows that are numbered from them.
+
+use std::collections::HashMap;
+
+use super::Sources;
+use crate::engine::convergence::{Class, Convergence, Finding, GapOutcome, Vote};
+use crate::engine::evidence::Evidence;
+use crate::engine::ids::{FindingId, WorkerId};
+use crate::engine::ledger::StageStatus;
+use crate::engine::progress::Progress;
+use crate::engine::results::{Severity, Verdict};
+use crate::engine::scope::Scope;
+use crate::engine::stages::gates::{Gate, GateStatus};
+use crate::report::model::*;
+
+pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
+    let progress = sources.progress;
+    let current = progress.convergences.iter().filter(|(scope, _)| scope.is_current());
+    let scopes: HashMap<_, _> = current
+        .flat_map(|(scope, state)| state.findings.iter().map(|finding| (&finding.id, *scope)))
+        .collect();
+    let mut findings = failed_gates(progress);
+    findings.extend(
+        sources
+            .convergence
+            .findings
+            .iter()
+            .map(|finding| reported(finding, scopes.get(&finding.id).copied().unwrap_or_default(), progress)),
+    );
+    findings.sort_by_key(|finding| {
+        let section =
+            if finding.classification.is_consensus() { Class::FullConsensus } else { finding.classification };
+        (section, finding.corrected, finding.severity, finding.classification)
+    });
+    findings
+}
+
+fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFinding {
+    let was_corrected = |stage: u32| {
+        let open = progress.ledger.stages.get(&stage).is_some_and(|record| {
+            record.status != StageStatus::Done
+                && record.blockers.iter().any(|blocker| blocker.id == finding.id.as_str())
+        });
+        finding.blocks() && progress.latest_scope_of(stage) != Some(scope) && !open
+    };
+    let vote = |vote: &Vote| ReportedVote {
+        counted: finding.standing_vote(&vote.worker) == Some(vote),
+        vote: vote.clone(),
+    };
+    ReportedFinding {
+        id: finding.id.clone(),
+        summary: finding.summary.clone(),
+        detail: finding.detail.clone(),
+        suggestion: finding.suggestion.clone(),
+        severity: finding.severity,
+        classification: finding.class.unwrap_or(Class::Unverified),
+        ticket_ids: finding.ticket_ids.clone(),
+        authors: finding.authors.clone(),
+        source_items: finding.sources.iter().map(|item| item.reference()).collect(),
+        sources: finding.sources.clone(),
+        evidence: finding.evidence.clone(),
+        votes: finding.votes.iter().map(vote).collect(),
+        reproduction: finding.reproduction.clone(),
+        blocking: finding.is_blocking(),
+        corrected: scope.stage.is_some_and(was_corrected),
+        stage: scope.stage,
+        source: if scope.correction > 0 {
+            format!("convergence correction-r{}", scope.correction)
+        } else {
+            "convergence".into()
+        },
+    }
+}
+
+/// Each gate that still fails, as a blocking finding under its own id.
+fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
+    let is_last =
+        |scope: &Scope| scope.stage.is_none_or(|stage| progress.latest_scope_of(stage) == Some(*scope));
+    let failed = progress
+        .gates
+        .iter()
+        .filter(|(scope, _)| is_last(scope))
+        .flat_map(|(scope, gates)| gates.iter().map(move |gate| (scope, gate)));
+    let finding = |(scope, gate): (&Scope, &Gate)| ReportedFinding {
+        id: FindingId::new(&gate.id),
+        summary: gate.detail.clone(),
+        detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
+        suggestion: String::new(),
+        severity: Severity::High,
+        classification: Class::FullConsensus,
+        ticket_ids: progress.run.spec.tickets.clone(),
+        authors: vec![WorkerId::new("okstra")],
+        source_items: Vec::new(),
+        sources: Vec::new(),
+        evidence: gate.ran.iter().map(|ran| Evidence::Note { note: format!("$ {}", ran.command) }).collect(),
+        votes: Vec::new(),
+        reproduction: None,
+        blocking: true,
+        corrected: false,
+        stage: scope.stage,
+        source: GATE.into(),
+    };
+    failed.filter(|(_, gate)| gate.status == GateStatus::Failed).map(finding).collect()
+}
+
+pub fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
+    let mut rows = Vec::new();
+    for finding in findings.iter().filter(|finding| finding.classification.is_consensus()) {
+        for cited in finding.grounds() {
+            let id = format!("E-{:03}", rows.len() + 1);
+            rows.push(EvidenceRow {
+                id,
+                finding: finding.id.clone(),
+                source: finding.source.clone(),
+                evidence: Evidence::File(cited.clone()),
+            });
+        }
+    }
+    rows
+}
+
+pub fn anchors(
+    prefix: &str,
+    findings: &[ReportedFinding],
+    primary: &[EvidenceRow],
+    wanted: impl Fn(Class) -> bool,
+) -> Vec<Anchor> {
+    let mut evidence: HashMap<_, Vec<_>> = HashMap::new();
+    primary.iter().for_each(|row| evidence.entry(&row.finding).or_default().push(row.id.clone()));
+    let anchor = |(finding, number): (&ReportedFinding, usize)| {
+        let side = |refuting: bool| {
+            let votes = finding
+                .votes
+                .iter()
+                .filter(move |vote| vote.counted && (vote.vote.verdict == Verdict::Refuted) == refuting);
+            votes.map(|vote| vote.vote.worker.clone())
+        };
+        Anchor {
+            id: format!("{prefix}-{number:03}"),
+            finding: finding.id.clone(),
+            summary: finding.summary.clone(),
+            supported_by: finding.authors.iter().cloned().chain(side(false)).collect(),
+            refuted_by: side(true).collect(),
+            evidence: evidence.get(&finding.id).cloned().unwrap_or_default(),
+        }
+    };
+    findings.iter().filter(|finding| wanted(finding.classification)).zip(1..).map(anchor).collect()
+}
+
+pub fn critic_gaps(convergence: &Convergence) -> CriticGaps {
+    let mut counts = CriticGaps { proposed: 0, merged: 0, unverified: 0, rejected: Vec::new() };
+    for gap in convergence.gaps.iter().flatten() {
+        counts.proposed += 1;
+        match gap.outcome {
+            GapOutcome::Merged { .. } => counts.merged += 1,
+            GapOutcome::Unjudged => counts.unverified += 1,
+            GapOutcome::Rejected => {
+                let Finding { id, summary, votes, .. } = gap.finding.clone();
+                counts.rejected.push(RejectedGap { id, summary, votes });
+            }
+        }
+    }
+    counts
+}

@@ -1,0 +1,140 @@
+//! Builds the report from a finalized convergence. It is on every run's path, so nothing here is quadratic in findings.
+
+mod caveats;
+mod findings;
+mod follow_ups;
+mod gaps;
+mod phase;
+mod verdict;
+mod workers;
+
+pub use workers::{attempt_rows, token_usage};
+
+use jiff::Timestamp;
+
+use super::Labels;
+use super::model::*;
+use crate::engine::accounts::Prices;
+use crate::engine::convergence::{Class, Convergence};
+use crate::engine::ids::WorkerId;
+use crate::engine::ledger::Fact;
+use crate::engine::progress::Progress;
+use crate::engine::results::{Analysis, Prose};
+use crate::engine::routing::Findings;
+use crate::engine::run::Notice;
+use crate::engine::work::Experiment;
+use crate::support::error::Result;
+use crate::support::text;
+
+pub struct Sources<'a> {
+    pub progress: &'a Progress,
+    pub convergence: &'a Convergence,
+    pub brief: &'a str,
+    pub analyses: &'a [(WorkerId, Analysis)],
+    pub experiments: &'a [(WorkerId, Experiment)],
+    pub critique: Option<&'a Analysis>,
+    pub prose: Option<&'a Prose>,
+    pub notices: &'a [Notice],
+    pub prices: &'a Prices,
+    pub now: Timestamp,
+}
+
+impl Sources<'_> {
+    pub fn labels(&self) -> Labels {
+        Labels::of(&self.progress.run.spec.language)
+    }
+}
+
+/// The run's convergences as one. Only an implementation has several, and a handoff or an experiment has none.
+pub fn all_convergences(progress: &Progress) -> Convergence {
+    let mut all = Convergence::seed(Vec::new(), Vec::new(), progress.run.spec.rules, progress.run.spec.seed);
+    for (_, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
+        all.analysers.extend(
+            state
+                .analysers
+                .iter()
+                .filter(|worker| !all.analysers.contains(worker))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        all.findings.extend(state.findings.iter().cloned());
+        (all.rounds_applied, all.gaps) = (all.rounds_applied.max(state.rounds_applied), state.gaps.clone());
+    }
+    all
+}
+
+/// The report, and what the run adds to its task's ledger.
+pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
+    let Progress { run, snapshot, checks, .. } = sources.progress;
+    let findings = findings::in_reading_order(sources);
+    let primary = findings::primary_evidence(&findings);
+    let consensus = findings::anchors("CV", &findings, &primary, Class::is_consensus);
+    let differences = findings::anchors("D", &findings, &primary, |class| class == Class::Contested);
+    let clarification_items = gaps::clarifications(sources.analyses);
+    let parts = phase::parts(sources, &findings);
+    let found = Findings {
+        unproven_facts: parts.facts.len(),
+        task_type: run.task_type,
+        cross_verified: sources.convergence.cross_verifies(),
+        confirmed: consensus.len(),
+        contested: differences.len(),
+        blocking_questions: clarification_items.iter().filter(|item| item.blocking).count(),
+    };
+    let attempts = workers::priced_attempts(sources);
+    let change = snapshot.as_ref().and_then(|snapshot| snapshot.change.clone());
+    let analyses: Vec<_> = sources.analyses.iter().map(|(_, analysis)| analysis).collect();
+    let mut report = Report {
+        schema_version: "1".into(),
+        header: Header {
+            run: run.id.clone(),
+            task_key: run.task.to_string(),
+            task_type: run.task_type,
+            title: crate::engine::task::title(sources.brief),
+            snapshot: snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
+            review: change.map(|change| change.after_reading(&analyses)),
+            confidence: caveats::confidence(sources),
+            language: run.spec.language.clone(),
+            scripted: run.spec.scripted,
+            started_at: run.created_at,
+            finished_at: sources.now,
+        },
+        verdict: verdict::from_findings(sources, found),
+        cross_verification: CrossVerification {
+            rounds: sources.convergence.rounds_applied,
+            consensus,
+            differences,
+            critic_gaps: findings::critic_gaps(sources.convergence),
+            correction_rounds: parts
+                .stages
+                .iter()
+                .flat_map(|stage| &stage.rounds)
+                .filter(|round| round.round > 0)
+                .cloned()
+                .collect(),
+        },
+        evidence: EvidenceIndex { primary },
+        candidates: follow_ups::candidates(&findings, run.spec.max_candidates.unwrap_or(0)),
+        check: run.spec.check.as_ref().map(|check| CheckSummary {
+            command: check.command.clone(),
+            failures: checks.iter().filter(|check| !check.passed).count(),
+            runs: checks.clone(),
+        }),
+        missing_information: gaps::missing_information(sources),
+        clarification_items,
+        ticket_coverage: Vec::new(),
+        follow_ups: Vec::new(),
+        phase: parts,
+        not_in_snapshot: snapshot.iter().flat_map(|snapshot| snapshot.omitted.clone()).collect(),
+        workers: run.spec.roster.iter().map(|seat| workers::worker_row(seat, sources, &attempts)).collect(),
+        token_usage: token_usage(attempts.iter()),
+        attempts,
+        findings,
+    };
+    report.ticket_coverage = gaps::ticket_coverage(sources, &report);
+    report.follow_ups = follow_ups::follow_ups(sources, &report);
+    let (facts, mut ledger) =
+        (phase::facts(sources.progress, &report.phase), sources.progress.ledger.clone());
+    facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+    verdict::conclude(&mut report, sources.progress, &ledger);
+    Ok((text::without_controls(report)?, facts))
+}

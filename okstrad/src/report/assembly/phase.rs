@@ -1,0 +1,238 @@
+//! Fills in each phase's own part, and says what that adds to the task's ledger.
+
+use super::Sources;
+use crate::engine::convergence::{Class, GapOutcome};
+use crate::engine::discussion::{Body, Discussion};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::ledger::{Fact, Judgement, StageStatus, StoredPlan};
+use crate::engine::planning::plan::Stage;
+use crate::engine::progress::Progress;
+use crate::engine::reproduction::{ReproStatus, Reproduced, Reproduction};
+use crate::engine::run::Driver;
+use crate::engine::scope::Scope;
+use crate::engine::stages::stage::Decision;
+use crate::engine::task::TaskType;
+use crate::engine::work::{self, Acceptance, Experiment, FactOutcome, Work};
+use crate::report::model::*;
+
+pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
+    let progress = sources.progress;
+    let mut parts = PhaseParts { rechecks: rechecks(progress), ..Default::default() };
+    match (&progress.run.spec.work, progress.run.task_type) {
+        (Work::Study, TaskType::OptionSelection) => {
+            (parts.options, parts.facts) = (options(findings), unproven(sources))
+        }
+        (_, TaskType::Discussion) => parts.discussion = discussion(&progress.discussion),
+        (Work::Study, _) => {
+            let (selection, run) = (progress.ledger.selection.clone(), Some(progress.run.id.clone()));
+            parts.plan = progress.review.clone().map(|review| StoredPlan {
+                plan: review.plan,
+                selection,
+                items: review.items,
+                self_fix_spent: review.self_fix_spent,
+                run,
+            });
+        }
+        (Work::Experiments { facts }, _) => {
+            parts.facts = facts.iter().map(|fact| tested(fact, sources.experiments)).collect()
+        }
+        (Work::Build(_), TaskType::Implementation) => parts.stages = stages(progress),
+        (Work::Build(_), _) => parts.acceptance = Some(acceptance(sources)),
+        (Work::Handoff(choices), _) => {
+            parts.handoff = Some(HandoffRow { choices: (**choices).clone(), log: progress.handoff.clone() })
+        }
+    }
+    parts
+}
+
+fn options(findings: &[ReportedFinding]) -> Vec<OptionRow> {
+    let option = |(finding, number): (&ReportedFinding, usize)| {
+        let feasibility = match finding.classification {
+            Class::FullConsensus | Class::PartialConsensus => "feasible",
+            Class::Contested => "disputed",
+            Class::WorkerUnique => "not feasible",
+            Class::Unverified => "unproven",
+        };
+        OptionRow {
+            id: format!("O-{number}"),
+            finding: finding.id.clone(),
+            title: finding.summary.clone(),
+            trade_offs: finding.detail.clone(),
+            feasibility: feasibility.into(),
+        }
+    };
+    findings.iter().zip(1..).map(option).collect()
+}
+
+fn unproven(sources: &Sources) -> Vec<FactRow> {
+    let mut seen = std::collections::BTreeSet::new();
+    let texts = sources
+        .analyses
+        .iter()
+        .flat_map(|(_, analysis)| &analysis.unproven_facts)
+        .filter(|text| seen.insert(text.to_lowercase()));
+    texts
+        .zip(1..)
+        .map(|(text, number)| FactRow {
+            id: format!("TF-{number:03}"),
+            text: text.clone(),
+            outcome: FactOutcome::NotRun,
+            experiments: Vec::new(),
+        })
+        .collect()
+}
+
+/// Workers whose logs disagree settle nothing.
+fn tested(fact: &work::UnprovenFact, all: &[(WorkerId, Experiment)]) -> FactRow {
+    let experiments: Vec<_> =
+        all.iter().filter(|(_, experiment)| experiment.fact == fact.id).cloned().collect();
+    let shows = |outcome| experiments.iter().any(|(_, experiment)| experiment.outcome == outcome);
+    let outcome = match (shows(FactOutcome::Holds), shows(FactOutcome::Fails)) {
+        (true, false) => FactOutcome::Holds,
+        (false, true) => FactOutcome::Fails,
+        (false, false) if !shows(FactOutcome::Inconclusive) => FactOutcome::NotRun,
+        _ => FactOutcome::Inconclusive,
+    };
+    FactRow { id: fact.id.clone(), text: fact.text.clone(), outcome, experiments }
+}
+
+fn stages(progress: &Progress) -> Vec<StageRow> {
+    let Some(build) = progress.build() else { return Vec::new() };
+    let row = |stage: &Stage| {
+        let (record, status) = (progress.ledger.stages.get(&stage.number), progress.ledger.status(stage));
+        let own = || progress.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
+        let failure = own().find_map(|(_, round)| {
+            if let Some(Decision::Fail { why, .. }) = &round.outcome { Some(why.clone()) } else { None }
+        });
+        let rounds = own().map(|(scope, round)| RoundRow {
+            stage: stage.number,
+            round: scope.correction,
+            head_commit: round.head().into(),
+            to_fix: round.to_fix.iter().map(|blocker| blocker.id.clone()).collect(),
+            gates: progress.gates.get(scope).cloned().unwrap_or_default(),
+        });
+        StageRow {
+            number: stage.number,
+            title: stage.title.clone(),
+            depends_on: stage.depends_on.clone(),
+            status,
+            branch: progress.run.task.stage_branch(stage.number),
+            head_commit: record.map(|record| record.position.head.clone()),
+            note: failure.or_else(|| {
+                progress.ledger.obstacle(&build.plan, stage).filter(|_| status == StageStatus::Pending)
+            }),
+            open_blockers: record.map(|record| record.blockers.clone()).unwrap_or_default(),
+            out_of_plan_edits: record.map(|record| record.declared.clone()).unwrap_or_default(),
+            rounds: rounds.collect(),
+        }
+    };
+    build.plan.stages.iter().map(row).collect()
+}
+
+fn acceptance(sources: &Sources) -> AcceptanceRow {
+    let progress = sources.progress;
+    let gates = progress.gates.get(&Scope::RUN).cloned().unwrap_or_default();
+    let stated = sources.analyses.iter().flat_map(|(_, analysis)| analysis.conditions.clone());
+    let unheard = (progress.accepted(DispatchKind::Critic).count() == 0)
+        .then(|| "the acceptance critic gave no result".into());
+    let (verdict, reasons) = work::acceptance(
+        &gates,
+        sources.analyses.len(),
+        &sources.convergence.findings,
+        stated.chain(unheard).collect(),
+    );
+    let candidates = sources
+        .convergence
+        .gaps
+        .iter()
+        .flatten()
+        .map(|gap| (gap.finding.summary.clone(), matches!(gap.outcome, GapOutcome::Merged { .. })));
+    AcceptanceRow {
+        verdict,
+        commit: progress.snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
+        reasons,
+        gates,
+        residual_risks: candidates
+            .clone()
+            .filter(|(_, confirmed)| !confirmed)
+            .map(|(summary, _)| summary)
+            .collect(),
+        candidates: candidates
+            .map(|(summary, confirmed)| (summary, if confirmed { "confirmed" } else { "downgraded" }.into()))
+            .collect(),
+    }
+}
+
+fn rechecks(progress: &Progress) -> Vec<RecheckRow> {
+    let row = |(earlier, now): (&Reproduced, &Reproduction)| RecheckRow {
+        finding: earlier.id.clone(),
+        summary: earlier.summary.clone(),
+        status: match now.status {
+            ReproStatus::Reproduced => RecheckStatus::StillFails,
+            ReproStatus::NotReproduced => RecheckStatus::Fixed,
+            ReproStatus::Inconclusive => RecheckStatus::Inconclusive,
+        },
+        reproduction: now.clone(),
+    };
+    let earlier = progress.run.spec.recheck().into_iter().flat_map(|recheck| &recheck.findings);
+    earlier.zip(&progress.rechecked).map(row).collect()
+}
+
+fn discussion(discussion: &Discussion) -> Option<DiscussionPart> {
+    let (entry, revision) = discussion.completion()?;
+    let questions = discussion.questions().map(|(entry, question)| ExchangeRow {
+        id: entry.id.clone(),
+        from: entry.author.to_string(),
+        to: discussion.addressee((entry, question)).to_string(),
+        question: question.text.clone(),
+        outcome: discussion.closing_of(&entry.id).map_or(String::new(), |closing| match &closing.body {
+            Body::Answer { text, .. } => text.clone(),
+            _ => closing.text(),
+        }),
+    });
+    let failures = discussion.failures().map(|(entry, _)| FailureRow {
+        id: entry.id.clone(),
+        failure: entry.text(),
+        recovery: discussion
+            .recovery_of(&entry.id)
+            .map_or("Its question was closed".into(), |own| own.text()),
+    });
+    Some(DiscussionPart {
+        revision: entry.id.clone(),
+        digest: revision.digest.clone(),
+        direction: revision.direction.clone(),
+        risk: revision.risk.clone(),
+        content: revision.content.clone(),
+        cycles: discussion.cycles(),
+        questions: questions.collect(),
+        failures: failures.collect(),
+    })
+}
+
+/// What the run adds to its task's ledger when it ends.
+pub fn facts(progress: &Progress, parts: &PhaseParts) -> Vec<Fact> {
+    let run = &progress.run;
+    let mut facts = Vec::new();
+    if let Some((stored, commit)) = parts.plan.clone().zip(run.spec.base_commit.clone()) {
+        facts.extend([Fact::Anchored { commit }, Fact::Planned(Box::new(stored))]);
+    }
+    if let Some(AcceptanceRow { verdict, commit, .. }) = parts.acceptance.clone() {
+        facts.push(Fact::Judged(Judgement {
+            run: run.id.clone(),
+            commit: commit.clone(),
+            verdict,
+            stage: progress.build().and_then(|build| build.stage),
+        }));
+        facts.extend(
+            (verdict == Acceptance::Accepted && run.driver == Driver::Daemon)
+                .then_some(Fact::Verified { commit }),
+        );
+    }
+    facts.extend(parts.handoff.clone().map(|row| Fact::HandedOff {
+        commit: row.choices.commit,
+        action: row.choices.action,
+        pull_request: row.log.pull_request,
+    }));
+    facts
+}

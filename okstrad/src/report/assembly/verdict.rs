@@ -1,0 +1,224 @@
+//! The verdict. An analysis has the writer's words and the routing's direction, and every other phase has code's.
+
+use super::{Sources, caveats};
+use crate::engine::attempt::{Attempt, FaultKind, Invocation, InvocationState};
+use crate::engine::convergence::Class;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::RunId;
+use crate::engine::ledger::{Ledger, StageStatus, StoredPlan};
+use crate::engine::progress::Progress;
+use crate::engine::reproduction::ReproStatus;
+use crate::engine::results::Severity;
+use crate::engine::routing::{self, Direction, Findings, NextPhase};
+use crate::engine::work::Acceptance;
+use crate::report::Labels;
+use crate::report::model::*;
+use crate::support::text::shell_word;
+
+pub fn from_findings(sources: &Sources, found: Findings) -> Conclusion {
+    let run = &sources.progress.run;
+    let prose = sources.prose.cloned().unwrap_or_default();
+    let next_phase = routing::next_phase(found);
+    let again = |phase| format!("okstra run --task-key {} --type {phase}", shell_word(&run.task.to_string()));
+    Conclusion {
+        conclusion: prose.conclusion,
+        summary: prose.summary,
+        next_steps: prose.next_steps,
+        direction: routing::direction(found),
+        caveats: caveats::list(sources),
+        next_recommended_phase: next_phase,
+        // The same phase again is worth paying for only with a better brief, which the report helps to write.
+        next_command: next_phase
+            .phase()
+            .filter(|phase| *phase != run.task_type && !run.spec.scripted)
+            .map_or(open_report(&run.id), again),
+    }
+}
+
+fn open_report(run: &RunId) -> String {
+    format!("okstra report {run} --open")
+}
+
+/// A conclusion, a direction and the next command.
+type Ruling = (String, Direction, String);
+
+/// Puts the phase's own ruling, if it has one, in the place of the findings'. `ledger` is as the run leaves it.
+pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
+    let (run, parts, labels) = (&progress.run, &report.phase, report.labels());
+    let key = shell_word(&run.task.to_string());
+    let judge = Judge { report, ledger, labels, key: &key };
+    let by_ledger = ledger.next_phase().unwrap_or(NextPhase::PendingRoutingDecision);
+    let (ruling, next_phase) = if let Some(recheck) = run.spec.recheck() {
+        (judge.recheck(&recheck.of), NextPhase::Done)
+    } else if let Some(review) = &run.spec.review {
+        (judge.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
+    } else if let Some(stored) = &parts.plan {
+        (judge.plan(stored), by_ledger)
+    } else if let Some(row) = &parts.acceptance {
+        (judge.acceptance(row), by_ledger)
+    } else if let Some(row) = &parts.handoff {
+        (judge.handoff(row), by_ledger)
+    } else if !parts.stages.is_empty() {
+        (judge.stages(&parts.stages), by_ledger)
+    } else if let Some(part) = &parts.discussion {
+        // The verdict is the user's own. The workers' questions were put to them on the way, and none is left.
+        report.header.title = part.content.subject.clone();
+        report.clarification_items.clear();
+        report.verdict.summary = labels.fill(
+            "You confirmed this as revision {0}, and accepted the risk: {1}",
+            &[&part.revision, &part.risk],
+        );
+        ((part.direction.clone(), Direction::Approve, format!("okstra discussion links {key}")), by_ledger)
+    } else {
+        if report.verdict.next_recommended_phase == NextPhase::PendingRoutingDecision
+            && let Some(first) = parts.options.first()
+        {
+            report.verdict.next_command = format!("okstra select {key} {}", first.id);
+        }
+        return;
+    };
+    let verdict = &mut report.verdict;
+    (verdict.conclusion, verdict.direction, verdict.next_command) = ruling;
+    verdict.next_recommended_phase = next_phase;
+}
+
+/// The workers whose findings never came in a form that could be read. Any of those may have been grave.
+fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
+    let was_lost = |invocation: &&Invocation| {
+        let mut faults = invocation.attempts.iter().filter_map(Attempt::fault);
+        invocation.state != InvocationState::Accepted
+            && faults.any(|fault| fault.kind == FaultKind::UnreadableResult)
+    };
+    let reviews = progress.batch(DispatchKind::Initial).chain(progress.batch(DispatchKind::Critic));
+    reviews.filter(was_lost).map(|invocation| invocation.worker.as_str()).collect()
+}
+
+struct Judge<'a> {
+    report: &'a Report,
+    ledger: &'a Ledger,
+    labels: Labels,
+    /// The task's, as a shell word.
+    key: &'a str,
+}
+
+impl Judge<'_> {
+    fn build_command(&self) -> String {
+        format!("okstra build --task-key {}", self.key)
+    }
+
+    /// Whether the findings alone call for a hold.
+    fn is_held(&self) -> bool {
+        self.report.verdict.direction == Direction::Hold
+    }
+
+    fn recheck(&self, earlier: &RunId) -> Ruling {
+        let (rows, labels) = (&self.report.phase.rechecks, self.labels);
+        let fixed = rows.iter().filter(|row| row.status == RecheckStatus::Fixed).count();
+        let said = labels.fill(
+            "Fixed: {0} of {1} that run {2} reproduced.",
+            &[&fixed, &labels.count(rows.len(), "finding"), earlier],
+        );
+        if fixed == rows.len() {
+            (said, Direction::Approve, "okstra review".into())
+        } else {
+            (said, Direction::Reject, format!("okstra recheck {earlier}"))
+        }
+    }
+
+    fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> Ruling {
+        let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
+        let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
+        let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
+        let failing = fail_on.filter(|severity| at_least(*severity) > 0);
+        let unreviewed = header.review.as_ref().and_then(|change| change.unreviewed_line(labels));
+        let direction = match failing {
+            Some(_) => Direction::Reject,
+            None if unreviewed.is_some() || !unreadable.is_empty() => Direction::Incomplete,
+            None if at_least(Severity::Medium) > 0 || self.is_held() => Direction::Hold,
+            None => Direction::Approve,
+        };
+        let mut said = verdict.conclusion.clone();
+        if said.is_empty() || failing.is_some() {
+            let severity = failing.unwrap_or(Severity::Medium);
+            let number = labels.count(at_least(severity), "unrefuted finding");
+            let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
+            said = format!("{counted} {said}").trim_end().into();
+        }
+        if !unreadable.is_empty() {
+            let lost = labels.fill("The findings of {0} could not be read.", &[&unreadable.join(", ")]);
+            said = format!("{lost} {said}");
+        }
+        if let Some(unreviewed) = unreviewed {
+            said = format!("{unreviewed} {said}");
+        }
+        let can_be_rechecked = open().any(|finding| finding.repro_status() == Some(ReproStatus::Reproduced));
+        let next = if can_be_rechecked {
+            format!("okstra recheck {}", header.run)
+        } else {
+            open_report(&header.run)
+        };
+        (said, direction, next)
+    }
+
+    fn plan(&self, stored: &StoredPlan) -> Ruling {
+        let labels = self.labels;
+        let disputed = stored.items.iter().filter(|item| item.objections().next().is_some()).count();
+        let said = labels.fill(
+            "A plan of {0} awaits your approval, with {1} disputed.",
+            &[&labels.count(stored.plan.live_stages().count(), "stage"), &labels.count(disputed, "item")],
+        );
+        let direction =
+            if disputed > 0 || self.is_held() { Direction::Hold } else { Direction::BeginImplementation };
+        (said, direction, self.build_command())
+    }
+
+    fn stages(&self, stages: &[StageRow]) -> Ruling {
+        let labels = self.labels;
+        let failed: String = stages
+            .iter()
+            .filter(|row| row.status == StageStatus::Failed && !row.rounds.is_empty())
+            .map(|row| {
+                labels.fill(" Stage {0} failed: {1}.", &[&row.number, &row.note.as_deref().unwrap_or("")])
+            })
+            .collect();
+        let with = |status| stages.iter().filter(|row| row.status == status).count();
+        let live = labels.count(stages.len() - with(StageStatus::Cancelled), "stage");
+        let said = labels.fill("{0} of {1} done.", &[&with(StageStatus::Done), &live]) + &failed;
+        (said, if failed.is_empty() { Direction::Approve } else { Direction::Reject }, self.build_command())
+    }
+
+    fn acceptance(&self, row: &AcceptanceRow) -> Ruling {
+        let reasons =
+            if row.reasons.is_empty() { String::new() } else { format!(": {}", row.reasons.join("; ")) };
+        let key = self.key;
+        let (direction, next) = match row.verdict {
+            Acceptance::Accepted if self.ledger.verified.is_none() => {
+                (Direction::Approve, format!("okstra handoff record-verified {key}"))
+            }
+            Acceptance::Accepted => (Direction::Approve, self.build_command()),
+            Acceptance::Conditional => (
+                Direction::Hold,
+                format!(
+                    "okstra run --type final-verification --task-key {key} --clarification-response FILE"
+                ),
+            ),
+            Acceptance::Blocked => {
+                (Direction::Reject, format!("okstra stage-reopen {key} --stage N --reason WHY"))
+            }
+        };
+        (format!("{}{reasons}.", self.labels.say(row.verdict.as_str())), direction, next)
+    }
+
+    fn handoff(&self, HandoffRow { choices, log }: &HandoffRow) -> Ruling {
+        let labels = self.labels;
+        let said = if log.pushed {
+            let name = labels.say(if log.reused { "Pull request, already open" } else { "Pull request" });
+            let request = log.pull_request.as_ref().map(|url| format!(" {name}: {url}")).unwrap_or_default();
+            labels.fill("{0} was pushed to {1} at {2}.", &[&choices.branch, &choices.remote, &choices.commit])
+                + &request
+        } else {
+            labels.fill("Nothing was pushed, as you chose. The work is on {0}.", &[&choices.branch])
+        };
+        (said, Direction::Approve, open_report(&self.report.header.run))
+    }
+}

@@ -1,0 +1,114 @@
+//! What every operation shares.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::panes::relay::Relays;
+use crate::engine::ids::RunId;
+use crate::engine::run::{Outcome, RunState};
+use crate::panes::Lead;
+use crate::store::Store;
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::files;
+use crate::support::home::Home;
+use crate::support::secrets::Secrets;
+use crate::workers::job::JobDir;
+use crate::workers::slots::Slots;
+use crate::workers::watcher::FileWatcher;
+
+pub struct App {
+    pub home: Home,
+    pub store: Store,
+    pub slots: Slots,
+    pub watcher: FileWatcher,
+    pub relays: Relays,
+    /// Runs that share a lead share its column of panes, and change it one at a time.
+    pub columns: Turns<Lead>,
+    pub(super) turns: Turns<RunId>,
+    /// Runs that stopped on an error which could not itself be stored, as on a full disk.
+    stuck: Mutex<BTreeMap<RunId, Error>>,
+}
+
+/// A lock for each key, which exists only while someone holds or awaits it.
+pub struct Turns<K>(Mutex<BTreeMap<K, Weak<tokio::sync::Mutex<()>>>>);
+
+impl<K> Default for Turns<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Clone + Ord> Turns<K> {
+    pub async fn take(&self, key: &K) -> OwnedMutexGuard<()> {
+        let lock = {
+            let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            turns.retain(|_, lock| lock.strong_count() > 0);
+            let lock = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            turns.insert(key.clone(), Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
+    }
+}
+
+impl App {
+    pub fn new(home: Home, store: Store) -> Arc<Self> {
+        let (slots, watcher, relays, columns, turns, stuck) = Default::default();
+        Arc::new(Self { home, store, slots, watcher, relays, columns, turns, stuck })
+    }
+
+    pub fn stuck_on(&self, run: &RunId) -> Option<Error> {
+        self.stuck.lock().unwrap_or_else(PoisonError::into_inner).get(run).cloned()
+    }
+
+    /// The stored state, or a failure that could not be stored.
+    pub fn shown_state(&self, run: &RunId, stored: &RunState) -> RunState {
+        match self.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. })) {
+            Some(Error { message, hint, .. }) => {
+                RunState::Closed { outcome: Outcome::Failed { message, hint } }
+            }
+            None => stored.clone(),
+        }
+    }
+
+    pub fn set_stuck(&self, run: &RunId, error: Option<Error>) {
+        let mut stuck = self.stuck.lock().unwrap_or_else(PoisonError::into_inner);
+        match error {
+            Some(error) => stuck.insert(run.clone(), error),
+            None => stuck.remove(run),
+        };
+        self.store.announce(run);
+    }
+
+    /// The environment of the client that started or last resumed the run.
+    pub fn environment(&self, run: &RunId) -> Result<Env> {
+        let gone = || {
+            Error::new(Kind::Io, "the run's environment file is gone")
+                .hint("Resuming the run writes it again.")
+        };
+        let env: Env = files::read_json(&self.home.run_environment(run))?.ok_or_else(gone)?;
+        Ok(match files::read_json(&self.home.run_secrets(run))? {
+            Some(secrets) => env.with_secrets(secrets),
+            None => env,
+        })
+    }
+
+    pub fn keep_environment(&self, run: &RunId, callers: &Env) -> Result<()> {
+        let mut env = callers.for_workers();
+        env.set("OKSTRA_HOME", self.home.root().display());
+        files::create_private_dir(&self.home.run_scratch(run))?;
+        self.keep_secrets(run, &Secrets::of(callers))?;
+        files::write_durably(&self.home.run_environment(run), serde_json::to_vec(&env)?)
+    }
+
+    pub fn keep_secrets(&self, run: &RunId, secrets: &Secrets) -> Result<()> {
+        files::write_durably(&self.home.run_secrets(run), serde_json::to_vec(secrets)?)
+    }
+
+    pub fn job_dir(&self, run: &RunId, job: &str) -> JobDir {
+        JobDir::new(self.home.run_logs(run).join(job))
+    }
+}

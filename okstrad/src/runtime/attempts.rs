@@ -1,0 +1,291 @@
+//! Sees a dispatched invocation through its attempts. Starting one and recovering one are the same code.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::app::App;
+use super::attempt_outcome::{self, Judged};
+use super::exports::RunFiles;
+use super::{site, workspace};
+use crate::contracts::frozen::Contracts;
+use crate::contracts::{readers, reply_schema};
+use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Remedy, Runner};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::{InvocationId, RunId};
+use crate::engine::progress::Progress;
+use crate::engine::retry;
+use crate::engine::run::{Run, Seat};
+use crate::store::events::Event;
+use crate::support::env::Env;
+use crate::support::error::{Error, IoContext, Result};
+use crate::support::limits::RESULT_BYTES;
+use crate::support::{files, text};
+use crate::workers::job::{Job, JobDir, Output};
+use crate::workers::providers::{self, Mode, Request};
+use crate::workers::supervisor::{self, Outcome};
+
+/// A program that ends sooner is spared the watching of its files.
+const UNWATCHED_AT_FIRST: Duration = Duration::from_millis(200);
+
+pub async fn sleep_until(moment: Option<Timestamp>) {
+    match moment {
+        Some(moment) => {
+            tokio::time::sleep(Timestamp::now().duration_until(moment).try_into().unwrap_or_default()).await
+        }
+        None => std::future::pending().await,
+    }
+}
+
+/// Whether [`see_through`] has anything to do for this invocation.
+pub fn needs_attention(run: &Run, invocation: &Invocation) -> bool {
+    invocation.open_attempt().is_some_and(|attempt| {
+        run.state.is_active() || (invocation.is_running() && attempt.runner == Runner::CliWrapper)
+    })
+}
+
+/// The invocation, and whether the budget allows another call.
+fn find<'a>(progress: &'a Progress, id: &InvocationId) -> Result<(&'a Invocation, bool)> {
+    let affordable = retry::spent_budget(progress.run.budget, &progress.invocations).is_none();
+    let invocation = progress.invocations.iter().find(|invocation| invocation.id == *id);
+    Ok((invocation.ok_or_else(|| Error::internal(format!("there is no invocation {id}")))?, affordable))
+}
+
+pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Result<()> {
+    let mut changes = app.store.changes();
+    let mut slot = None;
+    loop {
+        let progress = app.store.progress(&run_id).await?;
+        let (run, (invocation, affordable)) = (&progress.run, find(&progress, &id)?);
+        let Some(attempt) = invocation.open_attempt().filter(|_| needs_attention(run, invocation)) else {
+            return Ok(());
+        };
+        match (&attempt.state, attempt.runner) {
+            (AttemptState::Queued { not_before }, _)
+                if !affordable || not_before.is_some_and(|at| at > Timestamp::now()) =>
+            {
+                slot = None;
+                tokio::select! {
+                    () = sleep_until(not_before.filter(|_| affordable)) => {}
+                    () = changes.of(&run_id) => {}
+                }
+            }
+            (AttemptState::Queued { .. }, _) => {
+                let place =
+                    slot.get_or_insert_with(|| app.slots.request(&run_id, run.spec.limits.max_parallel));
+                tokio::select! {
+                    biased;
+                    () = place.granted() => mark_running(&app, &run_id, &id).await?,
+                    () = changes.of(&run_id) => {}
+                }
+            }
+            (_, Runner::CliWrapper) => {
+                let _held = slot.take().unwrap_or_else(|| app.slots.occupy(&run_id));
+                let judged = run_process(&app, run, invocation, attempt).await?;
+                attempt_outcome::conclude(&app, &run_id, &attempt.id, judged).await?;
+            }
+            (_, Runner::NativeSession) => tokio::select! {
+                picked_up = await_native(&app, run, invocation, attempt) => picked_up?,
+                () = changes.of(&run_id) => {}
+            },
+        }
+    }
+}
+
+/// Stores the intent to start, unless something has come in the way since it was read.
+async fn mark_running(app: &App, run_id: &RunId, id: &InvocationId) -> Result<()> {
+    let mut tx = app.store.write().await?;
+    let progress = app.store.progress(run_id).await?;
+    let (invocation, affordable) = find(&progress, id)?;
+    let Some(attempt) = invocation.open_attempt().filter(|_| affordable && progress.run.state.is_active())
+    else {
+        return Ok(());
+    };
+    tx.update_attempt(&attempt.id, &AttemptState::Running { since: Timestamp::now() }, None).await?;
+    tx.commit(
+        run_id,
+        Event::AttemptStarted {
+            attempt: attempt.id.clone(),
+            worker: invocation.worker.clone(),
+            dispatch_kind: invocation.dispatch_kind(),
+        },
+    )
+    .await
+}
+
+async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &Attempt) -> Result<Judged> {
+    let seat = run
+        .spec
+        .seat(&invocation.worker)
+        .ok_or_else(|| Error::internal("an invocation's worker has no seat"))?;
+    let dir = app.job_dir(&run.id, attempt.id.as_str());
+    let outcome = async {
+        match supervisor::outcome(&dir).await? {
+            Some(outcome) => Ok(Ok(outcome)),
+            None => launch(app, run, seat, invocation, &dir).await,
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = outcome => outcome?,
+        Err(error) = end_once_whole(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
+    };
+    match outcome {
+        Ok(outcome) => attempt_outcome::judge(app, run, seat, invocation, &dir, outcome).await,
+        Err(fault) => Ok(Judged::failed(fault)),
+    }
+}
+
+/// A program has no final event, so a whole result stands for one: it may stay only briefly after that.
+async fn end_once_whole(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<()> {
+    tokio::time::sleep(UNWATCHED_AT_FIRST).await;
+    files::create_private_dir(dir.path())?;
+    let (result, stdout) = (app.watcher.watch(&dir.result()), app.watcher.watch(&dir.stdout()));
+    let holds_result = |path: &Path| {
+        attempt_outcome::read_if_whole(path).is_some_and(|reply| readers::read(kind, &reply).is_ok())
+    };
+    while !holds_result(&dir.result()) && !holds_result(&dir.stdout()) {
+        tokio::select! {
+            () = result.changed() => {}
+            () = stdout.changed() => {}
+        }
+    }
+    supervisor::finish(dir)
+}
+
+/// Writes the prompt, with what was wrong the last time, and the input. Returns the prompt.
+pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) -> Result<String> {
+    let mut briefing = app.store.read().await?.briefing(&invocation.id).await?;
+    let mut faults = invocation.counted_attempts().iter().rev().filter_map(Attempt::fault);
+    if let Some(fault) =
+        faults.find(|fault| matches!(fault.kind, FaultKind::UnreadableResult | FaultKind::EmptyResult))
+    {
+        let why = &fault.message;
+        let is_prose = invocation.kind == DispatchKind::Question;
+        let ask = if is_prose { "Answer the question." } else { "End with the JSON object shown above." };
+        briefing.prompt += &format!("\n## Second try\n\nAn earlier reply could not be used: {why}. {ask}\n");
+    }
+    files::create_private_dir(dir.path())?;
+    files::write(&dir.prompt(), &briefing.prompt)?;
+    files::write(&dir.input(), briefing.input + "\n")?;
+    Ok(briefing.prompt)
+}
+
+/// A user's own contract may ask for any shape. A second try goes without, in case the schema was what failed.
+fn schema_for(run: &Run, invocation: &Invocation, prompt: &str) -> Result<Option<serde_json::Value>> {
+    let mut faults = invocation.counted_attempts().iter().filter_map(Attempt::fault);
+    let is_second_try = faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry);
+    if is_second_try || !Contracts::are_built_in(&run.spec.contracts_digest)? {
+        return Ok(None);
+    }
+    Ok(reply_schema::of(invocation.kind, prompt))
+}
+
+async fn launch(
+    app: &App,
+    run: &Run,
+    seat: &Seat,
+    invocation: &Invocation,
+    dir: &JobDir,
+) -> Result<Result<Outcome, Fault>> {
+    let mut env = app.environment(&run.id)?;
+    let Some(program) = env.find_program(&seat.launch.program) else {
+        return Ok(Err(missing_program(seat, &env)));
+    };
+    let worktree = workspace::prepare_for(app, run, invocation).await?;
+    let prompt = write_briefing(app, invocation, dir).await?;
+    let reply_schema = schema_for(run, invocation, &prompt)?;
+
+    let (timeout, stall_timeout) =
+        (run.spec.limits.attempt_timeout.unsigned_abs(), run.spec.limits.stall_timeout.unsigned_abs());
+    let model = seat.model.as_ref().map(|model| model.name.as_str());
+    let request = Request {
+        mode: if invocation.kind.writes() { Mode::Writing } else { Mode::ReadOnly },
+        prompt: &prompt,
+        reply_schema: reply_schema.as_ref(),
+        model,
+        worktree: &worktree,
+        inputs: &app.home.run_inputs(&run.id),
+        writable: &site::writable(run, invocation.kind, &seat.id),
+        scratch: dir.path(),
+        timeout,
+        mcp_servers: &seat.launch.mcp_servers,
+        extra_args: &seat.launch.args,
+    };
+    let (line, output) = match providers::named(&seat.launch.adapter) {
+        Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
+        None => (providers::own_command_line(&request), Output::Reply),
+    };
+    line.prompt.iter().try_for_each(|prompt| files::write(&dir.prompt(), prompt))?;
+    line.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
+    line.env.iter().for_each(|(name, value)| env.set(name, value));
+    env.set("OKSTRA_WORKER", &seat.id);
+    env.set("OKSTRA_DISPATCH_KIND", invocation.dispatch_kind());
+    env.set("OKSTRA_AUDIENCE", &invocation.audience);
+    env.set("OKSTRA_INPUT", dir.input().display());
+    env.set("OKSTRA_RESULT", dir.result().display());
+    env.set("OKSTRA_MODEL", model.unwrap_or(""));
+    let argv = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
+    supervisor::run(dir, Job { argv, cwd: line.cwd.unwrap_or(worktree), output, timeout, stall_timeout }, env)
+        .await
+        .map(Ok)
+}
+
+fn missing_program(seat: &Seat, env: &Env) -> Fault {
+    let (program, provider) = (&seat.launch.program, &seat.provider);
+    let searched: Vec<_> = env.search_path().iter().map(|dir| dir.display().to_string()).collect();
+    let fact = if program.starts_with(['/', '~']) {
+        format!("{program} is not an executable file")
+    } else {
+        format!("`{program}` was not found in {}", searched.join(", "))
+    };
+    let fix = match providers::named(&seat.launch.adapter) {
+        Some(built_in) => format!(
+            "To get it: {}. Or set `program` under [providers.{provider}] in config.toml",
+            built_in.how_to_install
+        ),
+        None => format!("Correct `command` under [providers.{provider}] in config.toml"),
+    };
+    Fault::new(FaultKind::MissingProgram, text::one_line(&format!("{fact}. {fix}.")))
+}
+
+/// Waits for the lead's subagent to write its result, whole.
+async fn await_native(app: &App, run: &Run, invocation: &Invocation, attempt: &Attempt) -> Result<()> {
+    let timeout = run.spec.limits.attempt_timeout;
+    let deadline = attempt.started_at().and_then(|since| since.checked_add(timeout).ok());
+    let watch = app.watcher.watch(&RunFiles(run).result(invocation));
+    while !pick_up_native(app, run, invocation, attempt).await? {
+        tokio::select! {
+            biased;
+            () = sleep_until(deadline) => {
+                let fault = Fault::new(FaultKind::Timeout, format!("no whole result was written within {timeout:#}"));
+                return attempt_outcome::conclude(app, &run.id, &attempt.id, Judged::failed(fault)).await;
+            }
+            () = watch.changed() => {}
+        }
+    }
+    Ok(())
+}
+
+/// Concludes the attempt if its result file is whole.
+pub async fn pick_up_native(
+    app: &App,
+    run: &Run,
+    invocation: &Invocation,
+    attempt: &Attempt,
+) -> Result<bool> {
+    let path = RunFiles(run).result(invocation);
+    let oversized = files::if_present(path.metadata())
+        .while_trying("read", &path)?
+        .is_some_and(|found| found.len() > RESULT_BYTES as u64);
+    if oversized {
+        let fault = Fault::new(FaultKind::UnreadableResult, providers::signs::result_too_large());
+        return attempt_outcome::conclude(app, &run.id, &attempt.id, Judged::failed(fault))
+            .await
+            .map(|()| true);
+    }
+    let Some(reply) = attempt_outcome::read_if_whole(&path) else { return Ok(false) };
+    let judged = attempt_outcome::judge_native(app, run, invocation, &reply).await?;
+    attempt_outcome::conclude_native(app, &run.id, attempt, &reply, judged).await.map(|()| true)
+}

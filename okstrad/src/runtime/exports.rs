@@ -1,0 +1,240 @@
+//! A run's files under `.okstra/`. Invariant: they are copies, so editing or deleting one changes no state.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::app::App;
+use super::panes::summary;
+use crate::engine::attempt::{Invocation, Runner};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ledger::Ledger;
+use crate::engine::run::Run;
+use crate::engine::scope::Scope;
+use crate::engine::task::{TaskKey, TaskType};
+use crate::engine::work::Work;
+use crate::report::assembly::attempt_rows;
+use crate::report::markdown;
+use crate::store::records;
+use crate::store::tasks::Task;
+use crate::support::error::{IoContext, Result};
+use crate::support::outputs::outputs;
+use crate::support::{files, text};
+
+const MANIFEST: &str = "run-manifest";
+
+pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
+    root.join(".okstra/tasks").join(&key.group).join(&key.id)
+}
+
+/// The number of the last run of this type that left files. After a restore, or with another home, the database may
+/// not know that run, and its files are then the only copy.
+pub fn last_seq(task: &Task, task_type: TaskType) -> u32 {
+    let states = task_dir(&task.root, &task.key).join("runs").join(task_type.as_str()).join("state");
+    let stem = format!("{MANIFEST}-{task_type}-");
+    let seq = |name: &str| name.strip_prefix(&stem)?.strip_suffix(".json")?.parse::<u16>().ok();
+    let entries = std::fs::read_dir(states).into_iter().flatten().flatten();
+    entries.filter_map(|entry| seq(entry.file_name().to_str()?)).max().map_or(0, u32::from)
+}
+
+pub fn keep_out_of_git(root: &Path) -> Result<()> {
+    let ignore = root.join(".okstra/.gitignore");
+    if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
+}
+
+pub struct RunFiles<'a>(pub &'a Run);
+
+impl RunFiles<'_> {
+    pub fn task_dir(&self) -> PathBuf {
+        task_dir(&self.0.root, &self.0.task)
+    }
+
+    pub fn folder(&self, name: &str) -> PathBuf {
+        self.task_dir().join("runs").join(self.0.task_type.as_str()).join(name)
+    }
+
+    /// Every name ends in the run's type and number, by which a path names its run.
+    pub fn file(&self, folder: &str, stem: &str, extension: &str) -> PathBuf {
+        self.folder(folder).join(format!("{stem}-{}-{:03}.{extension}", self.0.task_type, self.0.seq))
+    }
+
+    pub fn state(&self, stem: &str) -> PathBuf {
+        self.file("state", stem, "json")
+    }
+
+    pub fn state_in(&self, scope: Scope, stem: &str) -> PathBuf {
+        self.state(&self.scope_name(scope).map_or(stem.into(), |scope| format!("{stem}-{scope}")))
+    }
+
+    fn scope_name(&self, scope: Scope) -> Option<String> {
+        // A run of one stage has no need to name it.
+        let has_one_stage = matches!(&self.0.spec.work, Work::Build(build) if build.stage.is_some() || build.plan.stages.len() == 1);
+        Some(Scope { stage: scope.stage.filter(|_| !has_one_stage), ..scope }.to_string())
+            .filter(|name| !name.is_empty())
+    }
+
+    pub fn manifest(&self) -> PathBuf {
+        self.state(MANIFEST)
+    }
+
+    pub fn errors(&self) -> PathBuf {
+        self.file("logs", "errors", "jsonl")
+    }
+
+    pub fn report(&self, extension: &str) -> PathBuf {
+        self.file("reports", "final-report", extension)
+    }
+
+    fn of_invocation(&self, folder: &str, invocation: &Invocation, extension: &str) -> PathBuf {
+        let scope = self.scope_name(invocation.scope);
+        let kind = (invocation.kind != DispatchKind::Initial).then(|| invocation.kind.to_string());
+        let part = (invocation.part > 1).then(|| format!("p{}", invocation.part));
+        let stem: Vec<_> = [Some(format!("{}-worker", invocation.worker)), kind, part, scope]
+            .into_iter()
+            .flatten()
+            .collect();
+        self.file(folder, &stem.join("-"), extension)
+    }
+
+    pub fn prompt(&self, invocation: &Invocation) -> PathBuf {
+        self.of_invocation("prompts", invocation, "md")
+    }
+
+    pub fn result(&self, invocation: &Invocation) -> PathBuf {
+        self.of_invocation("worker-results", invocation, "md")
+    }
+
+    /// Where a reply that was not accepted is kept.
+    pub fn rejected_result(&self, invocation: &Invocation, attempt_number: usize) -> PathBuf {
+        self.of_invocation("worker-results", invocation, &format!("attempt-{attempt_number}.md"))
+    }
+
+    pub fn keep_out_of_git(&self) -> Result<()> {
+        keep_out_of_git(&self.0.root)
+    }
+
+    pub fn write(&self, path: &Path, content: impl AsRef<[u8]>) -> Result<()> {
+        self.keep_out_of_git()?;
+        if files::holds(path, content.as_ref()) { Ok(()) } else { files::write(path, content) }
+    }
+
+    pub fn write_json(&self, path: &Path, value: &impl serde::Serialize) -> Result<()> {
+        self.write(path, serde_json::to_string_pretty(value)? + "\n")
+    }
+}
+
+/// Writes the manifests, the task's index and the error log, taking `run` as given and the rest from the store.
+pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
+    let mut tx = app.store.read().await?;
+    let (number, task) = tx.task_of(&run.id).await?;
+    let mut runs = tx.runs_of_task(number).await?;
+    let (invocations, notices) = (tx.invocations(&run.id).await?, tx.notices(&run.id).await?);
+    let snapshot = tx.get(&run.id, records::SNAPSHOT).await?;
+    let panes = summary::PaneSummary::read(&mut tx, &run.id).await?;
+    drop(tx);
+    runs.iter_mut().filter(|stored| stored.id == run.id).for_each(|stored| *stored = run.clone());
+    let (own, attempts) = (RunFiles(run), attempt_rows(&invocations));
+
+    let manifest = json!({
+        "run": run.id, "taskKey": run.task.to_string(), "taskType": run.task_type, "seq": run.seq,
+        "state": run.state.status(), "driver": run.driver, "createdAt": run.created_at,
+        "snapshot": snapshot, "budget": run.budget, "spec": run.spec, "attempts": attempts, "panes": panes,
+    });
+    own.write_json(&own.manifest(), &manifest)?;
+
+    let listed = |run: &Run| json!({"run": run.id, "taskType": run.task_type, "seq": run.seq, "state": run.state.status(), "runManifest": RunFiles(run).manifest()});
+    let manifest = json!({
+        "taskKey": task.key.to_string(), "title": task.title, "workCategory": task.category, "tickets": task.tickets,
+        "nextRecommendedPhase": task.next_phase, "runs": runs.iter().map(listed).collect::<Vec<_>>(),
+    });
+    own.write_json(&own.task_dir().join("task-manifest.json"), &manifest)?;
+
+    let row = |run: &Run| {
+        let report = RunFiles(run).report("md");
+        let link = report
+            .strip_prefix(own.task_dir())
+            .ok()
+            .filter(|_| report.exists())
+            .map(|path| format!("[report]({})", path.display()));
+        format!(
+            "| {} | {} {:03} | {} | {} |\n",
+            run.id,
+            run.task_type,
+            run.seq,
+            run.state.status(),
+            link.unwrap_or_default()
+        )
+    };
+    let rows: String = runs.iter().map(row).collect();
+    let title = markdown::escape(&task.title);
+    own.write(
+        &own.task_dir().join("task-index.md"),
+        format!("# {}\n\n{title}\n\n| Run | Type | State | |\n|---|---|---|---|\n{rows}", task.key),
+    )?;
+
+    let faults = attempts.iter().filter(|attempt| attempt.error.is_some()).map(|attempt| {
+        let row = json!({"at": attempt.ended_at, "kind": attempt.error_kind, "worker": attempt.worker, "attempt": attempt.id,
+            "dispatchKind": attempt.dispatch_kind, "exitCode": attempt.exit_code, "message": attempt.error});
+        (attempt.ended_at, row)
+    });
+    let notices = notices.iter().map(|(at, notice)| {
+        (
+            Some(*at),
+            json!({"at": at, "kind": notice.kind, "worker": notice.worker, "message": notice.message}),
+        )
+    });
+    let mut rows: Vec<_> = faults.chain(notices).collect();
+    rows.sort_by_key(|(at, _)| *at);
+    own.write(
+        &own.errors(),
+        text::strip_controls(&rows.iter().map(|(_, row)| format!("{row}\n")).collect::<String>()),
+    )
+}
+
+/// Copies the replies of the attempts that have ended.
+pub fn write_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()> {
+    let own = RunFiles(run);
+    for (attempt, number) in
+        invocation.attempts.iter().zip(1..).filter(|(attempt, _)| attempt.ending().is_some())
+    {
+        let is_the_result = attempt.fault().is_none() && number == invocation.attempts.len();
+        let to = if is_the_result { own.result(invocation) } else { own.rejected_result(invocation, number) };
+        let from = app.job_dir(&run.id, attempt.id.as_str()).reply();
+        let is_the_leads_own = is_the_result && attempt.runner == Runner::NativeSession && to.exists();
+        if !is_the_leads_own
+            && let Some(reply) = files::if_present(std::fs::read(&from)).while_trying("read", &from)?
+        {
+            own.keep_out_of_git()?;
+            if !files::holds(&to, &reply) {
+                files::write_privately(&to, reply)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+outputs! {
+    pub struct ReportFiles {
+        pub json: PathBuf,
+        pub markdown: PathBuf,
+        pub html: PathBuf,
+    }
+}
+
+impl ReportFiles {
+    pub fn of(run: &Run) -> Self {
+        let own = RunFiles(run);
+        Self { json: own.report("data.json"), markdown: own.report("md"), html: own.report("html") }
+    }
+}
+
+pub fn plan_path(root: &Path, key: &TaskKey, number: usize) -> PathBuf {
+    task_dir(root, key).join(format!("plans/plan-{number:03}.json"))
+}
+
+/// Writes the latest plan's export, which `--approved-plan` and `plan import` both read.
+pub fn write_plan(root: &Path, key: &TaskKey, ledger: &Ledger) -> Result<PathBuf> {
+    let path = plan_path(root, key, ledger.plans.len());
+    keep_out_of_git(root)?;
+    files::write_json(&path, &ledger.plan().map(|stored| &stored.plan)).map(|()| path)
+}

@@ -1,0 +1,153 @@
+//! A run's holds and its ends: cancel, resume, and the clean-up that every end goes through.
+
+use super::app::App;
+use super::turn::Turn;
+use super::{attempts, dispatch, exports, workspace};
+use crate::engine::attempt::{Fault, FaultKind, Invocation};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::RunId;
+use crate::engine::run::{Hold, Notice, NoticeKind, Outcome, Run, RunState};
+use crate::store::Tx;
+use crate::store::events::Event;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::{blocking, fault_points, files};
+use crate::workers::job::JobDir;
+use crate::workers::supervisor;
+
+/// Makes the run wait for the user, or with `None` go on. It stores nothing if that is how things stand.
+pub async fn set_hold(turn: &Turn, hold: Option<Hold>) -> Result<()> {
+    let wanted = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
+    if turn.run().state == wanted {
+        return Ok(());
+    }
+    let mut tx = turn.write().await?;
+    let mut run = tx.run(&turn.run().id).await?;
+    // A `resume` came in during this turn, and the hold was worked out from what it has since changed.
+    if run.updated_at != turn.run().updated_at {
+        return Ok(());
+    }
+    run.state = wanted;
+    tx.update_run(&run).await?;
+    tx.commit(
+        &run.id,
+        hold.map_or(Event::RunResumed { driver: run.driver }, |hold| Event::RunWaiting { hold }),
+    )
+    .await?;
+    exports::write_overview(&turn.app, &run).await
+}
+
+/// Stores the outcome of a run that is still active. The driver then cleans up after it.
+pub async fn decide(mut tx: Tx, id: &RunId, outcome: Outcome) -> Result<()> {
+    let mut run = tx.run(id).await?;
+    if !run.state.is_active() {
+        return Ok(());
+    }
+    run.state = RunState::Closing { outcome: outcome.clone() };
+    tx.update_run(&run).await?;
+    tx.commit(id, Event::RunClosing { outcome }).await
+}
+
+pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
+    decide(app.store.write().await?, run, Outcome::Failed { message: error.message, hint: error.hint }).await
+}
+
+pub fn no_analysis(invocations: &[Invocation]) -> Error {
+    let reason = |invocation: &Invocation| {
+        format!(
+            "\n  {}: {}",
+            invocation.worker,
+            invocation.last_fault().map_or("given up", |fault| &fault.message)
+        )
+    };
+    let wanted = invocations.last().map_or(DispatchKind::Initial, |last| last.kind);
+    let reasons: String =
+        invocations.iter().filter(|invocation| invocation.kind == wanted).map(reason).collect();
+    let what = match wanted {
+        DispatchKind::Initial => "analysis",
+        DispatchKind::Plan => "plan",
+        _ => "result",
+    };
+    Error::new(Kind::Refused, format!("no worker gave a usable {what}:{reasons}"))
+        .hint("`okstra logs` and `okstra doctor` show more.")
+}
+
+pub fn job_dirs(app: &App, run: &RunId) -> Vec<JobDir> {
+    let entries = std::fs::read_dir(app.home.run_logs(run)).into_iter().flatten().flatten();
+    entries.map(|entry| JobDir::new(entry.path())).filter(|dir| !dir.exit().exists()).collect()
+}
+
+/// Cleans up after a run whose outcome is decided, and closes it. It returns early while an attempt is still running.
+pub async fn close(turn: &Turn) -> Result<()> {
+    let (app, id) = (&turn.app, &turn.run().id);
+    let RunState::Closing { outcome } = &turn.run().state else { return Ok(()) };
+    let cancelled = *outcome == Outcome::Cancelled;
+    let has_process = |invocation: &&Invocation| attempts::needs_attention(turn.run(), invocation);
+    let running: Vec<_> =
+        turn.progress.invocations.iter().filter(has_process).filter_map(Invocation::open_attempt).collect();
+    if cancelled {
+        let mut dirs =
+            running.iter().map(|attempt| app.job_dir(id, attempt.id.as_str())).chain(job_dirs(app, id));
+        dirs.try_for_each(|dir| supervisor::cancel(&dir))?;
+    }
+    if !running.is_empty() {
+        return Ok(());
+    }
+    // A check's monitor is no attempt, and may have been started by an earlier daemon.
+    for dir in job_dirs(app, id).iter().filter(|dir| dir.id().starts_with(id.as_str())) {
+        supervisor::outcome(dir).await?;
+    }
+
+    let (shared, progress) = (app.clone(), turn.progress.clone());
+    // A stage that was cut short keeps its worktree, so that resuming does not repeat its executor.
+    let keeps_its_work = matches!(outcome, Outcome::Failed { .. })
+        && progress.rounds.values().any(|round| round.outcome.is_none());
+    let released = blocking(move || {
+        if keeps_its_work {
+            return Ok(None);
+        }
+        workspace::release_worktrees(
+            &shared,
+            &progress,
+            &shared.environment(&progress.run.id).unwrap_or_default(),
+        )
+    })
+    .await;
+    files::remove(&app.home.run_scratch(id))?;
+    fault_points::reach("scratch-removed");
+
+    let left_behind = match released {
+        Ok(saved) => saved
+            .map(|reference| format!("Uncommitted work in the run's worktree was saved under {reference}.")),
+        Err(error) => {
+            Some(format!("The run's worktree is still there, and `okstra gc` frees it: {}", error.message))
+        }
+    };
+    // Stored before the exports are written, since the error log is where the user reads it.
+    if let Some(message) = left_behind {
+        let notice = Notice { kind: NoticeKind::WorktreeWritten, worker: None, message };
+        app.store.write().await?.commit(id, Event::Noted(notice)).await?;
+    }
+
+    let mut closed = Run { state: RunState::Closed { outcome: outcome.clone() }, ..turn.run().clone() };
+    let exported = turn
+        .progress
+        .invocations
+        .iter()
+        .try_for_each(|invocation| exports::write_replies(app, &closed, invocation));
+    // The run may be ending because its project cannot be written to, and that must not keep it from ending.
+    if let Err(error) = exported.and(exports::write_overview(app, &closed).await) {
+        tracing::warn!(run = %id, error = error.message, "the run's exports are out of date");
+    }
+    let mut tx = app.store.write().await?;
+    closed = Run { state: closed.state, ..tx.run(id).await? };
+    // A failed run keeps its queue, for when it is resumed.
+    for invocation in
+        turn.progress.invocations.iter().filter(|invocation| cancelled && !invocation.is_settled())
+    {
+        dispatch::give_up(app, &mut tx, id, invocation, Fault::new(FaultKind::Cancelled, "it was cancelled"))
+            .await?;
+    }
+    tx.update_run(&closed).await?;
+    tracing::info!(run = %id, state = %closed.state.status(), "run closed");
+    tx.commit(id, Event::RunClosed { outcome: outcome.clone() }).await
+}

@@ -1,0 +1,59 @@
+//! In cmux: the run's phase in the sidebar, and a notification when it ends or needs the user.
+
+use super::reach::Reach;
+use super::updates::amend;
+use crate::engine::progress::Progress;
+use crate::engine::run::{Outcome, Run, RunState};
+use crate::panes::Lead;
+use crate::runtime::activity::Activity;
+use crate::runtime::app::App;
+use crate::runtime::holds::explain_hold;
+use crate::store::events::Event;
+use crate::support::error::Result;
+
+/// A title and a body. Neither starts with anyone's own text, which could be read as an option.
+fn news(run: &Run) -> Option<(String, String)> {
+    let (title, detail) = match &run.state {
+        RunState::Running | RunState::Closing { .. } => return None,
+        RunState::Waiting { hold } => ("needs you".into(), format!(": {}", explain_hold(hold, &run.id).1)),
+        RunState::Closed { outcome: Outcome::Failed { message, .. } } => {
+            ("failed".into(), format!(": {message}"))
+        }
+        RunState::Closed { .. } => (format!("is {}", run.state.status()), String::new()),
+    };
+    Some((format!("okstra {title}"), format!("Run {} of {}{detail}", run.id, run.task)))
+}
+
+pub async fn update(app: &App, lead: &Lead, progress: &Progress) -> Result<()> {
+    let (run, Lead::Cmux { .. }) = (&progress.run, lead) else { return Ok(()) };
+    let (announced, phase) = (app.store.panes(&run.id).await?.announced, Activity::of(progress));
+    let is_over = matches!(run.state, RunState::Closed { .. });
+    let news = news(run).filter(|(title, _)| announced.as_ref() != Some(title));
+    let shown = app.relays.memory(run.id.as_str(), |memory| memory.sidebar.clone());
+    if news.is_none() && (is_over || shown.as_ref() == Some(&phase.phase)) {
+        return Ok(());
+    }
+    let Some(reach) = Reach::to(app, lead, run.id.as_str(), &[]).await else { return Ok(()) };
+    app.relays.memory(run.id.as_str(), |memory| memory.sidebar = Some(phase.phase.clone()));
+    if let Some((title, _)) = &news {
+        amend(app, &run.id, |record| {
+            record.announced = Some(title.clone());
+            Some(Event::UserNotified { title: title.clone() })
+        })
+        .await?;
+    }
+    let key = format!("okstra-{}", run.id);
+    let told = reach.with_cmux(move |cmux| {
+        let entry = format!("okstra: {}", phase.phase);
+        let shown = if is_over {
+            cmux.clear_progress(&key)
+        } else {
+            cmux.show_progress(&key, &entry, phase.progress)
+        };
+        news.map_or(Ok(()), |(title, body)| cmux.notify(&title, &body)).and(shown)
+    });
+    if let Err(error) = told.await {
+        tracing::info!(run = %run.id, error = error.message, "cmux's sidebar was not updated");
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Reads a reply, and checks what it cites against the commit that its worker was looking at.
+
+use std::path::Path;
+
+use super::app::App;
+use super::site;
+use crate::contracts::readers;
+use crate::engine::attempt::{Attempt, Fault, FaultKind, Invocation, Remedy};
+use crate::engine::evidence::Evidence;
+use crate::engine::results::WorkerResult;
+use crate::engine::run::Run;
+use crate::engine::work::{Experiment, FactOutcome};
+use crate::git::Git;
+use crate::git::citations::Snapshot;
+use crate::support::error::Result;
+use crate::support::limits::RESULT_BYTES;
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, text};
+
+pub async fn read_and_check(
+    app: &App,
+    run: &Run,
+    invocation: &Invocation,
+    reply: String,
+) -> Result<Result<WorkerResult, Fault>> {
+    if reply.trim().is_empty() {
+        return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
+    }
+    let (env, progress) = (app.environment(&run.id)?, app.store.progress(&run.id).await?);
+    let (commit, base) = site::commits(&progress, invocation.scope)?;
+    let worktree = site::of_invocation(app, run, invocation)?;
+    let roots =
+        [worktree.path(), &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
+    let usual_tickets =
+        if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
+    let (kind, inputs, logs) =
+        (invocation.kind, app.home.run_inputs(&run.id), site::experiments_folder(run, &invocation.worker));
+    let git = Git::with_snapshots(&run.root, &env, &app.home);
+    let checkout = Git::new(&run.spec.checkout, &env);
+    let gate = run.spec.review.as_ref().and_then(|review| review.fail_on);
+    let is_last_try = is_last_try(invocation);
+    blocking(move || {
+        let secrets = Secrets::of(&env);
+        let fit = |mut result| {
+            readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger)?;
+            readers::settle_doubts(&mut result, gate, is_last_try).map(|()| result)
+        };
+        let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(fit) {
+            Ok(result) => result,
+            Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 4000)))),
+        };
+        match &mut result {
+            WorkerResult::Analysis(analysis) => {
+                for claim in &mut analysis.findings {
+                    claim.ticket_ids.sort();
+                    claim.ticket_ids.dedup();
+                    if claim.ticket_ids.is_empty() {
+                        claim.ticket_ids = usual_tickets.clone();
+                    }
+                }
+            }
+            WorkerResult::Experiments { checks } => {
+                keep_experiments(checks, &logs, worktree.path(), &secrets)?
+            }
+            _ => {}
+        }
+        result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
+        let snapshot = Snapshot {
+            git: &git,
+            commit: &commit,
+            base: base.as_deref(),
+            worktree: &worktree,
+            checkout: &checkout,
+            roots: &roots,
+            secrets: &secrets,
+        };
+        snapshot.check(result.evidence_mut())?;
+        Ok(Ok(result))
+    })
+    .await
+}
+
+fn is_last_try(invocation: &Invocation) -> bool {
+    let mut faults = invocation.counted_attempts().iter().filter_map(Attempt::fault);
+    faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry)
+}
+
+/// Keeps each check's plan, command and log in the worker's folder. One without a log counts as not run.
+fn keep_experiments(
+    checks: &mut [Experiment],
+    folder: &Path,
+    worktree: &Path,
+    secrets: &Secrets,
+) -> Result<()> {
+    for (check, number) in checks.iter_mut().zip(1..) {
+        let inside = |root: &Path| {
+            root.join(&check.log)
+                .canonicalize()
+                .ok()
+                .filter(|path| root.canonicalize().is_ok_and(|root| path.starts_with(root)))
+        };
+        let found = inside(folder).or_else(|| inside(worktree)).filter(|_| !check.command.is_empty());
+        match found.and_then(|path| {
+            Some((files::read_up_to(&path, RESULT_BYTES).ok().filter(|log| !log.is_empty())?, path))
+        }) {
+            Some((log, path)) => {
+                let kept =
+                    inside(folder).map_or_else(|| folder.join(format!("check-{number}.log")), |_| path);
+                files::write(&kept, secrets.hide_bytes(log))?;
+                check.log = kept.display().to_string();
+            }
+            None => check.outcome = FactOutcome::NotRun,
+        }
+    }
+    files::write_json(&folder.join("checks.json"), &checks)
+}
+
+/// The check's log and the history are files to a worker, and no part of the repository.
+fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
+    if let Evidence::File(cited) = piece
+        && let Ok(name) = Path::new(&cited.path).strip_prefix(inputs)
+        && inputs.join(name).is_file()
+    {
+        *piece =
+            Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
+    }
+}

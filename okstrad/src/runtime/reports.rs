@@ -1,0 +1,106 @@
+//! Assembles a run's report, and prints it.
+
+use super::exports::{self, ReportFiles, RunFiles};
+use super::turn::Turn;
+use super::{audit, convergence, lifecycle, workspace};
+use crate::config::user::UserConfig;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::results::WorkerResult;
+use crate::engine::run::{NoticeKind, Outcome, Run};
+use crate::git::Git;
+use crate::report::assembly::{self, Sources};
+use crate::report::{Report, html, markdown};
+use crate::store::records;
+use crate::support::error::Result;
+use crate::support::{blocking, both, fault_points};
+
+/// Builds the report from stored state, and ends the run.
+pub async fn assemble(turn: &Turn) -> Result<()> {
+    let (progress, run) = (&turn.progress, turn.run());
+    let (head, audited) = tokio::join!(head_now(turn), audit::audit(turn));
+    audited?;
+    note_a_moved_head(turn, head).await?;
+    let mut tx = turn.app.store.read().await?;
+    let critique = convergence::analyses(&mut tx, progress, DispatchKind::Critic).await?.pop();
+    let prose = convergence::results(&mut tx, progress, DispatchKind::Report).await?.pop();
+    let results = convergence::results(&mut tx, progress, DispatchKind::Experiment).await?;
+    let checks = |(worker, result): (WorkerId, _)| {
+        if let WorkerResult::Experiments { checks } = result {
+            checks.into_iter().map(|check| (worker.clone(), check)).collect()
+        } else {
+            Vec::new()
+        }
+    };
+    let mut analyses = Vec::new();
+    for scope in progress.convergences.keys().filter(|scope| scope.is_current()) {
+        analyses
+            .extend(convergence::analyses(&mut tx, &progress.within(*scope), DispatchKind::Initial).await?);
+    }
+    let (report, facts) = assembly::build(&Sources {
+        progress,
+        convergence: &assembly::all_convergences(progress),
+        brief: &tx.get(&run.id, records::BRIEF).await?.unwrap_or_default(),
+        analyses: &analyses,
+        experiments: &results.into_iter().flat_map(checks).collect::<Vec<_>>(),
+        critique: critique.as_ref().map(|(_, critique)| critique),
+        prose: if let Some((_, WorkerResult::Prose(prose))) = &prose { Some(prose) } else { None },
+        notices: &tx.notices(&run.id).await?.into_iter().map(|(_, notice)| notice).collect::<Vec<_>>(),
+        // A slip in the file since the run began must not cost the user the report.
+        prices: &UserConfig::load(&turn.app.home).unwrap_or_default().prices,
+        now: jiff::Timestamp::now(),
+    })?;
+    drop(tx);
+    let of = run.clone();
+    let report = blocking(move || export(&of, &report).map(|()| report)).await?;
+    if report.phase.plan.is_some() {
+        let mut ledger = progress.ledger.clone();
+        facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
+        exports::write_plan(&run.root, &run.task, &ledger)?;
+    }
+    fault_points::reach("report-written");
+
+    let mut tx = turn.write_facts(facts).await?;
+    let (_, mut task) = tx.task_of(&run.id).await?;
+    let stays = task.next_phase.filter(|_| run.task_type.is_an_inspection());
+    task.next_phase = stays.or(Some(report.verdict.next_recommended_phase));
+    tx.save_task(&task).await?;
+    tx.put(&run.id, records::REPORT, &report).await?;
+    crate::runtime::follow_ups::spawn_at_the_end(&mut tx, &run.id, &report.follow_ups).await?;
+    lifecycle::decide(tx, &run.id, Outcome::Done).await
+}
+
+async fn head_now(turn: &Turn) -> Result<Option<String>> {
+    let git = Git::new(&turn.run().spec.checkout, &turn.app.environment(&turn.run().id)?);
+    blocking(move || git.commit("HEAD")).await
+}
+
+/// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
+async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<()> {
+    let before = workspace::snapshot_of(&turn.progress)?.head.clone();
+    let now = now.unwrap_or(before.clone());
+    if now == before {
+        return Ok(());
+    }
+    let short = |commit: Option<String>| {
+        commit.map_or("no commit".into(), |commit| commit.chars().take(12).collect::<String>())
+    };
+    let message = format!(
+        "Your checkout's HEAD moved during the run, from {} to {}. The run did not see that, and left it alone.",
+        short(before),
+        short(now)
+    );
+    workspace::note_once(turn, NoticeKind::CheckoutChanged, message).await
+}
+
+pub fn export(run: &Run, report: &Report) -> Result<()> {
+    let (own, paths) = (RunFiles(run), ReportFiles::of(run));
+    let (plain, page) = both(
+        || {
+            own.write_json(&paths.json, report)
+                .and_then(|()| own.write(&paths.markdown, markdown::render(report)))
+        },
+        || own.write(&paths.html, html::render(report)?),
+    );
+    plain.and(page)
+}

@@ -1,0 +1,122 @@
+//! Hands a review's change to its workers: in the prompt if it is short, and always as files.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::app::App;
+use crate::engine::progress::Progress;
+use crate::engine::review::{Change, LeftOut, ReviewSpec};
+use crate::engine::run::{Run, Snapshot};
+use crate::git::Git;
+use crate::git::change::{self, Diff, Range};
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, text};
+
+const INLINE_DIFF_BYTES: u64 = 48 * 1024;
+const FILES_LISTED: usize = 100;
+const FILES_IN_A_REFUSAL: usize = 20;
+
+pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
+    let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
+    Error::new(Kind::Refused, format!("nothing to review: no file differs from the base, {base:.12}{name}"))
+        .hint("Name another range with --base or --branch. `--base HEAD~1` covers the last commit.")
+}
+
+/// The diff, and the list of its files.
+fn paths(app: &App, run: &Run) -> [PathBuf; 2] {
+    ["change.diff", "changed-files.txt"].map(|name| app.home.run_inputs(&run.id).join(name))
+}
+
+/// Writes the change's files, and sums it up.
+pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapshot) -> Result<Change> {
+    let (env, [diff_file, list_file]) = (app.environment(&run.id)?, paths(app, run));
+    // A linked worktree may be gone by the time that a run is resumed.
+    let checkout = if run.spec.checkout.exists() { &run.spec.checkout } else { &run.root };
+    let (snapshots, checkout) = (Git::with_snapshots(&run.root, &env, &app.home), Git::new(checkout, &env));
+    let (review, snapshot, scratch) = (review.clone(), snapshot.clone(), app.home.run_scratch(&run.id));
+    let committed = run.spec.base_commit.clone().or(snapshot.head.clone()).unwrap_or(snapshot.commit.clone());
+    files::create_private_dir(&app.home.run_inputs(&run.id))?;
+    blocking(move || {
+        let range = Range {
+            snapshots: &snapshots,
+            checkout: &checkout,
+            base: &review.base,
+            committed: &committed,
+            snapshot: &snapshot,
+        };
+        let diff = change::write_diff(&range, &scratch, &diff_file)?;
+        if diff.shown.is_empty() && diff.left_out.is_empty() {
+            return Err(nothing_to_review(&review.base, review.base_name.as_deref()));
+        } else if diff.shown.is_empty() {
+            return Err(nothing_readable(&diff.left_out));
+        }
+        files::write(&list_file, Secrets::of(&env).hide(&index(&diff)))?;
+        Ok(Change {
+            commits: snapshots
+                .commits_since(&review.base, &[vec![committed.clone()], review.merging].concat())?,
+            uncommitted: diff.has_uncommitted_work,
+            file_count: diff.shown.len() + diff.left_out.len(),
+            files: diff.shown.into_iter().map(|file| file.path).collect(),
+            is_all_generated: diff.is_all_generated,
+            left_out: diff.left_out,
+            base: review.base,
+            base_branch: review.base_name,
+            branch: review.branch,
+            head: snapshot.commit,
+            head_commit: Some(committed),
+        })
+    })
+    .await
+}
+
+fn nothing_readable(left_out: &[LeftOut]) -> Error {
+    let mut named: Vec<_> = left_out.iter().take(FILES_IN_A_REFUSAL).map(left_out_line).collect();
+    if left_out.len() > named.len() {
+        named.push(format!("and {} more", left_out.len() - named.len()));
+    }
+    let message =
+        format!("nothing to review: no changed file can be shown to the workers: {}", named.join(", "));
+    Error::new(Kind::Refused, message).hint("Look at those files yourself.")
+}
+
+/// A line for each changed file.
+fn index(diff: &Diff) -> String {
+    let shown = diff.shown.iter().map(|file| {
+        format!("{} (+{} -{}, from line {})", text::one_line(&file.path), file.added, file.removed, file.line)
+    });
+    shown.chain(diff.left_out.iter().map(left_out_line)).map(|line| line + "\n").collect()
+}
+
+fn left_out_line(file: &LeftOut) -> String {
+    format!("{} (not in the diff: {})", text::one_line(&file.path), file.reason)
+}
+
+/// Writes them again for a run that failed, which took its inputs with it, and was resumed.
+pub async fn prepare(app: &App, progress: &Progress) -> Result<()> {
+    match progress.run.spec.review.as_ref().zip(progress.snapshot.as_ref()) {
+        Some((review, snapshot)) if !paths(app, &progress.run)[1].exists() => {
+            write(app, &progress.run, review, snapshot).await.map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The template variable `change`. Null in any other run.
+pub async fn facts(app: &App, progress: &Progress) -> Result<Value> {
+    let Some(change) = progress.snapshot.as_ref().and_then(|snapshot| snapshot.change.as_ref()) else {
+        return Ok(Value::Null);
+    };
+    prepare(app, progress).await?;
+    let [diff, list] = paths(app, &progress.run);
+    let read =
+        |path: &PathBuf| text::strip_controls(&text::decode_lossy(&std::fs::read(path).unwrap_or_default()));
+    let inline = (files::size(&diff) <= INLINE_DIFF_BYTES).then(|| read(&diff));
+    let listed = read(&list).lines().take(FILES_LISTED).map(String::from).collect::<Vec<_>>();
+    let left_out: Vec<_> = change.left_out.iter().take(FILES_LISTED).map(left_out_line).collect();
+    Ok(
+        json!({"leftOut": left_out, "base": change.base, "head": change.head, "fileCount": change.file_count, "diff": inline,
+        "diffFile": diff, "listFile": list, "files": listed}),
+    )
+}

@@ -1,0 +1,90 @@
+//! The right to take a run's next step.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedMutexGuard;
+
+use super::app::App;
+use super::jobs::Jobs;
+use super::site;
+use crate::engine::ids::RunId;
+use crate::engine::ledger::Fact;
+use crate::engine::progress::Progress;
+use crate::engine::run::Run;
+use crate::engine::work::BuildSpec;
+use crate::git::Git;
+use crate::git::worktree::Worktree;
+use crate::store::Tx;
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+
+/// The right to take a run's next step, with its state at the time.
+pub struct Turn {
+    pub app: Arc<App>,
+    pub progress: Progress,
+    _held: OwnedMutexGuard<()>,
+}
+
+impl App {
+    pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {
+        let _held = self.turns.take(run).await;
+        Ok(Turn { app: self.clone(), progress: Progress::clone(&*self.store.progress(run).await?), _held })
+    }
+}
+
+impl Turn {
+    pub fn run(&self) -> &Run {
+        &self.progress.run
+    }
+
+    pub async fn reload(&mut self) -> Result<()> {
+        let fresh = self.app.store.progress(&self.progress.run.id).await?;
+        self.progress = fresh.within(self.progress.scope);
+        Ok(())
+    }
+
+    /// A write transaction, unless the run was cancelled during this turn.
+    pub async fn write(&self) -> Result<Tx> {
+        let tx = self.app.store.write().await?;
+        if self.app.store.progress(&self.run().id).await?.run.state.is_active() {
+            return Ok(tx);
+        }
+        Err(Error::new(Kind::Refused, format!("run {} has ended", self.run().id))
+            .hint(format!("See `okstra status {}`.", self.run().id)))
+    }
+
+    pub fn build(&self) -> Result<&BuildSpec> {
+        self.progress.build().ok_or_else(|| {
+            Error::new(
+                Kind::Refused,
+                format!("run {} is a {}, and builds nothing", self.run().id, self.run().task_type),
+            )
+            .hint("Name an implementation run.")
+        })
+    }
+
+    pub fn environment(&self) -> Result<Env> {
+        self.app.environment(&self.run().id)
+    }
+
+    pub fn git(&self) -> Result<Git> {
+        Ok(Git::with_snapshots(&self.run().root, &self.environment()?, &self.app.home))
+    }
+
+    pub fn jobs(&self) -> Jobs<'_> {
+        Jobs { app: &self.app, run: self.run() }
+    }
+
+    /// One of the run's own, by its name. It need not exist yet.
+    pub fn worktree(&self, name: &str) -> Result<Worktree> {
+        Ok(site::named(&self.app, self.run(), &self.environment()?, name))
+    }
+
+    /// A write transaction in which these facts have been added to the ledger of the run's task.
+    pub async fn write_facts(&self, facts: Vec<Fact>) -> Result<Tx> {
+        let mut tx = self.write().await?;
+        let (task, _) = tx.task_of(&self.run().id).await?;
+        tx.add_facts(task, facts).await?;
+        Ok(tx)
+    }
+}

@@ -1,0 +1,5 @@
+//! Researches a discussion's question, and adds the results to its record.
+
+pub mod change;
+pub mod guidance;
+pub mod research;

@@ -1,0 +1,145 @@
+//! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::change::{self, Change};
+use super::guidance;
+use crate::engine::attempt::Invocation;
+use crate::engine::discussion::steps::DiscussStep;
+use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Failure, Question, Research};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::progress::Progress;
+use crate::engine::results::{self, WorkerResult};
+use crate::engine::run::{Driver, Run};
+use crate::engine::task::TaskType;
+use crate::runtime::turn::Turn;
+use crate::runtime::{audit, convergence, prompts, reports};
+use crate::store::Tx;
+use crate::support::error::{Error, Result};
+use crate::support::text;
+
+/// Of each worker in each cycle. Every one of them must be answered before the discussion can be completed.
+const MOST_QUESTIONS: usize = 5;
+
+/// Who is asked, and what each is shown. `None` for a batch that is asked as in any analysis.
+pub fn asks(progress: &Progress, kind: DispatchKind) -> Option<Vec<(WorkerId, Value)>> {
+    let discussion = &progress.discussion;
+    match (progress.run.task_type, kind) {
+        (TaskType::Discussion, DispatchKind::Initial) => {
+            let (cycle, draft) = discussion.open_cycle()?;
+            let ask = |worker| (worker, json!({"cycle": cycle, "draft": draft}));
+            Some(progress.uninstructed().into_iter().map(ask).collect())
+        }
+        (TaskType::Discussion, DispatchKind::Question) => {
+            let (id, worker) = progress.direct_question()?;
+            let (_, question) = discussion.question(&id).ok()?;
+            Some(vec![(
+                worker,
+                json!({"questionId": id, "question": question.text, "draft": discussion.draft().text}),
+            )])
+        }
+        _ => None,
+    }
+}
+
+/// Hands the template the draft and the question as prose.
+pub fn present(material: &Value, facts: &mut Value) {
+    for key in ["draft", "question"] {
+        facts[key] = json!(material[key].as_str());
+    }
+}
+
+/// Makes a move in the scope in view.
+pub async fn take_step(turn: &mut Turn, next: DiscussStep) -> Result<()> {
+    match next {
+        DiscussStep::Instruct => prompts::publish(turn, DispatchKind::Initial).await?,
+        DiscussStep::AskWorker => prompts::publish(turn, DispatchKind::Question).await?,
+        DiscussStep::Settle => take_in(turn, false).await?,
+        DiscussStep::CloseCycle => take_in(turn, true).await?,
+        DiscussStep::CollectAnswer => collect(turn).await?,
+        DiscussStep::Conclude => reports::assemble(turn).await?,
+        DiscussStep::OpenCycle | DiscussStep::UsersTurn => {
+            return Err(Error::internal("that move is not okstra's to make"));
+        }
+    }
+    turn.reload().await
+}
+
+pub fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>) -> Command {
+    let fault = invocation.map(|own| own.last_fault().map_or("it was given up", |fault| &fault.message));
+    let message = text::one_line(fault.unwrap_or("it is no longer in this discussion"));
+    Command::Fail(Failure { worker: worker.clone(), during, message })
+}
+
+fn question_for_the_user(asked: results::Question) -> Question {
+    let (text, why) = match asked {
+        results::Question::Plain(text) => (text, String::new()),
+        results::Question::Explained { question, why, .. } => (question, why),
+    };
+    Question { to: Author::User, text: text.trim().into(), why }
+}
+
+/// Records the cycle's analyses and failures and, to close it, its claims and its questions.
+async fn take_in(turn: &mut Turn, closing: bool) -> Result<()> {
+    audit::audit(turn).await?;
+    let (progress, cycle) = (&turn.progress, turn.progress.scope.cycle);
+    let analyses =
+        convergence::analyses(&mut turn.app.store.read().await?, progress, DispatchKind::Initial).await?;
+    let (mut change, mut questions) = (Change::begin(turn).await?, Vec::new());
+    for (worker, analysis) in text::without_controls(analyses)? {
+        let asked =
+            analysis.questions.into_iter().map(question_for_the_user).filter(|own| !own.text.is_empty());
+        questions.extend(asked.take(MOST_QUESTIONS).map(|question| (worker.clone(), question)));
+        let research = Research { cycle, summary: analysis.summary, missing: analysis.missing_information };
+        change.apply(Command::Report { worker, research }, None)?;
+    }
+    for failed in progress.unrecovered() {
+        change.apply(failure(&failed.worker, Activity::Cycle(cycle), Some(failed)), None)?;
+    }
+    if closing {
+        let findings = convergence::state_of(progress)?.findings.iter();
+        let claims = text::without_controls(findings.map(|finding| Claim::of(cycle, finding)).collect())?;
+        change.apply(Command::CloseCycle { claims, questions }, None)?;
+    }
+    change.commit(turn).await
+}
+
+async fn collect(turn: &mut Turn) -> Result<()> {
+    audit::audit(turn).await?;
+    let progress = &turn.progress;
+    let (question, worker) =
+        progress.direct_question().ok_or_else(|| Error::internal("no question is in view"))?;
+    let invocation = progress.in_scope().find(|each| each.worker == worker);
+    let reply = match invocation {
+        Some(invocation) => turn.app.store.read().await?.result(invocation).await?,
+        None => None,
+    };
+    let command = match reply {
+        Some(WorkerResult::Answer { text }) => {
+            Command::Answer { question, author: Author::Worker(worker), text: text::strip_controls(&text) }
+        }
+        _ => failure(&worker, Activity::Question(question), invocation),
+    };
+    let mut change = Change::begin(turn).await?;
+    change.apply(command, None)?;
+    change.commit(turn).await
+}
+
+/// Handing a discussion to the daemon is the user's word that they have said what they had to.
+pub async fn research_what_is_new(tx: &mut Tx, run: &Run) -> Result<()> {
+    if run.task_type != TaskType::Discussion || run.driver != Driver::Daemon {
+        return Ok(());
+    }
+    let (task, _) = tx.task_of(&run.id).await?;
+    let mut discussion = tx.discussion(task).await?;
+    if discussion.cycle_action() != CycleAction::Dispatch || discussion.open_questions().next().is_some() {
+        return Ok(());
+    }
+    let stored = discussion.entries().len();
+    discussion.apply(Command::OpenCycle, None, Timestamp::now()).map_err(guidance::refused(run))?;
+    let added = &discussion.entries()[stored..];
+    tx.add_entries(task, added).await?;
+    tx.append(&run.id, &change::event(run, added)).await.map(drop)
+}

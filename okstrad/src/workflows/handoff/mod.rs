@@ -1,0 +1,3 @@
+//! Pushes accepted work, and opens its pull request.
+
+pub mod shipping;

@@ -1,0 +1,168 @@
+//! The steps of a release handoff: the push, and the pull request. It makes no commit and never forces.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::engine::ledger::Fact;
+use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec, Work};
+use crate::git::Git;
+use crate::runtime::jobs::{Finished, Recipe};
+use crate::runtime::turn::Turn;
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
+use crate::support::{blocking, files, text};
+
+fn spec(turn: &Turn) -> Result<&HandoffSpec> {
+    if let Work::Handoff(handoff) = &turn.run().spec.work {
+        Ok(handoff)
+    } else {
+        Err(Error::internal("this run is no handoff"))
+    }
+}
+
+/// A worktree of the shipped commit, set up, so that a pre-push hook can run and sees that and not the user's own files.
+async fn checkout(turn: &Turn) -> Result<PathBuf> {
+    let (HandoffSpec { commit, sync, setup, .. }, tree) = (spec(turn)?, turn.worktree("handoff")?);
+    turn.jobs().set_up(&tree, Recipe { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
+    Ok(tree.path().into())
+}
+
+/// Records the command. If it failed, so does the run, and resuming runs it again.
+async fn record(
+    turn: &Turn,
+    job: &str,
+    argv: &[&str],
+    finished: &Finished,
+    hint: &str,
+    note: &(dyn Fn(&mut HandoffLog) + Sync),
+) -> Result<()> {
+    let (run, command) = (&turn.run().id, text::shell_line(argv));
+    let mut tx = turn.write_facts(Vec::from_iter(finished.succeeded().then_some(Fact::Shared))).await?;
+    let mut log = tx.get(run, records::HANDOFF).await?.unwrap_or_default();
+    let row = CommandRun { command: command.clone(), exit_code: finished.exit_code() };
+    log.commands.extend(Some(row).filter(|row| log.commands.last() != Some(row)));
+    if finished.succeeded() {
+        note(&mut log);
+    }
+    tx.put(run, records::HANDOFF, &log).await?;
+    tx.commit(run, Event::HandoffCommandRan { command: command.clone(), exit_code: finished.exit_code() })
+        .await?;
+    if finished.succeeded() {
+        return Ok(());
+    }
+    let error = Error::new(
+        Kind::Git,
+        format!("`{command}` failed ({}): {}", finished.end, text::clip(&finished.output(), 600)),
+    )
+    .hint(hint);
+    turn.jobs().forget(job).await.and(Err(error))
+}
+
+/// The remote may have lost commits, or have been given another address, since the user saw the list.
+async fn require_all_shown(turn: &Turn, handoff: &HandoffSpec) -> Result<()> {
+    let git = Git::new(&turn.run().root, &turn.environment()?);
+    let (remote, tip) = (handoff.remote.clone(), handoff.commit.clone());
+    let outgoing = blocking(move || git.outgoing(&remote, &tip)).await?;
+    let shown: BTreeSet<_> = handoff.commits.iter().filter_map(|line| line.split(' ').next()).collect();
+    let was_shown = |id: &str| (4..=id.len()).any(|length| shown.contains(&id[..length]));
+    let unseen = outgoing.commits.iter().filter(|commit| !was_shown(&commit.id));
+    let unseen: Vec<_> = unseen.map(|commit| commit.line.as_str()).collect();
+    if unseen.is_empty() {
+        return Ok(());
+    }
+    let named = text::clip(&Secrets::of(&turn.environment()?).hide(&unseen.join("; ")), 600);
+    Err(Error::new(
+        Kind::Refused,
+        format!(
+            "nothing was pushed, because the push would also publish commits that you were not shown: {named}"
+        ),
+    )
+    .hint(format!(
+        "See them with `okstra handoff release {} --action {} --dry-run`, and release again.",
+        turn.run().task,
+        handoff.action
+    )))
+}
+
+pub async fn push(turn: &Turn) -> Result<()> {
+    let (handoff, cwd, root) = (spec(turn)?, checkout(turn).await?, turn.run().root.clone());
+    let (git, remote) = (turn.git()?, handoff.remote.clone());
+    let (url, is_a_mirror) = blocking(move || {
+        let is_a_mirror = git.holds(&["config", "--get", &format!("remote.{remote}.mirror")])?;
+        Ok((git.run(&["remote", "get-url", "--push", "--", &remote])?, is_a_mirror))
+    })
+    .await?;
+    // A relative path would be looked for beside the worktree.
+    let target = if url.starts_with('.') {
+        root.join(url).to_string_lossy().into_owned()
+    } else {
+        handoff.remote.clone()
+    };
+    let refspec = format!("{}:refs/heads/{}", handoff.commit, handoff.branch);
+    let no_mirror = format!("remote.{}.mirror=false", handoff.remote);
+    let mut argv =
+        vec!["git", "push", "--no-follow-tags", "--recurse-submodules=no", "--", &target, &refspec];
+    if is_a_mirror {
+        argv.splice(1..1, ["-c", &no_mirror]);
+    }
+    if !turn.jobs().was_started("push").await? {
+        require_all_shown(turn, handoff).await?;
+    }
+    let finished = turn.jobs().program("push", &argv, &cwd).await?;
+    record(
+        turn,
+        "push",
+        &argv,
+        &finished,
+        "okstra never forces a push. Check your access, your pre-push hook, and what the remote branch holds.",
+        &|log| log.pushed = true,
+    )
+    .await
+}
+
+pub async fn open_pull_request(turn: &Turn) -> Result<()> {
+    let (handoff, cwd, jobs) = (spec(turn)?, checkout(turn).await?, turn.jobs());
+    let (base, hint) =
+        (handoff.base.as_deref().unwrap_or_default(), "The branch is pushed. Check `gh auth status`.");
+    if !jobs.was_started("pr-create").await? {
+        let argv = ["gh", "pr", "list", "--head", &handoff.branch, "--state", "open", "--json", "url"];
+        jobs.forget("pr-list").await?;
+        let listed = jobs.program("pr-list", &argv, &cwd).await?;
+        let open = serde_json::from_str::<serde_json::Value>(&listed.stdout())
+            .ok()
+            .and_then(|list| Some(list[0]["url"].as_str()?.to_owned()));
+        record(turn, "pr-list", &argv, &listed, hint, &|log| {
+            (log.reused, log.pull_request) = (open.is_some(), open.clone())
+        })
+        .await?;
+        if open.is_some() {
+            return Ok(());
+        }
+    }
+    let body = turn.app.home.run_scratch(&turn.run().id).join("pull-request.md");
+    files::write(&body, &handoff.body)?;
+    // The monitor would turn a placeholder in an argument back into its secret.
+    let title = handoff.title.replace("[redacted:", "[hidden:");
+    let argv = [
+        "gh",
+        "pr",
+        "create",
+        "--head",
+        &handoff.branch,
+        "--base",
+        base,
+        "--title",
+        &title,
+        "--body-file",
+        &body.to_string_lossy(),
+    ];
+    // If it is lost it may have had its effect, so the step begins again with the list.
+    let Some(created) = jobs.once("pr-create", &argv, &cwd, &jobs.users_means()?).await? else {
+        return Ok(());
+    };
+    let url =
+        text::one_line(created.stdout().trim().lines().last().unwrap_or("created; gh printed no address"));
+    record(turn, "pr-create", &argv, &created, hint, &|log| log.pull_request = Some(url.clone())).await
+}

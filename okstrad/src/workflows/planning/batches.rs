@@ -1,0 +1,75 @@
+//! What the planner and the voters on its plan are shown.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::config::project::ProjectConfig;
+use crate::engine::convergence::{Class, Finding};
+use crate::engine::evidence::citations;
+use crate::engine::progress::Progress;
+use crate::runtime::turn::Turn;
+use crate::runtime::workspace;
+use crate::support::blocking;
+use crate::support::error::Result;
+use crate::support::text::clip;
+
+const LARGE_FILES_NAMED: usize = 40;
+
+const FINDINGS_SHOWN: usize = 60;
+
+fn finding_for_the_planner(finding: &Finding) -> Value {
+    let sound = citations(&finding.evidence).filter(|cited| cited.is_sound());
+    let places: Vec<_> = sound.map(|cited| cited.location()).collect();
+    json!({"classification": finding.class, "summary": clip(&finding.summary, 400),
+        "detail": clip(&finding.detail, 600), "places": places})
+}
+
+pub async fn for_the_planner(turn: &Turn) -> Result<Value> {
+    let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
+    let rules = ProjectConfig::load(&turn.run().root)?.file_size;
+    let (git, commit) = (turn.git()?, workspace::snapshot_of(progress)?.commit.clone());
+    let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
+    large.truncate(LARGE_FILES_NAMED);
+    let findings = progress
+        .convergence()
+        .into_iter()
+        .flat_map(|state| &state.findings)
+        .filter(|finding| finding.class != Some(Class::WorkerUnique));
+    let findings: Vec<_> = findings.take(FINDINGS_SHOWN).map(finding_for_the_planner).collect();
+    let mut material = json!({"findings": findings, "fileSizeLimit": rules.limit, "filesNearTheLimit": large,
+        "tddBypasses": ledger.bypasses});
+    if let Some(stored) = ledger.plan() {
+        material["earlierPlan"] = json!(stored.plan);
+        material["earlierStages"] = stored
+            .plan
+            .stages
+            .iter()
+            .map(|stage| json!({"number": stage.number, "status": ledger.status(stage)}))
+            .collect();
+    }
+    if let Some(review) = &progress.review {
+        material["yourDraft"] = json!(review.plan);
+        material["objections"] = review
+            .items
+            .iter()
+            .flat_map(|item| {
+                item.objections()
+                    .map(|vote| json!({"item": item.id, "kind": vote.kind, "reason": vote.reason}))
+            })
+            .collect();
+    }
+    Ok(material)
+}
+
+/// In the shape of a round's input, so that a program which votes on findings can vote on these.
+pub fn for_plan_verifiers(progress: &Progress) -> Value {
+    let items = progress.review.iter().flat_map(|review| review.to_verify());
+    let stages = progress.review.iter().flat_map(|review| review.plan.live_stages());
+    let outline = stages.map(|stage| {
+        let paths: BTreeSet<_> = stage.planned_paths().collect();
+        json!({"number": stage.number, "dependsOn": stage.depends_on, "title": stage.title, "plannedPaths": paths})
+    });
+    let findings = items.map(|item| json!({"id": item.id, "summary": item.summary, "detail": item.content}));
+    json!({"findings": findings.collect::<Vec<_>>(), "stages": outline.collect::<Vec<_>>()})
+}

@@ -1,0 +1,4 @@
+//! Takes a planner's draft through its review.
+
+pub mod batches;
+pub mod plan_review;

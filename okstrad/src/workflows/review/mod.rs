@@ -1,0 +1,1 @@
+//! Reviews a change, and rechecks what a run reproduced.

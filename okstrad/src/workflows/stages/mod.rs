@@ -1,0 +1,7 @@
+//! Builds a plan's stages, and verifies the whole.
+
+pub mod batches;
+pub mod gates;
+pub mod merge;
+pub mod stage;
+pub mod write_audit;

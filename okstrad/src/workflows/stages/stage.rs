@@ -1,0 +1,334 @@
+//! A stage's steps in a run: open it, commit the executor's work, and finish, correct or fail it.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{merge, write_audit};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ledger::{Fact, Position, StageStatus};
+use crate::engine::planning::plan::Stage;
+use crate::engine::results::WorkerResult;
+use crate::engine::run::{Run, RunState};
+use crate::engine::scope::Scope;
+use crate::engine::stages::gates::{self, Gate, GateStatus};
+use crate::engine::stages::stage::{Committed, Decision, DeclaredEdit, StageRound};
+use crate::git::worktree::Worktree;
+use crate::runtime::app::App;
+use crate::runtime::exports::RunFiles;
+use crate::runtime::turn::Turn;
+use crate::runtime::{convergence, lifecycle, site, workspace};
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::env::Env;
+use crate::support::error::{Error, Kind, Result};
+use crate::support::{blocking, fault_points, files, text};
+
+pub fn in_view(turn: &Turn) -> Result<&Stage> {
+    turn.build()?
+        .plan
+        .stage(turn.progress.scope.stage.unwrap_or(0))
+        .ok_or_else(|| Error::internal("no stage is in view"))
+}
+
+fn round(turn: &Turn) -> Result<&StageRound> {
+    turn.progress
+        .stage_round()
+        .map(|(_, round)| round)
+        .ok_or_else(|| Error::internal("the stage has no open round"))
+}
+
+/// An earlier run that failed keeps its stages' worktrees for a resume, and with them their branches.
+pub async fn release_kept_worktrees(app: &Arc<App>, runs: &[Run], env: &Env) -> Result<Vec<String>> {
+    let mut saved = Vec::new();
+    for run in runs.iter().filter(|run| matches!(run.state, RunState::Closed { .. })) {
+        if !workspace::other_worktrees(app, run).is_empty() {
+            let (progress, app, env) = (app.store.progress(&run.id).await?, app.clone(), env.clone());
+            saved.extend(blocking(move || workspace::release_worktrees(&app, &progress, &env)).await?);
+        }
+    }
+    Ok(saved)
+}
+
+pub async fn release_earlier_worktrees(turn: &Turn) -> Result<()> {
+    let mut tx = turn.app.store.read().await?;
+    let (task, _) = tx.task_of(&turn.run().id).await?;
+    let runs = tx.runs_of_task(task).await?;
+    drop(tx);
+    let saved = release_kept_worktrees(&turn.app, &runs, &turn.environment()?).await?;
+    let saved = (!saved.is_empty()).then(|| saved.join(" and "));
+    workspace::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
+}
+
+pub async fn open(turn: &Turn) -> Result<()> {
+    let (run, stage, ledger) = (turn.run(), in_view(turn)?, &turn.progress.ledger);
+    release_earlier_worktrees(turn).await?;
+    let earlier = ledger.stages.get(&stage.number);
+    let mut position = match earlier {
+        Some(record) => record.position.clone(),
+        None => {
+            let built_on = ledger
+                .foundation(&turn.build()?.plan, stage)
+                .ok_or_else(|| Error::internal("a stage was opened before its dependencies"))?;
+            let Some(base) = merge::base_of_stage(turn, stage.number, &built_on).await? else {
+                return Ok(());
+            };
+            Position { head: base.clone(), base, built_on, other_tip: None }
+        }
+    };
+    let (git, branch, head, is_new) =
+        (turn.git()?, run.task.stage_branch(stage.number), position.head.clone(), earlier.is_none());
+    let recorded_head = std::mem::replace(
+        &mut position.head,
+        blocking(move || {
+            git.require_free(&branch)?;
+            match git.branch_tip(&branch)? {
+                Some(tip) if is_new && tip != head => Err(Error::new(
+                    Kind::Refused,
+                    format!("the branch {branch} exists, and okstra has no record of it"),
+                )
+                .hint("Rename or delete it.")),
+                // Commits that the user added to a failed stage are built on, and judged with the rest.
+                Some(tip) if git.contains(&tip, &head)? => Ok(tip),
+                _ => git.publish_branch(&branch, &head).map(|()| head),
+            }
+        })
+        .await?,
+    );
+    fault_points::reach("stage-branch-made");
+    let resting =
+        earlier.and_then(|record| record.resting.clone()).filter(|_| position.head == recorded_head);
+    // It failed only for want of a verifier, so the executor has nothing to do.
+    let is_finished = resting.is_none()
+        && position.head != position.base
+        && earlier.is_some_and(|record| record.status == StageStatus::Failed && record.blockers.is_empty());
+    let (git, Position { base, head, .. }) = (turn.git()?, position.clone());
+    let committed = blocking(move || {
+        let changed = is_finished.then(|| git.changed_paths(&base, &head)).transpose()?;
+        Ok(changed.map(|changed| Committed { resting: head.clone(), head, changed, summary: String::new() }))
+    });
+    let round = StageRound {
+        base: position.base.clone(),
+        start: position.head.clone(),
+        resting: resting.unwrap_or(position.head.clone()),
+        to_fix: earlier.map(|record| record.blockers.clone()).unwrap_or_default(),
+        declared: earlier.map(|record| record.declared.clone()).unwrap_or_default(),
+        committed: committed.await?,
+        violation: None,
+        outcome: None,
+    };
+    let mut tx = turn
+        .write_facts(vec![Fact::StageStarted {
+            stage: stage.number,
+            position: Position { other_tip: None, ..position },
+        }])
+        .await?;
+    if turn.progress.rounds.is_empty() {
+        tx.put(&run.id, records::GUARDED, &write_audit::fingerprints(turn)).await?;
+    }
+    tx.put_in(&run.id, turn.progress.scope, records::ROUND, &round).await?;
+    tx.commit(&run.id, Event::StageOpened { stage: stage.number, correction: 0 }).await
+}
+
+/// Commits whatever the executor left uncommitted, with the user's identity, hooks and signing.
+pub async fn commit(turn: &Turn) -> Result<()> {
+    let (run, scope, stage, mut round) =
+        (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?.clone());
+    let account =
+        convergence::results(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Execute)
+            .await?
+            .pop();
+    let Some((_, WorkerResult::Account(account))) = account else {
+        return Err(Error::internal("the executor has no result"));
+    };
+    let tree = site::prepare_stage(&turn.app, &turn.progress, false).await?;
+    let (jobs, job) = (turn.jobs(), format!("{scope}-commit"));
+    let (staging, start) = (tree.clone(), round.start.clone());
+    let mut rejection = None;
+    if jobs.was_started(&job).await? || blocking(move || staging.stage_work(&start)).await? {
+        let message = turn.app.home.run_scratch(&run.id).join(format!("{job}.txt"));
+        files::write(&message, commit_message(run, stage, scope, &account.commit_subject))?;
+        let finished = jobs
+            .program(&job, &["git", "commit", "--quiet", "--file", &message.to_string_lossy()], tree.path())
+            .await?;
+        // A commit that was lost with its monitor may have been made, and then the second finds nothing to do.
+        if !finished.succeeded()
+            && !finished.printed("nothing to commit")
+            && !finished.printed("nothing added to commit")
+        {
+            if let Some(hold) = merge::credentials_hold(&finished) {
+                jobs.forget(&job).await?;
+                return lifecycle::set_hold(turn, Some(hold)).await;
+            }
+            let gate =
+                Gate::new(gates::COMMIT, GateStatus::Failed, "the repository's commit hook rejects the work");
+            rejection = Some(Gate {
+                ran: Some(crate::workflows::stages::gates::ran("git commit", &finished)),
+                ..gate
+            });
+        }
+    }
+
+    let (base, is_rejected, name) =
+        (round.base.clone(), rejection.is_some(), format!("stages/{}-{scope}", run.id));
+    let branch = run.task.stage_branch(stage.number);
+    let committed = blocking(move || {
+        let git = tree.git();
+        let head = tree.publish(&branch)?;
+        let resting = if is_rejected {
+            tree.commit_aside("okstra: work that the commit hook rejected")?
+        } else {
+            head.clone()
+        };
+        git.keep_commit(&name, &resting)?;
+        Ok(Committed {
+            changed: git.changed_paths(&base, &resting)?,
+            head,
+            resting,
+            summary: account.summary,
+        })
+    })
+    .await?;
+    round.declared.extend(account.out_of_plan_edits);
+    round.declared.extend(split_files(turn, &round, &committed).await?);
+    let event = Event::StageCommitted { stage: stage.number, head: committed.head.clone() };
+    let mut tx = turn.write().await?;
+    tx.put_in(&run.id, scope, records::ROUND, &StageRound { committed: Some(committed), ..round }).await?;
+    if let Some(gate) = rejection {
+        tx.put_in(&run.id, scope, records::GATES, &vec![gate]).await?;
+    }
+    tx.commit(&run.id, event).await
+}
+
+/// It leaves out the executor's summary, which verifiers must not see.
+fn commit_message(run: &Run, stage: &Stage, scope: Scope, subject: &str) -> String {
+    let correction =
+        if scope.correction > 0 { format!(" (correction {})", scope.correction) } else { String::new() };
+    let subject = if subject.is_empty() { format!("{}{correction}", stage.title) } else { subject.into() };
+    let wrapped = |words: &str| text::wrap(&text::clip(words, 600), 72).join("\n");
+    let tickets: String = run.spec.tickets.iter().map(|ticket| format!("\nRefs: {ticket}")).collect();
+    let place = format!("Stage {} of {}{correction}.", stage.number, run.task);
+    format!(
+        "{}\n\n{}\n\n{}\n{tickets}\n",
+        text::clip(&subject, 100),
+        wrapped(&stage.acceptance),
+        wrapped(&place)
+    )
+}
+
+/// Files that a round added beside one that it had to split.
+async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> Result<Vec<DeclaredEdit>> {
+    let oversized: Vec<_> =
+        round.to_fix.iter().filter_map(|blocker| blocker.id.strip_prefix("FILE-SIZE:")).collect();
+    if oversized.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (git, from, to) = (turn.git()?, round.resting.clone(), committed.resting.clone());
+    let added = blocking(move || {
+        git.run(&["diff", "--name-only", "--no-renames", "--diff-filter=A", "-z", &from, &to, "--"])
+    })
+    .await?;
+    let folder = |path: &str| path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
+    let beside = |new: &str, old: &str| {
+        folder(new) == folder(old) || Some(folder(new).as_str()) == old.rsplit_once('.').map(|(stem, _)| stem)
+    };
+    let split = |new: &str| {
+        Some(DeclaredEdit {
+            path: new.into(),
+            reason: format!(
+                "split from {}",
+                oversized.iter().find(|old| !new.is_empty() && beside(new, old))?
+            ),
+        })
+    };
+    Ok(added.split('\0').filter_map(split).collect())
+}
+
+pub async fn open_correction(turn: &Turn) -> Result<()> {
+    let (run, scope, round) = (&turn.run().id, turn.progress.scope, round(turn)?);
+    let Some(decision @ Decision::Correct { blockers }) = &turn.progress.decision() else {
+        return Err(Error::internal("no correction is due"));
+    };
+    let next = StageRound {
+        start: round.head().into(),
+        resting: round.files().into(),
+        to_fix: blockers.clone(),
+        committed: None,
+        ..round.clone()
+    };
+    let mut tx = turn.write().await?;
+    tx.put_in(run, scope, records::ROUND, &StageRound { outcome: Some(decision.clone()), ..round.clone() })
+        .await?;
+    tx.put_in(run, Scope { correction: scope.correction + 1, ..scope }, records::ROUND, &next).await?;
+    tx.commit(run, Event::StageOpened { stage: in_view(turn)?.number, correction: scope.correction + 1 })
+        .await
+}
+
+/// What later stages may rely on, as `carry/stage-<N>.json` holds it.
+pub fn carry(
+    stage: &Stage,
+    branch: &str,
+    position: &Position,
+    summary: &str,
+    declared: &[DeclaredEdit],
+) -> serde_json::Value {
+    json!({"stage": stage.number, "title": stage.title, "branch": branch, "baseCommit": position.base,
+        "headCommit": position.head, "exitContract": stage.exit_contract, "summary": summary, "outOfPlanEdits": declared})
+}
+
+/// Saves what the worktree holds beyond the round's commit, and tells the user where. Returns that place.
+pub async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<String>> {
+    let (run, round, name) = (turn.run(), round(turn)?, turn.progress.scope.to_string());
+    let saved = site::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
+    let what = format!("What was left uncommitted in stage {}", in_view(turn)?.number);
+    workspace::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
+}
+
+/// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.
+pub async fn settle(turn: &Turn) -> Result<()> {
+    let (run, scope, stage, round) = (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?);
+    let decision = turn.progress.decision().ok_or_else(|| Error::internal("the stage has no decision"))?;
+    let (tree, branch, head) = (
+        site::of_stage(&turn.app, run, stage.number)?,
+        run.task.stage_branch(stage.number),
+        round.head().to_owned(),
+    );
+    save_uncommitted(turn, &tree).await?;
+    let (git, to, name) = (turn.git()?, head.clone(), branch.clone());
+    blocking(move || tree.remove().and_then(|()| git.publish_branch(&name, &to))).await?;
+
+    let (declared, number) = (round.declared.clone(), stage.number);
+    let (fact, failure) = match &decision {
+        Decision::Pass => {
+            let note =
+                round.committed.as_ref().map(|committed| committed.summary.clone()).unwrap_or_default();
+            let position = Position {
+                base: round.base.clone(),
+                head: head.clone(),
+                built_on: Vec::new(),
+                other_tip: None,
+            };
+            let path = RunFiles(run).task_dir().join(format!("carry/stage-{number}.json"));
+            write_audit::write_record(turn, path, &carry(stage, &branch, &position, &note, &declared))
+                .await?;
+            (Fact::StageDone { stage: number, head, note, declared }, None)
+        }
+        Decision::Fail { why, blockers } => (
+            Fact::StageFailed {
+                stage: number,
+                head,
+                resting: round.files().into(),
+                blockers: blockers.clone(),
+                declared,
+            },
+            Some(why.clone()),
+        ),
+        Decision::Correct { .. } => {
+            return Err(Error::internal("a stage that can be corrected was to be settled"));
+        }
+    };
+    let mut tx = turn.write_facts(vec![fact]).await?;
+    tx.put_in(&run.id, scope, records::ROUND, &StageRound { outcome: Some(decision), ..round.clone() })
+        .await?;
+    tx.commit(&run.id, Event::StageSettled { stage: number, failure }).await
+}
