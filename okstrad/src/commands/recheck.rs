@@ -47,6 +47,7 @@ impl Operation for Recheck {
             Some(Reproduced { id: finding.id.clone(), summary: finding.summary.clone(), test: shown.test })
         };
         let findings: Vec<_> = progress
+            .whole_run()
             .convergence()
             .into_iter()
             .flat_map(|state| &state.findings)

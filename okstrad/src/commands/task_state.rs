@@ -11,7 +11,6 @@ use crate::engine::planning::plan::Stage;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
-use crate::engine::stages::stage::StageRound;
 use crate::engine::task::{self, TaskKey, TaskName, TaskType, WorkCategory};
 use crate::git::Git;
 use crate::report::Report;
@@ -126,20 +125,23 @@ impl TaskState {
 
     /// Whether a failed run froze a plan, a set-up or a stage that the task has since left behind.
     pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
-        let Some(build) = failed.build().filter(|_| !failed.run.state.is_active()) else { return false };
+        let Some(state) = failed.workflow.stages().filter(|_| !failed.run.state.is_active()) else {
+            return false;
+        };
+        let build = &state.spec;
         let is_approved = self.digest().is_ok_and(|(digest, project)| {
             let setup = project.worktree.setup.iter().map(|command| Secrets::of(&call.env).hide(command));
             self.ledger.approval == Some(digest)
                 && setup.eq(build.setup.iter().cloned())
                 && project.worktree.sync == build.sync
         });
-        let has_moved = |(scope, round): (&Scope, &StageRound)| {
+        let has_moved = |scope: Scope| {
             let record = scope.stage.and_then(|stage| self.ledger.stages.get(&stage));
-            round.outcome.is_none() && record.is_none_or(|record| record.status != StageStatus::Started)
+            record.is_none_or(|record| record.status != StageStatus::Started)
         };
         !is_approved
             || self.ledger.plan().is_none_or(|stored| stored.plan != build.plan)
-            || failed.rounds.iter().any(has_moved)
+            || state.open_rounds().any(has_moved)
     }
 
     pub fn open_run(&self) -> Option<&Run> {

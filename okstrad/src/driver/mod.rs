@@ -1,8 +1,9 @@
 //! Keeps every open run moving. Invariant: a run's progress lives in the store and never in a future's stack,
 //! so starting a run and recovering one are the same thing.
 
+pub mod batches;
 pub mod next_command;
-mod steps;
+pub mod steps;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -89,13 +90,12 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
     let mut changes = app.store.changes();
     let mut attended = Attended::default();
     loop {
-        let mut turn = app.turn(&id).await?;
+        let turn = app.turn(&id).await?;
         let (run, closing) = (turn.run(), matches!(turn.run().state, RunState::Closing { .. }));
         let unattended =
             turn.progress.invocations.iter().filter(|invocation| attempts::needs_attention(run, invocation));
         attended.attend(&app, &id, unattended.map(|invocation| &invocation.id).collect());
-        let next = steps::take_step(&mut turn).await;
-        drop(turn);
+        let next = steps::advance(turn).await;
         let outcome = match next {
             Ok(Next::Stop) => return Ok(()),
             Ok(Next::Step) => Ok(()),

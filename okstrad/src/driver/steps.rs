@@ -1,17 +1,18 @@
-//! The steps of a run, in every phase. Each is the handler that a lead calls by hand.
+//! Who takes each step, and what it does. The driver and a lead's commands both go through [`execute`].
 
 use jiff::Timestamp;
 
-use crate::engine::discussion::steps::DiscussStep;
-use crate::engine::progress::Step;
+use super::batches;
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::{Driver, Hold, RunState};
+use crate::engine::scope::Scope;
+use crate::engine::step::{Actor, BatchStep, RunStep, Step};
+use crate::engine::workflow::Workflow;
 use crate::runtime::turn::Turn;
-use crate::runtime::{audit, convergence, dispatch, lifecycle, prompts, reports, reproduction, workspace};
+use crate::runtime::{audit, dispatch, lifecycle, prompts, reports, workspace};
 use crate::support::error::Result;
-use crate::workflows::discussion::guidance;
-use crate::workflows::handoff::shipping;
-use crate::workflows::planning::plan_review;
-use crate::workflows::stages::{gates, merge, stage};
+use crate::workflows::{analysis, discussion, handoff, planning, recheck, stages};
 
 pub enum Next {
     Step,
@@ -24,67 +25,102 @@ pub enum Next {
 
 const WAIT: Next = Next::Wait { until: None };
 
-pub async fn take_step(turn: &mut Turn) -> Result<Next> {
-    let due = turn.progress.due();
+pub fn actor(at: Scoped, step: Step) -> Actor {
+    match step {
+        Step::Run(RunStep::Snapshot | RunStep::Check | RunStep::Fail | RunStep::Close) => Actor::Daemon,
+        Step::Run(RunStep::ApproveSetup) => {
+            let commands = at.run().spec.unapproved_setup().unwrap_or_default().to_vec();
+            Actor::User(Hold::SetupApproval { commands })
+        }
+        Step::Run(RunStep::Assemble) => at.lead("report assemble"),
+        Step::Batch(BatchStep::Publish(DispatchKind::Reverify(_))) => at.lead("convergence plan-round"),
+        Step::Batch(BatchStep::Publish(kind)) => at.lead(format!("agent-prompt jobs --dispatch-kind {kind}")),
+        Step::Batch(BatchStep::Dispatch(kind)) => at.lead(format!("team dispatch --dispatch-kind {kind}")),
+        Step::Batch(BatchStep::Await) => Actor::Daemon,
+        Step::Converge(step) => analysis::actor(at, step),
+        Step::Recheck(step) => recheck::actor(step),
+        Step::Plan(step) => planning::steps::actor(at, step),
+        Step::Stage(step) => stages::steps::actor(at, step),
+        Step::Handoff(step) => handoff::steps::actor(step),
+        Step::Discuss(step) => discussion::steps::actor(at, step),
+    }
+}
+
+/// Takes a step that is due in the turn's scope.
+pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
+    match step {
+        Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
+        Step::Run(RunStep::ApproveSetup) => return Ok(WAIT),
+        Step::Run(RunStep::Check) => workspace::run_check(turn).await?,
+        Step::Run(RunStep::Fail) => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
+        Step::Run(RunStep::Assemble) => reports::assemble(turn).await?,
+        Step::Run(RunStep::Close) => return lifecycle::close(turn).await.map(|()| WAIT),
+        Step::Batch(BatchStep::Publish(kind)) => {
+            let publish = async { prompts::publish(turn, batches::compose(turn, kind).await?).await };
+            // Side by side, since the dispatch that follows has to wait for the audit.
+            let (audited, published) = tokio::join!(audit::audit(turn), publish);
+            audited.and(published)?
+        }
+        Step::Batch(BatchStep::Dispatch(kind)) => dispatch::dispatch_kind(turn, kind).await?,
+        Step::Batch(BatchStep::Await) => {
+            return dispatch::enforce_budget_and_usage_limits(turn).await.map(|until| Next::Wait { until });
+        }
+        Step::Converge(step) => analysis::execute(turn, step).await?,
+        Step::Recheck(step) => recheck::execute(turn, step).await?,
+        Step::Plan(step) => planning::steps::execute(turn, step).await?,
+        Step::Stage(step) => stages::steps::execute(turn, step).await?,
+        Step::Handoff(step) => handoff::steps::execute(turn, step).await?,
+        Step::Discuss(step) => discussion::steps::execute(turn, step).await?,
+    }
+    Ok(Next::Step)
+}
+
+async fn take_snapshot(turn: &Turn) -> Result<()> {
+    let commit = match &turn.progress.workflow {
+        Workflow::Handoff(state) => Some(state.spec.commit.clone()),
+        Workflow::FinalVerification(_) => match stages::merge::integrate(turn).await? {
+            Some(merged) => Some(merged),
+            // The merge waits for the user.
+            None => return Ok(()),
+        },
+        Workflow::Analysis
+        | Workflow::Review
+        | Workflow::Recheck(_)
+        | Workflow::Experiments(_)
+        | Workflow::Planning(_)
+        | Workflow::Implementation(_)
+        | Workflow::Discussion(_) => turn.run().spec.base_commit.clone(),
+    };
+    workspace::take_snapshot(turn, commit).await
+}
+
+/// The due steps that need no command from a lead.
+pub fn due_without_the_lead(progress: &Progress) -> impl Iterator<Item = (Scope, Step)> {
+    progress.due().into_iter().filter(|(scope, step)| !actor(progress.at(*scope), *step).is_lead())
+}
+
+/// Takes the run's next step, unless it is a lead's or the user's to take.
+pub(super) async fn advance(turn: Turn) -> Result<Next> {
+    let has_a_lead = turn.run().driver == Driver::Lead;
     // A lead takes the steps that spend or decide. The daemon still minds the processes and the limits.
-    let is_the_leads = turn.run().driver == Driver::Lead;
-    let mechanical = due
-        .iter()
-        .filter(|(_, step)| is_the_leads && step.is_mechanical())
-        .min_by_key(|(_, step)| *step == Step::Await);
-    let Some(&(scope, step)) = mechanical.or(due.first()) else { return Ok(Next::Stop) };
-    turn.progress.scope = scope;
+    let own =
+        has_a_lead.then(|| due_without_the_lead(&turn.progress).min_by_key(|(_, step)| *step == Step::AWAIT));
+    let Some((scope, step)) = own.flatten().or_else(|| turn.progress.due().first().copied()) else {
+        return Ok(Next::Stop);
+    };
     if matches!(turn.run().state, RunState::Waiting { hold: Hold::Repair { .. } }) {
         return Ok(WAIT);
     }
-    if step == Step::Discuss(DiscussStep::UsersTurn) && !is_the_leads {
-        return lifecycle::set_hold(turn, Some(guidance::hold(&turn.progress))).await.map(|()| WAIT);
+    let mut turn = turn.at(scope);
+    match actor(turn.view(), step) {
+        Actor::User(hold) => lifecycle::set_hold(&turn, Some(hold)).await.map(|()| WAIT),
+        Actor::Lead(_) if has_a_lead => lifecycle::set_hold(&turn, None).await.map(|()| WAIT),
+        Actor::Lead(_) | Actor::Daemon => {
+            // Waiting sets its own holds, and a run that is closing has none.
+            if step != Step::AWAIT && step != RunStep::Close.into() {
+                lifecycle::set_hold(&turn, None).await?;
+            }
+            execute(&mut turn, step).await
+        }
     }
-    if !matches!(step, Step::Await | Step::ApproveSetup | Step::Close) {
-        lifecycle::set_hold(turn, None).await?;
-    }
-    match step {
-        Step::Close => return lifecycle::close(turn).await.map(|()| WAIT),
-        Step::Await => {
-            return dispatch::enforce_budget_and_usage_limits(turn).await.map(|until| Next::Wait { until });
-        }
-        Step::ApproveSetup => {
-            let commands = turn.run().spec.unapproved_setup().unwrap_or_default().to_vec();
-            return lifecycle::set_hold(turn, Some(Hold::SetupApproval { commands })).await.map(|()| WAIT);
-        }
-        Step::Snapshot => workspace::take_snapshot(turn).await?,
-        Step::Check => workspace::run_check(turn).await?,
-        Step::Reproduce => reproduction::test_one(turn).await?,
-        Step::Fail => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
-        Step::Rebase => merge::rebase(turn).await?,
-        Step::OpenStage => stage::open(turn).await?,
-        Step::Audit => audit::audit(turn).await?,
-        Step::Commit => stage::commit(turn).await?,
-        Step::Gate => gates::run(turn).await?,
-        Step::FailStage => stage::settle(turn).await?,
-        Step::Push => shipping::push(turn).await?,
-        Step::OpenPullRequest => shipping::open_pull_request(turn).await?,
-        Step::Discuss(next) if step.is_mechanical() => {
-            crate::workflows::discussion::research::take_step(turn, next).await?
-        }
-        _ if is_the_leads => return Ok(WAIT),
-        Step::Publish(kind) => {
-            // The dispatch that follows would have to wait for the audit.
-            let (audited, published) = tokio::join!(audit::audit(turn), prompts::publish(turn, kind));
-            audited.and(published)?
-        }
-        Step::Dispatch(kind) => dispatch::dispatch_kind(turn, kind).await?,
-        Step::Seed => convergence::seed(turn).await?,
-        Step::Reseed => convergence::supersede(turn).await?,
-        Step::ApplyRound(round) => convergence::apply_round(turn, round).await?,
-        Step::ApplyGaps => convergence::apply_gaps(turn).await?,
-        Step::Finalize => convergence::finalize(turn).await?,
-        Step::AdoptPlan => plan_review::adopt(turn).await?,
-        Step::ApplyPlanVotes => plan_review::apply_votes(turn).await?,
-        Step::OpenCorrection => stage::open_correction(turn).await?,
-        Step::FinishStage => stage::settle(turn).await?,
-        Step::Discuss(next) => crate::workflows::discussion::research::take_step(turn, next).await?,
-        Step::Assemble => reports::assemble(turn).await?,
-    }
-    Ok(Next::Step)
 }

@@ -1,6 +1,7 @@
 //! The rules. Invariant: no clock, randomness, database, file or process here; these arrive as arguments.
 
 pub mod accounts;
+pub mod analysis;
 pub mod attempt;
 pub mod census;
 pub mod convergence;
@@ -8,6 +9,8 @@ pub mod digest;
 pub mod discussion;
 pub mod dispatch;
 pub mod evidence;
+mod experiments;
+pub mod handoff;
 pub mod ids;
 pub mod keyword;
 pub mod ledger;
@@ -15,6 +18,7 @@ pub mod markdown;
 pub mod memory;
 pub mod planning;
 pub mod progress;
+pub mod recheck;
 pub mod reproduction;
 pub mod results;
 pub mod retry;
@@ -23,6 +27,8 @@ pub mod routing;
 pub mod run;
 pub mod scope;
 pub mod stages;
+pub mod step;
 pub mod task;
 pub mod usage;
 pub mod work;
+pub mod workflow;

@@ -5,51 +5,44 @@ use std::collections::BTreeSet;
 use super::exports;
 use super::turn::Turn;
 use super::workspace::{note_once, snapshot_of, worktree};
-use crate::engine::attempt::InvocationState;
 use crate::engine::run::NoticeKind;
 use crate::store::events::Event;
-use crate::store::records;
+use crate::store::{Tx, records};
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
-use crate::workflows::stages::write_audit;
 
-/// Audits the scope in view once its batch has settled, and exports the replies, which until then no worker may see.
+/// Checks the shared worktree once a batch has settled. A stage has a worktree and an audit of its own.
 pub async fn audit(turn: &Turn) -> Result<()> {
-    let (app, run, progress) = (&turn.app, turn.run(), &turn.progress);
-    let batch = progress.unaudited();
-    if batch.is_empty()
-        || progress.in_scope().any(|invocation| invocation.state == InvocationState::Dispatched)
-    {
+    if turn.scope().stage.is_some() || turn.view().to_audit().is_empty() {
         return Ok(());
     }
-    let export = async {
-        batch.iter().try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
-        exports::write_overview(app, run).await
-    };
-    let inspect = async {
-        let violation = write_audit::violation(turn).await?;
-        let undone = if progress.scope.stage.is_none() { undo_writes(turn).await? } else { 0 };
-        Result::Ok((violation, undone))
-    };
-    let (inspected, exported) = tokio::join!(inspect, export);
-    let (violation, undone) = exported.and(inspected)?;
-    let writes = undone + usize::from(violation.is_some());
+    let (undone, exported) = tokio::join!(undo_writes(turn), export_replies(turn));
+    let writes = exported.and(undone)?;
+    record(turn, turn.write().await?, writes).await
+}
 
-    let attempts =
-        progress.in_scope().flat_map(|invocation| &invocation.attempts).map(|attempt| attempt.id.clone());
-    let mut tx = turn.write().await?;
-    if let Some(violation) = &violation {
-        write_audit::close_batch(turn, &mut tx, violation).await?;
+/// Exports the settled batch's replies, which until now no worker could be allowed to see.
+pub async fn export_replies(turn: &Turn) -> Result<()> {
+    for invocation in turn.view().to_audit() {
+        exports::write_replies(&turn.app, turn.run(), invocation)?;
     }
-    tx.put_in(&run.id, progress.scope, records::AUDITED, &attempts.collect()).await?;
+    exports::write_overview(&turn.app, turn.run()).await
+}
+
+/// Commits `tx`, with every attempt in the turn's scope marked as audited.
+pub async fn record(turn: &Turn, mut tx: Tx, writes: usize) -> Result<()> {
+    let run = turn.run();
+    let attempts = turn.view().invocations().flat_map(|invocation| &invocation.attempts);
+    let attempts = attempts.map(|attempt| attempt.id.clone()).collect();
+    tx.put_in(&run.id, turn.scope(), records::AUDITED, &attempts).await?;
     tx.commit(&run.id, Event::BatchAudited { writes }).await?;
-    if writes > 0 { exports::write_overview(app, run).await } else { Ok(()) }
+    if writes > 0 { exports::write_overview(&turn.app, run).await } else { Ok(()) }
 }
 
 /// Reports, saves and undoes whatever was written to the shared worktree. Returns how many paths that was.
 async fn undo_writes(turn: &Turn) -> Result<usize> {
-    let (app, run, batch) = (&turn.app, turn.run(), turn.progress.unaudited());
+    let (app, run, batch) = (&turn.app, turn.run(), turn.view().to_audit());
     let env = app.environment(&run.id)?;
     let worktree = worktree(app, run, &env);
     let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.shown().to_owned());

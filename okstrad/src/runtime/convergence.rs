@@ -8,7 +8,7 @@ use crate::engine::attempt::Invocation;
 use crate::engine::convergence::{Convergence, GapOutcome, Reply, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{FindingId, WorkerId};
-use crate::engine::progress::Progress;
+use crate::engine::progress::Scoped;
 use crate::engine::results::{Analysis, Claim, WorkerResult};
 use crate::engine::run::{ConvergenceRules, Notice, NoticeKind};
 use crate::engine::scope::Scope;
@@ -23,35 +23,31 @@ const DROPPED_VOTES_LOGGED: usize = 200;
 pub const WORK_STATE: &str = "convergence-work";
 pub const FINAL_STATE: &str = "convergence";
 
-pub fn state_of(progress: &Progress) -> Result<&Convergence> {
-    progress.convergence().ok_or_else(|| Error::internal("the run's findings have not been grouped"))
+pub fn state_of(at: Scoped<'_>) -> Result<&Convergence> {
+    at.convergence().ok_or_else(|| Error::internal("the run's findings have not been grouped"))
 }
 
 pub async fn results(
     tx: &mut Tx,
-    progress: &Progress,
+    at: Scoped<'_>,
     kind: DispatchKind,
 ) -> Result<Vec<(WorkerId, WorkerResult)>> {
     let mut results = Vec::new();
-    for invocation in progress.accepted(kind) {
+    for invocation in at.accepted(kind) {
         results.extend(tx.result(invocation).await?.map(|result| (invocation.worker.clone(), result)));
     }
     Ok(results)
 }
 
-pub async fn analyses(
-    tx: &mut Tx,
-    progress: &Progress,
-    kind: DispatchKind,
-) -> Result<Vec<(WorkerId, Analysis)>> {
+pub async fn analyses(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<(WorkerId, Analysis)>> {
     let analysis = |(worker, result)| {
         if let WorkerResult::Analysis(analysis) = result { Some((worker, analysis)) } else { None }
     };
-    Ok(results(tx, progress, kind).await?.into_iter().filter_map(analysis).collect())
+    Ok(results(tx, at, kind).await?.into_iter().filter_map(analysis).collect())
 }
 
-pub async fn gaps(tx: &mut Tx, progress: &Progress) -> Result<Vec<Claim>> {
-    Ok(analyses(tx, progress, DispatchKind::Critic)
+pub async fn gaps(tx: &mut Tx, at: Scoped<'_>) -> Result<Vec<Claim>> {
+    Ok(analyses(tx, at, DispatchKind::Critic)
         .await?
         .into_iter()
         .flat_map(|(_, critique)| critique.findings)
@@ -74,9 +70,9 @@ pub async fn shown(tx: &mut Tx, invocation: &Invocation) -> Result<Vec<FindingId
 }
 
 /// The accepted replies of one batch of voters, and of no other.
-pub async fn replies(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Result<Vec<Reply>> {
+pub async fn replies(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Reply>> {
     let mut replies = Vec::new();
-    for invocation in progress.accepted(kind) {
+    for invocation in at.accepted(kind) {
         let Some(WorkerResult::Ballot(ballot)) = tx.result(invocation).await? else { continue };
         replies.push(Reply {
             worker: invocation.worker.clone(),
@@ -89,7 +85,7 @@ pub async fn replies(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Re
 
 pub async fn source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
     Ok(grouping::source_items(
-        &analyses(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Initial).await?,
+        &analyses(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Initial).await?,
     ))
 }
 
@@ -97,27 +93,28 @@ pub async fn source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 pub async fn seed(turn: &Turn) -> Result<()> {
     let items = source_items(turn).await?;
     let proposal =
-        results(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Grouping).await?.pop();
+        results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Grouping).await?.pop();
     let groups = match proposal {
         Some((_, WorkerResult::Groups(proposal))) => grouping::enforce(&items, &proposal.groups),
         _ => grouping::by_rule(&items),
     };
-    store_seed(turn, seeded(&turn.progress, groups)).await
+    store_seed(turn, seeded(turn.view(), groups)).await
 }
 
-pub fn seeded(progress: &Progress, groups: Vec<Vec<SourceItem>>) -> Convergence {
+pub fn seeded(at: Scoped, groups: Vec<Vec<SourceItem>>) -> Convergence {
     let mut analysers: Vec<_> =
-        progress.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone()).collect();
+        at.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone()).collect();
     // A lone verifier's blockers have no voter, so they go to a fresh invocation of the executor's provider.
-    let arbiter = progress
+    let arbiter = at
+        .progress
         .build()
-        .filter(|_| progress.scope.stage.is_some() && analysers.len() == 1)
+        .filter(|_| at.scope.stage.is_some() && analysers.len() == 1)
         .map(|build| build.executor.clone());
-    let rules = ConvergenceRules { blockers_only: arbiter.is_some(), ..progress.run.spec.rules };
+    let rules = ConvergenceRules { blockers_only: arbiter.is_some(), ..at.run().spec.rules };
     analysers.extend(arbiter);
-    let mut state = Convergence::seed(groups, analysers, rules, progress.run.spec.seed);
-    let is_another = |scope: &Scope| (scope.stage.is_some() || scope.cycle > 0) && *scope != progress.scope;
-    let others = progress.convergences.iter().filter(|(scope, _)| is_another(scope));
+    let mut state = Convergence::seed(groups, analysers, rules, at.progress.run.spec.seed);
+    let is_another = |scope: &Scope| (scope.stage.is_some() || scope.cycle > 0) && *scope != at.scope;
+    let others = at.progress.convergences.iter().filter(|(scope, _)| is_another(scope));
     state.number_after(others.map(|(_, other)| other.findings.len()).sum());
     state
 }
@@ -131,11 +128,11 @@ pub async fn store_seed(turn: &Turn, state: Convergence) -> Result<()> {
 /// Sets aside a convergence whose analyses were replaced. What it cost stays in the accounts.
 pub async fn supersede(turn: &Turn) -> Result<()> {
     let run = turn.run();
-    let from = turn.progress.scope;
+    let from = turn.scope();
     let to = Scope { superseded: turn.progress.convergences.len() as u32, ..from };
     for invocation in turn
-        .progress
-        .in_scope()
+        .view()
+        .invocations()
         .filter(|each| !matches!(each.kind, DispatchKind::Initial | DispatchKind::Execute))
     {
         // A later subagent is given the same path, and must not find this reply there.
@@ -150,8 +147,8 @@ pub async fn supersede(turn: &Turn) -> Result<()> {
 
 pub async fn apply_round(turn: &Turn, round: u32) -> Result<()> {
     let replies =
-        replies(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Reverify(round)).await?;
-    let mut state = state_of(&turn.progress)?.clone();
+        replies(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Reverify(round)).await?;
+    let mut state = state_of(turn.view())?.clone();
     let dropped = state.apply_round(&replies);
     let queued = state.findings.iter().filter(|finding| finding.class.is_none()).count();
     save(turn, state, dropped, Event::RoundApplied { round, queued }).await
@@ -159,12 +156,10 @@ pub async fn apply_round(turn: &Turn, round: u32) -> Result<()> {
 
 pub async fn apply_gaps(turn: &Turn) -> Result<()> {
     let mut tx = turn.app.store.read().await?;
-    let (gaps, replies) = (
-        gaps(&mut tx, &turn.progress).await?,
-        replies(&mut tx, &turn.progress, DispatchKind::CriticVerify).await?,
-    );
+    let (gaps, replies) =
+        (gaps(&mut tx, turn.view()).await?, replies(&mut tx, turn.view(), DispatchKind::CriticVerify).await?);
     drop(tx);
-    let mut state = state_of(&turn.progress)?.clone();
+    let mut state = state_of(turn.view())?.clone();
     let dropped = state.apply_gaps(&gaps, &replies);
     if turn.run().spec.review.is_some() {
         state.keep_unrefuted_gaps();
@@ -175,7 +170,7 @@ pub async fn apply_gaps(turn: &Turn) -> Result<()> {
 }
 
 pub async fn finalize(turn: &Turn) -> Result<()> {
-    let mut state = state_of(&turn.progress)?.clone();
+    let mut state = state_of(turn.view())?.clone();
     state.finalize();
     let findings = state.findings.len();
     save(turn, state, Vec::new(), Event::ConvergenceFinalized { findings }).await
@@ -185,11 +180,11 @@ async fn save(turn: &Turn, state: Convergence, dropped: Vec<(WorkerId, String)>,
     let run = turn.run();
     // The state names each finding's authors, so it is not put where a voter could read it before the votes are in.
     if state.finalized {
-        RunFiles(run).write_json(&RunFiles(run).state_in(turn.progress.scope, FINAL_STATE), &state)?;
+        RunFiles(run).write_json(&RunFiles(run).state_in(turn.scope(), FINAL_STATE), &state)?;
     }
     let mut tx = turn.write().await?;
-    tx.put_convergence(&run.id, turn.progress.scope, state).await?;
-    tx.put_in(&run.id, turn.progress.scope, records::SEEDED_FROM, &turn.progress.accepted_analyses()).await?;
+    tx.put_convergence(&run.id, turn.scope(), state).await?;
+    tx.put_in(&run.id, turn.scope(), records::SEEDED_FROM, &turn.view().accepted_analyses()).await?;
     for (worker, message) in dropped.into_iter().take(DROPPED_VOTES_LOGGED) {
         let message = text::clip(&message, 300);
         tx.append(

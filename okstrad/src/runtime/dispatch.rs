@@ -15,7 +15,7 @@ use crate::support::error::Result;
 use crate::workers::supervisor;
 
 pub async fn dispatch_kind(turn: &Turn, kind: DispatchKind) -> Result<()> {
-    let batch: Vec<_> = turn.progress.batch(kind).map(|invocation| invocation.id.clone()).collect();
+    let batch: Vec<_> = turn.view().batch(kind).map(|invocation| invocation.id.clone()).collect();
     dispatch(turn, &batch).await
 }
 
@@ -23,7 +23,7 @@ pub async fn dispatch_kind(turn: &Turn, kind: DispatchKind) -> Result<()> {
 pub async fn dispatch(turn: &Turn, batch: &[InvocationId]) -> Result<()> {
     let run = &turn.run().id;
     audit::audit(turn).await?;
-    workspace::prepare(&turn.app, &turn.progress).await?;
+    workspace::prepare(&turn.app, turn.view()).await?;
     let mut tx = turn.write().await?;
     let mut ready = turn.app.store.progress(run).await?.invocations.clone();
     ready.retain(|invocation| invocation.state == InvocationState::Ready && batch.contains(&invocation.id));

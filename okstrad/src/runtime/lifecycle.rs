@@ -1,4 +1,4 @@
-//! A run's holds and its ends: cancel, resume, and the clean-up that every end goes through.
+//! A run's holds and its outcome, and the clean-up that every end goes through.
 
 use super::app::App;
 use super::turn::Turn;
@@ -100,7 +100,7 @@ pub async fn close(turn: &Turn) -> Result<()> {
     let (shared, progress) = (app.clone(), turn.progress.clone());
     // A stage that was cut short keeps its worktree, so that resuming does not repeat its executor.
     let keeps_its_work = matches!(outcome, Outcome::Failed { .. })
-        && progress.rounds.values().any(|round| round.outcome.is_none());
+        && progress.workflow.stages().is_some_and(|state| state.open_rounds().next().is_some());
     let released = blocking(move || {
         if keeps_its_work {
             return Ok(None);

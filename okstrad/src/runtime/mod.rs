@@ -7,6 +7,7 @@ pub mod attempts;
 pub mod audit;
 pub mod console;
 pub mod convergence;
+pub mod convergence_batches;
 pub mod dispatch;
 pub mod exports;
 pub mod follow_ups;

@@ -1,95 +1,93 @@
 //! Publishes a batch: who is asked, with what input, in which words. A published prompt never changes.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::exports::RunFiles;
 use super::turn::Turn;
 use super::workspace::Inputs;
-use super::{convergence, review_diff};
 use crate::contracts::frozen::Contracts;
 use crate::contracts::prompt::{self, Composer};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::census;
-use crate::engine::convergence::{Assignment, Convergence, Finding, grouping};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::evidence::citations;
 use crate::engine::ids::{InvocationId, WorkerId};
 use crate::engine::progress::Progress;
-use crate::engine::results::Verdict;
 use crate::engine::run::Run;
 use crate::store::events::Event;
 use crate::store::invocations::Briefing;
 use crate::store::{Tx, records};
-use crate::support::error::{Error, IoContext, Result};
-use crate::support::text::clip;
+use crate::support::error::{IoContext, Result};
 use crate::support::{files, new_id};
-use crate::workflows::stages::batches;
 
 /// A longer request goes by file.
 const INLINE_REQUEST_BYTES: usize = 32 * 1024;
 const REQUIREMENTS_LISTED: usize = 100;
-/// The critic and the writer are shown this many findings, the most severe first.
-const FINDINGS_SUMMARISED: usize = 200;
 
-struct Ask {
-    worker: WorkerId,
-    part: u32,
+/// One worker's share of a batch.
+pub struct Ask {
+    pub worker: WorkerId,
+    pub part: u32,
     /// What the prompt presents of other workers' text.
-    material: Value,
+    pub material: Value,
 }
 
-/// Who holds a role that takes one worker. The critic is not the grouper, so that no one model shapes the whole run.
-pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
-    if kind == DispatchKind::Critic { available.last() } else { available.first() }
+/// What a workflow wants asked.
+pub struct Batch {
+    kind: DispatchKind,
+    asks: Vec<Ask>,
+    /// Template variables beside those that every prompt has. Stored templates name them, so none can be renamed.
+    variables: Map<String, Value>,
+}
+
+impl Batch {
+    pub fn new(kind: DispatchKind, asks: impl IntoIterator<Item = Ask>) -> Self {
+        Self { kind, asks: asks.into_iter().collect(), variables: Map::new() }
+    }
+
+    pub fn same_for(
+        kind: DispatchKind,
+        workers: impl IntoIterator<Item = WorkerId>,
+        material: &Value,
+    ) -> Self {
+        Self::new(kind, workers.into_iter().map(|worker| Ask { worker, part: 1, material: material.clone() }))
+    }
+
+    pub fn with(mut self, variable: &str, value: impl serde::Serialize) -> Self {
+        self.variables.insert(variable.into(), json!(value));
+        self
+    }
 }
 
 pub async fn contracts_of(tx: &mut Tx, run: &Run) -> Result<Contracts> {
     Contracts::thaw(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)
 }
 
-pub async fn publish(turn: &Turn, kind: DispatchKind) -> Result<()> {
-    publish_with(turn, kind, None).await
-}
-
-/// `corrections` asks the report writer once more, with its errors to mend.
-pub async fn publish_with(turn: &Turn, kind: DispatchKind, corrections: Option<&str>) -> Result<()> {
-    let (progress, run) = (&turn.progress, turn.run());
-    let of_the_phase = batches::asks(turn, kind)
-        .await?
-        .or_else(|| crate::workflows::discussion::research::asks(progress, kind));
+pub async fn publish(turn: &Turn, Batch { kind, asks, variables }: Batch) -> Result<()> {
+    let (progress, run, scope) = (&turn.progress, turn.run(), turn.scope());
     let mut tx = turn.app.store.read().await?;
     let contracts = contracts_of(&mut tx, run).await?;
     let brief = tx.get(&run.id, records::BRIEF).await?.unwrap_or_default();
     let earlier = tx.get(&run.id, records::EARLIER).await?.filter(|earlier| *earlier != json!({}));
-    let asks = match of_the_phase {
-        Some(asks) => asks.into_iter().map(|(worker, material)| Ask { worker, part: 1, material }).collect(),
-        None => asks(&mut tx, progress, kind).await?,
-    };
     drop(tx);
 
     let mut facts = facts(progress, &brief, &Inputs::of(&turn.app, run));
-    facts["change"] = review_diff::facts(&turn.app, progress).await?;
     facts["reproduce"] = json!(run.spec.reproduce.is_some().then_some(true));
     facts["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
-    facts["corrections"] = json!(corrections);
+    facts["writes"] = json!(kind.writes());
+    facts["correction"] = json!(scope.correction);
     facts["earlierText"] = json!(earlier.as_ref().map(prompt::material));
     facts["earlier"] = json!(earlier);
-    batches::facts(turn, kind)
-        .as_object()
-        .into_iter()
-        .flatten()
-        .for_each(|(key, value)| facts[key] = value.clone());
+    variables.into_iter().for_each(|(name, value)| facts[name] = value);
     let (composer, mut batch) = (Composer::new(&contracts, kind, run.task_type)?, Vec::new());
     for ask in asks {
         facts["material"] =
             json!(Some(&ask.material).filter(|material| **material != json!({})).map(prompt::material));
-        crate::workflows::discussion::research::present(&ask.material, &mut facts);
         facts["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
-        let prompt = composer.compose(&kind.public_name(progress.scope), &facts)?;
+        let prompt = composer.compose(&kind.public_name(scope), &facts)?;
         let invocation = Invocation {
             id: InvocationId::new(new_id()),
-            scope: progress.scope,
+            scope,
             kind,
             worker: ask.worker,
             part: ask.part,
@@ -179,82 +177,4 @@ fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) ->
     material["request"] = json!(brief);
     shown.iter().filter(|key| !facts[**key].is_null()).for_each(|key| material[*key] = facts[*key].clone());
     material
-}
-
-async fn asks(tx: &mut Tx, progress: &Progress, kind: DispatchKind) -> Result<Vec<Ask>> {
-    let available = progress.available();
-    let part = progress.batch(kind).count() as u32 + 1;
-    let one = |material: Value| {
-        holder(kind, &available)
-            .map(|worker| Ask { worker: worker.clone(), part, material })
-            .into_iter()
-            .collect()
-    };
-    let each = |assignments: Vec<Assignment>| {
-        let ask = |share: Assignment| Ask {
-            worker: share.worker,
-            part: share.part,
-            material: json!({"findings": share.findings}),
-        };
-        assignments.into_iter().map(ask).collect()
-    };
-    Ok(match kind {
-        DispatchKind::Initial => progress
-            .run
-            .spec
-            .roster
-            .iter()
-            .map(|seat| Ask { worker: seat.id.clone(), part: 1, material: json!({}) })
-            .collect(),
-        DispatchKind::Grouping => {
-            let items =
-                grouping::source_items(&convergence::analyses(tx, progress, DispatchKind::Initial).await?);
-            let anonymous = items.iter().enumerate().map(|(index, item)| {
-                let places: Vec<_> = citations(&item.claim.evidence).take(8).map(|cited| cited.location()).collect();
-                let claim = &item.claim;
-                json!({"id": grouping::anonymous_id(index), "summary": clip(&claim.summary, 600), "detail": clip(&claim.detail, 600), "places": places})
-            });
-            one(json!({"items": anonymous.collect::<Vec<_>>()}))
-        }
-        DispatchKind::Reverify(_) => each(convergence::state_of(progress)?.plan_round(&available)),
-        DispatchKind::CriticVerify => each(
-            convergence::state_of(progress)?.plan_gaps(&convergence::gaps(tx, progress).await?, &available),
-        ),
-        DispatchKind::Critic => one(summarised(
-            convergence::state_of(progress)?,
-            |finding| json!({"id": finding.id, "summary": clip(&finding.summary, 600)}),
-        )),
-        DispatchKind::Report => one(summarised(convergence::state_of(progress)?, for_the_writer)),
-        DispatchKind::Experiment
-        | DispatchKind::Plan
-        | DispatchKind::SelfFix
-        | DispatchKind::PlanVerify(_)
-        | DispatchKind::Question
-        | DispatchKind::Execute => return Err(Error::internal(format!("this run has no {kind} batch"))),
-    })
-}
-
-fn summarised(state: &Convergence, show: impl Fn(&Finding) -> Value) -> Value {
-    let mut material =
-        json!({"findings": state.findings.iter().take(FINDINGS_SUMMARISED).map(show).collect::<Vec<_>>()});
-    if state.findings.len() > FINDINGS_SUMMARISED {
-        material["lessSevereFindingsNotShown"] = json!(state.findings.len() - FINDINGS_SUMMARISED);
-    }
-    material
-}
-
-fn for_the_writer(finding: &Finding) -> Value {
-    let doubts = finding.votes.iter().filter(|vote| {
-        vote.verdict != Verdict::Survives && finding.standing_vote(&vote.worker) == Some(vote)
-    });
-    json!({
-        "id": finding.id,
-        "classification": finding.class,
-        "severity": finding.severity,
-        "summary": clip(&finding.summary, 600),
-        "detail": clip(&finding.detail, 600),
-        "suggestion": clip(&finding.suggestion, 300),
-        "itsTest": finding.reproduction.as_ref().map(|reproduction| reproduction.status),
-        "objections": doubts.map(|vote| clip(&vote.reason, 300)).collect::<Vec<_>>(),
-    })
 }

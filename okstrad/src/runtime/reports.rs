@@ -1,4 +1,4 @@
-//! Assembles a run's report, and prints it.
+//! Assembles a run's report, and ends the run.
 
 use super::exports::{self, ReportFiles, RunFiles};
 use super::turn::Turn;
@@ -22,9 +22,9 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     audited?;
     note_a_moved_head(turn, head).await?;
     let mut tx = turn.app.store.read().await?;
-    let critique = convergence::analyses(&mut tx, progress, DispatchKind::Critic).await?.pop();
-    let prose = convergence::results(&mut tx, progress, DispatchKind::Report).await?.pop();
-    let results = convergence::results(&mut tx, progress, DispatchKind::Experiment).await?;
+    let critique = convergence::analyses(&mut tx, progress.whole_run(), DispatchKind::Critic).await?.pop();
+    let prose = convergence::results(&mut tx, progress.whole_run(), DispatchKind::Report).await?.pop();
+    let results = convergence::results(&mut tx, progress.whole_run(), DispatchKind::Experiment).await?;
     let checks = |(worker, result): (WorkerId, _)| {
         if let WorkerResult::Experiments { checks } = result {
             checks.into_iter().map(|check| (worker.clone(), check)).collect()
@@ -34,8 +34,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     };
     let mut analyses = Vec::new();
     for scope in progress.convergences.keys().filter(|scope| scope.is_current()) {
-        analyses
-            .extend(convergence::analyses(&mut tx, &progress.within(*scope), DispatchKind::Initial).await?);
+        analyses.extend(convergence::analyses(&mut tx, progress.at(*scope), DispatchKind::Initial).await?);
     }
     let (report, facts) = assembly::build(&Sources {
         progress,

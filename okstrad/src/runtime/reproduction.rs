@@ -1,4 +1,4 @@
-//! Runs the tests that workers wrote for their findings, each in a throwaway worktree, and `okstra recheck`.
+//! Runs the tests that workers wrote for their findings, each in a throwaway worktree.
 
 use std::io::Write;
 use std::path::Path;
@@ -10,7 +10,6 @@ use super::{convergence, site, workspace};
 use crate::engine::ids::FindingId;
 use crate::engine::reproduction::{Repro, ReproFile, ReproStatus, Reproduction, Trial};
 use crate::store::events::Event;
-use crate::store::{Tx, records};
 use crate::support::error::{Error, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{bare_env, blocking, files, text};
@@ -20,21 +19,8 @@ const DEADLINE: Duration = Duration::from_mins(3);
 const FINDINGS_TESTED: usize = 50;
 const TESTS_OF_ONE_FINDING: usize = 3;
 
-/// Tests the next finding that is due.
-pub async fn test_one(turn: &Turn) -> Result<()> {
-    let (run, progress) = (turn.run(), &turn.progress);
-    if let Some(due) = run.spec.recheck().and_then(|recheck| recheck.findings.get(progress.rechecked.len())) {
-        let outcome = try_test(turn, &due.id, &due.test).await?;
-        let mut tx = turn.write().await?;
-        tx.put(
-            &run.id,
-            records::RECHECKED,
-            &[&progress.rechecked[..], std::slice::from_ref(&outcome)].concat(),
-        )
-        .await?;
-        return announce(tx, turn, &due.id, outcome.status).await;
-    }
-    let mut state = convergence::state_of(progress)?.clone();
+pub async fn test_next_finding(turn: &Turn) -> Result<()> {
+    let mut state = convergence::state_of(turn.view())?.clone();
     let finding = state.untested().cloned().ok_or_else(|| Error::internal("no finding has a test to run"))?;
     let tested = state.findings.iter().filter(|each| each.reproduction.is_some()).count();
     let mut outcomes: Vec<Reproduction> = Vec::new();
@@ -51,15 +37,11 @@ pub async fn test_one(turn: &Turn) -> Result<()> {
     let status = outcome.status;
     state.record_reproduction(&finding.id, outcome);
     let mut tx = turn.write().await?;
-    tx.put_convergence(&run.id, progress.scope, state).await?;
-    announce(tx, turn, &finding.id, status).await
+    tx.put_convergence(&turn.run().id, turn.scope(), state).await?;
+    tx.commit(&turn.run().id, Event::FindingTested { finding: finding.id, status }).await
 }
 
-async fn announce(tx: Tx, turn: &Turn, finding: &FindingId, status: ReproStatus) -> Result<()> {
-    tx.commit(&turn.run().id, Event::FindingTested { finding: finding.clone(), status }).await
-}
-
-async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<Reproduction> {
+pub async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<Reproduction> {
     let (app, run) = (&turn.app, turn.run());
     let spec = run.spec.reproduce.as_ref().ok_or_else(|| Error::internal("this run may run no test"))?;
     if let Some(fault) = test.fault() {

@@ -9,7 +9,7 @@ use super::workspace;
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
-use crate::engine::progress::Progress;
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::stages::gates::UNCOMMITTED;
@@ -59,7 +59,7 @@ pub fn writable(run: &Run, kind: DispatchKind, worker: &WorkerId) -> Vec<PathBuf
 
 /// The commit that citations in the scope are checked against, and the one before the change, if there is a change.
 pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<String>)> {
-    match progress.rounds.get(&scope) {
+    match progress.at(scope).round() {
         Some(round) => Ok((round.head().into(), Some(round.base.clone()))),
         None => Ok((
             workspace::snapshot_of(progress)?.filled.clone(),
@@ -78,21 +78,21 @@ pub fn diff_files(app: &App, run: &Run, scope: Scope) -> [PathBuf; 2] {
 }
 
 /// Writes the diffs that verifiers in the scope in view are pointed to.
-pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
+pub async fn write_diffs(app: &App, at: Scoped<'_>) -> Result<()> {
+    let progress = at.progress;
     if progress.build().is_none() {
         return Ok(());
     }
-    let round = progress.rounds.get(&progress.scope);
+    let round = at.round();
     let ((head, Some(base)), false) =
-        (commits(progress, progress.scope)?, round.is_some_and(|round| round.committed.is_none()))
+        (commits(progress, at.scope)?, round.is_some_and(|round| round.committed.is_none()))
     else {
         return Ok(());
     };
     // Without the submodules' files, which the base lacks too.
     let head = if round.is_some() { head } else { workspace::snapshot_of(progress)?.commit.clone() };
-    let since =
-        [Some(base), round.filter(|_| progress.scope.correction > 0).map(|round| round.start.clone())];
-    let (env, paths) = (app.environment(&progress.run.id)?, diff_files(app, &progress.run, progress.scope));
+    let since = [Some(base), round.filter(|_| at.scope.correction > 0).map(|round| round.start.clone())];
+    let (env, paths) = (app.environment(&progress.run.id)?, diff_files(app, &progress.run, at.scope));
     let git = Git::with_snapshots(&progress.run.root, &env, &app.home);
     blocking(move || {
         let mut wanted =
@@ -104,12 +104,12 @@ pub async fn write_diffs(app: &App, progress: &Progress) -> Result<()> {
 }
 
 /// Sets up the worktree of the stage in view, unless it is. With `reset`, it is also put back as its round has it.
-pub async fn prepare_stage(app: &App, progress: &Progress, reset: bool) -> Result<Worktree> {
-    let ((stage, round), build) = progress
+pub async fn prepare_stage(app: &App, at: Scoped<'_>, reset: bool) -> Result<Worktree> {
+    let ((stage, round), build) = at
         .stage_round()
-        .zip(progress.build())
+        .zip(at.progress.build())
         .ok_or_else(|| Error::internal("no stage is open in this scope"))?;
-    let (run, name) = (&progress.run, format!("stage-{}", stage.number));
+    let (run, name) = (at.run(), format!("stage-{}", stage.number));
     let tree = of_stage(app, run, stage.number)?;
     // At the base, so that a stage which broke the set-up can still be given to an executor to mend.
     let recipe = Recipe { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
@@ -126,15 +126,15 @@ pub async fn prepare_stage(app: &App, progress: &Progress, reset: bool) -> Resul
 }
 
 /// Gives a worker that writes a clean start. What an earlier attempt of an executor left is first saved under a ref.
-pub async fn ready_for_writing(app: &App, progress: &Progress, invocation: &Invocation) -> Result<PathBuf> {
-    let run = &progress.run;
+pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocation) -> Result<PathBuf> {
+    let run = at.run();
     RunFiles(run).keep_out_of_git()?;
     writable(run, invocation.kind, &invocation.worker)
         .iter()
         .try_for_each(|folder| files::create_private_dir(folder))?;
     let tree = of_invocation(app, run, invocation)?;
-    let Some((_, round)) = progress.stage_round() else {
-        let commit = workspace::snapshot_of(progress)?.filled.clone();
+    let Some((_, round)) = at.stage_round() else {
+        let commit = workspace::snapshot_of(at.progress)?.filled.clone();
         return blocking(move || {
             tree.remove().and_then(|()| tree.ensure(&commit)).map(|()| tree.path().into())
         })
@@ -151,7 +151,7 @@ pub async fn ready_for_writing(app: &App, progress: &Progress, invocation: &Invo
             .await?;
         }
     }
-    Ok(prepare_stage(app, progress, true).await?.path().into())
+    Ok(prepare_stage(app, at, true).await?.path().into())
 }
 
 /// Saves whatever the worktree holds beyond `head` and `files`. Returns where, if there was anything.

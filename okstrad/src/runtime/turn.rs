@@ -9,8 +9,9 @@ use super::jobs::Jobs;
 use super::site;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::Fact;
-use crate::engine::progress::Progress;
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Run;
+use crate::engine::scope::Scope;
 use crate::engine::work::BuildSpec;
 use crate::git::Git;
 use crate::git::worktree::Worktree;
@@ -18,28 +19,42 @@ use crate::store::Tx;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 
-/// The right to take a run's next step, with its state at the time.
+/// The right to take a run's next step in one scope, with the run's state at the time.
 pub struct Turn {
     pub app: Arc<App>,
-    pub progress: Progress,
-    _held: OwnedMutexGuard<()>,
+    pub progress: Arc<Progress>,
+    scope: Scope,
+    _lock: OwnedMutexGuard<()>,
 }
 
 impl App {
+    /// Waits until no other step of the run is under way. The turn is for the whole run's scope.
     pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {
-        let _held = self.turns.take(run).await;
-        Ok(Turn { app: self.clone(), progress: Progress::clone(&*self.store.progress(run).await?), _held })
+        let _lock = self.turns.take(run).await;
+        Ok(Turn { app: self.clone(), progress: self.store.progress(run).await?, scope: Scope::RUN, _lock })
     }
 }
 
 impl Turn {
+    /// Trades this turn for one in `scope`, so that no handler can change the scope under its caller.
+    pub fn at(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    pub fn view(&self) -> Scoped<'_> {
+        self.progress.at(self.scope)
+    }
+
     pub fn run(&self) -> &Run {
         &self.progress.run
     }
 
     pub async fn reload(&mut self) -> Result<()> {
-        let fresh = self.app.store.progress(&self.progress.run.id).await?;
-        self.progress = fresh.within(self.progress.scope);
+        self.progress = self.app.store.progress(&self.progress.run.id).await?;
         Ok(())
     }
 

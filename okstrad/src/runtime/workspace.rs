@@ -8,7 +8,7 @@ use super::jobs::{Jobs, Recipe};
 use super::turn::Turn;
 use super::{exports, review_diff, site};
 use crate::engine::attempt::Invocation;
-use crate::engine::progress::Progress;
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::{CheckRun, Notice, NoticeKind, Run, Snapshot};
 use crate::engine::task::TaskType;
 use crate::engine::work::Work;
@@ -21,7 +21,6 @@ use crate::support::error::{Error, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, both, fault_points, files, new_id, text};
 use crate::workers::job::JobDir;
-use crate::workflows::stages::merge;
 
 /// Of each stream of a check, workers get this much from its end.
 const CHECK_LOG_BYTES: u64 = 48 * 1024;
@@ -40,23 +39,17 @@ pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
     progress.snapshot.as_ref().ok_or_else(|| Error::internal("the run has no snapshot yet"))
 }
 
-pub async fn take_snapshot(turn: &Turn) -> Result<()> {
-    let (app, mut run) = (&turn.app, turn.run().clone());
+/// Snapshots `commit`, or with `None` the working tree.
+pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
+    let (app, run) = (&turn.app, turn.run());
     let before_change = match &run.spec.review {
         Some(review) => Some(review.base.clone()),
         None => run.spec.base_commit.clone().filter(|_| run.task_type == TaskType::FinalVerification),
     };
-
-    if let Work::Handoff(handoff) = &run.spec.work {
-        run.spec.base_commit = Some(handoff.commit.clone());
-    } else if run.task_type == TaskType::FinalVerification {
-        let Some(commit) = merge::integrate(turn).await? else { return Ok(()) };
-        run.spec.base_commit = Some(commit);
-    }
     let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
     let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
     let taking = blocking(move || {
-        snapshot::take(&git, run.spec.base_commit.as_deref(), before_change.as_deref(), &reference, &scratch)
+        snapshot::take(&git, commit.as_deref(), before_change.as_deref(), &reference, &scratch)
     });
     let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
     let mut taken = exported.and(taken)?;
@@ -88,16 +81,16 @@ impl Inputs {
 }
 
 /// Makes the inputs and the worktree of the scope in view, or makes them again for a run that failed and was resumed.
-pub async fn prepare(app: &App, progress: &Progress) -> Result<PathBuf> {
+pub async fn prepare(app: &App, at: Scoped<'_>) -> Result<PathBuf> {
+    let progress = at.progress;
     let (run, snapshot, checks) =
         (progress.run.clone(), snapshot_of(progress)?.clone(), progress.checks.clone());
     let env = app.environment(&run.id)?;
     let (worktree, inputs) = (worktree(app, &run, &env), Inputs::of(app, &run));
     let path = worktree.path().to_owned();
     // A stage has a worktree of its own instead, as has each experimenter.
-    let needs_files = progress.scope.stage.is_none()
-        && run.task_type != TaskType::TechnicalVerification
-        && !worktree.is_ready();
+    let needs_files =
+        at.scope.stage.is_none() && run.task_type != TaskType::TechnicalVerification && !worktree.is_ready();
     if needs_files || !inputs.request.exists() {
         let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
         let git = Git::with_snapshots(&run.root, &env, &app.home);
@@ -116,23 +109,20 @@ pub async fn prepare(app: &App, progress: &Progress) -> Result<PathBuf> {
         })
         .await?;
     }
-    site::write_diffs(app, progress).await?;
+    site::write_diffs(app, at).await?;
     review_diff::prepare(app, progress).await?;
-    if progress.scope.stage.is_some() {
-        return Ok(site::prepare_stage(app, progress, false).await?.path().into());
+    if at.scope.stage.is_some() {
+        return Ok(site::prepare_stage(app, at, false).await?.path().into());
     }
     Ok(path)
 }
 
 /// Where an attempt of this invocation is to run, made ready for it.
 pub async fn prepare_for(app: &App, run: &Run, invocation: &Invocation) -> Result<PathBuf> {
-    let progress = app.store.progress(&run.id).await?.within(invocation.scope);
-    let path = prepare(app, &progress).await?;
-    if invocation.kind.writes() {
-        site::ready_for_writing(app, &progress, invocation).await
-    } else {
-        Ok(path)
-    }
+    let progress = app.store.progress(&run.id).await?;
+    let at = progress.at(invocation.scope);
+    let path = prepare(app, at).await?;
+    if invocation.kind.writes() { site::ready_for_writing(app, at, invocation).await } else { Ok(path) }
 }
 
 /// Every outcome, then the output of a few runs: failures first, and a pass to compare them with.

@@ -11,11 +11,18 @@ use super::latest::Loaded;
 use super::records::{self, Record};
 use super::{Tx, json, parsed};
 use crate::engine::convergence::Convergence;
+use crate::engine::handoff::HandoffState;
 use crate::engine::ids::RunId;
+use crate::engine::ledger::Ledger;
+use crate::engine::planning::steps::PlanningState;
 use crate::engine::progress::Progress;
+use crate::engine::recheck::RecheckState;
 use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
+use crate::engine::stages::steps::StagesState;
 use crate::engine::task::TaskType;
+use crate::engine::work::{BuildSpec, HandoffSpec, Work};
+use crate::engine::workflow::Workflow;
 use crate::support::error::Result;
 
 const CONVERGENCES_KEPT: usize = 16;
@@ -84,31 +91,56 @@ impl Tx {
              WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'report')",
         );
         let rows = Rows(query.bind(id.as_str()).fetch_all(&mut *self.sql).await?);
-        let mut progress = Progress {
+        let ledger = if run.task_type.is_analysis() {
+            Ledger::default()
+        } else {
+            let (task, _) = self.task_of(id).await?;
+            self.ledger(task).await?
+        };
+        let progress = Progress {
+            workflow: self.workflow(&run, &rows).await?,
             invocations,
             snapshot: rows.one(records::SNAPSHOT)?,
             checks: rows.one(records::CHECKS)?.unwrap_or_default(),
-            rechecked: rows.one(records::RECHECKED)?.unwrap_or_default(),
             convergences: self.convergences(&run, &rows).await?,
             seeded_from: rows.all(records::SEEDED_FROM)?,
             audited: rows.all(records::AUDITED)?,
-            review: rows.one(records::REVIEW)?,
-            rounds: rows.all(records::ROUND)?,
-            gates: rows.all(records::GATES)?,
-            handoff: rows.one(records::HANDOFF)?.unwrap_or_default(),
-            ledger: Default::default(),
-            discussion: Default::default(),
-            scope: Scope::RUN,
+            ledger,
             run,
         };
-        if !progress.run.task_type.is_analysis() {
-            let (task, _) = self.task_of(id).await?;
-            progress.ledger = self.ledger(task).await?;
-            if progress.run.task_type == TaskType::Discussion {
-                progress.discussion = self.discussion(task).await?;
-            }
-        }
         Ok(Loaded { progress: progress.into(), panes: rows.one(records::PANES)?.unwrap_or_default() })
+    }
+
+    async fn workflow(&mut self, run: &Run, rows: &Rows) -> Result<Workflow> {
+        let stages = |spec: &BuildSpec| -> Result<_> {
+            Ok(StagesState {
+                spec: spec.clone(),
+                rounds: rows.all(records::ROUND)?,
+                gates: rows.all(records::GATES)?,
+            })
+        };
+        if let Some(spec) = run.spec.recheck().cloned() {
+            let results = rows.one(records::RECHECKED)?.unwrap_or_default();
+            return Ok(Workflow::Recheck(RecheckState { spec, results }));
+        }
+        Ok(match (&run.spec.work, run.task_type) {
+            (Work::Study, TaskType::CodeReview) => Workflow::Review,
+            (Work::Study, TaskType::Planning) => {
+                Workflow::Planning(PlanningState { review: rows.one(records::REVIEW)? })
+            }
+            (Work::Study, TaskType::Discussion) => {
+                let (task, _) = self.task_of(&run.id).await?;
+                Workflow::Discussion(self.discussion(task).await?)
+            }
+            (Work::Study, _) => Workflow::Analysis,
+            (Work::Experiments { facts }, _) => Workflow::Experiments(facts.clone()),
+            (Work::Build(spec), TaskType::Implementation) => Workflow::Implementation(stages(spec)?),
+            (Work::Build(spec), _) => Workflow::FinalVerification(stages(spec)?),
+            (Work::Handoff(spec), _) => {
+                let log = rows.one(records::HANDOFF)?.unwrap_or_default();
+                Workflow::Handoff(HandoffState { spec: HandoffSpec::clone(spec), log })
+            }
+        })
     }
 
     async fn convergences(&mut self, run: &Run, rows: &Rows) -> Result<BTreeMap<Scope, Arc<Convergence>>> {

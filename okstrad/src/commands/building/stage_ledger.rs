@@ -6,14 +6,14 @@ use serde_json::json;
 
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::out_of_order;
+use crate::commands::step_order::{out_of_order, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::driver::next_command::due_command;
 use crate::engine::ledger::{Fact, Position, StageStatus};
-use crate::engine::progress::Step;
 use crate::engine::stages::stage::{Blocker, Decision};
+use crate::engine::stages::steps::StageStep;
 use crate::engine::task::TaskType;
 use crate::engine::work::Work;
 use crate::runtime::exports;
@@ -157,19 +157,15 @@ step!(StageDone, "stage-done", Write, |self, call| {
         return export_carry(&task_state, number)
             .and_then(|()| map(&task_state, &format!("Stage {number} is done.\n")));
     };
-    let mut turn = call.app.turn(&run.id).await?;
-    turn.progress.scope = turn.progress.latest_scope_of(number).unwrap_or_default();
-    if turn.progress.is_due(Step::FinishStage) {
-        stage::settle(&turn).await?;
-        turn.reload().await?;
-    } else if turn.progress.ledger.stages.get(&number).is_none_or(|record| record.status != StageStatus::Done)
-    {
-        let blockers =
-            match turn.progress.decision().filter(|_| turn.progress.gates.contains_key(&turn.progress.scope))
-            {
-                Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => listed(&blockers),
-                Some(Decision::Pass) | None => String::new(),
-            };
+    let turn = call.app.turn(&run.id).await?;
+    let latest = turn.progress.workflow.stages().and_then(|state| state.latest_scope_of(number));
+    let mut turn = turn.at(latest.unwrap_or_default());
+    take_if_due(&mut turn, StageStep::Finish).await?;
+    if turn.progress.ledger.stages.get(&number).is_none_or(|record| record.status != StageStatus::Done) {
+        let blockers = match turn.view().decision().filter(|_| turn.view().gates().is_some()) {
+            Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => listed(&blockers),
+            Some(Decision::Pass) | None => String::new(),
+        };
         return Err(out_of_order(
             &turn.progress,
             format!("stage {number} has not passed its gates and verifiers{blockers}"),

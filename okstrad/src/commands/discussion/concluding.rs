@@ -115,7 +115,7 @@ fn require_no_secret(call: &Call, run: &Run, revision: &EntryId, summary: &str, 
 
 async fn until_concluded(call: &Call, run: &Run) -> Result<()> {
     progress_view::until(call, &run.id, |progress| {
-        progress.discussion.completion().is_none() || progress.run.state.status() != RunStatus::Running
+        progress.discussion().completion().is_none() || progress.run.state.status() != RunStatus::Running
     })
     .await
 }
@@ -155,7 +155,8 @@ step!(ConfirmCompletion, "discussion.confirm-completion", Write, |self, call| {
 });
 
 step!(Revisions, "discussion.revisions", Read, |self, call| {
-    let discussion = self.which.read(&call).await?.discussion;
+    let progress = self.which.read(&call).await?;
+    let discussion = progress.discussion();
     let (rows, listed): (Vec<_>, Vec<_>) = discussion
         .revisions()
         .map(|(entry, own)| {
@@ -170,7 +171,7 @@ step!(Revisions, "discussion.revisions", Read, |self, call| {
 
 step!(RevisionShow, "discussion.revision-show", Read, |self, call| {
     let (progress, id) = (self.of.which.read(&call).await?, revision_id(&self.of.revision));
-    let revision = progress.discussion.revision(&id).map_err(refused(&progress.run))?;
+    let revision = progress.discussion().revision(&id).map_err(refused(&progress.run))?;
     let mut details = json!(revision);
     details["revision"] = json!(id);
     Ok(StepOutcome::new(format!("Revision {id}."), details).printing(revision.text.clone()))
@@ -203,13 +204,13 @@ step!(Reopen, "discussion.reopen", Write, |self, call| {
         })?;
     }
     opening::follow(&call, &which.latest_run(&call).await?, true, true).await?;
-    Ok(acknowledge(&which.read(&call).await?, &receipt))
+    Ok(acknowledge(&*which.read(&call).await?, &receipt))
 });
 
 step!(MemorySync, "discussion.memory-sync", Write, |self, call| {
     let progress = self.which.read(&call).await?;
     let (run, discussion, wanted) =
-        (&progress.run, &progress.discussion, self.revision.as_deref().map(revision_id));
+        (&progress.run, progress.discussion(), self.revision.as_deref().map(revision_id));
     wanted.iter().try_for_each(|id| discussion.revision(id).map(drop)).map_err(refused(run))?;
     let own = self
         .summary_file

@@ -140,7 +140,7 @@ fn brief_path(target: &Target) -> PathBuf {
 }
 
 fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
-    let (run, discussion) = (&progress.run, &progress.discussion);
+    let (run, discussion) = (&progress.run, progress.discussion());
     let task = shell_word(&link.target.key.to_string());
     let root = |flag: &str| {
         let elsewhere = Some(&link.target.root).filter(|root| **root != run.root);
@@ -169,7 +169,7 @@ fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
 
 /// A link in a line, as JSON, and its next command.
 async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, Value, String)> {
-    let (discussion, target) = (&progress.discussion, link.target);
+    let (discussion, target) = (progress.discussion(), link.target);
     let (state, next) =
         (discussion.state_of(link), next_command(progress, link, &plan_of(tx, target).await?));
     let meaning = match state {
@@ -201,7 +201,7 @@ impl Follower {
             name.as_ref().is_some_and(|name| target.key.is_called(name))
                 && root.as_ref().is_none_or(|root| *root == target.root)
         };
-        let links = progress.discussion.links();
+        let links = progress.discussion().links();
         let see_links = format!("See `okstra discussion links {}`.", key_of(&progress.run));
         match links.iter().map(|link| link.target).filter(fits).collect::<Vec<_>>()[..] {
             [only] => Ok(only.clone()),
@@ -234,7 +234,7 @@ impl Follower {
 
         let progress = &turn.progress;
         let link =
-            progress.discussion.link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
+            progress.discussion().link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
         let (mut said, mut row, next) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
         said += &match export(&target, &brief_path(&target), &link.binding.brief) {
             Ok(()) => format!("\nBrief: {}", brief_path(&target).display()),
@@ -259,7 +259,7 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
     let (follower, label) = (&self.follower, label(&self.follow_up)?);
     let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
     let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
-    let revision = turn.progress.discussion.revision(&revision_id(&follower.of.revision));
+    let revision = turn.progress.discussion().revision(&revision_id(&follower.of.revision));
     let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
 
     let mut change = Change::begin(&turn).await?;
@@ -290,13 +290,13 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
 step!(Links, "discussion.links", Read, |self, call| {
     let progress = self.which.read(&call).await?;
     let (mut tx, mut said, mut rows) = (call.app.store.read().await?, String::new(), Vec::new());
-    for link in progress.discussion.links() {
+    for link in progress.discussion().links() {
         let (line, mut row, next) = describe(&mut tx, &progress, &link).await?;
         said += &format!("{line}\n  Next: {next}\n");
         row["next"] = json!(next);
         rows.push(row);
     }
-    let newest = progress.discussion.newest_revision().map(|(entry, _)| &entry.id);
+    let newest = progress.discussion().newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(
         if rows.is_empty() { "No task is linked." } else { &said },
         json!({"latestRevision": newest, "links": rows}),
@@ -312,7 +312,7 @@ step!(ShowImpact, "discussion.impact", Read, |self, call| {
     let (progress, label) =
         (self.which.read(&call).await?, self.follow_up.as_deref().map(label).transpose()?);
     let (from, to) = (revision_id(&self.from), revision_id(&self.to));
-    let revision = |id| progress.discussion.revision(id).map_err(refused(&progress.run));
+    let revision = |id| progress.discussion().revision(id).map_err(refused(&progress.run));
     let impact = Impact::between(revision(&from)?, revision(&to)?, label.as_deref());
     let mut details = json!(impact);
     (details["from"], details["to"], details["followUp"]) = (json!(from), json!(to), json!(label));

@@ -11,7 +11,7 @@ use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Author, Command, MaterialKind};
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::Progress;
 use crate::engine::run::{Driver, Outcome, Run, RunState};
 use crate::engine::task::TaskType;
 use crate::store::records;
@@ -31,15 +31,15 @@ pub async fn continue_own(
     progress_view::until(call, &run.id, |progress| !matches!(progress.run.state, RunState::Closing { .. }))
         .await?;
     let mut tx = call.app.store.read().await?;
-    let (Progress { run, discussion, .. }, brief) =
-        (tx.progress(&run.id).await?, tx.get(&run.id, records::BRIEF).await?);
+    let (progress, brief) = (tx.progress(&run.id).await?, tx.get(&run.id, records::BRIEF).await?);
     drop(tx);
+    let run = progress.run.clone();
     let is_last = task_state.last_phase().is_some_and(|last| last.id == run.id);
     let can_go_on = !matches!(run.state, RunState::Closed { outcome: Outcome::Done | Outcome::Cancelled });
     if is_last && can_go_on {
         return go_on(call, options, &run, brief, driver).await.map(|()| Some(Ok(run)));
     }
-    match discussion.completion() {
+    match progress.discussion().completion() {
         Some(_) if options.task_type.is_none() => return Ok(None),
         Some((revision, _)) => {
             let message =
@@ -135,7 +135,7 @@ pub async fn follow(call: &Call, run: &Run, detach: bool, is_continued: bool) ->
         return progress_view::to_the_end(call, &run.id, after, None).await;
     }
     let is_under_way = |progress: &Progress| {
-        progress.snapshot.is_some() && !progress.is_due(Step::Discuss(DiscussStep::UsersTurn))
+        progress.snapshot.is_some() && !progress.whole_run().is_due(DiscussStep::UsersTurn)
     };
     progress_view::until(call, &run.id, |progress| {
         progress.run.state.is_active()

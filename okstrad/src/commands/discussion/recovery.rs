@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::flags::required;
 use super::outcome::acknowledge;
-use super::research::take_if_due;
 use super::which::Which;
 use crate::commands::registry::{Registry, params};
+use crate::commands::step_order::take_if_due;
 use crate::commands::step_outcome::step;
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
@@ -56,7 +56,7 @@ fn replacement(
     let is_working = |seat: &&Seat| {
         seat.id != *failed
             && progress.seated().contains(&seat.id)
-            && progress.discussion.open_failures().all(|(_, open)| open.worker != seat.id)
+            && progress.discussion().open_failures().all(|(_, open)| open.worker != seat.id)
     };
     let seat = match asked.cloned().or(unseated) {
         Some(entry) => providers.roster(&[entry])?.pop(),
@@ -124,7 +124,7 @@ step!(Recover, "discussion.recover", Write, |self, call| {
     }
     let mut turn = self.which.turn(&call).await?;
     let call = call.with_secrets_of(turn.run()).await?;
-    let discussion = &turn.progress.discussion;
+    let discussion = turn.progress.discussion();
     let failure = discussion.failure(&id).map_err(refused(turn.run()))?.1.clone();
     let (config, (mcp_servers, _)) =
         (UserConfig::load(&call.app.home)?, ProjectConfig::load(&turn.run().root)?.mcp_servers());
@@ -143,7 +143,7 @@ step!(Recover, "discussion.recover", Write, |self, call| {
         call.app.keep_environment(&turn.run().id, &call.env)?;
     }
     change.commit(&mut turn).await?;
-    turn.progress.scope = failure.during.scope();
+    turn = turn.at(failure.during.scope());
     take_if_due(&mut turn, DiscussStep::Instruct).await?;
     Ok(acknowledge(&turn.progress, &receipt).with(json!({"workers": turn.progress.seated()})))
 });

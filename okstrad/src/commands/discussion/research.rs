@@ -8,19 +8,17 @@ use super::which::Which;
 use crate::commands::call::Call;
 use crate::commands::lead::batches;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, take, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Activity, Claim, Command, CycleAction, Entry, Receipt};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{EntryId, WorkerId};
-use crate::engine::progress::Step;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text::{self, count};
 use crate::workflows::discussion::change::Change;
 use crate::workflows::discussion::guidance::refused;
-use crate::workflows::discussion::research::take_step;
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -77,10 +75,6 @@ params! {
     }
 }
 
-pub async fn take_if_due(turn: &mut Turn, next: DiscussStep) -> Result<()> {
-    if turn.progress.is_due(Step::Discuss(next)) { take_step(turn, next).await } else { Ok(()) }
-}
-
 /// The jobs of the batch in view, with what `details` says beside them.
 async fn with_jobs(
     call: &Call,
@@ -89,7 +83,7 @@ async fn with_jobs(
     said: &str,
     details: Value,
 ) -> Result<StepOutcome> {
-    let batch: Vec<_> = turn.progress.batch(kind).cloned().collect();
+    let batch: Vec<_> = turn.view().batch(kind).cloned().collect();
     let mut answer = outcome(&turn.progress, said, details);
     if !batch.is_empty() {
         let jobs = batches::write_jobs(call, turn, &batch, None).await?;
@@ -107,7 +101,7 @@ step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
         (action == CycleAction::Dispatch).then(|| change.apply(Command::OpenCycle, None)).transpose()?;
     change.commit(&mut turn).await?;
     let (cycle, instruction) =
-        turn.progress.discussion.open_cycle().map(|(n, text)| (n, text.to_owned())).unzip();
+        turn.progress.discussion().open_cycle().map(|(n, text)| (n, text.to_owned())).unzip();
     let why_not = match action {
         CycleAction::Dispatch => None,
         CycleAction::NoSubject => Some("the subject has not been confirmed"),
@@ -120,11 +114,11 @@ step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
         let details = json!({"action": action, "cycle": cycle, "instruction": instruction});
         return Ok(outcome(&turn.progress, format!("No cycle was opened: {why}."), details));
     }
-    turn.progress.scope = Activity::Cycle(cycle.unwrap_or_default()).scope();
+    turn = turn.at(Activity::Cycle(cycle.unwrap_or_default()).scope());
     take_if_due(&mut turn, DiscussStep::Instruct).await?;
     let said = format!(
         "Cycle {} is open.\n\nEach worker is told:\n\n{}",
-        turn.progress.scope.cycle,
+        turn.scope().cycle,
         instruction.as_deref().unwrap_or_default()
     );
     let id = opened.map(|receipt| receipt.id);
@@ -135,9 +129,9 @@ step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
 /// The turn, in the scope of the latest cycle.
 async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
     let mut turn = which.turn(call).await?;
-    match turn.progress.discussion.cycles() {
+    match turn.progress.discussion().cycles() {
         0 => return Err(out_of_order(&turn.progress, "no cycle has been opened")),
-        cycle => turn.progress.scope = Activity::Cycle(cycle).scope(),
+        cycle => turn = turn.at(Activity::Cycle(cycle).scope()),
     }
     Ok(turn)
 }
@@ -145,8 +139,7 @@ async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
 step!(Settle, "discussion.settle", Write, |self, call| {
     let mut turn = in_the_cycle(&self.which, &call).await?;
     take_if_due(&mut turn, DiscussStep::Settle).await?;
-    let (progress, discussion, cycle) =
-        (&turn.progress, &turn.progress.discussion, turn.progress.scope.cycle);
+    let (progress, discussion, cycle) = (&turn.progress, turn.progress.discussion(), turn.scope().cycle);
     let failures: Vec<_> =
         discussion.open_failures().filter(|(_, own)| own.during == Activity::Cycle(cycle)).collect();
     let is_in = |worker: &WorkerId| discussion.has_reported(cycle, worker);
@@ -168,13 +161,12 @@ step!(Settle, "discussion.settle", Write, |self, call| {
 
 step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
     let mut turn = in_the_cycle(&self.which, &call).await?;
-    let was_open = turn.progress.discussion.open_cycle().is_some();
+    let was_open = turn.progress.discussion().open_cycle().is_some();
     if was_open {
         let what = "close the cycle, which needs a finalized convergence and no open failure";
-        require(&turn, Step::Discuss(DiscussStep::CloseCycle), what)?;
-        take_step(&mut turn, DiscussStep::CloseCycle).await?;
+        take(&mut turn, DiscussStep::CloseCycle, what).await?;
     }
-    let (discussion, cycle) = (&turn.progress.discussion, turn.progress.scope.cycle);
+    let (discussion, cycle) = (turn.progress.discussion(), turn.scope().cycle);
     let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
     let row = |(entry, claim): &(&Entry, &Claim)| {
         format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
@@ -193,9 +185,9 @@ impl OneQuestion {
     /// The turn, in the question's scope.
     async fn turn(&self, call: &Call) -> Result<(Turn, EntryId, WorkerId)> {
         let (mut turn, id) = (self.which.turn(call).await?, question_id(&self.question));
-        turn.progress.discussion.question(&id).map_err(refused(turn.run()))?;
-        turn.progress.scope = Activity::Question(id.clone()).scope();
-        let (_, worker) = turn.progress.direct_question().ok_or_else(|| {
+        turn.progress.discussion().question(&id).map_err(refused(turn.run()))?;
+        turn = turn.at(Activity::Question(id.clone()).scope());
+        let (_, worker) = turn.progress.discussion().direct_question(turn.scope()).ok_or_else(|| {
             Error::new(Kind::Refused, format!("{id} is addressed to the user, and not to a worker"))
                 .hint("Put it to them, and record what they say with `okstra discussion answer`.")
         })?;
@@ -206,8 +198,8 @@ impl OneQuestion {
 step!(QuestionPrompt, "discussion.question-prompt", Write, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
     take_if_due(&mut turn, DiscussStep::AskWorker).await?;
-    let Some(invocation) = turn.progress.in_scope().find(|each| each.worker == worker) else {
-        return Err(out_of_order(&turn.progress, format!("it is not the time to put {id} to {worker}")));
+    let Some(invocation) = turn.view().invocations().find(|each| each.worker == worker) else {
+        return Err(out_of_order(&turn.progress, format!("cannot put {id} to {worker} now")));
     };
     let prompt = call.app.store.read().await?.briefing(&invocation.id).await?.prompt;
     let details = json!({"question": id, "worker": worker, "invocationId": invocation.id, "prompt": prompt});
@@ -216,12 +208,11 @@ step!(QuestionPrompt, "discussion.question-prompt", Write, |self, call| {
 
 step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
-    let added = turn.progress.is_due(Step::Discuss(DiscussStep::CollectAnswer));
-    take_if_due(&mut turn, DiscussStep::CollectAnswer).await?;
+    let added = take_if_due(&mut turn, DiscussStep::CollectAnswer).await?;
     let (progress, during) = (&turn.progress, Activity::Question(id.clone()));
     let failure =
-        progress.discussion.open_failures().find(|(_, own)| own.during == during).map(|(entry, _)| entry);
-    let entry = (progress.discussion.closing_of(&id).or(failure))
+        progress.discussion().open_failures().find(|(_, own)| own.during == during).map(|(entry, _)| entry);
+    let entry = (progress.discussion().closing_of(&id).or(failure))
         .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
     let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
     answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());

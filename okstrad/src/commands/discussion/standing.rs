@@ -116,7 +116,7 @@ impl Operation for Status {
         let mut tx = call.app.store.read().await?;
         let (progress, (task, _)) = (tx.progress(&id).await?, tx.task_of(&id).await?);
         let (run, discussion, registered) =
-            (&progress.run, &progress.discussion, tx.registered_revisions(task).await?);
+            (&progress.run, progress.discussion(), tx.registered_revisions(task).await?);
         let unregistered = discussion.revisions().filter(|(entry, _)| !registered.contains(&entry.id));
         let unregistered = unregistered.map(|(entry, revision)| {
             let sync = format!("okstra discussion memory-sync {}", key_of(run));
@@ -182,7 +182,8 @@ impl Present for Standing {
 }
 
 step!(ShowDraft, "discussion.draft", Read, |self, call| {
-    let discussion = self.which.read(&call).await?.discussion;
+    let progress = self.which.read(&call).await?;
+    let discussion = progress.discussion();
     let (draft, mut details) = (discussion.draft(), json!(discussion.content()));
     (details["version"], details["text"]) = (json!(draft.version), json!(draft.text));
     Ok(StepOutcome::new("The draft.", details)
@@ -190,7 +191,8 @@ step!(ShowDraft, "discussion.draft", Read, |self, call| {
 });
 
 step!(ShowRecord, "discussion.record", Read, |self, call| {
-    let discussion = self.which.read(&call).await?.discussion;
+    let progress = self.which.read(&call).await?;
+    let discussion = progress.discussion();
     let printed = Some(discussion.history()).filter(|history| !history.is_empty());
     Ok(StepOutcome::new("The record.", json!({"entries": discussion.entries()}))
         .printing(printed.unwrap_or("Nothing has been recorded yet.\n".into())))

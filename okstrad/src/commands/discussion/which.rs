@@ -1,6 +1,7 @@
 //! The discussion that a command names.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::commands::call::Call;
 use crate::commands::registry::params;
@@ -63,9 +64,9 @@ impl Which {
         })
     }
 
-    pub async fn read(&self, call: &Call) -> Result<Progress> {
+    pub async fn read(&self, call: &Call) -> Result<Arc<Progress>> {
         let run = self.latest_run(call).await?;
-        call.app.store.progress(&run.id).await.map(std::sync::Arc::unwrap_or_clone)
+        call.app.store.progress(&run.id).await
     }
 
     pub async fn turn(&self, call: &Call) -> Result<Turn> {

@@ -14,11 +14,13 @@ use crate::commands::runs::{progress_view, status};
 use crate::commands::selector::Selector;
 use crate::commands::step_order::{out_of_order, require};
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::driver::steps::due_without_the_lead;
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::{RunState, RunStatus, Seat};
+use crate::engine::step::{BatchStep, Step};
 use crate::report::assembly::attempt_rows;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
@@ -134,16 +136,15 @@ pub async fn write_jobs(
 }
 
 /// The batch that is due, or else the one that was published last.
-fn usual_kind(progress: &Progress, publishing: bool) -> Result<DispatchKind> {
+fn usual_kind(at: Scoped, publishing: bool) -> Result<DispatchKind> {
+    let progress = at.progress;
     let due =
-        progress.due().into_iter().filter(|(scope, _)| *scope == progress.scope).find_map(|(_, step)| {
-            match step {
-                Step::Publish(kind) if publishing => Some(kind),
-                Step::Dispatch(kind) => Some(kind),
-                _ => None,
-            }
+        progress.due().into_iter().filter(|(scope, _)| *scope == at.scope).find_map(|(_, step)| match step {
+            Step::Batch(BatchStep::Publish(kind)) if publishing => Some(kind),
+            Step::Batch(BatchStep::Dispatch(kind)) => Some(kind),
+            _ => None,
         });
-    due.or(progress.in_scope().last().map(|last| last.kind))
+    due.or(at.invocations().last().map(|last| last.kind))
         .ok_or_else(|| out_of_order(progress, "no batch has been published"))
 }
 
@@ -151,9 +152,9 @@ step!(Jobs, "agent-prompt.jobs", Write, |self, call| {
     let mut turn = self.place.turn(&call, std::slice::from_ref(&self.jobs_out)).await?;
     let kind = self
         .dispatch_kind
-        .map_or_else(|| usual_kind(&turn.progress, true), |kind| Ok(turn.progress.meant_by(kind)))?;
+        .map_or_else(|| usual_kind(turn.view(), true), |kind| Ok(turn.view().meant_by(kind)))?;
     ensure_published(&mut turn, kind).await?;
-    write_jobs(&call, &turn, &share_of(&turn.progress, kind, None)?, self.jobs_out.as_ref()).await
+    write_jobs(&call, &turn, &share_of(turn.view(), kind, None)?, self.jobs_out.as_ref()).await
 });
 
 impl Dispatch {
@@ -182,20 +183,20 @@ impl Dispatch {
                                 .file_name()
                     })
                 };
-                let kind = self.dispatch_kind.map(|kind| turn.progress.meant_by(kind)).or(turn
+                let kind = self.dispatch_kind.map(|kind| turn.view().meant_by(kind)).or(turn
                     .progress
                     .invocations
                     .iter()
                     .find(named)
                     .map(|each| each.kind));
-                let kind = kind.map_or_else(|| usual_kind(&turn.progress, false), Ok)?;
-                if !turn.progress.is_published(kind) {
+                let kind = kind.map_or_else(|| usual_kind(turn.view(), false), Ok)?;
+                if !turn.view().is_published(kind) {
                     return Err(out_of_order(
                         &turn.progress,
                         format!("the {kind} prompts have not been published"),
                     ));
                 }
-                turn.progress.batch(kind).map(|each| each.id.clone()).collect()
+                turn.view().batch(kind).map(|each| each.id.clone()).collect()
             }
         };
         let ready: Vec<_> = turn
@@ -206,8 +207,8 @@ impl Dispatch {
             .cloned()
             .collect();
         if let Some(first) = ready.first() {
-            turn.progress.scope = first.scope;
-            require(&turn, Step::Dispatch(first.kind), "dispatch")?;
+            turn = turn.at(first.scope);
+            require(&turn, BatchStep::Dispatch(first.kind), "dispatch")?;
             requests::before_dispatch(call, &turn.run().id, with_panes).await?;
             dispatch::dispatch(&turn, &batch).await?;
             turn.reload().await?;
@@ -274,8 +275,7 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
     call.console.attach(&words, &format!("\nDetached. The workers go on: okstra team await {run}\n")).await;
     let after = call.app.store.read().await?.last_event(run).await?;
     let settled = |progress: &Progress| {
-        progress.run.state.status() != RunStatus::Running
-            || !progress.due().iter().any(|(_, step)| step.is_mechanical())
+        progress.run.state.status() != RunStatus::Running || due_without_the_lead(progress).next().is_none()
     };
     let in_time = progress_view::watch(call, run, after, timeout, settled).await?;
     if in_time {

@@ -4,22 +4,21 @@ use serde_json::json;
 
 use super::place::{Place, ensure_published};
 use super::rounds::print_prompts;
-use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, take, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::keyword::keywords;
 use crate::engine::planning::review::{PlanReview, ReviewState};
-use crate::engine::progress::Step;
+use crate::engine::planning::steps::PlanStep;
 use crate::engine::scope::Scope;
 use crate::engine::stages::stage::{Decision, MAX_CORRECTIONS};
+use crate::engine::stages::steps::StageStep;
 use crate::runtime::turn::Turn;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text::{self, clip};
-use crate::workflows::planning::plan_review;
-use crate::workflows::stages::stage;
+use crate::workflows::planning::plan_review::review_of;
 
 pub fn register(registry: &mut Registry) {
     registry.group("plan-items", "For a lead: split a plan into items, and have them verified");
@@ -91,10 +90,7 @@ params! {
 }
 
 fn review(turn: &Turn) -> Result<&PlanReview> {
-    turn.progress
-        .review
-        .as_ref()
-        .ok_or_else(|| out_of_order(&turn.progress, "no plan has been split into items"))
+    review_of(turn).ok_or_else(|| out_of_order(&turn.progress, "no plan has been split into items"))
 }
 
 fn items(turn: &Turn) -> Result<StepOutcome> {
@@ -111,43 +107,25 @@ fn items(turn: &Turn) -> Result<StepOutcome> {
     ))
 }
 
-async fn take(
-    call: &Call,
-    place: &Place,
-    step: Step,
-    what: &str,
-    is_taken: fn(&Turn) -> bool,
-) -> Result<StepOutcome> {
-    let mut turn = place.turn(call, &[]).await?;
-    if turn.progress.is_due(step) || !is_taken(&turn) {
-        require(&turn, step, what)?;
-        if step == Step::AdoptPlan {
-            plan_review::adopt(&turn).await?
-        } else {
-            plan_review::apply_votes(&turn).await?
-        }
-        turn.reload().await?;
+step!(SeedItems, "plan-items.seed", Write, |self, call| {
+    let mut turn = self.place.turn(&call, &[]).await?;
+    if turn.view().is_due(PlanStep::Adopt) || review_of(&turn).is_none() {
+        take(&mut turn, PlanStep::Adopt, "split the plan into items").await?;
     }
     items(&turn)
-}
-
-step!(SeedItems, "plan-items.seed", Write, |self, call| {
-    take(&call, &self.place, Step::AdoptPlan, "split the plan into items", |turn| {
-        turn.progress.review.is_some()
-    })
-    .await
 });
 
 step!(ApplyItemVotes, "plan-items.apply", Write, |self, call| {
-    let is_taken = |turn: &Turn| {
-        turn.progress.review.as_ref().is_some_and(|review| !matches!(review.phase, ReviewState::Voting(_)))
-    };
-    take(&call, &self.place, Step::ApplyPlanVotes, "count the votes on the plan", is_taken).await
+    let mut turn = self.place.turn(&call, &[]).await?;
+    if review_of(&turn).is_none_or(|review| matches!(review.phase, ReviewState::Voting(_))) {
+        take(&mut turn, PlanStep::ApplyVotes, "count the votes on the plan").await?;
+    }
+    items(&turn)
 });
 
 step!(ItemsPrompt, "plan-items.prompt", Write, |self, call| {
     let mut turn = self.place.turn(&call, &[]).await?;
-    let latest = if turn.progress.is_published(DispatchKind::PlanVerify(2)) { 2 } else { 1 };
+    let latest = if turn.view().is_published(DispatchKind::PlanVerify(2)) { 2 } else { 1 };
     let kind = DispatchKind::PlanVerify(if let ReviewState::Voting(round) = review(&turn)?.phase {
         round
     } else {
@@ -204,11 +182,11 @@ step!(CorrectionPrompt, "correction.prompt", Write, |self, call| {
             Kind::Refused,
             format!("a stage has at most {MAX_CORRECTIONS} correction rounds, numbered from 1"),
         )
-        .hint("After those it fails, and a new implementation run carries its open blockers."));
+        .hint("Start a new implementation run; it inherits the unresolved blockers."));
     }
     let mut turn = self.place.turn(&call, &[]).await?;
-    let scope = Scope { correction: self.round, ..turn.progress.scope };
-    match turn.progress.rounds.get(&scope) {
+    let scope = Scope { correction: self.round, ..turn.scope() };
+    match turn.progress.at(scope).round() {
         Some(round) => {
             self.require_agreement(
                 &turn,
@@ -219,15 +197,14 @@ step!(CorrectionPrompt, "correction.prompt", Write, |self, call| {
             .await?
         }
         None => {
-            turn.progress.scope.correction = self.round - 1;
-            let due =
-                turn.progress.stage_round().zip(turn.progress.decision()).filter(|_| {
-                    self.role == Some(Role::Executor) && turn.progress.is_due(Step::OpenCorrection)
-                });
+            turn = turn.at(Scope { correction: self.round - 1, ..scope });
+            let due = turn.view().stage_round().zip(turn.view().decision()).filter(|_| {
+                self.role == Some(Role::Executor) && turn.view().is_due(StageStep::OpenCorrection)
+            });
             let Some(((_, before), Decision::Correct { blockers })) = due else {
                 return Err(out_of_order(
                     &turn.progress,
-                    format!("it is not the time for that part of correction round {}", self.round),
+                    format!("cannot give that prompt of correction round {} now", self.round),
                 ));
             };
             self.require_agreement(
@@ -237,11 +214,10 @@ step!(CorrectionPrompt, "correction.prompt", Write, |self, call| {
                 blockers.iter().map(|blocker| blocker.id.as_str()).collect(),
             )
             .await?;
-            stage::open_correction(&turn).await?;
-            turn.reload().await?;
+            take_if_due(&mut turn, StageStep::OpenCorrection).await?;
         }
     }
-    turn.progress.scope = scope;
+    turn = turn.at(scope);
     let kind = if self.role == Some(Role::Executor) { DispatchKind::Execute } else { DispatchKind::Initial };
     ensure_published(&mut turn, kind).await?;
     print_prompts(&turn, kind, None).await

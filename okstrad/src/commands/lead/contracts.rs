@@ -12,8 +12,8 @@ use crate::config::user::UserConfig;
 use crate::contracts::frozen::{Contracts, FORMAT};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
-use crate::runtime::prompts;
 use crate::runtime::roster::Providers;
+use crate::runtime::{convergence_batches, prompts};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind};
 use crate::support::text;
@@ -64,13 +64,14 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
     let (operation, duty) = contracts.operation(name, task_type.as_str())?;
     if operation.count == "one" {
         let mut available = match &run {
-            Some(run) => call.app.store.progress(&run.id).await?.available(),
+            Some(run) => call.app.store.progress(&run.id).await?.whole_run().available(),
             None => Vec::new(),
         };
         if available.is_empty() {
             available.extend(seats.iter().map(|seat| seat.id.clone()));
         }
-        let holder = prompts::holder(name.parse().unwrap_or(DispatchKind::Report), &available).cloned();
+        let holder =
+            convergence_batches::holder(name.parse().unwrap_or(DispatchKind::Report), &available).cloned();
         seats.retain(|seat| Some(&seat.id) == holder.as_ref());
     }
     let rows: Vec<_> = seats

@@ -9,13 +9,13 @@ use super::place::{Place, ensure_published};
 use super::rounds::{collect, print_prompts};
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, take};
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::GapOutcome;
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::progress::Step;
 use crate::engine::task::TaskType;
-use crate::runtime::{convergence, roster};
+use crate::runtime::roster;
 use crate::support::error::Result;
 
 pub fn register(registry: &mut Registry) {
@@ -93,7 +93,7 @@ step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, |self, call
 impl CollectCriticVotes {
     async fn collect(&self, call: &Call) -> Result<StepOutcome> {
         let mut turn = self.place.turn(call, &[self.candidates.clone(), self.output.clone()]).await?;
-        if !turn.progress.is_published(DispatchKind::CriticVerify) {
+        if !turn.view().is_published(DispatchKind::CriticVerify) {
             return Err(out_of_order(&turn.progress, "nothing of the critic's has been put to a vote"));
         }
         collect(call, &mut turn, DispatchKind::CriticVerify, &self.result, self.output.as_ref()).await
@@ -108,9 +108,7 @@ impl ApplyCriticGaps {
     async fn apply(&self, call: &Call) -> Result<StepOutcome> {
         let mut turn = self.place.turn(call, &[self.work_state.clone(), self.results.clone()]).await?;
         if state(&turn)?.gaps.is_none() {
-            require(&turn, Step::ApplyGaps, "apply what the critic found")?;
-            convergence::apply_gaps(&turn).await?;
-            turn.reload().await?;
+            take(&mut turn, ConvergeStep::ApplyGaps, "apply what the critic found").await?;
         }
         let gaps = state(&turn)?.gaps.as_deref().unwrap_or_default();
         let merged = gaps.iter().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();

@@ -20,7 +20,7 @@ pub fn read_json(call: &Call, path: &std::path::Path, what: &str) -> Result<Valu
 
 /// Where an export goes: where the lead said, or else in the run's own folder.
 pub fn export_path(call: &Call, turn: &Turn, given: Option<&PathBuf>, stem: &str) -> PathBuf {
-    given.map_or_else(|| RunFiles(turn.run()).state_in(turn.progress.scope, stem), |path| call.path(path))
+    given.map_or_else(|| RunFiles(turn.run()).state_in(turn.scope(), stem), |path| call.path(path))
 }
 
 pub fn export(

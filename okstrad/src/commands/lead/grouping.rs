@@ -8,11 +8,11 @@ use super::exchange::{export, export_path, read_json};
 use super::place::Place;
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, require, take};
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::progress::Step;
 use crate::runtime::convergence::{self, FINAL_STATE, WORK_STATE};
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
@@ -83,7 +83,7 @@ params! {
 }
 
 pub fn state(turn: &Turn) -> Result<&Convergence> {
-    turn.progress
+    turn.view()
         .convergence()
         .ok_or_else(|| out_of_order(&turn.progress, "the findings have not been grouped"))
 }
@@ -108,7 +108,7 @@ pub fn standing(call: &Call, turn: &Turn, work_state: Option<&PathBuf>, done: &s
 }
 
 async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
-    if !turn.progress.is_settled(DispatchKind::Initial) {
+    if !turn.view().is_settled(DispatchKind::Initial) {
         return Err(out_of_order(
             &turn.progress,
             "findings are grouped only once every worker of that pass has settled",
@@ -119,7 +119,7 @@ async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 
 step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
     let turn = self.place.turn(&call, std::slice::from_ref(&self.output)).await?;
-    let by_rule = convergence::seeded(&turn.progress, grouping::by_rule(&settled_items(&turn).await?));
+    let by_rule = convergence::seeded(turn.view(), grouping::by_rule(&settled_items(&turn).await?));
     let group = |finding: &Finding| {
         let items: Vec<_> = finding.sources.iter().map(SourceItem::reference).collect();
         json!({"summary": finding.summary, "ticketIds": finding.ticket_ids, "sourceItems": items})
@@ -141,12 +141,12 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
     let seed = format!(
         "okstra convergence seed {}{} --groups {}",
         turn.run().id,
-        turn.progress.scope.flags(),
+        turn.scope().flags(),
         shell_word(&path.to_string_lossy())
     );
     let answer = StepOutcome::of(&turn.progress, outcome, file);
     Ok(StepOutcome {
-        next: if turn.progress.is_due(Step::Seed) { Some(seed) } else { answer.next.clone() },
+        next: if turn.view().is_due(ConvergeStep::Seed) { Some(seed) } else { answer.next.clone() },
         ..answer
     })
 });
@@ -154,12 +154,9 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
 impl Seed {
     async fn leads_groups(&self, call: &Call, turn: &Turn) -> Result<Option<Vec<Vec<SourceItem>>>> {
         let items = settled_items(turn).await?;
-        let usual = RunFiles(turn.run()).state_in(turn.progress.scope, GROUPS);
-        let is_first_seed = turn
-            .progress
-            .convergences
-            .keys()
-            .all(|scope| scope.is_current() && *scope != turn.progress.scope);
+        let usual = RunFiles(turn.run()).state_in(turn.scope(), GROUPS);
+        let is_first_seed =
+            turn.progress.convergences.keys().all(|scope| scope.is_current() && *scope != turn.scope());
         let given = self.groups.as_ref().filter(|path| call.path(path) != usual || usual.exists());
         let Some(path) = given.or(Some(&usual).filter(|path| is_first_seed && path.exists())) else {
             return Ok(None);
@@ -211,12 +208,11 @@ step!(Seed, "convergence.seed", Write, |self, call| {
         .turn(&call, &[self.groups.clone(), self.work_state.clone(), self.final_state.clone()])
         .await?;
     let groups = self.leads_groups(&call, &turn).await?;
-    let is_final = turn.progress.convergence().is_some_and(|state| state.finalized);
+    let is_final = turn.view().convergence().is_some_and(|state| state.finalized);
     let was_restarted = turn.progress.convergences.keys().any(|scope| !scope.is_current());
-    match (turn.progress.is_due(Step::Reseed), self.restart_from_round0) {
+    match (turn.view().is_due(ConvergeStep::Reseed), self.restart_from_round0) {
         (true, true) => {
-            convergence::supersede(&turn).await?;
-            turn.reload().await?;
+            take(&mut turn, ConvergeStep::Reseed, "restart the convergence").await?;
         }
         (true, false) => {
             return Err(out_of_order(
@@ -227,7 +223,7 @@ step!(Seed, "convergence.seed", Write, |self, call| {
         // Sent again, the restart that was just made is not refused.
         (false, true)
             if turn
-                .progress
+                .view()
                 .convergence()
                 .is_some_and(|state| !(is_final || was_restarted && state.rounds_applied == 0)) =>
         {
@@ -240,17 +236,15 @@ step!(Seed, "convergence.seed", Write, |self, call| {
     }
     let action = if is_final {
         "reused"
-    } else if turn.progress.convergence().is_some() {
+    } else if turn.view().convergence().is_some() {
         "resumed"
     } else {
         "created"
     };
     if action == "created" {
-        require(&turn, Step::Seed, "group the findings")?;
+        require(&turn, ConvergeStep::Seed, "group the findings")?;
         match groups {
-            Some(groups) => {
-                convergence::store_seed(&turn, convergence::seeded(&turn.progress, groups)).await?
-            }
+            Some(groups) => convergence::store_seed(&turn, convergence::seeded(turn.view(), groups)).await?,
             None => convergence::seed(&turn).await?,
         }
         turn.reload().await?;
@@ -274,9 +268,7 @@ step!(Seed, "convergence.seed", Write, |self, call| {
 step!(Finalize, "convergence.finalize", Write, |self, call| {
     let mut turn = self.place.turn(&call, &[self.work_state.clone(), self.output.clone()]).await?;
     if !state(&turn)?.finalized {
-        require(&turn, Step::Finalize, "finalize the convergence")?;
-        convergence::finalize(&turn).await?;
-        turn.reload().await?;
+        take(&mut turn, ConvergeStep::Finalize, "finalize the convergence").await?;
     }
     let path = export(&call, &turn, self.output.as_ref(), FINAL_STATE, state(&turn)?)?;
     let answer = standing(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;

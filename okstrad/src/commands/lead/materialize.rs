@@ -12,10 +12,11 @@ use crate::commands::call::Call;
 use crate::commands::registry::params;
 use crate::commands::step_order::require;
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::driver;
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
-use crate::engine::progress::Step;
+use crate::engine::step::RunStep;
 use crate::engine::task::TaskType;
 use crate::runtime::prompts;
 use crate::runtime::roster::seat_called;
@@ -87,7 +88,7 @@ impl Assignment {
         let kind = if self.audience.as_deref() == Some("implementation-verifier") {
             DispatchKind::Initial
         } else {
-            turn.progress.meant_by(kind)
+            turn.view().meant_by(kind)
         };
         let (role, holder) = self.assignment_ref.as_deref().map_or((None, None), |reference| {
             reference
@@ -99,7 +100,7 @@ impl Assignment {
             role != right_role
                 && !(role == "initial" && kind.writes())
                 && role != kind.operation()
-                && role != kind.public_name(turn.progress.scope)
+                && role != kind.public_name(turn.scope())
         }) {
             return Err(Error::new(Kind::Refused, format!("that assignment does not hold a {kind} prompt"))
                 .hint(format!("Use --assignment-ref {right_role}/….")));
@@ -133,7 +134,7 @@ impl Assignment {
             Some(_) => return Err(usage("--corrections is only for the report writer")),
             None => ensure_published(turn, kind).await?,
         }
-        let mut share = share_of(&turn.progress, kind, seats.first().map(|id| id.as_str()))?;
+        let mut share = share_of(turn.view(), kind, seats.first().map(|id| id.as_str()))?;
         if kind == DispatchKind::Report {
             share.drain(..share.len() - 1);
         }
@@ -145,7 +146,7 @@ impl Assignment {
         let Some(source) = &self.source_role_execution_ref else { return Ok(()) };
         let names_it = |each: &Invocation| is_called(each, source) || assignment_ref(each) == *source;
         let mut own = turn
-            .progress
+            .view()
             .accepted(DispatchKind::Initial)
             .filter(|each| worker.is_none_or(|worker| each.worker == *worker));
         let refusal = || {
@@ -158,7 +159,7 @@ impl Assignment {
     async fn correct(&self, call: &Call, turn: &mut Turn, path: &Path) -> Result<()> {
         let corrections =
             Secrets::of(&call.env).hide(&call.read_text(path, "the corrections", limits::BRIEF_BYTES)?);
-        let last = turn.progress.batch(DispatchKind::Report).last().map(|last| last.id.clone());
+        let last = turn.view().batch(DispatchKind::Report).last().map(|last| last.id.clone());
         if let Some(last) = last
             && serde_json::from_str::<serde_json::Value>(
                 &turn.app.store.read().await?.briefing(&last).await?.input,
@@ -167,8 +168,9 @@ impl Assignment {
         {
             return Ok(());
         }
-        require(turn, Step::Assemble, "correct the report's prose")?;
-        prompts::publish_with(turn, DispatchKind::Report, Some(&corrections)).await?;
+        require(turn, RunStep::Assemble, "correct the report's prose")?;
+        let batch = driver::batches::compose(turn, DispatchKind::Report).await?;
+        prompts::publish(turn, batch.with("corrections", corrections)).await?;
         turn.reload().await
     }
 

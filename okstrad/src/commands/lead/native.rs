@@ -13,8 +13,9 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::readers;
 use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::Progress;
 use crate::engine::retry;
+use crate::engine::step::BatchStep;
 use crate::runtime::attempt_outcome::{self, Judged};
 use crate::runtime::exports::RunFiles;
 use crate::runtime::holds::explain_hold;
@@ -104,7 +105,7 @@ fn owner_of<'a>(progress: &'a Progress, path: &Path) -> Option<&'a Invocation> {
 impl Which {
     /// Of the invocations that fit, the one that is open, or else the latest.
     async fn find(&self, call: &Call, result: Option<&PathBuf>) -> Result<(Turn, Invocation)> {
-        let mut turn = self.place.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
+        let turn = self.place.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
         let progress = &turn.progress;
         let seat = self
             .worker_id
@@ -120,7 +121,7 @@ impl Which {
         let fits = |each: &&Invocation| {
             self.invocation_id
                 .as_ref()
-                .map_or(by_path.is_some() || each.scope == progress.scope, |name| is_called(each, name))
+                .map_or(by_path.is_some() || each.scope == turn.scope(), |name| is_called(each, name))
                 && by_path.is_none_or(|owner| owner.id == each.id)
                 && seat.is_none_or(|seat| seat.id == each.worker)
                 && self
@@ -143,8 +144,7 @@ impl Which {
         let found = open.first().copied().or(fitting.last());
         let found =
             (*found.ok_or_else(|| out_of_order(progress, "no such prompt has been published"))?).clone();
-        turn.progress.scope = found.scope;
-        Ok((turn, found))
+        Ok((turn.at(found.scope), found))
     }
 }
 
@@ -194,7 +194,7 @@ fn standing(turn: &Turn, invocation: &Invocation) -> StepOutcome {
 step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
     let (mut turn, mut invocation) = self.which.find(&call, None).await?;
     if invocation.state == InvocationState::Ready {
-        require(&turn, Step::Dispatch(invocation.kind), "dispatch")?;
+        require(&turn, BatchStep::Dispatch(invocation.kind), "dispatch")?;
         if let Some(hold) = retry::spent_budget(turn.run().budget, &turn.progress.invocations) {
             let (_, why, command) = explain_hold(&hold, &turn.run().id);
             return Err(Error::new(Kind::Refused, why)
@@ -295,11 +295,11 @@ step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
         if is_its_reply(&call, &turn, &invocation, &reply) {
             return Ok(standing(&turn, &invocation));
         }
-        let in_flight = turn.progress.in_scope().any(|each| each.state == InvocationState::Dispatched);
+        let in_flight = turn.view().invocations().any(|each| each.state == InvocationState::Dispatched);
         if !self.replace
             || invocation.kind != DispatchKind::Initial
             || in_flight
-            || turn.progress.convergence().is_some_and(|state| state.finalized)
+            || turn.view().convergence().is_some_and(|state| state.finalized)
         {
             let why = format!("{} already has another accepted result", invocation.worker);
             return Err(Error::new(Kind::Refused, why).hint(

@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use crate::commands::call::Call;
 use crate::commands::registry::params;
 use crate::commands::selector::Selector;
-use crate::commands::step_order::require;
+use crate::commands::step_order::take;
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::{Activity, prefix};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::EntryId;
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::Scoped;
 use crate::engine::scope::Scope;
+use crate::engine::step::BatchStep;
+use crate::runtime::roster;
 use crate::runtime::turn::Turn;
-use crate::runtime::{prompts, roster};
 use crate::support::error::{Error, Kind, Result};
 
 params! {
@@ -40,7 +41,7 @@ impl Place {
     /// Takes the run's turn, in the scope that is meant. Any of `paths` can name the run.
     pub async fn turn(&self, call: &Call, paths: &[Option<PathBuf>]) -> Result<Turn> {
         let run = self.selector.resolve_among(call, paths).await?;
-        let mut turn = call.app.turn(&run.id).await?;
+        let turn = call.app.turn(&run.id).await?;
         let due =
             turn.progress.due().into_iter().map(|(scope, _)| scope).filter(|scope| *scope != Scope::RUN);
         let mut known = due.chain(turn.progress.invocations.iter().rev().map(|invocation| invocation.scope));
@@ -48,32 +49,30 @@ impl Place {
             .find(|scope| scope.is_current() && self.stage.is_none_or(|stage| scope.stage == Some(stage)))
             .unwrap_or_default();
         let correction = self.correction_round.unwrap_or(usual.correction);
-        turn.progress.scope = match (self.cycle, &self.question) {
+        let scope = match (self.cycle, &self.question) {
             (Some(cycle), _) => Activity::Cycle(cycle).scope(),
             (_, Some(id)) => Activity::Question(EntryId::spelled(prefix::QUESTION, id)).scope(),
             _ => Scope { stage: self.stage.or(usual.stage), correction, ..usual },
         };
-        Ok(turn)
+        Ok(turn.at(scope))
     }
 }
 
 /// Publishes a batch unless it has been.
 pub async fn ensure_published(turn: &mut Turn, kind: DispatchKind) -> Result<()> {
-    if !turn.progress.is_published(kind) {
-        require(turn, Step::Publish(kind), &format!("publish the {kind} prompts"))?;
-        prompts::publish(turn, kind).await?;
-        turn.reload().await?;
+    if !turn.view().is_published(kind) {
+        take(turn, BatchStep::Publish(kind), &format!("publish the {kind} prompts")).await?;
     }
     Ok(())
 }
 
 /// One worker's invocations in a batch, or the whole batch.
-pub fn share_of(progress: &Progress, kind: DispatchKind, worker: Option<&str>) -> Result<Vec<Invocation>> {
-    let seat = worker.map(|name| roster::seat_called(&progress.run.spec.roster, name)).transpose()?;
+pub fn share_of(at: Scoped, kind: DispatchKind, worker: Option<&str>) -> Result<Vec<Invocation>> {
+    let seat = worker.map(|name| roster::seat_called(&at.run().spec.roster, name)).transpose()?;
     let share: Vec<_> =
-        progress.batch(kind).filter(|each| seat.is_none_or(|seat| each.worker == seat.id)).cloned().collect();
+        at.batch(kind).filter(|each| seat.is_none_or(|seat| each.worker == seat.id)).cloned().collect();
     if share.is_empty() {
-        let asked: Vec<_> = progress.batch(kind).map(|each| each.worker.as_str()).collect();
+        let asked: Vec<_> = at.batch(kind).map(|each| each.worker.as_str()).collect();
         return Err(Error::new(
             Kind::Refused,
             format!("{} has no {kind} prompt", worker.unwrap_or("the run")),

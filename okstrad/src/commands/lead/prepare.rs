@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::place::Place;
 use crate::commands::call::Call;
 use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::runs::options::RunOptions;
@@ -11,17 +10,16 @@ use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::start_answer::StartAnswer;
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::selector::Selector;
-use crate::commands::step_order::require;
+use crate::commands::step_order::take;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::frozen::overridable;
 use crate::driver::next_command::due_command;
 use crate::engine::discussion::steps::DiscussStep;
-use crate::engine::progress::Step;
 use crate::engine::run::{Driver, Outcome, RunState};
+use crate::engine::step::RunStep;
 use crate::report::terminal::Style;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::holds::explain_hold;
-use crate::runtime::reports;
 use crate::store::records;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;
@@ -127,7 +125,7 @@ step!(Next, "next", Read, |self, call| {
     let progress = call.app.store.progress(&run.id).await?;
     let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
     // A lead's discussion never waits, since the lead is the one who asks the user.
-    if run.driver == Driver::Lead && progress.is_due(Step::Discuss(DiscussStep::UsersTurn)) {
+    if run.driver == Driver::Lead && progress.whole_run().is_due(DiscussStep::UsersTurn) {
         (status.message, status.exit_code) = (Some(explain_hold(&guidance::hold(&progress), &run.id).1), 3);
     }
     let remark = match (&status.message, &progress.run.state) {
@@ -173,12 +171,10 @@ impl Operation for Assemble {
     type Output = RunAnswer;
 
     async fn run(self, call: Call) -> Result<RunAnswer> {
-        let mut turn = Place { selector: self.selector, ..Default::default() }.turn(&call, &[]).await?;
-        turn.progress.scope = Default::default();
-        let id = turn.run().id.clone();
+        let id = self.selector.resolve(&call).await?.id;
+        let mut turn = call.app.turn(&id).await?;
         if call.app.store.read().await?.get(&id, records::REPORT).await?.is_none() {
-            require(&turn, Step::Assemble, "assemble the report")?;
-            reports::assemble(&turn).await?;
+            take(&mut turn, RunStep::Assemble, "assemble the report").await?;
         }
         drop(turn);
         progress_view::until(&call, &id, |_| false).await?;

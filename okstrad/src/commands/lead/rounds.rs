@@ -10,11 +10,11 @@ use super::place::{Place, ensure_published, share_of};
 use super::{batches, native};
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, take};
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::analysis::ConvergeStep;
 use crate::engine::attempt::{InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::progress::Step;
 use crate::runtime::convergence;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
@@ -94,9 +94,9 @@ impl Round {
     /// A round that has been planned.
     fn number(&self, call: &Call, turn: &Turn) -> Result<u32> {
         let round = round_named_by(call, self.plan.as_ref())
-            .or(turn.progress.pending_round())
+            .or(turn.view().pending_round())
             .unwrap_or(state(turn)?.rounds_applied);
-        if turn.progress.is_published(DispatchKind::Reverify(round)) {
+        if turn.view().is_published(DispatchKind::Reverify(round)) {
             Ok(round)
         } else {
             Err(out_of_order(&turn.progress, "that round has not been planned"))
@@ -110,9 +110,9 @@ step!(PlanRound, "convergence.plan-round", Write, |self, call| {
         state(&turn).map(|state| (state.rounds_applied, state.rules, state.finalized))?;
     // A plan that was dispatched is never replaced by the next round's.
     let named = round_named_by(&call, self.round.plan.as_ref())
-        .filter(|round| turn.progress.is_published(DispatchKind::Reverify(*round)));
+        .filter(|round| turn.view().is_published(DispatchKind::Reverify(*round)));
     let Some(round) =
-        named.or(turn.progress.pending_round()).or(state(&turn)?.next_round(&turn.progress.available()))
+        named.or(turn.view().pending_round()).or(state(&turn)?.next_round(&turn.view().available()))
     else {
         let why = match state(&turn)? {
             state if !state.cross_verifies() => "convergence is off, or there is only one analysis",
@@ -130,7 +130,7 @@ step!(PlanRound, "convergence.plan-round", Write, |self, call| {
     };
     let kind = DispatchKind::Reverify(round);
     ensure_published(&mut turn, kind).await?;
-    let batch = share_of(&turn.progress, kind, None)?;
+    let batch = share_of(turn.view(), kind, None)?;
     let (mut assignments, mut outcome) = (batches::jobs(&turn, &batch).await?, format!("Round {round}:\n"));
     for (assignment, invocation) in assignments.iter_mut().zip(&batch) {
         let shown = convergence::shown(&mut call.app.store.read().await?, invocation).await?;
@@ -149,7 +149,7 @@ step!(PlanRound, "convergence.plan-round", Write, |self, call| {
 
 /// Prints a worker's published prompts of one kind: one, or several where a queue was split.
 pub async fn print_prompts(turn: &Turn, kind: DispatchKind, worker: Option<&str>) -> Result<StepOutcome> {
-    let share = share_of(&turn.progress, kind, worker)?;
+    let share = share_of(turn.view(), kind, worker)?;
     let shown = share.iter().find(|each| each.state == InvocationState::Ready).unwrap_or(&share[0]);
     let prompt = turn.app.store.read().await?.briefing(&shown.id).await?.prompt;
     let details =
@@ -178,7 +178,7 @@ pub async fn collect(
         };
         let (worker, path) =
             pair.split_once('=').map(|(worker, path)| (worker, PathBuf::from(path))).ok_or_else(malformed)?;
-        let share = share_of(&turn.progress, kind, Some(worker))?;
+        let share = share_of(turn.view(), kind, Some(worker))?;
         let at_own_path = share.iter().find(|each| RunFiles(turn.run()).result(each) == call.path(&path));
         let invocation = at_own_path.or(share.iter().find(|each| !each.is_settled())).unwrap_or(&share[0]);
         native::require_own_result(call, turn, invocation, &path)?;
@@ -198,12 +198,12 @@ pub async fn collect(
         }
         turn.reload().await?;
     }
-    if !turn.progress.is_settled(kind) {
+    if !turn.view().is_settled(kind) {
         return Err(out_of_order(&turn.progress, format!("the {kind} batch has not settled")));
     }
-    let replies = convergence::replies(&mut call.app.store.read().await?, &turn.progress, kind).await?;
+    let replies = convergence::replies(&mut call.app.store.read().await?, turn.view(), kind).await?;
     let silent: Vec<_> = turn
-        .progress
+        .view()
         .batch(kind)
         .filter(|each| each.state == InvocationState::Failed)
         .map(|each| &each.worker)
@@ -244,9 +244,7 @@ step!(ApplyRound, "convergence.apply-round", Write, |self, call| {
         ));
     }
     if state(&turn)?.rounds_applied < round {
-        require(&turn, Step::ApplyRound(round), &format!("apply round {round}"))?;
-        convergence::apply_round(&turn, round).await?;
-        turn.reload().await?;
+        take(&mut turn, ConvergeStep::ApplyRound(round), &format!("apply round {round}")).await?;
     }
     standing(&call, &turn, self.round.work_state.as_ref(), &format!("Round {round} is applied. Of"))
 });

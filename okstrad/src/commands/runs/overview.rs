@@ -188,12 +188,11 @@ fn finding_now(finding: &Finding) -> FindingNow {
 async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow>> {
     let mut all = Vec::new();
     for (scope, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
-        let (in_scope, mut state) =
-            (Progress { scope: *scope, ..progress.clone() }, Convergence::clone(state));
+        let (in_scope, mut state) = (progress.at(*scope), Convergence::clone(state));
         let classes: Vec<_> = state.findings.iter().map(|finding| finding.class).collect();
         // On a copy, so that the votes that are in are shown by the rules that will count them. The class waits for all.
         if let Some(round) = in_scope.pending_round().filter(|_| !state.finalized) {
-            state.apply_round(&convergence::replies(tx, &in_scope, DispatchKind::Reverify(round)).await?);
+            state.apply_round(&convergence::replies(tx, in_scope, DispatchKind::Reverify(round)).await?);
         }
         let shown = state.findings.iter().zip(classes);
         all.extend(

@@ -1,12 +1,14 @@
 //! Which steps a discussion's run is ready for. Each cycle, and each question to a worker, has a scope of its own.
 
-use super::{Activity, Author, CycleAction};
+use super::{Activity, Author, CycleAction, Discussion, prefix};
 use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{EntryId, WorkerId};
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Driver;
 use crate::engine::scope::Scope;
+use crate::engine::step::{BatchStep, RunStep, Step};
+use crate::engine::workflow::Workflow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DiscussStep {
@@ -32,102 +34,98 @@ impl Activity {
     }
 }
 
+/// The workers that have no prompt for this cycle yet.
+pub fn uninstructed(at: Scoped) -> Vec<WorkerId> {
+    let has_none = |worker: &WorkerId| at.batch(DispatchKind::Initial).all(|own| own.worker != *worker);
+    at.progress.seated().into_iter().filter(has_none).collect()
+}
+
+/// The failed invocations about which the user has not chosen.
+pub fn unrecovered(at: Scoped<'_>) -> impl Iterator<Item = &Invocation> {
+    let left_out = &at.run().spec.left_out;
+    at.invocations().filter(|each| each.state == InvocationState::Failed && !left_out.contains(&each.worker))
+}
+
 impl Progress {
-    pub fn seated(&self) -> Vec<WorkerId> {
-        self.run.spec.seated().map(|seat| seat.id.clone()).collect()
+    /// The task's record in a discussion's run, and an empty one in any other.
+    pub fn discussion(&self) -> &Discussion {
+        static EMPTY: Discussion = Discussion { entries: Vec::new() };
+        if let Workflow::Discussion(discussion) = &self.workflow { discussion } else { &EMPTY }
     }
+}
 
-    pub fn uninstructed(&self) -> Vec<WorkerId> {
-        let has_none = |worker: &WorkerId| self.batch(DispatchKind::Initial).all(|own| own.worker != *worker);
-        self.seated().into_iter().filter(has_none).collect()
-    }
-
-    /// The failed invocations in view about which the user has not chosen.
-    pub fn unrecovered(&self) -> impl Iterator<Item = &Invocation> {
-        self.in_scope().filter(|each| {
-            each.state == InvocationState::Failed && !self.run.spec.left_out.contains(&each.worker)
-        })
-    }
-
-    /// The question of the scope in view, and the worker that is to answer it.
-    pub fn direct_question(&self) -> Option<(EntryId, WorkerId)> {
-        let id = EntryId::numbered(super::prefix::QUESTION, self.scope.question);
-        match self.discussion.addressee(self.discussion.question(&id).ok()?) {
+impl Discussion {
+    /// The question that this scope is for, and the worker that is to answer it.
+    pub fn direct_question(&self, scope: Scope) -> Option<(EntryId, WorkerId)> {
+        let id = EntryId::numbered(prefix::QUESTION, scope.question);
+        match self.addressee(self.question(&id).ok()?) {
             Author::Worker(worker) => Some((id, worker)),
             Author::User | Author::Leader => None,
         }
     }
 
-    pub(crate) fn discussion_steps(&self) -> Vec<(Scope, Step)> {
-        let discussion = &self.discussion;
-        let to_workers = discussion.open_questions().filter(|(_, question)| question.to != Author::User);
+    pub(in crate::engine) fn steps(&self, progress: &Progress) -> Vec<(Scope, Step)> {
+        let to_workers = self.open_questions().filter(|(_, question)| question.to != Author::User);
         let activities = to_workers
             .map(|(entry, _)| Activity::Question(entry.id.clone()))
-            .chain(discussion.open_cycle().map(|(cycle, _)| Activity::Cycle(cycle)));
+            .chain(self.open_cycle().map(|(cycle, _)| Activity::Cycle(cycle)));
         // They share one worktree, which is checked and put back between batches, so they take turns.
-        let busy = self.invocations.iter().find(|each| each.state == InvocationState::Dispatched);
+        let busy = progress.invocations.iter().find(|each| each.state == InvocationState::Dispatched);
         let mut steps = Vec::new();
         for activity in activities {
             let scope = activity.scope();
-            let is_held = discussion.open_failures().any(|(_, failure)| failure.during == activity);
+            let is_held = self.open_failures().any(|(_, failure)| failure.during == activity);
             if is_held || busy.is_some_and(|busy| busy.scope != scope) {
                 continue;
             }
-            let view = Self { scope, ..self.clone() };
-            let own = if scope.cycle > 0 { view.cycle_steps() } else { view.question_steps() };
+            let own = match activity {
+                Activity::Cycle(_) => self.cycle_steps(progress.at(scope)),
+                Activity::Question(_) => Vec::from_iter(self.question_step(progress.at(scope))),
+            };
             steps.extend(own.into_iter().map(|step| (scope, step)));
         }
         match busy {
             _ if !steps.is_empty() => steps,
-            Some(busy) => vec![(busy.scope, Step::Await)],
-            None => vec![(Scope::RUN, Step::Discuss(self.idle_move()))],
+            Some(busy) => vec![(busy.scope, Step::AWAIT)],
+            None => vec![(Scope::RUN, self.idle_step(progress.run.driver).into())],
         }
     }
 
-    fn idle_move(&self) -> DiscussStep {
-        match self.discussion.cycle_action() {
+    fn idle_step(&self, driver: Driver) -> DiscussStep {
+        match self.cycle_action() {
             CycleAction::Completed => DiscussStep::Conclude,
-            CycleAction::Dispatch
-                if self.run.driver == Driver::Lead && self.discussion.next_question().is_none() =>
-            {
+            CycleAction::Dispatch if driver == Driver::Lead && self.next_question().is_none() => {
                 DiscussStep::OpenCycle
             }
             _ => DiscussStep::UsersTurn,
         }
     }
 
-    fn question_steps(&self) -> Vec<Step> {
-        let Some((_, worker)) = self.direct_question() else { return Vec::new() };
-        vec![match self.in_scope().find(|each| each.worker == worker).map(|each| each.state) {
-            None if self.seated().contains(&worker) => Step::Discuss(DiscussStep::AskWorker),
-            Some(InvocationState::Ready) => Step::Dispatch(DispatchKind::Question),
-            Some(InvocationState::Dispatched) => Step::Await,
-            _ => Step::Discuss(DiscussStep::CollectAnswer),
-        }]
+    fn question_step(&self, at: Scoped) -> Option<Step> {
+        let (_, worker) = self.direct_question(at.scope)?;
+        Some(match at.invocations().find(|each| each.worker == worker).map(|each| each.state) {
+            None if at.progress.seated().contains(&worker) => DiscussStep::AskWorker.into(),
+            Some(InvocationState::Ready) => BatchStep::Dispatch(DispatchKind::Question).into(),
+            Some(InvocationState::Dispatched) => Step::AWAIT,
+            _ => DiscussStep::CollectAnswer.into(),
+        })
     }
 
-    fn cycle_steps(&self) -> Vec<Step> {
-        if !self.uninstructed().is_empty() {
-            return vec![Step::Discuss(DiscussStep::Instruct)];
+    fn cycle_steps(&self, at: Scoped) -> Vec<Step> {
+        if !uninstructed(at).is_empty() {
+            return vec![DiscussStep::Instruct.into()];
         }
-        if !self.is_published(DispatchKind::Initial) {
-            return vec![Step::Fail];
+        if !at.is_published(DispatchKind::Initial) {
+            return vec![RunStep::Fail.into()];
         }
-        let is_at_rest = self.in_scope().all(Invocation::is_settled);
-        if self.unrecovered().next().is_some() {
-            return self.batch_steps(
-                Vec::new(),
-                Vec::from_iter(is_at_rest.then_some(Step::Discuss(DiscussStep::Settle))),
-            );
+        let settle = at.is_all_settled().then_some(Step::Discuss(DiscussStep::Settle));
+        if unrecovered(at).next().is_some() {
+            return at.batch_steps([]).into_iter().chain(settle).collect();
         }
-        let is_new = |own: &Invocation| !self.discussion.has_reported(self.scope.cycle, &own.worker);
-        let settle =
-            (is_at_rest && self.accepted(DispatchKind::Initial).any(is_new)).then_some(DiscussStep::Settle);
-        let rest = if self.is_converged() {
-            vec![Step::Discuss(DiscussStep::CloseCycle)]
-        } else {
-            self.convergence_steps()
-        };
-        settle.map(Step::Discuss).into_iter().chain(rest).collect()
+        let is_new = |own: &Invocation| !self.has_reported(at.scope.cycle, &own.worker);
+        let settle = settle.filter(|_| at.accepted(DispatchKind::Initial).any(is_new));
+        let rest =
+            if at.is_converged() { vec![DiscussStep::CloseCycle.into()] } else { at.convergence_steps() };
+        settle.into_iter().chain(rest).collect()
     }
 }

@@ -4,5 +4,5 @@ pub mod file_size;
 pub mod gates;
 pub mod self_mock;
 pub mod stage;
-mod steps;
+pub mod steps;
 pub mod stranded;

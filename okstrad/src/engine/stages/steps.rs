@@ -1,103 +1,142 @@
-//! Which steps are due in the phases that plan and build. It extends `engine::progress`.
+//! The steps of an implementation, stage by stage, and of a final verification.
 
-use super::gates::leaves_something_to_verify;
+use std::collections::BTreeMap;
+
+use super::gates::{Gate, leaves_something_to_verify};
 use super::stage::{self, Decision, RoundResults, StageRound};
-use crate::engine::attempt::InvocationState;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::planning::plan::Stage;
-use crate::engine::planning::review::ReviewState;
-use crate::engine::progress::{Progress, Step};
+use crate::engine::progress::{Progress, Scoped};
 use crate::engine::scope::Scope;
-use crate::engine::work::{Action, BuildSpec, HandoffSpec, Work};
+use crate::engine::step::{RunStep, Step};
+use crate::engine::work::BuildSpec;
 
-impl Progress {
-    pub fn build(&self) -> Option<&BuildSpec> {
-        if let Work::Build(build) = &self.run.spec.work { Some(build) } else { None }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StageStep {
+    /// Moves a stage onto what its dependencies have become.
+    Rebase,
+    Open,
+    Audit,
+    Commit,
+    RunGates,
+    OpenCorrection,
+    Finish,
+    Fail,
+}
 
-    /// The stage and the round of the scope in view.
-    pub fn stage_round(&self) -> Option<(&Stage, &StageRound)> {
-        self.build()?.plan.stage(self.scope.stage?).zip(self.rounds.get(&self.scope))
-    }
+#[derive(Clone, Debug)]
+pub struct StagesState {
+    pub spec: BuildSpec,
+    /// Empty in a final verification.
+    pub rounds: BTreeMap<Scope, StageRound>,
+    pub gates: BTreeMap<Scope, Vec<Gate>>,
+}
 
+impl StagesState {
     pub fn latest_scope_of(&self, stage: u32) -> Option<Scope> {
         self.rounds.keys().copied().filter(|scope| scope.stage == Some(stage)).max()
     }
 
-    /// Everybody but the executor.
-    pub fn verifiers(&self) -> Vec<WorkerId> {
-        let seated = self.run.spec.seated().map(|seat| seat.id.clone());
-        seated.filter(|id| self.build().is_none_or(|build| build.executor != *id)).collect()
+    /// The rounds that were begun and have no outcome.
+    pub fn open_rounds(&self) -> impl Iterator<Item = Scope> {
+        self.rounds.iter().filter(|(_, round)| round.outcome.is_none()).map(|(scope, _)| *scope)
     }
 
-    /// The others, or with none a fresh invocation of the planner's provider.
-    pub fn plan_verifiers(&self) -> Vec<WorkerId> {
-        let planner = self.batch(DispatchKind::Plan).next().map(|invocation| &invocation.worker);
-        let (planner, others): (Vec<_>, Vec<_>) =
-            self.available().into_iter().partition(|worker| Some(worker) == planner);
-        if others.is_empty() { planner } else { others }
+    /// Everybody but the executor.
+    pub fn verifiers(&self, progress: &Progress) -> Vec<WorkerId> {
+        progress.seated().into_iter().filter(|worker| *worker != self.spec.executor).collect()
     }
 
     /// Each stage's first due step comes before any wait, so that one stage never holds up another.
-    pub(in crate::engine) fn implementation_steps(&self, build: &BuildSpec) -> Vec<(Scope, Step)> {
+    pub(in crate::engine) fn implementation_steps(&self, progress: &Progress) -> Vec<(Scope, Step)> {
+        let (plan, ledger) = (&self.spec.plan, &progress.ledger);
         let (mut first, mut rest) = (Vec::new(), Vec::new());
-        for stage in build.plan.live_stages() {
+        for stage in plan.live_stages() {
             let scope = self.latest_scope_of(stage.number).unwrap_or(Scope::of_stage(stage.number, 0));
             let steps = match self.rounds.get(&scope) {
-                Some(round) => Self { scope, ..self.clone() }.round_steps(round),
-                None if self.ledger.needs_rebase(&build.plan, stage) => vec![Step::Rebase],
-                None if build.wants(stage) && self.ledger.obstacle(&build.plan, stage).is_none() => {
-                    vec![Step::OpenStage]
+                Some(round) => self.round_steps(progress.at(scope), round),
+                None if ledger.needs_rebase(plan, stage) => vec![StageStep::Rebase.into()],
+                None if self.spec.wants(stage) && ledger.obstacle(plan, stage).is_none() => {
+                    vec![StageStep::Open.into()]
                 }
                 None => Vec::new(),
             };
             let mut steps = steps.into_iter().map(|step| (scope, step)).peekable();
-            first.extend(steps.next_if(|(_, step)| *step != Step::Await));
+            first.extend(steps.next_if(|(_, step)| *step != Step::AWAIT));
             rest.extend(steps);
         }
-        rest.sort_by_key(|(_, step)| *step != Step::Await);
+        rest.sort_by_key(|(_, step)| *step != Step::AWAIT);
         if first.is_empty() && rest.is_empty() {
-            vec![(Scope::RUN, Step::Assemble)]
+            vec![(Scope::RUN, RunStep::Assemble.into())]
         } else {
             [first, rest].concat()
         }
     }
 
-    fn round_steps(&self, round: &StageRound) -> Vec<Step> {
-        let in_flight = self.in_scope().any(|invocation| invocation.state == InvocationState::Dispatched);
-        match self.gates.get(&self.scope) {
-            _ if round.outcome.is_some() => return Vec::new(),
-            _ if !in_flight && !self.unaudited().is_empty() => return vec![Step::Audit],
-            _ if round.violation.is_some() => return vec![Step::FailStage],
-            _ if round.committed.is_none() && !self.is_settled(DispatchKind::Execute) => {
-                return self.batch_steps(vec![DispatchKind::Execute], Vec::new());
-            }
-            _ if round.committed.is_none() && self.accepted(DispatchKind::Execute).next().is_none() => {
-                return vec![Step::FailStage];
-            }
-            _ if round.committed.is_none() => return vec![Step::Commit],
-            None => return vec![Step::Gate],
-            Some(gates)
-                if leaves_something_to_verify(gates)
-                    && !self.verifiers().is_empty()
-                    && !self.is_converged() =>
-            {
-                return self.convergence_steps();
-            }
-            Some(_) => {}
+    fn round_steps(&self, at: Scoped, round: &StageRound) -> Vec<Step> {
+        if round.outcome.is_some() {
+            return Vec::new();
         }
-        Vec::from_iter(self.decision().map(|decision| match decision {
-            Decision::Pass => Step::FinishStage,
-            Decision::Correct { .. } => Step::OpenCorrection,
-            Decision::Fail { .. } => Step::FailStage,
-        }))
+        let is_committed = round.committed.is_some();
+        let step = if !at.to_audit().is_empty() {
+            StageStep::Audit
+        } else if round.violation.is_some() {
+            StageStep::Fail
+        } else if !is_committed && !at.is_settled(DispatchKind::Execute) {
+            return at.batch_steps([DispatchKind::Execute]);
+        } else if !is_committed {
+            if at.has_accepted(DispatchKind::Execute) { StageStep::Commit } else { StageStep::Fail }
+        } else if let Some(gates) = at.gates() {
+            if leaves_something_to_verify(gates)
+                && !at.is_converged()
+                && !self.verifiers(at.progress).is_empty()
+            {
+                return at.convergence_steps();
+            }
+            match at.decision() {
+                Some(Decision::Pass) => StageStep::Finish,
+                Some(Decision::Correct { .. }) => StageStep::OpenCorrection,
+                Some(Decision::Fail { .. }) => StageStep::Fail,
+                None => return Vec::new(),
+            }
+        } else {
+            StageStep::RunGates
+        };
+        vec![step.into()]
     }
 
-    /// What the round in view comes to, on what is known of it.
-    pub fn decision(&self) -> Option<Decision> {
+    pub(in crate::engine) fn final_verification_steps(&self, at: Scoped) -> Vec<Step> {
+        if at.gates().is_none() {
+            return vec![StageStep::RunGates.into()];
+        }
+        if !at.is_converged() {
+            return at.convergence_steps();
+        }
+        let mut steps = at.batch_steps([]);
+        steps.extend(at.is_all_settled().then_some(Step::Run(RunStep::Assemble)));
+        steps
+    }
+}
+
+impl<'a> Scoped<'a> {
+    pub fn round(self) -> Option<&'a StageRound> {
+        self.progress.workflow.stages()?.rounds.get(&self.scope)
+    }
+
+    pub fn stage_round(self) -> Option<(&'a Stage, &'a StageRound)> {
+        self.progress.build()?.plan.stage(self.scope.stage?).zip(self.round())
+    }
+
+    /// `None` until they have run.
+    pub fn gates(self) -> Option<&'a [Gate]> {
+        self.progress.workflow.stages()?.gates.get(&self.scope).map(Vec::as_slice)
+    }
+
+    /// The round's outcome, judged on what is known of it so far.
+    pub fn decision(self) -> Option<Decision> {
         let (stage, round) = self.stage_round()?;
-        let gates = self.gates.get(&self.scope).map_or(&[][..], Vec::as_slice);
+        let gates = self.gates().unwrap_or_default();
         Some(stage::decide(&RoundResults {
             stage,
             round,
@@ -107,45 +146,5 @@ impl Progress {
                 .then(|| self.accepted(DispatchKind::Initial).count()),
             findings: self.convergence().map_or(&[], |state| &state.findings),
         }))
-    }
-
-    pub(in crate::engine) fn experiment_steps(&self) -> Vec<Step> {
-        let last = if self.accepted(DispatchKind::Experiment).next().is_some() {
-            Step::Assemble
-        } else {
-            Step::Fail
-        };
-        self.batch_steps(
-            vec![DispatchKind::Experiment],
-            Vec::from_iter(self.is_settled(DispatchKind::Experiment).then_some(last)),
-        )
-    }
-
-    /// After the analysers' findings have converged.
-    pub(in crate::engine) fn planning_steps(&self) -> Vec<Step> {
-        let then = |kind: DispatchKind, can_ask: bool, step: Step| match can_ask || self.is_published(kind) {
-            true => self.batch_steps(vec![kind], Vec::from_iter(self.is_settled(kind).then_some(step))),
-            false => vec![step],
-        };
-        let anybody = !self.available().is_empty();
-        match self.review.as_ref().map(|review| (review, review.phase)) {
-            None if self.accepted(DispatchKind::Plan).next().is_some() => vec![Step::AdoptPlan],
-            None => then(DispatchKind::Plan, anybody, Step::Fail),
-            Some((review, ReviewState::Voting(round))) => then(
-                DispatchKind::PlanVerify(round),
-                anybody && review.to_verify().next().is_some(),
-                Step::ApplyPlanVotes,
-            ),
-            Some((_, ReviewState::Fixing)) => then(DispatchKind::SelfFix, anybody, Step::AdoptPlan),
-            Some((_, ReviewState::ForTheUser)) => vec![Step::Assemble],
-        }
-    }
-
-    pub(in crate::engine) fn handoff_step(&self, handoff: &HandoffSpec) -> Step {
-        match handoff.action {
-            Action::Push | Action::Pr if !self.handoff.pushed => Step::Push,
-            Action::Pr if self.handoff.pull_request.is_none() => Step::OpenPullRequest,
-            Action::Push | Action::Pr | Action::Skip => Step::Assemble,
-        }
     }
 }

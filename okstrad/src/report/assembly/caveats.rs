@@ -89,7 +89,9 @@ pub fn list(sources: &Sources) -> Vec<String> {
         caveats.push(
             labels.say("A quick run: one round, grouping by rule, no critic and no written summary.").into(),
         );
-    } else if has_a_writer && sources.prose.is_none() && !sources.progress.is_published(DispatchKind::Report)
+    } else if has_a_writer
+        && sources.prose.is_none()
+        && !sources.progress.whole_run().is_published(DispatchKind::Report)
     {
         caveats.push(labels.say("No report writer ran, so the report has no prose.").into());
     }
@@ -137,6 +139,7 @@ fn skipped_votes(sources: &Sources) -> Vec<String> {
     let skipped = |worker: &WorkerId| {
         let mut asked = sources
             .progress
+            .whole_run()
             .batch(DispatchKind::Reverify(1))
             .filter(|invocation| invocation.worker == *worker)
             .peekable();

@@ -41,7 +41,8 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
             record.status != StageStatus::Done
                 && record.blockers.iter().any(|blocker| blocker.id == finding.id.as_str())
         });
-        finding.blocks() && progress.latest_scope_of(stage) != Some(scope) && !open
+        let latest = progress.workflow.stages().and_then(|state| state.latest_scope_of(stage));
+        finding.blocks() && latest != Some(scope) && !open
     };
     let vote = |vote: &Vote| ReportedVote {
         counted: finding.standing_vote(&vote.worker) == Some(vote),
@@ -74,9 +75,10 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
 
 /// Each gate that still fails, as a blocking finding under its own id.
 fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
+    let Some(state) = progress.workflow.stages() else { return Vec::new() };
     let is_last =
-        |scope: &Scope| scope.stage.is_none_or(|stage| progress.latest_scope_of(stage) == Some(*scope));
-    let failed = progress
+        |scope: &Scope| scope.stage.is_none_or(|stage| state.latest_scope_of(stage) == Some(*scope));
+    let failed = state
         .gates
         .iter()
         .filter(|(scope, _)| is_last(scope))

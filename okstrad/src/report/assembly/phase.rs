@@ -8,40 +8,44 @@ use crate::engine::ids::WorkerId;
 use crate::engine::ledger::{Fact, Judgement, StageStatus, StoredPlan};
 use crate::engine::planning::plan::Stage;
 use crate::engine::progress::Progress;
+use crate::engine::recheck::RecheckState;
 use crate::engine::reproduction::{ReproStatus, Reproduced, Reproduction};
 use crate::engine::run::Driver;
-use crate::engine::scope::Scope;
 use crate::engine::stages::stage::Decision;
+use crate::engine::stages::steps::StagesState;
 use crate::engine::task::TaskType;
-use crate::engine::work::{self, Acceptance, Experiment, FactOutcome, Work};
+use crate::engine::work::{self, Acceptance, Experiment, FactOutcome};
+use crate::engine::workflow::Workflow;
 use crate::report::model::*;
 
 pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
     let progress = sources.progress;
-    let mut parts = PhaseParts { rechecks: rechecks(progress), ..Default::default() };
-    match (&progress.run.spec.work, progress.run.task_type) {
-        (Work::Study, TaskType::OptionSelection) => {
-            (parts.options, parts.facts) = (options(findings), unproven(sources))
+    let mut parts = PhaseParts::default();
+    match &progress.workflow {
+        Workflow::Analysis if progress.run.task_type == TaskType::OptionSelection => {
+            parts.options = options(findings);
+            parts.facts = unproven(sources);
         }
-        (_, TaskType::Discussion) => parts.discussion = discussion(&progress.discussion),
-        (Work::Study, _) => {
-            let (selection, run) = (progress.ledger.selection.clone(), Some(progress.run.id.clone()));
-            parts.plan = progress.review.clone().map(|review| StoredPlan {
-                plan: review.plan,
-                selection,
-                items: review.items,
-                self_fix_spent: review.self_fix_spent,
-                run,
-            });
-        }
-        (Work::Experiments { facts }, _) => {
+        Workflow::Analysis | Workflow::Review => {}
+        Workflow::Recheck(state) => parts.rechecks = rechecks(state),
+        Workflow::Experiments(facts) => {
             parts.facts = facts.iter().map(|fact| tested(fact, sources.experiments)).collect()
         }
-        (Work::Build(_), TaskType::Implementation) => parts.stages = stages(progress),
-        (Work::Build(_), _) => parts.acceptance = Some(acceptance(sources)),
-        (Work::Handoff(choices), _) => {
-            parts.handoff = Some(HandoffRow { choices: (**choices).clone(), log: progress.handoff.clone() })
+        Workflow::Planning(state) => {
+            parts.plan = state.review.clone().map(|review| StoredPlan {
+                plan: review.plan,
+                selection: progress.ledger.selection.clone(),
+                items: review.items,
+                self_fix_spent: review.self_fix_spent,
+                run: Some(progress.run.id.clone()),
+            });
         }
+        Workflow::Implementation(state) => parts.stages = stages(progress, state),
+        Workflow::FinalVerification(_) => parts.acceptance = Some(acceptance(sources)),
+        Workflow::Handoff(state) => {
+            parts.handoff = Some(HandoffRow { choices: state.spec.clone(), log: state.log.clone() })
+        }
+        Workflow::Discussion(record) => parts.discussion = discussion(record),
     }
     parts
 }
@@ -97,11 +101,11 @@ fn tested(fact: &work::UnprovenFact, all: &[(WorkerId, Experiment)]) -> FactRow 
     FactRow { id: fact.id.clone(), text: fact.text.clone(), outcome, experiments }
 }
 
-fn stages(progress: &Progress) -> Vec<StageRow> {
-    let Some(build) = progress.build() else { return Vec::new() };
+fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
+    let build = &state.spec;
     let row = |stage: &Stage| {
         let (record, status) = (progress.ledger.stages.get(&stage.number), progress.ledger.status(stage));
-        let own = || progress.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
+        let own = || state.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
         let failure = own().find_map(|(_, round)| {
             if let Some(Decision::Fail { why, .. }) = &round.outcome { Some(why.clone()) } else { None }
         });
@@ -110,7 +114,7 @@ fn stages(progress: &Progress) -> Vec<StageRow> {
             round: scope.correction,
             head_commit: round.head().into(),
             to_fix: round.to_fix.iter().map(|blocker| blocker.id.clone()).collect(),
-            gates: progress.gates.get(scope).cloned().unwrap_or_default(),
+            gates: state.gates.get(scope).cloned().unwrap_or_default(),
         });
         StageRow {
             number: stage.number,
@@ -132,9 +136,9 @@ fn stages(progress: &Progress) -> Vec<StageRow> {
 
 fn acceptance(sources: &Sources) -> AcceptanceRow {
     let progress = sources.progress;
-    let gates = progress.gates.get(&Scope::RUN).cloned().unwrap_or_default();
+    let gates = progress.whole_run().gates().unwrap_or_default().to_vec();
     let stated = sources.analyses.iter().flat_map(|(_, analysis)| analysis.conditions.clone());
-    let unheard = (progress.accepted(DispatchKind::Critic).count() == 0)
+    let unheard = (!progress.whole_run().has_accepted(DispatchKind::Critic))
         .then(|| "the acceptance critic gave no result".into());
     let (verdict, reasons) = work::acceptance(
         &gates,
@@ -164,7 +168,7 @@ fn acceptance(sources: &Sources) -> AcceptanceRow {
     }
 }
 
-fn rechecks(progress: &Progress) -> Vec<RecheckRow> {
+fn rechecks(state: &RecheckState) -> Vec<RecheckRow> {
     let row = |(earlier, now): (&Reproduced, &Reproduction)| RecheckRow {
         finding: earlier.id.clone(),
         summary: earlier.summary.clone(),
@@ -175,8 +179,7 @@ fn rechecks(progress: &Progress) -> Vec<RecheckRow> {
         },
         reproduction: now.clone(),
     };
-    let earlier = progress.run.spec.recheck().into_iter().flat_map(|recheck| &recheck.findings);
-    earlier.zip(&progress.rechecked).map(row).collect()
+    state.spec.findings.iter().zip(&state.results).map(row).collect()
 }
 
 fn discussion(discussion: &Discussion) -> Option<DiscussionPart> {

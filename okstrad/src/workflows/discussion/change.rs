@@ -7,7 +7,6 @@ use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Body, Command, Discussion, Entry, Receipt, prefix};
 use crate::engine::ids::EntryId;
-use crate::engine::progress::Step;
 use crate::engine::run::{Hold, Run, RunState};
 use crate::runtime::turn::Turn;
 use crate::runtime::{dispatch, exports};
@@ -80,7 +79,7 @@ async fn update_hold(tx: &mut Tx, run: &Run) -> Result<bool> {
     if !matches!(progress.run.state, RunState::Waiting { hold: Hold::Discussion { .. } }) {
         return Ok(false);
     }
-    let hold = progress.is_due(Step::Discuss(DiscussStep::UsersTurn)).then(|| guidance::hold(&progress));
+    let hold = progress.whole_run().is_due(DiscussStep::UsersTurn).then(|| guidance::hold(&progress));
     progress.run.state = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
     if progress.run.state == run.state {
         return Ok(false);

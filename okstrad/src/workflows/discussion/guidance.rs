@@ -1,11 +1,8 @@
 //! What a discussion waits for, and the command that moves it on.
 
-use crate::engine::discussion::steps::DiscussStep;
-use crate::engine::discussion::{CycleAction, Refusal, RefusalKind, ScopeKind, UsersTurn, prefix};
-use crate::engine::ids::EntryId;
+use crate::engine::discussion::{CycleAction, Discussion, Refusal, RefusalKind, ScopeKind, UsersTurn};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Awaited, Hold, Run};
-use crate::engine::scope::Scope;
 use crate::support::error::{Error, Kind};
 use crate::support::text::{clip, count, shell_word};
 
@@ -13,14 +10,26 @@ pub fn to_continue(run: &Run) -> String {
     format!("okstra run --type discussion --task-key {}", key_of(run))
 }
 
-fn verb(run: &Run, verb: &str, flags: &str) -> String {
+pub fn verb(run: &Run, verb: &str, flags: &str) -> String {
     format!("okstra discussion {verb} {} {flags}", key_of(run)).trim_end().into()
 }
 
 /// What the user is asked, and the command with which they reply.
-fn users_turn(progress: &Progress) -> (Awaited, String, String) {
-    let (run, discussion) = (&progress.run, &progress.discussion);
-    match discussion.users_turn() {
+pub struct UserPrompt {
+    what: Awaited,
+    message: String,
+    pub command: String,
+}
+
+impl UserPrompt {
+    pub fn into_hold(self, run: &Run) -> Hold {
+        let message = format!("{}\n`okstra discuss {}` takes you through it.", self.message, key_of(run));
+        Hold::Discussion { what: self.what, message, command: self.command }
+    }
+}
+
+pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
+    let (what, message, command) = match discussion.users_turn() {
         UsersTurn::Subject => (
             Awaited::Subject,
             "confirm the subject, and the question that is to be decided. No research runs before that"
@@ -74,28 +83,12 @@ fn users_turn(progress: &Progress) -> (Awaited, String, String) {
             );
             (Awaited::Decision, message, command)
         }
-    }
+    };
+    UserPrompt { what, message, command }
 }
 
 pub fn hold(progress: &Progress) -> Hold {
-    let (what, message, command) = users_turn(progress);
-    let in_a_terminal = format!("`okstra discuss {}` takes you through it.", key_of(&progress.run));
-    Hold::Discussion { what, message: format!("{message}\n{in_a_terminal}"), command }
-}
-
-/// The command with which a lead makes a move.
-pub fn command_for(progress: &Progress, scope: Scope, next: DiscussStep) -> String {
-    let run = &progress.run;
-    let question = format!("--question {}", EntryId::numbered(prefix::QUESTION, scope.question));
-    match next {
-        DiscussStep::OpenCycle | DiscussStep::Instruct => verb(run, "cycle-open", ""),
-        DiscussStep::Settle => verb(run, "settle", ""),
-        DiscussStep::CloseCycle => verb(run, "cycle-close", ""),
-        DiscussStep::AskWorker => verb(run, "question-prompt", &question),
-        DiscussStep::CollectAnswer => verb(run, "collect-answer", &question),
-        DiscussStep::UsersTurn => users_turn(progress).2,
-        DiscussStep::Conclude => verb(run, "links", ""),
-    }
+    users_turn(&progress.run, progress.discussion()).into_hold(&progress.run)
 }
 
 /// As it must be typed in a command.

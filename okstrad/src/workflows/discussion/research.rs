@@ -1,21 +1,19 @@
-//! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
+//! Adds a research cycle's results, and a worker's answer, to the record.
 
 use jiff::Timestamp;
-use serde_json::{Value, json};
 
 use super::change::{self, Change};
 use super::guidance;
 use crate::engine::attempt::Invocation;
-use crate::engine::discussion::steps::DiscussStep;
+use crate::engine::discussion::steps::unrecovered;
 use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Failure, Question, Research};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
-use crate::engine::progress::Progress;
 use crate::engine::results::{self, WorkerResult};
 use crate::engine::run::{Driver, Run};
 use crate::engine::task::TaskType;
 use crate::runtime::turn::Turn;
-use crate::runtime::{audit, convergence, prompts, reports};
+use crate::runtime::{audit, convergence};
 use crate::store::Tx;
 use crate::support::error::{Error, Result};
 use crate::support::text;
@@ -23,51 +21,7 @@ use crate::support::text;
 /// Of each worker in each cycle. Every one of them must be answered before the discussion can be completed.
 const MOST_QUESTIONS: usize = 5;
 
-/// Who is asked, and what each is shown. `None` for a batch that is asked as in any analysis.
-pub fn asks(progress: &Progress, kind: DispatchKind) -> Option<Vec<(WorkerId, Value)>> {
-    let discussion = &progress.discussion;
-    match (progress.run.task_type, kind) {
-        (TaskType::Discussion, DispatchKind::Initial) => {
-            let (cycle, draft) = discussion.open_cycle()?;
-            let ask = |worker| (worker, json!({"cycle": cycle, "draft": draft}));
-            Some(progress.uninstructed().into_iter().map(ask).collect())
-        }
-        (TaskType::Discussion, DispatchKind::Question) => {
-            let (id, worker) = progress.direct_question()?;
-            let (_, question) = discussion.question(&id).ok()?;
-            Some(vec![(
-                worker,
-                json!({"questionId": id, "question": question.text, "draft": discussion.draft().text}),
-            )])
-        }
-        _ => None,
-    }
-}
-
-/// Hands the template the draft and the question as prose.
-pub fn present(material: &Value, facts: &mut Value) {
-    for key in ["draft", "question"] {
-        facts[key] = json!(material[key].as_str());
-    }
-}
-
-/// Makes a move in the scope in view.
-pub async fn take_step(turn: &mut Turn, next: DiscussStep) -> Result<()> {
-    match next {
-        DiscussStep::Instruct => prompts::publish(turn, DispatchKind::Initial).await?,
-        DiscussStep::AskWorker => prompts::publish(turn, DispatchKind::Question).await?,
-        DiscussStep::Settle => take_in(turn, false).await?,
-        DiscussStep::CloseCycle => take_in(turn, true).await?,
-        DiscussStep::CollectAnswer => collect(turn).await?,
-        DiscussStep::Conclude => reports::assemble(turn).await?,
-        DiscussStep::OpenCycle | DiscussStep::UsersTurn => {
-            return Err(Error::internal("that move is not okstra's to make"));
-        }
-    }
-    turn.reload().await
-}
-
-pub fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>) -> Command {
+fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>) -> Command {
     let fault = invocation.map(|own| own.last_fault().map_or("it was given up", |fault| &fault.message));
     let message = text::one_line(fault.unwrap_or("it is no longer in this discussion"));
     Command::Fail(Failure { worker: worker.clone(), during, message })
@@ -82,11 +36,11 @@ fn question_for_the_user(asked: results::Question) -> Question {
 }
 
 /// Records the cycle's analyses and failures and, to close it, its claims and its questions.
-async fn take_in(turn: &mut Turn, closing: bool) -> Result<()> {
+pub async fn record_cycle(turn: &mut Turn, closing: bool) -> Result<()> {
     audit::audit(turn).await?;
-    let (progress, cycle) = (&turn.progress, turn.progress.scope.cycle);
+    let (at, cycle) = (turn.view(), turn.scope().cycle);
     let analyses =
-        convergence::analyses(&mut turn.app.store.read().await?, progress, DispatchKind::Initial).await?;
+        convergence::analyses(&mut turn.app.store.read().await?, at, DispatchKind::Initial).await?;
     let (mut change, mut questions) = (Change::begin(turn).await?, Vec::new());
     for (worker, analysis) in text::without_controls(analyses)? {
         let asked =
@@ -95,23 +49,25 @@ async fn take_in(turn: &mut Turn, closing: bool) -> Result<()> {
         let research = Research { cycle, summary: analysis.summary, missing: analysis.missing_information };
         change.apply(Command::Report { worker, research }, None)?;
     }
-    for failed in progress.unrecovered() {
+    for failed in unrecovered(at) {
         change.apply(failure(&failed.worker, Activity::Cycle(cycle), Some(failed)), None)?;
     }
     if closing {
-        let findings = convergence::state_of(progress)?.findings.iter();
+        let findings = convergence::state_of(at)?.findings.iter();
         let claims = text::without_controls(findings.map(|finding| Claim::of(cycle, finding)).collect())?;
         change.apply(Command::CloseCycle { claims, questions }, None)?;
     }
     change.commit(turn).await
 }
 
-async fn collect(turn: &mut Turn) -> Result<()> {
+pub async fn record_answer(turn: &mut Turn) -> Result<()> {
     audit::audit(turn).await?;
-    let progress = &turn.progress;
-    let (question, worker) =
-        progress.direct_question().ok_or_else(|| Error::internal("no question is in view"))?;
-    let invocation = progress.in_scope().find(|each| each.worker == worker);
+    let (question, worker) = turn
+        .progress
+        .discussion()
+        .direct_question(turn.scope())
+        .ok_or_else(|| Error::internal("no question is in view"))?;
+    let invocation = turn.view().invocations().find(|each| each.worker == worker);
     let reply = match invocation {
         Some(invocation) => turn.app.store.read().await?.result(invocation).await?,
         None => None,

@@ -1,3 +1,4 @@
 //! Pushes accepted work, and opens its pull request.
 
-pub mod shipping;
+mod shipping;
+pub mod steps;

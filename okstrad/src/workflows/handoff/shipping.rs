@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::engine::ledger::Fact;
-use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec, Work};
+use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec};
+use crate::engine::workflow::Workflow;
 use crate::git::Git;
 use crate::runtime::jobs::{Finished, Recipe};
 use crate::runtime::turn::Turn;
@@ -15,8 +16,8 @@ use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
 fn spec(turn: &Turn) -> Result<&HandoffSpec> {
-    if let Work::Handoff(handoff) = &turn.run().spec.work {
-        Ok(handoff)
+    if let Workflow::Handoff(state) = &turn.progress.workflow {
+        Ok(&state.spec)
     } else {
         Err(Error::internal("this run is no handoff"))
     }

@@ -6,10 +6,13 @@ use serde_json::{Value, json};
 
 use crate::config::project::ProjectConfig;
 use crate::engine::convergence::{Class, Finding};
+use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
-use crate::engine::progress::Progress;
+use crate::engine::planning::review::PlanReview;
+use crate::engine::planning::steps::{PlanningState, plan_verifiers};
+use crate::runtime::prompts::Batch;
 use crate::runtime::turn::Turn;
-use crate::runtime::workspace;
+use crate::runtime::{convergence_batches, workspace};
 use crate::support::blocking;
 use crate::support::error::Result;
 use crate::support::text::clip;
@@ -18,6 +21,26 @@ const LARGE_FILES_NAMED: usize = 40;
 
 const FINDINGS_SHOWN: usize = 60;
 
+pub async fn compose(turn: &Turn, state: &PlanningState, kind: DispatchKind) -> Result<Batch> {
+    let (at, review) = (turn.view(), state.review.as_ref());
+    match kind {
+        DispatchKind::Plan | DispatchKind::SelfFix => {
+            let available = at.available();
+            let first_planner = at
+                .batch(DispatchKind::Plan)
+                .map(|first| &first.worker)
+                .find(|worker| available.contains(worker));
+            let planner = first_planner.or(available.first()).cloned();
+            let material = for_the_planner(turn, review).await?;
+            Ok(Batch::same_for(kind, planner, &material).with("selfFix", kind == DispatchKind::SelfFix))
+        }
+        DispatchKind::PlanVerify(_) => {
+            Ok(Batch::same_for(kind, plan_verifiers(at), &for_plan_verifiers(review)).with("planItems", true))
+        }
+        _ => convergence_batches::compose(turn, kind).await,
+    }
+}
+
 fn finding_for_the_planner(finding: &Finding) -> Value {
     let sound = citations(&finding.evidence).filter(|cited| cited.is_sound());
     let places: Vec<_> = sound.map(|cited| cited.location()).collect();
@@ -25,13 +48,14 @@ fn finding_for_the_planner(finding: &Finding) -> Value {
         "detail": clip(&finding.detail, 600), "places": places})
 }
 
-pub async fn for_the_planner(turn: &Turn) -> Result<Value> {
+async fn for_the_planner(turn: &Turn, review: Option<&PlanReview>) -> Result<Value> {
     let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
     let rules = ProjectConfig::load(&turn.run().root)?.file_size;
     let (git, commit) = (turn.git()?, workspace::snapshot_of(progress)?.commit.clone());
     let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
     large.truncate(LARGE_FILES_NAMED);
-    let findings = progress
+    let findings = turn
+        .view()
         .convergence()
         .into_iter()
         .flat_map(|state| &state.findings)
@@ -48,7 +72,7 @@ pub async fn for_the_planner(turn: &Turn) -> Result<Value> {
             .map(|stage| json!({"number": stage.number, "status": ledger.status(stage)}))
             .collect();
     }
-    if let Some(review) = &progress.review {
+    if let Some(review) = review {
         material["yourDraft"] = json!(review.plan);
         material["objections"] = review
             .items
@@ -63,9 +87,9 @@ pub async fn for_the_planner(turn: &Turn) -> Result<Value> {
 }
 
 /// In the shape of a round's input, so that a program which votes on findings can vote on these.
-pub fn for_plan_verifiers(progress: &Progress) -> Value {
-    let items = progress.review.iter().flat_map(|review| review.to_verify());
-    let stages = progress.review.iter().flat_map(|review| review.plan.live_stages());
+fn for_plan_verifiers(review: Option<&PlanReview>) -> Value {
+    let items = review.into_iter().flat_map(|review| review.to_verify());
+    let stages = review.into_iter().flat_map(|review| review.plan.live_stages());
     let outline = stages.map(|stage| {
         let paths: BTreeSet<_> = stage.planned_paths().collect();
         json!({"number": stage.number, "dependsOn": stage.depends_on, "title": stage.title, "plannedPaths": paths})

@@ -2,3 +2,4 @@
 
 pub mod batches;
 pub mod plan_review;
+pub mod steps;

@@ -12,10 +12,10 @@ use crate::support::error::{Error, Result};
 /// Takes in the first draft, or the self-fix, and splits it into items.
 pub async fn adopt(turn: &Turn) -> Result<()> {
     let progress = &turn.progress;
-    let kind = if progress.review.is_some() { DispatchKind::SelfFix } else { DispatchKind::Plan };
-    let written = convergence::results(&mut turn.app.store.read().await?, progress, kind).await?.pop();
+    let kind = if review_of(turn).is_some() { DispatchKind::SelfFix } else { DispatchKind::Plan };
+    let written = convergence::results(&mut turn.app.store.read().await?, turn.view(), kind).await?.pop();
     let plan = if let Some((_, WorkerResult::Plan(plan))) = written { Some(plan) } else { None };
-    let review = match progress.review.clone() {
+    let review = match review_of(turn).cloned() {
         None => PlanReview::begin(
             plan.ok_or_else(|| Error::internal("there is no draft to adopt"))?,
             &progress.ledger,
@@ -29,18 +29,15 @@ pub async fn adopt(turn: &Turn) -> Result<()> {
 }
 
 pub async fn apply_votes(turn: &Turn) -> Result<()> {
-    let Some(mut review) = turn.progress.review.clone() else {
+    let Some(mut review) = review_of(turn).cloned() else {
         return Err(Error::internal("no plan is under review"));
     };
     let ReviewState::Voting(round) = review.phase else {
         return Err(Error::internal("no vote on the plan is open"));
     };
-    let results = convergence::results(
-        &mut turn.app.store.read().await?,
-        &turn.progress,
-        DispatchKind::PlanVerify(round),
-    )
-    .await?;
+    let results =
+        convergence::results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::PlanVerify(round))
+            .await?;
     let votes = |(worker, result)| {
         if let WorkerResult::PlanVotes { votes } = result { Some((worker, votes)) } else { None }
     };
@@ -53,4 +50,9 @@ async fn save(turn: &Turn, review: &PlanReview, event: Event) -> Result<()> {
     let mut tx = turn.write().await?;
     tx.put(&turn.run().id, records::REVIEW, review).await?;
     tx.commit(&turn.run().id, event).await
+}
+
+/// `None` until the first draft is adopted.
+pub fn review_of(turn: &Turn) -> Option<&PlanReview> {
+    turn.progress.workflow.planning()?.review.as_ref()
 }

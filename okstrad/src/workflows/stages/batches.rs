@@ -1,88 +1,59 @@
-//! What the prompts of the building phases present.
+//! What a stage's executor and the verifiers are shown.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::ids::WorkerId;
 use crate::engine::planning::plan::Stage;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::self_mock;
-use crate::engine::task::TaskType;
-use crate::engine::work::Work;
+use crate::engine::stages::steps::StagesState;
 use crate::git::blobs::{self, Entry};
-use crate::runtime::site;
+use crate::runtime::prompts::Batch;
 use crate::runtime::turn::Turn;
+use crate::runtime::{convergence_batches, site};
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
-use crate::workflows::planning::batches::{for_plan_verifiers, for_the_planner};
 
 const CHANGED_PATHS_NAMED: usize = 300;
 
-/// Who is asked, and what each is shown. `None` for a batch that is asked as in any analysis.
-pub async fn asks(turn: &Turn, kind: DispatchKind) -> Result<Option<Vec<(WorkerId, Value)>>> {
-    let (progress, spec) = (&turn.progress, &turn.run().spec);
-    let each = |workers: Vec<WorkerId>, material: Value| {
-        Ok(Some(workers.into_iter().map(|worker| (worker, material.clone())).collect()))
-    };
-    let everybody = || spec.roster.iter().map(|seat| seat.id.clone()).collect::<Vec<_>>();
-    match (kind, &spec.work) {
-        (DispatchKind::Experiment, Work::Experiments { facts }) => {
-            let ask = |worker: WorkerId| {
-                (
-                    worker.clone(),
-                    json!({"facts": facts, "logFolder": site::experiments_folder(turn.run(), &worker)}),
-                )
+pub async fn compose(turn: &Turn, state: &StagesState, kind: DispatchKind) -> Result<Batch> {
+    let batch = match kind {
+        DispatchKind::Execute => {
+            Batch::same_for(kind, [state.spec.executor.clone()], &for_the_executor(turn)?)
+        }
+        DispatchKind::Initial => {
+            let verifiers = match turn.scope().stage {
+                Some(_) => state.verifiers(&turn.progress),
+                None => turn.run().spec.roster.iter().map(|seat| seat.id.clone()).collect(),
             };
-            Ok(Some(everybody().into_iter().map(ask).collect()))
+            Batch::same_for(kind, verifiers, &for_verifiers(turn).await?)
         }
-        (DispatchKind::Plan | DispatchKind::SelfFix, _) => {
-            let available = progress.available();
-            let planner = progress
-                .batch(DispatchKind::Plan)
-                .map(|first| &first.worker)
-                .find(|worker| available.contains(worker))
-                .or(available.first());
-            each(planner.cloned().into_iter().collect(), for_the_planner(turn).await?)
-        }
-        (DispatchKind::PlanVerify(_), _) => each(progress.plan_verifiers(), for_plan_verifiers(progress)),
-        (DispatchKind::Execute, Work::Build(build)) => {
-            each(vec![build.executor.clone()], for_the_executor(turn)?)
-        }
-        (DispatchKind::Initial, Work::Build(_)) if progress.scope.stage.is_some() => {
-            each(progress.verifiers(), for_verifiers(turn).await?)
-        }
-        (DispatchKind::Initial, Work::Build(_)) => each(everybody(), for_verifiers(turn).await?),
-        _ => Ok(None),
-    }
+        _ => convergence_batches::compose(turn, kind).await?,
+    };
+    let paths = turn.view().stage_round().into_iter().flat_map(|(stage, _)| stage.planned_paths());
+    let [diff_file, _] = site::diff_files(&turn.app, turn.run(), turn.scope());
+    Ok(batch
+        .with("conventions", paths.filter_map(language_of).collect::<BTreeSet<_>>())
+        .with("architecture", &state.spec.architecture)
+        .with("diffFile", diff_file))
 }
 
-/// The template variables that the material does not hold.
-pub fn facts(turn: &Turn, kind: DispatchKind) -> Value {
-    let progress = &turn.progress;
-    let paths = progress.stage_round().into_iter().flat_map(|(stage, _)| stage.planned_paths());
-    let language = |path: &str| match path.rsplit('.').next()? {
+/// The languages that have a file of conventions.
+fn language_of(path: &str) -> Option<&'static str> {
+    match path.rsplit('.').next()? {
         "rs" => Some("rust"),
         "py" => Some("python"),
         "js" | "jsx" | "mjs" | "cjs" | "ts" | "tsx" => Some("javascript"),
         "go" => Some("go"),
         _ => None,
-    };
-    json!({
-        "writes": kind.writes(),
-        "correction": progress.scope.correction,
-        "conventions": paths.filter_map(language).collect::<BTreeSet<_>>(),
-        "architecture": progress.build().and_then(|build| build.architecture.as_ref()),
-        "planItems": matches!(kind, DispatchKind::PlanVerify(_)),
-        "selfFix": kind == DispatchKind::SelfFix,
-        "diffFile": progress.build().map(|_| site::diff_files(&turn.app, turn.run(), progress.scope)[0].clone()),
-    })
+    }
 }
 
 fn for_the_executor(turn: &Turn) -> Result<Value> {
-    let (build, Some((stage, round))) = (turn.build()?, turn.progress.stage_round()) else {
+    let (build, Some((stage, round))) = (turn.build()?, turn.view().stage_round()) else {
         return Ok(json!({}));
     };
     let contract = |Stage { number, title, exit_contract, acceptance, .. }: &Stage| json!({"stage": number, "title": title, "exitContract": exit_contract, "acceptance": acceptance});
@@ -115,13 +86,10 @@ fn criteria(stage: &Stage) -> Value {
 
 /// The diff, the criteria and the gates. Never the executor's account.
 async fn for_verifiers(turn: &Turn) -> Result<Value> {
-    let (progress, build) = (&turn.progress, turn.build()?);
-    let [diff, round_diff] = site::diff_files(&turn.app, turn.run(), progress.scope);
-    let gates: Vec<_> =
-        progress.gates.get(&progress.scope).into_iter().flatten().map(gate_for_a_verifier).collect();
-    let Some((stage, round)) =
-        progress.stage_round().filter(|_| turn.run().task_type == TaskType::Implementation)
-    else {
+    let (at, build) = (turn.view(), turn.build()?);
+    let [diff, round_diff] = site::diff_files(&turn.app, turn.run(), at.scope);
+    let gates: Vec<_> = at.gates().into_iter().flatten().map(gate_for_a_verifier).collect();
+    let Some((stage, round)) = at.stage_round() else {
         let stages = build.plan.stages.iter().filter(|stage| build.wants(stage));
         let cancelled = build.plan.stages.iter().filter(|stage| stage.cancelled).map(|stage| &stage.title);
         return Ok(json!({
@@ -143,7 +111,7 @@ async fn for_verifiers(turn: &Turn) -> Result<Value> {
         "steps": stage.steps.iter().map(|step| &step.action).collect::<Vec<_>>(),
         "laterStages": later.collect::<Vec<_>>(),
         "diffFile": diff,
-        "thisRoundsDiffFile": (progress.scope.correction > 0).then_some(round_diff),
+        "thisRoundsDiffFile": (at.scope.correction > 0).then_some(round_diff),
         "changedPaths": changed.iter().take(CHANGED_PATHS_NAMED).collect::<Vec<_>>(),
         "gates": gates,
         "possibleSelfMocks": self_mocks,

@@ -27,8 +27,8 @@ pub fn ran(command: &str, finished: &Finished) -> Ran {
 }
 
 pub async fn run(turn: &Turn) -> Result<()> {
-    let (run, scope) = (turn.run(), turn.progress.scope);
-    let gates = match turn.progress.stage_round() {
+    let (run, scope) = (turn.run(), turn.scope());
+    let gates = match turn.view().stage_round() {
         Some((stage, round)) => of_stage(turn, stage, round).await?,
         None => of_the_plan(turn).await?,
     };
@@ -85,7 +85,7 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<
     })
     .await?;
     // What a hook left behind would be blamed on the verifiers, or committed with a correction.
-    let workplace = site::prepare_stage(&turn.app, &turn.progress, true).await?;
+    let workplace = site::prepare_stage(&turn.app, turn.view(), true).await?;
     if committed.changed.is_empty() || same_as_before {
         let mut all = uncommitted(turn, &workplace, None).await?;
         all.push(Gate::new(gates::NO_CHANGE, GateStatus::Failed, "the stage changed nothing"));
@@ -93,7 +93,7 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<
     }
 
     // The commands run in a new checkout, where nothing that the executor left outside the commit can help them.
-    let place = turn.progress.scope.to_string();
+    let place = turn.scope().to_string();
     let clean = turn.worktree(&format!("gates-{place}"))?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
     all.extend(set_up(turn, &clean, &place, &committed.head).await?);
@@ -153,7 +153,7 @@ async fn red(
                 .collect());
         }
     };
-    let (build, place) = (turn.build()?, format!("red-{}", turn.progress.scope));
+    let (build, place) = (turn.build()?, format!("red-{}", turn.scope()));
     let (tree, head, no_test_was_written) =
         (turn.worktree(&place)?, committed.head.clone(), tests.is_empty());
     let recipe = Recipe { name: &place, commit: &round.base, sync: &build.sync, setup: &build.setup };
@@ -169,8 +169,7 @@ async fn red(
         } else if gate.status == GateStatus::Passed
             && !stage.steps.iter().any(|other| other.must_pass() && other.command == step.command)
         {
-            let with_the_change =
-                shell(turn, &turn.progress.scope.to_string(), &step.command, at_head).await?;
+            let with_the_change = shell(turn, &turn.scope().to_string(), &step.command, at_head).await?;
             if !with_the_change.succeeded() {
                 let failed = Gate::new(gate.id, GateStatus::Failed, "the test fails with the change too");
                 gate = Gate { ran: Some(ran(&step.command, &with_the_change)), ..failed };

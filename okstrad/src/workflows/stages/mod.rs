@@ -4,4 +4,5 @@ pub mod batches;
 pub mod gates;
 pub mod merge;
 pub mod stage;
+pub mod steps;
 pub mod write_audit;

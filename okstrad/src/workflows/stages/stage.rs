@@ -27,12 +27,12 @@ use crate::support::{blocking, fault_points, files, text};
 pub fn in_view(turn: &Turn) -> Result<&Stage> {
     turn.build()?
         .plan
-        .stage(turn.progress.scope.stage.unwrap_or(0))
+        .stage(turn.scope().stage.unwrap_or(0))
         .ok_or_else(|| Error::internal("no stage is in view"))
 }
 
 fn round(turn: &Turn) -> Result<&StageRound> {
-    turn.progress
+    turn.view()
         .stage_round()
         .map(|(_, round)| round)
         .ok_or_else(|| Error::internal("the stage has no open round"))
@@ -123,25 +123,23 @@ pub async fn open(turn: &Turn) -> Result<()> {
             position: Position { other_tip: None, ..position },
         }])
         .await?;
-    if turn.progress.rounds.is_empty() {
+    if turn.progress.workflow.stages().is_some_and(|state| state.rounds.is_empty()) {
         tx.put(&run.id, records::GUARDED, &write_audit::fingerprints(turn)).await?;
     }
-    tx.put_in(&run.id, turn.progress.scope, records::ROUND, &round).await?;
+    tx.put_in(&run.id, turn.scope(), records::ROUND, &round).await?;
     tx.commit(&run.id, Event::StageOpened { stage: stage.number, correction: 0 }).await
 }
 
 /// Commits whatever the executor left uncommitted, with the user's identity, hooks and signing.
 pub async fn commit(turn: &Turn) -> Result<()> {
-    let (run, scope, stage, mut round) =
-        (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?.clone());
-    let account =
-        convergence::results(&mut turn.app.store.read().await?, &turn.progress, DispatchKind::Execute)
-            .await?
-            .pop();
+    let (run, scope, stage, mut round) = (turn.run(), turn.scope(), in_view(turn)?, round(turn)?.clone());
+    let account = convergence::results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Execute)
+        .await?
+        .pop();
     let Some((_, WorkerResult::Account(account))) = account else {
         return Err(Error::internal("the executor has no result"));
     };
-    let tree = site::prepare_stage(&turn.app, &turn.progress, false).await?;
+    let tree = site::prepare_stage(&turn.app, turn.view(), false).await?;
     let (jobs, job) = (turn.jobs(), format!("{scope}-commit"));
     let (staging, start) = (tree.clone(), round.start.clone());
     let mut rejection = None;
@@ -245,8 +243,8 @@ async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> 
 }
 
 pub async fn open_correction(turn: &Turn) -> Result<()> {
-    let (run, scope, round) = (&turn.run().id, turn.progress.scope, round(turn)?);
-    let Some(decision @ Decision::Correct { blockers }) = &turn.progress.decision() else {
+    let (run, scope, round) = (&turn.run().id, turn.scope(), round(turn)?);
+    let Some(decision @ Decision::Correct { blockers }) = &turn.view().decision() else {
         return Err(Error::internal("no correction is due"));
     };
     let next = StageRound {
@@ -278,7 +276,7 @@ pub fn carry(
 
 /// Saves what the worktree holds beyond the round's commit, and tells the user where. Returns that place.
 pub async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<String>> {
-    let (run, round, name) = (turn.run(), round(turn)?, turn.progress.scope.to_string());
+    let (run, round, name) = (turn.run(), round(turn)?, turn.scope().to_string());
     let saved = site::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
     let what = format!("What was left uncommitted in stage {}", in_view(turn)?.number);
     workspace::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
@@ -286,8 +284,8 @@ pub async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<Str
 
 /// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.
 pub async fn settle(turn: &Turn) -> Result<()> {
-    let (run, scope, stage, round) = (turn.run(), turn.progress.scope, in_view(turn)?, round(turn)?);
-    let decision = turn.progress.decision().ok_or_else(|| Error::internal("the stage has no decision"))?;
+    let (run, scope, stage, round) = (turn.run(), turn.scope(), in_view(turn)?, round(turn)?);
+    let decision = turn.view().decision().ok_or_else(|| Error::internal("the stage has no decision"))?;
     let (tree, branch, head) = (
         site::of_stage(&turn.app, run, stage.number)?,
         run.task.stage_branch(stage.number),

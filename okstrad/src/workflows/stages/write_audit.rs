@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::engine::attempt::{AttemptState, Fault, FaultKind, Invocation, InvocationState};
 use crate::engine::stages::stage::StageRound;
 use crate::runtime::exports::RunFiles;
-use crate::runtime::site;
 use crate::runtime::turn::Turn;
+use crate::runtime::{audit, site};
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::error::Result;
@@ -63,10 +63,20 @@ async fn forged_records(turn: &Turn) -> Result<Vec<String>> {
         .collect())
 }
 
+pub async fn run(turn: &Turn) -> Result<()> {
+    let (violation, exported) = tokio::join!(violation(turn), audit::export_replies(turn));
+    let violation = exported.and(violation)?;
+    let mut tx = turn.write().await?;
+    if let Some(violation) = &violation {
+        close_batch(turn, &mut tx, violation).await?;
+    }
+    audit::record(turn, tx, usize::from(violation.is_some())).await
+}
+
 /// What the batch changed and had no right to.
 /// Other refs and the user's checkout may be the user's doing, and are not looked at.
-pub async fn violation(turn: &Turn) -> Result<Option<String>> {
-    let Some((stage, round)) = turn.progress.stage_round() else { return Ok(None) };
+async fn violation(turn: &Turn) -> Result<Option<String>> {
+    let Some((stage, round)) = turn.view().stage_round() else { return Ok(None) };
     let (tree, branch, round) = (
         site::of_stage(&turn.app, turn.run(), stage.number)?,
         turn.run().task.stage_branch(stage.number),
@@ -97,20 +107,20 @@ pub async fn violation(turn: &Turn) -> Result<Option<String>> {
 }
 
 /// Closes the batch as `error`. Nobody can say which of its workers wrote, so no result of it is kept.
-pub async fn close_batch(turn: &Turn, tx: &mut Tx, violation: &str) -> Result<()> {
-    let (run, scope) = (&turn.run().id, turn.progress.scope);
-    for invocation in turn.progress.unaudited() {
+async fn close_batch(turn: &Turn, tx: &mut Tx, violation: &str) -> Result<()> {
+    let (run, scope) = (&turn.run().id, turn.scope());
+    for invocation in turn.view().to_audit() {
         for attempt in invocation.attempts.iter().filter(|attempt| attempt.fault().is_none()) {
             let Some(mut ending) = attempt.ending().cloned() else { continue };
             ending.fault = Some(Fault::new(FaultKind::WriteAudit, violation));
             tx.update_attempt(&attempt.id, &AttemptState::Ended(ending), None).await?;
         }
     }
-    let is_spoilt = |each: &&Invocation| !each.is_settled() || turn.progress.unaudited().contains(each);
-    for invocation in turn.progress.in_scope().filter(is_spoilt) {
+    let is_spoilt = |each: &&Invocation| !each.is_settled() || turn.view().to_audit().contains(each);
+    for invocation in turn.view().invocations().filter(is_spoilt) {
         tx.update_invocation(&Invocation { state: InvocationState::Failed, ..invocation.clone() }).await?;
     }
-    if let Some((_, round)) = turn.progress.stage_round() {
+    if let Some((_, round)) = turn.view().stage_round() {
         tx.put_in(
             run,
             scope,

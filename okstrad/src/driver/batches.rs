@@ -1,0 +1,24 @@
+//! Has a run's workflow say who is asked in a batch, and what each is shown.
+
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::workflow::Workflow;
+use crate::runtime::convergence_batches;
+use crate::runtime::prompts::Batch;
+use crate::runtime::turn::Turn;
+use crate::support::error::Result;
+use crate::workflows::{discussion, experiments, planning, review, stages};
+
+pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
+    match &turn.progress.workflow {
+        Workflow::Analysis | Workflow::Recheck(_) | Workflow::Handoff(_) => {
+            convergence_batches::compose(turn, kind).await
+        }
+        Workflow::Review => review::batch(turn, kind).await,
+        Workflow::Experiments(facts) => Ok(experiments::batch(turn.run(), facts)),
+        Workflow::Planning(state) => planning::batches::compose(turn, state, kind).await,
+        Workflow::Implementation(state) | Workflow::FinalVerification(state) => {
+            stages::batches::compose(turn, state, kind).await
+        }
+        Workflow::Discussion(record) => discussion::batches::compose(turn, record, kind).await,
+    }
+}

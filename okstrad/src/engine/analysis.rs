@@ -1,0 +1,124 @@
+//! The steps of an analysis: independent findings, grouping, votes and the critic. Other workflows converge the same way.
+
+use super::attempt::Invocation;
+use super::convergence::Convergence;
+use super::dispatch::DispatchKind;
+use super::ids::AttemptId;
+use super::progress::Scoped;
+use super::step::{RunStep, Step};
+use super::workflow::Workflow;
+
+/// With more items than this a model groups carelessly, and the rule is used.
+const MAX_ITEMS_FOR_A_GROUPER: usize = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConvergeStep {
+    Seed,
+    /// An analysis was replaced after the findings were grouped.
+    Reseed,
+    /// Runs one finding's own test.
+    Reproduce,
+    ApplyRound(u32),
+    ApplyGaps,
+    Finalize,
+}
+
+pub(super) fn steps(at: Scoped) -> Vec<Step> {
+    if !at.is_converged() {
+        return at.convergence_steps();
+    }
+    let wants_prose = !at.run().spec.quick && !at.available().is_empty();
+    let mut steps = at.batch_steps(wants_prose.then_some(DispatchKind::Report));
+    steps.extend(at.is_all_settled().then_some(Step::Run(RunStep::Assemble)));
+    steps
+}
+
+impl Scoped<'_> {
+    pub fn accepted_analyses(self) -> Vec<AttemptId> {
+        self.accepted(DispatchKind::Initial)
+            .filter_map(|invocation| Some(invocation.attempts.last()?.id.clone()))
+            .collect()
+    }
+
+    /// The round whose prompts are published and whose votes are not yet applied.
+    pub fn pending_round(self) -> Option<u32> {
+        let round = self.convergence()?.rounds_applied + 1;
+        self.is_published(DispatchKind::Reverify(round)).then_some(round)
+    }
+
+    pub(super) fn convergence_steps(self) -> Vec<Step> {
+        let Some(state) = self.convergence() else { return self.steps_before_grouping() };
+        if self.progress.seeded_from.get(&self.scope) != Some(&self.accepted_analyses()) {
+            vec![ConvergeStep::Reseed.into()]
+        } else if self.run().spec.reproduce.is_some() && state.untested().is_some() {
+            vec![ConvergeStep::Reproduce.into()]
+        } else {
+            self.steps_after_grouping(state)
+        }
+    }
+
+    fn steps_before_grouping(self) -> Vec<Step> {
+        if !self.is_settled(DispatchKind::Initial) {
+            return self.batch_steps([DispatchKind::Initial]);
+        }
+        let found: Vec<_> =
+            self.accepted(DispatchKind::Initial).map(|invocation| invocation.findings).collect();
+        // Work that nobody could verify is judged to have failed, which is a verdict and not a failure of the run.
+        if found.is_empty() && self.progress.build().is_none() {
+            return self.batch_then(DispatchKind::Initial, RunStep::Fail);
+        }
+        let spec = &self.run().spec;
+        let worth_a_grouper = !spec.quick
+            && spec.rules.enabled
+            && found.iter().filter(|count| **count > 0).count() >= 2
+            && found.iter().sum::<usize>() <= MAX_ITEMS_FOR_A_GROUPER
+            && !self.available().is_empty();
+        let mut steps = self.batch_steps(worth_a_grouper.then_some(DispatchKind::Grouping));
+        steps.extend(self.is_all_settled().then_some(Step::Converge(ConvergeStep::Seed)));
+        steps
+    }
+
+    fn wants_a_critic(self, state: &Convergence) -> bool {
+        match self.progress.workflow {
+            Workflow::Analysis | Workflow::Review => !self.run().spec.quick && state.cross_verifies(),
+            Workflow::FinalVerification(_) => true,
+            Workflow::Recheck(_)
+            | Workflow::Experiments(_)
+            | Workflow::Planning(_)
+            | Workflow::Implementation(_)
+            | Workflow::Handoff(_)
+            | Workflow::Discussion(_) => false,
+        }
+    }
+
+    fn steps_after_grouping(self, state: &Convergence) -> Vec<Step> {
+        let available = self.available();
+        let (mut publish, mut decide) = (Vec::new(), Vec::new());
+        let critic_is_due = state.gaps.is_none()
+            && (self.is_published(DispatchKind::Critic)
+                || (self.wants_a_critic(state) && !available.is_empty()));
+        let has_gaps = self.accepted(DispatchKind::Critic).any(|critic| critic.findings > 0);
+        let gaps_need_votes =
+            has_gaps && !available.is_empty() && !self.is_published(DispatchKind::CriticVerify);
+
+        // The gaps go out between rounds, and so beside the second round where there is one.
+        if critic_is_due && gaps_need_votes && self.pending_round().is_none() {
+            publish.push(DispatchKind::CriticVerify);
+        }
+        let next_round = self.pending_round().or(state.next_round(&available));
+        publish.extend(next_round.map(DispatchKind::Reverify));
+        publish.extend(critic_is_due.then_some(DispatchKind::Critic));
+
+        let settled_round = next_round.filter(|round| self.is_settled(DispatchKind::Reverify(*round)));
+        decide.extend(settled_round.map(ConvergeStep::ApplyRound));
+        let gaps_are_judged =
+            !gaps_need_votes && self.batch(DispatchKind::CriticVerify).all(Invocation::is_settled);
+        if critic_is_due && self.is_settled(DispatchKind::Critic) && gaps_are_judged {
+            decide.push(ConvergeStep::ApplyGaps);
+        }
+        if next_round.is_none() && !critic_is_due {
+            decide.push(ConvergeStep::Finalize);
+        }
+        self.batch_steps(publish).into_iter().chain(decide.into_iter().map(Step::from)).collect()
+    }
+}

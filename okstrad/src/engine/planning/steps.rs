@@ -1,0 +1,55 @@
+//! The steps of a planning run: an analysis, then a draft, votes on its items, and one self-fix.
+
+use super::review::{PlanReview, ReviewState};
+use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
+use crate::engine::progress::Scoped;
+use crate::engine::step::{RunStep, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PlanStep {
+    /// Takes in the first draft or the self-fix.
+    Adopt,
+    ApplyVotes,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlanningState {
+    /// `None` until the first draft is adopted.
+    pub review: Option<PlanReview>,
+}
+
+impl PlanningState {
+    pub(in crate::engine) fn steps(&self, at: Scoped) -> Vec<Step> {
+        if !at.is_converged() {
+            return at.convergence_steps();
+        }
+        let ask_then = |kind: DispatchKind, can_ask: bool, step: Step| {
+            if can_ask || at.is_published(kind) { at.batch_then(kind, step) } else { vec![step] }
+        };
+        let has_workers = !at.available().is_empty();
+        let Some(review) = &self.review else {
+            return if at.has_accepted(DispatchKind::Plan) {
+                vec![PlanStep::Adopt.into()]
+            } else {
+                ask_then(DispatchKind::Plan, has_workers, RunStep::Fail.into())
+            };
+        };
+        match review.phase {
+            ReviewState::Voting(round) => {
+                let can_ask = has_workers && review.to_verify().next().is_some();
+                ask_then(DispatchKind::PlanVerify(round), can_ask, PlanStep::ApplyVotes.into())
+            }
+            ReviewState::Fixing => ask_then(DispatchKind::SelfFix, has_workers, PlanStep::Adopt.into()),
+            ReviewState::ForTheUser => vec![RunStep::Assemble.into()],
+        }
+    }
+}
+
+/// Everybody but the planner, or with nobody else a fresh invocation of the planner's provider.
+pub fn plan_verifiers(at: Scoped) -> Vec<WorkerId> {
+    let planner = at.batch(DispatchKind::Plan).next().map(|invocation| &invocation.worker);
+    let (planner, others): (Vec<_>, Vec<_>) =
+        at.available().into_iter().partition(|worker| Some(worker) == planner);
+    if others.is_empty() { planner } else { others }
+}

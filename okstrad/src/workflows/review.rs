@@ -1,0 +1,12 @@
+//! A code review: an analysis whose workers are also shown the change.
+
+use crate::engine::dispatch::DispatchKind;
+use crate::runtime::prompts::Batch;
+use crate::runtime::turn::Turn;
+use crate::runtime::{convergence_batches, review_diff};
+use crate::support::error::Result;
+
+pub async fn batch(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
+    let change = review_diff::facts(&turn.app, &turn.progress).await?;
+    Ok(convergence_batches::compose(turn, kind).await?.with("change", change))
+}

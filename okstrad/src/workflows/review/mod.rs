@@ -1,1 +1,0 @@
-//! Reviews a change, and rechecks what a run reproduced.
