@@ -91,6 +91,10 @@ outputs! {
     pub struct Memories {
         pub entries: Vec<Memory>,
     }
+
+    pub struct Forgotten {
+        pub id: String,
+    }
 }
 
 impl Present for Memories {
@@ -173,7 +177,7 @@ impl Operation for Show {
     }
 }
 
-step!(Forget, "memory.forget", Write, |self, call| {
+step!(Forget, "memory.forget", Write, Forgotten, |self, call| {
     let number = number_of(&self.id)?;
     let mut tx = call.app.store.write().await?;
     let held = tx.memory(number).await?;
@@ -184,5 +188,5 @@ step!(Forget, "memory.forget", Write, |self, call| {
     if held.is_some() {
         tx.commit_for(None, Event::MemoryForgotten { id: id.clone() }).await?;
     }
-    Ok(StepOutcome::new(format!("{id} is forgotten. Its revision stays published."), json!({"id": id})))
+    Ok(StepOutcome::new(format!("{id} is forgotten. Its revision stays published."), Forgotten { id }))
 });

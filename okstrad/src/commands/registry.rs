@@ -53,6 +53,28 @@ pub trait Present: Send {
     fn exit_code(&self) -> u8 {
         0
     }
+
+    /// What the user must answer before the command can go on.
+    fn question(&self) -> Option<&Question> {
+        None
+    }
+}
+
+/// A question for the user's terminal. The client asks it, and sends the command again with the answer.
+pub struct Question {
+    /// The name under which the answer comes back, among the call's files.
+    pub key: String,
+    pub prompt: String,
+}
+
+impl Present for Question {
+    fn text(&self, _: Style) -> String {
+        self.prompt.clone()
+    }
+
+    fn question(&self) -> Option<&Question> {
+        Some(self)
+    }
 }
 
 /// Any operation's result.

@@ -1,6 +1,4 @@
-//! The answer of a command that has no result type of its own: a sentence, details, and the next command.
-
-use serde_json::{Map, Value};
+//! The result of a command that takes a step: a sentence, the step's own fields, and the next command.
 
 use super::registry::Present;
 use crate::driver::next_command::due_command;
@@ -11,12 +9,13 @@ use crate::support::outputs::outputs;
 use crate::support::text;
 
 outputs! {
-    pub struct StepOutcome {
+    #[schemars(rename = "{D}Outcome")]
+    pub struct StepOutcome<D> {
         pub run: Option<RunId>,
         /// What was done, or had been done before.
         pub outcome: String,
         #[serde(flatten)]
-        pub details: Map<String, Value>,
+        pub details: D,
         /// The command that is due now.
         pub next: Option<String>,
         /// Printed alone, for a command whose output is a prompt.
@@ -27,13 +26,12 @@ outputs! {
     }
 }
 
-impl StepOutcome {
-    pub fn new(outcome: impl Into<String>, details: Value) -> Self {
-        let details = if let Value::Object(details) = details { details } else { Map::new() };
+impl<D> StepOutcome<D> {
+    pub fn new(outcome: impl Into<String>, details: D) -> Self {
         Self { run: None, outcome: outcome.into(), details, next: None, verbatim: None, exit_code: 0 }
     }
 
-    pub fn of(progress: &Progress, outcome: impl Into<String>, details: Value) -> Self {
+    pub fn of(progress: &Progress, outcome: impl Into<String>, details: D) -> Self {
         Self {
             run: Some(progress.run.id.clone()),
             next: due_command(progress),
@@ -45,10 +43,9 @@ impl StepOutcome {
         Self { next: Some(command), ..self }
     }
 
-    /// Adds the fields of an object to the details.
-    pub fn with(mut self, details: Value) -> Self {
-        self.details.extend(Self::new("", details).details);
-        self
+    pub fn map<E>(self, extend: impl FnOnce(D) -> E) -> StepOutcome<E> {
+        let Self { run, outcome, details, next, verbatim, exit_code } = self;
+        StepOutcome { run, outcome, details: extend(details), next, verbatim, exit_code }
     }
 
     /// For a check, which answers in full and exits 1 if it does not hold.
@@ -61,7 +58,7 @@ impl StepOutcome {
     }
 }
 
-impl Present for StepOutcome {
+impl<D: Send> Present for StepOutcome<D> {
     fn text(&self, _: Style) -> String {
         let next = self.next.as_ref().map(|command| format!("Next: {command}\n")).unwrap_or_default();
         text::strip_controls(
@@ -74,13 +71,13 @@ impl Present for StepOutcome {
     }
 }
 
-/// Declares an operation that answers with a [`StepOutcome`]: its params, its name and its handler.
+/// Declares an operation that answers with a [`StepOutcome`]: its params, name, access, result fields and handler.
 macro_rules! step {
-    ($params:ident, $name:literal, $access:ident, |$this:ident, $call:ident| $body:block) => {
+    ($params:ident, $name:literal, $access:ident, $details:ty, |$this:ident, $call:ident| $body:block) => {
         impl $crate::commands::registry::Operation for $params {
             const NAME: &'static str = $name;
             const ACCESS: $crate::commands::registry::Access = $crate::commands::registry::Access::$access;
-            type Output = $crate::commands::step_outcome::StepOutcome;
+            type Output = $crate::commands::step_outcome::StepOutcome<$details>;
 
             async fn run($this, $call: $crate::commands::call::Call) -> $crate::support::error::Result<Self::Output> $body
         }

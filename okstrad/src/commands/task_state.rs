@@ -207,13 +207,8 @@ pub async fn find_or_name_task(
         Some(key) => read_key(key)?,
         None => TaskName { project: None, group: None, id: task::id_from_request(request.unwrap_or("")) },
     };
-    if let Some(other) = name.project.take().filter(|project| *project != project_id) {
-        return Err(Error::new(
-            Kind::Refused,
-            format!("the task key is of the project `{other}`, and this one is `{project_id}`"),
-        )
-        .hint("Run it from that project, or pass --project-root."));
-    }
+    key.map_or(Ok(()), |key| require_same_project(key, root))?;
+    name.project = None;
     if key.is_none() {
         let stem = name.id.clone();
         for number in 2.. {
@@ -240,4 +235,17 @@ pub async fn find_or_name_task(
         },
         None,
     ))
+}
+
+/// Refuses a whole key that names another project than the one at `root`.
+pub fn require_same_project(key: &str, root: &Path) -> Result<()> {
+    let here = ProjectConfig::load(root)?.project_id(root);
+    let named = key.parse::<TaskName>().ok().and_then(|name| name.project);
+    match named.filter(|project| *project != here) {
+        Some(other) => {
+            let message = format!("the task key is of the project `{other}`, and this one is `{here}`");
+            Err(Error::new(Kind::Refused, message).hint("Run it from that project, or pass --project-root."))
+        }
+        None => Ok(()),
+    }
 }

@@ -10,7 +10,7 @@ use crate::runtime::holds::explain_hold;
 pub fn due_command(progress: &Progress) -> Option<String> {
     let run = &progress.run.id;
     match &progress.run.state {
-        RunState::Waiting { hold } => Some(explain_hold(hold, run).2),
+        RunState::Waiting { hold } => Some(explain_hold(hold, run).command),
         RunState::Closed { outcome: Outcome::Failed { .. } } => Some(format!("okstra resume {run}")),
         RunState::Closed { .. } => None,
         RunState::Running | RunState::Closing { .. } if progress.run.driver == Driver::Daemon => {

@@ -128,11 +128,12 @@ async fn run_command(
                 ..call.console
             };
             let outcome = (entry.invoke)(parsed.matches, call.clone()).await;
-            if let Err(Error { needs_client_file: Some(name), hint, .. }) = &outcome
-                && request.stream
-            {
-                // A name that starts with `?` is a question to the user, whose answer comes back as that file.
-                return Ok(json!({"read": name, "prompt": name.starts_with('?').then_some(hint)}));
+            let needed = match &outcome {
+                Ok(answer) => answer.question().map(|question| (&question.key, Some(&question.prompt))),
+                Err(error) => error.needs_client_file.as_ref().map(|name| (name, None)),
+            };
+            if let Some((name, prompt)) = needed.filter(|_| request.stream) {
+                return Ok(json!({"read": name, "prompt": prompt}));
             }
             let hide = |error: Error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error };
             cli::present(outcome.map_err(hide), parsed.json, call.style(request.terminal.stdout))

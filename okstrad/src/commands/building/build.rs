@@ -5,7 +5,7 @@ use super::handoff::{self, Release};
 use super::{decisions, plans};
 use crate::commands::action_required::ActionRequired;
 use crate::commands::call::{Call, ClientFile};
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
+use crate::commands::registry::{Access, Operation, Present, Question, Registry, params};
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::commands::runs::resume::Resume;
 use crate::commands::runs::run_status::RunAnswer;
@@ -73,6 +73,13 @@ pub struct Chain {
 enum Next {
     GoOn,
     Stop(StartAnswer),
+}
+
+enum Reply {
+    Typed(String),
+    /// The command stops with this, and is sent again once the user has typed a line.
+    Awaited(StartAnswer),
+    NoTerminal,
 }
 
 impl Chain {
@@ -184,22 +191,16 @@ impl Chain {
         Ok(Next::GoOn)
     }
 
-    /// One line from the user's terminal. `None` where there is no terminal.
-    fn ask(&self, name: &str, question: String) -> Result<Option<String>> {
-        let (name, console) = (format!("?{name}"), &self.call.console);
-        match self.call.files.get(&name) {
-            Some(ClientFile::Text(line)) => Ok(Some(line.trim().into())),
-            None if console.streams
-                && console.terminal.stdout
-                && console.terminal.stderr
-                && !console.json =>
-            {
-                Err(Error {
-                    needs_client_file: Some(name),
-                    ..Error::new(Kind::Refused, "an answer is needed").hint(text::strip_controls(&question))
-                })
+    /// `key` tells this question from the others that the same command may ask.
+    fn ask(&self, key: &str, prompt: &str) -> Reply {
+        let (key, console) = (format!("?{key}"), &self.call.console);
+        let can_ask = console.streams && console.terminal.stdout && console.terminal.stderr && !console.json;
+        match self.call.files.get(&key) {
+            Some(ClientFile::Text(line)) => Reply::Typed(line.trim().into()),
+            None if can_ask => {
+                Reply::Awaited(StartAnswer::Question(Question { key, prompt: text::strip_controls(prompt) }))
             }
-            Some(_) | None => Ok(None),
+            Some(_) | None => Reply::NoTerminal,
         }
     }
 
@@ -220,14 +221,14 @@ impl Chain {
             return Ok(None);
         };
         let message = format!("A question blocks the plan. {}: {} {}", item.id, item.question, item.why);
-        match self
-            .ask(&format!("{}-{}", last.id, item.id), format!("\n{message}\nYour answer: "))?
-            .filter(|answer| !answer.is_empty())
-        {
-            Some(answer) => decisions::answer(&self.call, task_state, item.question, &answer)
-                .await
-                .map(|()| Some(Next::GoOn)),
-            None => {
+        match self.ask(&format!("{}-{}", last.id, item.id), &format!("\n{message}\nYour answer: ")) {
+            Reply::Awaited(question) => Ok(Some(Next::Stop(question))),
+            Reply::Typed(answer) if !answer.is_empty() => {
+                decisions::answer(&self.call, task_state, item.question, &answer)
+                    .await
+                    .map(|()| Some(Next::GoOn))
+            }
+            Reply::Typed(_) | Reply::NoTerminal => {
                 let command = format!("okstra answer {} {} \"your answer\"", task_state.key(), item.id);
                 Ok(Some(Next::Stop(
                     ActionRequired::new(task_state, Some(TaskType::Planning), "answer", message, command)
@@ -277,11 +278,14 @@ impl Chain {
                 .console
                 .print_progress(&format!("\n{} The demo approves it for you.\n\n", pending.message))
                 .await;
-        } else if !self
-            .ask(&digest, format!("\n{}\nApprove it? [y/N] ", pending.message))?
-            .is_some_and(|line| ["y", "yes"].contains(&line.to_lowercase().as_str()))
-        {
-            return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+        } else {
+            match self.ask(&digest, &format!("\n{}\nApprove it? [y/N] ", pending.message)) {
+                Reply::Awaited(question) => return Ok(Next::Stop(question)),
+                Reply::Typed(line) if ["y", "yes"].contains(&line.to_lowercase().as_str()) => {}
+                Reply::Typed(_) | Reply::NoTerminal => {
+                    return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+                }
+            }
         }
         plans::approve(&self.call, task_state, Some(&digest)).await.map(|_| Next::GoOn)
     }
@@ -323,11 +327,15 @@ impl Chain {
             );
             // An answer holds for the commits that were shown with the question.
             let shown = draft.spec.commits.clone();
-            match self.ask(&text::sha256(commit + &shown.concat()), question)?.as_deref() {
-                None | Some("") => return Ok(Next::Stop(draft.pending(task_state).into())),
-                Some("push") => release.action = Some(Action::Push),
-                Some(base) => {
-                    (release.base, release.body_file) = (Some(base.into()), Some(draft.body_file.clone()))
+            match self.ask(&text::sha256(commit + &shown.concat()), &question) {
+                Reply::Awaited(question) => return Ok(Next::Stop(question)),
+                Reply::Typed(line) if line == "push" => release.action = Some(Action::Push),
+                Reply::Typed(base) if !base.is_empty() => {
+                    release.base = Some(base);
+                    release.body_file = Some(draft.body_file.clone());
+                }
+                Reply::Typed(_) | Reply::NoTerminal => {
+                    return Ok(Next::Stop(draft.pending(task_state).into()));
                 }
             }
             draft = release.draft(&self.call, task_state).await?;

@@ -1,15 +1,14 @@
 //! Checks on the caller's own worktree, for a plan's commands, an executor or a user. They write nothing.
 
-use serde_json::json;
-
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::config::project::ProjectConfig;
 use crate::engine::planning::plan::covers;
-use crate::engine::stages::gates::GateStatus;
+use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::git::Git;
 use crate::support::blocking;
 use crate::support::error::IoContext;
+use crate::support::outputs::outputs;
 
 /// What tools leave behind in a project that does not ignore it.
 const NOT_SOURCE: &[&str] = &[
@@ -43,7 +42,19 @@ params! {
     }
 }
 
-step!(WorktreeStatus, "worktree-status", Read, |self, call| {
+outputs! {
+    pub struct Uncommitted {
+        pub clean: bool,
+        pub paths: Vec<String>,
+    }
+
+    pub struct SizeGates {
+        pub ok: bool,
+        pub gates: Vec<Gate>,
+    }
+}
+
+step!(WorktreeStatus, "worktree-status", Read, Uncommitted, |self, call| {
     let repository = call.repository()?;
     let (git, synced) =
         (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.worktree.sync);
@@ -53,11 +64,11 @@ step!(WorktreeStatus, "worktree-status", Read, |self, call| {
             && !synced.iter().any(|kept| covers(kept, path))
     });
     let outcome = if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
-    let details = json!({"clean": dirty.is_empty(), "paths": dirty});
-    Ok(StepOutcome::new(outcome, details).failing_if(self.check_clean && !dirty.is_empty()))
+    let clean = dirty.is_empty();
+    Ok(StepOutcome::new(outcome, Uncommitted { clean, paths: dirty }).failing_if(self.check_clean && !clean))
 });
 
-step!(FileSize, "correction.file-size", Read, |self, call| {
+step!(FileSize, "correction.file-size", Read, SizeGates, |self, call| {
     let repository = call.repository()?;
     let (git, rules) =
         (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.file_size);
@@ -72,5 +83,5 @@ step!(FileSize, "correction.file-size", Read, |self, call| {
     let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
     let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
     let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });
-    Ok(StepOutcome::new(outcome, json!({"ok": !failed, "gates": gates})).failing_if(failed))
+    Ok(StepOutcome::new(outcome, SizeGates { ok: !failed, gates }).failing_if(failed))
 });

@@ -1,7 +1,5 @@
 //! The user's answers and choices.
 
-use serde_json::json;
-
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
@@ -10,6 +8,7 @@ use crate::commands::task_state::TaskState;
 use crate::engine::ledger::{Answer, Fact, Selection};
 use crate::engine::task::TaskType;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 
 pub fn register(registry: &mut Registry) {
@@ -40,6 +39,18 @@ params! {
     }
 }
 
+outputs! {
+    pub struct AnsweredQuestion {
+        /// Its id.
+        pub question: String,
+        pub text: String,
+    }
+
+    pub struct ChosenOption {
+        pub selection: Selection,
+    }
+}
+
 pub async fn answer(call: &Call, task_state: &mut TaskState, question: String, text: &str) -> Result<()> {
     if text.trim().is_empty() {
         return Err(Error::new(Kind::Usage, "the answer is empty").hint("Give it in quotes."));
@@ -59,7 +70,7 @@ fn names(id: &str, given: &str) -> bool {
         && letter.is_none_or(|letter| id.starts_with(letter.to_ascii_uppercase()))
 }
 
-step!(GiveAnswer, "answer", Write, |self, call| {
+step!(GiveAnswer, "answer", Write, AnsweredQuestion, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
     let asked = reports
@@ -78,12 +89,12 @@ step!(GiveAnswer, "answer", Write, |self, call| {
     let command = if task_state.ledger.plan().is_some() { "build" } else { "run" };
     let outcome = StepOutcome::new(
         format!("{} is answered: {}", item.id, item.question),
-        json!({"question": item.id, "text": item.question}),
+        AnsweredQuestion { question: item.id.clone(), text: item.question.clone() },
     );
     Ok(outcome.then(format!("okstra {command} --task-key {}", task_state.key())))
 });
 
-step!(Select, "select", Write, |self, call| {
+step!(Select, "select", Write, ChosenOption, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     task_state.require_idle()?;
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
@@ -113,5 +124,5 @@ step!(Select, "select", Write, |self, call| {
     task_state.record(&call, "selected", vec![Fact::Selected(selection.clone())]).await?;
     let outcome =
         format!("{} is chosen: {}\nThe workers found it {}.", option.id, option.title, option.feasibility);
-    Ok(StepOutcome::new(outcome, json!({"selection": selection})).then(task_state.build_command()))
+    Ok(StepOutcome::new(outcome, ChosenOption { selection }).then(task_state.build_command()))
 });

@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use crate::commands::action_required::ActionRequired;
 use crate::commands::call::Call;
 use crate::commands::registry::{Access, Operation, Registry, params};
 use crate::commands::runs::options::{Given, RunOptions};
-use crate::commands::runs::start_answer::StartAnswer;
+use crate::commands::runs::start_answer::{DryRun, StartAnswer};
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
@@ -23,6 +21,7 @@ use crate::git::outgoing::Commit;
 use crate::git::provenance::Provenance;
 use crate::report::pull_request;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
 
@@ -66,6 +65,12 @@ params! {
     }
 }
 
+outputs! {
+    pub struct VerifiedCommit {
+        pub commit: String,
+    }
+}
+
 fn verify_again(task_state: &TaskState) -> String {
     if task_state.ledger.is_built() {
         format!("Run `{}`.", task_state.run_command(TaskType::FinalVerification))
@@ -92,10 +97,10 @@ pub async fn record_verified(call: &Call, task_state: &mut TaskState) -> Result<
     task_state.record(call, "verified", vec![Fact::Verified { commit: commit.clone() }]).await.map(|_| commit)
 }
 
-step!(RecordVerified, "handoff.record-verified", Write, |self, call| {
+step!(RecordVerified, "handoff.record-verified", Write, VerifiedCommit, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     let commit = record_verified(&call, &mut task_state).await?;
-    Ok(StepOutcome::new(format!("{commit} is accepted."), json!({"commit": commit}))
+    Ok(StepOutcome::new(format!("{commit} is accepted."), VerifiedCommit { commit })
         .then(format!("okstra handoff release {} --action pr", task_state.key())))
 });
 
@@ -367,9 +372,15 @@ impl Operation for Release {
         let draft = self.draft(&call, &task_state).await?;
         if self.dry_run {
             let outcome = format!("{}\nThis was a dry run, and nothing was pushed.", draft.shown());
-            return Ok(StartAnswer::Note(Box::new(StepOutcome::new(
+            return Ok(StartAnswer::DryRun(Box::new(StepOutcome::new(
                 outcome,
-                json!({"dryRun": true, "handoff": draft.spec, "bases": draft.bases, "bodyFile": draft.body_file, "foreignCommits": draft.foreign}),
+                DryRun {
+                    dry_run: true,
+                    handoff: draft.spec,
+                    bases: draft.bases,
+                    body_file: draft.body_file,
+                    foreign_commits: draft.foreign,
+                },
             ))));
         }
         if let Some(stop) = draft.stopped(&task_state) {

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
 use super::plans::read_plan;
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
@@ -16,6 +14,7 @@ use crate::engine::planning::review::{self, ItemStatus};
 use crate::engine::task::TaskType;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<IncrementalScope>().add::<IncrementalCarry>();
@@ -46,6 +45,21 @@ params! {
     }
 }
 
+outputs! {
+    pub struct ChangedStages {
+        pub reverify_stages: Vec<u32>,
+        pub unchanged_stages: Vec<u32>,
+        pub reverify_items: Vec<String>,
+    }
+
+    pub struct CarriedVerdicts {
+        pub carried: Vec<String>,
+        pub reverify_items: Vec<String>,
+        /// False for a plan that is not the task's latest.
+        pub stored: bool,
+    }
+}
+
 impl IncrementalScope {
     /// The task, and its new plan: the given one, a draft under review, or the latest.
     async fn current(&self, call: &Call) -> Result<(TaskState, Plan)> {
@@ -62,7 +76,7 @@ impl IncrementalScope {
     }
 }
 
-step!(IncrementalScope, "incremental-scope", Read, |self, call| {
+step!(IncrementalScope, "incremental-scope", Read, ChangedStages, |self, call| {
     let (task_state, plan) = self.current(&call).await?;
     let before = review::items(&read_plan(&call, &self.prev_data)?, &task_state.ledger, &[]);
     let mut changed = review::items(&plan, &task_state.ledger, &[]);
@@ -71,7 +85,7 @@ step!(IncrementalScope, "incremental-scope", Read, |self, call| {
         .live_stages()
         .map(|stage| stage.number)
         .partition(|number| changed.iter().any(|item| item.stage == Some(*number)));
-    let items: Vec<_> = changed.iter().map(|item| item.id.as_str()).collect();
+    let items: Vec<_> = changed.iter().map(|item| item.id.clone()).collect();
     let outcome = if items.is_empty() {
         "Nothing needs verifying again.".into()
     } else {
@@ -79,11 +93,11 @@ step!(IncrementalScope, "incremental-scope", Read, |self, call| {
     };
     Ok(StepOutcome::new(
         outcome,
-        json!({"reverifyStages": again, "unchangedStages": unchanged, "reverifyItems": items}),
+        ChangedStages { reverify_stages: again, unchanged_stages: unchanged, reverify_items: items },
     ))
 });
 
-step!(IncrementalCarry, "incremental-carry", Write, |self, call| {
+step!(IncrementalCarry, "incremental-carry", Write, CarriedVerdicts, |self, call| {
     let (mut task_state, plan) = self.scope.current(&call).await?;
     let run =
         task_state.runs.iter().find(|run| run.task_type == TaskType::Planning && run.seq == self.prev_seq);
@@ -116,10 +130,10 @@ step!(IncrementalCarry, "incremental-carry", Write, |self, call| {
         review::items(&plan, &task_state.ledger, &own_votes.chain(reviewed.items).collect::<Vec<_>>());
     let (carried, open): (Vec<_>, Vec<_>) =
         items.iter().partition(|item| item.status() != ItemStatus::Unverified);
-    let ids = |items: &[&review::Item]| items.iter().map(|item| json!(item.id)).collect::<Value>();
+    let ids = |items: &[&review::Item]| items.iter().map(|item| item.id.clone()).collect();
     let answer = StepOutcome::new(
         format!("{} carried over, {} to verify.", carried.len(), open.len()),
-        json!({"carried": ids(&carried), "reverifyItems": ids(&open), "stored": latest.is_some()}),
+        CarriedVerdicts { carried: ids(&carried), reverify_items: ids(&open), stored: latest.is_some() },
     );
     if let Some(stored) = latest {
         task_state

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
@@ -12,7 +10,7 @@ use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::contracts::readers;
 use crate::engine::ledger::{Fact, Ledger, StoredPlan};
 use crate::engine::planning::plan::Plan;
-use crate::engine::planning::review::PlanReview;
+use crate::engine::planning::review::{Item, PlanReview};
 use crate::engine::planning::validate;
 use crate::engine::task;
 use crate::git::Git;
@@ -20,6 +18,7 @@ use crate::report::plan_text;
 use crate::runtime::exports::{plan_path, write_plan};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, limits};
 
@@ -69,6 +68,23 @@ params! {
     }
 }
 
+outputs! {
+    pub struct LatestPlan {
+        pub task_key: String,
+        pub digest: String,
+        pub approved: bool,
+        pub anchor: Option<String>,
+        pub path: PathBuf,
+        pub plan: Plan,
+        pub items: Vec<Item>,
+    }
+
+    pub struct Approval {
+        pub digest: String,
+        pub approved: bool,
+    }
+}
+
 pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
     let invalid = |why: String| {
         Error::new(Kind::InvalidInput, format!("the plan {} cannot be read: {why}", path.display()))
@@ -109,13 +125,20 @@ pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -
     }
 }
 
-fn shown(task_state: &TaskState) -> Result<StepOutcome> {
+fn shown(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>> {
     let ((digest, project), stored) = (task_state.digest()?, task_state.plan()?);
     let approved = task_state.ledger.approval.as_ref() == Some(&digest);
     let text = plan_text::render(stored, &task_state.ledger, &project.worktree.setup, &project.worktree.sync);
     let path = plan_path(&task_state.task.root, &task_state.task.key, task_state.ledger.plans.len());
-    let details = json!({"taskKey": task_state.task.key.to_string(), "digest": digest, "approved": approved,
-        "anchor": task_state.ledger.anchor, "path": path, "plan": stored.plan, "items": stored.items});
+    let details = LatestPlan {
+        task_key: task_state.task.key.to_string(),
+        digest: digest.clone(),
+        approved,
+        anchor: task_state.ledger.anchor.clone(),
+        path,
+        plan: stored.plan.clone(),
+        items: stored.items.clone(),
+    };
     let next = if approved {
         task_state.build_command()
     } else {
@@ -128,7 +151,7 @@ fn shown(task_state: &TaskState) -> Result<StepOutcome> {
     .then(next))
 }
 
-step!(Import, "plan.import", Write, |self, call| {
+step!(Import, "plan.import", Write, LatestPlan, |self, call| {
     let (plan, repository) = (read_plan(&call, &self.file)?, call.repository()?);
     let title = [&plan.title]
         .into_iter()
@@ -152,7 +175,7 @@ step!(Import, "plan.import", Write, |self, call| {
             Kind::InvalidInput,
             format!("the plan is not valid:\n  {}", faults.join("\n  ")),
         )
-        .hint("Mend those, and import it again. Nothing was stored."));
+        .hint("Fix those, and import it again. Nothing was stored."));
     }
     let is_the_same =
         ledger.plan().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
@@ -195,7 +218,9 @@ step!(Import, "plan.import", Write, |self, call| {
     shown(&TaskState { number, task, ledger, runs: Vec::new() })
 });
 
-step!(Show, "plan.show", Read, |self, call| { shown(&TaskState::of(&call, &self.task.key).await?) });
+step!(Show, "plan.show", Read, LatestPlan, |self, call| {
+    shown(&TaskState::of(&call, &self.task.key).await?)
+});
 
 pub async fn approve(call: &Call, task_state: &mut TaskState, read: Option<&str>) -> Result<String> {
     let (digest, _) = task_state.digest()?;
@@ -212,12 +237,9 @@ pub async fn approve(call: &Call, task_state: &mut TaskState, read: Option<&str>
     task_state.record(call, "approved", vec![Fact::Approved { digest: digest.clone() }]).await.map(|_| digest)
 }
 
-step!(Approve, "approve", Write, |self, call| {
+step!(Approve, "approve", Write, Approval, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     let digest = approve(&call, &mut task_state, self.digest.as_deref()).await?;
-    Ok(StepOutcome::new(
-        format!("The plan {digest} is approved."),
-        json!({"digest": digest, "approved": true}),
-    )
-    .then(task_state.build_command()))
+    Ok(StepOutcome::new(format!("The plan {digest} is approved."), Approval { digest, approved: true })
+        .then(task_state.build_command()))
 });

@@ -1,24 +1,19 @@
-//! Finds recorded commits that a rebase, an amend or a squash outside okstra made stale, and records their successors.
+//! `okstra git-reconcile`: records the successors of stale commits.
 
 use std::path::PathBuf;
-
-use serde::Serialize;
-use serde_json::json;
 
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::selector::Selector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_state::TaskState;
-use crate::engine::keyword::keywords;
-use crate::engine::ledger::{Fact, Ledger, Position, StageRecord, StageStatus};
+use crate::engine::ledger::{Fact, Ledger, Position, StageStatus};
 use crate::engine::task::{TaskKey, WorkCategory};
 use crate::git::Git;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
-
-/// How far down a branch a stage's change is looked for.
-const COMMITS_SEARCHED: &str = "60";
+use crate::support::outputs::outputs;
+use crate::workflows::stages::stale_commits::{Freshness, StageCommit, anchor_is_stale, same_change, survey};
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Reconcile>();
@@ -62,111 +57,26 @@ params! {
     }
 }
 
-keywords! {
-    pub enum Standing {
-        Current = "current",
-        /// Stale, and another commit makes the identical change.
-        Matched = "matched",
-        /// Stale, and only the user can say what replaced it.
-        NeedsRef = "needs-ref",
+outputs! {
+    pub struct Reconciliation {
+        pub ok: bool,
+        pub stale: bool,
+        pub anchor: Anchor,
+        pub stages: Vec<StageCommit>,
+        pub warnings: Vec<String>,
     }
-}
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Row {
-    stage: u32,
-    status: Standing,
-    branch: String,
-    recorded: String,
-    branch_tip: Option<String>,
-    matched: Option<String>,
-    #[serde(skip)]
-    matched_base: Option<String>,
-}
-
-/// The range that ends at `tip` and makes the same change, or else one such commit below it.
-fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(String, String)>> {
-    if git.commit(&old.head)?.is_none() || git.commit(&old.base)?.is_none() {
-        return Ok(None);
+    pub struct Anchor {
+        pub commit: Option<String>,
+        pub stale: bool,
     }
-    let wanted = git.patch_digest(&old.base, &old.head)?;
-    let listing = git.run(&["rev-list", "--first-parent", "--max-count", COMMITS_SEARCHED, tip, "--"])?;
-    let line: Vec<_> = listing.lines().collect();
-    let ranges = line
-        .iter()
-        .skip(1)
-        .map(|base| (*base, line[0]))
-        .chain(line.windows(2).skip(1).map(|pair| (pair[1], pair[0])));
-    for (base, head) in ranges {
-        if git.patch_digest(base, head)? == wanted {
-            return Ok(Some((base.into(), head.into())));
-        }
-    }
-    Ok(None)
-}
-
-/// The branches and tags that hold a commit, one to a line. None if the commit is gone.
-fn holders(git: &Git, commit: &str) -> Result<String> {
-    if git.commit(commit)?.is_none() {
-        return Ok(String::new());
-    }
-    git.run(&[
-        "for-each-ref",
-        "--format=%(refname)",
-        "--contains",
-        commit,
-        "refs/heads",
-        "refs/remotes",
-        "refs/tags",
-    ])
-}
-
-fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<Row>> {
-    let live = ledger.plan().into_iter().flat_map(|stored| stored.plan.live_stages());
-    let row = |(stage, record): (u32, &StageRecord)| {
-        let at = &record.position;
-        let branch = key.stage_branch(stage);
-        let tip = git.branch_tip(&branch)?;
-        let was_added_to = tip.as_ref().map(|tip| git.contains(tip, &at.head)).transpose()?.unwrap_or(false);
-        // With its branch deleted, the work may have been merged or squashed into the user's own.
-        let is_current = match &tip {
-            // What the user adds to an unfinished stage is judged with it. Added to a done one, it would be left out.
-            Some(tip) => {
-                *tip == at.head
-                    || at.other_tip.as_ref() == Some(tip)
-                    || (was_added_to && record.status != StageStatus::Done)
-            }
-            None => at.head == at.base || !holders(git, &at.head)?.is_empty(),
-        };
-        let found = if is_current || was_added_to {
-            None
-        } else {
-            same_change(git, at, tip.as_deref().unwrap_or("HEAD"))?
-        };
-        let status = if is_current {
-            Standing::Current
-        } else {
-            found.as_ref().map_or(Standing::NeedsRef, |_| Standing::Matched)
-        };
-        let (matched_base, matched) = found.unzip();
-        Ok(Row { stage, status, branch, recorded: at.head.clone(), branch_tip: tip, matched, matched_base })
-    };
-    live.filter_map(|stage| Some((stage.number, ledger.stages.get(&stage.number)?))).map(row).collect()
-}
-
-/// Whether none of the user's own branches or tags holds the anchor any more.
-fn anchor_is_stale(git: &Git, ledger: &Ledger) -> Result<bool> {
-    let Some(anchor) = &ledger.anchor else { return Ok(false) };
-    Ok(holders(git, anchor)?.lines().all(|name| name.contains("/okstra/"))
-        && !git.contains("HEAD", anchor).unwrap_or(false))
 }
 
 /// Stops a run before it touches git.
 pub fn require_fresh(git: &Git, task_state: &TaskState, ledger: &Ledger) -> Result<()> {
     let stale = survey(git, &task_state.task.key, ledger)?
         .into_iter()
-        .filter(|row| row.status != Standing::Current)
+        .filter(|row| row.status != Freshness::Current)
         .map(|row| format!("stage {}", row.stage));
     let stale: Vec<_> = stale.chain(anchor_is_stale(git, ledger)?.then(|| "the anchor".into())).collect();
     let refusal = Error::new(
@@ -289,7 +199,7 @@ impl Reconcile {
     }
 }
 
-step!(Reconcile, "git-reconcile", Write, |self, call| {
+step!(Reconcile, "git-reconcile", Write, Reconciliation, |self, call| {
     self.validate()?;
     let mut task_state = self.task_state(&call).await?;
     let mut warnings = Vec::new();
@@ -305,8 +215,8 @@ step!(Reconcile, "git-reconcile", Write, |self, call| {
     let (rows, anchor_stale) =
         blocking(move || Ok((survey(&git, &key, &ledger)?, anchor_is_stale(&git, &ledger)?))).await?;
     let key = task_state.key();
-    let line = |row: &Row| match (row.status, &row.matched) {
-        (Standing::Current, _) => format!("stage {}: current", row.stage),
+    let line = |row: &StageCommit| match (row.status, &row.matched) {
+        (Freshness::Current, _) => format!("stage {}: current", row.stage),
         (_, Some(matched)) => format!(
             "stage {}: stale; {matched} makes the identical change. To record it: okstra git-reconcile {key} --apply",
             row.stage
@@ -328,11 +238,10 @@ step!(Reconcile, "git-reconcile", Write, |self, call| {
         .chain(rows.iter().map(line))
         .chain(warnings.iter().map(|warning| format!("warning: {warning}")))
         .collect();
-    let stale = anchor_stale || rows.iter().any(|row| row.status != Standing::Current);
+    let stale = anchor_stale || rows.iter().any(|row| row.status != Freshness::Current);
     // A change that was asked for by name has succeeded, whatever else is still stale.
     let was_named = self.use_ref.is_some() || self.reset_anchor.is_some();
-    let anchor = json!({"commit": task_state.ledger.anchor, "stale": anchor_stale});
-    let details =
-        json!({"ok": !stale, "stale": stale, "anchor": anchor, "stages": rows, "warnings": warnings});
+    let anchor = Anchor { commit: task_state.ledger.anchor, stale: anchor_stale };
+    let details = Reconciliation { ok: !stale, stale, anchor, stages: rows, warnings };
     Ok(StepOutcome::new(lines.join("\n"), details).failing_if(stale && !was_named))
 });

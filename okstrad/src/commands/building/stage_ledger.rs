@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take_if_due};
@@ -18,6 +16,7 @@ use crate::engine::task::TaskType;
 use crate::engine::work::Work;
 use crate::runtime::exports;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
 use crate::workflows::stages::stage;
@@ -87,17 +86,41 @@ params! {
     }
 }
 
-fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome> {
+outputs! {
+    pub struct Stages {
+        pub stages: Vec<MappedStage>,
+        pub source_plan: PathBuf,
+        pub latest_plan: PathBuf,
+        pub anchor: Option<String>,
+    }
+
+    pub struct MappedStage {
+        pub number: u32,
+        pub title: String,
+        pub depends_on: Vec<u32>,
+        pub status: StageStatus,
+        /// This and the commits are null until the stage is begun.
+        pub branch: Option<String>,
+        pub base_commit: Option<String>,
+        pub head_commit: Option<String>,
+    }
+}
+
+fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome<Stages>> {
     let (ledger, key) = (&task_state.ledger, &task_state.task.key);
     let (mut stages, mut rows) =
         (Vec::new(), vec![["Stage", "Status", "Needs", "Head", "Title"].map(String::from).to_vec()]);
     for stage in &task_state.plan()?.plan.stages {
         let position = ledger.stages.get(&stage.number).map(|record| &record.position);
-        stages.push(json!({
-            "number": stage.number, "title": stage.title, "dependsOn": stage.depends_on,
-            "status": ledger.status(stage), "branch": position.map(|_| key.stage_branch(stage.number)),
-            "baseCommit": position.map(|at| &at.base), "headCommit": position.map(|at| &at.head),
-        }));
+        stages.push(MappedStage {
+            number: stage.number,
+            title: stage.title.clone(),
+            depends_on: stage.depends_on.clone(),
+            status: ledger.status(stage),
+            branch: position.map(|_| key.stage_branch(stage.number)),
+            base_commit: position.map(|at| at.base.clone()),
+            head_commit: position.map(|at| at.head.clone()),
+        });
         let needs = stage.depends_on.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let head = position.map(|at| at.head.chars().take(12).collect()).unwrap_or_default();
         rows.push(vec![
@@ -110,8 +133,12 @@ fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome> {
     }
     let export = |number| exports::plan_path(&task_state.task.root, key, number);
     let (source, latest) = (ledger.source_plan.unwrap_or(ledger.plans.len()), ledger.plans.len());
-    let details = json!({"stages": stages, "sourcePlan": export(source), "latestPlan": export(latest),
-        "anchor": ledger.anchor});
+    let details = Stages {
+        stages,
+        source_plan: export(source),
+        latest_plan: export(latest),
+        anchor: ledger.anchor.clone(),
+    };
     Ok(StepOutcome::new(format!("{said}{}", text::table(&rows)), details))
 }
 
@@ -127,9 +154,11 @@ fn export_carry(task_state: &TaskState, number: u32) -> Result<()> {
     files::write_json(&task_state.folder().join(format!("carry/stage-{number}.json")), &carry)
 }
 
-step!(StageMap, "stage-map", Read, |self, call| { map(&TaskState::of(&call, &self.task.key).await?, "") });
+step!(StageMap, "stage-map", Read, Stages, |self, call| {
+    map(&TaskState::of(&call, &self.task.key).await?, "")
+});
 
-step!(StageReady, "stage-ready", Write, |self, call| {
+step!(StageReady, "stage-ready", Write, Stages, |self, call| {
     let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
     let stage = task_state.stage(self.which.stage)?.number;
     task_state.record(&call, "prepared", vec![Fact::Prepared { stage }]).await?;
@@ -141,7 +170,7 @@ fn listed(blockers: &[Blocker]) -> String {
     blockers.iter().map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary)).collect()
 }
 
-step!(StageDone, "stage-done", Write, |self, call| {
+step!(StageDone, "stage-done", Write, Stages, |self, call| {
     let (task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
     let status = task_state.ledger.status(task_state.stage(number)?);
     let Some(run) = task_state.open_run().filter(|run| matches!(run.spec.work, Work::Build(_))) else {
@@ -252,7 +281,7 @@ impl StageClose {
     }
 }
 
-step!(StageClose, "stage-close", Write, |self, call| {
+step!(StageClose, "stage-close", Write, Stages, |self, call| {
     let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
     task_state.require_idle()?;
     let saved = stage::release_kept_worktrees(&call.app, &task_state.runs, &call.env).await?;
@@ -270,7 +299,7 @@ step!(StageClose, "stage-close", Write, |self, call| {
         .then(task_state.build_command()))
 });
 
-step!(StageReopen, "stage-reopen", Write, |self, call| {
+step!(StageReopen, "stage-reopen", Write, Stages, |self, call| {
     let (mut task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
     task_state.require_idle()?;
     let is_reopened = task_state

@@ -2,17 +2,18 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use jiff::Timestamp;
 
 use super::flags::words;
 use super::opening;
-use super::outcome::{acknowledge, outcome};
+use super::outcome::{Recorded, acknowledge, outcome};
 use super::which::Which;
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::runs::options::RunOptions;
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::discussion::revision::Revision;
 use crate::engine::discussion::{Command, prefix};
 use crate::engine::ids::EntryId;
 use crate::engine::run::{Run, RunStatus};
@@ -20,6 +21,7 @@ use crate::engine::task::TaskType;
 use crate::runtime::exports::{ReportFiles, RunFiles};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::{self, Secrets};
 use crate::support::{limits, text};
 use crate::workflows::discussion::change::Change;
@@ -98,6 +100,41 @@ params! {
     }
 }
 
+outputs! {
+    pub struct Completed {
+        #[serde(flatten)]
+        pub recorded: Recorded,
+        pub revision: EntryId,
+        pub digest: String,
+        pub path: PathBuf,
+        pub memory_registered: bool,
+        pub report: Option<ReportFiles>,
+    }
+
+    pub struct RevisionList {
+        pub revisions: Vec<ListedRevision>,
+    }
+
+    pub struct ListedRevision {
+        pub revision: EntryId,
+        pub digest: String,
+        #[schemars(with = "String")]
+        pub at: Timestamp,
+        pub direction: String,
+    }
+
+    pub struct ShownRevision {
+        #[serde(flatten)]
+        pub published: Revision,
+        pub revision: EntryId,
+    }
+
+    pub struct Indexed {
+        /// The revisions that were added to the Memory Book.
+        pub indexed: Vec<String>,
+    }
+}
+
 pub fn revision_id(given: &str) -> EntryId {
     EntryId::spelled(prefix::REVISION, given)
 }
@@ -120,7 +157,7 @@ async fn until_concluded(call: &Call, run: &Run) -> Result<()> {
     .await
 }
 
-step!(ConfirmCompletion, "discussion.confirm-completion", Write, |self, call| {
+step!(ConfirmCompletion, "discussion.confirm-completion", Write, Completed, |self, call| {
     let (direction, risk) =
         (words(&call, "--direction", &self.direction)?, words(&call, "--risk", &self.risk)?);
     let mut turn = self.which.turn(&call).await?;
@@ -149,12 +186,18 @@ step!(ConfirmCompletion, "discussion.confirm-completion", Write, |self, call| {
     let progress = call.app.store.progress(&run.id).await?;
     let report = (progress.run.state.status() == RunStatus::Done).then(|| ReportFiles::of(&run));
     said.extend(report.iter().map(|files| format!("\nReport: {}", files.markdown.display())));
-    let details = json!({"id": id, "added": receipt.added, "revision": id, "digest": revision.digest, "path": path,
-        "memoryRegistered": is_remembered, "report": report});
+    let details = Completed {
+        recorded: Recorded { id: id.clone(), added: receipt.added },
+        revision: id.clone(),
+        digest: revision.digest,
+        path,
+        memory_registered: is_remembered,
+        report,
+    };
     Ok(outcome(&progress, said, details))
 });
 
-step!(Revisions, "discussion.revisions", Read, |self, call| {
+step!(Revisions, "discussion.revisions", Read, RevisionList, |self, call| {
     let progress = self.which.read(&call).await?;
     let discussion = progress.discussion();
     let (rows, listed): (Vec<_>, Vec<_>) = discussion
@@ -162,22 +205,29 @@ step!(Revisions, "discussion.revisions", Read, |self, call| {
         .map(|(entry, own)| {
             let day = entry.at.strftime("%F").to_string();
             let row = vec![entry.id.to_string(), own.digest.clone(), day, text::clip(&own.direction, 60)];
-            (row, json!({"revision": entry.id, "digest": own.digest, "at": entry.at, "direction": own.direction}))
+            (
+                row,
+                ListedRevision {
+                    revision: entry.id.clone(),
+                    digest: own.digest.clone(),
+                    at: entry.at,
+                    direction: own.direction.clone(),
+                },
+            )
         })
         .unzip();
     let said = if rows.is_empty() { "No revision has been published.".into() } else { text::table(&rows) };
-    Ok(StepOutcome::new(said, json!({"revisions": listed})))
+    Ok(StepOutcome::new(said, RevisionList { revisions: listed }))
 });
 
-step!(RevisionShow, "discussion.revision-show", Read, |self, call| {
+step!(RevisionShow, "discussion.revision-show", Read, ShownRevision, |self, call| {
     let (progress, id) = (self.of.which.read(&call).await?, revision_id(&self.of.revision));
     let revision = progress.discussion().revision(&id).map_err(refused(&progress.run))?;
-    let mut details = json!(revision);
-    details["revision"] = json!(id);
+    let details = ShownRevision { published: revision.clone(), revision: id.clone() };
     Ok(StepOutcome::new(format!("Revision {id}."), details).printing(revision.text.clone()))
 });
 
-step!(Reopen, "discussion.reopen", Write, |self, call| {
+step!(Reopen, "discussion.reopen", Write, Recorded, |self, call| {
     let (revision, reason) = (revision_id(&self.of.revision), words(&call, "--reason", &self.reason)?);
     let which = &self.of.which;
     until_concluded(&call, &which.latest_run(&call).await?).await?;
@@ -207,7 +257,7 @@ step!(Reopen, "discussion.reopen", Write, |self, call| {
     Ok(acknowledge(&*which.read(&call).await?, &receipt))
 });
 
-step!(MemorySync, "discussion.memory-sync", Write, |self, call| {
+step!(MemorySync, "discussion.memory-sync", Write, Indexed, |self, call| {
     let progress = self.which.read(&call).await?;
     let (run, discussion, wanted) =
         (&progress.run, progress.discussion(), self.revision.as_deref().map(revision_id));
@@ -252,5 +302,5 @@ step!(MemorySync, "discussion.memory-sync", Write, |self, call| {
         };
         tx.commit(&run.id, event).await?;
     }
-    refusal.map_or(Ok(StepOutcome::new(said, json!({"indexed": indexed}))), Err)
+    refusal.map_or(Ok(StepOutcome::new(said, Indexed { indexed })), Err)
 });

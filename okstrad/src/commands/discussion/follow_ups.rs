@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
 use super::concluding::{OneRevision, revision_id};
 use super::flags::{required, words};
+use super::outcome::Recorded;
 use super::talking::label;
 use super::which::Which;
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
-use crate::commands::task_state::find_or_name_task;
+use crate::commands::task_state::{find_or_name_task, require_same_project};
 use crate::engine::discussion::follow_up::{
-    EndState, FollowUp, Link, LinkState, PlanState, Target, Wish, read_end_state,
+    EndState, FollowUp, Link, LinkChange, LinkState, PlanState, Target, read_end_state,
 };
 use crate::engine::discussion::revision::Impact;
 use crate::engine::discussion::{Command, Uptake};
@@ -27,6 +26,7 @@ use crate::runtime::turn::Turn;
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::files;
+use crate::support::outputs::outputs;
 use crate::support::text::shell_word;
 use crate::workflows::discussion::change::Change;
 use crate::workflows::discussion::guidance::{key_of, refused};
@@ -111,6 +111,46 @@ params! {
     }
 }
 
+outputs! {
+    pub struct LinkedTask {
+        pub target_task: String,
+        pub target_project_root: PathBuf,
+        pub follow_up: String,
+        pub revision: EntryId,
+        pub status: LinkState,
+        pub brief: PathBuf,
+        /// Whether the newest revision changes anything for it.
+        pub touched: bool,
+        pub pending_revision: Option<EntryId>,
+    }
+
+    pub struct ChangedLink {
+        #[serde(flatten)]
+        pub link: LinkedTask,
+        #[serde(flatten)]
+        pub recorded: Recorded,
+    }
+
+    pub struct LinkList {
+        pub latest_revision: Option<EntryId>,
+        pub links: Vec<ListedLink>,
+    }
+
+    pub struct ListedLink {
+        #[serde(flatten)]
+        pub link: LinkedTask,
+        pub next: String,
+    }
+
+    pub struct RevisionImpact {
+        #[serde(flatten)]
+        pub impact: Impact,
+        pub from: EntryId,
+        pub to: EntryId,
+        pub follow_up: Option<String>,
+    }
+}
+
 fn end_states(call: &Call, given: &[String]) -> Result<BTreeMap<EntryId, EndState>> {
     let mut read = BTreeMap::new();
     for text in given {
@@ -167,8 +207,8 @@ fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
     }
 }
 
-/// A link in a line, as JSON, and its next command.
-async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, Value, String)> {
+/// Returns a sentence about the link, its fields, and its next command.
+async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, LinkedTask, String)> {
     let (discussion, target) = (progress.discussion(), link.target);
     let (state, next) =
         (discussion.state_of(link), next_command(progress, link, &plan_of(tx, target).await?));
@@ -181,10 +221,16 @@ async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(
     };
     let line =
         format!("{} (`{}`) follows {}; {state}: {meaning}.", target.key, link.label, link.binding.revision);
-    let row = json!({"targetTask": target.key.to_string(), "targetProjectRoot": target.root, "followUp": link.label,
-        "revision": link.binding.revision, "status": state, "brief": brief_path(target),
-        "touched": discussion.impact_on(link).is_some_and(|impact| impact.touched),
-        "pendingRevision": link.pending.map(|amendment| &amendment.binding.revision)});
+    let row = LinkedTask {
+        target_task: target.key.to_string(),
+        target_project_root: target.root.clone(),
+        follow_up: link.label.to_owned(),
+        revision: link.binding.revision.clone(),
+        status: state,
+        brief: brief_path(target),
+        touched: discussion.impact_on(link).is_some_and(|impact| impact.touched),
+        pending_revision: link.pending.map(|amendment| amendment.binding.revision.clone()),
+    };
     Ok((line, row, next))
 }
 
@@ -218,14 +264,14 @@ impl Follower {
         }
     }
 
-    /// Applies the wish, commits, and writes the brief that the task then has.
+    /// Applies the requested change, commits, and rewrites the task's brief.
     async fn carry_out(
         &self,
         (turn, mut change): (&mut Turn, Change),
         target: Target,
-        wish: Wish,
+        wish: LinkChange,
         end_states: BTreeMap<EntryId, EndState>,
-    ) -> Result<StepOutcome> {
+    ) -> Result<StepOutcome<ChangedLink>> {
         let (plan, source) = (plan_of(&mut change.tx, &target).await?, turn.run().task.to_string());
         let revision = revision_id(&self.of.revision);
         let command = FollowUp { target: target.clone(), revision, plan, source, end_states, wish };
@@ -235,16 +281,21 @@ impl Follower {
         let progress = &turn.progress;
         let link =
             progress.discussion().link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
-        let (mut said, mut row, next) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
+        let (mut said, row, next) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
         said += &match export(&target, &brief_path(&target), &link.binding.brief) {
             Ok(()) => format!("\nBrief: {}", brief_path(&target).display()),
             Err(error) => format!("\nThe brief is stored, but has no copy on disk: {}", error.message),
         };
-        (row["id"], row["added"]) = (json!(receipt.id), json!(receipt.added));
-        Ok(StepOutcome::new(said, row).then(next))
+        let recorded = Recorded { id: receipt.id, added: receipt.added };
+        Ok(StepOutcome::new(said, ChangedLink { link: row, recorded }).then(next))
     }
 
-    async fn of_a_link(&self, call: &Call, wish: Wish, ends: &[String]) -> Result<StepOutcome> {
+    async fn of_a_link(
+        &self,
+        call: &Call,
+        wish: LinkChange,
+        ends: &[String],
+    ) -> Result<StepOutcome<ChangedLink>> {
         let (ends, mut turn) = (end_states(call, ends)?, self.of.which.turn(call).await?);
         let (target, change) = (self.linked(call, &turn.progress)?, Change::begin(&turn).await?);
         self.carry_out((&mut turn, change), target, wish, ends).await
@@ -255,7 +306,7 @@ fn export(target: &Target, path: &Path, brief: &str) -> Result<()> {
     exports::keep_out_of_git(&target.root).and_then(|()| files::write(path, brief))
 }
 
-step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
+step!(FollowUpBrief, "discussion.follow-up-brief", Write, ChangedLink, |self, call| {
     let (follower, label) = (&self.follower, label(&self.follow_up)?);
     let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
     let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
@@ -263,13 +314,10 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
     let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
 
     let mut change = Change::begin(&turn).await?;
-    let found = find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await;
-    let (mut task, _) = found.map_err(|error| {
-        let hint = error
-            .hint
-            .replace("Run it from that project, or pass --project-root", "Pass --target-project-root");
-        error.hint(hint)
-    })?;
+    require_same_project(&follower.target_task, &root)
+        .map_err(|error| error.hint("Pass --target-project-root."))?;
+    let (mut task, _) =
+        find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await?;
     if task.next_phase.is_none_or(|next| next == NextPhase::PendingRoutingDecision) {
         task.next_phase = Some(NextPhase::Phase(TaskType::Planning));
     }
@@ -284,45 +332,44 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, |self, call| {
     }
     change.tx.add_follower(change.task, number).await?;
     let target = Target { root, key: task.key };
-    follower.carry_out((&mut turn, change), target, Wish::Link { label }, ends).await
+    follower.carry_out((&mut turn, change), target, LinkChange::Link { label }, ends).await
 });
 
-step!(Links, "discussion.links", Read, |self, call| {
+step!(Links, "discussion.links", Read, LinkList, |self, call| {
     let progress = self.which.read(&call).await?;
     let (mut tx, mut said, mut rows) = (call.app.store.read().await?, String::new(), Vec::new());
     for link in progress.discussion().links() {
-        let (line, mut row, next) = describe(&mut tx, &progress, &link).await?;
+        let (line, row, next) = describe(&mut tx, &progress, &link).await?;
         said += &format!("{line}\n  Next: {next}\n");
-        row["next"] = json!(next);
-        rows.push(row);
+        rows.push(ListedLink { link: row, next });
     }
     let newest = progress.discussion().newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(
-        if rows.is_empty() { "No task is linked." } else { &said },
-        json!({"latestRevision": newest, "links": rows}),
+        if said.is_empty() { "No task is linked." } else { &said },
+        LinkList { latest_revision: newest.cloned(), links: rows },
     );
     let first_link = |revision| {
         let flags = "--follow-up LABEL --target-task TASK --end-state 'N-0001=EB:HOW'";
         format!("okstra discussion follow-up-brief {} --revision {revision} {flags}", key_of(&progress.run))
     };
-    Ok(StepOutcome { next: newest.filter(|_| rows.is_empty()).map(first_link), ..answer })
+    Ok(StepOutcome { next: newest.filter(|_| said.is_empty()).map(first_link), ..answer })
 });
 
-step!(ShowImpact, "discussion.impact", Read, |self, call| {
+step!(ShowImpact, "discussion.impact", Read, RevisionImpact, |self, call| {
     let (progress, label) =
         (self.which.read(&call).await?, self.follow_up.as_deref().map(label).transpose()?);
     let (from, to) = (revision_id(&self.from), revision_id(&self.to));
     let revision = |id| progress.discussion().revision(id).map_err(refused(&progress.run));
     let impact = Impact::between(revision(&from)?, revision(&to)?, label.as_deref());
-    let mut details = json!(impact);
-    (details["from"], details["to"], details["followUp"]) = (json!(from), json!(to), json!(label));
-    Ok(StepOutcome::new(impact.text(), details))
+    Ok(StepOutcome::new(impact.text(), RevisionImpact { impact, from, to, follow_up: label }))
 });
 
-step!(Apply, "discussion.apply", Write, |self, call| {
-    self.follower.of_a_link(&call, Wish::Apply(required("--choice", self.choice)?), &self.end_state).await
+step!(Apply, "discussion.apply", Write, ChangedLink, |self, call| {
+    self.follower
+        .of_a_link(&call, LinkChange::Apply(required("--choice", self.choice)?), &self.end_state)
+        .await
 });
 
-step!(CompleteAmendment, "discussion.complete-amendment", Write, |self, call| {
-    self.follower.of_a_link(&call, Wish::CompleteAmendment, &[]).await
+step!(CompleteAmendment, "discussion.complete-amendment", Write, ChangedLink, |self, call| {
+    self.follower.of_a_link(&call, LinkChange::CompleteAmendment, &[]).await
 });

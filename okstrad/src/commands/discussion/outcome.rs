@@ -1,13 +1,22 @@
 //! The result of a discussion's command.
 
-use serde_json::json;
-
 use crate::commands::step_outcome::StepOutcome;
 use crate::driver::next_command::due_command;
 use crate::engine::discussion::{Phase, Receipt};
+use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
+use crate::support::outputs::outputs;
 use crate::support::text;
 use crate::workflows::discussion::guidance::{self, to_continue};
+
+outputs! {
+    pub struct Recorded {
+        /// The record's entry.
+        pub id: EntryId,
+        /// False if the record had it already.
+        pub added: bool,
+    }
+}
 
 pub fn next_command(progress: &Progress) -> Option<String> {
     match progress.discussion().phase() {
@@ -17,13 +26,13 @@ pub fn next_command(progress: &Progress) -> Option<String> {
     }
 }
 
-pub fn outcome(progress: &Progress, said: impl Into<String>, details: serde_json::Value) -> StepOutcome {
+pub fn outcome<D>(progress: &Progress, said: impl Into<String>, details: D) -> StepOutcome<D> {
     StepOutcome { next: next_command(progress), ..StepOutcome::of(progress, said, details) }
 }
 
-pub fn acknowledge(progress: &Progress, receipt: &Receipt) -> StepOutcome {
+pub fn acknowledge(progress: &Progress, receipt: &Receipt) -> StepOutcome<Recorded> {
     let what = progress.discussion().entry(&receipt.id).map(|entry| text::clip(&entry.text(), 200));
     let how = if receipt.added { "recorded" } else { "was already recorded" };
     let said = format!("{} {how}. {}", receipt.id, what.unwrap_or_default());
-    outcome(progress, said, json!({"id": receipt.id, "added": receipt.added}))
+    outcome(progress, said, Recorded { id: receipt.id.clone(), added: receipt.added })
 }

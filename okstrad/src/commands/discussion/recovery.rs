@@ -1,9 +1,7 @@
 //! What follows a worker's failure, which is always the user's choice.
 
-use serde_json::json;
-
 use super::flags::required;
-use super::outcome::acknowledge;
+use super::outcome::{Recorded, acknowledge};
 use super::which::Which;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::take_if_due;
@@ -18,6 +16,7 @@ use crate::engine::progress::Progress;
 use crate::engine::run::Seat;
 use crate::runtime::roster::{Providers, free_id};
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::workflows::discussion::change::Change;
 use crate::workflows::discussion::guidance::refused;
 
@@ -41,6 +40,14 @@ params! {
         /// for one that has
         #[arg(long, value_name = "PROVIDER[:MODEL]")]
         pub with: Option<String>,
+    }
+}
+
+outputs! {
+    pub struct Recovered {
+        #[serde(flatten)]
+        pub recorded: Recorded,
+        pub workers: Vec<WorkerId>,
     }
 }
 
@@ -117,7 +124,7 @@ impl Change {
     }
 }
 
-step!(Recover, "discussion.recover", Write, |self, call| {
+step!(Recover, "discussion.recover", Write, Recovered, |self, call| {
     let (id, choice) = (EntryId::spelled(prefix::FAILURE, &self.failure), required("--choice", self.choice)?);
     if self.with.is_some() && choice != Recovery::Replace {
         return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
@@ -145,5 +152,6 @@ step!(Recover, "discussion.recover", Write, |self, call| {
     change.commit(&mut turn).await?;
     turn = turn.at(failure.during.scope());
     take_if_due(&mut turn, DiscussStep::Instruct).await?;
-    Ok(acknowledge(&turn.progress, &receipt).with(json!({"workers": turn.progress.seated()})))
+    Ok(acknowledge(&turn.progress, &receipt)
+        .map(|recorded| Recovered { recorded, workers: turn.progress.seated() }))
 });

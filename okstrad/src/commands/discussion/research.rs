@@ -1,21 +1,20 @@
-//! Research cycles and questions to one worker: what is sent, and how the replies enter the record.
+//! A lead's commands for research cycles, and for questions to one worker.
 
-use serde_json::{Value, json};
-
-use super::outcome::{acknowledge, outcome};
+use super::outcome::{Recorded, acknowledge, outcome};
 use super::talking::question_id;
 use super::which::Which;
 use crate::commands::call::Call;
-use crate::commands::lead::batches;
+use crate::commands::lead::jobs_file::{self, JobsFile};
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take, take_if_due};
-use crate::commands::step_outcome::{StepOutcome, step};
+use crate::commands::step_outcome::step;
 use crate::engine::discussion::steps::DiscussStep;
-use crate::engine::discussion::{Activity, Claim, Command, CycleAction, Entry, Receipt};
+use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Entry, Receipt};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::ids::{EntryId, WorkerId};
+use crate::engine::ids::{EntryId, InvocationId, WorkerId};
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::{self, count};
 use crate::workflows::discussion::change::Change;
 use crate::workflows::discussion::guidance::refused;
@@ -75,25 +74,66 @@ params! {
     }
 }
 
-/// The jobs of the batch in view, with what `details` says beside them.
-async fn with_jobs(
+outputs! {
+    pub struct OpenedCycle {
+        /// The record's entry. Absent if no cycle was opened.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub id: Option<EntryId>,
+        pub action: CycleAction,
+        pub cycle: Option<u32>,
+        pub instruction: Option<String>,
+        #[serde(flatten)]
+        pub jobs: Option<JobsFile>,
+    }
+
+    pub struct SettledCycle {
+        pub cycle: u32,
+        /// The workers whose results are in.
+        pub results: Vec<Author>,
+        pub failures: Vec<Entry>,
+    }
+
+    pub struct ClosedCycle {
+        pub id: Option<EntryId>,
+        pub added: bool,
+        pub cycle: u32,
+        pub claims: Vec<Entry>,
+    }
+
+    pub struct ReadyQuestion {
+        pub question: EntryId,
+        pub worker: WorkerId,
+        pub invocation_id: InvocationId,
+        pub prompt: String,
+        #[serde(flatten)]
+        pub jobs: Option<JobsFile>,
+    }
+
+    pub struct CollectedAnswer {
+        #[serde(flatten)]
+        pub recorded: Recorded,
+        pub entry: Entry,
+        pub failure: Option<EntryId>,
+    }
+}
+
+/// Writes the batch's jobs file, if it has any jobs, and adds their list to `said`.
+async fn write_jobs(
     call: &Call,
     turn: &Turn,
     kind: DispatchKind,
-    said: &str,
-    details: Value,
-) -> Result<StepOutcome> {
+    said: &mut String,
+) -> Result<Option<JobsFile>> {
     let batch: Vec<_> = turn.view().batch(kind).cloned().collect();
-    let mut answer = outcome(&turn.progress, said, details);
-    if !batch.is_empty() {
-        let jobs = batches::write_jobs(call, turn, &batch, None).await?;
-        answer.outcome += &format!("\n{}", jobs.outcome);
-        answer.details.extend(jobs.details);
+    if batch.is_empty() {
+        return Ok(None);
     }
-    Ok(answer)
+    let written = jobs_file::write_jobs(call, turn, &batch, None).await?;
+    *said += &format!("\n{}", written.outcome);
+    Ok(Some(written.details))
 }
 
-step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
+step!(CycleOpen, "discussion.cycle-open", Write, OpenedCycle, |self, call| {
     let mut turn = self.which.turn(&call).await?;
     let mut change = Change::begin(&turn).await?;
     let action = change.discussion.cycle_action();
@@ -111,19 +151,19 @@ step!(CycleOpen, "discussion.cycle-open", Write, |self, call| {
         CycleAction::Completed => Some("the discussion is completed"),
     };
     if let Some(why) = why_not {
-        let details = json!({"action": action, "cycle": cycle, "instruction": instruction});
+        let details = OpenedCycle { id: None, action, cycle, instruction, jobs: None };
         return Ok(outcome(&turn.progress, format!("No cycle was opened: {why}."), details));
     }
     turn = turn.at(Activity::Cycle(cycle.unwrap_or_default()).scope());
     take_if_due(&mut turn, DiscussStep::Instruct).await?;
-    let said = format!(
+    let mut said = format!(
         "Cycle {} is open.\n\nEach worker is told:\n\n{}",
         turn.scope().cycle,
         instruction.as_deref().unwrap_or_default()
     );
     let id = opened.map(|receipt| receipt.id);
-    let details = json!({"id": id, "action": action, "cycle": cycle, "instruction": instruction});
-    with_jobs(&call, &turn, DispatchKind::Initial, &said, details).await
+    let jobs = write_jobs(&call, &turn, DispatchKind::Initial, &mut said).await?;
+    Ok(outcome(&turn.progress, said, OpenedCycle { id, action, cycle, instruction, jobs }))
 });
 
 /// The turn, in the scope of the latest cycle.
@@ -136,7 +176,7 @@ async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
     Ok(turn)
 }
 
-step!(Settle, "discussion.settle", Write, |self, call| {
+step!(Settle, "discussion.settle", Write, SettledCycle, |self, call| {
     let mut turn = in_the_cycle(&self.which, &call).await?;
     take_if_due(&mut turn, DiscussStep::Settle).await?;
     let (progress, discussion, cycle) = (&turn.progress, turn.progress.discussion(), turn.scope().cycle);
@@ -146,8 +186,11 @@ step!(Settle, "discussion.settle", Write, |self, call| {
     if discussion.open_cycle().is_some() && failures.is_empty() && !progress.seated().iter().all(is_in) {
         return Err(out_of_order(progress, "the cycle's batch has not settled"));
     }
-    let heard: Vec<_> =
-        discussion.research().filter(|(_, own)| own.cycle == cycle).map(|(entry, _)| &entry.author).collect();
+    let heard: Vec<_> = discussion
+        .research()
+        .filter(|(_, own)| own.cycle == cycle)
+        .map(|(entry, _)| entry.author.clone())
+        .collect();
     let listed: String =
         failures.iter().map(|(entry, _)| format!("\n  {} {}", entry.id, entry.text())).collect();
     let said = format!(
@@ -155,11 +198,11 @@ step!(Settle, "discussion.settle", Write, |self, call| {
         count(heard.len(), "result"),
         count(failures.len(), "failure")
     );
-    let failures: Vec<_> = failures.into_iter().map(|(entry, _)| entry).collect();
-    Ok(outcome(progress, said, json!({"cycle": cycle, "results": heard, "failures": failures})))
+    let failures: Vec<_> = failures.into_iter().map(|(entry, _)| entry.clone()).collect();
+    Ok(outcome(progress, said, SettledCycle { cycle, results: heard, failures }))
 });
 
-step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
+step!(CycleClose, "discussion.cycle-close", Write, ClosedCycle, |self, call| {
     let mut turn = in_the_cycle(&self.which, &call).await?;
     let was_open = turn.progress.discussion().open_cycle().is_some();
     if was_open {
@@ -176,9 +219,9 @@ step!(CycleClose, "discussion.cycle-close", Write, |self, call| {
         count(claims.len(), "claim"),
         claims.iter().map(row).collect::<String>()
     );
-    let claims: Vec<_> = claims.into_iter().map(|(entry, _)| entry).collect();
-    let id = discussion.last_cycle_closed().map(|entry| &entry.id);
-    Ok(outcome(&turn.progress, said, json!({"id": id, "added": was_open, "cycle": cycle, "claims": claims})))
+    let claims: Vec<_> = claims.into_iter().map(|(entry, _)| entry.clone()).collect();
+    let id = discussion.last_cycle_closed().map(|entry| entry.id.clone());
+    Ok(outcome(&turn.progress, said, ClosedCycle { id, added: was_open, cycle, claims }))
 });
 
 impl OneQuestion {
@@ -195,18 +238,20 @@ impl OneQuestion {
     }
 }
 
-step!(QuestionPrompt, "discussion.question-prompt", Write, |self, call| {
+step!(QuestionPrompt, "discussion.question-prompt", Write, ReadyQuestion, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
     take_if_due(&mut turn, DiscussStep::AskWorker).await?;
     let Some(invocation) = turn.view().invocations().find(|each| each.worker == worker) else {
         return Err(out_of_order(&turn.progress, format!("cannot put {id} to {worker} now")));
     };
     let prompt = call.app.store.read().await?.briefing(&invocation.id).await?.prompt;
-    let details = json!({"question": id, "worker": worker, "invocationId": invocation.id, "prompt": prompt});
-    with_jobs(&call, &turn, DispatchKind::Question, &format!("{id} is ready for {worker}."), details).await
+    let mut said = format!("{id} is ready for {worker}.");
+    let jobs = write_jobs(&call, &turn, DispatchKind::Question, &mut said).await?;
+    let details = ReadyQuestion { question: id, worker, invocation_id: invocation.id.clone(), prompt, jobs };
+    Ok(outcome(&turn.progress, said, details))
 });
 
-step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
+step!(CollectAnswer, "discussion.collect-answer", Write, CollectedAnswer, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
     let added = take_if_due(&mut turn, DiscussStep::CollectAnswer).await?;
     let (progress, during) = (&turn.progress, Activity::Question(id.clone()));
@@ -216,5 +261,6 @@ step!(CollectAnswer, "discussion.collect-answer", Write, |self, call| {
         .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
     let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
     answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());
-    Ok(answer.with(json!({"entry": entry, "failure": failure.map(|own| &own.id)})))
+    let failure = failure.map(|own| own.id.clone());
+    Ok(answer.map(|recorded| CollectedAnswer { recorded, entry: entry.clone(), failure }))
 });

@@ -1,13 +1,11 @@
 //! Reading a discussion: where it stands, its draft and its record.
 
-use serde_json::json;
-
 use super::outcome;
 use super::which::Which;
 use crate::commands::call::Call;
 use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
-use crate::engine::discussion::revision::{Numbered, numbered};
+use crate::engine::discussion::revision::{Content, Numbered, numbered};
 use crate::engine::discussion::wording::{self, section};
 use crate::engine::discussion::{Claim, CycleAction, Entry, Phase};
 use crate::engine::ids::{EntryId, RunId, WorkerId};
@@ -83,6 +81,17 @@ outputs! {
         pub revision: EntryId,
         pub reason: String,
         pub next: String,
+    }
+
+    pub struct CurrentDraft {
+        #[serde(flatten)]
+        pub content: Content,
+        pub version: String,
+        pub text: String,
+    }
+
+    pub struct Record {
+        pub entries: Vec<Entry>,
     }
 }
 
@@ -181,19 +190,23 @@ impl Present for Standing {
     }
 }
 
-step!(ShowDraft, "discussion.draft", Read, |self, call| {
+step!(ShowDraft, "discussion.draft", Read, CurrentDraft, |self, call| {
     let progress = self.which.read(&call).await?;
     let discussion = progress.discussion();
-    let (draft, mut details) = (discussion.draft(), json!(discussion.content()));
-    (details["version"], details["text"]) = (json!(draft.version), json!(draft.text));
+    let draft = discussion.draft();
+    let details = CurrentDraft {
+        content: discussion.content(),
+        version: draft.version.clone(),
+        text: draft.text.clone(),
+    };
     Ok(StepOutcome::new("The draft.", details)
         .printing(format!("{}\nVersion: {}\n", draft.text, draft.version)))
 });
 
-step!(ShowRecord, "discussion.record", Read, |self, call| {
+step!(ShowRecord, "discussion.record", Read, Record, |self, call| {
     let progress = self.which.read(&call).await?;
     let discussion = progress.discussion();
     let printed = Some(discussion.history()).filter(|history| !history.is_empty());
-    Ok(StepOutcome::new("The record.", json!({"entries": discussion.entries()}))
+    Ok(StepOutcome::new("The record.", Record { entries: discussion.entries().to_vec() })
         .printing(printed.unwrap_or("Nothing has been recorded yet.\n".into())))
 });

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::flags::{required, words};
-use super::outcome::acknowledge;
+use super::outcome::{Recorded, acknowledge};
 use super::which::Which;
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
@@ -181,7 +181,7 @@ impl Addition {
         &self,
         call: &Call,
         command: &(dyn Fn(&Run) -> Result<Command> + Sync),
-    ) -> Result<StepOutcome> {
+    ) -> Result<StepOutcome<Recorded>> {
         let mut turn = self.which.turn(call).await?;
         let mut change = Change::begin(&turn).await?;
         let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
@@ -195,13 +195,13 @@ impl Saying {
         &self,
         call: &Call,
         command: &(dyn Fn(Author, String) -> Command + Sync),
-    ) -> Result<StepOutcome> {
+    ) -> Result<StepOutcome<Recorded>> {
         let text = words(call, "--text", &self.text)?;
         self.addition.add(call, &|run| Ok(command(author(run, &self.author)?, text.clone()))).await
     }
 }
 
-step!(ConfirmSubject, "discussion.confirm-subject", Write, |self, call| {
+step!(ConfirmSubject, "discussion.confirm-subject", Write, Recorded, |self, call| {
     let subject = Subject {
         subject: words(&call, "--subject", &self.subject)?,
         question: words(&call, "--question", &self.question)?,
@@ -209,11 +209,11 @@ step!(ConfirmSubject, "discussion.confirm-subject", Write, |self, call| {
     self.addition.add(&call, &|_| Ok(Command::ConfirmSubject(subject.clone()))).await
 });
 
-step!(Ask, "discussion.ask", Write, |self, call| {
+step!(Ask, "discussion.ask", Write, Recorded, |self, call| {
     self.saying.add(&call, &|author, text| Command::Ask { author, text }).await
 });
 
-step!(Address, "discussion.address", Write, |self, call| {
+step!(Address, "discussion.address", Write, Recorded, |self, call| {
     let text = words(&call, "--text", &self.text)?;
     let command = |run: &Run| {
         let to = roster::seat_called(&run.spec.roster, &self.to)?.id.clone();
@@ -226,12 +226,12 @@ step!(Address, "discussion.address", Write, |self, call| {
     self.addition.add(&call, &command).await
 });
 
-step!(GiveAnswer, "discussion.answer", Write, |self, call| {
+step!(GiveAnswer, "discussion.answer", Write, Recorded, |self, call| {
     let command = |author, text| Command::Answer { question: question_id(&self.question), author, text };
     self.saying.add(&call, &command).await
 });
 
-step!(Decide, "discussion.decide", Write, |self, call| {
+step!(Decide, "discussion.decide", Write, Recorded, |self, call| {
     let decision = Decision {
         text: words(&call, "--text", &self.text)?,
         question: self.question.as_deref().map(question_id),
@@ -239,12 +239,12 @@ step!(Decide, "discussion.decide", Write, |self, call| {
     self.addition.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
 });
 
-step!(AddMaterial, "discussion.add-material", Write, |self, call| {
+step!(AddMaterial, "discussion.add-material", Write, Recorded, |self, call| {
     let material = required("--kind", self.kind)?;
     self.saying.add(&call, &|author, text| Command::AddMaterial { author, material, text }).await
 });
 
-step!(AddRequirement, "discussion.add-requirement", Write, |self, call| {
+step!(AddRequirement, "discussion.add-requirement", Write, Recorded, |self, call| {
     let labels = self.applies_to.iter().flat_map(|given| given.split(',')).map(label);
     let applies_to = Vec::from_iter(labels.collect::<Result<BTreeSet<_>>>()?);
     let observe = self.observe.as_ref().map(|how| words(&call, "--observe", how)).transpose()?;
@@ -255,14 +255,14 @@ step!(AddRequirement, "discussion.add-requirement", Write, |self, call| {
     self.saying.add(&call, &command).await
 });
 
-step!(AddScope, "discussion.add-scope", Write, |self, call| {
+step!(AddScope, "discussion.add-scope", Write, Recorded, |self, call| {
     let scope = required("--kind", self.kind)?;
     self.saying
         .add(&call, &|author, text| Command::AddScope { author, item: ScopeItem { scope, text } })
         .await
 });
 
-step!(Withdraw, "discussion.withdraw", Write, |self, call| {
+step!(Withdraw, "discussion.withdraw", Write, Recorded, |self, call| {
     // A bare number could be of either kind, so it is given a letter that no item has.
     let (item, reason) = (EntryId::spelled('?', &self.item), words(&call, "--reason", &self.reason)?);
     self.addition.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await

@@ -1,10 +1,11 @@
-//! Jobs files, and starting and awaiting a batch.
+//! Publishing, starting and awaiting a batch.
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::exchange::{self, read_json};
+use super::exchange::read_json;
+use super::jobs_file::{JobsFile, write_jobs};
 use super::place::{Place, ensure_published, share_of};
 use crate::commands::call::Call;
 use crate::commands::panes::requests;
@@ -19,13 +20,15 @@ use crate::engine::attempt::{Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::{Progress, Scoped};
-use crate::engine::run::{RunState, RunStatus, Seat};
+use crate::engine::run::{RunState, RunStatus};
 use crate::engine::step::{BatchStep, Step};
+use crate::report::AttemptRow;
 use crate::report::assembly::attempt_rows;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
 use crate::runtime::{audit, dispatch};
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::{self, count};
 
 pub fn register(registry: &mut Registry) {
@@ -80,59 +83,16 @@ params! {
     }
 }
 
-pub fn assignment_ref(invocation: &Invocation) -> String {
-    match invocation.kind {
-        DispatchKind::Critic => "critic/coverage".into(),
-        DispatchKind::Execute | DispatchKind::Experiment => format!("initial/{}", invocation.worker),
-        DispatchKind::CriticVerify => format!("reverify/{}", invocation.worker),
-        kind => format!("{}/{}", kind.operation(), invocation.worker),
+outputs! {
+    pub struct Dispatched {
+        pub invocations: Vec<InvocationId>,
     }
-}
 
-/// Describes invocations for whoever will run them, having put back any prompt that was edited or deleted.
-pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Value>> {
-    let own = RunFiles(turn.run());
-    let mut jobs = Vec::new();
-    for invocation in invocations {
-        let prompt = turn.app.store.read().await?.briefing(&invocation.id).await?.prompt;
-        own.write(&own.prompt(invocation), &prompt)?;
-        let seat = turn.run().spec.seat(&invocation.worker);
-        jobs.push(json!({
-            "invocationId": invocation.id, "label": invocation.label, "workerId": invocation.worker, "part": invocation.part,
-            "provider": seat.map(|seat| &seat.provider), "model": seat.and_then(Seat::model_name),
-            "dispatchKind": invocation.dispatch_kind(), "audience": invocation.audience, "assignmentRef": assignment_ref(invocation),
-            "promptPath": own.prompt(invocation), "promptSha256": text::sha256(&prompt), "resultPath": own.result(invocation),
-        }));
+    pub struct Awaited {
+        pub state: RunStatus,
+        pub waiting_for: Option<&'static str>,
+        pub attempts: Vec<AttemptRow>,
     }
-    Ok(jobs)
-}
-
-pub fn listing(jobs: &[Value]) -> String {
-    let field = |job: &Value, key: &str| job[key].as_str().unwrap_or_default().to_owned();
-    text::table(
-        &jobs
-            .iter()
-            .map(|job| {
-                ["workerId", "invocationId", "promptPath"]
-                    .map(|key| format!("  {}", field(job, key)))
-                    .to_vec()
-            })
-            .collect::<Vec<_>>(),
-    )
-}
-
-pub async fn write_jobs(
-    call: &Call,
-    turn: &Turn,
-    invocations: &[Invocation],
-    to: Option<&PathBuf>,
-) -> Result<StepOutcome> {
-    let jobs = jobs(turn, invocations).await?;
-    let stem =
-        format!("jobs-{}", invocations.first().map(|first| first.kind.to_string()).unwrap_or_default());
-    let path = exchange::export(call, turn, to, &stem, &json!({"run": turn.run().id, "jobs": jobs}))?;
-    let outcome = format!("{} in {}\n{}", count(jobs.len(), "job"), path.display(), listing(&jobs));
-    Ok(StepOutcome::of(&turn.progress, outcome, json!({"jobsFile": path, "jobs": jobs})))
 }
 
 /// The batch that is due, or else the one that was published last.
@@ -148,7 +108,7 @@ fn usual_kind(at: Scoped, publishing: bool) -> Result<DispatchKind> {
         .ok_or_else(|| out_of_order(progress, "no batch has been published"))
 }
 
-step!(Jobs, "agent-prompt.jobs", Write, |self, call| {
+step!(Jobs, "agent-prompt.jobs", Write, JobsFile, |self, call| {
     let mut turn = self.place.turn(&call, std::slice::from_ref(&self.jobs_out)).await?;
     let kind = self
         .dispatch_kind
@@ -158,7 +118,7 @@ step!(Jobs, "agent-prompt.jobs", Write, |self, call| {
 });
 
 impl Dispatch {
-    async fn start(mut self, call: &Call, with_panes: bool) -> Result<StepOutcome> {
+    async fn start(mut self, call: &Call, with_panes: bool) -> Result<StepOutcome<Dispatched>> {
         // The run's own jobs file may have been deleted, and then says no more than its name does.
         let is_deleted_export =
             |path: &&PathBuf| !call.path(path).exists() && path.to_string_lossy().contains("/state/jobs-");
@@ -216,7 +176,7 @@ impl Dispatch {
         Ok(StepOutcome::of(
             &turn.progress,
             format!("{} dispatched.", count(batch.len(), "job")),
-            json!({"invocations": batch}),
+            Dispatched { invocations: batch },
         ))
     }
 
@@ -260,7 +220,7 @@ impl Dispatch {
     }
 }
 
-step!(Dispatch, "team.dispatch", Write, |self, call| {
+step!(Dispatch, "team.dispatch", Write, Dispatched, |self, call| {
     let outcome = self.start(&call, true).await?;
     if let Some(run) = &outcome.run {
         requests::settle(&call, run).await;
@@ -268,7 +228,7 @@ step!(Dispatch, "team.dispatch", Write, |self, call| {
     Ok(outcome)
 });
 
-async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome> {
+async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome<Awaited>> {
     let timeout = status::time_left(call, timeout)?;
     let seconds = timeout.map(|left| format!("--timeout={}", left.as_secs_f64()));
     let words: Vec<_> = ["team", "await", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
@@ -286,18 +246,21 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
     }
     let (status, progress) = (RunAnswer::load(call, run).await?, call.app.store.progress(run).await?);
     let exit_code = if in_time { status.exit_code() } else { 5 };
-    let details = json!({"state": status.state, "waitingFor": status.waiting_for,
-        "attempts": attempt_rows(&progress.invocations)});
+    let details = Awaited {
+        state: status.state,
+        waiting_for: status.waiting_for,
+        attempts: attempt_rows(&progress.invocations),
+    };
     let shown = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());
     Ok(StepOutcome { exit_code, ..StepOutcome::of(&progress, shown, details) })
 }
 
-step!(Await, "team.await", Write, |self, call| {
+step!(Await, "team.await", Write, Awaited, |self, call| {
     let run = self.selector.resolve_among(&call, std::slice::from_ref(&self.jobs_file)).await?;
     await_batch(&call, &run.id, self.timeout).await
 });
 
-step!(WorkerDispatch, "worker-dispatch", Write, |self, call| {
+step!(WorkerDispatch, "worker-dispatch", Write, Awaited, |self, call| {
     let run =
         self.dispatch.start(&call, false).await?.run.ok_or_else(|| Error::internal("a batch has no run"))?;
     await_batch(&call, &run, None).await

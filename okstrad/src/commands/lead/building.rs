@@ -1,15 +1,13 @@
 //! By hand: the review of a plan, and a stage's correction rounds.
 
-use serde_json::json;
-
 use super::place::{Place, ensure_published};
-use super::rounds::print_prompts;
+use super::rounds::{PublishedPrompt, print_prompts};
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::keyword::keywords;
-use crate::engine::planning::review::{PlanReview, ReviewState};
+use crate::engine::planning::review::{Item, PlanReview, ReviewState};
 use crate::engine::planning::steps::PlanStep;
 use crate::engine::scope::Scope;
 use crate::engine::stages::stage::{Decision, MAX_CORRECTIONS};
@@ -17,6 +15,7 @@ use crate::engine::stages::steps::StageStep;
 use crate::runtime::turn::Turn;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::{self, clip};
 use crate::workflows::planning::plan_review::review_of;
 
@@ -89,11 +88,18 @@ params! {
     }
 }
 
+outputs! {
+    pub struct PlanItems {
+        pub items: Vec<Item>,
+        pub self_fix_spent: bool,
+    }
+}
+
 fn review(turn: &Turn) -> Result<&PlanReview> {
     review_of(turn).ok_or_else(|| out_of_order(&turn.progress, "no plan has been split into items"))
 }
 
-fn items(turn: &Turn) -> Result<StepOutcome> {
+fn items(turn: &Turn) -> Result<StepOutcome<PlanItems>> {
     let review = review(turn)?;
     let rows: Vec<_> = review
         .items
@@ -103,11 +109,11 @@ fn items(turn: &Turn) -> Result<StepOutcome> {
     Ok(StepOutcome::of(
         &turn.progress,
         text::table(&rows),
-        json!({"items": review.items, "selfFixSpent": review.self_fix_spent}),
+        PlanItems { items: review.items.clone(), self_fix_spent: review.self_fix_spent },
     ))
 }
 
-step!(SeedItems, "plan-items.seed", Write, |self, call| {
+step!(SeedItems, "plan-items.seed", Write, PlanItems, |self, call| {
     let mut turn = self.place.turn(&call, &[]).await?;
     if turn.view().is_due(PlanStep::Adopt) || review_of(&turn).is_none() {
         take(&mut turn, PlanStep::Adopt, "split the plan into items").await?;
@@ -115,7 +121,7 @@ step!(SeedItems, "plan-items.seed", Write, |self, call| {
     items(&turn)
 });
 
-step!(ApplyItemVotes, "plan-items.apply", Write, |self, call| {
+step!(ApplyItemVotes, "plan-items.apply", Write, PlanItems, |self, call| {
     let mut turn = self.place.turn(&call, &[]).await?;
     if review_of(&turn).is_none_or(|review| matches!(review.phase, ReviewState::Voting(_))) {
         take(&mut turn, PlanStep::ApplyVotes, "count the votes on the plan").await?;
@@ -123,7 +129,7 @@ step!(ApplyItemVotes, "plan-items.apply", Write, |self, call| {
     items(&turn)
 });
 
-step!(ItemsPrompt, "plan-items.prompt", Write, |self, call| {
+step!(ItemsPrompt, "plan-items.prompt", Write, PublishedPrompt, |self, call| {
     let mut turn = self.place.turn(&call, &[]).await?;
     let latest = if turn.view().is_published(DispatchKind::PlanVerify(2)) { 2 } else { 1 };
     let kind = DispatchKind::PlanVerify(if let ReviewState::Voting(round) = review(&turn)?.phase {
@@ -135,7 +141,7 @@ step!(ItemsPrompt, "plan-items.prompt", Write, |self, call| {
     print_prompts(&turn, kind, self.worker.as_deref()).await
 });
 
-step!(SelfFix, "plan-items.self-fix", Write, |self, call| {
+step!(SelfFix, "plan-items.self-fix", Write, PublishedPrompt, |self, call| {
     let mut turn = self.place.turn(&call, &[]).await?;
     if review(&turn)?.self_fix_spent {
         return Err(out_of_order(
@@ -176,7 +182,7 @@ impl CorrectionPrompt {
     }
 }
 
-step!(CorrectionPrompt, "correction.prompt", Write, |self, call| {
+step!(CorrectionPrompt, "correction.prompt", Write, PublishedPrompt, |self, call| {
     if !(1..=MAX_CORRECTIONS).contains(&self.round) {
         return Err(Error::new(
             Kind::Refused,

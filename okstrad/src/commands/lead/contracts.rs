@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::standalone::{read_frozen, write_frozen};
 use crate::commands::registry::params;
 use crate::commands::selector::Selector;
@@ -11,11 +9,13 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::{Contracts, FORMAT};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::WorkerId;
 use crate::engine::task::TaskType;
 use crate::runtime::roster::Providers;
 use crate::runtime::{convergence_batches, prompts};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind};
+use crate::support::outputs::outputs;
 use crate::support::text;
 
 params! {
@@ -40,7 +40,31 @@ params! {
     }
 }
 
-step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
+outputs! {
+    pub struct ResolvedOperation {
+        pub operation: String,
+        pub duty: String,
+        pub role: String,
+        pub count: usize,
+        pub slots: Vec<Slot>,
+    }
+
+    pub struct Slot {
+        pub worker_id: WorkerId,
+        pub provider: String,
+        pub model: Option<String>,
+    }
+
+    pub struct Refrozen {
+        pub changed: bool,
+        pub old_digest: String,
+        pub old_format: Option<u64>,
+        pub new_digest: String,
+        pub new_format: u32,
+    }
+}
+
+step!(ResolveOperation, "agent-prompt.resolve-operation", Read, ResolvedOperation, |self, call| {
     let run = match self.selector.resolve(&call).await {
         Ok(run) if self.selector.is_given() || run.state.is_active() => Some(run),
         Err(error) if self.selector.is_given() => return Err(error),
@@ -86,7 +110,11 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
         .collect();
     let slots: Vec<_> = seats
         .iter()
-        .map(|seat| json!({"workerId": seat.id, "provider": seat.provider, "model": seat.model_name()}))
+        .map(|seat| Slot {
+            worker_id: seat.id.clone(),
+            provider: seat.provider.clone(),
+            model: seat.model_name().map(String::from),
+        })
         .collect();
     let outcome = format!(
         "{name}: duty {duty}, role {}, {}\n{}",
@@ -96,11 +124,17 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, |self, call| {
     );
     Ok(StepOutcome::new(
         outcome,
-        json!({"operation": name, "duty": duty, "role": operation.role, "count": seats.len(), "slots": slots}),
+        ResolvedOperation {
+            operation: name.into(),
+            duty,
+            role: operation.role.clone(),
+            count: seats.len(),
+            slots,
+        },
     ))
 });
 
-step!(Refreeze, "agent-prompt.refreeze-contracts", Write, |self, call| {
+step!(Refreeze, "agent-prompt.refreeze-contracts", Write, Refrozen, |self, call| {
     let new = Contracts::current(&call.app.home)?.freeze()?;
     let (old, old_digest) = match self.prompt.as_ref().map(|prompt| call.path(prompt)) {
         Some(prompt) => {
@@ -135,7 +169,6 @@ step!(Refreeze, "agent-prompt.refreeze-contracts", Write, |self, call| {
     };
     Ok(StepOutcome::new(
         outcome,
-        json!({"changed": changed, "oldDigest": old_digest, "oldFormat": old_format,
-            "newDigest": new.1, "newFormat": FORMAT}),
+        Refrozen { changed, old_digest, old_format, new_digest: new.1, new_format: FORMAT },
     ))
 });

@@ -2,11 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
-use super::grouping::{standing, state};
+use super::grouping::{ConvergenceCounts, export_counts, state};
 use super::place::{Place, ensure_published};
-use super::rounds::{collect, print_prompts};
+use super::rounds::{CollectedVotes, PublishedPrompt, collect, print_prompts};
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take};
@@ -17,6 +15,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
 use crate::runtime::roster;
 use crate::support::error::Result;
+use crate::support::outputs::outputs;
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -77,13 +76,27 @@ params! {
     }
 }
 
-step!(CriticPrompt, "convergence.critic-prompt", Write, |self, call| {
+outputs! {
+    pub struct AppliedGaps {
+        #[serde(flatten)]
+        pub counts: ConvergenceCounts,
+        pub critic_gaps: GapCounts,
+    }
+
+    pub struct GapCounts {
+        pub proposed: usize,
+        pub merged: usize,
+        pub unverified: usize,
+    }
+}
+
+step!(CriticPrompt, "convergence.critic-prompt", Write, PublishedPrompt, |self, call| {
     let mut turn = self.place.turn(&call, std::slice::from_ref(&self.work_state)).await?;
     ensure_published(&mut turn, DispatchKind::Critic).await?;
     print_prompts(&turn, DispatchKind::Critic, None).await
 });
 
-step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, |self, call| {
+step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, PublishedPrompt, |self, call| {
     let mut turn = self.place.turn(&call, std::slice::from_ref(&self.gaps)).await?;
     roster::seat_called(&turn.run().spec.roster, &self.worker)?;
     ensure_published(&mut turn, DispatchKind::CriticVerify).await?;
@@ -91,7 +104,7 @@ step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, |self, call
 });
 
 impl CollectCriticVotes {
-    async fn collect(&self, call: &Call) -> Result<StepOutcome> {
+    async fn collect(&self, call: &Call) -> Result<StepOutcome<CollectedVotes>> {
         let mut turn = self.place.turn(call, &[self.candidates.clone(), self.output.clone()]).await?;
         if !turn.view().is_published(DispatchKind::CriticVerify) {
             return Err(out_of_order(&turn.progress, "nothing of the critic's has been put to a vote"));
@@ -100,12 +113,12 @@ impl CollectCriticVotes {
     }
 }
 
-step!(CollectCriticVotes, "convergence.collect-critic-votes", Write, |self, call| {
+step!(CollectCriticVotes, "convergence.collect-critic-votes", Write, CollectedVotes, |self, call| {
     self.collect(&call).await
 });
 
 impl ApplyCriticGaps {
-    async fn apply(&self, call: &Call) -> Result<StepOutcome> {
+    async fn apply(&self, call: &Call) -> Result<StepOutcome<AppliedGaps>> {
         let mut turn = self.place.turn(call, &[self.work_state.clone(), self.results.clone()]).await?;
         if state(&turn)?.gaps.is_none() {
             take(&mut turn, ConvergeStep::ApplyGaps, "apply what the critic found").await?;
@@ -114,12 +127,15 @@ impl ApplyCriticGaps {
         let merged = gaps.iter().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
         let unverified = gaps.iter().filter(|gap| gap.outcome == GapOutcome::Unjudged).count();
         let done = format!("The critic proposed {}, of which {merged} held. Of", gaps.len());
-        let counts = json!({"proposed": gaps.len(), "merged": merged, "unverified": unverified});
-        Ok(standing(call, &turn, self.work_state.as_ref(), &done)?.with(json!({"criticGaps": counts})))
+        let critic_gaps = GapCounts { proposed: gaps.len(), merged, unverified };
+        Ok(export_counts(call, &turn, self.work_state.as_ref(), &done)?
+            .map(|counts| AppliedGaps { counts, critic_gaps }))
     }
 }
 
-step!(ApplyCriticGaps, "convergence.apply-critic-gaps", Write, |self, call| { self.apply(&call).await });
+step!(ApplyCriticGaps, "convergence.apply-critic-gaps", Write, AppliedGaps, |self, call| {
+    self.apply(&call).await
+});
 
 params! {
     /// On a final verification: read the votes on the acceptance critic's candidates
@@ -147,7 +163,7 @@ async fn require_a_final_verification(call: &Call, place: &Place, paths: &[Optio
     }
 }
 
-step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, |self, call| {
+step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, CollectedVotes, |self, call| {
     require_a_final_verification(
         &call,
         &self.votes.place,
@@ -157,7 +173,7 @@ step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, |se
     self.votes.collect(&call).await
 });
 
-step!(ApplyAcceptanceCritic, "convergence.apply-acceptance-critic", Write, |self, call| {
+step!(ApplyAcceptanceCritic, "convergence.apply-acceptance-critic", Write, AppliedGaps, |self, call| {
     let ApplyCriticGaps { place, work_state, results } = &self.candidates;
     require_a_final_verification(&call, place, &[work_state.clone(), results.clone()]).await?;
     self.candidates.apply(&call).await

@@ -1,5 +1,6 @@
 //! The two ends of a convergence: its groups and its seed, its final state and the check of it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -13,10 +14,12 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::keyword::keywords;
 use crate::runtime::convergence::{self, FINAL_STATE, WORK_STATE};
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::text::{count, shell_word};
 use crate::support::{files, new_id};
 
@@ -82,19 +85,83 @@ params! {
     }
 }
 
+keywords! {
+    pub enum SeedAction {
+        Created = "created",
+        Resumed = "resumed",
+        Reused = "reused",
+    }
+}
+
+outputs! {
+    pub struct PreparedGroups {
+        #[serde(flatten)]
+        pub content: GroupsFile,
+        pub groups_file: PathBuf,
+    }
+
+    pub struct GroupsFile {
+        pub config: GroupsConfig,
+        pub groups: Vec<Group>,
+    }
+
+    pub struct GroupsConfig {
+        pub effective_max_rounds: u32,
+    }
+
+    pub struct Group {
+        pub summary: String,
+        pub ticket_ids: Vec<String>,
+        pub source_items: Vec<String>,
+    }
+
+    pub struct ConvergenceCounts {
+        pub work_state: PathBuf,
+        pub findings: usize,
+        pub queued: usize,
+        /// How many findings each class has.
+        pub classes: BTreeMap<Class, usize>,
+        pub rounds_applied: u32,
+        pub finalized: bool,
+    }
+
+    pub struct Seeded {
+        #[serde(flatten)]
+        pub counts: ConvergenceCounts,
+        pub action: SeedAction,
+        /// The damaged exports that were set aside.
+        pub moved: Vec<PathBuf>,
+    }
+
+    pub struct Finalized {
+        #[serde(flatten)]
+        pub counts: ConvergenceCounts,
+        pub final_state: PathBuf,
+    }
+
+    pub struct Validation {
+        pub ok: bool,
+        pub faults: Vec<String>,
+    }
+}
+
 pub fn state(turn: &Turn) -> Result<&Convergence> {
     turn.view()
         .convergence()
         .ok_or_else(|| out_of_order(&turn.progress, "the findings have not been grouped"))
 }
 
-/// Exports the state, and says how it stands.
-pub fn standing(call: &Call, turn: &Turn, work_state: Option<&PathBuf>, done: &str) -> Result<StepOutcome> {
+/// Exports the state, and counts its findings by class.
+pub fn export_counts(
+    call: &Call,
+    turn: &Turn,
+    work_state: Option<&PathBuf>,
+    done: &str,
+) -> Result<StepOutcome<ConvergenceCounts>> {
     let state = state(turn)?;
     let path = export(call, turn, work_state, WORK_STATE, state)?;
     let with = |class: Option<Class>| state.findings.iter().filter(|finding| finding.class == class).count();
-    let classes: serde_json::Map<_, _> =
-        Class::ALL.iter().map(|class| (class.to_string(), json!(with(Some(*class))))).collect();
+    let classes: BTreeMap<_, _> = Class::ALL.iter().map(|class| (*class, with(Some(*class)))).collect();
     let settled: String = classes
         .iter()
         .filter(|(_, number)| **number != 0)
@@ -102,8 +169,14 @@ pub fn standing(call: &Call, turn: &Turn, work_state: Option<&PathBuf>, done: &s
         .collect();
     let outcome =
         format!("{done} {}: {} queued{settled}.", count(state.findings.len(), "finding"), with(None));
-    let details = json!({"workState": path, "findings": state.findings.len(), "queued": with(None), "classes": classes,
-        "roundsApplied": state.rounds_applied, "finalized": state.finalized});
+    let details = ConvergenceCounts {
+        work_state: path,
+        findings: state.findings.len(),
+        queued: with(None),
+        classes,
+        rounds_applied: state.rounds_applied,
+        finalized: state.finalized,
+    };
     Ok(StepOutcome::of(&turn.progress, outcome, details))
 }
 
@@ -117,26 +190,30 @@ async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
     convergence::source_items(turn).await
 }
 
-step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
+step!(PrepareGroups, "convergence.prepare-groups", Write, PreparedGroups, |self, call| {
     let turn = self.place.turn(&call, std::slice::from_ref(&self.output)).await?;
     let by_rule = convergence::seeded(turn.view(), grouping::by_rule(&settled_items(&turn).await?));
     let group = |finding: &Finding| {
         let items: Vec<_> = finding.sources.iter().map(SourceItem::reference).collect();
-        json!({"summary": finding.summary, "ticketIds": finding.ticket_ids, "sourceItems": items})
+        Group {
+            summary: finding.summary.clone(),
+            ticket_ids: finding.ticket_ids.clone(),
+            source_items: items,
+        }
     };
     let groups: Vec<_> = by_rule.findings.iter().map(group).collect();
-    let mut file = json!({"config": {"effectiveMaxRounds": by_rule.rules.max_rounds}, "groups": groups});
+    let file = GroupsFile { config: GroupsConfig { effective_max_rounds: by_rule.rules.max_rounds }, groups };
     let path = export_path(&call, &turn, self.output.as_ref(), GROUPS);
     // The lead may have begun to edit it.
     if !path.exists() {
         RunFiles(turn.run()).write_json(&path, &file)?;
     }
-    let advice = if read_json(&call, &path, "the groups file").is_ok_and(|found| found == file) {
+    let advice = if read_json(&call, &path, "the groups file").is_ok_and(|found| found == json!(file)) {
         "Join those that make the same claim, or leave them."
     } else {
         "That file holds other groups, and was left as it is. Delete it and run this again to get the rule's."
     };
-    file["groupsFile"] = json!(path);
+
     let outcome = format!("{} in {}\n{advice}", count(by_rule.findings.len(), "group"), path.display());
     let seed = format!(
         "okstra convergence seed {}{} --groups {}",
@@ -144,7 +221,8 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, |self, call| {
         turn.scope().flags(),
         shell_word(&path.to_string_lossy())
     );
-    let answer = StepOutcome::of(&turn.progress, outcome, file);
+    let answer =
+        StepOutcome::of(&turn.progress, outcome, PreparedGroups { content: file, groups_file: path });
     Ok(StepOutcome {
         next: if turn.view().is_due(ConvergeStep::Seed) { Some(seed) } else { answer.next.clone() },
         ..answer
@@ -202,7 +280,7 @@ impl Seed {
     }
 }
 
-step!(Seed, "convergence.seed", Write, |self, call| {
+step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
     let mut turn = self
         .place
         .turn(&call, &[self.groups.clone(), self.work_state.clone(), self.final_state.clone()])
@@ -235,13 +313,13 @@ step!(Seed, "convergence.seed", Write, |self, call| {
         (false, _) => {}
     }
     let action = if is_final {
-        "reused"
+        SeedAction::Reused
     } else if turn.view().convergence().is_some() {
-        "resumed"
+        SeedAction::Resumed
     } else {
-        "created"
+        SeedAction::Created
     };
-    if action == "created" {
+    if action == SeedAction::Created {
         require(&turn, ConvergeStep::Seed, "group the findings")?;
         match groups {
             Some(groups) => convergence::store_seed(&turn, convergence::seeded(turn.view(), groups)).await?,
@@ -257,25 +335,29 @@ step!(Seed, "convergence.seed", Write, |self, call| {
     if is_final {
         export(&call, &turn, self.final_state.as_ref(), FINAL_STATE, state(&turn)?)?;
     }
-    let mut answer =
-        standing(&call, &turn, self.work_state.as_ref(), &format!("The convergence was {action}, with"))?;
+    let mut answer = export_counts(
+        &call,
+        &turn,
+        self.work_state.as_ref(),
+        &format!("The convergence was {action}, with"),
+    )?;
     answer
         .outcome
         .extend(moved.iter().map(|path| format!("\nA damaged export was moved to {}", path.display())));
-    Ok(answer.with(json!({"action": action, "moved": moved})))
+    Ok(answer.map(|counts| Seeded { counts, action, moved }))
 });
 
-step!(Finalize, "convergence.finalize", Write, |self, call| {
+step!(Finalize, "convergence.finalize", Write, Finalized, |self, call| {
     let mut turn = self.place.turn(&call, &[self.work_state.clone(), self.output.clone()]).await?;
     if !state(&turn)?.finalized {
         take(&mut turn, ConvergeStep::Finalize, "finalize the convergence").await?;
     }
     let path = export(&call, &turn, self.output.as_ref(), FINAL_STATE, state(&turn)?)?;
-    let answer = standing(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
-    Ok(answer.with(json!({"finalState": path})))
+    let answer = export_counts(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
+    Ok(answer.map(|counts| Finalized { counts, final_state: path }))
 });
 
-step!(Validate, "convergence.validate", Read, |self, call| {
+step!(Validate, "convergence.validate", Read, Validation, |self, call| {
     let turn = self.place.turn(&call, &[self.work_state.clone(), self.final_state.clone()]).await?;
     let state = state(&turn)?;
     let name = |class: Option<Class>| class.map_or("queued", Class::as_str);
@@ -290,6 +372,6 @@ step!(Validate, "convergence.validate", Read, |self, call| {
     } else {
         faults.join("\n")
     };
-    let details = json!({"ok": faults.is_empty(), "faults": faults});
-    Ok(StepOutcome::of(&turn.progress, outcome, details).failing_if(!faults.is_empty()))
+    let ok = faults.is_empty();
+    Ok(StepOutcome::of(&turn.progress, outcome, Validation { ok, faults }).failing_if(!ok))
 });

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
-use super::batches::{self, assignment_ref};
 use super::exchange::read_json;
+use super::jobs_file::{self, Job, JobsFile, assignment_ref};
 use super::native::is_called;
 use super::place::{Place, ensure_published, share_of};
+use super::standalone::{self, StandalonePrompt};
 use crate::commands::call::Call;
 use crate::commands::registry::params;
+use crate::commands::runs::options::RunOptions;
 use crate::commands::step_order::require;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::driver;
@@ -23,6 +23,7 @@ use crate::runtime::roster::seat_called;
 use crate::runtime::turn::Turn;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{limits, text};
 
@@ -77,7 +78,21 @@ params! {
     }
 }
 
-pub fn usage(message: &str) -> Error {
+outputs! {
+    #[serde(untagged)]
+    pub enum Materialized {
+        JobsFile(JobsFile),
+        Jobs {
+            /// The first job, again.
+            #[serde(flatten)]
+            first: Option<Box<Job>>,
+            jobs: Vec<Job>,
+        },
+        Standalone(StandalonePrompt),
+    }
+}
+
+fn usage(message: &str) -> Error {
     Error::new(Kind::Usage, message).hint("See `okstra agent-prompt materialize --help`.")
 }
 
@@ -203,9 +218,22 @@ impl Assignment {
     }
 }
 
-step!(Materialize, "agent-prompt.materialize", Write, |self, call| {
+impl Materialize {
+    fn standalone(&self, call: &Call) -> Result<StepOutcome<StandalonePrompt>> {
+        let path =
+            call.path(self.output.as_deref().ok_or_else(|| usage("a standalone prompt needs --output"))?);
+        let brief = RunOptions { brief: self.brief.clone(), ..Default::default() }.text(call)?;
+        let brief = brief.ok_or_else(|| usage("a standalone prompt needs --brief"))?;
+        if self.assignment.dispatch_kind.is_some_and(|kind| kind != DispatchKind::Initial) {
+            return Err(usage("only an initial prompt can stand alone: the others present a run's findings"));
+        }
+        standalone::publish(call, path, &brief, self.task_type, self.assignment.audience.as_deref())
+    }
+}
+
+step!(Materialize, "agent-prompt.materialize", Write, Materialized, |self, call| {
     if !self.place.selector.is_given() && (self.output.is_some() || self.brief.is_some()) {
-        return self.standalone(&call);
+        return Ok(self.standalone(&call)?.map(Materialized::Standalone));
     }
     let assignments = match &self.batch {
         None => vec![self.assignment.clone()],
@@ -222,10 +250,11 @@ step!(Materialize, "agent-prompt.materialize", Write, |self, call| {
         published.extend(assignment.publish(&call, &mut turn).await?);
     }
     if self.batch.is_some() || self.jobs_out.is_some() {
-        return batches::write_jobs(&call, &turn, &published, self.jobs_out.as_ref()).await;
+        return Ok(jobs_file::write_jobs(&call, &turn, &published, self.jobs_out.as_ref())
+            .await?
+            .map(Materialized::JobsFile));
     }
-    let jobs = batches::jobs(&turn, &published).await?;
-    let mut details = jobs.first().cloned().unwrap_or_default();
-    details["jobs"] = json!(jobs);
-    Ok(StepOutcome::of(&turn.progress, format!("Published:\n{}", batches::listing(&jobs)), details))
+    let jobs = jobs_file::jobs(&turn, &published).await?;
+    let details = Materialized::Jobs { first: jobs.first().cloned().map(Box::new), jobs: jobs.clone() };
+    Ok(StepOutcome::of(&turn.progress, format!("Published:\n{}", jobs_file::listing(&jobs)), details))
 });

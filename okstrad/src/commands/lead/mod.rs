@@ -1,13 +1,15 @@
 //! A run's steps as a lead takes them by hand. These are views of the handlers that the driver calls: a step that
 //! was taken returns its stored outcome, and one that is not due is refused with the command that is.
 
-pub mod batches;
+mod batches;
 mod building;
 mod contracts;
 mod critic;
 mod exchange;
 mod grouping;
+pub mod jobs_file;
 mod materialize;
+
 mod native;
 mod place;
 mod prepare;

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::place::Place;
 use crate::commands::call::Call;
@@ -11,18 +10,22 @@ use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, require};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::readers;
-use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, InvocationState, Runner};
+use crate::engine::attempt::{
+    Attempt, AttemptState, AttemptStatus, Fault, FaultKind, Invocation, InvocationState, Runner,
+};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::{AttemptId, InvocationId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::retry;
 use crate::engine::step::BatchStep;
 use crate::runtime::attempt_outcome::{self, Judged};
 use crate::runtime::exports::RunFiles;
-use crate::runtime::holds::explain_hold;
+use crate::runtime::holds::{HoldText, explain_hold_to_a_lead};
 use crate::runtime::turn::Turn;
 use crate::runtime::{attempts, audit, dispatch, roster, site, workspace};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{files, limits, text};
 
@@ -86,6 +89,39 @@ params! {
         /// Give up only the attempt, and spend the invocation's one retry
         #[arg(long)]
         pub retry: bool,
+    }
+}
+
+outputs! {
+    pub struct InvocationStatus {
+        pub invocation_id: InvocationId,
+        pub worker_id: WorkerId,
+        pub invocation_state: InvocationState,
+        /// This and the next two are of its latest attempt.
+        pub attempt: Option<AttemptId>,
+        pub state: Option<AttemptStatus>,
+        pub runner: Option<Runner>,
+        pub result_path: PathBuf,
+    }
+
+    pub struct RecordedDispatch {
+        #[serde(flatten)]
+        pub status: InvocationStatus,
+        /// Absent unless a subagent's attempt is open.
+        #[serde(flatten)]
+        pub briefing: Option<SubagentBriefing>,
+    }
+
+    pub struct SubagentBriefing {
+        pub prompt_path: PathBuf,
+        pub input_path: PathBuf,
+        pub worktree: PathBuf,
+    }
+
+    pub struct Completion {
+        #[serde(flatten)]
+        pub status: InvocationStatus,
+        pub complete: bool,
     }
 }
 
@@ -175,7 +211,7 @@ async fn open_attempt(turn: &Turn, invocation: &Invocation) -> Result<Attempt> {
     tx.commit(&turn.run().id, started).await.map(|()| attempt)
 }
 
-fn standing(turn: &Turn, invocation: &Invocation) -> StepOutcome {
+fn status_of(turn: &Turn, invocation: &Invocation) -> StepOutcome<InvocationStatus> {
     let attempt = invocation.attempts.last();
     let why = invocation.last_fault().map(|fault| format!(": {}", fault.message)).unwrap_or_default();
     let outcome = format!(
@@ -185,27 +221,32 @@ fn standing(turn: &Turn, invocation: &Invocation) -> StepOutcome {
         invocation.worker,
         invocation.state
     );
-    let details = json!({"invocationId": invocation.id, "workerId": invocation.worker, "invocationState": invocation.state,
-        "attempt": attempt.map(|attempt| &attempt.id), "state": attempt.map(Attempt::status), "runner": attempt.map(|attempt| attempt.runner),
-        "resultPath": RunFiles(turn.run()).result(invocation)});
+    let details = InvocationStatus {
+        invocation_id: invocation.id.clone(),
+        worker_id: invocation.worker.clone(),
+        invocation_state: invocation.state,
+        attempt: attempt.map(|attempt| attempt.id.clone()),
+        state: attempt.map(Attempt::status),
+        runner: attempt.map(|attempt| attempt.runner),
+        result_path: RunFiles(turn.run()).result(invocation),
+    };
     StepOutcome::of(&turn.progress, outcome, details)
 }
 
-step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
+step!(RecordDispatch, "agent-prompt.record-dispatch", Write, RecordedDispatch, |self, call| {
     let (mut turn, mut invocation) = self.which.find(&call, None).await?;
     if invocation.state == InvocationState::Ready {
         require(&turn, BatchStep::Dispatch(invocation.kind), "dispatch")?;
         if let Some(hold) = retry::spent_budget(turn.run().budget, &turn.progress.invocations) {
-            let (_, why, command) = explain_hold(&hold, &turn.run().id);
-            return Err(Error::new(Kind::Refused, why)
-                .hint(format!("If the user agrees: {}", command.replacen("resume", "take-over", 1))));
+            let HoldText { message, command, .. } = explain_hold_to_a_lead(&hold, &turn.run().id);
+            return Err(Error::new(Kind::Refused, message).hint(format!("If the user agrees: {command}")));
         }
         audit::audit(&turn).await?;
         workspace::prepare_for(&call.app, turn.run(), &invocation).await?;
         open_attempt(&turn, &invocation).await?;
         invocation = refreshed(&mut turn, &invocation).await?;
     }
-    let mut answer = standing(&turn, &invocation);
+    let mut answer = status_of(&turn, &invocation).map(|status| RecordedDispatch { status, briefing: None });
     let Some(attempt) = open_native(&invocation) else { return Ok(answer) };
     let dir = call.app.job_dir(&turn.run().id, attempt.id.as_str());
     attempts::write_briefing(&call.app, &invocation, &dir).await?;
@@ -222,7 +263,9 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, |self, call| {
         result.display(),
         readers::END_MARKER
     );
-    Ok(answer.with(json!({"promptPath": dir.prompt(), "inputPath": dir.input(), "worktree": worktree})))
+    answer.details.briefing =
+        Some(SubagentBriefing { prompt_path: dir.prompt(), input_path: dir.input(), worktree });
+    Ok(answer)
 });
 
 /// Refuses a path that holds another invocation's reply, as from another round or another run.
@@ -274,7 +317,7 @@ pub async fn link(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str
     attempt_outcome::conclude_native(&call.app, &turn.run().id, &attempt, reply, judged).await
 }
 
-step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
+step!(LinkResult, "agent-prompt.link-result", Write, InvocationStatus, |self, call| {
     let (mut turn, invocation) = self.which.find(&call, self.result.as_ref()).await?;
     let own_path = RunFiles(turn.run()).result(&invocation);
     let path = self.result.as_ref().unwrap_or(&own_path);
@@ -288,12 +331,12 @@ step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
         return Err(out_of_order(&turn.progress, why));
     }
     if is_accepted && !self.replace && call.path(path) == own_path {
-        return Ok(standing(&turn, &invocation));
+        return Ok(status_of(&turn, &invocation));
     }
     let reply = call.read_text(path, "the result", limits::RESULT_BYTES)?;
     if is_accepted {
         if is_its_reply(&call, &turn, &invocation, &reply) {
-            return Ok(standing(&turn, &invocation));
+            return Ok(status_of(&turn, &invocation));
         }
         let in_flight = turn.view().invocations().any(|each| each.state == InvocationState::Dispatched);
         if !self.replace
@@ -309,25 +352,25 @@ step!(LinkResult, "agent-prompt.link-result", Write, |self, call| {
     }
     link(&call, &turn, &invocation, &reply).await?;
     let invocation = refreshed(&mut turn, &invocation).await?;
-    Ok(standing(&turn, &invocation))
+    Ok(status_of(&turn, &invocation))
 });
 
-step!(VerifyCompletion, "agent-prompt.verify-completion", Write, |self, call| {
+step!(VerifyCompletion, "agent-prompt.verify-completion", Write, Completion, |self, call| {
     let (mut turn, mut invocation) = self.which.find(&call, None).await?;
     if let Some(attempt) = open_native(&invocation) {
         attempts::pick_up_native(&call.app, turn.run(), &invocation, attempt).await?;
         invocation = refreshed(&mut turn, &invocation).await?;
     }
-    let mut answer = standing(&turn, &invocation);
+    let mut answer = status_of(&turn, &invocation);
     let complete = invocation.state == InvocationState::Accepted;
     if open_native(&invocation).is_some() {
         answer.outcome +=
             &format!(" No whole result is at {} yet.", RunFiles(turn.run()).result(&invocation).display());
     }
-    Ok(answer.with(json!({"complete": complete})).failing_if(!complete))
+    Ok(answer.map(|status| Completion { status, complete }).failing_if(!complete))
 });
 
-step!(Abandon, "agent-prompt.abandon", Write, |self, call| {
+step!(Abandon, "agent-prompt.abandon", Write, InvocationStatus, |self, call| {
     let (mut turn, invocation) = self.which.find(&call, None).await?;
     let (run, why) = (
         turn.run().id.clone(),
@@ -367,5 +410,5 @@ step!(Abandon, "agent-prompt.abandon", Write, |self, call| {
         }
     }
     let invocation = refreshed(&mut turn, &invocation).await?;
-    Ok(standing(&turn, &invocation))
+    Ok(status_of(&turn, &invocation))
 });

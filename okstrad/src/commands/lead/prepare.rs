@@ -1,7 +1,5 @@
 //! Starting a run to take by hand, asking what is next, handing it over, and ending it.
 
-use serde_json::json;
-
 use crate::commands::call::Call;
 use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::runs::options::RunOptions;
@@ -15,7 +13,7 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::frozen::overridable;
 use crate::driver::next_command::due_command;
 use crate::engine::discussion::steps::DiscussStep;
-use crate::engine::run::{Driver, Outcome, RunState};
+use crate::engine::run::{Driver, Outcome, RunState, RunStatus};
 use crate::engine::step::RunStep;
 use crate::report::terminal::Style;
 use crate::runtime::exports::RunFiles;
@@ -89,6 +87,17 @@ outputs! {
         pub run: StartAnswer,
         pub launch_prompt: String,
     }
+
+    pub struct DueCommand {
+        pub state: RunStatus,
+        pub command: Option<String>,
+        /// The command's words.
+        pub argv: Option<Vec<String>>,
+    }
+
+    pub struct TakenOver {
+        pub driver: Driver,
+    }
 }
 
 impl Operation for RenderBundle {
@@ -120,13 +129,14 @@ impl Present for Bundle {
     }
 }
 
-step!(Next, "next", Read, |self, call| {
+step!(Next, "next", Read, DueCommand, |self, call| {
     let run = self.selector.resolve(&call).await?;
     let progress = call.app.store.progress(&run.id).await?;
     let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
     // A lead's discussion never waits, since the lead is the one who asks the user.
     if run.driver == Driver::Lead && progress.whole_run().is_due(DiscussStep::UsersTurn) {
-        (status.message, status.exit_code) = (Some(explain_hold(&guidance::hold(&progress), &run.id).1), 3);
+        (status.message, status.exit_code) =
+            (Some(explain_hold(&guidance::hold(&progress), &run.id).message), 3);
     }
     let remark = match (&status.message, &progress.run.state) {
         (Some(why), _) => {
@@ -145,7 +155,7 @@ step!(Next, "next", Read, |self, call| {
         .chain(command.iter().map(|command| format!("{command}\n")))
         .collect();
     let details =
-        json!({"state": status.state, "command": command, "argv": command.as_deref().and_then(shlex::split)});
+        DueCommand { state: status.state, argv: command.as_deref().and_then(shlex::split), command };
     Ok(StepOutcome {
         exit_code: Some(status.exit_code()).filter(|code| *code != 4).unwrap_or(0),
         ..StepOutcome::of(&progress, remark, details)
@@ -153,7 +163,7 @@ step!(Next, "next", Read, |self, call| {
     .printing(printed))
 });
 
-step!(TakeOver, "take-over", Write, |self, call| {
+step!(TakeOver, "take-over", Write, TakenOver, |self, call| {
     let run = self.resume.selector.resolve(&call).await?;
     self.resume.revive(&call, &run, Driver::Lead).await?;
     // Through the turn, so that a step which the driver has begun is over.
@@ -161,7 +171,7 @@ step!(TakeOver, "take-over", Write, |self, call| {
     Ok(StepOutcome::of(
         &turn.progress,
         format!("The steps of run {} are yours.", run.id),
-        json!({"driver": turn.run().driver}),
+        TakenOver { driver: turn.run().driver },
     ))
 });
 

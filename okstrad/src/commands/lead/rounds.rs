@@ -2,12 +2,11 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::exchange::{self, export};
-use super::grouping::{standing, state};
+use super::grouping::{ConvergenceCounts, export_counts, state};
+use super::jobs_file::{self, Job};
+use super::native;
 use super::place::{Place, ensure_published, share_of};
-use super::{batches, native};
 use crate::commands::call::Call;
 use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take};
@@ -15,11 +14,14 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::attempt::{InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::ids::{FindingId, InvocationId, WorkerId};
+use crate::engine::results::CastVote;
 use crate::runtime::convergence;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits;
+use crate::support::outputs::outputs;
 use crate::support::text::count;
 
 pub fn register(registry: &mut Registry) {
@@ -27,7 +29,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    pub struct Round {
+    pub struct RoundFlags {
         #[command(flatten)]
         #[serde(flatten)]
         pub place: Place,
@@ -43,14 +45,14 @@ params! {
     pub struct PlanRound {
         #[command(flatten)]
         #[serde(flatten)]
-        pub round: Round,
+        pub round: RoundFlags,
     }
 
     /// Print one voter's instructions
     pub struct ReverifyPrompt {
         #[command(flatten)]
         #[serde(flatten)]
-        pub round: Round,
+        pub round: RoundFlags,
         #[arg(long, required = true)]
         pub worker: String,
     }
@@ -59,7 +61,7 @@ params! {
     pub struct CollectResults {
         #[command(flatten)]
         #[serde(flatten)]
-        pub round: Round,
+        pub round: RoundFlags,
         /// A voter's reply. Default: those that have been accepted
         #[arg(long, value_name = "WORKER=PATH", num_args = 1..)]
         pub result: Vec<String>,
@@ -71,10 +73,52 @@ params! {
     pub struct ApplyRound {
         #[command(flatten)]
         #[serde(flatten)]
-        pub round: Round,
+        pub round: RoundFlags,
         /// The export of `collect-results`. The votes come from the store, whatever it says
         #[arg(long, value_name = "FILE")]
         pub results: Option<PathBuf>,
+    }
+}
+
+outputs! {
+    pub struct RoundPlan {
+        /// Null if nobody votes.
+        pub round: Option<u32>,
+        /// Why nobody votes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<&'static str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub dispatch_kind: Option<DispatchKind>,
+        pub assignments: Vec<VoterJob>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub plan_file: Option<PathBuf>,
+    }
+
+    pub struct VoterJob {
+        #[serde(flatten)]
+        pub job: Job,
+        pub findings: Vec<FindingId>,
+    }
+
+    pub struct PublishedPrompt {
+        pub prompt: String,
+        pub invocation_id: InvocationId,
+        pub jobs: Vec<Job>,
+    }
+
+    pub struct CollectedVotes {
+        /// Null for the votes on the critic's gaps.
+        pub round: Option<u32>,
+        pub dispatch_kind: DispatchKind,
+        pub results: Vec<WorkersVotes>,
+        pub failed: Vec<WorkerId>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub results_file: Option<PathBuf>,
+    }
+
+    pub struct WorkersVotes {
+        pub worker: WorkerId,
+        pub votes: Vec<CastVote>,
     }
 }
 
@@ -86,7 +130,7 @@ fn round_named_by(call: &Call, path: Option<&PathBuf>) -> Option<u32> {
         .or_else(|| exchange::read_json(call, &path, "an export").ok()?["round"].as_u64()?.try_into().ok())
 }
 
-impl Round {
+impl RoundFlags {
     async fn turn(&self, call: &Call, other: Option<&PathBuf>) -> Result<Turn> {
         self.place.turn(call, &[self.work_state.clone(), self.plan.clone(), other.cloned()]).await
     }
@@ -104,7 +148,7 @@ impl Round {
     }
 }
 
-step!(PlanRound, "convergence.plan-round", Write, |self, call| {
+step!(PlanRound, "convergence.plan-round", Write, RoundPlan, |self, call| {
     let mut turn = self.round.turn(&call, None).await?;
     let (applied, rules, is_final) =
         state(&turn).map(|state| (state.rounds_applied, state.rules, state.finalized))?;
@@ -125,40 +169,59 @@ step!(PlanRound, "convergence.plan-round", Write, |self, call| {
         return Ok(StepOutcome::of(
             &turn.progress,
             format!("Nobody votes: {why}."),
-            json!({"round": null, "reason": why, "assignments": []}),
+            RoundPlan {
+                round: None,
+                reason: Some(why),
+                dispatch_kind: None,
+                assignments: Vec::new(),
+                plan_file: None,
+            },
         ));
     };
     let kind = DispatchKind::Reverify(round);
     ensure_published(&mut turn, kind).await?;
     let batch = share_of(turn.view(), kind, None)?;
-    let (mut assignments, mut outcome) = (batches::jobs(&turn, &batch).await?, format!("Round {round}:\n"));
-    for (assignment, invocation) in assignments.iter_mut().zip(&batch) {
+    let (mut assignments, mut outcome) = (Vec::new(), format!("Round {round}:\n"));
+    for (job, invocation) in jobs_file::jobs(&turn, &batch).await?.into_iter().zip(&batch) {
         let shown = convergence::shown(&mut call.app.store.read().await?, invocation).await?;
         outcome += &format!(
             "  {} votes on {}\n",
             invocation.worker,
             shown.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
         );
-        assignment["findings"] = json!(shown);
+        assignments.push(VoterJob { job, findings: shown });
     }
-    let mut plan = json!({"round": round, "dispatchKind": kind, "assignments": assignments});
-    plan["planFile"] =
-        json!(export(&call, &turn, self.round.plan.as_ref(), &format!("round-{round}-plan"), &plan)?);
+    let mut plan = RoundPlan {
+        round: Some(round),
+        reason: None,
+        dispatch_kind: Some(kind),
+        assignments,
+        plan_file: None,
+    };
+    plan.plan_file =
+        Some(export(&call, &turn, self.round.plan.as_ref(), &format!("round-{round}-plan"), &plan)?);
     Ok(StepOutcome::of(&turn.progress, outcome, plan))
 });
 
 /// Prints a worker's published prompts of one kind: one, or several where a queue was split.
-pub async fn print_prompts(turn: &Turn, kind: DispatchKind, worker: Option<&str>) -> Result<StepOutcome> {
+pub async fn print_prompts(
+    turn: &Turn,
+    kind: DispatchKind,
+    worker: Option<&str>,
+) -> Result<StepOutcome<PublishedPrompt>> {
     let share = share_of(turn.view(), kind, worker)?;
     let shown = share.iter().find(|each| each.state == InvocationState::Ready).unwrap_or(&share[0]);
     let prompt = turn.app.store.read().await?.briefing(&shown.id).await?.prompt;
-    let details =
-        json!({"prompt": prompt, "invocationId": shown.id, "jobs": batches::jobs(turn, &share).await?});
+    let details = PublishedPrompt {
+        prompt: prompt.clone(),
+        invocation_id: shown.id.clone(),
+        jobs: jobs_file::jobs(turn, &share).await?,
+    };
     Ok(StepOutcome::of(&turn.progress, format!("Part {} of {}.", shown.part, share.len()), details)
         .printing(prompt))
 }
 
-step!(ReverifyPrompt, "convergence.reverify-prompt", Write, |self, call| {
+step!(ReverifyPrompt, "convergence.reverify-prompt", Write, PublishedPrompt, |self, call| {
     let turn = self.round.turn(&call, None).await?;
     print_prompts(&turn, DispatchKind::Reverify(self.round.number(&call, &turn)?), Some(&self.worker)).await
 });
@@ -170,7 +233,7 @@ pub async fn collect(
     kind: DispatchKind,
     given: &[String],
     output: Option<&PathBuf>,
-) -> Result<StepOutcome> {
+) -> Result<StepOutcome<CollectedVotes>> {
     for pair in given {
         let malformed = || {
             Error::new(Kind::Usage, format!("--result {pair} is not WORKER=PATH"))
@@ -206,12 +269,15 @@ pub async fn collect(
         .view()
         .batch(kind)
         .filter(|each| each.state == InvocationState::Failed)
-        .map(|each| &each.worker)
+        .map(|each| each.worker.clone())
         .collect();
     let round = if let DispatchKind::Reverify(round) = kind { Some(round) } else { None };
-    let rows: Vec<_> =
-        replies.iter().map(|reply| json!({"worker": reply.worker, "votes": reply.votes})).collect();
-    let mut results = json!({"round": round, "dispatchKind": kind, "results": rows, "failed": silent});
+    let rows: Vec<_> = replies
+        .iter()
+        .map(|reply| WorkersVotes { worker: reply.worker.clone(), votes: reply.votes.clone() })
+        .collect();
+    let mut results =
+        CollectedVotes { round, dispatch_kind: kind, results: rows, failed: silent, results_file: None };
     let path = export(
         call,
         turn,
@@ -219,22 +285,22 @@ pub async fn collect(
         &round.map_or("critic-results".into(), |round| format!("round-{round}-results")),
         &results,
     )?;
-    results["resultsFile"] = json!(path);
+    results.results_file = Some(path.clone());
     let votes = count(replies.iter().map(|reply| reply.votes.len()).sum(), "vote");
     Ok(StepOutcome::of(
         &turn.progress,
-        format!("{votes} in {}; {} failed.", path.display(), count(silent.len(), "invocation")),
+        format!("{votes} in {}; {} failed.", path.display(), count(results.failed.len(), "invocation")),
         results,
     ))
 }
 
-step!(CollectResults, "convergence.collect-results", Write, |self, call| {
+step!(CollectResults, "convergence.collect-results", Write, CollectedVotes, |self, call| {
     let mut turn = self.round.turn(&call, self.output.as_ref()).await?;
     let kind = DispatchKind::Reverify(self.round.number(&call, &turn)?);
     collect(&call, &mut turn, kind, &self.result, self.output.as_ref()).await
 });
 
-step!(ApplyRound, "convergence.apply-round", Write, |self, call| {
+step!(ApplyRound, "convergence.apply-round", Write, ConvergenceCounts, |self, call| {
     let mut turn = self.round.turn(&call, self.results.as_ref()).await?;
     let round = self.round.number(&call, &turn)?;
     if let Some(other) = round_named_by(&call, self.results.as_ref()).filter(|other| *other != round) {
@@ -246,5 +312,5 @@ step!(ApplyRound, "convergence.apply-round", Write, |self, call| {
     if state(&turn)?.rounds_applied < round {
         take(&mut turn, ConvergeStep::ApplyRound(round), &format!("apply round {round}")).await?;
     }
-    standing(&call, &turn, self.round.work_state.as_ref(), &format!("Round {round} is applied. Of"))
+    export_counts(&call, &turn, self.round.work_state.as_ref(), &format!("Round {round} is applied. Of"))
 });

@@ -2,7 +2,7 @@
 
 pub mod target;
 
-use serde_json::json;
+use std::path::PathBuf;
 
 use super::call::Call;
 use super::registry::{Access, Operation, Registry, params};
@@ -16,6 +16,7 @@ use crate::engine::review::ReviewSpec;
 use crate::engine::task::TaskType;
 use crate::runtime::exports::{last_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
+use crate::support::outputs::outputs;
 use target::{Wanted, aim};
 
 pub fn register(registry: &mut Registry) {
@@ -93,6 +94,22 @@ Examples:
     }
 }
 
+outputs! {
+    pub struct ReviewTarget {
+        pub ok: bool,
+        /// `branch` or `stage`.
+        pub mode: &'static str,
+        pub worktree_path: String,
+        pub branch: String,
+        pub base_commit: String,
+        pub head_commit: String,
+        pub review_path: PathBuf,
+        pub round: u32,
+        pub uncommitted: bool,
+        pub base_branch: Option<String>,
+    }
+}
+
 impl Operation for Review {
     const NAME: &'static str = "review";
     const ACCESS: Access = Access::Write;
@@ -112,7 +129,7 @@ impl Operation for Review {
     }
 }
 
-step!(ShowTarget, "code-review.target", Read, |self, call| {
+step!(ShowTarget, "code-review.target", Read, ReviewTarget, |self, call| {
     let call = Call {
         project_root: self.folder.map(|folder| call.path(&folder)).or(call.project_root.clone()),
         ..call
@@ -133,11 +150,17 @@ step!(ShowTarget, "code-review.target", Read, |self, call| {
     let and_more = if target.has_uncommitted_work { ", and your uncommitted work" } else { "" };
     let since = target.base_name.as_ref().map(|name| format!(" since {name}")).unwrap_or_default();
     let range = format!("{}..{} {branch}{since}{and_more}", target.base, target.head);
-    let details = json!({
-        "ok": true, "mode": if stage.is_some() { "stage" } else { "branch" },
-        "worktreePath": target.worktree.unwrap_or_default(), "branch": branch,
-        "baseCommit": target.base, "headCommit": target.head, "reviewPath": report, "round": round,
-        "uncommitted": target.has_uncommitted_work, "baseBranch": target.base_name,
-    });
+    let details = ReviewTarget {
+        ok: true,
+        mode: if stage.is_some() { "stage" } else { "branch" },
+        worktree_path: target.worktree.unwrap_or_default(),
+        branch,
+        base_commit: target.base,
+        head_commit: target.head,
+        review_path: report.clone(),
+        round,
+        uncommitted: target.has_uncommitted_work,
+        base_branch: target.base_name,
+    };
     Ok(StepOutcome::new(format!("{range}\nReview {round} would go to {}", report.display()), details))
 });

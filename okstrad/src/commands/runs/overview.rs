@@ -21,7 +21,7 @@ use crate::report::assembly::{attempt_rows, token_usage};
 use crate::report::{AttemptRow, TokenUsage};
 use crate::runtime::activity::Activity;
 use crate::runtime::convergence;
-use crate::runtime::holds::explain_hold;
+use crate::runtime::holds::{HoldText, explain_hold};
 use crate::store::Tx;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;
@@ -214,7 +214,7 @@ impl Operation for ShowRun {
         progress.run.state = call.app.shown_state(&progress.run.id, &progress.run.state);
         let message = match &progress.run.state {
             RunState::Waiting { hold } => {
-                let (_, why, command) = explain_hold(hold, &id);
+                let HoldText { message: why, command, .. } = explain_hold(hold, &id);
                 Some(format!("{}. Next: {command}", why.trim_end_matches('.').replace('\n', ". ")))
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {

@@ -15,7 +15,7 @@ use crate::report::assembly::{attempt_rows, token_usage};
 use crate::report::terminal::{self, Length, Style};
 use crate::report::{AttemptRow, Report, TokenUsage};
 use crate::runtime::exports::{ReportFiles, RunFiles};
-use crate::runtime::holds::explain_hold;
+use crate::runtime::holds::{HoldText, explain_hold};
 use crate::runtime::panes::summary::PaneSummary;
 use crate::store::records;
 use crate::support::clock;
@@ -87,7 +87,7 @@ impl RunAnswer {
                 answer.next_command = Some(format!("okstra wait {id}"))
             }
             RunState::Waiting { hold } => {
-                let (reason, message, command) = explain_hold(&hold, id);
+                let HoldText { reason, message, command } = explain_hold(&hold, id);
                 (answer.waiting_for, answer.message, answer.next_command, answer.exit_code) =
                     (Some(reason), Some(message), Some(command), 3);
             }

@@ -1,9 +1,12 @@
 //! The result of a command that starts a run, or cannot yet.
 
+use std::path::PathBuf;
+
 use super::run_status::RunAnswer;
 use crate::commands::action_required::ActionRequired;
-use crate::commands::registry::Present;
+use crate::commands::registry::{Present, Question};
 use crate::commands::step_outcome::StepOutcome;
+use crate::engine::work::HandoffSpec;
 use crate::report::terminal::Style;
 use crate::support::outputs::outputs;
 
@@ -12,7 +15,20 @@ outputs! {
     pub enum StartAnswer {
         Run(Box<RunAnswer>),
         ActionRequired(Box<ActionRequired>),
-        Note(Box<StepOutcome>),
+        DryRun(Box<StepOutcome<DryRun>>),
+        /// Only a caller on a terminal is asked, so this is never a JSON result.
+        #[serde(skip)]
+        Question(Question),
+    }
+
+    /// What a handoff would do.
+    pub struct DryRun {
+        pub dry_run: bool,
+        pub handoff: HandoffSpec,
+        pub bases: Vec<String>,
+        pub body_file: PathBuf,
+        /// The commits to be published that are not the task's.
+        pub foreign_commits: Vec<String>,
     }
 }
 
@@ -21,7 +37,8 @@ impl StartAnswer {
         match self {
             Self::Run(run) => &**run,
             Self::ActionRequired(pending) => &**pending,
-            Self::Note(note) => &**note,
+            Self::DryRun(dry_run) => &**dry_run,
+            Self::Question(question) => question,
         }
     }
 }
@@ -33,6 +50,10 @@ impl Present for StartAnswer {
 
     fn exit_code(&self) -> u8 {
         self.inner().exit_code()
+    }
+
+    fn question(&self) -> Option<&Question> {
+        self.inner().question()
     }
 }
 

@@ -99,11 +99,11 @@ pub struct FollowUp {
     /// The discussion's task key, which the brief names.
     pub source: String,
     pub end_states: BTreeMap<EntryId, EndState>,
-    pub wish: Wish,
+    pub wish: LinkChange,
 }
 
 #[derive(Clone, Debug)]
-pub enum Wish {
+pub enum LinkChange {
     Link { label: String },
     Apply(Uptake),
     CompleteAmendment,
@@ -186,10 +186,10 @@ impl Discussion {
     pub(super) fn follow_up(&self, command: FollowUp) -> Result<Effect, Refusal> {
         let key = &command.target.key;
         match (&command.wish, self.link_of(&command.target)) {
-            (Wish::Link { label }, earlier) => self.link(&command, label, earlier),
+            (LinkChange::Link { label }, earlier) => self.link(&command, label, earlier),
             (_, None) => Err(Unknown.because(format!("{key} is not linked to this discussion"), SEE_LINKS)),
-            (Wish::Apply(choice), Some(link)) => self.take_up(&command, *choice, &link),
-            (Wish::CompleteAmendment, Some(link)) => match link.pending {
+            (LinkChange::Apply(choice), Some(link)) => self.take_up(&command, *choice, &link),
+            (LinkChange::CompleteAmendment, Some(link)) => match link.pending {
                 Some(amendment) if amendment.binding.revision != command.revision => {
                     let pending = &amendment.binding.revision;
                     Err(NotNow.because(format!("the pending amendment of {key} is for {pending}"), SEE_LINKS))

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sha2::{Digest, Sha256};
 
-use super::follow_up::{FollowUp, LinkState, PlanState, Target, Wish, read_end_state};
+use super::follow_up::{FollowUp, LinkChange, LinkState, PlanState, Target, read_end_state};
 use super::*;
 use crate::engine::convergence::Class;
 use crate::engine::ids::FindingId;
@@ -48,7 +48,7 @@ fn target(name: &str) -> Target {
     }
 }
 
-fn follow_up(name: &str, revision: EntryId, wish: Wish, ends: &[String], plan: PlanState) -> Command {
+fn follow_up(name: &str, revision: EntryId, wish: LinkChange, ends: &[String], plan: PlanState) -> Command {
     let end_states = ends.iter().map(|text| read_end_state(text).unwrap()).collect();
     let source = "shop:g:talk".into();
     Command::FollowUp(Box::new(FollowUp { target: target(name), revision, plan, source, end_states, wish }))
@@ -133,7 +133,7 @@ fn an_amendment_needs_another_plan_and_its_approval() {
     discussion.take(complete(&discussion, "queue"));
     let link = |name: &str, ends: &[&str]| {
         let ends: Vec<_> = ends.iter().map(|end| (*end).to_owned()).collect();
-        follow_up(name, id("R-0001"), Wish::Link { label: name.into() }, &ends, PlanState::default())
+        follow_up(name, id("R-0001"), LinkChange::Link { label: name.into() }, &ends, PlanState::default())
     };
     discussion.refuses(link("api", &["N-0001=EB"]), "N-0002 has no end state");
     discussion.refuses(link("web", &["1=EB", "2=EB"]), "N-0002 is not a requirement");
@@ -149,10 +149,10 @@ fn an_amendment_needs_another_plan_and_its_approval() {
     assert_eq!(states(&discussion), [LinkState::Affected, LinkState::Unaffected]);
 
     let wish = |name, wish, plan| follow_up(name, id("R-0002"), wish, &[], plan);
-    discussion.take(wish("api", Wish::Apply(Uptake::Keep), approved(1, "old")));
+    discussion.take(wish("api", LinkChange::Apply(Uptake::Keep), approved(1, "old")));
     assert_eq!(states(&discussion)[0], LinkState::Kept);
     for name in LABELS {
-        discussion.take(wish(name, Wish::Apply(Uptake::Adopt), approved(1, "old")));
+        discussion.take(wish(name, LinkChange::Apply(Uptake::Adopt), approved(1, "old")));
     }
     assert_eq!(states(&discussion), [LinkState::AmendmentPending, LinkState::Current]);
     for unmet in [
@@ -161,9 +161,9 @@ fn an_amendment_needs_another_plan_and_its_approval() {
         approved(3, "old"),
         PlanState { plans: 2, approval: None },
     ] {
-        discussion.refuses(wish("api", Wish::CompleteAmendment, unmet), "no amended plan");
+        discussion.refuses(wish("api", LinkChange::CompleteAmendment, unmet), "no amended plan");
     }
-    discussion.take(wish("api", Wish::CompleteAmendment, approved(2, "new")));
+    discussion.take(wish("api", LinkChange::CompleteAmendment, approved(2, "new")));
     let brief = &discussion.links()[0].binding.brief;
     assert!(
         brief.contains("(PB)\n\n- N-0001") && brief.contains("(EB)\n\n- N-0003") && !brief.contains("N-0002"),
@@ -237,10 +237,10 @@ fn command(discussion: &Discussion, (verb, x, y, z): Dice) -> Command {
             let applying =
                 discussion.revision(&revision).map(|own| own.content.requirements_for(Some(label)));
             let ends: Vec<_> = applying.into_iter().flatten().map(|item| format!("{}=EB", item.id)).collect();
-            follow_up(label, revision, Wish::Link { label: label.into() }, &ends, plan)
+            follow_up(label, revision, LinkChange::Link { label: label.into() }, &ends, plan)
         }
-        30 => follow_up(label, revision, Wish::Apply(Uptake::ALL[x % 2]), &[], plan),
-        31 => follow_up(label, revision, Wish::CompleteAmendment, &[], plan),
+        30 => follow_up(label, revision, LinkChange::Apply(Uptake::ALL[x % 2]), &[], plan),
+        31 => follow_up(label, revision, LinkChange::CompleteAmendment, &[], plan),
         // The rest lean towards what is due, so that sequences get as far as second revisions and amendments.
         _ => {
             let likely = match discussion.phase() {

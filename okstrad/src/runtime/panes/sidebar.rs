@@ -15,7 +15,9 @@ use crate::support::error::Result;
 fn news(run: &Run) -> Option<(String, String)> {
     let (title, detail) = match &run.state {
         RunState::Running | RunState::Closing { .. } => return None,
-        RunState::Waiting { hold } => ("needs you".into(), format!(": {}", explain_hold(hold, &run.id).1)),
+        RunState::Waiting { hold } => {
+            ("needs you".into(), format!(": {}", explain_hold(hold, &run.id).message))
+        }
         RunState::Closed { outcome: Outcome::Failed { message, .. } } => {
             ("failed".into(), format!(": {message}"))
         }

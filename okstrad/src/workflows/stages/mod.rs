@@ -4,5 +4,6 @@ pub mod batches;
 pub mod gates;
 pub mod merge;
 pub mod stage;
+pub mod stale_commits;
 pub mod steps;
 pub mod write_audit;
