@@ -3,6 +3,7 @@
 mod support;
 
 mod analysis;
+mod architecture;
 mod building;
 mod discussion;
 mod first_use;

@@ -8,7 +8,6 @@ mod critic;
 mod evidence;
 mod failures;
 mod following;
-mod layers;
 mod limits;
 mod model_written;
 mod own_repository;
