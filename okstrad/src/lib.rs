@@ -14,6 +14,8 @@ pub mod server;
 
 pub mod commands;
 
+pub mod operation;
+
 mod driver;
 
 mod workflows;

@@ -7,8 +7,8 @@ use clap::ArgMatches;
 
 use crate::admin::{completions, daemon, manual, restore, service, setup};
 use crate::client::{self, Context, LocalCommand};
-use crate::commands::registry::Answer;
 use crate::mcp;
+use crate::operation::registry::Answer;
 use crate::report::terminal::Style;
 use crate::server::cli::{self, CommandLine, Parsed, Printed, Syntax, Target};
 use crate::support::env::Env;

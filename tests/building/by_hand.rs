@@ -43,7 +43,7 @@ fn a_lead_takes_stages_through_a_correction_to_an_acceptance() {
     advance_to(&site, "correction prompt");
     site.okstra("stage-done parts --stage 1").exits(1).says("STEP:2");
     let correction = "correction prompt --stage 1 --role executor --stage-base main";
-    site.okstra(&format!("{correction} --round 2")).exits(1).says("not the time");
+    site.okstra(&format!("{correction} --round 2")).exits(1).says("cannot give that prompt");
     site.okstra(&format!("{correction} --round 1 --finding RED:1")).exits(1).says("They are STEP:2");
     site.okstra(&format!("{correction} --round 1 --finding STEP:2")).ok().says("correction round 1");
     let given = advance_to(&site, DONE);

@@ -62,7 +62,7 @@ fn the_critics_gaps_are_put_to_the_analysers_and_applied_once_before_finalize() 
     assert_eq!(lead.seen("c", "critic").prompt, critic["prompt"]);
     let gaps = text(&critic["jobs"][0]["resultPath"]);
     let ballot = lead.twice(&format!("convergence critic-verify-prompt --gaps {gaps} --worker a"));
-    lead.refuses("convergence apply-critic-gaps", "This is due");
+    lead.refuses("convergence apply-critic-gaps", "Next");
     lead.okstra("worker-dispatch --dispatch-kind critic-verify").ok();
     assert_eq!(lead.seen("a", "critic-verify").prompt, ballot["prompt"]);
     let collected = lead.twice(&format!("convergence collect-critic-votes {}", results(&ballot["jobs"])));

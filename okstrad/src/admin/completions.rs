@@ -5,8 +5,8 @@ use clap::builder::PossibleValuesParser;
 use clap_complete::Shell;
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::task::TaskType;
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;

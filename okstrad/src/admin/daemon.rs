@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::client::daemon::stop;
 use crate::client::{Client, Context, LocalCommand};
 use crate::commands::maintenance::{DaemonState, DaemonStatus};
-use crate::commands::registry::{Access, Answer, Present};
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::serve::LOG_PREFIX;
 use crate::support::env::Env;
@@ -33,7 +33,7 @@ impl LocalCommand for Start {
     }
 }
 
-/// Stop the daemon. Workers go on, and the next daemon collects their results
+/// Stop the daemon. Workers keep running, and the next daemon collects their results
 #[derive(clap::Args)]
 pub struct Stop {}
 
@@ -65,7 +65,7 @@ impl Present for Stopped {
     }
 }
 
-/// Stop the daemon and start it again, as after an upgrade. No run is disturbed
+/// Restart the daemon, for example after an upgrade. Runs are not interrupted
 #[derive(clap::Args)]
 pub struct Restart {}
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Arg, Command};
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{IoContext, Result};
 use crate::support::outputs::outputs;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::serve::locks::{self, STARTING_LOCK};
 use crate::store::restore;

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::daemon;
 use super::request::{Request, Response};
-use crate::commands::registry::Operation;
+use crate::operation::registry::Operation;
 use crate::server::cli::Printed;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
@@ -39,7 +39,7 @@ impl Client {
     }
 
     /// Starts the daemon if it is not running, and sends the request again if the daemon exits before it answers.
-    pub fn send(&self, request: Request) -> Result<Response> {
+    fn send(&self, request: Request) -> Result<Response> {
         let line = request
             .with("callId", uuid::Uuid::new_v4().to_string())
             .with("cwd", self.cwd.to_string_lossy())

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::request::{Request, Response};
-use super::results::Event;
+use crate::engine::ids::{RunId, WorkerId};
 
 /// While there is no daemon, nothing announces a new one, so the link polls.
 const RETRY: Duration = Duration::from_millis(500);
@@ -24,6 +25,18 @@ pub enum Incoming {
     Disconnected,
     /// No daemon will come back.
     HomeDeleted,
+}
+
+/// What the screens need of an `events.event` notification, of whatever kind.
+#[derive(Deserialize)]
+pub struct Event {
+    pub run: Option<RunId>,
+    pub data: EventData,
+}
+
+#[derive(Deserialize)]
+pub struct EventData {
+    pub worker: Option<WorkerId>,
 }
 
 /// What a screen acts on.

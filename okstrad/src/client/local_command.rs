@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::blocking::Client;
-use crate::commands::registry::{Access, Answer, Present};
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::server::cli::CommandLine;
 use crate::support::env::Env;

@@ -5,7 +5,6 @@ pub mod daemon;
 pub mod link;
 mod local_command;
 mod request;
-pub mod results;
 
 pub use blocking::Client;
 pub use local_command::{Context, LocalCommand, Nothing};

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::commands::registry::Operation;
+use crate::operation::registry::Operation;
 use crate::support::error::{Error, Kind, Result};
 
 pub struct Request {
@@ -27,13 +27,8 @@ impl Request {
         Self { method: O::NAME, params }
     }
 
-    /// For an operation whose params type is not public. `params` is an object.
-    pub fn named(method: &'static str, params: Value) -> Self {
-        Self { method, params }
-    }
-
     pub fn command(argv: &[String]) -> Self {
-        Self::named(Self::COMMAND, json!({"argv": argv}))
+        Self { method: Self::COMMAND, params: json!({"argv": argv}) }
     }
 
     /// Adds one of the params that every method takes, such as `cwd`.

@@ -1,11 +1,11 @@
 //! The answer of a command that could start no run, because the user must act first.
 
-use super::registry::Present;
 use super::task_state::TaskState;
 use crate::engine::ids::RunId;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::RunStatus;
 use crate::engine::task::TaskType;
+use crate::operation::registry::Present;
 use crate::report::Report;
 use crate::report::terminal::Style;
 use crate::support::outputs::outputs;

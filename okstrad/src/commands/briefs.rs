@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::call::Call;
-use super::registry::{Access, Operation, Present, Registry, params};
 use crate::contracts::frozen::overridable;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::support::assets;
 use crate::support::error::Result;

@@ -3,8 +3,6 @@
 use std::path::Path;
 
 use super::building::build::Chain;
-use super::call::Call;
-use super::registry::{Access, Operation, Registry, params};
 use super::runs::options::{Given, RunOptions};
 use super::runs::start_answer::StartAnswer;
 use super::runs::{creation, progress_view};
@@ -13,6 +11,8 @@ use crate::engine::keyword::keywords;
 use crate::engine::run::{Launch, Seat};
 use crate::engine::task::TaskType;
 use crate::git::Git;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::jobs::own_program;
 use crate::support::error::Result;
 use crate::support::{assets, blocking, files, new_id};

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::call::Call;
 use super::panes::trial;
-use super::registry::{Access, Operation, Present, Registry, params};
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
 use crate::engine::keyword::keywords;
 use crate::engine::run::{Launch, Seat};
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::roster::Providers;
 use crate::support::env::Env;

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
-use super::registry::{Access, Operation, Present, Registry, params};
 use crate::engine::ids::RunId;
 use crate::engine::run::{Outcome, RunState};
 use crate::git::private::PrivateRepository;
 use crate::git::{Git, spare};
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::app::App;
-use crate::runtime::{exports, site, workspace};
+use crate::runtime::{exports, worktrees};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
 use crate::support::outputs::outputs;
@@ -171,10 +171,10 @@ impl Operation for Gc {
             let outcome = blocking(move || {
                 let (app, run) = (&turn.app, turn.run());
                 let logs = app.home.run_logs(&run.id);
-                let others = workspace::other_worktrees(app, run)
+                let others = worktrees::other_worktrees(app, run)
                     .into_iter()
-                    .map(|name| site::named(app, run, &env, &name));
-                let trees = others.chain([workspace::worktree(app, run, &env)]);
+                    .map(|name| worktrees::named(app, run, &env, &name));
+                let trees = others.chain([worktrees::shared(app, run, &env)]);
                 let bytes = files::size(&logs) + trees.map(|tree| files::size(tree.path())).sum::<u64>();
                 if self.dry_run || !matches!(run.state, RunState::Closed { .. }) {
                     return Ok((bytes, None));
@@ -187,7 +187,7 @@ impl Operation for Gc {
                         .iter()
                         .try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
                 }
-                let saved = workspace::release_worktrees(app, &turn.progress, &env)?;
+                let saved = worktrees::release_worktrees(app, &turn.progress, &env)?;
                 [logs, app.home.run_scratch(&run.id)].iter().try_for_each(|path| files::remove(path))?;
                 Ok((bytes, saved))
             });

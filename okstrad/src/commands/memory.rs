@@ -1,57 +1,23 @@
-//! `okstra memory`: the Memory Book, and the entries of it that a request calls up.
+//! `okstra memory`: the Memory Book.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::{Value, json};
-
-use super::call::Call;
-use super::registry::{Access, Operation, Present, Registry, params};
 use super::step_outcome::{StepOutcome, step};
-use crate::engine::discussion::wording::abridged;
-use crate::engine::memory::{is_match, request_queries, search_query};
+use crate::engine::memory::search_query;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
-use crate::store::Tx;
 use crate::store::events::Event;
 use crate::store::memory::{ID_PREFIX, Memory};
-use crate::store::tasks::TaskNumber;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::text;
 
-/// Every worker of a run pays for these.
-const ENTRIES_IN_A_PROMPT: usize = 3;
-const BYTES_OF_EACH: usize = 2000;
 const LONGEST_QUERY_BYTES: usize = 2000;
 
 pub fn register(registry: &mut Registry) {
     registry.group("memory", "Search what earlier discussions decided");
     registry.add::<Search>().add::<List>().add::<Show>().add::<Forget>();
-}
-
-/// The project's entries with the most words in common with `request`, apart from those of the tasks in `except`.
-pub async fn for_a_prompt(
-    tx: &mut Tx,
-    root: &Path,
-    request: &str,
-    except: &[TaskNumber],
-) -> Result<Vec<Value>> {
-    let (queries, mut found) = (request_queries(request), BTreeMap::<i64, (usize, Memory)>::new());
-    for query in &queries {
-        for memory in tx.search_memory(Some(root), query).await? {
-            found.entry(memory.number).or_insert((0, memory)).0 += 1;
-        }
-    }
-    let mut found: Vec<_> = found.into_values().rev().collect();
-    found.retain(|(words, memory)| {
-        is_match(*words, queries.len()) && !memory.superseded && !except.contains(&memory.task)
-    });
-    found.sort_by_key(|(words, _)| std::cmp::Reverse(*words));
-    let shown = |(_, memory): (_, Memory)| {
-        let summary = abridged(&memory.summary, BYTES_OF_EACH);
-        json!({"id": memory.id, "task": memory.task_key, "revision": memory.revision, "summary": summary})
-    };
-    Ok(found.into_iter().take(ENTRIES_IN_A_PROMPT).map(shown).collect())
 }
 
 params! {

@@ -4,7 +4,6 @@ mod accounts;
 pub mod action_required;
 mod briefs;
 pub mod building;
-pub mod call;
 mod demo;
 pub mod discussion;
 mod doctor;
@@ -16,7 +15,6 @@ pub mod panes;
 pub mod project_secrets;
 pub mod recheck;
 mod reference;
-pub mod registry;
 pub mod review;
 pub mod runs;
 pub mod selector;
@@ -27,7 +25,7 @@ pub mod task_state;
 
 use std::sync::LazyLock;
 
-use registry::Registry;
+use crate::operation::registry::Registry;
 
 /// Every operation, in the order in which help lists them.
 pub fn registry() -> &'static Registry {

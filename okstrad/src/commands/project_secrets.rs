@@ -3,11 +3,11 @@
 
 use std::path::Path;
 
-use super::call::Call;
 use crate::config::project::ProjectConfig;
 use crate::engine::review::ReviewSpec;
 use crate::engine::run::Run;
 use crate::git::Git;
+use crate::operation::call::Call;
 use crate::support::blocking;
 use crate::support::env::Env;
 use crate::support::error::Result;

@@ -1,7 +1,5 @@
 //! `okstra recheck`.
 
-use super::call::Call;
-use super::registry::{Access, Operation, Registry, params};
 use super::runs::options::{Given, RunOptions};
 use super::runs::run_status::RunAnswer;
 use super::runs::{creation, progress_view};
@@ -10,6 +8,8 @@ use crate::config::project::ProjectConfig;
 use crate::engine::convergence::Finding;
 use crate::engine::reproduction::{self, ReproStatus, Reproduced};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::call::Call;
-use super::registry::{Access, Operation, Present, Registry, params};
 use crate::config::catalog::{Catalog, Model};
 use crate::config::user::UserConfig;
 use crate::engine::keyword::keywords;
 use crate::engine::planning::plan::Plan;
 use crate::engine::results::{Analysis, Ballot, ProposedGroups, Prose};
 use crate::engine::stages::stage::Account;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::Report;
 use crate::report::terminal::Style;
 use crate::support::error::Result;

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
-use super::registry::params;
 use super::task_lookup::find_task;
 use crate::engine::run::Run;
 use crate::engine::task::{TaskName, TaskType};
+use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
 

@@ -1,14 +1,15 @@
 //! The result of a command that takes a step: a sentence, the step's own fields, and the next command.
 
-use super::registry::Present;
 use crate::driver::next_command::due_command;
 use crate::engine::ids::RunId;
 use crate::engine::progress::Progress;
+use crate::operation::registry::Present;
 use crate::report::terminal::Style;
 use crate::support::outputs::outputs;
 use crate::support::text;
 
 outputs! {
+    #[derive(serde::Deserialize)]
     #[schemars(rename = "{D}Outcome")]
     pub struct StepOutcome<D> {
         pub run: Option<RunId>,
@@ -74,12 +75,12 @@ impl<D: Send> Present for StepOutcome<D> {
 /// Declares an operation that answers with a [`StepOutcome`]: its params, name, access, result fields and handler.
 macro_rules! step {
     ($params:ident, $name:literal, $access:ident, $details:ty, |$this:ident, $call:ident| $body:block) => {
-        impl $crate::commands::registry::Operation for $params {
+        impl $crate::operation::registry::Operation for $params {
             const NAME: &'static str = $name;
-            const ACCESS: $crate::commands::registry::Access = $crate::commands::registry::Access::$access;
+            const ACCESS: $crate::operation::registry::Access = $crate::operation::registry::Access::$access;
             type Output = $crate::commands::step_outcome::StepOutcome<$details>;
 
-            async fn run($this, $call: $crate::commands::call::Call) -> $crate::support::error::Result<Self::Output> $body
+            async fn run($this, $call: $crate::operation::call::Call) -> $crate::support::error::Result<Self::Output> $body
         }
     };
 }

@@ -1,8 +1,8 @@
 //! Finds the task that a key names, or names a new one.
 
-use super::call::Call;
-use super::registry::params;
 use crate::engine::task::TaskName;
+use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::store::Tx;
 use crate::store::tasks::{Task, TaskNumber};
 use crate::support::error::{Error, Kind, Result};

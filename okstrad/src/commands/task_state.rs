@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use super::call::Call;
 use super::task_lookup::{self, read_key, the_only};
 use crate::config::project::ProjectConfig;
 use crate::engine::ids::RunId;
@@ -13,6 +12,7 @@ use crate::engine::run::{Run, RunState};
 use crate::engine::scope::Scope;
 use crate::engine::task::{self, TaskKey, TaskName, TaskType, WorkCategory};
 use crate::git::Git;
+use crate::operation::call::Call;
 use crate::report::Report;
 use crate::runtime::exports;
 use crate::store::events::Event;

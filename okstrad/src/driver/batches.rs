@@ -13,7 +13,7 @@ pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
         Workflow::Analysis | Workflow::Recheck(_) | Workflow::Handoff(_) => {
             convergence_batches::compose(turn, kind).await
         }
-        Workflow::Review => review::batch(turn, kind).await,
+        Workflow::Review => review::batches::compose(turn, kind).await,
         Workflow::Experiments(facts) => Ok(experiments::batch(turn.run(), facts)),
         Workflow::Planning(state) => planning::batches::compose(turn, state, kind).await,
         Workflow::Implementation(state) | Workflow::FinalVerification(state) => {

@@ -10,7 +10,7 @@ use crate::engine::scope::Scope;
 use crate::engine::step::{Actor, BatchStep, RunStep, Step};
 use crate::engine::workflow::Workflow;
 use crate::runtime::turn::Turn;
-use crate::runtime::{audit, dispatch, lifecycle, prompts, reports, workspace};
+use crate::runtime::{audit, check, dispatch, holds, lifecycle, prompts, reports, snapshots};
 use crate::support::error::Result;
 use crate::workflows::{analysis, discussion, handoff, planning, recheck, stages};
 
@@ -51,7 +51,7 @@ pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
     match step {
         Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
         Step::Run(RunStep::ApproveSetup) => return Ok(WAIT),
-        Step::Run(RunStep::Check) => workspace::run_check(turn).await?,
+        Step::Run(RunStep::Check) => check::run_check(turn).await?,
         Step::Run(RunStep::Fail) => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
         Step::Run(RunStep::Assemble) => reports::assemble(turn).await?,
         Step::Run(RunStep::Close) => return lifecycle::close(turn).await.map(|()| WAIT),
@@ -91,7 +91,7 @@ async fn take_snapshot(turn: &Turn) -> Result<()> {
         | Workflow::Implementation(_)
         | Workflow::Discussion(_) => turn.run().spec.base_commit.clone(),
     };
-    workspace::take_snapshot(turn, commit).await
+    snapshots::take_snapshot(turn, commit).await
 }
 
 /// The due steps that need no command from a lead.
@@ -113,12 +113,12 @@ pub(super) async fn advance(turn: Turn) -> Result<Next> {
     }
     let mut turn = turn.at(scope);
     match actor(turn.view(), step) {
-        Actor::User(hold) => lifecycle::set_hold(&turn, Some(hold)).await.map(|()| WAIT),
-        Actor::Lead(_) if has_a_lead => lifecycle::set_hold(&turn, None).await.map(|()| WAIT),
+        Actor::User(hold) => holds::set_hold(&turn, Some(hold)).await.map(|()| WAIT),
+        Actor::Lead(_) if has_a_lead => holds::set_hold(&turn, None).await.map(|()| WAIT),
         Actor::Lead(_) | Actor::Daemon => {
             // Waiting sets its own holds, and a run that is closing has none.
             if step != Step::AWAIT && step != RunStep::Close.into() {
-                lifecycle::set_hold(&turn, None).await?;
+                holds::set_hold(&turn, None).await?;
             }
             execute(&mut turn, step).await
         }

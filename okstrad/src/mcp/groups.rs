@@ -4,7 +4,7 @@ use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
 use super::tools::{OperationTool, PROJECT_ROOT};
-use crate::commands;
+use crate::commands::registry;
 use crate::support::error::{Error, Kind, Result};
 
 const GROUPS: &[&str] = &["discussion", "memory"];
@@ -19,13 +19,13 @@ pub struct GroupTool {
 }
 
 pub fn all() -> impl Iterator<Item = GroupTool> {
-    let offered = commands::registry().groups.iter().filter(|(name, _)| GROUPS.contains(name));
+    let offered = registry().groups.iter().filter(|(name, _)| GROUPS.contains(name));
     offered.map(|(name, about)| GroupTool { name, about })
 }
 
 impl GroupTool {
     fn verbs(&self) -> impl Iterator<Item = (&'static str, OperationTool)> {
-        commands::registry().entries.iter().filter_map(|entry| {
+        registry().entries.iter().filter_map(|entry| {
             let (group, verb) = entry.name.split_once('.')?;
             (group == self.name && !LEAD_ONLY_VERBS.contains(&verb)).then_some((verb, OperationTool(entry)))
         })

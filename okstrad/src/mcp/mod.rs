@@ -14,7 +14,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::admin::setup;
 use crate::client::{Client, Context, LocalCommand, Nothing};
-use crate::commands::registry::{Access, Answer};
+use crate::operation::registry::{Access, Answer};
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};

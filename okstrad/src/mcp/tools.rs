@@ -6,9 +6,9 @@ use clap::{Arg, Command};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::commands;
-use crate::commands::registry::{Access, Entry};
+use crate::commands::registry;
 use crate::engine::keyword::nearest;
+use crate::operation::registry::{Access, Entry};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
@@ -75,7 +75,7 @@ pub const PROJECT_ROOT: &str = "projectRoot";
 pub struct OperationTool(pub &'static Entry);
 
 pub fn all() -> impl Iterator<Item = OperationTool> {
-    OPERATIONS.iter().filter_map(|name| commands::registry().named(name)).map(OperationTool)
+    OPERATIONS.iter().filter_map(|name| registry().named(name)).map(OperationTool)
 }
 
 impl OperationTool {

@@ -1,6 +1,7 @@
 //! The report as Markdown. No model text can open a link, an image, a tag, a heading or a table cell.
 
-use super::sections::{Cell, Kind, Section};
+use super::columns::Kind;
+use super::sections::{Cell, Section};
 use super::view::{EvidenceView, FindingView, View};
 use super::{Labels, Report};
 use crate::engine::markdown::{self, code, code_block, table_cell};

@@ -1,6 +1,7 @@
 //! One typed report, built from stored state, and its renderings. Tables, classes and counts never come from a model.
 
 pub mod assembly;
+mod columns;
 pub mod html;
 mod labels;
 pub mod markdown;

@@ -1,5 +1,6 @@
 //! A phase's own part as plain tables, which every rendering shows in its own way.
 
+use super::columns::{Column, code, figure, log, name, sentence, text, word};
 use super::{
     AcceptanceRow, DiscussionPart, FactRow, HandoffRow, OptionRow, PhaseParts, RecheckRow, StageRow,
 };
@@ -8,19 +9,21 @@ use crate::engine::ledger::StoredPlan;
 use crate::engine::planning::plan::prose;
 use crate::engine::stages::gates::Gate;
 
-/// Its title and columns are English, and are looked up among the labels. A column's name decides how it is set.
+///  Its title is English, and is looked up among the labels.
 pub struct Table {
     pub title: &'static str,
-    pub columns: &'static [&'static str],
+    pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
+    /// It is shown at the end of a run too.
+    pub in_brief: bool,
 }
 
 macro_rules! cells {
     ($($cell:expr),+ $(,)?) => { vec![$($cell.to_string()),+] };
 }
 
-fn table(title: &'static str, columns: &'static [&'static str], rows: Vec<Vec<String>>) -> Table {
-    Table { title, columns, rows }
+fn table(title: &'static str, columns: &[Column], rows: Vec<Vec<String>>) -> Table {
+    Table { title, columns: columns.into(), rows, in_brief: true }
 }
 
 impl PhaseParts {
@@ -51,12 +54,27 @@ fn rechecks(rows: &[RecheckRow]) -> Table {
     let rows = rows.iter().map(|RecheckRow { finding, status, summary, reproduction: shown }| {
         cells![finding, status, summary, shown.detail, shown.test.command, shown.log]
     });
-    table("Recheck", &["Finding", "Status", "Summary", "Detail", "Command", "Output"], rows.collect())
+    table(
+        "Recheck",
+        &[
+            name("Finding"),
+            word("Status"),
+            text("Summary"),
+            sentence("Detail"),
+            code("Command"),
+            log("Output"),
+        ],
+        rows.collect(),
+    )
 }
 
 fn options(rows: &[OptionRow]) -> Table {
     let rows = rows.iter().map(|row| cells![row.id, row.feasibility, row.title, row.finding]);
-    table("Options", &["Option", "Feasibility", "Direction", "Finding"], rows.collect())
+    table(
+        "Options",
+        &[name("Option"), word("Feasibility"), text("Direction"), name("Finding")],
+        rows.collect(),
+    )
 }
 
 fn facts(rows: &[FactRow]) -> Vec<Table> {
@@ -64,10 +82,10 @@ fn facts(rows: &[FactRow]) -> Vec<Table> {
     let experiments = (rows.iter().flat_map(|row| &row.experiments))
         .map(|(worker, each)| cells![each.fact, worker, each.outcome, each.observed, each.command, each.log]);
     vec![
-        table("Technical facts", &["Fact", "Outcome", "Claim"], facts.collect()),
+        table("Technical facts", &[name("Fact"), word("Outcome"), text("Claim")], facts.collect()),
         table(
             "Experiments",
-            &["Fact", "Worker", "Outcome", "Observed", "Command", "Log"],
+            &[name("Fact"), name("Worker"), word("Outcome"), text("Observed"), code("Command"), text("Log")],
             experiments.collect(),
         ),
     ]
@@ -98,17 +116,25 @@ fn discussion(part: &DiscussionPart) -> Vec<Table> {
         part.questions.iter().map(|row| cells![row.id, row.from, row.to, row.question, row.outcome]);
     let failures = part.failures.iter().map(|row| cells![row.id, row.failure, row.recovery]);
     vec![
-        table("The discussion", &["What", "Value"], facts),
+        table("The discussion", &[sentence("What"), text("Value")], facts),
         table(
             "Requirements",
-            &["ID", "Requirement", "Applies to", "How to observe it"],
+            &[name("ID"), text("Requirement"), text("Applies to"), text("How to observe it")],
             requirements.collect(),
         ),
-        table("Scope", &["ID", "Kind", "What"], scope.collect()),
-        table("Decisions", &["ID", "Decision"], decisions.collect()),
-        table("Still disputed", &["ID", "Claim", "Raised by", "Objections"], disagreements.collect()),
-        table("Questions and answers", &["ID", "From", "To", "Question", "Outcome"], questions.collect()),
-        table("Failures", &["ID", "Failure", "Your choice"], failures.collect()),
+        table("Scope", &[name("ID"), word("Kind"), text("What")], scope.collect()),
+        table("Decisions", &[name("ID"), text("Decision")], decisions.collect()),
+        table(
+            "Still disputed",
+            &[name("ID"), text("Claim"), text("Raised by"), text("Objections")],
+            disagreements.collect(),
+        ),
+        table(
+            "Questions and answers",
+            &[name("ID"), name("From"), name("To"), text("Question"), word("Outcome")],
+            questions.collect(),
+        ),
+        table("Failures", &[name("ID"), text("Failure"), text("Your choice")], failures.collect()),
     ]
 }
 
@@ -124,10 +150,28 @@ fn plan(StoredPlan { plan, items, .. }: &StoredPlan) -> Vec<Table> {
     });
     let notes = plan.notes().into_iter().map(|(id, text)| vec![id, text]);
     vec![
-        table("Approach", &["Approach"], approach.into_iter().collect()),
-        table("Plan", &["Stage", "After", "Title", "Accepted when"], stages.collect()),
-        table("Plan items", &["Item", "Status", "What", "Files", "Command", "Objections"], items.collect()),
-        table("Plan notes", &["ID", "Note"], notes.collect()),
+        table("Approach", &[text("Approach")], approach.into_iter().collect()),
+        table(
+            "Plan",
+            &[figure("Stage"), figure("After"), text("Title"), text("Accepted when")],
+            stages.collect(),
+        ),
+        Table {
+            in_brief: false,
+            ..table(
+                "Plan items",
+                &[
+                    name("Item"),
+                    word("Status"),
+                    text("What"),
+                    code("Files"),
+                    code("Command"),
+                    text("Objections"),
+                ],
+                items.collect(),
+            )
+        },
+        table("Plan notes", &[name("ID"), text("Note")], notes.collect()),
     ]
 }
 
@@ -149,13 +193,25 @@ fn stages(rows: &[StageRow]) -> Vec<Table> {
         .iter()
         .flat_map(|row| row.out_of_plan_edits.iter().map(|edit| cells![row.number, edit.path, edit.reason]));
     vec![
-        table("Stages", &["Stage", "After", "Status", "Title", "Branch, or why not"], stages.collect()),
+        table(
+            "Stages",
+            &[figure("Stage"), figure("After"), word("Status"), text("Title"), text("Branch, or why not")],
+            stages.collect(),
+        ),
         table(
             "Gate log",
-            &["Stage", "Round", "Gate", "Status", "Detail", "Command", "Output"],
+            &[
+                figure("Stage"),
+                figure("Round"),
+                name("Gate"),
+                word("Status"),
+                sentence("Detail"),
+                code("Command"),
+                log("Output"),
+            ],
             gates.collect(),
         ),
-        table("Edits outside the plan", &["Stage", "Path", "Why"], edits.collect()),
+        table("Edits outside the plan", &[figure("Stage"), name("Path"), text("Why")], edits.collect()),
     ]
 }
 
@@ -163,8 +219,12 @@ fn acceptance(row: &AcceptanceRow) -> Vec<Table> {
     let gates = row.gates.iter().map(gate_cells);
     let candidates = row.candidates.iter().map(|(summary, outcome)| cells![outcome, summary]);
     vec![
-        table("The plan's commands", &["Gate", "Status", "Detail", "Command", "Output"], gates.collect()),
-        table("Acceptance critic", &["Outcome", "Reason not to accept"], candidates.collect()),
+        table(
+            "The plan's commands",
+            &[name("Gate"), word("Status"), sentence("Detail"), code("Command"), log("Output")],
+            gates.collect(),
+        ),
+        table("Acceptance critic", &[word("Outcome"), text("Reason not to accept")], candidates.collect()),
     ]
 }
 
@@ -174,8 +234,8 @@ fn handoff(HandoffRow { choices, log }: &HandoffRow) -> Vec<Table> {
     let commands = (log.commands.iter())
         .map(|ran| cells![ran.exit_code.map_or("none".into(), |code| code.to_string()), ran.command]);
     vec![
-        table("Your choices", &["Action", "Remote", "Base", "Branch"], vec![chosen]),
-        table("Commands", &["Exit", "Command"], commands.collect()),
-        table("Commits", &["Commit"], choices.commits.iter().map(|line| cells![line]).collect()),
+        table("Your choices", &[word("Action"), name("Remote"), name("Base"), name("Branch")], vec![chosen]),
+        table("Commands", &[figure("Exit"), code("Command")], commands.collect()),
+        table("Commits", &[code("Commit")], choices.commits.iter().map(|line| cells![line]).collect()),
     ]
 }

@@ -4,46 +4,15 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
+use super::columns::{Column, Kind, code, figure, name, text, word};
 use super::phase_tables::Table;
 use super::view::FindingView;
 use super::{Labels, Report, TicketRow, WorkerRow};
-use crate::engine::keyword::keywords;
 use crate::engine::task::{TaskType, slug};
 use crate::support::text::{duration, shell_word};
 
 /// A column of keywords that holds anything longer is set as text.
 const LONGEST_KEYWORD: usize = 32;
-
-keywords! {
-    pub enum Kind {
-        /// An id or a name.
-        Name = "name",
-        /// It means nothing without its label.
-        Figure = "figure",
-        /// One of okstra's keywords, which is translated.
-        Word = "word",
-        Text = "text",
-        Code = "code",
-        /// Only the HTML has room for it.
-        Log = "log",
-    }
-}
-
-impl Kind {
-    fn of_column(column: &str) -> Self {
-        match column {
-            "ID" | "Option" | "Fact" | "Item" | "Gate" | "Worker" | "Finding" | "Ticket" | "From" | "To"
-            | "Priority" | "Path" | "Remote" | "Base" | "Branch" | "Task" => Self::Name,
-            "Stage" | "After" | "Round" | "Exit" | "Requested" | "Served" | "Calls" | "Time" | "Tokens"
-            | "Cost" => Self::Figure,
-            "Status" | "Kind" | "Outcome" | "Feasibility" | "Action" | "Blocks" | "Origin" | "Next phase"
-            | "Left out as" => Self::Word,
-            "Command" | "Commit" | "Files" => Self::Code,
-            "Output" => Self::Log,
-            _ => Self::Text,
-        }
-    }
-}
 
 #[derive(Serialize)]
 pub struct Section {
@@ -95,39 +64,37 @@ pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
 }
 
 impl Builder<'_> {
-    fn add_table(&mut self, Table { title, columns, rows }: Table) -> &mut Section {
+    fn add_table(&mut self, Table { title, columns, rows, in_brief }: Table) -> &mut Section {
         let labels = self.labels;
         let is_used = |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()));
-        let used: Vec<_> = columns.iter().enumerate().filter(|(at, _)| is_used(*at)).collect();
+
         let is_wordy =
             |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| cell.len() > LONGEST_KEYWORD));
-        let kind_at = |(at, column): (usize, &&str)| match Kind::of_column(column) {
-            Kind::Word if is_wordy(at) => Kind::Text,
-            kind => kind,
+        let fitted = |(at, column): (usize, &Column)| match column.kind {
+            Kind::Word if is_wordy(at) => (at, text(column.heading)),
+            _ => (at, *column),
         };
-        let kinds: Vec<_> = columns.iter().enumerate().map(kind_at).collect();
-        let cell = |row: &[String], at: usize, column: &'static str| {
-            let (kind, text) = (kinds[at], row.get(at).map_or("", String::as_str));
-            // A gate's detail is okstra's own sentence, and so is the name before a value.
-            let is_fixed = kind == Kind::Word || column == "Detail" || columns.get(at + 1) == Some(&"Value");
-            Cell {
-                label: labels.say(column),
-                kind,
-                text: if is_fixed { labels.say(text) } else { text }.into(),
-                word: (kind == Kind::Word).then(|| text.into()),
-            }
+        let used: Vec<_> = columns.iter().enumerate().filter(|(at, _)| is_used(*at)).map(fitted).collect();
+        let cell = |content: &str, column: Column| Cell {
+            label: labels.say(column.heading),
+            kind: column.kind,
+            text: if column.is_translated { labels.say(content) } else { content }.into(),
+            word: (column.kind == Kind::Word).then(|| content.into()),
         };
         let row = |row: &Vec<String>| Row {
-            cells: used.iter().map(|(at, column)| cell(row, *at, column)).collect(),
+            cells: used
+                .iter()
+                .map(|(at, column)| cell(row.get(*at).map_or("", String::as_str), *column))
+                .collect(),
         };
-        let lead = used.iter().position(|(at, _)| kinds[*at] == Kind::Text);
+        let lead = used.iter().position(|(_, column)| column.kind == Kind::Text);
         self.sections.push_mut(Section {
             id: slug(title).unwrap_or_default(),
             title: labels.say(title),
             rows: rows.iter().filter(|_| !used.is_empty()).map(row).collect(),
             head: lead.unwrap_or(0) + 1,
             as_records: used.len() == 1,
-            in_brief: true,
+            in_brief,
             remark: String::new(),
             command: String::new(),
         })
@@ -136,23 +103,31 @@ impl Builder<'_> {
     fn add<const N: usize>(
         &mut self,
         title: &'static str,
-        columns: &'static [&'static str; N],
+        columns: &[Column; N],
         rows: impl Iterator<Item = [String; N]>,
     ) -> &mut Section {
-        self.add_table(Table { title, columns, rows: rows.map(Vec::from).collect() })
+        self.add_table(Table {
+            title,
+            columns: columns.into(),
+            rows: rows.map(Vec::from).collect(),
+            in_brief: true,
+        })
     }
 
     fn phase(&mut self) {
         let Self { report, labels, .. } = *self;
         for table in report.phase.tables() {
-            let in_brief = table.title != "Plan items";
-            self.add_table(table).in_brief = in_brief;
+            self.add_table(table);
         }
         let candidates = (report.candidates.iter()).map(|row| {
             [row.finding.to_string(), row.summary.clone(), row.next_phase.to_string(), row.command.clone()]
         });
-        self.add("Candidates", &["Finding", "Improvement", "Next phase", "Command"], candidates).as_records =
-            true;
+        self.add(
+            "Candidates",
+            &[name("Finding"), text("Improvement"), word("Next phase"), code("Command")],
+            candidates,
+        )
+        .as_records = true;
         if let Some(check) = &report.check {
             let section = self.add("Check", &[], [].into_iter());
             section.remark = labels
@@ -168,10 +143,10 @@ impl Builder<'_> {
             let unproven = finding.evidence.iter().filter(|piece| !piece.is_sound());
             unproven.map(|piece| [finding.id.into(), piece.line(labels)])
         });
-        self.add("Weaker evidence", &["Finding", "Evidence"], weak).in_brief = false;
+        self.add("Weaker evidence", &[name("Finding"), text("Evidence")], weak).in_brief = false;
         let readings = report.workers.iter().filter(|worker| !worker.summary.is_empty());
         let readings = readings.map(|worker| [worker.id.to_string(), worker.summary.clone()]);
-        self.add("Other readings", &["Worker", "Summary"], readings).in_brief = false;
+        self.add("Other readings", &[name("Worker"), text("Summary")], readings).in_brief = false;
 
         let gaps = &report.cross_verification.critic_gaps;
         let rejected = gaps.rejected.iter().map(|gap| {
@@ -179,7 +154,8 @@ impl Builder<'_> {
                 gap.votes.iter().map(|vote| format!("{}: {}", vote.worker, vote.reason)).collect();
             [gap.id.to_string(), "rejected".into(), gap.summary.clone(), reasons.join("\n")]
         });
-        let section = self.add("Critic", &["ID", "Outcome", "Gap", "Votes"], rejected);
+        let section =
+            self.add("Critic", &[name("ID"), word("Outcome"), text("Gap"), text("Votes")], rejected);
         if gaps.proposed > 0 {
             section.remark = labels.fill(
                 "The critic proposed {0}: {1} merged, {2} rejected, {3} unverified.",
@@ -192,21 +168,25 @@ impl Builder<'_> {
         let Self { report, labels, .. } = *self;
         let missing = report.missing_information.iter();
         let missing = missing.map(|row| [row.id.clone(), labels.say(&row.source).into(), row.text.clone()]);
-        self.add("Missing information", &["ID", "From", "What"], missing);
+        self.add("Missing information", &[name("ID"), name("From"), text("What")], missing);
         let unread = report.header.review.iter().flat_map(|change| &change.left_out);
         self.add(
             "Left out of the review",
-            &["Path", "Left out as"],
+            &[name("Path"), word("Left out as")],
             unread.map(|row| [row.path.clone(), labels.say(&row.reason).into()]),
         );
         let omitted = report.not_in_snapshot.iter().map(|row| [row.path.clone(), row.reason.to_string()]);
-        self.add("Not in the snapshot", &["Path", "Left out as"], omitted).in_brief = false;
+        self.add("Not in the snapshot", &[name("Path"), word("Left out as")], omitted).in_brief = false;
 
         let wanted = report.clarification_items.iter().map(|row| {
             let blocks = if row.blocking { "blocking" } else { "not blocking" };
             [row.id.clone(), blocks.into(), row.question.clone(), row.why.clone()]
         });
-        let section = self.add("Questions for you", &["ID", "Blocks", "Question", "Why it matters"], wanted);
+        let section = self.add(
+            "Questions for you",
+            &[name("ID"), word("Blocks"), text("Question"), text("Why it matters")],
+            wanted,
+        );
         section.as_records = true;
         if let Some(first) = report.clarification_items.iter().min_by_key(|row| !row.blocking) {
             section.command =
@@ -227,7 +207,7 @@ impl Builder<'_> {
             let agreed = Some(ids(true)).filter(|ids| !ids.is_empty()).unwrap_or(labels.say("none").into());
             [row.ticket.clone(), agreed, ids(false), row.rows.join(", ")]
         };
-        let columns = &["Ticket", "With consensus", "Other findings", "Other rows"];
+        let columns = &[name("Ticket"), text("With consensus"), text("Other findings"), text("Other rows")];
         self.add("Ticket coverage", columns, report.ticket_coverage.iter().map(row)).head = 1;
     }
 
@@ -238,7 +218,16 @@ impl Builder<'_> {
             let status = if row.auto_spawn { "todo" } else { "proposed" }.into();
             [row.id, priority, status, row.title, row.reason, row.scope, origin, row.command]
         });
-        let columns = &["ID", "Priority", "Status", "Title", "Why", "Scope", "Origin", "Command"];
+        let columns = &[
+            name("ID"),
+            name("Priority"),
+            word("Status"),
+            text("Title"),
+            text("Why"),
+            text("Scope"),
+            word("Origin"),
+            code("Command"),
+        ];
         let section = self.add("Follow-up tasks", columns, rows);
         section.as_records = true;
         let is_built = [TaskType::Implementation, TaskType::FinalVerification, TaskType::ReleaseHandoff];
@@ -265,7 +254,16 @@ impl Builder<'_> {
                 worker.usage.cost_in(labels),
             ]
         };
-        let columns = &["Worker", "Status", "Requested", "Served", "Calls", "Time", "Tokens", "Cost"];
+        let columns = &[
+            name("Worker"),
+            word("Status"),
+            figure("Requested"),
+            figure("Served"),
+            figure("Calls"),
+            figure("Time"),
+            figure("Tokens"),
+            figure("Cost"),
+        ];
         let (header, spent) = (&report.header, &report.token_usage);
         let elapsed = duration(header.started_at.duration_until(header.finished_at).as_secs_f64());
         let section = self.add("Workers", columns, report.workers.iter().map(row));

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::app::App;
 use super::attempt_outcome::{self, Judged};
 use super::exports::RunFiles;
-use super::{site, workspace};
+use super::{workspace, worktrees};
 use crate::contracts::frozen::Contracts;
 use crate::contracts::{readers, reply_schema};
 use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Remedy, Runner};
@@ -207,7 +207,7 @@ async fn launch(
         model,
         worktree: &worktree,
         inputs: &app.home.run_inputs(&run.id),
-        writable: &site::writable(run, invocation.kind, &seat.id),
+        writable: &worktrees::writable(run, invocation.kind, &seat.id),
         scratch: dir.path(),
         timeout,
         mcp_servers: &seat.launch.mcp_servers,

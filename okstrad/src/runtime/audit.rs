@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::exports;
+use super::notices::note_once;
+use super::snapshots::snapshot_of;
 use super::turn::Turn;
-use super::workspace::{note_once, snapshot_of, worktree};
+use super::worktrees::shared;
 use crate::engine::run::NoticeKind;
 use crate::store::events::Event;
 use crate::store::{Tx, records};
@@ -44,7 +46,7 @@ pub async fn record(turn: &Turn, mut tx: Tx, writes: usize) -> Result<()> {
 async fn undo_writes(turn: &Turn) -> Result<usize> {
     let (app, run, batch) = (&turn.app, turn.run(), turn.view().to_audit());
     let env = app.environment(&run.id)?;
-    let worktree = worktree(app, run, &env);
+    let worktree = shared(app, run, &env);
     let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.shown().to_owned());
     let audited: usize = turn.progress.audited.values().map(Vec::len).sum();
     let (name, scratch) = (format!("{}-{audited}", run.id), app.home.run_scratch(&run.id));

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::app::App;
 use super::turn::Turn;
-use super::{audit, lifecycle, workspace};
+use super::{audit, holds, workspace};
 use crate::engine::attempt::{AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId, WorkerId};
@@ -47,8 +47,8 @@ pub async fn dispatch(turn: &Turn, batch: &[InvocationId]) -> Result<()> {
 pub async fn enforce_budget_and_usage_limits(turn: &Turn) -> Result<Option<Timestamp>> {
     let run = turn.run();
     match retry::patience(&turn.progress.invocations, run.budget, &run.spec.limits, Timestamp::now()) {
-        Patience::Wait { until } => lifecycle::set_hold(turn, None).await.map(|()| until),
-        Patience::Hold(hold) => lifecycle::set_hold(turn, Some(hold)).await.map(|()| None),
+        Patience::Wait { until } => holds::set_hold(turn, None).await.map(|()| until),
+        Patience::Hold(hold) => holds::set_hold(turn, Some(hold)).await.map(|()| None),
         Patience::GoOnWithout(worker) => {
             let why = format!("its usage limit did not lift within {:#}", run.spec.limits.quota_wait);
             go_on_without(&turn.app, &run.id, &worker, &why).await.map(|()| None)

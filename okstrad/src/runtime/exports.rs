@@ -214,6 +214,7 @@ pub fn write_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()
 }
 
 outputs! {
+    #[derive(serde::Deserialize)]
     pub struct ReportFiles {
         pub json: PathBuf,
         pub markdown: PathBuf,

@@ -1,7 +1,11 @@
-//! Why a run waits for the user, in words.
+//! Makes a run wait for the user, and says why.
 
+use super::exports;
+use super::turn::Turn;
 use crate::engine::ids::RunId;
-use crate::engine::run::Hold;
+use crate::engine::run::{Hold, RunState};
+use crate::store::events::Event;
+use crate::support::error::Result;
 use crate::support::text;
 
 pub struct HoldText {
@@ -53,4 +57,26 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
         }
     };
     HoldText { reason, message, command }
+}
+
+/// Makes the run wait for the user, or with `None` go on. It stores nothing if that is how things stand.
+pub async fn set_hold(turn: &Turn, hold: Option<Hold>) -> Result<()> {
+    let wanted = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
+    if turn.run().state == wanted {
+        return Ok(());
+    }
+    let mut tx = turn.write().await?;
+    let mut run = tx.run(&turn.run().id).await?;
+    // A `resume` came in during this turn, and the hold was worked out from what it has since changed.
+    if run.updated_at != turn.run().updated_at {
+        return Ok(());
+    }
+    run.state = wanted;
+    tx.update_run(&run).await?;
+    tx.commit(
+        &run.id,
+        hold.map_or(Event::RunResumed { driver: run.driver }, |hold| Event::RunWaiting { hold }),
+    )
+    .await?;
+    exports::write_overview(&turn.app, &run).await
 }

@@ -8,6 +8,7 @@ use super::exports;
 use crate::commands::project_secrets;
 use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::run::Run;
+use crate::engine::stages::gates::Ran;
 use crate::engine::work::Work;
 use crate::git::worktree::Worktree;
 use crate::support::env::Env;
@@ -37,6 +38,16 @@ impl Finished {
         let ends = [self.dir.stdout(), self.dir.stderr()]
             .map(|log| files::read_end(&log, OUTPUT_BYTES).unwrap_or_default());
         text::strip_controls(&String::from_utf8_lossy(&ends.concat())).trim().into()
+    }
+
+    /// What a gate keeps of it.
+    pub fn as_ran(&self, command: &str) -> Ran {
+        Ran {
+            command: command.into(),
+            exit_code: self.exit_code(),
+            output: self.output(),
+            logs: self.dir.path().into(),
+        }
     }
 
     pub fn stdout(&self) -> String {

@@ -1,40 +1,18 @@
-//! A run's holds and its outcome, and the clean-up that every end goes through.
+//! A run's outcome, and the clean-up that every end goes through.
 
 use super::app::App;
 use super::turn::Turn;
-use super::{attempts, dispatch, exports, workspace};
+use super::{attempts, dispatch, exports, worktrees};
 use crate::engine::attempt::{Fault, FaultKind, Invocation};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::RunId;
-use crate::engine::run::{Hold, Notice, NoticeKind, Outcome, Run, RunState};
+use crate::engine::run::{Notice, NoticeKind, Outcome, Run, RunState};
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, fault_points, files};
 use crate::workers::job::JobDir;
 use crate::workers::supervisor;
-
-/// Makes the run wait for the user, or with `None` go on. It stores nothing if that is how things stand.
-pub async fn set_hold(turn: &Turn, hold: Option<Hold>) -> Result<()> {
-    let wanted = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
-    if turn.run().state == wanted {
-        return Ok(());
-    }
-    let mut tx = turn.write().await?;
-    let mut run = tx.run(&turn.run().id).await?;
-    // A `resume` came in during this turn, and the hold was worked out from what it has since changed.
-    if run.updated_at != turn.run().updated_at {
-        return Ok(());
-    }
-    run.state = wanted;
-    tx.update_run(&run).await?;
-    tx.commit(
-        &run.id,
-        hold.map_or(Event::RunResumed { driver: run.driver }, |hold| Event::RunWaiting { hold }),
-    )
-    .await?;
-    exports::write_overview(&turn.app, &run).await
-}
 
 /// Stores the outcome of a run that is still active. The driver then cleans up after it.
 pub async fn decide(mut tx: Tx, id: &RunId, outcome: Outcome) -> Result<()> {
@@ -105,7 +83,7 @@ pub async fn close(turn: &Turn) -> Result<()> {
         if keeps_its_work {
             return Ok(None);
         }
-        workspace::release_worktrees(
+        worktrees::release_worktrees(
             &shared,
             &progress,
             &shared.environment(&progress.run.id).unwrap_or_default(),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::app::App;
-use super::site;
+use super::{stage_workspace, worktrees};
 use crate::contracts::readers;
 use crate::engine::attempt::{Attempt, Fault, FaultKind, Invocation, Remedy};
 use crate::engine::evidence::Evidence;
@@ -27,14 +27,17 @@ pub async fn read_and_check(
         return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
     }
     let (env, progress) = (app.environment(&run.id)?, app.store.progress(&run.id).await?);
-    let (commit, base) = site::commits(&progress, invocation.scope)?;
-    let worktree = site::of_invocation(app, run, invocation)?;
+    let (commit, base) = stage_workspace::commits(&progress, invocation.scope)?;
+    let worktree = worktrees::of_invocation(app, run, invocation)?;
     let roots =
         [worktree.path(), &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
     let usual_tickets =
         if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
-    let (kind, inputs, logs) =
-        (invocation.kind, app.home.run_inputs(&run.id), site::experiments_folder(run, &invocation.worker));
+    let (kind, inputs, logs) = (
+        invocation.kind,
+        app.home.run_inputs(&run.id),
+        worktrees::experiments_folder(run, &invocation.worker),
+    );
     let git = Git::with_snapshots(&run.root, &env, &app.home);
     let checkout = Git::new(&run.spec.checkout, &env);
     let gate = run.spec.review.as_ref().and_then(|review| review.fail_on);

@@ -2,7 +2,7 @@
 
 use super::exports::{self, ReportFiles, RunFiles};
 use super::turn::Turn;
-use super::{audit, convergence, lifecycle, workspace};
+use super::{audit, convergence, lifecycle, notices, snapshots};
 use crate::config::user::UserConfig;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
@@ -76,7 +76,7 @@ async fn head_now(turn: &Turn) -> Result<Option<String>> {
 
 /// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
 async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<()> {
-    let before = workspace::snapshot_of(&turn.progress)?.head.clone();
+    let before = snapshots::snapshot_of(&turn.progress)?.head.clone();
     let now = now.unwrap_or(before.clone());
     if now == before {
         return Ok(());
@@ -89,7 +89,7 @@ async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<(
         short(before),
         short(now)
     );
-    workspace::note_once(turn, NoticeKind::CheckoutChanged, message).await
+    notices::note_once(turn, NoticeKind::CheckoutChanged, message).await
 }
 
 pub fn export(run: &Run, report: &Report) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::jobs::{Jobs, Means, Recipe};
 use super::turn::Turn;
-use super::{convergence, site, workspace};
+use super::{convergence, snapshots, worktrees};
 use crate::engine::ids::FindingId;
 use crate::engine::reproduction::{Repro, ReproFile, ReproStatus, Reproduction, Trial};
 use crate::store::events::Event;
@@ -50,9 +50,9 @@ pub async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<
     // Named by its content, so that a daemon which follows a killed one adopts its jobs.
     let name = format!("test-{finding}-{}", &text::sha256(serde_json::to_string(test)?)[..8]);
     let (callers, jobs) = (app.environment(&run.id)?, Jobs { app, run });
-    let tree = site::named(app, run, &callers, &name);
+    let tree = worktrees::named(app, run, &callers, &name);
     // Nothing is synced: a file such as `.env` holds credentials.
-    let commit = &workspace::snapshot_of(&turn.progress)?.filled;
+    let commit = &snapshots::snapshot_of(&turn.progress)?.filled;
     let is_fresh =
         jobs.set_up(&tree, Recipe { name: &name, commit, sync: &[], setup: &spec.setup }, |_| Ok(())).await?;
     let mut outcome = None;

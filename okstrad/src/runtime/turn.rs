@@ -6,9 +6,10 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::app::App;
 use super::jobs::Jobs;
-use super::site;
+use super::worktrees;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::Fact;
+use crate::engine::planning::plan::Stage;
 use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
@@ -78,6 +79,13 @@ impl Turn {
         })
     }
 
+    /// The plan's stage that the turn's scope belongs to.
+    pub fn stage(&self) -> Result<&Stage> {
+        let plan = &self.build()?.plan;
+        let stage = self.scope.stage.and_then(|number| plan.stage(number));
+        stage.ok_or_else(|| Error::internal("this scope is not that of a stage"))
+    }
+
     pub fn environment(&self) -> Result<Env> {
         self.app.environment(&self.run().id)
     }
@@ -92,7 +100,7 @@ impl Turn {
 
     /// One of the run's own, by its name. It need not exist yet.
     pub fn worktree(&self, name: &str) -> Result<Worktree> {
-        Ok(site::named(&self.app, self.run(), &self.environment()?, name))
+        Ok(worktrees::named(&self.app, self.run(), &self.environment()?, name))
     }
 
     /// A write transaction in which these facts have been added to the ledger of the run's task.

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde::{Deserialize, Serialize};
 
-use crate::commands;
-use crate::commands::registry::{Answer, Entry};
+use crate::commands::registry;
+use crate::operation::registry::{Answer, Entry};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
@@ -58,7 +58,7 @@ impl CommandLine {
             .subcommand_required(true)
             .arg_required_else_help(true)
             .args(globals.map(|arg| arg.global(true).display_order(900)));
-        let served = commands::registry().entries.iter().map(|entry| (entry.name, entry.add_arguments));
+        let served = registry().entries.iter().map(|entry| (entry.name, entry.add_arguments));
         let local = self.local_commands.iter().map(|entry| (entry.name, entry.add_arguments));
         for (name, add_arguments) in served.chain(local).filter(|(name, _)| is_wanted(name)) {
             let Some((group, word)) = name.split_once('.') else {
@@ -66,7 +66,7 @@ impl CommandLine {
                 continue;
             };
             if top.find_subcommand(group).is_none() {
-                let about = commands::registry()
+                let about = registry()
                     .groups
                     .iter()
                     .chain(self.local_groups)
@@ -106,7 +106,7 @@ impl CommandLine {
         let local = || {
             self.local_commands.iter().find(|local| local.name == name).map(|local| Target::Local(local.name))
         };
-        let target = commands::registry().named(&name).map(Target::Served).or_else(local);
+        let target = registry().named(&name).map(Target::Served).or_else(local);
         let target =
             target.ok_or_else(|| failure(&Error::internal(format!("`{name}` has no handler")), false))?;
         Ok(Parsed {

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::cli::{self, CommandLine, Target};
 use super::params::{CALLER_PARAMS, Caller, CliCall};
 use super::{message, openrpc};
-use crate::commands;
-use crate::commands::call::Call;
-use crate::commands::registry::Method;
+use crate::commands::registry;
+use crate::operation::call::Call;
+use crate::operation::registry::Method;
 use crate::runtime::app::App;
 use crate::runtime::console::{Console, Terminal};
 use crate::support::env::Env;
@@ -32,7 +32,7 @@ fn wrong_params(why: impl std::fmt::Display) -> Error {
 
 /// The commands' methods, and those that are no command.
 fn operations() -> impl Iterator<Item = &'static Method> {
-    commands::registry().entries.iter().map(|entry| &entry.method).chain(&commands::registry().methods)
+    registry().entries.iter().map(|entry| &entry.method).chain(&registry().methods)
 }
 
 pub fn all(app: Arc<App>, command_line: &'static CommandLine) -> Result<Methods> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::cli::Printed;
 use super::message::REFUSED_CODE;
 use super::params::{Caller, CliCall};
-use crate::commands::registry::{Access, Method};
+use crate::operation::registry::{Access, Method};
 use crate::store::events::LoggedEvent;
 use crate::support::error::Kind;
 use crate::support::text;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::commands::call::ClientFile;
+use crate::operation::call::ClientFile;
 use crate::runtime::console::Terminal;
 use crate::support::env::Env;
 

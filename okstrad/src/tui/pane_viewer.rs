@@ -15,9 +15,10 @@ use super::pager::Pager;
 use super::transcript::Transcript;
 use crate::client::Request;
 use crate::client::link::{Link, Update};
-use crate::client::results::PaneRelease;
-use crate::commands::registry::Operation;
+use crate::commands::panes::viewers::{Attend, Dismiss, PaneRelease};
+use crate::commands::runs::events::{Range, Subscribe};
 use crate::commands::runs::overview::{ShowRun, WorkerNow};
+use crate::operation::registry::Operation;
 use crate::support::error::Result;
 use crate::support::text;
 
@@ -94,12 +95,10 @@ impl Screen for Viewer<'_> {
         match update {
             Update::Connected => {
                 let surface = std::env::var("CMUX_SURFACE_ID").ok();
-                link.send(Request::named(
-                    "panes.attend",
-                    json!({"ticket": ticket, "run": run, "surface": surface}),
-                ));
+                link.send(Request::of(Attend { ticket: ticket.clone(), run: run.clone(), surface }));
                 if run.is_some() {
-                    link.send(Request::named("events.subscribe", json!({"run": run, "fromNow": true})));
+                    let range = Range { run: run.clone(), from_now: true, after: None };
+                    link.send(Request::of(Subscribe { range }));
                 }
             }
             Update::Event(event) if event.data.worker.as_ref().is_none_or(|id| is_ours(id.as_str())) => {
@@ -107,8 +106,8 @@ impl Screen for Viewer<'_> {
             }
             Update::Event(_) => {}
             Update::Response(response) => match response.method.as_str() {
-                "panes.attend" => self.release = Some(response.read().unwrap_or_default()),
-                "events.subscribe" => self.refresh(link),
+                Attend::NAME => self.release = Some(response.output::<Attend>().unwrap_or_default()),
+                Subscribe::NAME => self.refresh(link),
                 ShowRun::NAME => match response.output::<ShowRun>() {
                     Ok(run) => {
                         self.worker = run.workers.into_iter().find(|each| is_ours(each.worker.as_str()));
@@ -130,10 +129,9 @@ impl Screen for Viewer<'_> {
 
     /// Asks the daemon to close the pane and resize the others. A second press exits without waiting for that.
     fn interrupt(&mut self, link: &mut Link) {
-        if link.is_connected() && self.options.run.is_some() && !self.dismissed {
+        if let Some(run) = self.options.run.clone().filter(|_| link.is_connected() && !self.dismissed) {
             self.dismissed = true;
-            let params = json!({"ticket": self.options.ticket, "run": self.options.run});
-            link.send(Request::named("panes.dismiss", params));
+            link.send(Request::of(Dismiss { ticket: self.options.ticket.clone(), run }));
         } else {
             self.release = Some(PaneRelease::default());
         }

@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use crate::client::{Context, LocalCommand, daemon};
-use crate::commands::registry::{Access, Answer, Present};
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};

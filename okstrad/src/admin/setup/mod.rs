@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::keyword::keywords;
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::outputs::outputs;
@@ -35,7 +35,7 @@ pub struct Setup {
     /// Say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Take the skills and the server out again
+    /// Uninstall the skills and the MCP server
     #[arg(long)]
     remove: bool,
 }

@@ -6,7 +6,7 @@ mod time_summary;
 mod trace;
 mod usage;
 
-use super::registry::Registry;
+use crate::operation::registry::Registry;
 
 pub fn register(registry: &mut Registry) {
     registry

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 
 use super::listing::{all_runs, table};
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, params};
 use crate::config::user::UserConfig;
 use crate::engine::accounts;
 use crate::engine::accounts::scorecard::{Score, Scorecard};
 use crate::engine::run::RunState;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::Style;
 use crate::runtime::roster;
 use crate::store::records;

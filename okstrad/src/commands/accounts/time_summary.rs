@@ -3,14 +3,14 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::listing::table;
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, params};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::engine::accounts::time::{self, Split};
 use crate::engine::accounts::{self, AgentCall, Prices, row};
 use crate::engine::ids::WorkerId;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::Style;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;

@@ -1,10 +1,10 @@
 //! `okstra trace`.
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, params};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::engine::census;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::{Page, Style};
 use crate::report::trace::{History, Thread};
 use crate::store::records;

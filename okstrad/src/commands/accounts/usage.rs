@@ -5,12 +5,12 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
 use super::listing::{all_runs, table};
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, params};
 use crate::commands::task_state::TaskState;
 use crate::config::user::UserConfig;
 use crate::engine::accounts::{self, TokenUsage, row};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::Style;
 use crate::runtime::roster;
 use crate::support::error::{Error, Kind, Result};

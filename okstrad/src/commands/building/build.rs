@@ -4,8 +4,6 @@
 use super::handoff::{self, Release};
 use super::{decisions, plans};
 use crate::commands::action_required::ActionRequired;
-use crate::commands::call::{Call, ClientFile};
-use crate::commands::registry::{Access, Operation, Present, Question, Registry, params};
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::commands::runs::resume::Resume;
 use crate::commands::runs::run_status::RunAnswer;
@@ -17,6 +15,8 @@ use crate::engine::routing::NextPhase;
 use crate::engine::run::{Driver, Outcome, Run, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::engine::work::{Acceptance, Action};
+use crate::operation::call::{Call, ClientFile};
+use crate::operation::registry::{Access, Operation, Present, Question, Registry, params};
 use crate::report::Clarification;
 use crate::runtime::roster;
 use crate::store::records;

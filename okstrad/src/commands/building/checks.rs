@@ -1,11 +1,11 @@
 //! Checks on the caller's own worktree, for a plan's commands, an executor or a user. They write nothing.
 
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::config::project::ProjectConfig;
 use crate::engine::planning::plan::covers;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::git::Git;
+use crate::operation::registry::{Registry, params};
 use crate::support::blocking;
 use crate::support::error::IoContext;
 use crate::support::outputs::outputs;

@@ -1,12 +1,12 @@
 //! The user's answers and choices.
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::engine::ledger::{Answer, Fact, Selection};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;

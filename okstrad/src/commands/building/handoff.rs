@@ -1,11 +1,8 @@
 //! The commands that bind an acceptance to a commit, and ship that commit.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use crate::commands::action_required::ActionRequired;
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Registry, params};
+use super::handoff_draft::Draft;
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::commands::runs::start_answer::{DryRun, StartAnswer};
 use crate::commands::runs::{creation, progress_view};
@@ -19,6 +16,8 @@ use crate::engine::work::{Acceptance, Action, HandoffSpec};
 use crate::git::Git;
 use crate::git::outgoing::Commit;
 use crate::git::provenance::Provenance;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::report::pull_request;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -104,15 +103,6 @@ step!(RecordVerified, "handoff.record-verified", Write, VerifiedCommit, |self, c
         .then(format!("okstra handoff release {} --action pr", task_state.key())))
 });
 
-pub struct Draft {
-    pub spec: HandoffSpec,
-    pub bases: Vec<String>,
-    /// The user may edit it.
-    pub body_file: PathBuf,
-    /// Those of `spec.commits` that are not the task's, and so stop the push.
-    pub foreign: Vec<String>,
-}
-
 fn remote_of(git: &Git, named: Option<String>) -> Result<String> {
     let listing = git.run(&["remote"])?;
     let remotes: Vec<_> = listing.lines().collect();
@@ -153,7 +143,7 @@ impl Release {
             (None, _) => {
                 let hint = judged.map_or_else(
                     || verify_again(task_state),
-                    |_| format!("This is due: okstra handoff record-verified {}", task_state.key()),
+                    |_| format!("Next: okstra handoff record-verified {}", task_state.key()),
                 );
                 return Err(Error::new(
                     Kind::Refused,
@@ -244,7 +234,8 @@ impl Release {
     ) -> Result<(Vec<String>, Vec<String>)> {
         let mut rounds = Vec::new();
         for run in task_state.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
-            for (scope, round) in &call.app.store.progress(&run.id).await?.rounds {
+            let progress = call.app.store.progress(&run.id).await?;
+            for (scope, round) in progress.workflow.stages().into_iter().flat_map(|state| &state.rounds) {
                 let worked = scope.stage.zip(round.committed.as_ref());
                 rounds.extend(
                     worked.map(|(stage, committed)| (stage, round.start.clone(), committed.head.clone())),
@@ -291,74 +282,6 @@ impl Release {
         };
         let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
         creation::create_at_once(&call, options, given).await
-    }
-}
-
-impl Draft {
-    /// Every commit that the push would publish, and what to do about those that stop it.
-    fn commits_shown(&self) -> String {
-        let HandoffSpec { remote, commits, .. } = &self.spec;
-        if commits.is_empty() {
-            return format!("{remote} has every commit already.\n");
-        }
-        let foreign: BTreeSet<_> = self.foreign.iter().collect();
-        let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
-        for line in commits {
-            let mark = if foreign.contains(line) { "  (not the task's)" } else { "" };
-            shown += &format!("  {line}{mark}\n");
-        }
-        if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
-            shown += &format!(
-                "okstra does not push commits that are not the task's. If they may be public, push them yourself first, or add \
-                 `--also-publish {newest}` to `okstra handoff release`. If not, move the task off them with `okstra git-reconcile`: \
-                 `--reset-anchor {remote}/BRANCH` for those under its base, `--apply --stage N --use-ref REF` for those on a stage's branch.\n"
-            );
-        }
-        shown
-    }
-
-    /// The answer in place of a push that would publish commits which are not the task's.
-    pub fn stopped(&self, task_state: &TaskState) -> Option<ActionRequired> {
-        let HandoffSpec { action, remote, .. } = &self.spec;
-        let command = format!(
-            "okstra handoff release {} --action {action} --remote {} --dry-run",
-            task_state.key(),
-            text::shell_word(remote)
-        );
-        let message = format!("{}Nothing has been pushed.", self.commits_shown());
-        (!self.foreign.is_empty()).then(|| {
-            ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
-        })
-    }
-
-    pub fn shown(&self) -> String {
-        let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
-        let push = format!("git push {remote} {commit}:refs/heads/{branch}");
-        let commits = self.commits_shown();
-        match action {
-            Action::Skip => "Nothing is to be pushed.".into(),
-            Action::Push => format!("{commits}To be run: {push}"),
-            Action::Pr => format!(
-                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
-                base.as_deref().unwrap_or("BASE"),
-                self.bases.join(", "),
-                self.body_file.display()
-            ),
-        }
-    }
-
-    pub fn pending(&self, task_state: &TaskState) -> ActionRequired {
-        let base = self.bases.first().map_or("BRANCH", String::as_str);
-        let command = format!(
-            "okstra handoff release {} --action pr --base {base} --body-file {}",
-            task_state.key(),
-            text::shell_word(&self.body_file.to_string_lossy())
-        );
-        let message = format!(
-            "{}\nNothing has been pushed. Pick the base, edit the draft if you wish, or use --action push or skip.",
-            self.shown()
-        );
-        ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
     }
 }
 

@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 
 use super::plans::read_plan;
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::selector::Selector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_state::TaskState;
@@ -12,6 +10,8 @@ use crate::engine::ledger::{Fact, StoredPlan};
 use crate::engine::planning::plan::Plan;
 use crate::engine::planning::review::{self, ItemStatus};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;

@@ -4,12 +4,13 @@ pub mod build;
 pub mod checks;
 pub mod decisions;
 pub mod handoff;
+mod handoff_draft;
 pub mod incremental;
 pub mod plans;
 pub mod reconcile;
 pub mod stage_ledger;
 
-use super::registry::Registry;
+use crate::operation::registry::Registry;
 
 pub fn register(registry: &mut Registry) {
     for register in [

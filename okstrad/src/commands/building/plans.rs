@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::{TaskState, find_or_name_task};
@@ -14,6 +12,8 @@ use crate::engine::planning::review::{Item, PlanReview};
 use crate::engine::planning::validate;
 use crate::engine::task;
 use crate::git::Git;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::report::plan_text;
 use crate::runtime::exports::{plan_path, write_plan};
 use crate::store::events::Event;

@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::selector::Selector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_state::TaskState;
 use crate::engine::ledger::{Fact, Ledger, Position, StageStatus};
 use crate::engine::task::{TaskKey, WorkCategory};
 use crate::git::Git;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
@@ -14,12 +12,14 @@ use crate::engine::stages::stage::{Blocker, Decision};
 use crate::engine::stages::steps::StageStep;
 use crate::engine::task::TaskType;
 use crate::engine::work::Work;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::exports;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
-use crate::workflows::stages::stage;
+use crate::workflows::stages::{kept_worktrees, stage};
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -284,7 +284,7 @@ impl StageClose {
 step!(StageClose, "stage-close", Write, Stages, |self, call| {
     let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
     task_state.require_idle()?;
-    let saved = stage::release_kept_worktrees(&call.app, &task_state.runs, &call.env).await?;
+    let saved = kept_worktrees::release_kept_worktrees(&call.app, &task_state.runs, &call.env).await?;
     let saved: String = saved
         .iter()
         .map(|reference| format!("A failed run's uncommitted work was saved under {reference}.\n"))

@@ -1,6 +1,6 @@
 //! Checks the flags of a discussion's command.
 
-use crate::commands::call::Call;
+use crate::operation::call::Call;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::text;

@@ -8,12 +8,10 @@ use super::flags::{required, words};
 use super::outcome::Recorded;
 use super::talking::label;
 use super::which::Which;
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_state::{find_or_name_task, require_same_project};
 use crate::engine::discussion::follow_up::{
-    EndState, FollowUp, Link, LinkChange, LinkState, PlanState, Target, read_end_state,
+    EndState, FollowUp, Link, LinkChange, LinkState, LinkStep, PlanState, Target, read_end_state,
 };
 use crate::engine::discussion::revision::Impact;
 use crate::engine::discussion::{Command, Uptake};
@@ -21,6 +19,8 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::routing::NextPhase;
 use crate::engine::task::{self, TaskName, TaskType};
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::exports;
 use crate::runtime::turn::Turn;
 use crate::store::Tx;
@@ -112,6 +112,7 @@ params! {
 }
 
 outputs! {
+    #[derive(serde::Deserialize)]
     pub struct LinkedTask {
         pub target_task: String,
         pub target_project_root: PathBuf,
@@ -131,15 +132,19 @@ outputs! {
         pub recorded: Recorded,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct LinkList {
         pub latest_revision: Option<EntryId>,
         pub links: Vec<ListedLink>,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct ListedLink {
         #[serde(flatten)]
         pub link: LinkedTask,
         pub next: String,
+        /// What `next` does.
+        pub due: LinkStep,
     }
 
     pub struct RevisionImpact {
@@ -179,7 +184,7 @@ fn brief_path(target: &Target) -> PathBuf {
     exports::task_dir(&target.root, &target.key).join("brief.md")
 }
 
-fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
+fn next_command(progress: &Progress, link: &Link, step: LinkStep) -> String {
     let (run, discussion) = (&progress.run, progress.discussion());
     let task = shell_word(&link.target.key.to_string());
     let root = |flag: &str| {
@@ -191,27 +196,22 @@ fn next_command(progress: &Progress, link: &Link, plan: &PlanState) -> String {
         format!("okstra discussion {verb} {} --revision {revision} {target}", key_of(run))
     };
     let there = |words: &str| format!("okstra {words} {task}{}", root("--project-root"));
-    let plan_again = there("run --type implementation-planning --task-key");
-    match (link.pending, discussion.newest_revision()) {
-        (Some(amendment), _) if amendment.is_met_by(plan) => {
-            here("complete-amendment", &amendment.binding.revision)
-        }
-        (Some(_), _) if plan.approval.is_none() => there("plan show"),
-        (Some(_), _) => plan_again,
-        (None, Some((newest, _))) if discussion.state_of(link) == LinkState::Affected => {
-            here("apply", &newest.id) + " --choice CHOICE"
-        }
-        // Its latest plan was made for an earlier brief.
-        (None, _) if plan.approval.is_none() && plan.plans > 0 && plan.plans == link.plans => plan_again,
-        (None, _) => there("build --task-key"),
+    let newest = discussion.newest_revision().map_or(&link.binding.revision, |(entry, _)| &entry.id);
+    let pending = link.pending.map_or(newest, |amendment| &amendment.binding.revision);
+    match step {
+        LinkStep::AdoptOrKeep => here("apply", newest) + " --choice CHOICE",
+        LinkStep::CompleteAmendment => here("complete-amendment", pending),
+        LinkStep::ApprovePlan => there("plan show"),
+        LinkStep::Plan => there("run --type implementation-planning --task-key"),
+        LinkStep::Build => there("build --task-key"),
     }
 }
 
-/// Returns a sentence about the link, its fields, and its next command.
-async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, LinkedTask, String)> {
+/// Returns a sentence about the link, and its row.
+async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(String, ListedLink)> {
     let (discussion, target) = (progress.discussion(), link.target);
-    let (state, next) =
-        (discussion.state_of(link), next_command(progress, link, &plan_of(tx, target).await?));
+    let state = discussion.state_of(link);
+    let due = discussion.step_for(link, &plan_of(tx, target).await?);
     let meaning = match state {
         LinkState::Current => "it is the newest",
         LinkState::Unaffected => "the newer revision does not touch it",
@@ -231,7 +231,7 @@ async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(
         touched: discussion.impact_on(link).is_some_and(|impact| impact.touched),
         pending_revision: link.pending.map(|amendment| amendment.binding.revision.clone()),
     };
-    Ok((line, row, next))
+    Ok((line, ListedLink { link: row, next: next_command(progress, link, due), due }))
 }
 
 impl Follower {
@@ -281,13 +281,13 @@ impl Follower {
         let progress = &turn.progress;
         let link =
             progress.discussion().link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
-        let (mut said, row, next) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
+        let (mut said, row) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
         said += &match export(&target, &brief_path(&target), &link.binding.brief) {
             Ok(()) => format!("\nBrief: {}", brief_path(&target).display()),
             Err(error) => format!("\nThe brief is stored, but has no copy on disk: {}", error.message),
         };
         let recorded = Recorded { id: receipt.id, added: receipt.added };
-        Ok(StepOutcome::new(said, ChangedLink { link: row, recorded }).then(next))
+        Ok(StepOutcome::new(said, ChangedLink { link: row.link, recorded }).then(row.next))
     }
 
     async fn of_a_link(
@@ -339,9 +339,9 @@ step!(Links, "discussion.links", Read, LinkList, |self, call| {
     let progress = self.which.read(&call).await?;
     let (mut tx, mut said, mut rows) = (call.app.store.read().await?, String::new(), Vec::new());
     for link in progress.discussion().links() {
-        let (line, row, next) = describe(&mut tx, &progress, &link).await?;
-        said += &format!("{line}\n  Next: {next}\n");
-        rows.push(ListedLink { link: row, next });
+        let (line, row) = describe(&mut tx, &progress, &link).await?;
+        said += &format!("{line}\n  Next: {}\n", row.next);
+        rows.push(row);
     }
     let newest = progress.discussion().newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(

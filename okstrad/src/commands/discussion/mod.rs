@@ -11,7 +11,7 @@ pub mod standing;
 pub mod talking;
 pub mod which;
 
-use super::registry::Registry;
+use crate::operation::registry::Registry;
 
 pub fn register(registry: &mut Registry) {
     registry.group("discussion", "Settle a question before any work starts, and keep later tasks tied to it");

@@ -3,7 +3,6 @@
 use super::flags::words;
 use super::which::latest_run;
 use crate::commands::action_required::ActionRequired;
-use crate::commands::call::Call;
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::commands::runs::progress_view;
 use crate::commands::runs::resume::Resume;
@@ -14,6 +13,7 @@ use crate::engine::discussion::{Author, Command, MaterialKind};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Driver, Outcome, Run, RunState};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::workflows::discussion::change::Change;

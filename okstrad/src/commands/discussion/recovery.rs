@@ -3,7 +3,6 @@
 use super::flags::required;
 use super::outcome::{Recorded, acknowledge};
 use super::which::Which;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::take_if_due;
 use crate::commands::step_outcome::step;
 use crate::config::project::ProjectConfig;
@@ -14,6 +13,7 @@ use crate::engine::discussion::{Command, Failure, Recovery, prefix};
 use crate::engine::ids::{EntryId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::Seat;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::roster::{Providers, free_id};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;

@@ -3,15 +3,15 @@
 use super::outcome::{Recorded, acknowledge, outcome};
 use super::talking::question_id;
 use super::which::Which;
-use crate::commands::call::Call;
 use crate::commands::lead::jobs_file::{self, JobsFile};
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take, take_if_due};
 use crate::commands::step_outcome::step;
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Entry, Receipt};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{EntryId, InvocationId, WorkerId};
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;

@@ -2,14 +2,14 @@
 
 use super::outcome;
 use super::which::Which;
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::discussion::revision::{Content, Numbered, numbered};
 use crate::engine::discussion::wording::{self, section};
 use crate::engine::discussion::{Claim, CycleAction, Entry, Phase};
 use crate::engine::ids::{EntryId, RunId, WorkerId};
 use crate::engine::run::{Driver, RunStatus};
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -48,6 +48,7 @@ params! {
 }
 
 outputs! {
+    #[derive(serde::Deserialize)]
     pub struct Standing {
         pub task_key: String,
         pub run: RunId,
@@ -77,6 +78,7 @@ outputs! {
         pub next: Option<String>,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct Unregistered {
         pub revision: EntryId,
         pub reason: String,
@@ -90,6 +92,7 @@ outputs! {
         pub text: String,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct Record {
         pub entries: Vec<Entry>,
     }

@@ -5,8 +5,6 @@ use std::collections::BTreeSet;
 use super::flags::{required, words};
 use super::outcome::{Recorded, acknowledge};
 use super::which::Which;
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::discussion::{
     Author, Command, Decision, MaterialKind, Requirement, ScopeItem, ScopeKind, Subject, prefix,
@@ -14,6 +12,8 @@ use crate::engine::discussion::{
 use crate::engine::ids::EntryId;
 use crate::engine::run::Run;
 use crate::engine::task::slug;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::roster;
 use crate::support::error::{Error, Kind, Result};
 use crate::workflows::discussion::change::Change;

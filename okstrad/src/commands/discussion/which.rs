@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::commands::call::Call;
-use crate::commands::registry::params;
 use crate::commands::selector::Selector;
 use crate::commands::task_state::TaskState;
 use crate::engine::progress::Progress;
 use crate::engine::run::Run;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 

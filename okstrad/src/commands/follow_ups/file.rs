@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::commands::call::Call;
 use crate::engine::task::TaskName;
+use crate::operation::call::Call;
 use crate::report::{FollowUp, Origin, Priority};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;

@@ -4,11 +4,11 @@ pub mod file;
 
 use std::path::Path;
 
-use super::call::Call;
-use super::registry::{Access, Operation, Present, Registry, params};
 use super::runs::report;
 use super::selector::Selector;
 use super::task_state::TaskState;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::FollowUp;
 use crate::report::terminal::Style;
 use crate::runtime::follow_ups::{SpawnStatus, Spawned, spawn, stub_path};

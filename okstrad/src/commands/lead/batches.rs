@@ -7,9 +7,7 @@ use serde_json::Value;
 use super::exchange::read_json;
 use super::jobs_file::{JobsFile, write_jobs};
 use super::place::{Place, ensure_published, share_of};
-use crate::commands::call::Call;
 use crate::commands::panes::requests;
-use crate::commands::registry::{Present, Registry, params};
 use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::{progress_view, status};
 use crate::commands::selector::Selector;
@@ -22,6 +20,8 @@ use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::{RunState, RunStatus};
 use crate::engine::step::{BatchStep, Step};
+use crate::operation::call::Call;
+use crate::operation::registry::{Present, Registry, params};
 use crate::report::AttemptRow;
 use crate::report::assembly::attempt_rows;
 use crate::runtime::exports::RunFiles;
@@ -90,7 +90,7 @@ outputs! {
 
     pub struct Awaited {
         pub state: RunStatus,
-        pub waiting_for: Option<&'static str>,
+        pub waiting_for: Option<String>,
         pub attempts: Vec<AttemptRow>,
     }
 }
@@ -248,7 +248,7 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
     let exit_code = if in_time { status.exit_code() } else { 5 };
     let details = Awaited {
         state: status.state,
-        waiting_for: status.waiting_for,
+        waiting_for: status.waiting_for.clone(),
         attempts: attempt_rows(&progress.invocations),
     };
     let shown = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());

@@ -2,7 +2,6 @@
 
 use super::place::{Place, ensure_published};
 use super::rounds::{PublishedPrompt, print_prompts};
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, take, take_if_due};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::dispatch::DispatchKind;
@@ -12,6 +11,7 @@ use crate::engine::planning::steps::PlanStep;
 use crate::engine::scope::Scope;
 use crate::engine::stages::stage::{Decision, MAX_CORRECTIONS};
 use crate::engine::stages::steps::StageStep;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::turn::Turn;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};

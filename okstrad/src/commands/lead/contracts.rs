@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use super::standalone::{read_frozen, write_frozen};
-use crate::commands::registry::params;
 use crate::commands::selector::Selector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::config::user::UserConfig;
@@ -11,6 +10,7 @@ use crate::contracts::frozen::{Contracts, FORMAT};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::task::TaskType;
+use crate::operation::registry::params;
 use crate::runtime::roster::Providers;
 use crate::runtime::{convergence_batches, prompts};
 use crate::store::events::Event;

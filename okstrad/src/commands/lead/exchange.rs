@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::commands::call::Call;
+use crate::operation::call::Call;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};

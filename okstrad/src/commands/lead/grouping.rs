@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::exchange::{export, export_path, read_json};
 use super::place::Place;
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, require, take};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::keyword::keywords;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::convergence::{self, FINAL_STATE, WORK_STATE};
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;

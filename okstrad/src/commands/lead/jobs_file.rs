@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::exchange;
-use crate::commands::call::Call;
 use crate::commands::step_outcome::StepOutcome;
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, WorkerId};
 use crate::engine::run::Seat;
+use crate::operation::call::Call;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
 use crate::support::error::Result;

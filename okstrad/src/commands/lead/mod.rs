@@ -16,7 +16,7 @@ mod prepare;
 mod rounds;
 mod standalone;
 
-use super::registry::Registry;
+use crate::operation::registry::Registry;
 
 pub fn register(registry: &mut Registry) {
     prepare::register(registry);

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::place::Place;
-use crate::commands::call::Call;
-use crate::commands::registry::{Registry, params};
 use crate::commands::step_order::{out_of_order, require};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::readers;
@@ -18,11 +16,13 @@ use crate::engine::ids::{AttemptId, InvocationId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::retry;
 use crate::engine::step::BatchStep;
+use crate::operation::call::Call;
+use crate::operation::registry::{Registry, params};
 use crate::runtime::attempt_outcome::{self, Judged};
 use crate::runtime::exports::RunFiles;
 use crate::runtime::holds::{HoldText, explain_hold_to_a_lead};
 use crate::runtime::turn::Turn;
-use crate::runtime::{attempts, audit, dispatch, roster, site, workspace};
+use crate::runtime::{attempts, audit, dispatch, roster, workspace, worktrees};
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -251,7 +251,7 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, RecordedDispatch, |
     let dir = call.app.job_dir(&turn.run().id, attempt.id.as_str());
     attempts::write_briefing(&call.app, &invocation, &dir).await?;
     let (worktree, result) = (
-        site::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned(),
+        worktrees::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned(),
         RunFiles(turn.run()).result(&invocation),
     );
     answer.outcome = format!(

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::commands::call::Call;
-use crate::commands::registry::params;
 use crate::commands::selector::Selector;
 use crate::commands::step_order::take;
 use crate::engine::attempt::Invocation;
@@ -13,6 +11,8 @@ use crate::engine::ids::EntryId;
 use crate::engine::progress::Scoped;
 use crate::engine::scope::Scope;
 use crate::engine::step::BatchStep;
+use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::runtime::roster;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};

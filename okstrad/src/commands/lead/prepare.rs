@@ -1,7 +1,5 @@
 //! Starting a run to take by hand, asking what is next, handing it over, and ending it.
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::runs::options::RunOptions;
 use crate::commands::runs::resume::Resume;
 use crate::commands::runs::run_status::RunAnswer;
@@ -15,6 +13,8 @@ use crate::driver::next_command::due_command;
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::run::{Driver, Outcome, RunState, RunStatus};
 use crate::engine::step::RunStep;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::holds::explain_hold;

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::commands::call::Call;
 use crate::commands::step_outcome::StepOutcome;
 use crate::contracts::frozen::Contracts;
 use crate::contracts::prompt::Composer;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
 use crate::runtime::prompts;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::files;

@@ -4,7 +4,7 @@ pub mod requests;
 pub mod trial;
 pub mod viewers;
 
-use super::registry::Registry;
+use crate::operation::registry::Registry;
 
 pub fn register(registry: &mut Registry) {
     registry

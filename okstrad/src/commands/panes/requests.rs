@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::commands::call::Call;
 use crate::commands::runs::options::Panes;
 use crate::config::user::UserConfig;
 use crate::engine::ids::RunId;
 use crate::engine::run::Driver;
+use crate::operation::call::Call;
 use crate::panes::Lead;
 use crate::panes::record::{PaneRecord, WorkerPane};
 use crate::runtime::panes::keeper;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::requests::{self, NO_TERMINAL};
-use crate::commands::call::Call;
+use crate::operation::call::Call;
 use crate::panes::layout::Window;
 use crate::panes::{self, Lead, Owned};
 use crate::runtime::panes::keeper::{NO_RELAY, column_of};

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, params};
 use crate::engine::ids::RunId;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, params};
 use crate::panes::record::{PaneState, WorkerPane};
 use crate::panes::{Lead, cmux};
 use crate::runtime::panes::keeper;
@@ -35,30 +35,32 @@ params! {
 }
 
 outputs! {
-    pub struct Farewell {
+    #[derive(Default, serde::Deserialize)]
+    #[schemars(rename = "Farewell")]
+    pub struct PaneRelease {
         /// The arguments to cmux that close the viewer's own surface.
         pub close: Option<Vec<String>>,
     }
 }
 
-fn farewell(pane: &WorkerPane, own: Option<String>) -> Farewell {
-    let Lead::Cmux { workspace, surface: lead, .. } = &pane.lead else { return Farewell { close: None } };
+fn release(pane: &WorkerPane, own: Option<String>) -> PaneRelease {
+    let Lead::Cmux { workspace, surface: lead, .. } = &pane.lead else { return PaneRelease { close: None } };
     let own = own.filter(|own| own != lead && pane.id.as_ref().is_none_or(|id| id == own));
-    Farewell { close: own.map(|own| cmux::close_words(workspace, &own)) }
+    PaneRelease { close: own.map(|own| cmux::close_words(workspace, &own)) }
 }
 
 impl Operation for Attend {
     const NAME: &'static str = "panes.attend";
     const ACCESS: Access = Access::Write;
-    type Output = Farewell;
+    type Output = PaneRelease;
 
-    async fn run(self, call: Call) -> Result<Farewell> {
+    async fn run(self, call: Call) -> Result<PaneRelease> {
         let (app, surface) = (&call.app, self.surface.as_deref().and_then(cmux::uuid));
         let viewer = Some(Attendant { ticket: self.ticket.clone(), surface: surface.clone() });
         let Some(run) = self.run.map(RunId::new) else {
             app.relays.add("", &call.console, viewer);
             let _ = tokio::time::timeout(TRIAL_LASTS, call.console.gone()).await;
-            return Ok(Farewell { close: None });
+            return Ok(PaneRelease { close: None });
         };
         let mut changes = app.store.changes();
         let look_up = async || {
@@ -77,7 +79,7 @@ impl Operation for Attend {
         loop {
             let pane = look_up().await?;
             if !pane.may_be_on_screen() || call.console.connection.is_closed() {
-                return Ok(farewell(&pane, surface));
+                return Ok(release(&pane, surface));
             }
             tokio::select! {
                 () = changes.of(&run) => {}

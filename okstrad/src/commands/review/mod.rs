@@ -4,8 +4,6 @@ pub mod target;
 
 use std::path::PathBuf;
 
-use super::call::Call;
-use super::registry::{Access, Operation, Registry, params};
 use super::runs::options::{Given, RunOptions};
 use super::runs::start::StartRun;
 use super::runs::start_answer::StartAnswer;
@@ -14,10 +12,13 @@ use super::task_state::find_or_name_task;
 use crate::engine::results::Severity;
 use crate::engine::review::ReviewSpec;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::exports::{last_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
-use target::{Wanted, aim};
+use crate::workflows::review::range::Wanted;
+use target::aim;
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -135,7 +136,7 @@ step!(ShowTarget, "code-review.target", Read, ReviewTarget, |self, call| {
         ..call
     };
     let Self { task_key, stage, branch, base, date, .. } = self;
-    let target = Wanted { task_key, stage, branch, base, date }.resolve(&call).await?;
+    let target = target::resolve(Wanted { task_key, stage, branch, base, date }, &call).await?;
     let root = call.repository()?.root;
     let mut tx = call.app.store.read().await?;
     let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;

@@ -2,10 +2,10 @@
 
 use super::progress_view;
 use super::run_status::RunAnswer;
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Registry, params};
 use crate::commands::selector::Selector;
 use crate::engine::run::{Outcome, RunState};
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::lifecycle::job_dirs;
 use crate::store::events::Event;
 use crate::support::error::Result;

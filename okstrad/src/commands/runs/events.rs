@@ -4,10 +4,10 @@
 use serde_json::json;
 use tokio::sync::watch;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::selector::Selector;
 use crate::engine::ids::RunId;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::store::events::LoggedEvent;
 use crate::support::error::{Error, Kind, Result};

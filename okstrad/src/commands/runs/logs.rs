@@ -5,12 +5,12 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::selector::Selector;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::RunState;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::roster;
 use crate::support::error::Result;

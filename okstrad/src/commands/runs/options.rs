@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use crate::commands::briefs;
-use crate::commands::call::Call;
-use crate::commands::registry::params;
 use crate::engine::keyword::keywords;
 use crate::engine::reproduction::Recheck;
 use crate::engine::review::ReviewSpec;
 use crate::engine::run::Seat;
 use crate::engine::task::{TaskType, WorkCategory};
 use crate::engine::work::HandoffSpec;
+use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{limits, text};

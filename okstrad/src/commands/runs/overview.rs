@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Registry, params};
 use crate::commands::selector::Selector;
 use crate::engine::attempt::{Attempt, Invocation};
 use crate::engine::convergence::{Class, Convergence, Finding};
@@ -17,6 +15,8 @@ use crate::engine::progress::Progress;
 use crate::engine::results::{Severity, Verdict};
 use crate::engine::run::{Outcome, Run, RunState, RunStatus, Seat};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::report::assembly::{attempt_rows, token_usage};
 use crate::report::{AttemptRow, TokenUsage};
 use crate::runtime::activity::Activity;

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::process::Stdio;
 
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::selector::Selector;
 use crate::engine::keyword::keywords;
 use crate::engine::run::Run;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::{self, Length, Style};
 use crate::report::{Report, html, markdown, sarif};
 use crate::runtime::exports::{ReportFiles, RunFiles};
@@ -49,6 +49,7 @@ params! {
 }
 
 outputs! {
+    #[derive(serde::Deserialize)]
     #[serde(untagged)]
     pub enum ReportAnswer {
         Path { path: PathBuf },

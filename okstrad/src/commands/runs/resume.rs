@@ -2,9 +2,7 @@
 
 use super::progress_view;
 use super::run_status::RunAnswer;
-use crate::commands::call::Call;
 use crate::commands::panes::requests;
-use crate::commands::registry::{Access, Operation, Registry, params};
 use crate::commands::selector::Selector;
 use crate::commands::task_state::TaskState;
 use crate::config::user::UserConfig;
@@ -14,6 +12,8 @@ use crate::engine::ids::WorkerId;
 use crate::engine::run::{Driver, Outcome, Run, RunState};
 use crate::engine::task::TaskType;
 use crate::engine::work::Work;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::dispatch;
 use crate::runtime::roster::{self, Providers};
 use crate::store::Tx;

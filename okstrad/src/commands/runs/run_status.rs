@@ -2,15 +2,15 @@
 
 use std::path::PathBuf;
 
-use super::task_status::TaskStanding;
-use crate::commands::call::Call;
-use crate::commands::registry::Present;
+use super::task_status::{TaskRow, TaskStanding};
 use crate::commands::task_state::TaskState;
 use crate::engine::ids::RunId;
 use crate::engine::routing::Direction;
 use crate::engine::run::{Driver, Outcome, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::engine::work::Acceptance;
+use crate::operation::call::Call;
+use crate::operation::registry::Present;
 use crate::report::assembly::{attempt_rows, token_usage};
 use crate::report::terminal::{self, Length, Style};
 use crate::report::{AttemptRow, Report, TokenUsage};
@@ -24,6 +24,7 @@ use crate::support::outputs::outputs;
 use crate::support::text::{self, count};
 
 outputs! {
+    #[derive(serde::Deserialize)]
     pub struct RunAnswer {
         pub run: RunId,
         pub task_key: String,
@@ -31,7 +32,7 @@ outputs! {
         pub state: RunStatus,
         /// `budget`, `usage-limit`, `approval`, `conflict`, `signing` or `git-identity`, while the run is waiting.
         /// In a discussion also `subject`, `recovery`, `answer` or `decision`.
-        pub waiting_for: Option<&'static str>,
+        pub waiting_for: Option<String>,
         /// Why the run is waiting or failed.
         pub message: Option<String>,
         pub hint: Option<String>,
@@ -89,7 +90,7 @@ impl RunAnswer {
             RunState::Waiting { hold } => {
                 let HoldText { reason, message, command } = explain_hold(&hold, id);
                 (answer.waiting_for, answer.message, answer.next_command, answer.exit_code) =
-                    (Some(reason), Some(message), Some(command), 3);
+                    (Some(reason.into()), Some(message), Some(command), 3);
             }
             RunState::Closed { outcome: Outcome::Done } => {
                 answer.findings = tx.get(id, records::REPORT).await?.map(Box::new);
@@ -148,6 +149,22 @@ impl RunAnswer {
         );
         text::table(&self.attempts.iter().map(row).collect::<Vec<_>>())
             + if usage.calls > 0 { &spent } else { "" }
+    }
+}
+
+/// The task's row as far as its run's status tells it, which is without its title and time.
+impl From<RunAnswer> for TaskRow {
+    fn from(run: RunAnswer) -> Self {
+        Self {
+            task_key: run.task_key,
+            title: String::new(),
+            run: Some(run.run),
+            task_type: Some(run.task_type),
+            state: Some(run.state),
+            updated_at: None,
+            todo: false,
+            standing: run.task,
+        }
     }
 }
 

@@ -4,11 +4,11 @@ use super::creation::create;
 use super::options::{Given, RunOptions};
 use super::progress_view;
 use super::start_answer::StartAnswer;
-use crate::commands::call::Call;
 use crate::commands::discussion::opening;
-use crate::commands::registry::{Access, Operation, Registry, params};
 use crate::engine::run::Driver;
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::support::error::Result;
 
 pub fn register(registry: &mut Registry) {

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use super::run_status::RunAnswer;
 use crate::commands::action_required::ActionRequired;
-use crate::commands::registry::{Present, Question};
 use crate::commands::step_outcome::StepOutcome;
 use crate::engine::work::HandoffSpec;
+use crate::operation::registry::{Present, Question};
 use crate::report::terminal::Style;
 use crate::support::outputs::outputs;
 

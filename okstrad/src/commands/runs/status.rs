@@ -5,10 +5,10 @@ use std::time::Duration;
 use super::progress_view;
 use super::run_status::RunAnswer;
 use super::task_status::{TaskList, TaskRow};
-use crate::commands::call::Call;
-use crate::commands::registry::{Access, Operation, Present, Registry, params};
 use crate::commands::selector::Selector;
 use crate::commands::task_state::TaskState;
+use crate::operation::call::Call;
+use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 
@@ -16,7 +16,7 @@ pub fn register(registry: &mut Registry) {
     registry.add::<Status>().add::<Wait>();
 }
 
-#[derive(serde::Serialize, schemars::JsonSchema)]
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(untagged)]
 pub enum StatusAnswer {
     Run(Box<RunAnswer>),

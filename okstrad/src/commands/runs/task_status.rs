@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::commands::call::Call;
-use crate::commands::registry::Present;
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
 use crate::engine::ledger::Ledger;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{Outcome, RunState, RunStatus};
 use crate::engine::task::TaskType;
+use crate::operation::call::Call;
+use crate::operation::registry::Present;
 use crate::report::terminal::Style;
 use crate::store::listing::{ListedRun, ListedTask};
 use crate::support::error::Result;
@@ -30,6 +30,7 @@ keywords! {
 }
 
 outputs! {
+    #[derive(serde::Deserialize)]
     pub struct TaskStanding {
         /// The latest run of each phase that has had one, in the order in which they began.
         pub phases: Vec<PhaseRow>,
@@ -37,16 +38,19 @@ outputs! {
         pub next_action: NextAction,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct PhaseRow {
         pub phase: TaskType,
         pub state: RunStatus,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct TaskList {
         pub project: PathBuf,
         pub tasks: Vec<TaskRow>,
     }
 
+    #[derive(serde::Deserialize)]
     pub struct TaskRow {
         pub task_key: String,
         pub title: String,

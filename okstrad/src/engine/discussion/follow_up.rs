@@ -15,6 +15,17 @@ use crate::engine::task::TaskKey;
 const SEE_LINKS: &str = "See `okstra discussion links KEY`.";
 
 keywords! {
+    /// What a linked task needs next.
+    pub enum LinkStep {
+        AdoptOrKeep = "adopt-or-keep",
+        CompleteAmendment = "complete-amendment",
+        ApprovePlan = "approve-plan",
+        Plan = "plan",
+        Build = "build",
+    }
+}
+
+keywords! {
     pub enum EndKind {
         ExpectedBehaviour = "EB",
         PreservedBehaviour = "PB",
@@ -166,6 +177,18 @@ impl Discussion {
     pub fn impact_on(&self, link: &Link) -> Option<Impact> {
         let (_, newest) = self.newest_revision()?;
         Some(Impact::between(self.revision(&link.binding.revision).ok()?, newest, Some(link.label)))
+    }
+
+    pub fn step_for(&self, link: &Link, plan: &PlanState) -> LinkStep {
+        match link.pending {
+            Some(amendment) if amendment.is_met_by(plan) => LinkStep::CompleteAmendment,
+            Some(_) if plan.approval.is_none() => LinkStep::ApprovePlan,
+            Some(_) => LinkStep::Plan,
+            None if self.state_of(link) == LinkState::Affected => LinkStep::AdoptOrKeep,
+            // Its latest plan was made for an earlier brief.
+            None if plan.approval.is_none() && plan.plans > 0 && plan.plans == link.plans => LinkStep::Plan,
+            None => LinkStep::Build,
+        }
     }
 
     pub fn state_of(&self, link: &Link) -> LinkState {

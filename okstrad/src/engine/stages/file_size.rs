@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::gate_id::GateKind;
 use super::gates::{Gate, GateStatus};
 
 const LANGUAGES: &[&str] = &[
@@ -65,16 +66,16 @@ impl SizeRules {
     /// A new file has 0 lines before.
     pub fn judge(self, path: &str, before: usize, after: usize) -> Option<Gate> {
         let blocks = after > self.limit && (before <= self.limit || self.block_growth);
-        let (id, status, threshold) = match () {
+        let (kind, status, threshold) = match () {
             () if after <= before => return None,
-            () if blocks => ("FILE-SIZE", GateStatus::Failed, self.limit),
-            () if after > self.target => ("FILE-SIZE-ADVISORY", GateStatus::Advisory, self.target),
+            () if blocks => (GateKind::FileSize, GateStatus::Failed, self.limit),
+            () if after > self.target => (GateKind::FileSizeAdvisory, GateStatus::Advisory, self.target),
             () => return None,
         };
         Some(Gate::new(
-            format!("{id}:{path}"),
+            kind.about(path),
             status,
-            format!("{id}:{path}:{} {before}->{after}", threshold + 1),
+            format!("{kind}:{path}:{} {before}->{after}", threshold + 1),
         ))
     }
 }

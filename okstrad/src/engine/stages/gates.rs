@@ -3,16 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gate_id::{GateId, GateKind};
 use super::stage::DeclaredEdit;
 use crate::engine::keyword::keywords;
 use crate::engine::planning::plan::{Stage, covers};
-
-pub const NO_CHANGE: &str = "NO-CHANGE";
-pub const COMMIT: &str = "COMMIT";
-/// The project's set-up, run on the stage's commit.
-pub const SETUP: &str = "SETUP";
-/// Followed by the path of what could not be committed.
-pub const UNCOMMITTED: &str = "UNCOMMITTED:";
 
 keywords! {
     pub enum GateStatus {
@@ -27,7 +21,8 @@ keywords! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Gate {
-    pub id: String,
+    #[schemars(with = "String")]
+    pub id: GateId,
     pub status: GateStatus,
     pub detail: String,
     #[serde(flatten)]
@@ -47,12 +42,12 @@ pub struct Ran {
 }
 
 impl Gate {
-    pub fn new(id: impl Into<String>, status: GateStatus, detail: impl Into<String>) -> Self {
+    pub fn new(id: impl Into<GateId>, status: GateStatus, detail: impl Into<String>) -> Self {
         Self { id: id.into(), status, detail: detail.into(), ran: None }
     }
 
     /// A gate whose command must succeed. Otherwise it has the status `or_else`.
-    pub fn passing(id: String, ran: Ran, or_else: GateStatus) -> Self {
+    pub fn passing(id: GateId, ran: Ran, or_else: GateStatus) -> Self {
         let (status, detail) = match ran.exit_code {
             Some(0) => (GateStatus::Passed, "the command passes".into()),
             Some(code) => (or_else, format!("the command fails with exit code {code}")),
@@ -62,7 +57,7 @@ impl Gate {
     }
 
     /// `printed_expected` is whether the output held the step's `expectOutput`, if it has one.
-    pub fn red(id: String, ran: Ran, printed_expected: bool) -> Self {
+    pub fn red(id: GateId, ran: Ran, printed_expected: bool) -> Self {
         let (status, detail) = match ran.exit_code {
             None => (GateStatus::NotCheckable, "without the change the command timed out or was killed"),
             Some(126 | 127) => (GateStatus::NotCheckable, "without the change the command cannot be run"),
@@ -79,20 +74,21 @@ impl Gate {
 
 /// Verifiers are not paid to read a commit that lacks the work, or a part of it.
 pub fn leaves_something_to_verify(gates: &[Gate]) -> bool {
-    let is_about_the_commit = |id: &str| [NO_CHANGE, COMMIT].contains(&id) || id.starts_with(UNCOMMITTED);
-    !gates.iter().any(|gate| gate.status == GateStatus::Failed && is_about_the_commit(&gate.id))
+    let is_about_the_commit =
+        |kind| matches!(kind, GateKind::NoChange | GateKind::Commit | GateKind::Uncommitted);
+    !gates.iter().any(|gate| gate.status == GateStatus::Failed && is_about_the_commit(gate.id.kind))
 }
 
 pub fn out_of_plan(stage: &Stage, changed: &[String], declared: &[DeclaredEdit]) -> Vec<Gate> {
     let unplanned = changed.iter().filter(|path| !stage.planned_paths().any(|planned| covers(planned, path)));
     let gate = |path: &String| match declared.iter().find(|edit| covers(&edit.path, path)) {
         Some(edit) => Gate::new(
-            format!("OUT-OF-PLAN:{path}"),
+            GateKind::OutOfPlan.about(path),
             GateStatus::Advisory,
             format!("not planned, and declared: {}", edit.reason),
         ),
         None => Gate::new(
-            format!("OUT-OF-PLAN:{path}"),
+            GateKind::OutOfPlan.about(path),
             GateStatus::Failed,
             "this path was changed, and is neither planned nor declared",
         ),
@@ -138,7 +134,7 @@ mod tests {
             (vec!["src/a_test.rs".into()], vec!["src/".into()]);
         assert_eq!(test_files(&stage, &changed), Ok(vec!["src/a_test.rs"]));
         assert_eq!(
-            out_of_plan(&stage, &changed, &[]).iter().map(|gate| &gate.id).collect::<Vec<_>>(),
+            out_of_plan(&stage, &changed, &[]).iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>(),
             ["OUT-OF-PLAN:srcx"]
         );
         stage.steps[0].planned_paths = vec!["src".into()];

@@ -1,6 +1,7 @@
 //! Stages, their gates and their verdicts.
 
 pub mod file_size;
+pub mod gate_id;
 pub mod gates;
 pub mod self_mock;
 pub mod stage;

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::gate_id::GateId;
 use super::gates::{Gate, GateStatus};
 use crate::engine::convergence::Finding;
 use crate::engine::evidence::citations;
@@ -39,6 +40,13 @@ pub struct Blocker {
     pub places: Vec<String>,
     /// Why a correction round may not take it on, if it may not.
     pub uncorrectable: Option<String>,
+}
+
+impl Blocker {
+    /// The gate that it comes from. `None` for a verifier's finding, and for the reason that a stage was reopened.
+    pub fn gate(&self) -> Option<GateId> {
+        self.id.clone().try_into().ok()
+    }
 }
 
 /// The first pass over a stage, or a correction round.
@@ -90,7 +98,7 @@ impl StageRound {
 fn of_gate(gate: &Gate) -> Blocker {
     let detail =
         gate.ran.as_ref().map(|ran| format!("$ {}\n{}", ran.command, ran.output)).unwrap_or_default();
-    Blocker { id: gate.id.clone(), summary: gate.detail.clone(), detail, ..Default::default() }
+    Blocker { id: gate.id.to_string(), summary: gate.detail.clone(), detail, ..Default::default() }
 }
 
 fn of_finding(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {

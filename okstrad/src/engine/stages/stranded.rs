@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::file_size::is_source;
-use super::gates::{Gate, GateStatus, UNCOMMITTED};
+use super::gate_id::GateKind;
+use super::gates::{Gate, GateStatus};
 use crate::engine::planning::plan::covers;
 
 const GATES_SHOWN: usize = 20;
@@ -94,7 +95,7 @@ pub fn gates(files: &[Stranded], kept_under: Option<&str>) -> Vec<Gate> {
             named += &format!(" and {} more", paths.len() - FILES_NAMED);
         }
         let detail = format!("{named} cannot be committed, because {}{kept}", cause_and_remedy(cause, root));
-        Gate::new(format!("{UNCOMMITTED}{root}"), GateStatus::Failed, detail)
+        Gate::new(GateKind::Uncommitted.about(root), GateStatus::Failed, detail)
     };
     by_root.into_iter().take(GATES_SHOWN).map(gate).collect()
 }

@@ -84,7 +84,7 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         .filter(|(scope, _)| is_last(scope))
         .flat_map(|(scope, gates)| gates.iter().map(move |gate| (scope, gate)));
     let finding = |(scope, gate): (&Scope, &Gate)| ReportedFinding {
-        id: FindingId::new(&gate.id),
+        id: FindingId::new(gate.id.to_string()),
         summary: gate.detail.clone(),
         detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
         suggestion: String::new(),

@@ -89,7 +89,8 @@ fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
         invocation.state != InvocationState::Accepted
             && faults.any(|fault| fault.kind == FaultKind::UnreadableResult)
     };
-    let reviews = progress.batch(DispatchKind::Initial).chain(progress.batch(DispatchKind::Critic));
+    let run = progress.whole_run();
+    let reviews = run.batch(DispatchKind::Initial).chain(run.batch(DispatchKind::Critic));
     reviews.filter(was_lost).map(|invocation| invocation.worker.as_str()).collect()
 }
 

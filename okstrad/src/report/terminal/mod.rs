@@ -5,9 +5,11 @@ mod style;
 
 pub use page::Page;
 pub use style::Style;
+
 use unicode_width::UnicodeWidthStr;
 
-use super::sections::{Cell, Kind, Row, Section};
+use super::columns::Kind;
+use super::sections::{Cell, Row, Section};
 use super::view::{FindingView, View};
 use super::{Labels, Report};
 use crate::support::text::{self, clip, one_line};

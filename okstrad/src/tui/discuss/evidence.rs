@@ -2,7 +2,7 @@
 
 use ratatui::style::Style;
 
-use super::view::{View, text_of};
+use super::view::View;
 use crate::engine::discussion::wording::{self, names};
 use crate::engine::discussion::{Author, Body, Claim, Entry, Held};
 use crate::engine::results::Verdict;
@@ -78,16 +78,14 @@ impl Page {
         for (row, link) in view.links.iter().zip(view.discussion.links()) {
             self.heading(format!(
                 "{} follows {}: {}",
-                link.target.key,
-                link.binding.revision,
-                text_of(&row["status"])
+                link.target.key, link.binding.revision, row.link.status
             ));
             let impact =
                 view.discussion.impact_on(&link).filter(|impact| impact.touched).map(|impact| impact.text());
             let changes =
                 impact.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with(['-', ' ']));
             changes.for_each(|line| self.add(0, Style::new(), line));
-            self.add(0, Style::new().dim(), format!("Next: {}", text_of(&row["next"])));
+            self.add(0, Style::new().dim(), format!("Next: {}", row.next));
         }
     }
 }

@@ -12,8 +12,8 @@ mod view;
 use std::io::{IsTerminal, stdin, stdout};
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
 use crate::engine::task;
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;

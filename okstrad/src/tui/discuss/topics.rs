@@ -1,9 +1,12 @@
 //! The topics of the conversation: each one's questions, and the command that their answers make.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
-use super::view::{View, text_of};
+use super::view::View;
+use crate::commands::discussion::follow_ups::ListedLink;
 use crate::engine::discussion::CycleAction;
+use crate::engine::discussion::follow_up::LinkStep;
 use crate::engine::ids::EntryId;
 use crate::support::text::{clip, shell_line};
 
@@ -26,8 +29,15 @@ pub enum Topic {
     Complete(String),
     FollowUp,
     Reopen,
-    /// With the link's next command.
-    UpdateFollowUp(String),
+    AdoptOrKeep {
+        task: String,
+        root: PathBuf,
+    },
+    CompleteAmendment {
+        task: String,
+        root: PathBuf,
+        revision: EntryId,
+    },
 }
 
 #[derive(Default)]
@@ -44,18 +54,20 @@ pub struct Prompt {
 pub fn menu(view: &View) -> Vec<(Topic, String)> {
     let discussion = &view.discussion;
     if discussion.completion().is_some() {
-        let update = |link: &serde_json::Value| {
-            let what = match text_of(&link["next"]) {
-                next if next.starts_with("okstra discussion apply") => "Adopt or keep for",
-                next if next.starts_with("okstra discussion complete-amendment") => {
-                    "Complete the amendment of"
+        let update = |row: &ListedLink| {
+            let (task, root) = (row.link.target_task.clone(), row.link.target_project_root.clone());
+            match row.due {
+                LinkStep::AdoptOrKeep => Some((
+                    Topic::AdoptOrKeep { task: task.clone(), root },
+                    format!("Adopt or keep for {task}"),
+                )),
+                LinkStep::CompleteAmendment => {
+                    let (label, revision) =
+                        (format!("Complete the amendment of {task}"), row.link.pending_revision.clone()?);
+                    Some((Topic::CompleteAmendment { task, root, revision }, label))
                 }
-                _ => return None,
-            };
-            Some((
-                Topic::UpdateFollowUp(text_of(&link["next"]).into()),
-                format!("{what} {}", text_of(&link["targetTask"])),
-            ))
+                LinkStep::ApprovePlan | LinkStep::Plan | LinkStep::Build => None,
+            }
         };
         let always =
             [(Topic::FollowUp, "Start a follow-up task".into()), (Topic::Reopen, "Reopen it".into())];
@@ -253,22 +265,24 @@ impl Topic {
             Topic::FollowUp => {
                 ("follow-up-brief", [vec![of_newest()], follow_up_flags(view, given)?].concat())
             }
-            Topic::UpdateFollowUp(next) => {
-                let mut argv: Vec<_> = shlex::split(next).into_iter().flatten().skip(1).collect();
-                if let Some(choice) = argv.last_mut().filter(|last| *last == "CHOICE") {
-                    let ways = [("adopt", "Adopt it"), ("keep", "Keep to the earlier one")];
-                    *choice = given.to(Prompt::new(
-                        "Does it take up the newest revision?",
-                        "The changes are above.",
-                    )
-                    .with_choices(ways))?;
-                }
-                return Ok(argv);
+            Topic::AdoptOrKeep { task, root } => {
+                let ways = [("adopt", "Adopt it"), ("keep", "Keep to the earlier one")];
+                let prompt = Prompt::new("Does it take up the newest revision?", "The changes are above.");
+                let choice = given.flag("choice", prompt.with_choices(ways))?;
+                ("apply", [vec![of_newest(), choice], target_flags(task, root)].concat())
+            }
+            Topic::CompleteAmendment { task, root, revision } => {
+                let revision = Some(format!("--revision={revision}"));
+                ("complete-amendment", [vec![revision], target_flags(task, root)].concat())
             }
         };
         let head = ["discussion", verb].map(String::from).into_iter();
         Ok(head.chain(flags.into_iter().flatten()).chain(["--".into(), view.key.clone()]).collect())
     }
+}
+
+fn target_flags(task: &str, root: &Path) -> Vec<Option<String>> {
+    vec![Some(format!("--target-task={task}")), Some(format!("--target-project-root={}", root.display()))]
 }
 
 fn follow_up_flags(view: &View, given: &mut Answers) -> Result<Vec<Option<String>>, Prompt> {

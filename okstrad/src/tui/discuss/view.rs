@@ -1,10 +1,14 @@
 //! Loads the discussion from the daemon, and sends it commands.
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde::Deserialize;
 
-use crate::client::results::{DiscussionStatus, RunAnswer, Unregistered};
-use crate::client::{Client, Request};
+use crate::client::Client;
+use crate::commands::discussion::follow_ups::{Links, ListedLink};
+use crate::commands::discussion::standing::{ShowRecord, Status, Unregistered};
+use crate::commands::discussion::which::Which;
+use crate::commands::runs::run_status::RunAnswer;
+use crate::commands::runs::status::{self, StatusAnswer};
+use crate::commands::selector::Selector;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::discussion::{Discussion, Phase};
 use crate::engine::run::{Awaited, Driver, RunStatus};
@@ -26,13 +30,19 @@ pub struct View {
     /// What `okstra status` says of its run.
     pub run: RunAnswer,
     /// The rows of `okstra discussion links`.
-    pub links: Vec<Value>,
+    pub links: Vec<ListedLink>,
     /// The revisions that the Memory Book lacks, each with why and what to do.
     pub unregistered: Vec<Unregistered>,
 }
 
-pub fn text_of(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+/// What a refusal, a step's outcome and a run's status have to say.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CommandResult {
+    error: Option<Error>,
+    outcome: String,
+    message: Option<String>,
+    hint: Option<String>,
 }
 
 /// The later paragraphs are meant for a lead, such as a cycle's full instruction.
@@ -41,42 +51,45 @@ fn first_paragraph(outcome: &str) -> String {
 }
 
 impl Daemon {
-    fn call<T: DeserializeOwned>(&self, method: &'static str, params: Value) -> Result<T> {
-        self.client.send(Request::named(method, params))?.read()
+    fn which(&self) -> Which {
+        Which { key: Some(self.key.clone()), run_manifest: None }
     }
 
     pub fn view(&self) -> Result<View> {
-        let status: DiscussionStatus = self.call("discussion.status", json!({"key": self.key}))?;
-        let mut record: Value = self.call("discussion.record", json!({"key": self.key}))?;
-        let mut links: Value = self.call("discussion.links", json!({"key": self.key}))?;
+        let status = self.client.call(Status { which: self.which(), after: None })?;
+        let record = self.client.call(ShowRecord { which: self.which() })?.details;
+        let links = self.client.call(Links { which: self.which() })?.details.links;
+        let selector = Selector { run: Some(status.run.to_string()), run_manifest: None };
+        let StatusAnswer::Run(run) = self.client.call(status::Status { selector })? else {
+            return Err(Error::internal("a run's id named no run"));
+        };
         Ok(View {
             key: status.task_key,
             title: status.title,
             seq: status.seq,
             workers: status.workers.iter().map(ToString::to_string).collect(),
             unregistered: status.memory_registration,
-            discussion: Discussion::of(serde_json::from_value(record["entries"].take())?),
-            links: serde_json::from_value(links["links"].take())?,
-            run: self.call("status", json!({"run": status.run}))?,
+            discussion: Discussion::of(record.entries),
+            links,
+            run: *run,
         })
     }
 
     /// Waits for an event after `seq`, and returns the sequence number of the latest.
     pub fn change_after(&self, seq: i64) -> Result<i64> {
-        let status: DiscussionStatus =
-            self.call("discussion.status", json!({"key": self.key, "after": seq}))?;
-        Ok(status.seq)
+        Ok(self.client.call(Status { which: self.which(), after: Some(seq) })?.seq)
     }
 
     /// Runs `okstra` with these arguments, and returns the summary that it prints.
     pub fn command(&self, argv: Vec<String>) -> Result<String> {
         let argv = [vec!["--json".to_owned()], argv].concat();
         let printed = self.client.command(&argv)?;
-        let mut answer: Value = serde_json::from_str(&printed.stdout).unwrap_or_default();
-        match (serde_json::from_value(answer["error"].take()), printed.exit_code) {
-            (Ok(error), _) => Err(error),
-            (_, 0 | 3) => Ok(first_paragraph(text_of(&answer["outcome"]))),
-            _ => Err(Error::new(Kind::Refused, text_of(&answer["message"])).hint(text_of(&answer["hint"]))),
+        let answer: CommandResult = serde_json::from_str(&printed.stdout).unwrap_or_default();
+        match (answer.error, printed.exit_code) {
+            (Some(error), _) => Err(error),
+            (None, 0 | 3) => Ok(first_paragraph(&answer.outcome)),
+            (None, _) => Err(Error::new(Kind::Refused, answer.message.unwrap_or_default())
+                .hint(answer.hint.unwrap_or_default())),
         }
     }
 }

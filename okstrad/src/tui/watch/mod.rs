@@ -8,21 +8,20 @@ use std::io::IsTerminal;
 use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::style::Style;
-use serde_json::json;
 
 use super::event_loop::{self, Screen, notice_of};
 use super::labels;
 use super::pager::Pager;
 use super::transcript::Transcript;
 use crate::client::link::{Link, Update};
-use crate::client::results::{ReportPath, RunAnswer};
 use crate::client::{Context, LocalCommand, Nothing, Request, Response, daemon};
-use crate::commands::registry::{Access, Answer, Operation};
 use crate::commands::runs::cancel::Cancel;
+use crate::commands::runs::events::{Range, Subscribe};
 use crate::commands::runs::overview::{ListRuns, RunRow, ShowRun};
-use crate::commands::runs::report::ShowReport;
+use crate::commands::runs::report::{ReportAnswer, ShowReport};
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::run::RunStatus;
+use crate::operation::registry::{Access, Answer, Operation};
 use crate::server::cli::Printed;
 use crate::support::env::ATTEMPT;
 use crate::support::error::{Error, Kind, Result};
@@ -105,10 +104,12 @@ impl State {
                 }
             }
             ShowReport::NAME => {
-                self.notice = Some(format!("Opened {}", response.read::<ReportPath>()?.path.display()))
+                if let ReportAnswer::Path { path } = response.output::<ShowReport>()? {
+                    self.notice = Some(format!("Opened {}", path.display()));
+                }
             }
             Cancel::NAME => {
-                self.notice = Some(format!("Run {} has ended.", response.read::<RunAnswer>()?.run))
+                self.notice = Some(format!("Run {} has ended.", response.output::<Cancel>()?.run))
             }
             _ => {}
         }
@@ -166,7 +167,9 @@ impl State {
 impl Screen for State {
     fn update(&mut self, update: Update, link: &mut Link) {
         match update {
-            Update::Connected => link.query(Request::named("events.subscribe", json!({"fromNow": true}))),
+            Update::Connected => {
+                link.query(Request::of(Subscribe { range: Range { from_now: true, ..Default::default() } }))
+            }
             Update::Event(event) => {
                 link.query(Request::of(ListRuns {}));
                 if event.run == self.selected {

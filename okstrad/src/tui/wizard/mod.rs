@@ -7,8 +7,8 @@ use std::io::{IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 
 use crate::client::{Context, LocalCommand};
-use crate::commands::registry::{Access, Answer, Present};
 use crate::config::user::UserConfig;
+use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::home::Home;

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde_json::json;
-
 use super::wording::{self, Language, Phrase};
-use crate::client::results::{TaskList, TaskRow};
-use crate::client::{Client, Context, Request};
-use crate::commands::runs::report::ShowReport;
+use crate::client::{Client, Context};
+use crate::commands::runs::report::{ReportAnswer, ShowReport};
+use crate::commands::runs::status::{Status, StatusAnswer};
+use crate::commands::runs::task_status::{TaskList, TaskRow};
+use crate::commands::selector::Selector;
 use crate::config::user::UserConfig;
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
@@ -16,7 +16,6 @@ use crate::engine::routing::NextPhase;
 use crate::engine::run::RunStatus;
 use crate::engine::task::{TaskName, TaskType};
 use crate::git::Git;
-use crate::report::Report;
 use crate::runtime::roster::Providers;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -65,7 +64,9 @@ pub struct Interview<'a> {
 impl<'a> Interview<'a> {
     pub fn begin(context: &'a Context, language: Language, config: UserConfig) -> Result<Self> {
         let client = context.client()?;
-        let TaskList { tasks } = client.send(Request::named("status", json!({})))?.read()?;
+        let StatusAnswer::Tasks(TaskList { tasks, .. }) = client.call(Status::default())? else {
+            return Err(Error::internal("`status` gave no list of tasks"));
+        };
         let interview = Self { context, language, config, tasks, client };
         // Fail now if no provider is installed, and not after five questions.
         if interview.providers().names().iter().all(|name| !interview.is_installed(name)) {
@@ -91,8 +92,12 @@ impl<'a> Interview<'a> {
     /// The latest run of the chosen task, if it has had one.
     fn latest_run(&self, answers: &Answers) -> Option<TaskRow> {
         let task = answers.get(&Topic::Task).filter(|task| task.parse::<TaskName>().is_ok())?;
-        let status: TaskRow =
-            self.client.send(Request::named("status", json!({"run": task}))).ok()?.read().ok()?;
+        let selector = Selector { run: Some(task.clone()), run_manifest: None };
+        let status = match self.client.call(Status { selector }).ok()? {
+            StatusAnswer::Run(run) => TaskRow::from(*run),
+            StatusAnswer::Task(task) => *task,
+            StatusAnswer::Tasks(_) => return None,
+        };
         // The name may also be the start of a run's id.
         let (key, name) = (status.task_key.parse::<TaskName>().ok()?, task.parse::<TaskName>().ok()?);
         (key.id == name.id).then_some(status)
@@ -100,7 +105,7 @@ impl<'a> Interview<'a> {
 
     fn has_a_discussion(&self, answers: &Answers) -> bool {
         self.latest_run(answers)
-            .is_some_and(|run| run.phases.iter().any(|row| row.phase == TaskType::Discussion))
+            .is_some_and(|run| run.standing.phases.iter().any(|row| row.phase == TaskType::Discussion))
     }
 
     /// A discussion that is under way has its snapshot and its roster.
@@ -114,7 +119,7 @@ impl<'a> Interview<'a> {
     fn recommended_after(&self, run: &RunId) -> Option<TaskType> {
         let mut show = ShowReport::default();
         show.selector.run = Some(run.to_string());
-        let report: Report = self.client.send(Request::of(show)).ok()?.read().ok()?;
+        let ReportAnswer::Data { report, .. } = self.client.call(show).ok()? else { return None };
         match report.verdict.next_recommended_phase {
             NextPhase::Phase(task_type) => Some(task_type),
             _ => None,

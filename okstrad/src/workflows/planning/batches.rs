@@ -12,7 +12,7 @@ use crate::engine::planning::review::PlanReview;
 use crate::engine::planning::steps::{PlanningState, plan_verifiers};
 use crate::runtime::prompts::Batch;
 use crate::runtime::turn::Turn;
-use crate::runtime::{convergence_batches, workspace};
+use crate::runtime::{convergence_batches, snapshots};
 use crate::support::blocking;
 use crate::support::error::Result;
 use crate::support::text::clip;
@@ -51,7 +51,7 @@ fn finding_for_the_planner(finding: &Finding) -> Value {
 async fn for_the_planner(turn: &Turn, review: Option<&PlanReview>) -> Result<Value> {
     let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
     let rules = ProjectConfig::load(&turn.run().root)?.file_size;
-    let (git, commit) = (turn.git()?, workspace::snapshot_of(progress)?.commit.clone());
+    let (git, commit) = (turn.git()?, snapshots::snapshot_of(progress)?.commit.clone());
     let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
     large.truncate(LARGE_FILES_NAMED);
     let findings = turn

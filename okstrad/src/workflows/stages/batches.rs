@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::planning::plan::Stage;
+use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::self_mock;
 use crate::engine::stages::steps::StagesState;
 use crate::git::blobs::{self, Entry};
 use crate::runtime::prompts::Batch;
 use crate::runtime::turn::Turn;
-use crate::runtime::{convergence_batches, site};
+use crate::runtime::{convergence_batches, stage_workspace, worktrees};
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
@@ -34,7 +35,7 @@ pub async fn compose(turn: &Turn, state: &StagesState, kind: DispatchKind) -> Re
         _ => convergence_batches::compose(turn, kind).await?,
     };
     let paths = turn.view().stage_round().into_iter().flat_map(|(stage, _)| stage.planned_paths());
-    let [diff_file, _] = site::diff_files(&turn.app, turn.run(), turn.scope());
+    let [diff_file, _] = stage_workspace::diff_files(&turn.app, turn.run(), turn.scope());
     Ok(batch
         .with("conventions", paths.filter_map(language_of).collect::<BTreeSet<_>>())
         .with("architecture", &state.spec.architecture)
@@ -58,7 +59,7 @@ fn for_the_executor(turn: &Turn) -> Result<Value> {
     };
     let contract = |Stage { number, title, exit_contract, acceptance, .. }: &Stage| json!({"stage": number, "title": title, "exitContract": exit_contract, "acceptance": acceptance});
     let dependencies = stage.depends_on.iter().filter_map(|number| build.plan.stage(*number));
-    let folders = site::writable(turn.run(), DispatchKind::Execute, &build.executor);
+    let folders = worktrees::writable(turn.run(), DispatchKind::Execute, &build.executor);
     Ok(json!({
         "approach": build.plan.summary,
         "stage": stage,
@@ -74,7 +75,7 @@ fn gate_for_a_verifier(gate: &Gate) -> Value {
     let output = gate
         .ran
         .as_ref()
-        .filter(|_| gate.status != GateStatus::Passed || gate.id.starts_with("RED"))
+        .filter(|_| gate.status != GateStatus::Passed || gate.id.kind == GateKind::Red)
         .map(|ran| &ran.output[ran.output.ceil_char_boundary(ran.output.len().saturating_sub(800))..]);
     json!({"id": gate.id, "status": gate.status, "detail": gate.detail, "output": output})
 }
@@ -87,7 +88,7 @@ fn criteria(stage: &Stage) -> Value {
 /// The diff, the criteria and the gates. Never the executor's account.
 async fn for_verifiers(turn: &Turn) -> Result<Value> {
     let (at, build) = (turn.view(), turn.build()?);
-    let [diff, round_diff] = site::diff_files(&turn.app, turn.run(), at.scope);
+    let [diff, round_diff] = stage_workspace::diff_files(&turn.app, turn.run(), at.scope);
     let gates: Vec<_> = at.gates().into_iter().flatten().map(gate_for_a_verifier).collect();
     let Some((stage, round)) = at.stage_round() else {
         let stages = build.plan.stages.iter().filter(|stage| build.wants(stage));

@@ -4,27 +4,19 @@ use std::path::Path;
 
 use super::{stage, write_audit};
 use crate::engine::planning::plan::Stage;
-use crate::engine::stages::gates::{self, Gate, GateStatus, Ran};
+use crate::engine::stages::gate_id::GateKind;
+use crate::engine::stages::gates::{self, Gate, GateStatus};
 use crate::engine::stages::stage::{Committed, StageRound};
 use crate::engine::stages::stranded;
 use crate::git::worktree::Worktree;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::jobs::{Finished, Recipe, setup_script};
 use crate::runtime::turn::Turn;
-use crate::runtime::{site, workspace};
+use crate::runtime::{snapshots, stage_workspace};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
 use crate::support::{blocking, text};
-
-pub fn ran(command: &str, finished: &Finished) -> Ran {
-    Ran {
-        command: command.into(),
-        exit_code: finished.exit_code(),
-        output: finished.output(),
-        logs: finished.dir.path().into(),
-    }
-}
 
 pub async fn run(turn: &Turn) -> Result<()> {
     let (run, scope) = (turn.run(), turn.scope());
@@ -35,8 +27,11 @@ pub async fn run(turn: &Turn) -> Result<()> {
     let name = if scope.stage.is_some() { scope.to_string() } else { "final".into() };
     write_audit::write_record(turn, RunFiles(run).task_dir().join(format!("qa/result-{name}.json")), &gates)
         .await?;
-    let failed =
-        gates.iter().filter(|gate| gate.status == GateStatus::Failed).map(|gate| gate.id.clone()).collect();
+    let failed = gates
+        .iter()
+        .filter(|gate| gate.status == GateStatus::Failed)
+        .map(|gate| gate.id.to_string())
+        .collect();
     let mut tx = turn.write().await?;
     tx.put_in(&run.id, scope, records::GATES, &gates).await?;
     tx.commit(&run.id, Event::GatesRan { stage: scope.stage, failed }).await
@@ -54,17 +49,15 @@ async fn commands(turn: &Turn, stage: &Stage, label: &str, place: &str, cwd: &Pa
         .iter()
         .zip(1..)
         .filter(|(step, _)| step.must_pass())
-        .map(|(step, n)| (format!("STEP:{label}{n}"), &step.command, GateStatus::Failed))
+        .map(|(step, n)| (GateKind::Step.about(format!("{label}{n}")), &step.command, GateStatus::Failed))
         .collect();
     let or_else = |advisory| if advisory { GateStatus::Advisory } else { GateStatus::Failed };
-    wanted.extend(
-        stage.conformance.iter().zip(1..).map(|(check, n)| {
-            (format!("CONFORMANCE:{label}{n}"), &check.command, or_else(check.is_advisory()))
-        }),
-    );
+    wanted.extend(stage.conformance.iter().zip(1..).map(|(check, n)| {
+        (GateKind::Conformance.about(format!("{label}{n}")), &check.command, or_else(check.is_advisory()))
+    }));
     let mut gates = Vec::new();
     for (id, command, or_else) in wanted {
-        gates.push(Gate::passing(id, ran(command, &shell(turn, place, command, cwd).await?), or_else));
+        gates.push(Gate::passing(id, shell(turn, place, command, cwd).await?.as_ran(command), or_else));
     }
     Ok(gates)
 }
@@ -85,10 +78,10 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<
     })
     .await?;
     // What a hook left behind would be blamed on the verifiers, or committed with a correction.
-    let workplace = site::prepare_stage(&turn.app, turn.view(), true).await?;
+    let workplace = stage_workspace::prepare_stage(&turn.app, turn.view(), true).await?;
     if committed.changed.is_empty() || same_as_before {
         let mut all = uncommitted(turn, &workplace, None).await?;
-        all.push(Gate::new(gates::NO_CHANGE, GateStatus::Failed, "the stage changed nothing"));
+        all.push(Gate::new(GateKind::NoChange, GateStatus::Failed, "the stage changed nothing"));
         return Ok(all);
     }
 
@@ -117,8 +110,8 @@ async fn set_up(turn: &Turn, tree: &Worktree, place: &str, commit: &str) -> Resu
     }
     let finished = jobs.shell(&job, &setup_script(&build.setup), tree.path()).await?;
     Ok(Some(Gate::passing(
-        gates::SETUP.into(),
-        ran(&build.setup.join(" && "), &finished),
+        GateKind::Setup.into(),
+        finished.as_ran(&build.setup.join(" && ")),
         GateStatus::Failed,
     )))
 }
@@ -149,7 +142,7 @@ async fn red(
             let detail = format!("{shared} holds both test and code, so the test cannot be applied alone");
             return Ok(steps
                 .iter()
-                .map(|(_, number)| Gate::new(format!("RED:{number}"), GateStatus::NotCheckable, &detail))
+                .map(|(_, number)| Gate::new(GateKind::Red.about(number), GateStatus::NotCheckable, &detail))
                 .collect());
         }
     };
@@ -162,7 +155,8 @@ async fn red(
     for (step, number) in steps {
         let finished = shell(turn, &place, &step.command, tree.path()).await?;
         let printed_expected = step.expect_output.as_ref().is_none_or(|words| finished.printed(words));
-        let mut gate = Gate::red(format!("RED:{number}"), ran(&step.command, &finished), printed_expected);
+        let mut gate =
+            Gate::red(GateKind::Red.about(number), finished.as_ran(&step.command), printed_expected);
         if gate.status == GateStatus::Passed && no_test_was_written && !step.planned_paths.is_empty() {
             (gate.status, gate.detail) =
                 (GateStatus::Failed, "no test was written: none of the RED steps' paths was changed".into());
@@ -172,7 +166,7 @@ async fn red(
             let with_the_change = shell(turn, &turn.scope().to_string(), &step.command, at_head).await?;
             if !with_the_change.succeeded() {
                 let failed = Gate::new(gate.id, GateStatus::Failed, "the test fails with the change too");
-                gate = Gate { ran: Some(ran(&step.command, &with_the_change)), ..failed };
+                gate = Gate { ran: Some(with_the_change.as_ran(&step.command)), ..failed };
             }
         }
         gates.push(gate);
@@ -184,7 +178,7 @@ async fn of_the_plan(turn: &Turn) -> Result<Vec<Gate>> {
     let (build, tree) = (turn.build()?, turn.worktree("final")?);
     let recipe = Recipe {
         name: "final",
-        commit: &workspace::snapshot_of(&turn.progress)?.commit,
+        commit: &snapshots::snapshot_of(&turn.progress)?.commit,
         sync: &build.sync,
         setup: &build.setup,
     };

@@ -1,13 +1,13 @@
 //! Merges and rebases, in a worktree of their own. A conflict holds the run there, and loses nothing.
 
-use super::stage;
+use super::kept_worktrees;
 use crate::engine::ledger::{Fact, Position};
 use crate::engine::run::{Hold, NoticeKind, Repair};
 use crate::git::Git;
 use crate::git::worktree::Worktree;
 use crate::runtime::jobs::Finished;
 use crate::runtime::turn::Turn;
-use crate::runtime::{lifecycle, workspace};
+use crate::runtime::{holds, notices};
 use crate::store::events::Event;
 use crate::support::error::{Error, Result};
 use crate::support::{blocking, fault_points, text};
@@ -89,7 +89,7 @@ async fn attempt(
         );
         hold = Some(Hold::Repair { what: Repair::Conflict, message });
     }
-    lifecycle::set_hold(turn, hold).await.map(|()| false)
+    holds::set_hold(turn, hold).await.map(|()| false)
 }
 
 /// Merges `heads` into `start`, in order. `None` if the run now waits for the user.
@@ -160,8 +160,8 @@ pub async fn base_of_stage(turn: &Turn, stage: u32, built_on: &[String]) -> Resu
 
 /// Moves the stage in view onto what its dependencies have become. Its old commits are kept under a ref.
 pub async fn rebase(turn: &Turn) -> Result<()> {
-    let (run, stage, ledger) = (turn.run(), stage::in_view(turn)?, &turn.progress.ledger);
-    stage::release_earlier_worktrees(turn).await?;
+    let (run, stage, ledger) = (turn.run(), turn.stage()?, &turn.progress.ledger);
+    kept_worktrees::release_earlier_worktrees(turn).await?;
     let moved = ledger
         .stages
         .get(&stage.number)
@@ -248,7 +248,7 @@ pub async fn integrate(turn: &Turn) -> Result<Option<String>> {
         let message = format!(
             "Stage {stage} is cancelled, but {branch} was pushed or added to, so its commits stay in it. If you have not yet, run `git revert {base:.12}..{head:.12}` there."
         );
-        workspace::note_once(turn, NoticeKind::Configuration, message).await?;
+        notices::note_once(turn, NoticeKind::Configuration, message).await?;
     }
     let Some((tree, commit)) = merge(turn, "task", &start, &heads).await? else { return Ok(None) };
     let to = commit.clone();

@@ -2,6 +2,7 @@
 
 pub mod batches;
 pub mod gates;
+pub mod kept_worktrees;
 pub mod merge;
 pub mod stage;
 pub mod stale_commits;

@@ -1,35 +1,26 @@
 //! A stage's steps in a run: open it, commit the executor's work, and finish, correct or fail it.
 
-use std::sync::Arc;
-
 use serde_json::json;
 
+use super::kept_worktrees::release_earlier_worktrees;
 use super::{merge, write_audit};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ledger::{Fact, Position, StageStatus};
 use crate::engine::planning::plan::Stage;
 use crate::engine::results::WorkerResult;
-use crate::engine::run::{Run, RunState};
+use crate::engine::run::Run;
 use crate::engine::scope::Scope;
-use crate::engine::stages::gates::{self, Gate, GateStatus};
-use crate::engine::stages::stage::{Committed, Decision, DeclaredEdit, StageRound};
+use crate::engine::stages::gate_id::GateKind;
+use crate::engine::stages::gates::{Gate, GateStatus};
+use crate::engine::stages::stage::{Blocker, Committed, Decision, DeclaredEdit, StageRound};
 use crate::git::worktree::Worktree;
-use crate::runtime::app::App;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
-use crate::runtime::{convergence, lifecycle, site, workspace};
+use crate::runtime::{convergence, holds, notices, stage_workspace, worktrees};
 use crate::store::events::Event;
 use crate::store::records;
-use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, fault_points, files, text};
-
-pub fn in_view(turn: &Turn) -> Result<&Stage> {
-    turn.build()?
-        .plan
-        .stage(turn.scope().stage.unwrap_or(0))
-        .ok_or_else(|| Error::internal("no stage is in view"))
-}
 
 fn round(turn: &Turn) -> Result<&StageRound> {
     turn.view()
@@ -38,30 +29,8 @@ fn round(turn: &Turn) -> Result<&StageRound> {
         .ok_or_else(|| Error::internal("the stage has no open round"))
 }
 
-/// An earlier run that failed keeps its stages' worktrees for a resume, and with them their branches.
-pub async fn release_kept_worktrees(app: &Arc<App>, runs: &[Run], env: &Env) -> Result<Vec<String>> {
-    let mut saved = Vec::new();
-    for run in runs.iter().filter(|run| matches!(run.state, RunState::Closed { .. })) {
-        if !workspace::other_worktrees(app, run).is_empty() {
-            let (progress, app, env) = (app.store.progress(&run.id).await?, app.clone(), env.clone());
-            saved.extend(blocking(move || workspace::release_worktrees(&app, &progress, &env)).await?);
-        }
-    }
-    Ok(saved)
-}
-
-pub async fn release_earlier_worktrees(turn: &Turn) -> Result<()> {
-    let mut tx = turn.app.store.read().await?;
-    let (task, _) = tx.task_of(&turn.run().id).await?;
-    let runs = tx.runs_of_task(task).await?;
-    drop(tx);
-    let saved = release_kept_worktrees(&turn.app, &runs, &turn.environment()?).await?;
-    let saved = (!saved.is_empty()).then(|| saved.join(" and "));
-    workspace::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
-}
-
 pub async fn open(turn: &Turn) -> Result<()> {
-    let (run, stage, ledger) = (turn.run(), in_view(turn)?, &turn.progress.ledger);
+    let (run, stage, ledger) = (turn.run(), turn.stage()?, &turn.progress.ledger);
     release_earlier_worktrees(turn).await?;
     let earlier = ledger.stages.get(&stage.number);
     let mut position = match earlier {
@@ -132,14 +101,14 @@ pub async fn open(turn: &Turn) -> Result<()> {
 
 /// Commits whatever the executor left uncommitted, with the user's identity, hooks and signing.
 pub async fn commit(turn: &Turn) -> Result<()> {
-    let (run, scope, stage, mut round) = (turn.run(), turn.scope(), in_view(turn)?, round(turn)?.clone());
+    let (run, scope, stage, mut round) = (turn.run(), turn.scope(), turn.stage()?, round(turn)?.clone());
     let account = convergence::results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Execute)
         .await?
         .pop();
     let Some((_, WorkerResult::Account(account))) = account else {
         return Err(Error::internal("the executor has no result"));
     };
-    let tree = site::prepare_stage(&turn.app, turn.view(), false).await?;
+    let tree = stage_workspace::prepare_stage(&turn.app, turn.view(), false).await?;
     let (jobs, job) = (turn.jobs(), format!("{scope}-commit"));
     let (staging, start) = (tree.clone(), round.start.clone());
     let mut rejection = None;
@@ -156,14 +125,14 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         {
             if let Some(hold) = merge::credentials_hold(&finished) {
                 jobs.forget(&job).await?;
-                return lifecycle::set_hold(turn, Some(hold)).await;
+                return holds::set_hold(turn, Some(hold)).await;
             }
-            let gate =
-                Gate::new(gates::COMMIT, GateStatus::Failed, "the repository's commit hook rejects the work");
-            rejection = Some(Gate {
-                ran: Some(crate::workflows::stages::gates::ran("git commit", &finished)),
-                ..gate
-            });
+            let gate = Gate::new(
+                GateKind::Commit,
+                GateStatus::Failed,
+                "the repository's commit hook rejects the work",
+            );
+            rejection = Some(Gate { ran: Some(finished.as_ran("git commit")), ..gate });
         }
     }
 
@@ -216,8 +185,13 @@ fn commit_message(run: &Run, stage: &Stage, scope: Scope, subject: &str) -> Stri
 
 /// Files that a round added beside one that it had to split.
 async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> Result<Vec<DeclaredEdit>> {
-    let oversized: Vec<_> =
-        round.to_fix.iter().filter_map(|blocker| blocker.id.strip_prefix("FILE-SIZE:")).collect();
+    let oversized: Vec<_> = round
+        .to_fix
+        .iter()
+        .filter_map(Blocker::gate)
+        .filter(|gate| gate.kind == GateKind::FileSize)
+        .filter_map(|gate| gate.subject)
+        .collect();
     if oversized.is_empty() {
         return Ok(Vec::new());
     }
@@ -258,8 +232,7 @@ pub async fn open_correction(turn: &Turn) -> Result<()> {
     tx.put_in(run, scope, records::ROUND, &StageRound { outcome: Some(decision.clone()), ..round.clone() })
         .await?;
     tx.put_in(run, Scope { correction: scope.correction + 1, ..scope }, records::ROUND, &next).await?;
-    tx.commit(run, Event::StageOpened { stage: in_view(turn)?.number, correction: scope.correction + 1 })
-        .await
+    tx.commit(run, Event::StageOpened { stage: turn.stage()?.number, correction: scope.correction + 1 }).await
 }
 
 /// What later stages may rely on, as `carry/stage-<N>.json` holds it.
@@ -277,17 +250,17 @@ pub fn carry(
 /// Saves what the worktree holds beyond the round's commit, and tells the user where. Returns that place.
 pub async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<String>> {
     let (run, round, name) = (turn.run(), round(turn)?, turn.scope().to_string());
-    let saved = site::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
-    let what = format!("What was left uncommitted in stage {}", in_view(turn)?.number);
-    workspace::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
+    let saved = stage_workspace::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
+    let what = format!("What was left uncommitted in stage {}", turn.stage()?.number);
+    notices::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
 }
 
 /// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.
 pub async fn settle(turn: &Turn) -> Result<()> {
-    let (run, scope, stage, round) = (turn.run(), turn.scope(), in_view(turn)?, round(turn)?);
+    let (run, scope, stage, round) = (turn.run(), turn.scope(), turn.stage()?, round(turn)?);
     let decision = turn.view().decision().ok_or_else(|| Error::internal("the stage has no decision"))?;
     let (tree, branch, head) = (
-        site::of_stage(&turn.app, run, stage.number)?,
+        worktrees::of_stage(&turn.app, run, stage.number)?,
         run.task.stage_branch(stage.number),
         round.head().to_owned(),
     );

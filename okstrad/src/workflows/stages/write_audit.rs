@@ -7,7 +7,7 @@ use crate::engine::attempt::{AttemptState, Fault, FaultKind, Invocation, Invocat
 use crate::engine::stages::stage::StageRound;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
-use crate::runtime::{audit, site};
+use crate::runtime::{audit, worktrees};
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::error::Result;
@@ -78,7 +78,7 @@ pub async fn run(turn: &Turn) -> Result<()> {
 async fn violation(turn: &Turn) -> Result<Option<String>> {
     let Some((stage, round)) = turn.view().stage_round() else { return Ok(None) };
     let (tree, branch, round) = (
-        site::of_stage(&turn.app, turn.run(), stage.number)?,
+        worktrees::of_stage(&turn.app, turn.run(), stage.number)?,
         turn.run().task.stage_branch(stage.number),
         round.clone(),
     );

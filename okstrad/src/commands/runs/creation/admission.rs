@@ -3,7 +3,6 @@
 use crate::commands::action_required::ActionRequired;
 use crate::commands::building::plans::{anchor_for, bypasses, read_plan};
 use crate::commands::building::reconcile;
-use crate::commands::call::Call;
 use crate::commands::runs::options::RunOptions;
 use crate::commands::task_state::TaskState;
 use crate::config::project::{ProjectConfig, WorktreeConfig};
@@ -13,6 +12,7 @@ use crate::engine::run::{RunSpec, Seat};
 use crate::engine::task::TaskType;
 use crate::engine::work::{BuildSpec, UnprovenFact, Work};
 use crate::git::Git;
+use crate::operation::call::Call;
 use crate::report::{Report, plan_text};
 use crate::runtime::roster;
 use crate::support::error::{Error, Kind, Result};

@@ -1,13 +1,10 @@
 //! Creates a run: drafts it from the options and the task so far, has it admitted, and stores it.
 
 pub mod admission;
-pub mod decided;
-pub mod earlier;
 pub mod settings;
 
 use super::options::{Given, RunOptions};
 use crate::commands::action_required::ActionRequired;
-use crate::commands::call::Call;
 use crate::commands::discussion::opening;
 use crate::commands::follow_ups;
 use crate::commands::panes::requests;
@@ -20,6 +17,8 @@ use crate::engine::routing::NextPhase;
 use crate::engine::run::{Budget, Driver, Notice, NoticeKind, Run, RunSpec};
 use crate::engine::task::{TaskType, WorkCategory};
 use crate::engine::work::Work;
+use crate::operation::call::Call;
+use crate::runtime::earlier::{decisions, reports};
 use crate::runtime::exports;
 use crate::store::events::Event;
 use crate::store::runs::NewRun;
@@ -142,9 +141,9 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
             briefs.extend(tx.get(&run.id, records::BRIEF).await?);
         }
     }
+    let known_task = task_state.as_ref().map(|state| (state.number, state.last_phase()));
     let decided =
-        decided::Decided::read(&mut tx, &task, task_state.as_ref(), own_words.as_deref(), &mut briefs)
-            .await?;
+        decisions::Decided::read(&mut tx, &task, known_task, own_words.as_deref(), &mut briefs).await?;
     drop(tx);
     let last = task_state.as_ref().and_then(|task_state| task_state.last_phase()).map(|run| run.task_type);
     // New words for a task that has only been studied are another question of the same kind.
@@ -182,7 +181,7 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
 
     let ledger = task_state.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default();
     let response = response.map(|response| Secrets::of(&call.env).hide(&response));
-    let mut earlier = earlier::earlier(
+    let mut earlier = reports::summarise(
         briefs.first().filter(|first| **first != brief).map(String::as_str),
         &reports,
         &ledger,

@@ -1,6 +1,5 @@
 //! What a new run freezes of the caller's flags and of the configuration.
 
-use crate::commands::call::Call;
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
@@ -11,6 +10,7 @@ use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
 use crate::engine::work::Work;
 use crate::git::Git;
 use crate::git::project::Repository;
+use crate::operation::call::Call;
 use crate::runtime::roster::Providers;
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;

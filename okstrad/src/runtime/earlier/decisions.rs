@@ -1,14 +1,23 @@
 //! What a new run is told of earlier discussions: the one that its task follows, and matches from the Memory Book.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use crate::commands::memory;
-use crate::commands::task_state::TaskState;
 use crate::engine::discussion::follow_up::{Binding, Target};
+use crate::engine::discussion::wording::abridged;
+use crate::engine::memory::{is_match, request_queries};
+use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::store::Tx;
-use crate::store::tasks::Task;
+use crate::store::memory::Memory;
+use crate::store::tasks::{Task, TaskNumber};
 use crate::support::error::Result;
+
+/// Every worker of a run pays for these.
+const ENTRIES_IN_A_PROMPT: usize = 3;
+const BYTES_OF_EACH: usize = 2000;
 
 #[derive(Default)]
 pub struct Decided {
@@ -21,19 +30,20 @@ pub struct Decided {
 }
 
 impl Decided {
+    /// `known_task` is the stored task's number, with its latest run that was not a review.
     /// `briefs` are the task's, oldest first. Those that a discussion wrote are brought up to date.
     pub async fn read(
         tx: &mut Tx,
         task: &Task,
-        task_state: Option<&TaskState>,
+        known_task: Option<(TaskNumber, Option<&Run>)>,
         own_words: Option<&str>,
         briefs: &mut Vec<String>,
     ) -> Result<Self> {
         let (mut decided, mut known) =
-            (Self::default(), Vec::from_iter(task_state.map(|task_state| task_state.number)));
-        if let Some(task_state) = task_state {
-            let source = tx.followed_by(task_state.number).await?.map(|(number, _)| number);
-            let discussion = tx.discussion(source.unwrap_or(task_state.number)).await?;
+            (Self::default(), Vec::from_iter(known_task.map(|(number, _)| number)));
+        if let Some((own_number, last_phase)) = known_task {
+            let source = tx.followed_by(own_number).await?.map(|(number, _)| number);
+            let discussion = tx.discussion(source.unwrap_or(own_number)).await?;
             let target = Target { root: task.root.clone(), key: task.key.clone() };
             // A task that kept an older revision must not be shown the newer one as a match.
             known.extend(source);
@@ -41,7 +51,7 @@ impl Decided {
                 let current = link.binding.brief.trim().to_owned();
                 let written = briefs.iter_mut().filter(|brief| discussion.wrote_brief(&target, brief));
                 written.for_each(|brief| brief.clone_from(&current));
-                let is_newest = task_state.last_phase().is_none_or(|last| last.created_at < link.bound_at);
+                let is_newest = last_phase.is_none_or(|last| last.created_at < link.bound_at);
                 briefs.extend(is_newest.then(|| current.clone()));
                 decided.decision = Some(current);
                 decided.amendment = link.pending.map(|amendment| amendment.binding.clone());
@@ -51,7 +61,7 @@ impl Decided {
             }
         }
         let request = own_words.or(briefs.last().map(String::as_str)).unwrap_or(&task.title);
-        decided.memories = memory::for_a_prompt(tx, &task.root, request, &known).await?;
+        decided.memories = related_memories(tx, &task.root, request, &known).await?;
         Ok(decided)
     }
 
@@ -79,4 +89,29 @@ impl Decided {
         earlier["amendment"] = json!({"revision": revision, "brief": brief});
         None
     }
+}
+
+/// The project's entries with the most words in common with `request`, apart from those of the tasks in `except`.
+async fn related_memories(
+    tx: &mut Tx,
+    root: &Path,
+    request: &str,
+    except: &[TaskNumber],
+) -> Result<Vec<Value>> {
+    let (queries, mut found) = (request_queries(request), BTreeMap::<i64, (usize, Memory)>::new());
+    for query in &queries {
+        for memory in tx.search_memory(Some(root), query).await? {
+            found.entry(memory.number).or_insert((0, memory)).0 += 1;
+        }
+    }
+    let mut found: Vec<_> = found.into_values().rev().collect();
+    found.retain(|(words, memory)| {
+        is_match(*words, queries.len()) && !memory.superseded && !except.contains(&memory.task)
+    });
+    found.sort_by_key(|(words, _)| std::cmp::Reverse(*words));
+    let shown = |(_, memory): (_, Memory)| {
+        let summary = abridged(&memory.summary, BYTES_OF_EACH);
+        json!({"id": memory.id, "task": memory.task_key, "revision": memory.revision, "summary": summary})
+    };
+    Ok(found.into_iter().take(ENTRIES_IN_A_PROMPT).map(shown).collect())
 }

@@ -1,4 +1,4 @@
-//! A code review: an analysis whose workers are also shown the change.
+//! Adds the change to each prompt.
 
 use crate::engine::dispatch::DispatchKind;
 use crate::runtime::prompts::Batch;
@@ -6,7 +6,7 @@ use crate::runtime::turn::Turn;
 use crate::runtime::{convergence_batches, review_diff};
 use crate::support::error::Result;
 
-pub async fn batch(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
+pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
     let change = review_diff::facts(&turn.app, &turn.progress).await?;
     Ok(convergence_batches::compose(turn, kind).await?.with("change", change))
 }

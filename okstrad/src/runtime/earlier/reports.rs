@@ -1,4 +1,4 @@
-//! What the workers of a new run are told of the task so far.
+//! What a new run is told of its task's earlier reports, answers and choices.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ const FIRST_REQUEST_BYTES: usize = 8000;
 const CONCLUSIONS_CARRIED: usize = 3;
 const FINDINGS_CARRIED: usize = 20;
 
-pub fn earlier(
+pub fn summarise(
     first_brief: Option<&str>,
     reports: &[Report],
     ledger: &Ledger,
@@ -21,7 +21,7 @@ pub fn earlier(
         let phase = report.header.task_type;
         phase.is_analysis() || phase == TaskType::OptionSelection
     });
-    let mut earlier = json!({
+    let mut summarise = json!({
         "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(FIRST_REQUEST_BYTES)]),
         "conclusions": studies.rev().take(CONCLUSIONS_CARRIED).map(conclusion).collect::<Vec<_>>(),
         "usersAnswers": ledger.answers,
@@ -29,10 +29,10 @@ pub fn earlier(
         "chosenDirection": ledger.selection.as_ref().map(|chosen| format!("{}. {}", chosen.title, chosen.trade_offs)),
         "experiments": reports.iter().flat_map(experiments).collect::<Vec<_>>(),
     });
-    if let Some(fields) = earlier.as_object_mut() {
+    if let Some(fields) = summarise.as_object_mut() {
         fields.retain(|_, value| !value.is_null() && *value != json!([]));
     }
-    earlier
+    summarise
 }
 
 fn conclusion(report: &Report) -> Value {

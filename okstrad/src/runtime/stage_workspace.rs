@@ -1,68 +1,29 @@
-//! Where the workers of the building phases work: a stage's worktree on its branch, or an experiment's throwaway one.
+//! Prepares the worktree of a worker that writes, and the diffs that its verifiers read.
 
 use std::path::PathBuf;
 
 use super::app::App;
 use super::exports::RunFiles;
 use super::jobs::{Jobs, Recipe};
-use super::workspace;
+use super::worktrees::{of_invocation, of_stage, writable};
+use super::{notices, snapshots};
 use crate::engine::attempt::Invocation;
-use crate::engine::dispatch::DispatchKind;
-use crate::engine::ids::WorkerId;
 use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
-use crate::engine::stages::gates::UNCOMMITTED;
-use crate::engine::task::TaskType;
+use crate::engine::stages::gate_id::GateKind;
 use crate::git::Git;
-use crate::git::worktree::{Purpose, Worktree};
-use crate::support::env::Env;
+use crate::git::worktree::Worktree;
 use crate::support::error::{Error, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files};
-
-pub fn named(app: &App, run: &Run, env: &Env, name: &str) -> Worktree {
-    let purpose = if run.task_type == TaskType::ReleaseHandoff { Purpose::Pushing } else { Purpose::Working };
-    Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-{name}", run.id), purpose)
-}
-
-pub fn of_stage(app: &App, run: &Run, stage: u32) -> Result<Worktree> {
-    Ok(named(app, run, &app.environment(&run.id)?, &format!("stage-{stage}")))
-}
-
-/// The worktree in which an invocation runs.
-pub fn of_invocation(app: &App, run: &Run, invocation: &Invocation) -> Result<Worktree> {
-    let env = app.environment(&run.id)?;
-    match (invocation.scope.stage, invocation.kind) {
-        (Some(stage), _) => of_stage(app, run, stage),
-        (None, DispatchKind::Experiment) => {
-            Ok(named(app, run, &env, &format!("experiment-{}", invocation.worker)))
-        }
-        (None, _) => Ok(workspace::worktree(app, run, &env)),
-    }
-}
-
-pub fn experiments_folder(run: &Run, worker: &WorkerId) -> PathBuf {
-    RunFiles(run).task_dir().join("experiments").join(format!("{:03}", run.seq)).join(worker.as_str())
-}
-
-/// The folders outside its worktree that an invocation may write to.
-pub fn writable(run: &Run, kind: DispatchKind, worker: &WorkerId) -> Vec<PathBuf> {
-    match kind {
-        DispatchKind::Execute => ["scripts", "baseline", "output"]
-            .map(|name| RunFiles(run).task_dir().join("qa").join(name))
-            .into(),
-        DispatchKind::Experiment => vec![experiments_folder(run, worker)],
-        _ => Vec::new(),
-    }
-}
 
 /// The commit that citations in the scope are checked against, and the one before the change, if there is a change.
 pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<String>)> {
     match progress.at(scope).round() {
         Some(round) => Ok((round.head().into(), Some(round.base.clone()))),
         None => Ok((
-            workspace::snapshot_of(progress)?.filled.clone(),
+            snapshots::snapshot_of(progress)?.filled.clone(),
             match &progress.run.spec.review {
                 Some(review) => Some(review.base.clone()),
                 None => progress.run.spec.base_commit.clone().filter(|_| progress.build().is_some()),
@@ -90,7 +51,7 @@ pub async fn write_diffs(app: &App, at: Scoped<'_>) -> Result<()> {
         return Ok(());
     };
     // Without the submodules' files, which the base lacks too.
-    let head = if round.is_some() { head } else { workspace::snapshot_of(progress)?.commit.clone() };
+    let head = if round.is_some() { head } else { snapshots::snapshot_of(progress)?.commit.clone() };
     let since = [Some(base), round.filter(|_| at.scope.correction > 0).map(|round| round.start.clone())];
     let (env, paths) = (app.environment(&progress.run.id)?, diff_files(app, &progress.run, at.scope));
     let git = Git::with_snapshots(&progress.run.root, &env, &app.home);
@@ -134,7 +95,7 @@ pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocatio
         .try_for_each(|folder| files::create_private_dir(folder))?;
     let tree = of_invocation(app, run, invocation)?;
     let Some((_, round)) = at.stage_round() else {
-        let commit = workspace::snapshot_of(at.progress)?.filled.clone();
+        let commit = snapshots::snapshot_of(at.progress)?.filled.clone();
         return blocking(move || {
             tree.remove().and_then(|()| tree.ensure(&commit)).map(|()| tree.path().into())
         })
@@ -142,9 +103,13 @@ pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocatio
     };
     if let Some(failed) = invocation.attempts.iter().rfind(|attempt| attempt.ending().is_some()) {
         let saved = save_edits(app, run, &tree, round.head(), round.files(), failed.id.as_str()).await?;
-        workspace::note_saved(app, run, "The edits of the executor's failed attempt", saved).await?;
+        notices::note_saved(app, run, "The edits of the executor's failed attempt", saved).await?;
         // A reset leaves what git cannot commit. That stays only for a correction which is to make it committable.
-        if !round.to_fix.iter().any(|blocker| blocker.id.starts_with(UNCOMMITTED)) {
+        if !round
+            .to_fix
+            .iter()
+            .any(|blocker| blocker.gate().is_some_and(|gate| gate.kind == GateKind::Uncommitted))
+        {
             blocking(
                 move || if tree.is_ready() && !tree.stranded()?.is_empty() { tree.remove() } else { Ok(()) },
             )

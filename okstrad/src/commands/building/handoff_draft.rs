@@ -1,0 +1,87 @@
+//! What a handoff would publish, as the user is shown it.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::commands::action_required::ActionRequired;
+use crate::commands::task_state::TaskState;
+use crate::engine::task::TaskType;
+use crate::engine::work::{Action, HandoffSpec};
+use crate::support::text;
+
+pub struct Draft {
+    pub spec: HandoffSpec,
+    pub bases: Vec<String>,
+    /// The user may edit it.
+    pub body_file: PathBuf,
+    /// Those of `spec.commits` that are not the task's, and so stop the push.
+    pub foreign: Vec<String>,
+}
+
+impl Draft {
+    /// Every commit that the push would publish, and what to do about those that stop it.
+    pub fn commits_shown(&self) -> String {
+        let HandoffSpec { remote, commits, .. } = &self.spec;
+        if commits.is_empty() {
+            return format!("{remote} has every commit already.\n");
+        }
+        let foreign: BTreeSet<_> = self.foreign.iter().collect();
+        let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
+        for line in commits {
+            let mark = if foreign.contains(line) { "  (not the task's)" } else { "" };
+            shown += &format!("  {line}{mark}\n");
+        }
+        if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
+            shown += &format!(
+                "okstra does not push commits that are not the task's. If they may be public, push them yourself first, or add \
+                 `--also-publish {newest}` to `okstra handoff release`. If not, move the task off them with `okstra git-reconcile`: \
+                 `--reset-anchor {remote}/BRANCH` for those under its base, `--apply --stage N --use-ref REF` for those on a stage's branch.\n"
+            );
+        }
+        shown
+    }
+
+    /// The answer in place of a push that would publish commits which are not the task's.
+    pub fn stopped(&self, task_state: &TaskState) -> Option<ActionRequired> {
+        let HandoffSpec { action, remote, .. } = &self.spec;
+        let command = format!(
+            "okstra handoff release {} --action {action} --remote {} --dry-run",
+            task_state.key(),
+            text::shell_word(remote)
+        );
+        let message = format!("{}Nothing has been pushed.", self.commits_shown());
+        (!self.foreign.is_empty()).then(|| {
+            ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
+        })
+    }
+
+    pub fn shown(&self) -> String {
+        let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
+        let push = format!("git push {remote} {commit}:refs/heads/{branch}");
+        let commits = self.commits_shown();
+        match action {
+            Action::Skip => "Nothing is to be pushed.".into(),
+            Action::Push => format!("{commits}To be run: {push}"),
+            Action::Pr => format!(
+                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
+                base.as_deref().unwrap_or("BASE"),
+                self.bases.join(", "),
+                self.body_file.display()
+            ),
+        }
+    }
+
+    pub fn pending(&self, task_state: &TaskState) -> ActionRequired {
+        let base = self.bases.first().map_or("BRANCH", String::as_str);
+        let command = format!(
+            "okstra handoff release {} --action pr --base {base} --body-file {}",
+            task_state.key(),
+            text::shell_word(&self.body_file.to_string_lossy())
+        );
+        let message = format!(
+            "{}\nNothing has been pushed. Pick the base, edit the draft if you wish, or use --action push or skip.",
+            self.shown()
+        );
+        ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
+    }
+}

@@ -1,0 +1,4 @@
+//! How an operation is declared and called. The server, the client and every command share it.
+
+pub mod call;
+pub mod registry;

@@ -1,0 +1,39 @@
+//! Takes a run's snapshot.
+
+use super::turn::Turn;
+use super::{exports, review_diff};
+use crate::engine::progress::Progress;
+use crate::engine::run::Snapshot;
+use crate::engine::task::TaskType;
+use crate::git::{Git, snapshot};
+use crate::store::events::Event;
+use crate::store::records;
+use crate::support::error::{Error, Result};
+use crate::support::{blocking, fault_points};
+
+pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
+    progress.snapshot.as_ref().ok_or_else(|| Error::internal("the run has no snapshot yet"))
+}
+
+/// Snapshots `commit`, or with `None` the working tree.
+pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
+    let (app, run) = (&turn.app, turn.run());
+    let before_change = match &run.spec.review {
+        Some(review) => Some(review.base.clone()),
+        None => run.spec.base_commit.clone().filter(|_| run.task_type == TaskType::FinalVerification),
+    };
+    let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
+    let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
+    let taking = blocking(move || {
+        snapshot::take(&git, commit.as_deref(), before_change.as_deref(), &reference, &scratch)
+    });
+    let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
+    let mut taken = exported.and(taken)?;
+    fault_points::reach("snapshot-ref-written");
+    if let Some(review) = &turn.run().spec.review {
+        taken.change = Some(review_diff::write(app, turn.run(), review, &taken).await?);
+    }
+    let mut tx = turn.write().await?;
+    tx.put(&turn.run().id, records::SNAPSHOT, &taken).await?;
+    tx.commit(&turn.run().id, Event::SnapshotTaken { commit: taken.commit }).await
+}

@@ -1,0 +1,4 @@
+//! A code review: an analysis whose workers are also shown a change.
+
+pub mod batches;
+pub mod range;
