@@ -407,8 +407,8 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
-    use super::super::validate::tests::{plan, stage};
     use super::*;
+    use crate::engine::planning::validate::tests::{plan, stage};
 
     #[test]
     fn redoing_a_stage_unsettles_its_dependents_and_voids_the_acceptance() {

@@ -123,8 +123,8 @@ pub fn test_files<'a>(stage: &Stage, changed: &'a [String]) -> Result<Vec<&'a st
 
 #[cfg(test)]
 mod tests {
-    use super::super::validate::tests::{plan, stage};
     use super::*;
+    use crate::engine::planning::validate::tests::{plan, stage};
 
     #[test]
     fn test_files_are_told_from_code_by_the_closer_plan() {
