@@ -199,8 +199,8 @@ fn history_faults(plan: &Plan, ledger: &Ledger) -> Vec<String> {
 pub mod tests {
     use serde_json::{Value, json};
 
+    use super::*;
     use crate::engine::ledger::Fact;
-    use crate::engine::*;
 
     pub fn stage(number: u32, depends_on: &[u32]) -> Value {
         json!({"number": number, "title": "t", "dependsOn": depends_on, "acceptance": "a",
