@@ -12,7 +12,7 @@ pub mod lead;
 pub mod maintenance;
 mod memory;
 pub mod panes;
-pub mod project_secrets;
+
 pub mod recheck;
 mod reference;
 pub mod review;

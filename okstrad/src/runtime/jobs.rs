@@ -4,8 +4,7 @@
 use std::path::Path;
 
 use super::app::App;
-use super::exports;
-use crate::commands::project_secrets;
+use super::{exports, project_secrets};
 use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::run::Run;
 use crate::engine::stages::gates::Ran;

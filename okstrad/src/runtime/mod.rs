@@ -19,6 +19,7 @@ pub mod lifecycle;
 pub mod notices;
 pub mod panes;
 pub mod progress_text;
+pub mod project_secrets;
 pub mod prompts;
 mod replies;
 pub mod reports;

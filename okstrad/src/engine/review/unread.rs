@@ -3,7 +3,7 @@
 //! A worker is asked to list them in `unreadFiles`. Many say it in a sentence instead, which counts only if the file
 //! is what could not be read: "I could not read pay.py" does, and "I could not read the callers of pay.py" does not.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -78,12 +78,12 @@ pub fn by_everyone<'a>(files: &'a [String], analyses: &[&Analysis]) -> BTreeSet<
 
 struct ChangedFiles<'a> {
     paths: BTreeSet<&'a str>,
-    by_file_name: HashMap<&'a str, Vec<&'a str>>,
+    by_file_name: BTreeMap<&'a str, Vec<&'a str>>,
 }
 
 impl<'a> ChangedFiles<'a> {
     fn new(files: &'a [String]) -> Self {
-        let mut by_file_name: HashMap<_, Vec<_>> = HashMap::new();
+        let mut by_file_name: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for path in files {
             by_file_name.entry(file_name(path)).or_default().push(path.as_str());
         }
