@@ -1,4 +1,4 @@
-//! The contracts of one run: the built-in files with the user's overrides, frozen under a digest.
+//! A run's contracts (prompt templates): the built-in files with the user's overrides, stored under their digest.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::support::home::Home;
 use crate::support::limits::{self, MIB};
 use crate::support::{assets, files, text};
 
-/// Raised when frozen files of the older format can no longer be rendered.
+/// The format version. Increase it when contracts stored in the older format cannot be rendered.
 pub const FORMAT: u32 = 1;
 const FOLDERS: &[&str] = &["contracts", "prompts"];
 
@@ -22,34 +22,35 @@ pub struct Contracts {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OperationContract {
-    /// Absent where the task type decides.
+    /// `None` if the duty depends on the task type.
     duty: Option<String>,
     pub role: String,
-    /// `all` analysers, or `one`.
+    /// How many workers take part: `all` analysers, or `one`.
     pub count: String,
     pub prompt: String,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Table {
+struct OperationsFile {
     duties: BTreeMap<String, String>,
     operations: BTreeMap<String, OperationContract>,
 }
 
-/// An asset, or the user's own file at the same path under the home.
+/// Reads the user's override of `path` in okstra's home, or else the built-in asset.
 pub fn overridable(home: &Home, path: &str) -> Result<String> {
-    let own = home.root().join(path);
-    match files::if_present(files::read_up_to(&own, MIB)).while_trying("read", &own)? {
+    let override_path = home.root().join(path);
+    match files::if_present(files::read_up_to(&override_path, MIB)).while_trying("read", &override_path)? {
         None => assets::text(path).map(String::from),
-        Some(bytes) if bytes.len() > MIB => Err(limits::too_large(&own.display().to_string(), MIB)),
+        Some(bytes) if bytes.len() > MIB => Err(limits::too_large(&override_path.display().to_string(), MIB)),
         Some(bytes) => text::decode(&bytes).map_err(|why| {
-            Error::new(Kind::InvalidConfig, format!("{}: {why}", own.display())).hint("Save it as UTF-8.")
+            Error::new(Kind::InvalidConfig, format!("{}: {why}", override_path.display()))
+                .hint("Save it as UTF-8.")
         }),
     }
 }
 
-pub(super) fn faulty(path: &str, why: impl std::fmt::Display) -> Error {
+pub(super) fn invalid_contract(path: &str, why: impl std::fmt::Display) -> Error {
     Error::new(Kind::InvalidConfig, format!("the contract {path} cannot be used: {why}"))
         .hint("Correct or remove your override of it in okstra's home.")
 }
@@ -61,7 +62,7 @@ fn paths() -> impl Iterator<Item = String> {
 }
 
 impl Contracts {
-    /// Whether a run with this digest has this release's own contracts, none of them overridden.
+    /// Whether `digest` is that of this release's built-in contracts, with no override.
     pub fn are_built_in(digest: &str) -> Result<bool> {
         let files = paths().map(|path| Ok((path.clone(), assets::text(&path)?.into())));
         Ok(Self { format: FORMAT, files: files.collect::<Result<_>>()? }.freeze()?.1 == digest)
@@ -71,35 +72,36 @@ impl Contracts {
         let files =
             paths().map(|path| Ok((path.clone(), overridable(home, &path)?))).collect::<Result<_>>()?;
         let contracts = Self { format: FORMAT, files };
-        contracts.table()?;
+        contracts.operations_file()?;
         let templates = super::prompt::templates(&contracts)?;
         for (path, source) in contracts.files.iter().filter(|(path, _)| path.ends_with(".md")) {
             if source != assets::text(path)? {
-                templates.get_template(path).map_err(|error| faulty(path, error))?;
+                templates.get_template(path).map_err(|error| invalid_contract(path, error))?;
             }
         }
         Ok(contracts)
     }
 
-    /// The frozen text, and its digest.
+    /// Returns the JSON to store, and its digest.
     pub fn freeze(&self) -> Result<(String, String)> {
         let frozen = serde_json::to_string_pretty(self)?;
         let digest = text::sha256(&frozen);
         Ok((frozen, digest))
     }
 
-    /// The format of a frozen text, whatever else it holds.
+    /// Reads only the format version, so that it works on any version's JSON.
     pub fn format_of(frozen: &str) -> Option<u64> {
         #[derive(Deserialize)]
-        struct Formatted {
+        struct FormatOnly {
             format: u64,
         }
-        Some(serde_json::from_str::<Formatted>(frozen).ok()?.format)
+        Some(serde_json::from_str::<FormatOnly>(frozen).ok()?.format)
     }
 
+    /// Loads stored contracts. Fails if they have another format or do not match `digest`.
     pub fn thaw(frozen: &str, digest: &str) -> Result<Self> {
         let refreeze =
-            "If the user wants today's contracts for this run: `okstra agent-prompt refreeze-contracts`.";
+            "If the user wants the current contracts for this run: `okstra agent-prompt refreeze-contracts`.";
         match Self::format_of(frozen) {
             Some(format) if format != u64::from(FORMAT) => {
                 let message = format!(
@@ -116,25 +118,27 @@ impl Contracts {
         }
     }
 
-    fn table(&self) -> Result<Table> {
+    fn operations_file(&self) -> Result<OperationsFile> {
         let path = "contracts/operations.toml";
         toml::from_str(self.files.get(path).map_or("", String::as_str))
-            .map_err(|error| faulty(path, error.message()))
+            .map_err(|error| invalid_contract(path, error.message()))
     }
 
     /// An operation's contract, and its duty in a task of this type.
     pub fn operation(&self, name: &str, task_type: &str) -> Result<(OperationContract, String)> {
-        let mut table = self.table()?;
-        let known = table.operations.keys().cloned().collect::<Vec<_>>().join(", ");
+        let mut operations_file = self.operations_file()?;
+        let known = operations_file.operations.keys().cloned().collect::<Vec<_>>().join(", ");
         let unknown = || {
             Error::new(Kind::NotFound, format!("there is no operation `{name}`"))
                 .hint(format!("Use one of {known}."))
         };
-        let operation = table.operations.remove(name).ok_or_else(unknown)?;
-        let duty = operation.duty.clone().or_else(|| table.duties.remove(task_type));
+        let operation = operations_file.operations.remove(name).ok_or_else(unknown)?;
+        let duty = operation.duty.clone().or_else(|| operations_file.duties.remove(task_type));
         Ok((
             operation,
-            duty.ok_or_else(|| faulty("contracts/operations.toml", format!("{task_type} has no duty")))?,
+            duty.ok_or_else(|| {
+                invalid_contract("contracts/operations.toml", format!("{task_type} has no duty"))
+            })?,
         ))
     }
 }

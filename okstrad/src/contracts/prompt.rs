@@ -5,7 +5,7 @@ use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, Value};
 use serde_json::json;
 
-use super::frozen::{Contracts, faulty};
+use super::frozen::{Contracts, invalid_contract};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
 use crate::support::error::{Error, Result};
@@ -30,22 +30,22 @@ impl Composer {
         Ok(Self { audience: duty, task_type, templates: templates(contracts)?, parts })
     }
 
-    /// `facts` are the variables of the operation's template.
-    pub fn compose(&self, heading: &str, facts: &serde_json::Value) -> Result<String> {
-        let mut facts = facts.clone();
-        facts["taskType"] = json!(self.task_type);
-        let facts = Value::from(Serde(&facts));
+    /// Renders the prompt, with `variables` as the template variables.
+    pub fn compose(&self, heading: &str, variables: &serde_json::Value) -> Result<String> {
+        let mut variables = variables.clone();
+        variables["taskType"] = json!(self.task_type);
+        let variables = Value::from(Serde(&variables));
         let mut parts = vec![format!("# okstra {heading}")];
         for path in &self.parts {
             let rendered =
-                self.templates.get_template(path).and_then(|template| template.render(facts.clone()));
-            parts.push(rendered.map_err(|error| faulty(path, error))?.trim().into());
+                self.templates.get_template(path).and_then(|template| template.render(variables.clone()));
+            parts.push(rendered.map_err(|error| invalid_contract(path, error))?.trim().into());
         }
         Ok(parts.join("\n\n") + "\n")
     }
 }
 
-/// Each is compiled when it is first used, since a prompt needs only a few of them.
+/// The template environment. Templates are compiled on first use, since a prompt needs only a few of them.
 pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'static>> {
     let mut templates = Environment::new();
     let syntax = SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
@@ -57,14 +57,14 @@ pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'static>> {
     Ok(templates)
 }
 
-/// A fence longer than any run of backticks inside, so that the text cannot close it.
+/// Wraps `text` in a code fence longer than any run of backticks in it, so that the text cannot close the fence.
 fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
 }
 
-/// Other workers' text as JSON, a list item to a line.
+/// Formats other workers' text as JSON for a prompt, with one list item on each line.
 pub fn material(input: &serde_json::Value) -> String {
     let field = |(key, value): (&String, &serde_json::Value)| match value.as_array() {
         Some(items) if !items.is_empty() => {

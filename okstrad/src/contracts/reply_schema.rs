@@ -1,4 +1,4 @@
-//! The JSON Schema of a reply, for the CLIs that can hold a model to one. The readers still judge what comes back.
+//! The JSON Schema of a reply, for the CLIs that can enforce one. The readers still validate the reply.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -10,18 +10,18 @@ use crate::engine::results::{Analysis, Ballot, ProposedGroups, Prose};
 /// Fields of a citation that okstra fills in. A prompt names them when it shows another worker's evidence.
 const SET_BY_OKSTRA: &[&str] = &["status", "excerpt", "side", "problem"];
 /// The keywords that every vendor accepts.
-const PORTABLE: &[&str] = &["type", "properties", "required", "items", "anyOf", "enum", "const"];
+const PORTABLE_KEYWORDS: &[&str] = &["type", "properties", "required", "items", "anyOf", "enum", "const"];
 
-/// `None` for a reply that is prose, or that is not written in the shape of the type which stores it.
+/// The schema of a reply of this kind. `None` if the reply is prose, or differs in shape from the type that stores it.
 ///
 /// One type serves many task types, so the schema has only the optional fields that `prompt` names. Under a strict
 /// schema the model would otherwise have to fill in fields that nobody explained to it.
 pub fn of(kind: DispatchKind, prompt: &str) -> Option<Value> {
     let mut schema = match kind {
-        DispatchKind::Initial | DispatchKind::Critic => derived::<Analysis>(),
-        DispatchKind::Reverify(_) | DispatchKind::CriticVerify => derived::<Ballot>(),
-        DispatchKind::Grouping => derived::<ProposedGroups>(),
-        DispatchKind::Report => derived::<Prose>(),
+        DispatchKind::Initial | DispatchKind::Critic => portable_schema::<Analysis>(),
+        DispatchKind::Reverify(_) | DispatchKind::CriticVerify => portable_schema::<Ballot>(),
+        DispatchKind::Grouping => portable_schema::<ProposedGroups>(),
+        DispatchKind::Report => portable_schema::<Prose>(),
         DispatchKind::Question
         | DispatchKind::Experiment
         | DispatchKind::Plan
@@ -33,7 +33,7 @@ pub fn of(kind: DispatchKind, prompt: &str) -> Option<Value> {
         let is_named = [format!("\"{name}\""), format!("`{name}`")].iter().any(|form| prompt.contains(form));
         is_named && !SET_BY_OKSTRA.contains(&name)
     };
-    for_each_part(&mut schema, &|part| {
+    for_each_subschema(&mut schema, &|part| {
         let required = part["required"].as_array().cloned().unwrap_or_default();
         if let Some(properties) = part.get_mut("properties").and_then(Value::as_object_mut) {
             properties.retain(|name, _| required.contains(&json!(name)) || is_asked_for(name));
@@ -42,10 +42,10 @@ pub fn of(kind: DispatchKind, prompt: &str) -> Option<Value> {
     Some(schema)
 }
 
-/// As OpenAI's strict mode wants it: every property required, and no other allowed.
+/// Converts a schema for OpenAI's strict mode: every property is required, and no other is allowed.
 pub fn strict(schema: &Value) -> Value {
     let mut schema = schema.clone();
-    for_each_part(&mut schema, &|part| {
+    for_each_subschema(&mut schema, &|part| {
         if let Some(properties) = part["properties"].as_object() {
             part["required"] = properties.keys().cloned().collect();
             part["additionalProperties"] = false.into();
@@ -54,28 +54,30 @@ pub fn strict(schema: &Value) -> Value {
     schema
 }
 
-fn derived<T: JsonSchema>() -> Value {
+fn portable_schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
     let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    for_each_part(&mut schema, &|part| {
+    for_each_subschema(&mut schema, &|part| {
         let Some(keywords) = part.as_object_mut() else { return };
         if let Some(choices) = keywords.remove("oneOf") {
             keywords.insert("anyOf".into(), choices);
         }
-        keywords.retain(|keyword, _| PORTABLE.contains(&keyword.as_str()));
+        keywords.retain(|keyword, _| PORTABLE_KEYWORDS.contains(&keyword.as_str()));
     });
     schema
 }
 
-fn for_each_part(schema: &mut Value, change: &impl Fn(&mut Value)) {
+fn for_each_subschema(schema: &mut Value, change: &impl Fn(&mut Value)) {
     change(schema);
     for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
         match (keyword.as_str(), value) {
             ("properties", Value::Object(parts)) => {
-                parts.values_mut().for_each(|part| for_each_part(part, change))
+                parts.values_mut().for_each(|part| for_each_subschema(part, change))
             }
-            ("anyOf", Value::Array(parts)) => parts.iter_mut().for_each(|part| for_each_part(part, change)),
-            ("items", part) => for_each_part(part, change),
+            ("anyOf", Value::Array(parts)) => {
+                parts.iter_mut().for_each(|part| for_each_subschema(part, change))
+            }
+            ("items", part) => for_each_subschema(part, change),
             _ => {}
         }
     }

@@ -8,7 +8,7 @@ use super::progress::Scoped;
 use super::step::{RunStep, Step};
 use super::workflow::Workflow;
 
-/// With more items than this a model groups carelessly, and the rule is used.
+/// Above this many items a model groups carelessly, so they are grouped by rule instead.
 const MAX_ITEMS_FOR_A_GROUPER: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub enum ConvergeStep {
     Seed,
     /// An analysis was replaced after the findings were grouped.
     Reseed,
-    /// Runs one finding's own test.
+    /// Runs the reproduction test of one finding.
     Reproduce,
     ApplyRound(u32),
     ApplyGaps,
@@ -61,24 +61,24 @@ impl Scoped<'_> {
         if !self.is_settled(DispatchKind::Initial) {
             return self.batch_steps([DispatchKind::Initial]);
         }
-        let found: Vec<_> =
+        let finding_counts: Vec<_> =
             self.accepted(DispatchKind::Initial).map(|invocation| invocation.findings).collect();
-        // Work that nobody could verify is judged to have failed, which is a verdict and not a failure of the run.
-        if found.is_empty() && self.progress.build().is_none() {
+        // In a build, having no verifier's result fails the stage or the verification, and not the run.
+        if finding_counts.is_empty() && self.progress.build().is_none() {
             return self.batch_then(DispatchKind::Initial, RunStep::Fail);
         }
         let spec = &self.run().spec;
-        let worth_a_grouper = !spec.quick
+        let needs_grouper = !spec.quick
             && spec.rules.enabled
-            && found.iter().filter(|count| **count > 0).count() >= 2
-            && found.iter().sum::<usize>() <= MAX_ITEMS_FOR_A_GROUPER
+            && finding_counts.iter().filter(|count| **count > 0).count() >= 2
+            && finding_counts.iter().sum::<usize>() <= MAX_ITEMS_FOR_A_GROUPER
             && !self.available().is_empty();
-        let mut steps = self.batch_steps(worth_a_grouper.then_some(DispatchKind::Grouping));
+        let mut steps = self.batch_steps(needs_grouper.then_some(DispatchKind::Grouping));
         steps.extend(self.is_all_settled().then_some(Step::Converge(ConvergeStep::Seed)));
         steps
     }
 
-    fn wants_a_critic(self, state: &Convergence) -> bool {
+    fn needs_critic(self, state: &Convergence) -> bool {
         match self.progress.workflow {
             Workflow::Analysis | Workflow::Review => !self.run().spec.quick && state.cross_verifies(),
             Workflow::FinalVerification(_) => true,
@@ -94,29 +94,30 @@ impl Scoped<'_> {
     fn steps_after_grouping(self, state: &Convergence) -> Vec<Step> {
         let available = self.available();
         let (mut publish, mut decide) = (Vec::new(), Vec::new());
-        let critic_is_due = state.gaps.is_none()
+        let critic_is_pending = state.gaps.is_none()
             && (self.is_published(DispatchKind::Critic)
-                || (self.wants_a_critic(state) && !available.is_empty()));
+                || (self.needs_critic(state) && !available.is_empty()));
         let has_gaps = self.accepted(DispatchKind::Critic).any(|critic| critic.findings > 0);
         let gaps_need_votes =
             has_gaps && !available.is_empty() && !self.is_published(DispatchKind::CriticVerify);
 
-        // The gaps go out between rounds, and so beside the second round where there is one.
-        if critic_is_due && gaps_need_votes && self.pending_round().is_none() {
+        // Votes on the critic's gaps are requested between rounds, so they run alongside the second round if there is
+        // one.
+        if critic_is_pending && gaps_need_votes && self.pending_round().is_none() {
             publish.push(DispatchKind::CriticVerify);
         }
         let next_round = self.pending_round().or(state.next_round(&available));
         publish.extend(next_round.map(DispatchKind::Reverify));
-        publish.extend(critic_is_due.then_some(DispatchKind::Critic));
+        publish.extend(critic_is_pending.then_some(DispatchKind::Critic));
 
         let settled_round = next_round.filter(|round| self.is_settled(DispatchKind::Reverify(*round)));
         decide.extend(settled_round.map(ConvergeStep::ApplyRound));
         let gaps_are_judged =
             !gaps_need_votes && self.batch(DispatchKind::CriticVerify).all(Invocation::is_settled);
-        if critic_is_due && self.is_settled(DispatchKind::Critic) && gaps_are_judged {
+        if critic_is_pending && self.is_settled(DispatchKind::Critic) && gaps_are_judged {
             decide.push(ConvergeStep::ApplyGaps);
         }
-        if next_round.is_none() && !critic_is_due {
+        if next_round.is_none() && !critic_is_pending {
             decide.push(ConvergeStep::Finalize);
         }
         self.batch_steps(publish).into_iter().chain(decide.into_iter().map(Step::from)).collect()

@@ -32,7 +32,7 @@ keywords! {
     }
 }
 
-/// What a fault means for its invocation.
+/// How an invocation recovers from a fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Remedy {
     SpendRetry,
@@ -43,7 +43,7 @@ pub enum Remedy {
 }
 
 impl FaultKind {
-    /// The vendor turned the call away, and will take it later.
+    /// Whether the vendor refused the call for the moment, so that okstra waits and tries again.
     pub fn is_waited_out(self) -> bool {
         self.remedy() == Remedy::WaitForReset
     }
@@ -76,7 +76,7 @@ impl FaultKind {
 pub struct Fault {
     pub kind: FaultKind,
     pub message: String,
-    /// When a usage limit lifts, if the provider said.
+    /// When the usage limit resets, if the provider reported it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resets_at: Option<Timestamp>,
 }
@@ -87,6 +87,7 @@ impl Fault {
     }
 }
 
+/// How and when an attempt ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ending {
@@ -180,7 +181,7 @@ impl Attempt {
 
 keywords! {
     pub enum InvocationState {
-        /// Its prompt is published, and nothing has been started.
+        /// The prompt is published, and no attempt has started.
         Ready = "ready",
         Dispatched = "dispatched",
         Accepted = "accepted",
@@ -194,15 +195,15 @@ pub struct Invocation {
     pub scope: Scope,
     pub kind: DispatchKind,
     pub worker: WorkerId,
-    /// Counts from 1 where a long queue is split.
+    /// The part number, from 1, when a long list of findings is split over several invocations.
     pub part: u32,
     pub audience: String,
     pub state: InvocationState,
-    /// Attempts made before the user last resumed a failed run. They do not count against the retry.
+    /// The number of attempts made before the user last resumed a failed run. They do not use up the retry.
     pub forgiven: usize,
     /// How many findings its accepted result has.
     pub findings: usize,
-    /// The lead's own name for it.
+    /// The name that the lead gave it.
     pub label: Option<String>,
     pub attempts: Vec<Attempt>,
 }

@@ -1,4 +1,4 @@
-//! Finds what the brief asks for by name, and which of it no result addresses.
+//! Extracts the requirements and tickets from a brief, and checks whether the workers' results address them.
 
 use std::sync::LazyLock;
 
@@ -17,20 +17,20 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a fixed pattern")
 }
 
-static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+static LINE_WITH_ID: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^[-*+#\s]*[*\[(]*((?:REQ|NFR|FR|AC|R|N)-?\d+)[*\]):.]*\s+(?:[-—–:]\s*)?(\S.*)")
 });
-static NUMBERED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ?(\d{1,4})[.)]\s+(\S.*)"));
+static NUMBERED_LINE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ?(\d{1,4})[.)]\s+(\S.*)"));
 static TICKET: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b[A-Z][A-Z0-9]+-\d+\b|#\d+\b"));
 /// A heading or label that is about tickets and nothing else. `# Support tickets get lost` is not one.
 static TICKET_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)^[-*+#\s]*(?:related |linked |jira )?(?:tickets?(?: ?ids?)?|티켓)\**\s*(?:[:：]|$)(.*)")
 });
-static CALLED_A_TICKET: LazyLock<Regex> =
+static TICKET_MENTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:\b[Tt]ickets?|티켓)((?:,? (?:and )?(?:[A-Z][A-Z0-9]+-\d+|#\d+)\b)+)"));
-static OPENS_WITH_TICKET: LazyLock<Regex> =
+static STARTS_WITH_TICKET: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[-*+\[`\s]*(?:\d+[.)] )?(?:[A-Z][A-Z0-9]+-|#)\d"));
-static ID_ALONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[A-Za-z][A-Za-z0-9]+-|#)?\d+$"));
+static BARE_ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[A-Za-z][A-Za-z0-9]+-|#)?\d+$"));
 static COMMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<!--.*?-->"));
 
 /// Each line of prose with the lower-cased heading, or `Label:` line, above it.
@@ -44,7 +44,7 @@ fn lines_in_sections(brief: &str) -> Vec<(String, String)> {
             open_fence = fence;
         } else {
             let is_heading = line.trim_start_matches('#').starts_with(' ') && line.starts_with('#');
-            let is_label = line.trim_end_matches(['*', ' ']).ends_with(':') && !NUMBERED.is_match(line);
+            let is_label = line.trim_end_matches(['*', ' ']).ends_with(':') && !NUMBERED_LINE.is_match(line);
             if is_heading || is_label {
                 section = line.chars().take(80).collect::<String>().to_lowercase();
             }
@@ -57,18 +57,18 @@ fn lines_in_sections(brief: &str) -> Vec<(String, String)> {
 /// Lines that start with an id such as `R1` or `REQ-2`, and numbered lists other than steps to reproduce.
 pub fn requirements(brief: &str) -> Vec<Requirement> {
     let mut found: Vec<Requirement> = Vec::new();
-    let mut taken = std::collections::BTreeSet::new();
+    let mut used_ids = std::collections::BTreeSet::new();
     for (section, line) in lines_in_sections(brief) {
         let lists_steps = ["reproduc", "steps", "tried", "재현"].iter().any(|word| section.contains(word));
-        let (mut id, text) = match (NAMED.captures(&line), NUMBERED.captures(&line)) {
+        let (mut id, text) = match (LINE_WITH_ID.captures(&line), NUMBERED_LINE.captures(&line)) {
             (Some(named), _) => (named[1].to_owned(), named[2].to_owned()),
             (None, Some(item)) if !lists_steps => (format!("R{}", &item[1]), item[2].to_owned()),
             _ => continue,
         };
-        if taken.contains(&id) {
+        if used_ids.contains(&id) {
             id = format!("{id}-{}", found.len() + 1);
         }
-        taken.insert(id.clone());
+        used_ids.insert(id.clone());
         found.push(Requirement { id, text: text.trim().chars().take(300).collect() });
     }
     found
@@ -80,19 +80,15 @@ pub fn tickets(brief: &str) -> Vec<String> {
     for (section, line) in lines_in_sections(brief) {
         let ids_in = |text: &str| TICKET.find_iter(text).map(|id| id.as_str().to_owned()).collect::<Vec<_>>();
         if let Some(label) = TICKET_LABEL.captures(&line) {
-            // Right after the label, `8852` and `pay-7` can be nothing else.
+            // Directly after the label, even `8852` and `pay-7` must be ticket ids.
             for listed in label[1].split([',', ';']).map(|listed| listed.trim_matches([' ', '\t', '*', '`']))
             {
-                found.extend(if ID_ALONE.is_match(listed) {
-                    vec![listed.to_owned()]
-                } else {
-                    ids_in(listed)
-                });
+                found.extend(if BARE_ID.is_match(listed) { vec![listed.to_owned()] } else { ids_in(listed) });
             }
-        } else if TICKET_LABEL.is_match(&section) && OPENS_WITH_TICKET.is_match(&line) {
+        } else if TICKET_LABEL.is_match(&section) && STARTS_WITH_TICKET.is_match(&line) {
             found.extend(ids_in(line.split([':', '—', '(']).next().unwrap_or(&line)));
         } else {
-            found.extend(CALLED_A_TICKET.captures_iter(&line).flat_map(|called| ids_in(&called[1])));
+            found.extend(TICKET_MENTION.captures_iter(&line).flat_map(|mention| ids_in(&mention[1])));
         }
     }
     let mut seen = std::collections::BTreeSet::new();
@@ -103,21 +99,22 @@ pub fn tickets(brief: &str) -> Vec<String> {
 pub fn mentions(text: &str, id: &str) -> bool {
     let is_word = |c: char| c.is_ascii_alphanumeric();
     // `R1-4` is the first item of a second list, and not `R1`.
-    let goes_on = |rest: &str| {
+    let id_continues = |rest: &str| {
         rest.starts_with(is_word)
             || rest.strip_prefix('-').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     };
     let (text, id) = (text.to_lowercase(), id.to_lowercase());
-    text.match_indices(&id).any(|(at, _)| !text[..at].ends_with(is_word) && !goes_on(&text[at + id.len()..]))
+    text.match_indices(&id)
+        .any(|(at, _)| !text[..at].ends_with(is_word) && !id_continues(&text[at + id.len()..]))
 }
 
 pub fn is_addressed(id: &str, results: &[&Analysis]) -> bool {
     results.iter().any(|result| {
-        let of_claims = result
+        let claim_texts = result
             .findings
             .iter()
             .flat_map(|claim| claim.ticket_ids.iter().chain([&claim.summary, &claim.detail]));
-        result.addresses.iter().chain([&result.summary]).chain(of_claims).any(|text| mentions(text, id))
+        result.addresses.iter().chain([&result.summary]).chain(claim_texts).any(|text| mentions(text, id))
     })
 }
 

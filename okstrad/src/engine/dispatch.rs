@@ -89,7 +89,7 @@ impl std::str::FromStr for DispatchKind {
             || match text.rsplit_once("-r").and_then(|(name, round)| Some((name, round.parse().ok()?)))? {
                 ("reverify", round) => Some(Self::Reverify(round)),
                 ("plan-verify", round) => Some(Self::PlanVerify(round)),
-                // Which round it is belongs to the scope.
+                // The correction round's number is stored in the scope.
                 ("correction", _) => Some(Self::Initial),
                 _ => None,
             };

@@ -44,12 +44,12 @@ impl EntryId {
         Self(format!("{prefix}-{number:04}"))
     }
 
-    /// Reads an id as people type it: `q1` and `Q-01` are `Q-0001`, and so is `1` where `usual` is `Q`.
-    pub fn spelled(usual: char, text: &str) -> Self {
+    /// Parses an id as people type it: `q1` and `Q-01` are `Q-0001`, and so is `1` if `default_prefix` is `Q`.
+    pub fn spelled(default_prefix: char, text: &str) -> Self {
         let text = text.trim().to_uppercase();
         let prefix = text.chars().next().filter(char::is_ascii_alphabetic);
         match text[usize::from(prefix.is_some())..].trim_start_matches('-').parse() {
-            Ok(number) => Self::numbered(prefix.unwrap_or(usual), number),
+            Ok(number) => Self::numbered(prefix.unwrap_or(default_prefix), number),
             Err(_) => Self(text),
         }
     }

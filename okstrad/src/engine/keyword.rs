@@ -1,17 +1,17 @@
 //! Enums that are written as one fixed word and read in any letter case.
 
-/// Folds the spellings that people use for one keyword: `Counter_Evidence`, `counter evidence`.
+/// Normalizes the spellings that people use for one keyword: `Counter_Evidence`, `counter evidence`.
 pub fn fold(word: &str) -> String {
     word.trim().to_lowercase().replace(['_', ' '], "-")
 }
 
-/// The known word that `word` is most likely a slip for.
+/// The known word that `word` is most likely a typo of.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = fold(word);
     known.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&word, &fold(candidate)))
 }
 
-/// Which of `spellings` has `text` in it. Each begins with the keyword itself, and goes on with its aliases.
+/// The index of the entry of `spellings` that contains `text`. Each entry is a keyword followed by its aliases.
 pub fn position(text: &str, spellings: &[&[&str]]) -> Result<usize, String> {
     if let Some(exact) = spellings.iter().position(|words| words[0] == text) {
         return Ok(exact);

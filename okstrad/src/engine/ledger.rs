@@ -1,4 +1,4 @@
-//! A task's ledger: an append-only list of facts, and the state that they add up to.
+//! A task's ledger: an append-only list of facts, and the state derived from them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -34,7 +34,7 @@ pub struct Answer {
 #[serde(rename_all = "camelCase")]
 pub struct StoredPlan {
     pub plan: Plan,
-    /// The user's choice as it stood when the plan was made.
+    /// The option that the user had selected when the plan was made.
     pub selection: Option<Selection>,
     pub items: Vec<Item>,
     pub self_fix_spent: bool,
@@ -43,13 +43,14 @@ pub struct StoredPlan {
 }
 
 impl StoredPlan {
-    /// What an approval is given to: the plan, its direction, and what prepares the worktrees in which it runs.
+    /// The digest that the user approves. It covers the plan, the selected option, and the worktree's `setup` and
+    /// `sync`.
     pub fn digest(&self, setup: &[String], sync: &[String]) -> String {
         sha256(serde_json::json!([self.plan, self.selection, setup, sync]).to_string())
     }
 }
 
-/// Where a stage's branch stands.
+/// The commits of a stage's branch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Position {
@@ -57,7 +58,7 @@ pub struct Position {
     pub head: String,
     /// The heads of its dependencies, or the anchor, from which `base` was made.
     pub built_on: Vec<String>,
-    /// A tip of its branch that the user has accounted for, although `head` is not in it.
+    /// A branch tip that does not contain `head`, and that the user has already reconciled.
     pub other_tip: Option<String>,
 }
 
@@ -84,7 +85,7 @@ pub enum Fact {
         stage: u32,
         position: Position,
     },
-    /// `resting` is a commit of the work as it was left, which a rejecting hook can keep off the branch.
+    /// `resting` is a snapshot commit of the worktree's files. It differs from `head` if a hook rejected the commit.
     StageFailed {
         stage: u32,
         head: String,
@@ -109,7 +110,7 @@ pub enum Fact {
     Integrated {
         commit: String,
     },
-    /// The task's branch was pushed, or the user added to it. From then on it is only added to.
+    /// The task's branch was pushed, or the user committed to it. From then on its history is never rewritten.
     Shared,
     Judged(Judgement),
     Verified {
@@ -145,6 +146,7 @@ keywords! {
 pub struct StageRecord {
     pub status: StageStatus,
     pub position: Position,
+    /// A snapshot commit of the files that a failed run left uncommitted.
     pub resting: Option<String>,
     /// What the next run of it must fix.
     pub blockers: Vec<Blocker>,
@@ -165,6 +167,7 @@ pub struct Ledger {
     /// The number of the plan under which the first stage started.
     pub source_plan: Option<usize>,
     pub approval: Option<String>,
+    /// The commit that stages without dependencies are built on.
     pub anchor: Option<String>,
     pub prepared: BTreeSet<u32>,
     pub stages: BTreeMap<u32, StageRecord>,
@@ -182,7 +185,8 @@ impl Extend<Fact> for Ledger {
 }
 
 impl Ledger {
-    /// False if the fact changes nothing, and so needs no row. To tell, it copies the ledger, which `extend` does not.
+    /// Adds a fact, and returns false if it changed nothing and need not be stored. Unlike `extend`, this clones the
+    /// ledger.
     pub fn apply(&mut self, fact: Fact) -> bool {
         let before = self.clone();
         self.add(fact);
@@ -227,25 +231,34 @@ impl Ledger {
                     reopened_at: None,
                 };
                 let record = self.stages.entry(stage).or_insert(fresh);
-                (record.status, record.position) = (StageStatus::Started, position);
+                record.status = StageStatus::Started;
+                record.position = position;
             }
-            Fact::StageFailed { stage, head, resting, blockers, declared } => self.change(stage, |record| {
-                record.resting = Some(resting).filter(|resting| *resting != head);
-                (record.status, record.position.head, record.blockers, record.declared) =
-                    (StageStatus::Failed, head, blockers, declared);
+            Fact::StageFailed { stage, head, resting, blockers, declared } => {
+                self.update_stage(stage, |record| {
+                    record.resting = Some(resting).filter(|resting| *resting != head);
+                    record.status = StageStatus::Failed;
+                    record.position.head = head;
+                    record.blockers = blockers;
+                    record.declared = declared;
+                })
+            }
+            Fact::StageDone { stage, head, note, declared } => self.update_stage(stage, |record| {
+                record.status = StageStatus::Done;
+                record.position.head = head;
+                record.note = note;
+                record.declared = declared;
+                record.resting = None;
+                record.blockers = Vec::new();
+                record.reopened_at = None;
             }),
-            Fact::StageDone { stage, head, note, declared } => self.change(stage, |record| {
-                (record.status, record.position.head, record.note, record.declared) =
-                    (StageStatus::Done, head, note, declared);
-                (record.resting, record.blockers, record.reopened_at) = (None, Vec::new(), None);
-            }),
-            Fact::StageReopened { stage, reason } => self.change(stage, |record| {
-                (record.status, record.reopened_at) =
-                    (StageStatus::Started, Some(record.position.head.clone()));
+            Fact::StageReopened { stage, reason } => self.update_stage(stage, |record| {
+                record.status = StageStatus::Started;
+                record.reopened_at = Some(record.position.head.clone());
                 record.blockers =
                     vec![Blocker { id: REOPENED.into(), summary: reason, ..Default::default() }];
             }),
-            Fact::StageMoved { stage, position } => self.change(stage, |record| {
+            Fact::StageMoved { stage, position } => self.update_stage(stage, |record| {
                 record.resting = record.resting.take().filter(|_| record.position.head == position.head);
                 record.position = position;
             }),
@@ -263,13 +276,13 @@ impl Ledger {
                 self.handoffs.extend((!self.handoffs.contains(&handoff)).then_some(handoff));
             }
         }
-        // An acceptance is of the stages as they stood.
+        // Any change to a stage invalidates the final verification.
         if self.stages != stages_before {
             (self.judgement, self.verified) = (None, None);
         }
     }
 
-    fn change(&mut self, stage: u32, change: impl FnOnce(&mut StageRecord)) {
+    fn update_stage(&mut self, stage: u32, change: impl FnOnce(&mut StageRecord)) {
         self.stages.get_mut(&stage).map(change);
     }
 
@@ -305,14 +318,15 @@ impl Ledger {
     pub fn current(&self, plan: &Plan) -> BTreeSet<u32> {
         let mut current = BTreeSet::new();
         loop {
-            let stands = |stage: &&Stage| {
+            let is_up_to_date = |stage: &&Stage| {
                 let record =
                     self.stages.get(&stage.number).filter(|record| record.status == StageStatus::Done);
                 record.is_some_and(|record| {
                     self.foundation_among(&current, stage).as_ref() == Some(&record.position.built_on)
                 })
             };
-            let found: BTreeSet<_> = plan.live_stages().filter(stands).map(|stage| stage.number).collect();
+            let found: BTreeSet<_> =
+                plan.live_stages().filter(is_up_to_date).map(|stage| stage.number).collect();
             if found == current {
                 return current;
             }
@@ -359,12 +373,12 @@ impl Ledger {
             .is_some_and(|stored| self.current(&stored.plan).len() == stored.plan.live_stages().count())
     }
 
-    /// The phase that the ledger calls for. `None` while it holds no decision.
+    /// The next phase according to the ledger. `None` until an option is selected or a plan is stored.
     pub fn next_phase(&self) -> Option<NextPhase> {
         let phase = |task_type| Some(NextPhase::Phase(task_type));
         let Some(stored) = self.plan() else { return self.selection.as_ref().and(phase(TaskType::Planning)) };
-        let of_the_branch = self.judgement.as_ref().filter(|judgement| judgement.stage.is_none());
-        match of_the_branch {
+        let branch_judgement = self.judgement.as_ref().filter(|judgement| judgement.stage.is_none());
+        match branch_judgement {
             _ if stored.selection != self.selection => phase(TaskType::Planning),
             _ if !self.is_built() => phase(TaskType::Implementation),
             None => phase(TaskType::FinalVerification),

@@ -1,4 +1,4 @@
-//! Puts anybody's text into GitHub's Markdown, where it stays text.
+//! Escapes untrusted text for GitHub's Markdown.
 //!
 //! Backslashes stop Markdown's own syntax. They do not stop what GitHub finds in the rendered text: addresses, mentions,
 //! references to issues, math and emoji. Those go into code spans, where it does not look.
@@ -36,7 +36,7 @@ pub fn code(text: &str) -> String {
     writer.finish()
 }
 
-/// Takes what `inline` or `code` gave. A bar ends a cell even inside a code span.
+/// Escapes the output of `inline` or `code` for a table cell, which `|` ends even inside a code span.
 pub fn table_cell(markdown: &str) -> String {
     markdown.replace('|', "\\|")
 }
@@ -51,7 +51,7 @@ pub fn code_block(text: &str) -> String {
     format!("{fence}\n{text}\n{fence}")
 }
 
-/// Keeps the lines and their indentation.
+/// Escapes each line, keeping the line breaks and the indentation.
 pub fn lines(text: &str) -> String {
     let escaped = |line: &str| {
         let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
@@ -93,7 +93,7 @@ fn without_block_marker(mut line: String) -> String {
 }
 
 /// Whether GitHub could make a link, a mention, a reference, math or an emoji of it.
-fn is_live(word: &str) -> bool {
+fn is_special_on_github(word: &str) -> bool {
     let word = word.to_ascii_lowercase();
     let has_number_after =
         |sign: &str| word.split(sign).skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
@@ -107,7 +107,8 @@ fn is_live(word: &str) -> bool {
         || is_emoji
 }
 
-/// Its spans all have one backtick at each end and none inside, so no renderer can pair them in another way.
+/// Builds escaped Markdown. Each code span has one backtick at each end and none inside, so no renderer can pair them
+/// differently.
 #[derive(Default)]
 struct Writer {
     markdown: String,
@@ -121,14 +122,14 @@ impl Writer {
             let end = rest.find(|c: char| c.is_ascii_graphic() != first.is_ascii_graphic());
             let word;
             (word, rest) = rest.split_at(end.unwrap_or(rest.len()));
-            if !is_live(word) {
+            if !is_special_on_github(word) {
                 self.literal(word);
                 continue;
             }
-            // The sentence's own punctuation stays outside, where the word is as live without it.
+            // Keep the surrounding punctuation out of the code span, unless it is part of what makes the word special.
             let opened = word.trim_start_matches(['(', '"', '\'']);
             let bare = opened.trim_end_matches([')', '"', '\'', '.', ',', ';']);
-            let bare = if is_live(bare) { bare } else { opened };
+            let bare = if is_special_on_github(bare) { bare } else { opened };
             self.literal(&word[..word.len() - opened.len()]);
             self.code(bare);
             self.literal(&opened[bare.len()..]);

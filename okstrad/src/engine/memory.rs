@@ -1,4 +1,4 @@
-//! The words by which the Memory Book is searched.
+//! Tokenizes text for the Memory Book's full-text search.
 //!
 //! Korean joins particles to its words, and Chinese and Japanese have no spaces, so those scripts are indexed as
 //! overlapping pairs of letters. SQLite's own trigrams would miss every word of two syllables.
@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 /// A request's words past this many add little to finding what it is about.
-const MOST_REQUEST_WORDS: usize = 48;
+const MAX_REQUEST_WORDS: usize = 48;
 
-/// Longest first.
+/// Korean particles and verb endings, longest first.
 const PARTICLES: &[&str] = &[
     "에서는",
     "으로는",
@@ -44,12 +44,12 @@ const COMMON_WORDS: &str = "about add after all also and any are before been but
     there these they this too use want was were what when where which who why will with would you your \
     어떻게 무엇 그리고 하지만 있는 없는 대한 위한 해주세요 합니다 있습니다";
 
-fn is_unspaced(c: char) -> bool {
+fn is_cjk(c: char) -> bool {
     matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '가'..='힣')
 }
 
-/// Joins the letters of a Korean syllable, which text from macOS may hold apart.
-fn composed(text: &str) -> String {
+/// Composes Korean syllables from their letters, since text from macOS may be decomposed.
+fn compose_hangul(text: &str) -> String {
     let mut joined = String::new();
     for c in text.chars() {
         let (last, next) = (joined.chars().next_back().map_or(0, u32::from), u32::from(c));
@@ -66,9 +66,9 @@ fn composed(text: &str) -> String {
 
 /// Runs of letters and digits, split again where the script changes, as in `API를`.
 fn words(text: &str) -> Vec<String> {
-    let letters: Vec<char> = composed(text).to_lowercase().chars().collect();
-    let runs = letters
-        .chunk_by(|a, b| a.is_alphanumeric() && b.is_alphanumeric() && is_unspaced(*a) == is_unspaced(*b));
+    let letters: Vec<char> = compose_hangul(text).to_lowercase().chars().collect();
+    let runs =
+        letters.chunk_by(|a, b| a.is_alphanumeric() && b.is_alphanumeric() && is_cjk(*a) == is_cjk(*b));
     runs.filter(|run| run[0].is_alphanumeric()).map(String::from_iter).collect()
 }
 
@@ -78,7 +78,7 @@ fn pairs(word: &str) -> Vec<String> {
 
 /// What is put in the index for a text.
 pub fn index_terms(text: &str) -> String {
-    let terms = |word: String| match word.chars().next_back().filter(|last| is_unspaced(*last)) {
+    let terms = |word: String| match word.chars().next_back().filter(|last| is_cjk(*last)) {
         // The last letter too, so that a search for one letter finds it there.
         Some(last) => [pairs(&word), vec![last.into()]].concat(),
         None => vec![word],
@@ -94,7 +94,7 @@ fn without_particle(word: &str) -> &str {
 /// An FTS5 phrase. It holds only letters and digits, so no text can be read as query syntax.
 fn phrase(word: &str) -> String {
     match pairs(word) {
-        _ if !word.starts_with(is_unspaced) => format!("\"{word}\""),
+        _ if !word.starts_with(is_cjk) => format!("\"{word}\""),
         none if none.is_empty() => format!("\"{word}\"*"),
         pairs => format!("\"{}\"", pairs.join(" ")),
     }
@@ -103,27 +103,28 @@ fn phrase(word: &str) -> String {
 /// The FTS5 query for entries with every word of `text`. `None` if it has no words.
 pub fn search_query(text: &str) -> Option<String> {
     let words = words(text);
-    // A particle stands alone after a Latin word, and says nothing there.
-    let telling = words.iter().filter(|word| words.len() == 1 || !PARTICLES.contains(&word.as_str()));
-    let phrases: Vec<_> = telling.map(|word| phrase(without_particle(word))).collect();
+    // A particle after a Latin word is split off as a word, and carries no meaning for the search.
+    let significant = words.iter().filter(|word| words.len() == 1 || !PARTICLES.contains(&word.as_str()));
+    let phrases: Vec<_> = significant.map(|word| phrase(without_particle(word))).collect();
     (!phrases.is_empty()).then(|| phrases.join(" AND "))
 }
 
 /// One FTS5 query for each word that says what a request is about.
 pub fn request_queries(request: &str) -> Vec<String> {
-    let is_telling = |word: &&str| {
-        word.chars().count() >= if word.starts_with(is_unspaced) { 2 } else { 3 }
+    let is_significant = |word: &&str| {
+        word.chars().count() >= if word.starts_with(is_cjk) { 2 } else { 3 }
             && !word.chars().all(|c| c.is_ascii_digit())
             && !PARTICLES.contains(word)
             && COMMON_WORDS.split_whitespace().all(|common| common != *word)
     };
     let prose: Vec<_> = request.lines().filter(|line| !line.starts_with("## ")).take(200).collect();
     let (words, mut seen) = (words(&prose.join("\n")), BTreeSet::new());
-    let telling = words.iter().map(|word| without_particle(word)).filter(is_telling);
-    telling.filter(|word| seen.insert(*word)).take(MOST_REQUEST_WORDS).map(phrase).collect()
+    let significant = words.iter().map(|word| without_particle(word)).filter(is_significant);
+    significant.filter(|word| seen.insert(*word)).take(MAX_REQUEST_WORDS).map(phrase).collect()
 }
 
-/// One word in common is chance, unless the request has hardly any others. A long request needs more.
+/// Whether enough of a request's words were found. One is chance unless the request is very short, and a long request
+/// needs more.
 pub fn is_match(words_found: usize, words_asked: usize) -> bool {
     words_found >= if words_asked <= 2 { 1 } else { (words_asked / 8).max(2) }
 }

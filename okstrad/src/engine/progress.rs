@@ -16,7 +16,7 @@ use super::step::{Actor, BatchStep, RunStep, Step};
 use super::work::BuildSpec;
 use super::workflow::Workflow;
 
-/// Everything stored that decides what comes next.
+/// All the stored state that determines a run's next steps.
 #[derive(Clone, Debug)]
 pub struct Progress {
     pub run: Run,
@@ -29,7 +29,7 @@ pub struct Progress {
     pub seeded_from: BTreeMap<Scope, Vec<AttemptId>>,
     /// The attempts whose batch has been audited, by scope.
     pub audited: BTreeMap<Scope, Vec<AttemptId>>,
-    /// The task's. It is not loaded for an analysis or a review, and is then empty.
+    /// The task's ledger. It is left empty for an analysis or a review, which do not need it.
     pub ledger: Ledger,
 }
 
@@ -42,7 +42,7 @@ impl Progress {
         self.at(Scope::RUN)
     }
 
-    /// What an implementation or a final verification froze when it started.
+    /// The settings that an implementation or a final verification stored when it started.
     pub fn build(&self) -> Option<&BuildSpec> {
         self.workflow.stages().map(|state| &state.spec)
     }
@@ -83,7 +83,7 @@ impl<'a> Scoped<'a> {
         self.progress.due().contains(&(self.scope, step.into()))
     }
 
-    /// The lead, by the command with these words, given for this run and scope.
+    /// The lead as an actor, with the command `okstra <words>` for this run and scope.
     pub fn lead(self, words: impl std::fmt::Display) -> Actor {
         Actor::Lead(format!("okstra {words} {}{}", self.run().id, self.scope.flags()))
     }
@@ -139,7 +139,7 @@ impl<'a> Scoped<'a> {
             .collect()
     }
 
-    /// The batch that a lead means by this dispatch kind.
+    /// Resolves a dispatch kind that a lead typed, since several kinds share one public name.
     pub fn meant_by(self, kind: DispatchKind) -> DispatchKind {
         let self_fix = DispatchKind::SelfFix;
         match (kind, &self.progress.workflow) {
@@ -159,10 +159,10 @@ impl<'a> Scoped<'a> {
     /// Analysers that can still be asked, in roster order.
     pub fn available(self) -> Vec<WorkerId> {
         let analysers = self.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone());
-        // A lone verifier's blockers go to a fresh invocation of the executor's provider.
+        // If there is only one verifier, the executor's provider votes on its blockers in a new invocation.
         let needs_arbiter = self.convergence().is_some_and(|state| state.rules.blockers_only);
         let arbiter = self.progress.build().filter(|_| needs_arbiter).map(|build| build.executor.clone());
-        // In a discussion the user has dealt with the failures of other cycles.
+        // In a discussion, failures in other cycles do not count, since the user has resolved them.
         let still_counts = |each: &&Invocation| {
             each.scope.cycle == self.scope.cycle && (each.scope.cycle == 0 || each.scope.is_current())
         };
@@ -175,7 +175,7 @@ impl<'a> Scoped<'a> {
             .collect()
     }
 
-    /// The steps that see batches through: publishing those of `kinds` that are new, dispatching, and waiting.
+    /// The steps that advance batches: publish those of `kinds` that are new, dispatch what is ready, and wait.
     pub(super) fn batch_steps(self, kinds: impl IntoIterator<Item = DispatchKind>) -> Vec<Step> {
         let in_state = |state| self.invocations().filter(move |invocation| invocation.state == state);
         let publish = kinds.into_iter().filter(|kind| !self.is_published(*kind)).map(BatchStep::Publish);

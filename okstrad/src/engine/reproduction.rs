@@ -1,4 +1,4 @@
-//! A finding's own test, and what running it shows.
+//! A finding's reproduction test, and the result of running it.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -25,7 +25,7 @@ pub struct ReproFile {
 }
 
 keywords! {
-    /// The most telling first.
+    /// Ordered from the strongest evidence to the weakest.
     pub enum ReproStatus {
         Reproduced = "reproduced",
         NotReproduced = "not-reproduced",
@@ -43,11 +43,11 @@ pub struct Reproduction {
     pub test: Repro,
     /// How often the command was run.
     pub runs: u32,
-    /// The end of what the deciding run printed.
+    /// The end of the output of the run that decided the status.
     pub log: String,
 }
 
-/// What a run that the user gave `--reproduce` freezes.
+/// The settings that a run with `--reproduce` stores when it starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ReproduceSpec {
@@ -80,7 +80,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    fn shows(&self) -> (ReproStatus, &'static str) {
+    fn outcome(&self) -> (ReproStatus, &'static str) {
         match self.exit_code {
             Some(0) => (ReproStatus::NotReproduced, "the test passes"),
             None => (ReproStatus::Inconclusive, "the test timed out or was killed"),
@@ -94,7 +94,7 @@ impl Trial {
 
     /// Whether a repeat could change the outcome. One that timed out would only time out again.
     pub fn is_worth_repeating(&self) -> bool {
-        self.exit_code.is_some() && self.shows().0 != ReproStatus::Reproduced
+        self.exit_code.is_some() && self.outcome().0 != ReproStatus::Reproduced
     }
 }
 
@@ -104,13 +104,13 @@ impl Reproduction {
         Self { status: ReproStatus::Inconclusive, detail, test: test.clone(), runs: 0, log: String::new() }
     }
 
-    /// One matching failure reproduces a defect. Only a test that always passes does not.
+    /// Combines the trials: one expected failure means reproduced, and not reproduced requires every trial to pass.
     pub fn of(test: &Repro, trials: &[Trial]) -> Self {
-        let with = |status| trials.iter().find(|trial| trial.shows().0 == status);
+        let with = |status| trials.iter().find(|trial| trial.outcome().0 == status);
         let deciding = with(ReproStatus::Reproduced).or(with(ReproStatus::Inconclusive)).or(trials.last());
         deciding.map_or(Self::not_run(test, "it has no command"), |trial| Self {
-            status: trial.shows().0,
-            detail: trial.shows().1.into(),
+            status: trial.outcome().0,
+            detail: trial.outcome().1.into(),
             test: test.clone(),
             runs: trials.len() as u32,
             log: trial.log.clone(),
@@ -119,7 +119,7 @@ impl Reproduction {
 }
 
 impl Repro {
-    /// Why it must not be run, as far as that can be told without a worktree.
+    /// Why the test must not be run, from the checks that need no worktree.
     pub fn fault(&self) -> Option<String> {
         match self.files.iter().find(|file| file.relative_path().is_none()) {
             Some(file) => Some(format!("{:?} is not a path inside the worktree", file.path)),
@@ -133,7 +133,7 @@ impl Repro {
 }
 
 impl ReproFile {
-    /// `None` for a path that is absolute, climbs, or leads into git's own folder.
+    /// `None` for a path that is absolute, or contains `..` or `.git`.
     pub fn relative_path(&self) -> Option<PathBuf> {
         let parts = Path::new(&self.path).components().filter(|part| *part != Component::CurDir);
         let plain = |part| match part {

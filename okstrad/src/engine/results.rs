@@ -1,4 +1,4 @@
-//! What workers return, once it has been read. The published schemas derive from these types.
+//! Workers' replies, once parsed. The published schemas derive from these types.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,7 +58,7 @@ pub struct Analysis {
     /// Ids of the brief's requirements and tickets that were examined.
     #[serde(default)]
     pub addresses: Vec<String>,
-    /// A verifier's: `PASS` or `FAIL`.
+    /// From a verifier: `PASS` or `FAIL`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<String>,
     /// In a final verification: what must still be done for the acceptance to hold.
@@ -82,7 +82,8 @@ pub struct Claim {
     pub detail: String,
     #[serde(default)]
     pub severity: Severity,
-    /// What the worker wrote in place of a severity, which is empty if it gave none. Settled before it is stored.
+    /// The text of an unrecognized severity, or an empty string if the worker gave none. Resolved before the claim is
+    /// stored.
     #[serde(skip)]
     pub unread_severity: Option<String>,
     #[serde(default)]
@@ -94,10 +95,10 @@ pub struct Claim {
     /// For an improvement candidate: the task type that should take it up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_phase: Option<String>,
-    /// A verifier's: whether it keeps the work from passing.
+    /// From a verifier: whether the finding keeps the work from passing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocking: bool,
-    /// A verifier's: the approved plan cannot hold the fix.
+    /// From a verifier: the fix needs a change to the approved plan.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plan_change: bool,
     /// A test that fails because of the defect. It is run only if the user gave `--reproduce`.
@@ -125,7 +126,7 @@ pub enum Question {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Ballot {
     pub votes: Vec<CastVote>,
-    /// Why each vote that is left out could not be read.
+    /// One message for each vote that could not be parsed.
     #[serde(skip)]
     pub unread: Vec<String>,
     #[serde(default)]

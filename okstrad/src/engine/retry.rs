@@ -38,7 +38,7 @@ pub fn after_fault(earlier: &[Attempt], fault: &Fault, now: Timestamp, limits: &
     }
 }
 
-/// When an open invocation first met the usage limit that it is still behind.
+/// When an open invocation first hit the usage limit that still blocks it.
 fn limited_since(invocation: &Invocation) -> Option<Timestamp> {
     invocation.open_attempt()?;
     let endings = invocation.counted_attempts().iter().rev().filter_map(Attempt::ending);
@@ -46,7 +46,7 @@ fn limited_since(invocation: &Invocation) -> Option<Timestamp> {
     limited.last().map(|ending| ending.ended_at)
 }
 
-/// Workers that failed in a way that no retry mends.
+/// Whether the worker failed in a way that no retry can fix.
 pub fn is_dropped(worker: &WorkerId, invocations: &[Invocation]) -> bool {
     invocations.iter().any(|invocation| {
         invocation.worker == *worker
@@ -55,11 +55,11 @@ pub fn is_dropped(worker: &WorkerId, invocations: &[Invocation]) -> bool {
     })
 }
 
-/// Calls and tokens so far. A call that a usage limit turned away is not charged.
+/// The calls and tokens used so far. A call that was refused for a usage limit does not count.
 pub fn spent(invocations: &[Invocation]) -> (u64, u64) {
     let attempts = || invocations.iter().flat_map(|invocation| &invocation.attempts);
-    let turned_away = |attempt: &Attempt| attempt.fault().is_some_and(|fault| fault.kind.is_waited_out());
-    let calls = attempts().filter(|attempt| attempt.started_at().is_some() && !turned_away(attempt)).count();
+    let was_refused = |attempt: &Attempt| attempt.fault().is_some_and(|fault| fault.kind.is_waited_out());
+    let calls = attempts().filter(|attempt| attempt.started_at().is_some() && !was_refused(attempt)).count();
     let tokens = attempts().filter_map(|attempt| attempt.ending()?.usage).map(|usage| usage.total_tokens());
     (calls as u64, tokens.fold(0, u64::saturating_add))
 }
@@ -83,6 +83,7 @@ pub enum Patience {
     Hold(Hold),
 }
 
+/// Applies the budget and the longest wait for a usage limit to the open invocations.
 pub fn patience(invocations: &[Invocation], budget: Budget, limits: &Limits, now: Timestamp) -> Patience {
     let gives_up_at =
         |invocation: &Invocation| limited_since(invocation)?.checked_add(limits.quota_wait).ok();
@@ -95,7 +96,7 @@ pub fn patience(invocations: &[Invocation], budget: Budget, limits: &Limits, now
         others.collect::<std::collections::BTreeSet<_>>().len()
     };
 
-    // A try that is under way may be the one that gets through, so it is never cut short.
+    // A running attempt may yet succeed, so it is never cut short.
     let mut overdue = open.iter().copied().filter(is_overdue).filter(|invocation| !invocation.is_running());
     if let Some(invocation) = overdue.find(|invocation| others_with_results(&invocation.worker) >= 2) {
         return Patience::GoOnWithout(invocation.worker.clone());

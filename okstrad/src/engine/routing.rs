@@ -58,6 +58,7 @@ impl TryFrom<String> for NextPhase {
     }
 }
 
+/// The counts from which a run's direction and next phase are chosen.
 #[derive(Clone, Copy, Debug)]
 pub struct Findings {
     pub task_type: TaskType,
@@ -68,7 +69,7 @@ pub struct Findings {
     pub unproven_facts: usize,
 }
 
-/// For the phases that end in findings. The later ones go by the ledger.
+/// The direction after a phase that produces findings. Later phases take theirs from the ledger.
 pub fn direction(found: Findings) -> Direction {
     let leads_to_work = !matches!(
         found.task_type,

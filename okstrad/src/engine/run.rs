@@ -1,4 +1,4 @@
-//! A run's state, and what it freezes when it starts.
+//! A run's state, and the settings that are fixed when it starts.
 
 use std::path::PathBuf;
 
@@ -21,7 +21,7 @@ pub struct Run {
     pub task: TaskKey,
     pub title: String,
     pub task_type: TaskType,
-    /// Counts the task's runs of this type.
+    /// Its sequence number among the task's runs of this type.
     pub seq: u32,
     pub driver: Driver,
     pub state: RunState,
@@ -107,7 +107,7 @@ pub enum Hold {
     SetupApproval {
         commands: Vec<String>,
     },
-    /// Something in git that only the user can mend. Nothing is tried again until they resume.
+    /// A git problem that only the user can fix. Nothing is retried until they resume the run.
     Repair {
         what: Repair,
         message: String,
@@ -166,7 +166,7 @@ impl Default for Limits {
     }
 }
 
-/// One place on the roster.
+/// One worker on a run's roster, with its provider and model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Seat {
@@ -189,7 +189,7 @@ impl Seat {
 pub struct ModelChoice {
     /// The name that the CLI is given.
     pub name: String,
-    /// What the served model is checked against. Absent when the name gives no known family away.
+    /// The model family that the served model must belong to. `None` if the name matches no known family.
     pub family: Option<String>,
 }
 
@@ -222,7 +222,7 @@ pub struct ConvergenceRules {
     pub enabled: bool,
     pub max_rounds: u32,
     pub trust_agreement: bool,
-    /// Set where the only voter is a fresh invocation of the executor's provider, which is asked about nothing else.
+    /// Only blocking findings are voted on. Set when the only voter is a new invocation of the executor's provider.
     #[serde(default)]
     pub blockers_only: bool,
     /// Set in a review: a finding at least this severe is refuted only by code that a voter cites.
@@ -260,9 +260,9 @@ pub struct RunSpec {
     pub check: Option<CheckSpec>,
     pub lenses: Vec<String>,
     pub max_candidates: Option<u32>,
-    /// Shuffles each voter's queue.
+    /// The seed for shuffling each voter's queue.
     pub seed: u32,
-    /// The demo's workers follow a script, and every report of theirs says so.
+    /// True in the demo, whose workers follow a script. Its reports say so.
     pub scripted: bool,
     pub work: Work,
     pub review: Option<ReviewSpec>,
@@ -272,10 +272,10 @@ pub struct RunSpec {
 impl RunSpec {
     /// The project's set-up commands, if this run needs them and the user has yet to allow them.
     pub fn unapproved_setup(&self) -> Option<&[String]> {
-        let of_check = self.check.iter().map(|check| (&check.setup, check.setup_approved));
-        let of_tests = self.reproduce.iter().map(|tests| (&tests.setup, tests.setup_approved));
-        of_check
-            .chain(of_tests)
+        let check_setup = self.check.iter().map(|check| (&check.setup, check.setup_approved));
+        let test_setup = self.reproduce.iter().map(|tests| (&tests.setup, tests.setup_approved));
+        check_setup
+            .chain(test_setup)
             .find(|(setup, approved)| !setup.is_empty() && !approved)
             .map(|(setup, _)| &setup[..])
     }
@@ -284,7 +284,7 @@ impl RunSpec {
         self.reproduce.as_ref()?.recheck.as_ref()
     }
 
-    /// The roster, less those whom the user replaced or went on without.
+    /// The roster, without the workers that the user replaced or chose to continue without.
     pub fn seated(&self) -> impl Iterator<Item = &Seat> {
         self.roster.iter().filter(|seat| !self.left_out.contains(&seat.id))
     }
@@ -317,16 +317,17 @@ pub struct Snapshot {
     pub commit: String,
     /// `commit` with each submodule's files in place of its link.
     pub filled: String,
-    /// `filled` made safe for read-only workers, if it was not.
+    /// A copy of `filled` made safe for read-only workers. `None` if `filled` is safe already.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub view: Option<String>,
-    /// The agent and ignore files that the change touches, which `view` has as they were before.
+    /// The agent instruction files and ignore files that the change touches. `view` has their versions from before the
+    /// change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub withheld: Vec<String>,
     /// Where the user's HEAD was.
     pub head: Option<String>,
     pub omitted: Vec<Omission>,
-    /// In a code review.
+    /// The change under review, in a code review.
     pub change: Option<Change>,
 }
 
@@ -336,11 +337,11 @@ impl Snapshot {
         self.view.as_deref().unwrap_or(&self.filled)
     }
 
-    /// `withheld` on one line, of a length that can be read.
+    /// The first names of `withheld`, on one line.
     pub fn withheld_names(&self) -> Option<String> {
-        const NAMED: usize = 20;
-        let mut names: Vec<_> = self.withheld.iter().take(NAMED).map(String::as_str).collect();
-        names.extend((self.withheld.len() > NAMED).then_some("…"));
+        const MAX_NAMES: usize = 20;
+        let mut names: Vec<_> = self.withheld.iter().take(MAX_NAMES).map(String::as_str).collect();
+        names.extend((self.withheld.len() > MAX_NAMES).then_some("…"));
         (!names.is_empty()).then(|| names.join(", "))
     }
 }

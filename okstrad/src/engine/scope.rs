@@ -15,7 +15,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The run's own.
+    /// The scope of the whole run.
     pub const RUN: Self = Self { stage: None, correction: 0, cycle: 0, question: 0, superseded: 0 };
 
     pub fn of_stage(stage: u32, correction: u32) -> Self {
@@ -42,7 +42,7 @@ impl Scope {
     }
 }
 
-/// As in file names: `stage-2-correction-r1`. The run's own is empty.
+/// The form used in file names: `stage-2-correction-r1`. It is empty for the whole run.
 impl std::fmt::Display for Scope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let parts = [

@@ -35,7 +35,7 @@ steps! {
     Discuss(DiscussStep),
 }
 
-/// How every run begins and ends.
+/// The steps with which every run begins and ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RunStep {
     Snapshot,
@@ -47,7 +47,7 @@ pub enum RunStep {
     Close,
 }
 
-/// How every workflow puts prompts to its workers.
+/// The steps with which every workflow sends prompts to its workers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BatchStep {
     Publish(DispatchKind),
@@ -64,7 +64,8 @@ impl Step {
 pub enum Actor {
     /// The step leaves nothing to choose, so the daemon takes it even in a lead's run.
     Daemon,
-    /// The step spends or decides. In a lead's run it waits for this command, and otherwise the daemon takes it.
+    /// The step spends tokens or makes a decision. In a lead's run it waits for this command, and otherwise the daemon
+    /// takes it.
     Lead(String),
     /// The run waits for the user.
     User(Hold),

@@ -45,7 +45,7 @@ impl TaskType {
         }
     }
 
-    /// A look at a task's code, which leaves the task where it stands among its phases.
+    /// Whether a run of this type only inspects the code, and leaves the task's phase unchanged.
     pub fn is_an_inspection(self) -> bool {
         matches!(self, Self::CodeReview | Self::Recheck)
     }
@@ -68,6 +68,48 @@ impl TaskType {
     pub fn leads_up_to_a_plan(self) -> bool {
         self.is_analysis() || matches!(self, Self::OptionSelection | Self::TechnicalVerification)
     }
+
+    /// Whether a worker writes the prose of this type's report.
+    pub fn has_report_writer(self) -> bool {
+        match self {
+            Self::RequirementsDiscovery
+            | Self::ErrorAnalysis
+            | Self::ProjectAnalysis
+            | Self::FeatureAnalysis
+            | Self::ChangeImpactAnalysis
+            | Self::ImprovementDiscovery
+            | Self::CodeReview
+            | Self::OptionSelection => true,
+            Self::TechnicalVerification
+            | Self::Planning
+            | Self::Implementation
+            | Self::FinalVerification
+            | Self::ReleaseHandoff
+            | Self::Recheck
+            | Self::Discussion => false,
+        }
+    }
+
+    /// Whether this type's findings can have influenced the task's plan.
+    pub fn informs_the_plan(self) -> bool {
+        match self {
+            Self::RequirementsDiscovery
+            | Self::ErrorAnalysis
+            | Self::ProjectAnalysis
+            | Self::FeatureAnalysis
+            | Self::ChangeImpactAnalysis
+            | Self::ImprovementDiscovery
+            | Self::CodeReview
+            | Self::OptionSelection
+            | Self::TechnicalVerification
+            | Self::Planning => true,
+            Self::Implementation
+            | Self::FinalVerification
+            | Self::ReleaseHandoff
+            | Self::Recheck
+            | Self::Discussion => false,
+        }
+    }
 }
 
 pub const DEFAULT_GROUP: &str = "general";
@@ -89,7 +131,7 @@ impl TaskKey {
         format!("okstra/{}/{}/{leaf}", part(&self.group), part(&self.id))
     }
 
-    /// What finds it among the tasks of its project, whatever that project is called by now.
+    /// The name that identifies the task within its project, even if the project has been renamed.
     pub fn local_name(&self) -> TaskName {
         TaskName { project: None, group: Some(self.group.clone()), id: self.id.clone() }
     }
@@ -142,7 +184,8 @@ impl std::str::FromStr for TaskName {
     }
 }
 
-/// Lower case, because two tasks that differ only in case would share a folder on macOS.
+/// Makes a folder name from `text`. It is lower case, since tasks that differ only in case would share a folder on
+/// macOS.
 pub fn slug(text: &str) -> Option<String> {
     let lower = text.to_lowercase();
     let words = lower.split(|c: char| !(c.is_alphanumeric() || c == '_' || c == '.'));

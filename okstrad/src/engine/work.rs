@@ -1,4 +1,4 @@
-//! What a run of a building phase freezes when it starts, and the outcomes of those phases.
+//! The settings that a run of a building phase stores when it starts, and the outcomes of those phases.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ pub struct Experiment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct BuildSpec {
-    /// As it was approved.
+    /// The plan as it was approved.
     pub plan: Plan,
     pub setup: Vec<String>,
     pub sync: Vec<String>,
@@ -91,7 +91,7 @@ pub struct HandoffSpec {
     pub body: String,
     /// One line for each commit that is shipped.
     pub commits: Vec<String>,
-    /// What prepares the worktree in which a pre-push hook runs, as it was approved.
+    /// With `setup`, the approved preparation of the worktree in which a pre-push hook runs.
     pub sync: Vec<String>,
     pub setup: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! The report's fixed words in the run's language. The English text is the key, and stands where there is no other.
+//! Translates the report's fixed text. The English text is the key, and the fallback when there is no translation.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -28,11 +28,12 @@ impl Labels {
         }
     }
 
+    /// Translates `english`.
     pub fn say(self, english: &str) -> &str {
         self.0.and_then(|catalog| catalog.get(english)).map_or(english, String::as_str)
     }
 
-    /// Puts `values` in the places of `{0}` to `{9}`. Braces in a value stay as they are.
+    /// Translates `english`, and replaces `{0}` to `{9}` with `values`. Braces in a value stay as they are.
     pub fn fill(self, english: &str, values: &[&dyn Display]) -> String {
         let mut pieces = self.say(english).split('{');
         let start = pieces.next().unwrap_or_default().to_owned();
@@ -44,7 +45,7 @@ impl Labels {
         })
     }
 
-    /// A catalog has a noun as `{0} findings`.
+    /// A number with its noun, translated. The catalog's key has the form `{0} findings`.
     pub fn count(self, number: usize, noun: &str) -> String {
         let key = format!("{{0}} {noun}s");
         if self.say(&key) == key { text::count(number, noun) } else { self.fill(&key, &[&number]) }

@@ -7,7 +7,7 @@ use super::{Labels, Report};
 use crate::engine::markdown::{self, code, code_block, table_cell};
 use crate::support::text::one_line;
 
-/// One line of inert text, without control codes.
+/// Escapes text as one line of Markdown, without control codes.
 pub fn escape(text: &str) -> String {
     markdown::inline(&one_line(text))
 }
@@ -32,14 +32,15 @@ fn paragraphs(text: &str) -> impl Iterator<Item = String> {
 }
 
 fn finding(finding: &FindingView, labels: Labels) -> Vec<String> {
-    let (it, anchor) = (finding.it, finding.anchor.map(|anchor| format!("{anchor} · ")).unwrap_or_default());
-    let items = Some(it.source_items.join(", ")).filter(|items| !items.is_empty());
+    let (reported, anchor) =
+        (finding.reported, finding.anchor.map(|anchor| format!("{anchor} · ")).unwrap_or_default());
+    let items = Some(reported.source_items.join(", ")).filter(|items| !items.is_empty());
     let mut blocks = vec![
         format!("### {anchor}{}: {}", escape(finding.id), escape(finding.summary)),
         format!(
             "**{}** · {} · {}{}",
-            labels.say(it.severity.as_str()),
-            finding.standing,
+            labels.say(reported.severity.as_str()),
+            finding.status_line,
             escape(&finding.raised_by),
             items.map(|items| format!(" ({})", escape(&items))).unwrap_or_default()
         ),
@@ -86,8 +87,12 @@ fn matrix(view: &View) -> String {
     let head = ["Finding", "Severity", "Summary", "Class"].map(|column| labels.say(column).to_owned());
     let row = |finding: &FindingView| {
         let severity = labels.say(finding.severity.as_str());
-        let own = [escape(finding.id), severity.into(), escape(finding.summary), finding.standing.clone()];
-        own.into_iter().chain(finding.cells.iter().map(|stance| labels.say(stance.words()).into())).collect()
+        let fixed_cells =
+            [escape(finding.id), severity.into(), escape(finding.summary), finding.status_line.clone()];
+        fixed_cells
+            .into_iter()
+            .chain(finding.cells.iter().map(|stance| labels.say(stance.words()).into()))
+            .collect()
     };
     let head = head.into_iter().chain(view.voters.iter().map(|worker| escape(worker)));
     table(head.collect(), view.findings.iter().map(row))
@@ -132,7 +137,7 @@ pub fn render(report: &Report) -> String {
             "{}: {} (**{severity}**, {}) {summary}",
             labels.say("Most severe"),
             escape(worst.id),
-            worst.standing
+            worst.status_line
         )
     });
     let facts = [

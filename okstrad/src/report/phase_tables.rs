@@ -1,6 +1,6 @@
-//! A phase's own part as plain tables, which every rendering shows in its own way.
+//! The phase-specific part of a report as plain tables, which each output format lays out in its own way.
 
-use super::columns::{Column, code, figure, log, name, sentence, text, word};
+use super::columns::{Column, code, figure, log, name, sentence, shell_command, text, word};
 use super::{
     AcceptanceRow, DiscussionPart, FactRow, HandoffRow, OptionRow, PhaseParts, RecheckRow, StageRow,
 };
@@ -9,13 +9,13 @@ use crate::engine::ledger::StoredPlan;
 use crate::engine::planning::plan::prose;
 use crate::engine::stages::gates::Gate;
 
-///  Its title is English, and is looked up among the labels.
+/// A table. Its title is English, and is the key for its translation.
 pub struct Table {
     pub title: &'static str,
     pub columns: Vec<Column>,
     pub rows: Vec<Vec<String>>,
-    /// It is shown at the end of a run too.
-    pub in_brief: bool,
+    /// Whether it is also in the summary that is printed at the end of a run.
+    pub in_summary: bool,
 }
 
 macro_rules! cells {
@@ -23,11 +23,11 @@ macro_rules! cells {
 }
 
 fn table(title: &'static str, columns: &[Column], rows: Vec<Vec<String>>) -> Table {
-    Table { title, columns: columns.into(), rows, in_brief: true }
+    Table { title, columns: columns.into(), rows, in_summary: true }
 }
 
 impl PhaseParts {
-    /// Those with any rows.
+    /// The tables that are not empty.
     pub fn tables(&self) -> Vec<Table> {
         let mut tables = vec![rechecks(&self.rechecks), options(&self.options)];
         tables.extend(facts(&self.facts));
@@ -61,7 +61,7 @@ fn rechecks(rows: &[RecheckRow]) -> Table {
             word("Status"),
             text("Summary"),
             sentence("Detail"),
-            code("Command"),
+            shell_command("Command"),
             log("Output"),
         ],
         rows.collect(),
@@ -85,7 +85,14 @@ fn facts(rows: &[FactRow]) -> Vec<Table> {
         table("Technical facts", &[name("Fact"), word("Outcome"), text("Claim")], facts.collect()),
         table(
             "Experiments",
-            &[name("Fact"), name("Worker"), word("Outcome"), text("Observed"), code("Command"), text("Log")],
+            &[
+                name("Fact"),
+                name("Worker"),
+                word("Outcome"),
+                text("Observed"),
+                shell_command("Command"),
+                text("Log"),
+            ],
             experiments.collect(),
         ),
     ]
@@ -101,9 +108,10 @@ fn discussion(part: &DiscussionPart) -> Vec<Table> {
         cells!["Research cycles", part.cycles],
     ];
     let requirements = content.requirements.iter().map(|item| {
-        let own = &item.value;
-        let applies_to = if own.applies_to.is_empty() { "all".into() } else { own.applies_to.join(", ") };
-        cells![item.id, own.text, applies_to, own.observe.as_deref().unwrap_or("")]
+        let requirement = &item.value;
+        let applies_to =
+            if requirement.applies_to.is_empty() { "all".into() } else { requirement.applies_to.join(", ") };
+        cells![item.id, requirement.text, applies_to, requirement.observe.as_deref().unwrap_or("")]
     });
     let scope = content.scope.iter().map(|item| cells![item.id, item.value.scope, item.value.text]);
     let decisions = content.decisions.iter().map(|item| cells![item.id, item.value.text]);
@@ -157,7 +165,7 @@ fn plan(StoredPlan { plan, items, .. }: &StoredPlan) -> Vec<Table> {
             stages.collect(),
         ),
         Table {
-            in_brief: false,
+            in_summary: false,
             ..table(
                 "Plan items",
                 &[
@@ -165,7 +173,7 @@ fn plan(StoredPlan { plan, items, .. }: &StoredPlan) -> Vec<Table> {
                     word("Status"),
                     text("What"),
                     code("Files"),
-                    code("Command"),
+                    shell_command("Command"),
                     text("Objections"),
                 ],
                 items.collect(),
@@ -206,7 +214,7 @@ fn stages(rows: &[StageRow]) -> Vec<Table> {
                 name("Gate"),
                 word("Status"),
                 sentence("Detail"),
-                code("Command"),
+                shell_command("Command"),
                 log("Output"),
             ],
             gates.collect(),
@@ -221,7 +229,7 @@ fn acceptance(row: &AcceptanceRow) -> Vec<Table> {
     vec![
         table(
             "The plan's commands",
-            &[name("Gate"), word("Status"), sentence("Detail"), code("Command"), log("Output")],
+            &[name("Gate"), word("Status"), sentence("Detail"), shell_command("Command"), log("Output")],
             gates.collect(),
         ),
         table("Acceptance critic", &[word("Outcome"), text("Reason not to accept")], candidates.collect()),
@@ -235,7 +243,7 @@ fn handoff(HandoffRow { choices, log }: &HandoffRow) -> Vec<Table> {
         .map(|ran| cells![ran.exit_code.map_or("none".into(), |code| code.to_string()), ran.command]);
     vec![
         table("Your choices", &[word("Action"), name("Remote"), name("Base"), name("Branch")], vec![chosen]),
-        table("Commands", &[figure("Exit"), code("Command")], commands.collect()),
+        table("Commands", &[figure("Exit"), shell_command("Command")], commands.collect()),
         table("Commits", &[code("Commit")], choices.commits.iter().map(|line| cells![line]).collect()),
     ]
 }

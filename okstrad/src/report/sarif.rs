@@ -1,4 +1,4 @@
-//! The findings that stand, as SARIF 2.1.0. Refuted and corrected ones are left out.
+//! The open findings as SARIF 2.1.0. Refuted and corrected ones are left out.
 
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::engine::results::Severity;
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-/// A finding has no rule but how it fared, so that is what a viewer groups and filters by.
+/// SARIF viewers group and filter by rule. Findings have no rules, so their class serves as one.
 fn rule(class: ShownClass, labels: Labels) -> Value {
     let description = match class {
         ShownClass::FailedGate => labels.say("A check that okstra ran itself failed"),
@@ -26,7 +26,7 @@ fn rule(class: ShownClass, labels: Labels) -> Value {
 }
 
 /// In a SARIF message a brace marks an argument, and `[text](target)` is a link even in plain text.
-fn plain(text: &str) -> String {
+fn escape_message(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}").replace("](", "] (")
 }
 
@@ -41,14 +41,14 @@ fn uri(path: &str) -> String {
 fn location(cited: &Citation, labels: Labels) -> Value {
     let mut location = json!({"physicalLocation": {"artifactLocation": {"uri": uri(&cited.path), "uriBaseId": "%SRCROOT%"}}});
     if cited.side.as_deref() == Some("base") {
-        // Its numbers are the base's, and a viewer would mark whatever lines have them now.
-        let said = format!(
+        // The line numbers refer to the base commit, so a region would mark the wrong lines of the current file.
+        let message = format!(
             "{} ({})\n{}",
             cited.location(),
             labels.say("deleted by the change"),
             cited.excerpt.as_deref().unwrap_or("")
         );
-        location["message"] = json!({"text": plain(said.trim_end())});
+        location["message"] = json!({"text": escape_message(message.trim_end())});
     } else if let Some(line) = cited.line {
         location["physicalLocation"]["region"] =
             json!({"startLine": line, "endLine": cited.end_line.unwrap_or(line)});
@@ -57,7 +57,7 @@ fn location(cited: &Citation, labels: Labels) -> Value {
 }
 
 fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
-    let mut sound = finding.grounds();
+    let mut sound = finding.supporting_citations();
     sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
     // GitHub refuses a whole file for one result with no location.
     let first = location(sound.first().copied().unwrap_or(&Citation::default()), labels);
@@ -66,14 +66,14 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
         related["id"] = id.into();
         related
     });
-    let votes = finding.votes.iter().filter(|vote| finding.is_position(vote)).map(|vote| {
+    let votes = finding.votes.iter().filter(|vote| finding.is_final_vote(vote)).map(|vote| {
         format!("{} {}: {}", vote.vote.worker, labels.say(vote.stance().words()), vote.vote.reason)
     });
     let suggestion = format!("{}: {}", labels.say("Suggestion"), finding.suggestion);
     let paragraphs: Vec<_> = [finding.summary.clone(), finding.detail.clone()]
         .into_iter()
         .chain((!finding.suggestion.is_empty()).then_some(suggestion))
-        .chain([format!("{}: {}", finding.id, finding.standing(labels))])
+        .chain([format!("{}: {}", finding.id, finding.status_line(labels))])
         .chain(
             finding
                 .reproduction
@@ -91,7 +91,7 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
             Severity::Medium => "warning",
             Severity::Low | Severity::Info => "note",
         },
-        "message": {"text": plain(&paragraphs.join("\n\n")), "markdown": plain(&markdown.join("\n\n"))},
+        "message": {"text": escape_message(&paragraphs.join("\n\n")), "markdown": escape_message(&markdown.join("\n\n"))},
         "locations": [first],
         "relatedLocations": related.collect::<Vec<_>>(),
         "properties": {
@@ -104,7 +104,7 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
 pub fn render(report: &Report) -> String {
     let (labels, header) = (report.labels(), &report.header);
     let (mut rules, mut results) = (Vec::new(), Vec::new());
-    for finding in report.findings.iter().filter(|finding| finding.stands()) {
+    for finding in report.findings.iter().filter(|finding| finding.is_open()) {
         let rule = rule(finding.shown_class(), labels);
         results.push(result(finding, &rule, labels));
         if !rules.contains(&rule) {
@@ -115,7 +115,7 @@ pub fn render(report: &Report) -> String {
     let caveats = unreviewed
         .iter()
         .chain(&report.verdict.caveats)
-        .map(|text| json!({"level": "warning", "message": {"text": plain(text)}}));
+        .map(|text| json!({"level": "warning", "message": {"text": escape_message(text)}}));
     let run = json!({
         "tool": {"driver": {"name": "okstra", "version": okstra::VERSION, "rules": rules}},
         "automationDetails": {"id": format!("okstra/{}/{}", header.task_type, header.run)},

@@ -1,32 +1,32 @@
-//! All that follows the findings, as labelled rows that each rendering sets in its own way.
+//! The sections after the findings, as labelled rows that each output format lays out in its own way.
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::columns::{Column, Kind, code, figure, name, text, word};
+use super::columns::{Column, Kind, figure, name, shell_command, text, word};
 use super::phase_tables::Table;
 use super::view::FindingView;
 use super::{Labels, Report, TicketRow, WorkerRow};
 use crate::engine::task::{TaskType, slug};
 use crate::support::text::{duration, shell_word};
 
-/// A column of keywords that holds anything longer is set as text.
+/// A keyword column with a longer cell is formatted as text.
 const LONGEST_KEYWORD: usize = 32;
 
 #[derive(Serialize)]
 pub struct Section {
-    /// From its English title.
+    /// A slug of the English title, for links.
     pub id: String,
     pub title: &'static str,
-    /// Each has the same cells. A column that is empty throughout is left out.
+    /// Every row has the same columns. A column that is empty in all rows is left out.
     pub rows: Vec<Row>,
-    /// How many cells name a row, where it is not set as part of a grid.
+    /// How many leading cells form a row's heading when it is shown as a record.
     pub head: usize,
-    /// Its rows are too wordy for a grid, or hold commands to copy.
+    /// Show each row as a record instead of in a grid, because it is long or holds a command to copy.
     pub as_records: bool,
-    /// It is shown at the end of a run too.
-    pub in_brief: bool,
+    /// Whether it is also in the summary that is printed at the end of a run.
+    pub in_summary: bool,
     pub remark: String,
     pub command: String,
 }
@@ -41,8 +41,10 @@ pub struct Cell {
     pub label: &'static str,
     pub kind: Kind,
     pub text: String,
-    /// The English of a keyword.
+    /// The untranslated keyword, in a keyword column.
     pub word: Option<String>,
+    #[serde(skip)]
+    pub is_command: bool,
 }
 
 struct Builder<'a> {
@@ -54,8 +56,8 @@ struct Builder<'a> {
 pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
     let mut builder = Builder { report, labels: report.labels(), sections: Vec::new() };
     builder.phase();
-    builder.readings(findings);
-    builder.gaps();
+    builder.supporting_material(findings);
+    builder.open_items();
     builder.tickets();
     builder.follow_ups();
     builder.workers();
@@ -64,14 +66,14 @@ pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
 }
 
 impl Builder<'_> {
-    fn add_table(&mut self, Table { title, columns, rows, in_brief }: Table) -> &mut Section {
+    fn add_table(&mut self, Table { title, columns, rows, in_summary }: Table) -> &mut Section {
         let labels = self.labels;
         let is_used = |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| !cell.is_empty()));
 
-        let is_wordy =
+        let has_long_cell =
             |at: usize| rows.iter().any(|row| row.get(at).is_some_and(|cell| cell.len() > LONGEST_KEYWORD));
         let fitted = |(at, column): (usize, &Column)| match column.kind {
-            Kind::Word if is_wordy(at) => (at, text(column.heading)),
+            Kind::Word if has_long_cell(at) => (at, text(column.heading)),
             _ => (at, *column),
         };
         let used: Vec<_> = columns.iter().enumerate().filter(|(at, _)| is_used(*at)).map(fitted).collect();
@@ -80,6 +82,7 @@ impl Builder<'_> {
             kind: column.kind,
             text: if column.is_translated { labels.say(content) } else { content }.into(),
             word: (column.kind == Kind::Word).then(|| content.into()),
+            is_command: column.is_command,
         };
         let row = |row: &Vec<String>| Row {
             cells: used
@@ -87,14 +90,14 @@ impl Builder<'_> {
                 .map(|(at, column)| cell(row.get(*at).map_or("", String::as_str), *column))
                 .collect(),
         };
-        let lead = used.iter().position(|(_, column)| column.kind == Kind::Text);
+        let first_text_column = used.iter().position(|(_, column)| column.kind == Kind::Text);
         self.sections.push_mut(Section {
             id: slug(title).unwrap_or_default(),
             title: labels.say(title),
             rows: rows.iter().filter(|_| !used.is_empty()).map(row).collect(),
-            head: lead.unwrap_or(0) + 1,
+            head: first_text_column.unwrap_or(0) + 1,
             as_records: used.len() == 1,
-            in_brief,
+            in_summary,
             remark: String::new(),
             command: String::new(),
         })
@@ -110,7 +113,7 @@ impl Builder<'_> {
             title,
             columns: columns.into(),
             rows: rows.map(Vec::from).collect(),
-            in_brief: true,
+            in_summary: true,
         })
     }
 
@@ -124,7 +127,7 @@ impl Builder<'_> {
         });
         self.add(
             "Candidates",
-            &[name("Finding"), text("Improvement"), word("Next phase"), code("Command")],
+            &[name("Finding"), text("Improvement"), word("Next phase"), shell_command("Command")],
             candidates,
         )
         .as_records = true;
@@ -136,17 +139,18 @@ impl Builder<'_> {
         }
     }
 
-    fn readings(&mut self, findings: &[FindingView]) {
+    fn supporting_material(&mut self, findings: &[FindingView]) {
         let Self { report, labels, .. } = *self;
-        let relied_on = findings.iter().filter(|finding| finding.anchor.is_some() && !finding.it.is_gate());
+        let relied_on =
+            findings.iter().filter(|finding| finding.anchor.is_some() && !finding.reported.is_gate());
         let weak = relied_on.flat_map(|finding| {
             let unproven = finding.evidence.iter().filter(|piece| !piece.is_sound());
             unproven.map(|piece| [finding.id.into(), piece.line(labels)])
         });
-        self.add("Weaker evidence", &[name("Finding"), text("Evidence")], weak).in_brief = false;
-        let readings = report.workers.iter().filter(|worker| !worker.summary.is_empty());
-        let readings = readings.map(|worker| [worker.id.to_string(), worker.summary.clone()]);
-        self.add("Other readings", &[name("Worker"), text("Summary")], readings).in_brief = false;
+        self.add("Weaker evidence", &[name("Finding"), text("Evidence")], weak).in_summary = false;
+        let summaries = report.workers.iter().filter(|worker| !worker.summary.is_empty());
+        let summaries = summaries.map(|worker| [worker.id.to_string(), worker.summary.clone()]);
+        self.add("Other readings", &[name("Worker"), text("Summary")], summaries).in_summary = false;
 
         let gaps = &report.cross_verification.critic_gaps;
         let rejected = gaps.rejected.iter().map(|gap| {
@@ -164,7 +168,7 @@ impl Builder<'_> {
         }
     }
 
-    fn gaps(&mut self) {
+    fn open_items(&mut self) {
         let Self { report, labels, .. } = *self;
         let missing = report.missing_information.iter();
         let missing = missing.map(|row| [row.id.clone(), labels.say(&row.source).into(), row.text.clone()]);
@@ -176,7 +180,7 @@ impl Builder<'_> {
             unread.map(|row| [row.path.clone(), labels.say(&row.reason).into()]),
         );
         let omitted = report.not_in_snapshot.iter().map(|row| [row.path.clone(), row.reason.to_string()]);
-        self.add("Not in the snapshot", &[name("Path"), word("Left out as")], omitted).in_brief = false;
+        self.add("Not in the snapshot", &[name("Path"), word("Left out as")], omitted).in_summary = false;
 
         let wanted = report.clarification_items.iter().map(|row| {
             let blocks = if row.blocking { "blocking" } else { "not blocking" };
@@ -201,8 +205,8 @@ impl Builder<'_> {
         let confirmed: HashSet<_> = agreed.map(|finding| &finding.id).collect();
         let row = |row: &TicketRow| {
             let ids = |wanted: bool| {
-                let own = row.findings.iter().filter(|id| confirmed.contains(id) == wanted);
-                own.map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
+                let matching = row.findings.iter().filter(|id| confirmed.contains(id) == wanted);
+                matching.map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
             };
             let agreed = Some(ids(true)).filter(|ids| !ids.is_empty()).unwrap_or(labels.say("none").into());
             [row.ticket.clone(), agreed, ids(false), row.rows.join(", ")]
@@ -226,12 +230,13 @@ impl Builder<'_> {
             text("Why"),
             text("Scope"),
             word("Origin"),
-            code("Command"),
+            shell_command("Command"),
         ];
         let section = self.add("Follow-up tasks", columns, rows);
         section.as_records = true;
-        let is_built = [TaskType::Implementation, TaskType::FinalVerification, TaskType::ReleaseHandoff];
-        if report.follow_ups.is_empty() && is_built.contains(&report.header.task_type) {
+        let building_types =
+            [TaskType::Implementation, TaskType::FinalVerification, TaskType::ReleaseHandoff];
+        if report.follow_ups.is_empty() && building_types.contains(&report.header.task_type) {
             section.remark = labels.say("None.").into();
         }
     }

@@ -1,4 +1,5 @@
-//! What a finding or a requirement led to. Each link to a stage says why it is drawn, since some prove more than others.
+//! Traces a finding or a requirement to its stages and commits. Each link to a stage gives its reason, since some
+//! reasons are stronger than others.
 
 use std::collections::BTreeSet;
 
@@ -51,12 +52,12 @@ report_parts! {
         pub id: String,
         pub kind: Subject,
         pub text: String,
-        /// Null for a ticket, which is the task's.
+        /// Null for a ticket, which belongs to the task and not to one run.
         pub run: Option<RunId>,
         pub phase: Option<TaskType>,
         /// A finding's severity and class.
         pub standing: Option<String>,
-        /// For a requirement or a ticket, those that name it.
+        /// For a requirement or a ticket: the findings that mention it.
         pub findings: Vec<TracedFinding>,
         pub votes: Vec<TracedVote>,
         pub decisions: Vec<TracedDecision>,
@@ -111,21 +112,27 @@ pub struct History<'a> {
 type Found<'a> = (&'a Report, &'a ReportedFinding);
 
 /// The finding that has this id in the report, or to which the row with this id belongs.
-fn called<'a>(report: &'a Report, id: &str) -> Option<Found<'a>> {
-    let checked = &report.cross_verification;
-    let anchors = checked.consensus.iter().chain(&checked.differences).map(|row| (&row.id, &row.finding));
+fn find_finding<'a>(report: &'a Report, id: &str) -> Option<Found<'a>> {
+    let cross_verification = &report.cross_verification;
+    let anchors = cross_verification
+        .consensus
+        .iter()
+        .chain(&cross_verification.differences)
+        .map(|row| (&row.id, &row.finding));
     let mut rows = anchors
         .chain(report.evidence.primary.iter().map(|row| (&row.id, &row.finding)))
         .chain(report.phase.options.iter().map(|row| (&row.id, &row.finding)));
-    let own = rows.find(|(row, _)| row.eq_ignore_ascii_case(id));
-    let own = own.map_or_else(|| FindingId::spelled(id), |(_, finding)| finding.clone());
-    let is_it = |finding: &&ReportedFinding| {
-        finding.id == own || finding.id.as_str() == id || finding.source_items.iter().any(|item| item == id)
+    let finding_id = rows.find(|(row, _)| row.eq_ignore_ascii_case(id));
+    let finding_id = finding_id.map_or_else(|| FindingId::spelled(id), |(_, finding)| finding.clone());
+    let is_match = |finding: &&ReportedFinding| {
+        finding.id == finding_id
+            || finding.id.as_str() == id
+            || finding.source_items.iter().any(|item| item == id)
     };
-    Some((report, report.findings.iter().find(is_it)?))
+    Some((report, report.findings.iter().find(is_match)?))
 }
 
-fn names(stage: &Stage, id: &str) -> bool {
+fn stage_mentions(stage: &Stage, id: &str) -> bool {
     let of_steps =
         stage.steps.iter().flat_map(|step| step.ticket_ids.iter().chain([&step.action, &step.expected]));
     [&stage.title, &stage.acceptance].into_iter().chain(of_steps).any(|text| mentions(text, id))
@@ -157,7 +164,7 @@ impl Thread {
         }));
     }
 
-    fn decided(&mut self, kind: &str, text: String) {
+    fn add_decision(&mut self, kind: &str, text: String) {
         self.decisions.push(TracedDecision { kind: kind.into(), text });
     }
 }
@@ -167,14 +174,14 @@ impl History<'_> {
         let mut threads: Vec<_> = self
             .reports
             .iter()
-            .filter_map(|report| called(report, id))
-            .map(|found| self.of_finding(found))
+            .filter_map(|report| find_finding(report, id))
+            .map(|found| self.trace_finding(found))
             .collect();
         let mut seen = BTreeSet::new();
         let listed = self.requirements.iter().filter(|(_, found)| found.id.eq_ignore_ascii_case(id));
         for (run, found) in listed.clone().filter(|(_, found)| seen.insert(&found.text)) {
             // Another brief of the task may have given the same number to something else.
-            let asks_it = |report: &Report| {
+            let has_same_requirement = |report: &Report| {
                 listed.clone().all(|(run, other)| *run != report.header.run || other.text == found.text)
             };
             let phase =
@@ -184,22 +191,22 @@ impl History<'_> {
                 phase,
                 ..Thread::new(Subject::Requirement, &found.id, &found.text)
             };
-            threads.push(self.of_request(thread, asks_it));
+            threads.push(self.trace_request(thread, has_same_requirement));
         }
         let tickets = self.tickets.iter().filter(|ticket| ticket.eq_ignore_ascii_case(id));
         let title = self.reports.first().map_or("", |report| &report.header.title);
         threads.extend(
-            tickets.map(|ticket| self.of_request(Thread::new(Subject::Ticket, ticket, title), |_| true)),
+            tickets.map(|ticket| self.trace_request(Thread::new(Subject::Ticket, ticket, title), |_| true)),
         );
         threads
     }
 
-    fn of_finding(&self, (report, finding): Found) -> Thread {
+    fn trace_finding(&self, (report, finding): Found) -> Thread {
         let (run, id) = (&report.header.run, finding.id.as_str());
         let mut thread = Thread {
             run: Some(run.clone()),
             phase: Some(report.header.task_type),
-            standing: Some(format!("{}, {}", finding.severity, finding.standing(Labels::ENGLISH))),
+            standing: Some(format!("{}, {}", finding.severity, finding.status_line(Labels::ENGLISH))),
             ..Thread::new(Subject::Finding, id, &finding.summary)
         };
         thread.add_votes((report, finding));
@@ -208,20 +215,26 @@ impl History<'_> {
         let chosen = selection.filter(|selection| option.is_some_and(|option| option.id == selection.option));
         if let Some((option, selection)) = option.zip(selection) {
             let instead = if chosen.is_some() { String::new() } else { format!(", and not {}", option.id) };
-            thread.decided("option", format!("You chose {}{instead}: {}", selection.option, selection.title));
+            thread.add_decision(
+                "option",
+                format!("You chose {}{instead}: {}", selection.option, selection.title),
+            );
         }
         let plan = self.ledger.plan();
         let informs_the_plan = finding.classification.is_consensus()
             && option.is_none()
-            && report.header.task_type <= TaskType::Planning;
-        self.link(&mut thread, |stage| {
+            && report.header.task_type.informs_the_plan();
+        self.add_stages(&mut thread, |stage| {
             let changes = |path: &str| stage.planned_paths().any(|planned| covers(planned, path));
             let cites_its_file =
                 citations(&finding.evidence).any(|cited| cited.is_sound() && changes(&cited.path));
             let links = [
                 (Via::Raised, finding.stage == Some(stage.number)),
                 // A planner sees the ids of its own run only.
-                (Via::Named, plan.is_some_and(|plan| plan.run.as_ref() == Some(run)) && names(stage, id)),
+                (
+                    Via::Named,
+                    plan.is_some_and(|plan| plan.run.as_ref() == Some(run)) && stage_mentions(stage, id),
+                ),
                 (Via::Chosen, chosen.is_some() && plan.is_some_and(|plan| plan.selection.as_ref() == chosen)),
                 (Via::File, informs_the_plan && cites_its_file),
             ];
@@ -230,8 +243,8 @@ impl History<'_> {
         thread
     }
 
-    /// A requirement or a ticket, in the reports for which `applies`.
-    fn of_request(&self, mut thread: Thread, applies: impl Fn(&Report) -> bool) -> Thread {
+    /// Traces a requirement or a ticket through the reports for which `applies` is true.
+    fn trace_request(&self, mut thread: Thread, applies: impl Fn(&Report) -> bool) -> Thread {
         let id = thread.id.clone();
         for report in self.reports.iter().filter(|report| applies(report)) {
             for finding in &report.findings {
@@ -248,9 +261,9 @@ impl History<'_> {
                 }
             }
         }
-        let is_named = self.stages().any(|stage| names(stage, &id));
-        self.link(&mut thread, |stage| {
-            if is_named { names(stage, &id).then_some(Via::Named) } else { Some(Via::Task) }
+        let is_named = self.stages().any(|stage| stage_mentions(stage, &id));
+        self.add_stages(&mut thread, |stage| {
+            if is_named { stage_mentions(stage, &id).then_some(Via::Named) } else { Some(Via::Task) }
         });
         thread
     }
@@ -260,19 +273,19 @@ impl History<'_> {
     }
 
     /// Adds the stages for which there is a `via`, and what was decided, committed and shipped for them.
-    fn link(&self, thread: &mut Thread, via: impl Fn(&Stage) -> Option<Via>) {
+    fn add_stages(&self, thread: &mut Thread, via: impl Fn(&Stage) -> Option<Via>) {
         let (ledger, id) = (self.ledger, thread.id.clone());
         for given in ledger
             .answers
             .iter()
             .filter(|given| mentions(&given.question, &id) || mentions(&given.answer, &id))
         {
-            thread.decided("answer", format!("{} {}", given.question, given.answer));
+            thread.add_decision("answer", format!("{} {}", given.question, given.answer));
         }
         for (stage, via) in self.stages().filter_map(|stage| Some((stage, via(stage)?))) {
             let number = stage.number;
             if thread.stages.is_empty() && ledger.approval.is_some() {
-                thread.decided("approval", "You approved the plan.".into());
+                thread.add_decision("approval", "You approved the plan.".into());
             }
             thread.stages.push(TracedStage {
                 number,
@@ -281,7 +294,7 @@ impl History<'_> {
                 via,
             });
             if let Some(why) = ledger.bypasses.get(&number) {
-                thread.decided("tdd-bypass", format!("Stage {number}: {why}"));
+                thread.add_decision("tdd-bypass", format!("Stage {number}: {why}"));
             }
             let Some(position) = ledger.stages.get(&number).map(|record| &record.position) else { continue };
             let rows = self
@@ -300,7 +313,7 @@ impl History<'_> {
         }
         if thread.stages.iter().any(|stage| stage.status == StageStatus::Done) {
             if let Some(judged) = &ledger.judgement {
-                thread.decided("acceptance", format!("{} at {:.12}", judged.verdict, judged.commit));
+                thread.add_decision("acceptance", format!("{} at {:.12}", judged.verdict, judged.commit));
             }
             thread.pull_request = ledger.handoffs.iter().rev().find_map(|(.., url)| url.clone());
         }

@@ -1,4 +1,4 @@
-//! The report as a reader meets it: worded in the run's language, with each id looked up. Renderings only lay it out.
+//! The report prepared for display: translated, and with ids resolved. The output formats only lay it out.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ use crate::engine::results::Severity;
 pub struct View<'a> {
     #[serde(skip)]
     pub labels: Labels,
-    /// What the run was, and what it looked at.
+    /// The task type, task key, run and snapshot.
     pub provenance: Vec<String>,
     /// What a code review covered.
     pub range: Option<String>,
@@ -27,7 +27,7 @@ pub struct View<'a> {
     pub voters: Vec<&'a str>,
     /// Failed gates, and then the rest in the report's order.
     pub findings: Vec<FindingView<'a>>,
-    /// The place in `findings` of the one to read first.
+    /// The index in `findings` of the one to read first.
     pub worst: Option<usize>,
     /// All that follows the findings.
     pub sections: Vec<Section>,
@@ -36,16 +36,16 @@ pub struct View<'a> {
 #[derive(Serialize)]
 pub struct FindingView<'a> {
     #[serde(skip)]
-    pub it: &'a ReportedFinding,
+    pub reported: &'a ReportedFinding,
     pub id: &'a str,
     /// `CV-001` or `D-001`.
     pub anchor: Option<&'a str>,
-    /// Its heading, in English.
+    /// The English heading that it is listed under.
     pub group: &'static str,
     pub severity: Severity,
     pub class: ShownClass,
-    pub stands: bool,
-    pub standing: String,
+    pub is_open: bool,
+    pub status_line: String,
     pub raised_by: String,
     pub summary: &'a str,
     pub detail: &'a str,
@@ -54,12 +54,12 @@ pub struct FindingView<'a> {
     pub suggestion: &'a str,
     pub evidence: Vec<EvidenceView<'a>>,
     pub reproduction: Option<&'a Reproduction>,
-    /// What running it showed.
+    /// The result of the reproduction test, as a sentence.
     pub reproduced: String,
     pub votes: Vec<VoteView<'a>>,
     /// One for each of the view's `voters`.
     pub cells: Vec<Stance>,
-    /// How its other authors put it.
+    /// How its other authors worded it.
     pub other_wordings: Vec<(String, &'a str)>,
 }
 
@@ -67,7 +67,7 @@ pub struct FindingView<'a> {
 pub struct EvidenceView<'a> {
     /// `E-001`.
     pub id: Option<&'a str>,
-    /// Empty for a note, which has no status either.
+    /// The cited location. Empty for a note, which has no status either.
     pub place: String,
     pub status: Option<Status>,
     /// It cites lines that the change deleted, by their numbers in the base.
@@ -83,13 +83,13 @@ pub struct VoteView<'a> {
     pub stance: Stance,
     /// Its round, and whether it decided anything.
     pub round: String,
-    /// Its voter's deciding vote, or else their last.
-    pub is_position: bool,
+    /// Whether this is its voter's counted vote, or their last if none counted.
+    pub is_final_vote: bool,
     pub reason: &'a str,
     pub evidence: Vec<EvidenceView<'a>>,
 }
 
-/// Less the indentation that they share, which would push the code off a narrow screen.
+/// The excerpt's numbered lines, without their common indentation, which would push the code off a narrow screen.
 fn numbered_lines(cited: &Citation) -> Vec<(usize, &str)> {
     let lines = cited.excerpt.as_deref().unwrap_or("").lines();
     let margin = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
@@ -98,7 +98,7 @@ fn numbered_lines(cited: &Citation) -> Vec<(usize, &str)> {
 }
 
 impl<'a> EvidenceView<'a> {
-    /// `numbered` are the finding's rows that no piece has claimed yet.
+    /// `numbered` holds the finding's evidence rows that are not matched yet. The matching one is removed.
     fn of(piece: &'a Evidence, numbered: &mut Vec<&'a EvidenceRow>, labels: Labels) -> Self {
         let cited = match piece {
             Evidence::Note { note } => return Self { remark: note, ..Self::default() },
@@ -119,7 +119,7 @@ impl<'a> EvidenceView<'a> {
         self.status.is_some_and(|status| status != Status::Broken)
     }
 
-    /// All but its excerpt, as plain text.
+    /// The evidence as one line of plain text, without its excerpt.
     pub fn line(&self, labels: Labels) -> String {
         let Some(status) = self.status else { return format!("{}: {}", labels.say("Note"), self.remark) };
         let side =
@@ -131,7 +131,7 @@ impl<'a> EvidenceView<'a> {
 
 impl<'a> FindingView<'a> {
     fn of(
-        it: &'a ReportedFinding,
+        reported: &'a ReportedFinding,
         anchor: Option<&'a str>,
         mut numbered: Vec<&'a EvidenceRow>,
         voters: &[&WorkerId],
@@ -140,10 +140,10 @@ impl<'a> FindingView<'a> {
         let mut pieces = |evidence: &'a [Evidence]| -> Vec<_> {
             evidence.iter().map(|piece| EvidenceView::of(piece, &mut numbered, labels)).collect()
         };
-        let mut evidence = pieces(&it.evidence);
-        // Several authors cite much the same lines, and once is enough to read them.
+        let mut evidence = pieces(&reported.evidence);
+        // Authors often cite the same lines, so drop an excerpt whose lines were all shown already.
         let mut shown = HashSet::new();
-        for (view, piece) in evidence.iter_mut().zip(&it.evidence) {
+        for (view, piece) in evidence.iter_mut().zip(&reported.evidence) {
             let (Evidence::File(cited), before) = (piece, shown.len()) else { continue };
             shown.extend(view.lines.iter().map(|(number, _)| (&cited.path, view.deleted, *number)));
             if shown.len() == before {
@@ -158,42 +158,49 @@ impl<'a> FindingView<'a> {
             } else {
                 labels.fill("round {0}, did not decide", &[&cast.vote.round])
             },
-            is_position: it.is_position(cast),
+            is_final_vote: reported.is_final_vote(cast),
             reason: &cast.vote.reason,
             evidence: pieces(&cast.vote.evidence),
         };
-        let others = it.sources.iter().filter(|item| item.claim.summary != it.summary);
-        let (detail, log) = if it.is_gate() { ("", it.detail.trim_end()) } else { (it.detail.as_str(), "") };
+        let others = reported.sources.iter().filter(|item| item.claim.summary != reported.summary);
+        let (detail, log) = if reported.is_gate() {
+            ("", reported.detail.trim_end())
+        } else {
+            (reported.detail.as_str(), "")
+        };
         Self {
-            it,
-            id: it.id.as_str(),
+            reported,
+            id: reported.id.as_str(),
             anchor,
-            group: group_name(it.shown_class()),
-            severity: it.severity,
-            class: it.shown_class(),
-            stands: it.stands(),
-            standing: it.standing(labels),
-            raised_by: labels.fill("raised by {0}", &[&names(&it.authors)]),
-            summary: if it.is_gate() { labels.say(&it.summary) } else { &it.summary },
+            group: group_name(reported.shown_class()),
+            severity: reported.severity,
+            class: reported.shown_class(),
+            is_open: reported.is_open(),
+            status_line: reported.status_line(labels),
+            raised_by: labels.fill("raised by {0}", &[&names(&reported.authors)]),
+            summary: if reported.is_gate() { labels.say(&reported.summary) } else { &reported.summary },
             detail,
             log,
-            suggestion: &it.suggestion,
+            suggestion: &reported.suggestion,
             evidence,
-            reproduction: it.reproduction.as_ref(),
-            reproduced: it.reproduction.iter().map(|shown| shown.line(labels)).collect(),
-            votes: it.votes.iter().map(vote).collect(),
-            cells: voters.iter().map(|worker| it.stance_of(worker)).collect(),
+            reproduction: reported.reproduction.as_ref(),
+            reproduced: reported.reproduction.iter().map(|shown| shown.line(labels)).collect(),
+            votes: reported.votes.iter().map(vote).collect(),
+            cells: voters.iter().map(|worker| reported.stance_of(worker)).collect(),
             other_wordings: others.map(|item| (item.reference(), item.claim.summary.as_str())).collect(),
         }
     }
 }
 
-/// A blocker comes first, and what nobody could check or its own test did not show last.
-/// A plain fact is not a fault.
+/// The index of the most important open finding. Blockers rank first, and unverified or unreproduced findings last.
+/// Informational findings are skipped unless they block.
 fn worst(findings: &[FindingView]) -> Option<usize> {
     let is_a_fault = |finding: &ReportedFinding| finding.blocking || finding.severity != Severity::Info;
-    let faults =
-        findings.iter().map(|view| view.it).enumerate().filter(|(_, each)| each.stands() && is_a_fault(each));
+    let faults = findings
+        .iter()
+        .map(|view| view.reported)
+        .enumerate()
+        .filter(|(_, each)| each.is_open() && is_a_fault(each));
     let worst = faults.min_by_key(|(_, each)| {
         let is_proven = each.repro_status() == Some(ReproStatus::Reproduced);
         let is_doubtful = each.classification == Class::Unverified
@@ -205,20 +212,23 @@ fn worst(findings: &[FindingView]) -> Option<usize> {
 
 impl<'a> View<'a> {
     pub fn of(report: &'a Report) -> Self {
-        let (labels, header, checked) = (report.labels(), &report.header, &report.cross_verification);
+        let (labels, header, cross_verification) =
+            (report.labels(), &report.header, &report.cross_verification);
         let took_part =
             |worker: &&WorkerId| report.findings.iter().any(|each| each.stance_of(worker) != Stance::Silent);
         let voters: Vec<_> = report.workers.iter().map(|worker| &worker.id).filter(took_part).collect();
         // Both lists are in the findings' order, so one pass pairs them up.
-        let mut anchors = checked.consensus.iter().chain(&checked.differences).peekable();
+        let mut anchors =
+            cross_verification.consensus.iter().chain(&cross_verification.differences).peekable();
         let mut rows = report.evidence.primary.iter().peekable();
-        let finding = |it: &'a ReportedFinding| {
-            let anchor = anchors.next_if(|anchor| anchor.finding == it.id).map(|anchor| anchor.id.as_str());
-            let numbered = std::iter::from_fn(|| rows.next_if(|row| row.finding == it.id)).collect();
-            FindingView::of(it, anchor, numbered, &voters, labels)
+        let finding = |reported: &'a ReportedFinding| {
+            let anchor =
+                anchors.next_if(|anchor| anchor.finding == reported.id).map(|anchor| anchor.id.as_str());
+            let numbered = std::iter::from_fn(|| rows.next_if(|row| row.finding == reported.id)).collect();
+            FindingView::of(reported, anchor, numbered, &voters, labels)
         };
         let (mut findings, others): (Vec<_>, Vec<_>) =
-            report.findings.iter().map(finding).partition(|view| view.it.is_gate());
+            report.findings.iter().map(finding).partition(|view| view.reported.is_gate());
         findings.extend(others);
         Self {
             labels,

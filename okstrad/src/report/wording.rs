@@ -3,7 +3,7 @@
 use super::{Labels, Report, ReportedFinding, ReportedVote, TokenUsage};
 use crate::engine::convergence::Class;
 use crate::engine::evidence::is_ungrounded;
-use crate::engine::ids::WorkerId;
+use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
@@ -15,7 +15,8 @@ use crate::support::text::thousands;
 const PATHS_IN_A_SENTENCE: usize = 5;
 
 keywords! {
-    /// A finding's class, but for a failed gate, which is stored as `full-consensus` although nobody voted on it.
+    /// A finding's class as displayed. A failed gate has its own, since it is stored as `full-consensus` without any
+    /// vote.
     pub enum ShownClass {
         FailedGate = "failed-gate",
         FullConsensus = "full-consensus",
@@ -24,6 +25,10 @@ keywords! {
         Refuted = "worker-unique",
         Unverified = "unverified",
     }
+}
+
+pub fn open_report_command(run: &RunId) -> String {
+    format!("okstra report {run} --open")
 }
 
 pub fn class_name(class: ShownClass) -> &'static str {
@@ -56,7 +61,7 @@ fn repro_name(status: ReproStatus, labels: Labels) -> &'static str {
 }
 
 keywords! {
-    /// What a worker has to do with a finding.
+    /// A worker's position on a finding.
     pub enum Stance {
         Raised = "raised",
         Upheld = "upheld",
@@ -132,20 +137,20 @@ impl ReportedFinding {
         self.reproduction.as_ref().map(|shown| shown.status)
     }
 
-    /// Its class, what its own test showed, and in a stage what became of it.
-    pub(super) fn standing(&self, labels: Labels) -> String {
+    /// Its class, the result of its reproduction test, and its stage and status in a build.
+    pub(super) fn status_line(&self, labels: Labels) -> String {
         let parts = [
             Some(labels.say(class_name(self.shown_class())).into()),
             self.repro_status().map(|status| repro_name(status, labels).into()),
             self.stage.map(|stage| labels.fill("stage {0}", &[&stage])),
             self.corrected.then(|| labels.say("corrected").into()),
-            (self.blocking && self.stands()).then(|| labels.say("blocking").into()),
+            (self.blocking && self.is_open()).then(|| labels.say("blocking").into()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
-    /// Whether this is its voter's deciding vote, or else their last.
-    pub(super) fn is_position(&self, vote: &ReportedVote) -> bool {
+    /// Whether this is its voter's counted vote, or their last if none counted.
+    pub(super) fn is_final_vote(&self, vote: &ReportedVote) -> bool {
         let mut same_voter = self.votes.iter().filter(|other| other.vote.worker == vote.vote.worker);
         vote.counted || same_voter.all(|other| !other.counted && other.vote.round <= vote.vote.round)
     }
@@ -154,7 +159,7 @@ impl ReportedFinding {
         if self.authors.contains(worker) {
             return Stance::Raised;
         }
-        let position = self.votes.iter().find(|vote| vote.vote.worker == *worker && self.is_position(vote));
+        let position = self.votes.iter().find(|vote| vote.vote.worker == *worker && self.is_final_vote(vote));
         position.map_or(Stance::Silent, ReportedVote::stance)
     }
 }

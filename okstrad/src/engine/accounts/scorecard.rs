@@ -1,4 +1,4 @@
-//! Each provider and model's record: what it found, how that fared with the others, and what it cost.
+//! The track record of each provider and model: what it found, how the others voted on that, and what it cost.
 
 use std::collections::BTreeSet;
 
@@ -18,21 +18,21 @@ pub struct Score {
     pub served_models: BTreeSet<String>,
     pub runs: usize,
     pub raised: usize,
-    /// With full or partial consensus.
+    /// Findings with full or partial consensus.
     pub confirmed: usize,
     /// Confirmed, and raised by no other provider or model.
     pub unique: usize,
     pub contested: usize,
     pub refuted: usize,
     pub unverified: usize,
-    /// In its findings and its votes.
+    /// Citations in its findings and its votes.
     pub citations: usize,
     pub broken_citations: usize,
     pub calls: usize,
     pub failures: usize,
-    /// Of its analyses and votes, retries included: what its seat adds to a run.
+    /// Usage of its analyses and votes, retries included: what adding this worker to a run costs.
     pub usage: TokenUsage,
-    /// Of grouping, criticism, writing and building, which fall to some worker whoever is on the roster.
+    /// Usage of grouping, criticism, writing and building, which some worker does whatever the roster is.
     pub other_usage: TokenUsage,
 }
 
@@ -46,30 +46,34 @@ impl Score {
         use DispatchKind::{CriticVerify, Initial, Reverify};
         self.calls += 1;
         self.failures += usize::from(call.failed);
-        let is_the_seats = matches!(call.kind, Initial | Reverify(_) | CriticVerify);
-        (if is_the_seats { &mut self.usage } else { &mut self.other_usage }).add(call.charge);
+        let is_analysis_or_vote = matches!(call.kind, Initial | Reverify(_) | CriticVerify);
+        (if is_analysis_or_vote { &mut self.usage } else { &mut self.other_usage }).add(call.charge);
         let requested = call.seat.model_name();
         self.served_models.extend(call.model.filter(|model| Some(*model) != requested).map(String::from));
     }
 
     /// `seats` are those of the run that have this provider and model.
     fn add_finding(&mut self, finding: &Finding, seats: &[&Seat]) {
-        let is_own = |worker: &WorkerId| seats.iter().any(|seat| seat.id == *worker);
-        let claimed =
-            finding.sources.iter().filter(|item| is_own(&item.worker)).map(|item| &item.claim.evidence);
-        let voted = finding.votes.iter().filter(|vote| is_own(&vote.worker)).map(|vote| &vote.evidence);
+        let is_this_model = |worker: &WorkerId| seats.iter().any(|seat| seat.id == *worker);
+        let claimed = finding
+            .sources
+            .iter()
+            .filter(|item| is_this_model(&item.worker))
+            .map(|item| &item.claim.evidence);
+        let voted =
+            finding.votes.iter().filter(|vote| is_this_model(&vote.worker)).map(|vote| &vote.evidence);
         for cited in claimed.chain(voted).flat_map(|evidence| citations(evidence)) {
             self.citations += 1;
             self.broken_citations += usize::from(!cited.is_sound());
         }
-        if !finding.authors.iter().any(is_own) {
+        if !finding.authors.iter().any(is_this_model) {
             return;
         }
         self.raised += 1;
         match finding.class.unwrap_or(Class::Unverified) {
             Class::FullConsensus | Class::PartialConsensus => {
                 self.confirmed += 1;
-                self.unique += usize::from(finding.authors.iter().all(is_own));
+                self.unique += usize::from(finding.authors.iter().all(is_this_model));
             }
             Class::Contested => self.contested += 1,
             Class::WorkerUnique => self.refuted += 1,
@@ -86,12 +90,12 @@ pub struct Scorecard(pub Vec<(Choice, Score)>);
 
 impl Scorecard {
     pub fn add_run(&mut self, roster: &[Seat], calls: &[AgentCall], convergences: &[Convergence]) {
-        let mut seated: Vec<(Choice, Vec<&Seat>)> = Vec::new();
+        let mut seats_by_choice: Vec<(Choice, Vec<&Seat>)> = Vec::new();
         for seat in roster.iter().filter(|seat| calls.iter().any(|call| call.seat.id == seat.id)) {
             let model = seat.model_name().map(String::from);
-            row(&mut seated, (seat.provider.clone(), model)).push(seat);
+            row(&mut seats_by_choice, (seat.provider.clone(), model)).push(seat);
         }
-        for (choice, seats) in seated {
+        for (choice, seats) in seats_by_choice {
             let score = row(&mut self.0, choice);
             score.runs += 1;
             calls.iter().filter(|call| seats.contains(&call.seat)).for_each(|call| score.add_call(call));

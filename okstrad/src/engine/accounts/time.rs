@@ -4,14 +4,15 @@ use jiff::{SignedDuration, Timestamp};
 
 /// What a run was doing from some moment on.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Doing {
+pub enum WorkState {
     Working,
     WaitingForUser,
     WaitingForUsageLimit,
-    /// If anything follows, the run had failed and was waiting for the user to resume it.
+    /// If a later state follows, the run had failed and was waiting for the user to resume it.
     Closed,
 }
 
+/// Elapsed time, split into working and the two kinds of waiting.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Split {
     pub working: SignedDuration,
@@ -31,57 +32,58 @@ impl Split {
     }
 }
 
-/// Nothing where the clock was set back.
+/// The time from `start` to `end`, or zero if the clock was set back.
 pub fn between(start: Timestamp, end: Timestamp) -> SignedDuration {
     start.duration_until(end).max(SignedDuration::ZERO)
 }
 
 /// One run's changes of state, oldest first.
-pub struct Course(pub Vec<(Timestamp, Doing)>);
+pub struct WorkHistory(pub Vec<(Timestamp, WorkState)>);
 
-impl Course {
+impl WorkHistory {
     /// A run that is still open counts up to `now`.
-    fn spans(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Timestamp, Doing)> {
+    fn spans(&self, now: Timestamp) -> impl Iterator<Item = (Timestamp, Timestamp, WorkState)> {
         let ends = self.0.iter().skip(1).map(|(at, _)| Some(*at)).chain([None]);
-        self.0.iter().zip(ends).filter_map(move |((start, doing), end)| {
-            Some((*start, end.or((*doing != Doing::Closed).then_some(now))?, *doing))
+        self.0.iter().zip(ends).filter_map(move |((start, state), end)| {
+            Some((*start, end.or((*state != WorkState::Closed).then_some(now))?, *state))
         })
     }
 
     pub fn split(&self, now: Timestamp) -> Split {
         let mut split = Split::default();
-        for (start, end, doing) in self.spans(now) {
-            *match doing {
-                Doing::Working => &mut split.working,
-                Doing::WaitingForUser | Doing::Closed => &mut split.for_user,
-                Doing::WaitingForUsageLimit => &mut split.for_usage_limit,
+        for (start, end, state) in self.spans(now) {
+            *match state {
+                WorkState::Working => &mut split.working,
+                WorkState::WaitingForUser | WorkState::Closed => &mut split.for_user,
+                WorkState::WaitingForUsageLimit => &mut split.for_usage_limit,
             } += between(start, end);
         }
         split
     }
 }
 
-/// From the first run's start to the last one's end. Whenever no run is at work, the task waits for the user.
-pub fn of_task(courses: &[Course], now: Timestamp) -> Split {
-    let mut whole = Split::default();
-    courses.iter().for_each(|course| whole.add(course.split(now)));
-    let spans = || courses.iter().flat_map(|course| course.spans(now));
+/// Splits the time from the first run's start to the last one's end. Time with no active run counts as waiting for the
+/// user.
+pub fn of_task(histories: &[WorkHistory], now: Timestamp) -> Split {
+    let mut total = Split::default();
+    histories.iter().for_each(|history| total.add(history.split(now)));
+    let spans = || histories.iter().flat_map(|history| history.spans(now));
     let bounds = spans().map(|(start, ..)| start).min().zip(spans().map(|(_, end, _)| end).max());
     let elapsed = bounds.map(|(start, end)| between(start, end)).unwrap_or_default();
-    Split { for_user: (elapsed - whole.working - whole.for_usage_limit).max(SignedDuration::ZERO), ..whole }
+    Split { for_user: (elapsed - total.working - total.for_usage_limit).max(SignedDuration::ZERO), ..total }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Doing::*;
+    use super::WorkState::*;
     use super::*;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn course(marks: &[(i64, Doing)]) -> Course {
-        Course(marks.iter().map(|(second, doing)| (at(*second), *doing)).collect())
+    fn history(marks: &[(i64, WorkState)]) -> WorkHistory {
+        WorkHistory(marks.iter().map(|(second, state)| (at(*second), *state)).collect())
     }
 
     fn seconds(split: Split) -> [i64; 4] {
@@ -92,22 +94,22 @@ mod tests {
     fn waits_are_set_apart_and_only_an_open_run_counts_up_to_now() {
         let marks =
             [(0, Working), (10, WaitingForUser), (110, Working), (115, WaitingForUsageLimit), (145, Working)];
-        assert_eq!(seconds(course(&marks).split(at(200))), [200, 70, 100, 30]);
+        assert_eq!(seconds(history(&marks).split(at(200))), [200, 70, 100, 30]);
         assert_eq!(
-            seconds(course(&[&marks[..], &[(150, Closed)]].concat()).split(at(200))),
+            seconds(history(&[&marks[..], &[(150, Closed)]].concat()).split(at(200))),
             [150, 20, 100, 30]
         );
     }
 
     #[test]
     fn a_run_that_works_while_a_failed_one_lies_still_is_not_counted_twice() {
-        let resumed = course(&[(0, Working), (10, Closed), (100, Working), (105, Closed)]);
-        let meanwhile = course(&[(20, Working), (50, Closed)]);
+        let resumed = history(&[(0, Working), (10, Closed), (100, Working), (105, Closed)]);
+        let meanwhile = history(&[(20, Working), (50, Closed)]);
         assert_eq!(seconds(of_task(&[resumed, meanwhile], at(999))), [105, 45, 60, 0]);
     }
 
     #[test]
     fn a_clock_that_was_set_back_gives_no_negative_time() {
-        assert_eq!(seconds(of_task(&[course(&[(50, Working), (40, Closed)])], at(0))), [0; 4]);
+        assert_eq!(seconds(of_task(&[history(&[(50, Working), (40, Closed)])], at(0))), [0; 4]);
     }
 }

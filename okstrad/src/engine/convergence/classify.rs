@@ -1,4 +1,4 @@
-//! The table that turns votes into a class.
+//! Classifies a finding by its votes.
 
 use super::Convergence;
 use super::finding::{Class, Finding, Vote};
@@ -8,13 +8,13 @@ use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Decision {
+pub enum Classification {
     Settled(Class),
-    /// Stays queued, and gets this class if no later round settles it.
+    /// The finding stays in the voting queue, and gets this class if no later round settles it.
     Queued(Class),
 }
 
-impl Decision {
+impl Classification {
     pub fn settled(self) -> Option<Class> {
         match self {
             Self::Settled(class) => Some(class),
@@ -22,7 +22,7 @@ impl Decision {
         }
     }
 
-    pub fn at_the_end(self) -> Class {
+    pub fn final_class(self) -> Class {
         match self {
             Self::Settled(class) | Self::Queued(class) => class,
         }
@@ -30,20 +30,21 @@ impl Decision {
 }
 
 impl Convergence {
-    pub(super) fn decide(&self, finding: &Finding) -> Decision {
+    pub(super) fn classify(&self, finding: &Finding) -> Classification {
         let needs_disproof = self.rules.needs_disproof_from.is_some_and(|least| finding.severity <= least);
-        match by_the_table(finding, &self.analysers) {
-            Decision::Settled(Class::WorkerUnique)
+        match classify_by_votes(finding, &self.analysers) {
+            Classification::Settled(Class::WorkerUnique)
                 if needs_disproof && !is_disproved(finding, &self.analysers) =>
             {
-                Decision::Queued(Class::Contested)
+                Classification::Queued(Class::Contested)
             }
-            decision => decision,
+            classification => classification,
         }
     }
 }
 
-/// A slip in a citation, be it the author's or a supporter's, says nothing of whether the defect is real.
+/// Whether a voter cited code that disproves the finding. A supporting vote with a broken citation still prevents this,
+/// since a citation error does not show that the defect is unreal.
 fn is_disproved(finding: &Finding, analysers: &[WorkerId]) -> bool {
     let shows_code = |vote: &Vote| citations(&vote.evidence).any(Citation::shows_current_code);
     let is_uncounted_support = |vote: &Vote| {
@@ -54,31 +55,31 @@ fn is_disproved(finding: &Finding, analysers: &[WorkerId]) -> bool {
         && !finding.votes.iter().any(is_uncounted_support)
 }
 
-fn by_the_table(finding: &Finding, analysers: &[WorkerId]) -> Decision {
+fn classify_by_votes(finding: &Finding, analysers: &[WorkerId]) -> Classification {
     let voters = finding.voters(analysers).count();
     let counted = finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter));
     let (against, support): (Vec<_>, Vec<_>) = counted.partition(|vote| vote.verdict == Verdict::Refuted);
-    let grounded = !finding.is_ungrounded() || support.iter().any(|vote| vote.is_backed());
+    let grounded = !finding.is_ungrounded() || support.iter().any(|vote| vote.has_sound_citation());
     let consensus = |class| if grounded { class } else { Class::Unverified };
-    let lone_author = finding.authors.len() == 1;
+    let has_one_author = finding.authors.len() == 1;
 
     match (support.is_empty(), against.is_empty()) {
-        (true, true) if lone_author => Decision::Queued(Class::Unverified),
-        (true, true) => Decision::Queued(consensus(Class::PartialConsensus)),
+        (true, true) if has_one_author => Classification::Queued(Class::Unverified),
+        (true, true) => Classification::Queued(consensus(Class::PartialConsensus)),
         (false, true)
             if support.len() == voters && support.iter().all(|vote| vote.verdict == Verdict::Survives) =>
         {
-            Decision::Settled(consensus(finding.full_consensus()))
+            Classification::Settled(consensus(finding.full_consensus()))
         }
-        (false, true) => Decision::Settled(consensus(Class::PartialConsensus)),
+        (false, true) => Classification::Settled(consensus(Class::PartialConsensus)),
         (true, false)
-            if lone_author
-                && !finding.is(ReproStatus::Reproduced)
-                && (against.iter().any(|vote| vote.is_backed())
+            if has_one_author
+                && !finding.has_repro_status(ReproStatus::Reproduced)
+                && (against.iter().any(|vote| vote.has_sound_citation())
                     || !has_sound_citation(&finding.evidence)) =>
         {
-            Decision::Settled(Class::WorkerUnique)
+            Classification::Settled(Class::WorkerUnique)
         }
-        (_, false) => Decision::Queued(Class::Contested),
+        (_, false) => Classification::Queued(Class::Contested),
     }
 }

@@ -1,4 +1,4 @@
-//! The critic's gaps, which are put to the analysers once.
+//! Gaps: findings that the critic says the analysers missed. The analysers vote on them once.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::rounds::{self, Assignment, Reply};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::results::{Claim, Verdict};
 
-/// The critic is a fresh invocation and no analyser, so every analyser votes on its gaps.
+/// The author of every gap. The critic is a separate invocation and not an analyser, so all analysers vote on its gaps.
 pub(super) const AUTHOR: &str = "critic";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,19 +53,19 @@ impl Convergence {
         if verdicts.contains(&Verdict::Refuted) {
             return GapOutcome::Rejected;
         }
-        let class = self.decide(gap).at_the_end();
+        let class = self.classify(gap).final_class();
         if !class.is_consensus() {
             return GapOutcome::Unjudged;
         }
         self.adopt(gap, class)
     }
 
-    /// For a review, where a defect must not pass because the critic was the one to see it. Each gap that was not
-    /// merged gets the class that an analyser's finding with its votes would have, and is dropped only if refuted.
+    /// Used in a code review, so that a defect is not lost because only the critic saw it. Each unmerged gap is
+    /// classified like an analyser's finding with the same votes, and is dropped only if refuted.
     pub fn keep_unrefuted_gaps(&mut self) {
         let mut gaps = self.gaps.take().unwrap_or_default();
         for gap in gaps.iter_mut().filter(|gap| !matches!(gap.outcome, GapOutcome::Merged { .. })) {
-            let class = self.decide(&gap.finding).at_the_end();
+            let class = self.classify(&gap.finding).final_class();
             if class != Class::WorkerUnique {
                 gap.outcome = self.adopt(&gap.finding, class);
             }

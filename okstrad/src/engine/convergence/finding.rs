@@ -28,11 +28,11 @@ impl Class {
     }
 }
 
-/// One worker's claim, kept whole.
+/// One worker's claim, unabridged.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SourceItem {
     pub worker: WorkerId,
-    /// Its place in that worker's result.
+    /// Its index among that worker's findings.
     pub position: usize,
     pub claim: Claim,
 }
@@ -42,7 +42,7 @@ impl SourceItem {
         format!("{}:{}", self.worker, self.claim.id)
     }
 
-    pub(super) fn order(&self) -> (&WorkerId, usize) {
+    pub(super) fn sort_key(&self) -> (&WorkerId, usize) {
         (&self.worker, self.position)
     }
 }
@@ -63,7 +63,7 @@ impl Vote {
         self.verdict != Verdict::Unverifiable && !evidence::is_ungrounded(&self.evidence)
     }
 
-    pub(super) fn is_backed(&self) -> bool {
+    pub(super) fn has_sound_citation(&self) -> bool {
         evidence::has_sound_citation(&self.evidence)
     }
 }
@@ -88,16 +88,17 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The best-cited item speaks for the group, which takes the worst severity and all the evidence.
+    /// Merges a group into one finding, with the wording of the best-cited item, the highest severity and all the
+    /// evidence.
     pub(super) fn merge(id: FindingId, sources: Vec<SourceItem>) -> Self {
         let claims = || sources.iter().map(|item| &item.claim);
         let sound_citations =
             |claim: &Claim| evidence::citations(&claim.evidence).filter(|c| c.is_sound()).count();
-        let lead = claims().min_by_key(|claim| (Reverse(sound_citations(claim)), claim.severity));
-        let lead = lead.cloned().unwrap_or_default();
+        let best = claims().min_by_key(|claim| (Reverse(sound_citations(claim)), claim.severity));
+        let best = best.cloned().unwrap_or_default();
         let mut evidence: Vec<Evidence> = Vec::new();
-        for piece in lead.evidence.iter().chain(claims().flat_map(|claim| &claim.evidence)) {
-            if !evidence.iter().any(|kept| says_the_same(kept, piece)) {
+        for piece in best.evidence.iter().chain(claims().flat_map(|claim| &claim.evidence)) {
+            if !evidence.iter().any(|kept| is_same_evidence(kept, piece)) {
                 evidence.push(piece.clone());
             }
         }
@@ -105,11 +106,11 @@ impl Finding {
         authors.dedup();
         Self {
             id,
-            summary: lead.summary,
-            detail: lead.detail,
-            suggestion: lead.suggestion,
+            summary: best.summary,
+            detail: best.detail,
+            suggestion: best.suggestion,
             severity: claims().map(|claim| claim.severity).min().unwrap_or_default(),
-            ticket_ids: lead.ticket_ids,
+            ticket_ids: best.ticket_ids,
             evidence,
             authors,
             sources,
@@ -119,25 +120,29 @@ impl Finding {
         }
     }
 
-    /// The tests that its authors wrote for it.
+    /// The reproduction tests that its authors wrote.
     pub fn tests(&self) -> impl Iterator<Item = &Repro> {
         self.sources.iter().filter_map(|item| item.claim.repro.as_ref())
     }
 
-    pub(super) fn is(&self, status: ReproStatus) -> bool {
+    pub(super) fn has_repro_status(&self, status: ReproStatus) -> bool {
         self.reproduction.as_ref().is_some_and(|reproduction| reproduction.status == status)
     }
 
-    /// Agreement is not full on a defect that its own test does not show.
+    /// The class for unanimous agreement: only partial consensus if the finding's test did not reproduce it.
     pub(super) fn full_consensus(&self) -> Class {
-        if self.is(ReproStatus::NotReproduced) { Class::PartialConsensus } else { Class::FullConsensus }
+        if self.has_repro_status(ReproStatus::NotReproduced) {
+            Class::PartialConsensus
+        } else {
+            Class::FullConsensus
+        }
     }
 
     pub fn is_blocking(&self) -> bool {
         self.sources.iter().any(|item| item.claim.blocking)
     }
 
-    /// Only a refutation clears a blocker.
+    /// Whether it is blocking and has not been refuted.
     pub fn blocks(&self) -> bool {
         self.is_blocking() && self.class != Some(Class::WorkerUnique)
     }
@@ -150,18 +155,18 @@ impl Finding {
         analysers.iter().filter(|analyser| !self.authors.contains(analyser))
     }
 
-    /// The voter's latest counted vote. Only a sound citation changes a vote, and repeating one
-    /// without its citation does not weaken it.
+    /// The voter's vote that counts. A later vote changes the verdict only if it has a sound citation, and repeating a
+    /// verdict without its citation does not weaken it.
     pub fn standing_vote(&self, voter: &WorkerId) -> Option<&Vote> {
         let counted = self.votes.iter().filter(|vote| vote.worker == *voter && vote.is_countable());
-        counted.reduce(|standing, later| {
-            let restates = later.verdict == standing.verdict && !standing.is_backed();
-            if later.is_backed() || restates { later } else { standing }
+        counted.reduce(|current, later| {
+            let restates = later.verdict == current.verdict && !current.has_sound_citation();
+            if later.has_sound_citation() || restates { later } else { current }
         })
     }
 }
 
-fn says_the_same(a: &Evidence, b: &Evidence) -> bool {
+fn is_same_evidence(a: &Evidence, b: &Evidence) -> bool {
     match (a, b) {
         (Evidence::File(a), Evidence::File(b)) if a.is_sound() && b.is_sound() => {
             a.location() == b.location()

@@ -1,4 +1,4 @@
-//! Which items make the same claim. When in doubt they stay apart: a wrong merge fakes agreement.
+//! Groups the items that make the same claim. When in doubt they stay apart, since a wrong merge looks like agreement.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,14 +10,14 @@ use crate::engine::ids::WorkerId;
 use crate::engine::results::Analysis;
 
 /// The share of their words that two summaries must have in common.
-const NEAR_EQUAL: f64 = 0.8;
-const FILLER: &[&str] =
+const MIN_WORD_OVERLAP: f64 = 0.8;
+const STOP_WORDS: &[&str] =
     &["a", "an", "the", "is", "are", "be", "of", "to", "in", "on", "at", "it", "its", "that", "this"];
 /// One of these turns a claim into its opposite while changing almost none of its words. `t` is what is left of `n't`.
-const PIVOTS: &[&str] =
+const MEANING_CHANGERS: &[&str] =
     &["no", "not", "never", "t", "cannot", "without", "before", "after", "only", "always"];
 
-/// Every claim of every analysis, in an order that says nothing of who wrote it.
+/// Every claim of every analysis, shuffled so that the order does not reveal the authors.
 pub fn source_items(analyses: &[(WorkerId, Analysis)]) -> Vec<SourceItem> {
     let mut items = Vec::new();
     for (worker, analysis) in analyses {
@@ -39,26 +39,28 @@ fn tickets(item: &SourceItem) -> BTreeSet<&str> {
     item.claim.ticket_ids.iter().map(String::as_str).collect()
 }
 
-/// Makes a proposal safe: each item ends in exactly one group, and no group spans ticket sets.
-/// An item that was left out, or put in two groups, stands alone.
+/// Corrects a model's proposed groups, so that each item is in exactly one group and a group's items have the same
+/// tickets. An item that was left out, or put in two groups, gets its own group.
 pub fn enforce(items: &[SourceItem], proposal: &[Vec<String>]) -> Vec<Vec<SourceItem>> {
     let index: BTreeMap<_, _> = (0..items.len()).map(|at| (anonymous_id(at), at)).collect();
-    let mut homes = vec![BTreeSet::new(); items.len()];
+    let mut memberships = vec![BTreeSet::new(); items.len()];
     for (group, ids) in proposal.iter().enumerate() {
         for at in ids.iter().filter_map(|id| index.get(&id.trim().to_uppercase())) {
-            homes[*at].insert(group);
+            memberships[*at].insert(group);
         }
     }
     let mut groups: BTreeMap<_, Vec<SourceItem>> = BTreeMap::new();
-    for (at, (item, homes)) in items.iter().zip(&homes).enumerate() {
-        let home = homes.first().filter(|_| homes.len() == 1).copied().unwrap_or(proposal.len() + at);
-        groups.entry((home, tickets(item))).or_default().push(item.clone());
+    for (at, (item, memberships)) in items.iter().zip(&memberships).enumerate() {
+        let group_index =
+            memberships.first().filter(|_| memberships.len() == 1).copied().unwrap_or(proposal.len() + at);
+        groups.entry((group_index, tickets(item))).or_default().push(item.clone());
     }
-    groups.into_values().flat_map(apart_unless_shared).collect()
+    groups.into_values().flat_map(split_if_one_author).collect()
 }
 
-/// Voters see one wording of a group, and can refute a group of one author. That would drop its other claims unseen.
-fn apart_unless_shared(group: Vec<SourceItem>) -> Vec<Vec<SourceItem>> {
+/// Voters see one wording of a group, and can refute a group that has one author. Its other claims would then be
+/// dropped unseen, so such a group is split.
+fn split_if_one_author(group: Vec<SourceItem>) -> Vec<Vec<SourceItem>> {
     if group.iter().all(|item| item.worker == group[0].worker) {
         group.into_iter().map(|item| vec![item]).collect()
     } else {
@@ -66,7 +68,7 @@ fn apart_unless_shared(group: Vec<SourceItem>) -> Vec<Vec<SourceItem>> {
     }
 }
 
-/// Checks the groups that a lead wrote. Unlike a model's proposal they are refused, not mended, with every fault named.
+/// Checks the groups that a lead wrote. Unlike a model's proposal they are not corrected: the error lists every fault.
 pub fn from_references(
     items: &[SourceItem],
     groups: &[Vec<String>],
@@ -137,7 +139,7 @@ fn place(evidence: &Evidence) -> &str {
 fn words(summary: &str) -> Vec<String> {
     let lower = summary.to_lowercase();
     let words = lower.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.filter(|word| !word.is_empty() && !FILLER.contains(word)).take(200).map(String::from).collect()
+    words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)).take(200).map(String::from).collect()
 }
 
 fn same_claim(a: &Candidate, b: &Candidate) -> bool {
@@ -155,9 +157,10 @@ fn same_claim(a: &Candidate, b: &Candidate) -> bool {
 fn near_equal(a: &[String], b: &[String]) -> bool {
     let (a, b): (BTreeSet<_>, BTreeSet<_>) = (a.iter().collect(), b.iter().collect());
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
-    let is_pivot = |word: &str| PIVOTS.contains(&word) || word.chars().any(|c| c.is_ascii_digit());
+    let changes_meaning =
+        |word: &str| MEANING_CHANGERS.contains(&word) || word.chars().any(|c| c.is_ascii_digit());
     !short.is_empty()
         && short.is_subset(&long)
-        && short.len() as f64 >= NEAR_EQUAL * long.len() as f64
-        && !long.difference(&short).any(|word| is_pivot(word))
+        && short.len() as f64 >= MIN_WORD_OVERLAP * long.len() as f64
+        && !long.difference(&short).any(|word| changes_meaning(word))
 }

@@ -10,7 +10,7 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use classify::Decision;
+use classify::Classification;
 pub use critic::{Gap, GapOutcome};
 pub use finding::{Class, Finding, SourceItem, Vote};
 pub use rounds::{Assignment, BlindFinding, Reply};
@@ -43,7 +43,7 @@ impl Convergence {
     ) -> Self {
         // Results arrive in any order; unsorted, a replay would number the findings differently.
         analysers.sort();
-        groups.iter_mut().for_each(|group| group.sort_by(|a, b| a.order().cmp(&b.order())));
+        groups.iter_mut().for_each(|group| group.sort_by(|a, b| a.sort_key().cmp(&b.sort_key())));
         groups.sort_by_cached_key(|group| {
             let most_severe = group.iter().map(|item| item.claim.severity).min();
             (most_severe, group.first().map(|item| (item.worker.clone(), item.position)))
@@ -67,7 +67,7 @@ impl Convergence {
         state
     }
 
-    /// Continues the numbering after a run's earlier findings, since ids are anchors in its report.
+    /// Continues the numbering after the run's earlier findings, since ids must be unique within its report.
     pub fn number_after(&mut self, earlier: usize) {
         self.findings
             .iter_mut()
@@ -75,7 +75,7 @@ impl Convergence {
             .for_each(|(finding, number)| finding.id = FindingId::numbered('G', number));
     }
 
-    /// False when there is nobody to check anybody, or the project turned checking off.
+    /// False with fewer than two analysers, or if the project turned convergence off.
     pub fn cross_verifies(&self) -> bool {
         self.rules.enabled && self.analysers.len() >= 2
     }
@@ -87,18 +87,19 @@ impl Convergence {
         if !self.cross_verifies() || (self.rules.blockers_only && !finding.is_blocking()) {
             return Some(Class::Unverified);
         }
-        let enough = if self.rules.trust_agreement { 2 } else { self.analysers.len() };
-        (finding.authors.len() >= enough && !finding.is_ungrounded()).then(|| finding.full_consensus())
+        let authors_needed = if self.rules.trust_agreement { 2 } else { self.analysers.len() };
+        (finding.authors.len() >= authors_needed && !finding.is_ungrounded())
+            .then(|| finding.full_consensus())
     }
 
     /// Each finding whose stored class is not the one that its stored votes give, with the class that they give.
     pub fn misclassified(&self) -> Vec<(&Finding, Option<Class>)> {
         let from_votes = |finding: &Finding| {
-            let decision = self.decide(finding);
+            let classification = self.classify(finding);
             self.class_without_votes(finding).or(if self.finalized {
-                Some(decision.at_the_end())
+                Some(classification.final_class())
             } else {
-                decision.settled()
+                classification.settled()
             })
         };
         let recomputed = self.findings.iter().map(|finding| (finding, from_votes(finding)));
@@ -120,16 +121,16 @@ impl Convergence {
         }
     }
 
-    /// Gives every finding that is still queued its last class.
+    /// Gives every finding that is still queued its final class.
     pub fn finalize(&mut self) {
-        self.classify_queue(|decision| Some(decision.at_the_end()));
+        self.classify_queue(|classification| Some(classification.final_class()));
         self.finalized = true;
     }
 
-    fn classify_queue(&mut self, class_for: impl Fn(Decision) -> Option<Class>) {
+    fn classify_queue(&mut self, class_for: impl Fn(Classification) -> Option<Class>) {
         for at in 0..self.findings.len() {
             let finding = &self.findings[at];
-            self.findings[at].class = finding.class.or_else(|| class_for(self.decide(finding)));
+            self.findings[at].class = finding.class.or_else(|| class_for(self.classify(finding)));
         }
     }
 }

@@ -6,14 +6,14 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use super::Convergence;
-use super::classify::Decision;
+use super::classify::Classification;
 use super::finding::{Finding, Vote};
 use crate::engine::evidence::Evidence;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::reproduction::Reproduction;
 use crate::engine::results::{Basis, CastVote, Severity, Verdict};
 
-/// Past either of these a queue is split, since a voter gives each item of a long list less care.
+/// A queue is split above either limit, since a voter gives each item of a long list less care.
 const FINDINGS_PER_INVOCATION: usize = 40;
 const BYTES_PER_INVOCATION: usize = 128 * 1024;
 
@@ -29,14 +29,14 @@ pub struct BlindFinding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reproduction: Option<Reproduction>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments_for: Option<Side>,
+    pub arguments_for: Option<Arguments>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments_against: Option<Side>,
+    pub arguments_against: Option<Arguments>,
 }
 
-/// One side's reasons run together, so that they cannot be counted.
+/// The reasons for or against a finding, joined into one text so that a voter cannot count the votes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Side {
+pub struct Arguments {
     pub reasons: String,
     pub evidence: Vec<Evidence>,
 }
@@ -85,12 +85,12 @@ impl Convergence {
     ) -> Vec<Assignment> {
         let mut assignments = Vec::new();
         for worker in self.analysers.iter().filter(|worker| available.contains(worker)) {
-            let not_its_own = queue.clone().filter(|finding| !finding.authors.contains(worker));
-            let mut shown: Vec<_> = not_its_own.map(|finding| self.blind(finding)).collect();
+            let raised_by_others = queue.clone().filter(|finding| !finding.authors.contains(worker));
+            let mut shown: Vec<_> = raised_by_others.map(|finding| self.anonymize(finding)).collect();
             shown.sort_by_cached_key(|finding| {
                 Sha256::digest(format!("{}/{round}/{worker}/{}", self.seed, finding.id))
             });
-            let parts = split(shown).into_iter().zip(1..);
+            let parts = split_into_parts(shown).into_iter().zip(1..);
             assignments.extend(parts.map(|(findings, part)| Assignment {
                 worker: worker.clone(),
                 part,
@@ -100,13 +100,13 @@ impl Convergence {
         assignments
     }
 
-    fn blind(&self, finding: &Finding) -> BlindFinding {
+    fn anonymize(&self, finding: &Finding) -> BlindFinding {
         let side = |refuting: bool| {
-            let standing = finding.voters(&self.analysers).filter_map(|voter| finding.standing_vote(voter));
+            let counted = finding.voters(&self.analysers).filter_map(|voter| finding.standing_vote(voter));
             let mut votes: Vec<_> =
-                standing.filter(|vote| (vote.verdict == Verdict::Refuted) == refuting).collect();
+                counted.filter(|vote| (vote.verdict == Verdict::Refuted) == refuting).collect();
             votes.sort_by_key(|vote| &vote.reason);
-            (!votes.is_empty()).then(|| Side {
+            (!votes.is_empty()).then(|| Arguments {
                 reasons: votes.iter().map(|vote| vote.reason.as_str()).collect::<Vec<_>>().join(" "),
                 evidence: votes.iter().flat_map(|vote| vote.evidence.clone()).collect(),
             })
@@ -127,12 +127,12 @@ impl Convergence {
     pub fn apply_round(&mut self, replies: &[Reply]) -> Vec<(WorkerId, String)> {
         self.rounds_applied += 1;
         let dropped = record_votes(&mut self.findings, replies, self.rounds_applied);
-        self.classify_queue(Decision::settled);
+        self.classify_queue(Classification::settled);
         dropped
     }
 }
 
-fn split(queue: Vec<BlindFinding>) -> Vec<Vec<BlindFinding>> {
+fn split_into_parts(queue: Vec<BlindFinding>) -> Vec<Vec<BlindFinding>> {
     let (mut parts, mut bytes) = (Vec::<Vec<BlindFinding>>::new(), 0);
     for finding in queue {
         let size = serde_json::to_vec(&finding).map_or(0, |json| json.len());
@@ -169,7 +169,7 @@ pub(super) fn record_votes(
                 drop_vote(&reply.worker, &vote.finding, "the voter raised it");
             }
             Some(&at) if findings[at].class.is_some() || !reply.shown.contains(&vote.finding) => {
-                drop_vote(&reply.worker, &vote.finding, "it was not put to this invocation");
+                drop_vote(&reply.worker, &vote.finding, "this invocation was not asked about it");
             }
             Some(&at) => cast.entry((&reply.worker, at)).or_default().push(vote),
         }
@@ -180,12 +180,13 @@ pub(super) fn record_votes(
             drop_vote(worker, &vote.finding, "the reply gives it two different verdicts");
             continue;
         }
-        let usual_basis = if vote.evidence.is_empty() { Basis::BurdenNotMet } else { Basis::CounterEvidence };
+        let default_basis =
+            if vote.evidence.is_empty() { Basis::BurdenNotMet } else { Basis::CounterEvidence };
         findings[at].votes.push(Vote {
             worker: worker.clone(),
             round,
             verdict: vote.verdict,
-            basis: (vote.verdict == Verdict::Refuted).then(|| vote.basis.unwrap_or(usual_basis)),
+            basis: (vote.verdict == Verdict::Refuted).then(|| vote.basis.unwrap_or(default_basis)),
             reason: vote.reason.clone(),
             evidence: vote.evidence.clone(),
         });

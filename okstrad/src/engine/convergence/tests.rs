@@ -248,8 +248,8 @@ proptest! {
         let (state, _) = converge(&panel, |_| ());
         let mut kept: Vec<_> = state.findings.iter().flat_map(|finding| finding.sources.clone()).collect();
         let mut given = grouping::source_items(&panel.analyses);
-        kept.sort_by(|a, b| a.order().cmp(&b.order()));
-        given.sort_by(|a, b| a.order().cmp(&b.order()));
+        kept.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+        given.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
         prop_assert_eq!(given.len(), panel.analyses.iter().map(|(_, analysis)| analysis.findings.len()).sum::<usize>());
         prop_assert_eq!(kept, given);
         for finding in &state.findings {

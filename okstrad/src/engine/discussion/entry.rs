@@ -1,4 +1,4 @@
-//! What a discussion's record is made of.
+//! The kinds of entry in a discussion's record.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -102,13 +102,13 @@ recorded! {
     pub struct Question {
         pub to: Author,
         pub text: String,
-        /// What turns on the answer.
+        /// Why the answer matters.
         pub why: String,
     }
 
     pub struct Requirement {
         pub text: String,
-        /// The labels of the follow-ups that it binds. With none it binds them all.
+        /// The labels of the follow-up tasks that it applies to. Empty means all of them.
         pub applies_to: Vec<String>,
         pub observe: Option<String>,
     }
@@ -123,14 +123,14 @@ recorded! {
         pub question: Option<EntryId>,
     }
 
-    /// One worker's own account of a cycle.
+    /// One worker's summary of its research in a cycle.
     pub struct Research {
         pub cycle: u32,
         pub summary: String,
         pub missing: Vec<String>,
     }
 
-    /// A finding of a cycle, with who raised it and how it fared.
+    /// A finding of a research cycle, with its authors, its class and its votes.
     pub struct Claim {
         pub cycle: u32,
         pub finding: FindingId,
@@ -170,7 +170,7 @@ pub enum Body {
         material: MaterialKind,
         text: String,
     },
-    /// `instruction` is the draft as it stood, which every worker of the cycle gets, a replacement too.
+    /// `instruction` is the draft when the cycle opened. Every worker of the cycle gets it, replacements included.
     CycleOpened {
         cycle: u32,
         instruction: String,
@@ -201,7 +201,7 @@ pub enum Body {
         target: Target,
         label: String,
         binding: Binding,
-        /// How many plans the task had had by then.
+        /// How many plans the task had when it was linked.
         plans: usize,
     },
     Kept {
@@ -214,7 +214,7 @@ pub enum Body {
     },
 }
 
-/// The first letters of ids. Each counts by itself.
+/// The first letters of entry ids. Each letter has its own numbering.
 pub mod prefix {
     pub const QUESTION: char = 'Q';
     pub const FAILURE: char = 'X';
@@ -258,12 +258,12 @@ impl std::fmt::Display for Activity {
 
 impl Requirement {
     pub fn binds(&self, label: &str) -> bool {
-        self.applies_to.is_empty() || self.applies_to.iter().any(|own| own == label)
+        self.applies_to.is_empty() || self.applies_to.iter().any(|each| each == label)
     }
 }
 
 impl ScopeItem {
-    /// The way to say that nothing is excluded.
+    /// Whether the text is `none`, with which the user states that nothing is excluded.
     pub fn is_none(&self) -> bool {
         fold(&self.text) == "none"
     }
@@ -289,13 +289,13 @@ impl Claim {
         self.votes.iter().filter(|vote| vote.verdict == Verdict::Refuted)
     }
 
-    /// A majority does not end a disagreement. A refutation does.
+    /// Whether it is contested, or has an objection without being refuted. A majority does not end a disagreement.
     pub fn is_disputed(&self) -> bool {
         self.classification == Class::Contested
             || (self.classification != Class::WorkerUnique && self.objections().next().is_some())
     }
 
-    /// How it fared, in a word or two.
+    /// Its class, as shown to the user.
     pub fn standing(&self) -> &'static str {
         if self.classification == Class::WorkerUnique { "refuted" } else { self.classification.as_str() }
     }

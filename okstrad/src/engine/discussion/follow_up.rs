@@ -55,7 +55,7 @@ recorded! {
 
     pub struct EndState {
         pub kind: EndKind,
-        /// Where it is not the revision's own.
+        /// How to observe it, if that differs from what the revision says.
         pub observe: Option<String>,
     }
 
@@ -66,7 +66,7 @@ recorded! {
         pub brief: String,
     }
 
-    /// Where a task's plan stands.
+    /// How many plans a task has, and the digest of the approved one.
     #[derive(Default)]
     pub struct PlanState {
         pub plans: usize,
@@ -81,7 +81,7 @@ recorded! {
 }
 
 impl Target {
-    /// A project's id may be changed, and its root may not.
+    /// Whether both are the same task. Compares the project's root, because its id can be changed.
     pub fn is(&self, other: &Self) -> bool {
         (&self.root, &self.key.group, &self.key.id) == (&other.root, &other.key.group, &other.key.id)
     }
@@ -89,12 +89,12 @@ impl Target {
 
 impl Amendment {
     /// Whether a plan other than the outdated one has been made since, and approved.
-    pub fn is_met_by(&self, plan: &PlanState) -> bool {
+    pub fn is_satisfied_by(&self, plan: &PlanState) -> bool {
         plan.plans > self.outdated.plans && plan.approval.is_some() && plan.approval != self.outdated.approval
     }
 }
 
-/// `N-0001=EB[:how to observe]`.
+/// Parses `N-0001=EB[:how to observe]`.
 pub fn read_end_state(text: &str) -> Result<(EntryId, EndState), String> {
     let (id, rest) = text.split_once('=').ok_or("it has no `=`")?;
     let (kind, how) = rest.split_once(':').unwrap_or((rest, ""));
@@ -128,7 +128,7 @@ pub struct Link<'a> {
     pub bound_at: Timestamp,
     /// How many of the task's plans were made before this brief.
     pub plans: usize,
-    /// The revision that the user chose not to take up.
+    /// The revision that the user chose not to adopt.
     pub kept: Option<&'a EntryId>,
     pub pending: Option<&'a Amendment>,
     /// The entry that last changed it.
@@ -181,7 +181,7 @@ impl Discussion {
 
     pub fn step_for(&self, link: &Link, plan: &PlanState) -> LinkStep {
         match link.pending {
-            Some(amendment) if amendment.is_met_by(plan) => LinkStep::CompleteAmendment,
+            Some(amendment) if amendment.is_satisfied_by(plan) => LinkStep::CompleteAmendment,
             Some(_) if plan.approval.is_none() => LinkStep::ApprovePlan,
             Some(_) => LinkStep::Plan,
             None if self.state_of(link) == LinkState::Affected => LinkStep::AdoptOrKeep,
@@ -211,13 +211,13 @@ impl Discussion {
         match (&command.wish, self.link_of(&command.target)) {
             (LinkChange::Link { label }, earlier) => self.link(&command, label, earlier),
             (_, None) => Err(Unknown.because(format!("{key} is not linked to this discussion"), SEE_LINKS)),
-            (LinkChange::Apply(choice), Some(link)) => self.take_up(&command, *choice, &link),
+            (LinkChange::Apply(choice), Some(link)) => self.adopt_or_keep(&command, *choice, &link),
             (LinkChange::CompleteAmendment, Some(link)) => match link.pending {
                 Some(amendment) if amendment.binding.revision != command.revision => {
                     let pending = &amendment.binding.revision;
                     Err(NotNow.because(format!("the pending amendment of {key} is for {pending}"), SEE_LINKS))
                 }
-                Some(amendment) if amendment.is_met_by(&command.plan) => {
+                Some(amendment) if amendment.is_satisfied_by(&command.plan) => {
                     Ok(command.relink(link.label, amendment.binding.clone()))
                 }
                 Some(_) => Err(NotNow.because(
@@ -225,9 +225,11 @@ impl Discussion {
                         "no amended plan of {key} has been approved since it adopted {}",
                         command.revision
                     ),
-                    "`okstra discussion links KEY` gives the command that is due.",
+                    "`okstra discussion links KEY` shows the next command.",
                 )),
-                None if link.binding.revision == command.revision => Ok(Effect::Stored(link.latest.clone())),
+                None if link.binding.revision == command.revision => {
+                    Ok(Effect::AlreadyStored(link.latest.clone()))
+                }
                 None => Err(NotNow.because(format!("{key} has no pending amendment"), SEE_LINKS)),
             },
         }
@@ -236,12 +238,12 @@ impl Discussion {
     fn link(&self, command: &FollowUp, label: &str, earlier: Option<Link>) -> Result<Effect, Refusal> {
         let revision = self.revision(&command.revision)?;
         let binding = command.bind(revision, label, command.end_states.clone())?;
-        let applying = revision.content.requirements_for(Some(label));
-        if applying.is_empty() {
+        let applicable = revision.content.requirements_for(Some(label));
+        if applicable.is_empty() {
             return Err(Invalid.because(
                 format!("no requirement of {} applies to `{label}`", command.revision),
                 format!(
-                    "`okstra discussion revision-show KEY --revision {}` has the labels.",
+                    "`okstra discussion revision-show KEY --revision {}` lists the labels.",
                     command.revision
                 ),
             ));
@@ -253,7 +255,7 @@ impl Discussion {
             }
             Some(_) => None,
         };
-        let faults: Vec<_> = applying.iter().filter_map(fault).collect();
+        let faults: Vec<_> = applicable.iter().filter_map(fault).collect();
         if !faults.is_empty() {
             return Err(Invalid.because(
                 format!("the brief cannot be written:\n  {}", faults.join("\n  ")),
@@ -263,7 +265,7 @@ impl Discussion {
         let key = &command.target.key;
         match earlier {
             Some(link) if link.label == label && *link.binding == binding => {
-                Ok(Effect::Stored(link.latest.clone()))
+                Ok(Effect::AlreadyStored(link.latest.clone()))
             }
             Some(link) if link.label != label || link.binding.revision != binding.revision => Err(NotNow
                 .because(
@@ -271,44 +273,46 @@ impl Discussion {
                     "`okstra discussion apply` moves it to the newest revision.",
                 )),
             Some(link) if command.plan.approval.is_some() || link.pending.is_some() => Err(NotNow.because(
-                format!("a plan of {key} was approved for its brief, which therefore stays as it is"),
+                format!("the brief of {key} cannot be changed, because a plan was approved for it"),
                 "Reopen the discussion, and have the task adopt the new revision.",
             )),
             _ => Ok(command.relink(label, binding)),
         }
     }
 
-    fn take_up(&self, command: &FollowUp, choice: Uptake, link: &Link) -> Result<Effect, Refusal> {
+    fn adopt_or_keep(&self, command: &FollowUp, choice: Uptake, link: &Link) -> Result<Effect, Refusal> {
         let (revision, id) = (self.require_newest(&command.revision)?, &command.revision);
-        let (target, stored) = (command.target.clone(), Effect::Stored(link.latest.clone()));
-        let taken = link.pending.map_or(link.binding, |amendment| &amendment.binding);
-        let mut end_states = taken.end_states.clone();
+        let (target, stored) = (command.target.clone(), Effect::AlreadyStored(link.latest.clone()));
+        let latest_binding = link.pending.map_or(link.binding, |amendment| &amendment.binding);
+        let mut end_states = latest_binding.end_states.clone();
         end_states.extend(command.end_states.clone());
         match choice {
             Uptake::Keep if link.kept == Some(id) => Ok(stored),
-            Uptake::Adopt if taken.revision == *id && taken.end_states == end_states => Ok(stored),
+            Uptake::Adopt if latest_binding.revision == *id && latest_binding.end_states == end_states => {
+                Ok(stored)
+            }
             _ if link.binding.revision == *id => {
                 Err(NotNow.because(format!("{} already follows {id}", target.key), SEE_LINKS))
             }
-            Uptake::Keep => Ok(Effect::one(Author::User, Body::Kept { target, revision: id.clone() })),
+            Uptake::Keep => Ok(Effect::add_one(Author::User, Body::Kept { target, revision: id.clone() })),
             Uptake::Adopt => {
-                let applying = revision.content.requirements_for(Some(link.label));
+                let applicable = revision.content.requirements_for(Some(link.label));
                 end_states.retain(|id, _| {
-                    command.end_states.contains_key(id) || applying.iter().any(|item| item.id == *id)
+                    command.end_states.contains_key(id) || applicable.iter().any(|item| item.id == *id)
                 });
-                for item in applying {
+                for item in applicable {
                     end_states
                         .entry(item.id)
                         .or_insert(EndState { kind: EndKind::ExpectedBehaviour, observe: None });
                 }
                 let binding = command.bind(revision, link.label, end_states)?;
-                // A plan that nothing touches needs no amending, and its link would otherwise wait for ever.
-                let is_touched = self.impact_on(link).is_some_and(|impact| impact.touched);
-                if command.plan.approval.is_none() || !(is_touched || link.pending.is_some()) {
+                // An unaffected plan needs no amendment, and its link would wait forever for one.
+                let is_affected = self.impact_on(link).is_some_and(|impact| impact.touched);
+                if command.plan.approval.is_none() || !(is_affected || link.pending.is_some()) {
                     return Ok(command.relink(link.label, binding));
                 }
                 let amendment = Amendment { binding, outdated: command.plan.clone() };
-                Ok(Effect::one(Author::User, Body::AmendmentOpened { target, amendment }))
+                Ok(Effect::add_one(Author::User, Body::AmendmentOpened { target, amendment }))
             }
         }
     }
@@ -317,7 +321,7 @@ impl Discussion {
 impl FollowUp {
     fn relink(&self, label: &str, binding: Binding) -> Effect {
         let (target, plans) = (self.target.clone(), self.plan.plans);
-        Effect::one(Author::User, Body::Linked { target, label: label.into(), binding, plans })
+        Effect::add_one(Author::User, Body::Linked { target, label: label.into(), binding, plans })
     }
 
     fn bind(
@@ -327,10 +331,10 @@ impl FollowUp {
         end_states: BTreeMap<EntryId, EndState>,
     ) -> Result<Binding, Refusal> {
         let (content, id) = (&revision.content, &self.revision);
-        let applying = content.requirements_for(Some(label));
-        if let Some(stray) = end_states.keys().find(|id| applying.iter().all(|item| item.id != **id)) {
+        let applicable = content.requirements_for(Some(label));
+        if let Some(unknown_id) = end_states.keys().find(|id| applicable.iter().all(|item| item.id != **id)) {
             return Err(Invalid.because(
-                format!("{stray} is not a requirement of {id} that applies to `{label}`"),
+                format!("{unknown_id} is not a requirement of {id} that applies to `{label}`"),
                 "Leave its --end-state out.",
             ));
         }
@@ -341,7 +345,7 @@ impl FollowUp {
                 let how = how.unwrap_or("not stated, so the plan must say how");
                 Some(format!("{}: {}\nObserve: {how}", item.id, item.value.text))
             };
-            applying.iter().filter_map(line).collect::<Vec<_>>()
+            applicable.iter().filter_map(line).collect::<Vec<_>>()
         };
         let disputes =
             content.disagreements.iter().map(|item| format!("{}: {}", item.id, item.value.summary));

@@ -1,38 +1,40 @@
-//! The record in words, with nothing left out.
+//! A discussion's complete record as text.
 
 use super::wording;
 use super::{Body, Discussion, Entry};
 
 impl Entry {
-    /// Its first line says what it is.
+    /// The entry as text. The first line names its kind.
     pub fn text(&self) -> String {
         match &self.body {
-            Body::Subject(own) => format!("Subject: {}\nQuestion: {}", own.subject, own.question),
-            Body::Question(own) if own.why.is_empty() => format!("Question to {}: {}", own.to, own.text),
-            Body::Question(own) => format!("Question to {}: {}\nWhy: {}", own.to, own.text, own.why),
+            Body::Subject(body) => format!("Subject: {}\nQuestion: {}", body.subject, body.question),
+            Body::Question(body) if body.why.is_empty() => format!("Question to {}: {}", body.to, body.text),
+            Body::Question(body) => format!("Question to {}: {}\nWhy: {}", body.to, body.text, body.why),
             Body::Answer { question, text } => format!("Answer to {question}: {text}"),
-            Body::Decision(own) => {
-                let closes = own.question.as_ref().map(|id| format!(" on {id}")).unwrap_or_default();
-                format!("Decision{closes}: {}", own.text)
+            Body::Decision(body) => {
+                let closes = body.question.as_ref().map(|id| format!(" on {id}")).unwrap_or_default();
+                format!("Decision{closes}: {}", body.text)
             }
             Body::Material { material, text } => format!("Material ({material}): {text}"),
             Body::CycleOpened { cycle, .. } => format!("Cycle {cycle} opened"),
-            Body::Research(own) => {
-                let missing: String = own.missing.iter().map(|what| format!("\nMissing: {what}")).collect();
-                format!("Research of cycle {}: {}{missing}", own.cycle, own.summary)
+            Body::Research(body) => {
+                let missing: String = body.missing.iter().map(|what| format!("\nMissing: {what}")).collect();
+                format!("Research of cycle {}: {}{missing}", body.cycle, body.summary)
             }
-            Body::Claim(own) => format!("Claim of cycle {}: {}", own.cycle, wording::claim(own, usize::MAX)),
+            Body::Claim(body) => {
+                format!("Claim of cycle {}: {}", body.cycle, wording::claim(body, usize::MAX))
+            }
             Body::CycleClosed { cycle } => format!("Cycle {cycle} closed"),
-            Body::Failure(own) => format!("{} failed in {}: {}", own.worker, own.during, own.message),
+            Body::Failure(body) => format!("{} failed in {}: {}", body.worker, body.during, body.message),
             Body::Recovery { failure, choice, replacement } => {
                 let with = replacement.as_ref().map(|worker| format!(", with {worker}")).unwrap_or_default();
                 format!("Recovery from {failure}: {choice}{with}")
             }
-            Body::Requirement(own) => format!("Requirement: {}", wording::requirement(own)),
-            Body::Scope(own) => format!("Scope ({}): {}", own.scope, own.text),
+            Body::Requirement(body) => format!("Requirement: {}", wording::requirement(body)),
+            Body::Scope(body) => format!("Scope ({}): {}", body.scope, body.text),
             Body::Withdrawal { item, reason } => format!("{item} withdrawn: {reason}"),
-            Body::Revision(own) => {
-                format!("Completed: {}\nRisk: {}\nDigest: {}", own.direction, own.risk, own.digest)
+            Body::Revision(body) => {
+                format!("Completed: {}\nRisk: {}\nDigest: {}", body.direction, body.risk, body.digest)
             }
             Body::Reopened { revision, reason } => format!("{revision} reopened: {reason}"),
             Body::Linked { target, label, binding, .. } => {
@@ -51,10 +53,10 @@ impl Entry {
 
 impl Discussion {
     pub fn history(&self) -> String {
-        let told = |entry: &Entry| {
+        let describe = |entry: &Entry| {
             let at = entry.at.strftime("%F %T UTC");
             wording::item(format!("{}, {}, {at}\n{}", entry.id, entry.author, entry.text()))
         };
-        self.entries.iter().map(told).collect()
+        self.entries.iter().map(describe).collect()
     }
 }

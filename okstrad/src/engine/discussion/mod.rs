@@ -1,4 +1,4 @@
-//! A discussion: an append-only record, what it adds up to, and the rules for adding to it.
+//! A discussion: an append-only record, the state derived from it, and the rules for adding to it.
 
 mod entry;
 pub mod follow_up;
@@ -30,7 +30,7 @@ keywords! {
 }
 
 keywords! {
-    /// What is to be done about a new cycle. All but the first are reasons not to open one.
+    /// Whether to open a new research cycle. Every value but `dispatch` is a reason not to.
     pub enum CycleAction {
         Dispatch = "dispatch",
         NoSubject = "no-subject",
@@ -45,18 +45,18 @@ keywords! {
 #[derive(Clone, Debug, PartialEq)]
 pub enum UsersTurn<'a> {
     Subject,
-    Recovery(Held<'a, Failure>),
-    Answer(Held<'a, Question>),
+    Recovery(TypedEntry<'a, Failure>),
+    Answer(TypedEntry<'a, Question>),
     /// Nothing is asked of them: they may add to the draft, have it researched, or complete it.
     Floor,
 }
 
-/// An entry, with its body as the type that it is.
-pub type Held<'a, T> = (&'a Entry, &'a T);
+/// An entry, paired with its body as the concrete type.
+pub type TypedEntry<'a, T> = (&'a Entry, &'a T);
 
 macro_rules! entries_of {
     ($($name:ident: $variant:ident),+) => {$(
-        pub fn $name(&self) -> impl DoubleEndedIterator<Item = Held<'_, $variant>> {
+        pub fn $name(&self) -> impl DoubleEndedIterator<Item = TypedEntry<'_, $variant>> {
             self.entries.iter().filter_map(|entry| match &entry.body {
                 Body::$variant(body) => Some((entry, std::borrow::Borrow::borrow(body))),
                 _ => None,
@@ -95,20 +95,20 @@ impl Discussion {
         &self.entries[self.entries.iter().rposition(|entry| wanted(&entry.body)).map_or(0, |at| at + 1)..]
     }
 
-    pub fn subject(&self) -> Option<Held<'_, Subject>> {
+    pub fn subject(&self) -> Option<TypedEntry<'_, Subject>> {
         self.subjects().next_back()
     }
 
-    pub fn newest_revision(&self) -> Option<Held<'_, Revision>> {
+    pub fn newest_revision(&self) -> Option<TypedEntry<'_, Revision>> {
         self.revisions().next_back()
     }
 
-    /// The revision that completed it, unless that has been reopened.
-    pub fn completion(&self) -> Option<Held<'_, Revision>> {
+    /// The revision that completed the discussion, unless it has been reopened since.
+    pub fn completion(&self) -> Option<TypedEntry<'_, Revision>> {
         self.newest_revision().filter(|_| self.reopening().is_none())
     }
 
-    /// What reopened the newest revision.
+    /// The entry that reopened the newest revision.
     pub fn reopening(&self) -> Option<&Entry> {
         let since = self.since(|body| matches!(body, Body::Revision(_)));
         since.iter().find(|entry| matches!(entry.body, Body::Reopened { .. }))
@@ -125,8 +125,8 @@ impl Discussion {
         failures.filter_map(|(entry, _)| self.recovery_of(&entry.id))
     }
 
-    /// Who is to answer: whom it was put to, or their replacement.
-    pub fn addressee(&self, (entry, question): Held<Question>) -> Author {
+    /// Who must answer the question: the one who was asked, or their replacement.
+    pub fn addressee(&self, (entry, question): TypedEntry<Question>) -> Author {
         let replacement = self.recoveries_for(&entry.id).rev().find_map(|recovery| match &recovery.body {
             Body::Recovery { replacement, .. } => replacement.clone(),
             _ => None,
@@ -134,7 +134,7 @@ impl Discussion {
         replacement.map_or(question.to.clone(), Author::Worker)
     }
 
-    /// The answer, the decision, or the choice to go on without its worker.
+    /// The entry that closed a question: an answer, a decision, or the choice to continue without its worker.
     pub fn closing_of(&self, id: &EntryId) -> Option<&Entry> {
         let closes = |body: &Body| match body {
             Body::Answer { question, .. } => question == id,
@@ -145,16 +145,16 @@ impl Discussion {
         self.last(closes).or_else(|| self.recoveries_for(id).find(drops))
     }
 
-    pub fn open_questions(&self) -> impl Iterator<Item = Held<'_, Question>> {
+    pub fn open_questions(&self) -> impl Iterator<Item = TypedEntry<'_, Question>> {
         self.questions().filter(|(entry, _)| self.closing_of(&entry.id).is_none())
     }
 
-    pub fn next_question(&self) -> Option<Held<'_, Question>> {
+    pub fn next_question(&self) -> Option<TypedEntry<'_, Question>> {
         self.open_questions().find(|(_, question)| question.to == Author::User)
     }
 
-    /// A failure to answer is over once its question is closed, however that came about.
-    pub fn open_failures(&self) -> impl Iterator<Item = Held<'_, Failure>> {
+    /// The unresolved failures. A failure to answer is resolved once its question is closed in any way.
+    pub fn open_failures(&self) -> impl Iterator<Item = TypedEntry<'_, Failure>> {
         self.failures().filter(|(entry, failure)| {
             self.recovery_of(&entry.id).is_none()
                 && !matches!(&failure.during, Activity::Question(id) if self.closing_of(id).is_some())
@@ -183,7 +183,7 @@ impl Discussion {
     }
 
     pub fn cycle_action(&self) -> CycleAction {
-        let is_news = |entry: &Entry| {
+        let is_new_input = |entry: &Entry| {
             matches!(
                 entry.body,
                 Body::Subject(_)
@@ -198,7 +198,7 @@ impl Discussion {
             Phase::AwaitingSubject => CycleAction::NoSubject,
             Phase::AwaitingRecovery => CycleAction::FailureOpen,
             Phase::Researching => CycleAction::CycleOpen,
-            _ if self.since(|body| matches!(body, Body::CycleOpened { .. })).iter().any(is_news) => {
+            _ if self.since(|body| matches!(body, Body::CycleOpened { .. })).iter().any(is_new_input) => {
                 CycleAction::Dispatch
             }
             Phase::Discussing => CycleAction::NothingNew,
@@ -227,14 +227,14 @@ impl Discussion {
             .unwrap_or(UsersTurn::Floor)
     }
 
-    /// Each claim as the latest cycle that raised it left it.
-    pub fn standing_claims(&self) -> Vec<Held<'_, Claim>> {
+    /// The current version of each claim: the one from the latest cycle that raised it.
+    pub fn standing_claims(&self) -> Vec<TypedEntry<'_, Claim>> {
         let latest: std::collections::BTreeMap<_, _> =
             self.claims().map(|(_, claim)| (fold(&claim.summary), claim.cycle)).collect();
         self.claims().filter(|(_, claim)| latest[&fold(&claim.summary)] == claim.cycle).collect()
     }
 
-    pub fn disagreements(&self) -> Vec<Held<'_, Claim>> {
+    pub fn disagreements(&self) -> Vec<TypedEntry<'_, Claim>> {
         self.standing_claims().into_iter().filter(|(_, claim)| claim.is_disputed()).collect()
     }
 
@@ -252,7 +252,7 @@ impl Discussion {
         })
     }
 
-    /// Everything that keeps it from being completed.
+    /// Every reason why the discussion cannot be completed yet.
     pub fn obstacles(&self) -> Vec<String> {
         let content = self.content();
         let missing = [
@@ -264,7 +264,7 @@ impl Discussion {
         (self.open_questions().map(|(entry, _)| format!("question {} is open", entry.id)))
             .chain(self.open_cycle().map(|(cycle, _)| format!("cycle {cycle} is open")))
             .chain(self.open_failures().map(|(entry, _)| format!("failure {} is open", entry.id)))
-            .chain(missing.into_iter().filter(|(is_so, _)| *is_so).map(|(_, what)| what.into()))
+            .chain(missing.into_iter().filter(|(is_missing, _)| *is_missing).map(|(_, what)| what.into()))
             .collect()
     }
 }

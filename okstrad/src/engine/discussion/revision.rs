@@ -4,7 +4,8 @@ use super::wording::{self, abridged, section, single_line};
 use super::*;
 use crate::engine::digest::sha256;
 
-/// Workers pay for the draft in every cycle, so their own words are cut short in it. The user's never are.
+/// The draft is sent to the workers in every cycle, so their text in it is truncated to save tokens. The user's never
+/// is.
 const ANSWER_BYTES: usize = 4000;
 const CLAIM_BYTES: usize = 600;
 
@@ -15,7 +16,7 @@ recorded! {
         pub value: T,
     }
 
-    /// What follow-up tasks are held to.
+    /// The parts of a revision that follow-up tasks must follow.
     pub struct Content {
         pub subject: String,
         pub question: String,
@@ -48,7 +49,7 @@ recorded! {
     }
 
     pub struct Impact {
-        /// Whether the requirements or the scope differ. Decisions bind work only through those.
+        /// Whether the requirements or the scope differ. Decisions affect a task only through those.
         pub touched: bool,
         pub requirements: Change<Requirement>,
         pub scope: Change<ScopeItem>,
@@ -58,7 +59,7 @@ recorded! {
     }
 }
 
-pub fn numbered<T: Clone>((entry, value): Held<T>) -> Numbered<T> {
+pub fn numbered<T: Clone>((entry, value): TypedEntry<T>) -> Numbered<T> {
     Numbered { id: entry.id.clone(), value: value.clone() }
 }
 
@@ -73,7 +74,7 @@ impl Content {
         self.scope.iter().all(|item| item.value.scope != kind)
     }
 
-    /// The sections on scope and decisions, which bind every follow-up.
+    /// The sections on scope and decisions, which apply to every follow-up task.
     pub(super) fn common_sections(&self) -> String {
         let of_kind = |kind| self.scope.iter().filter(move |item| item.value.scope == kind);
         let listed = |kind| {
@@ -94,8 +95,8 @@ impl Discussion {
     pub fn content(&self) -> Content {
         let subject = self.subject().map(|(_, subject)| subject);
         let mut content = Content {
-            subject: subject.map(|own| single_line(&own.subject)).unwrap_or_default(),
-            question: subject.map(|own| own.question.clone()).unwrap_or_default(),
+            subject: subject.map(|subject| single_line(&subject.subject)).unwrap_or_default(),
+            question: subject.map(|subject| subject.question.clone()).unwrap_or_default(),
             requirements: Vec::new(),
             scope: Vec::new(),
             decisions: self.decisions().map(numbered).collect(),
@@ -112,13 +113,14 @@ impl Discussion {
     }
 
     pub fn draft(&self) -> Draft {
-        let title = self.subject().map_or("No subject yet".into(), |(_, own)| single_line(&own.subject));
+        let title =
+            self.subject().map_or("No subject yet".into(), |(_, subject)| single_line(&subject.subject));
         let text = format!("# {title}\n{}", self.draft_sections());
         Draft { version: sha256(&text), text }
     }
 
-    /// A question with whatever has become of it.
-    pub fn exchange(&self, (entry, question): Held<Question>, bytes: usize) -> String {
+    /// A question and its outcome, as text. A worker's answer is truncated to `bytes`.
+    pub fn exchange(&self, (entry, question): TypedEntry<Question>, bytes: usize) -> String {
         let outcome = match self.closing_of(&entry.id).map(|closing| (closing, &closing.body)) {
             None => "Not answered yet.".into(),
             Some((Entry { author: Author::User, .. }, Body::Answer { text, .. })) => format!("user: {text}"),
@@ -239,7 +241,7 @@ impl Impact {
 }
 
 impl Revision {
-    /// What the Memory Book keeps of it.
+    /// The summary that is stored in the Memory Book.
     pub fn summary(&self) -> String {
         let content = &self.content;
         let requirements =

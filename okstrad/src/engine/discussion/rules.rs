@@ -45,7 +45,7 @@ pub enum RefusalKind {
 pub struct Refusal {
     pub kind: RefusalKind,
     pub message: String,
-    /// `KEY` in it stands for the task's key.
+    /// The caller replaces `KEY` in it with the task's key.
     pub hint: String,
 }
 
@@ -60,43 +60,52 @@ use RefusalKind::{Invalid, NotNow, Unknown};
 const SEE_STATUS: &str = "See `okstra discussion status KEY`.";
 const READ_AGAIN: &str = "Read it again with `okstra discussion draft KEY`.";
 
-/// What a command comes to.
+/// What a valid command does to the record.
 pub(super) enum Effect {
-    Stored(EntryId),
-    /// The last is the one that the command is about.
+    AlreadyStored(EntryId),
+    /// The entries to add. The receipt has the id of the last one.
     Add(Vec<(Author, Body)>),
 }
 
 impl Effect {
-    pub(super) fn one(author: Author, body: Body) -> Self {
+    pub(super) fn add_one(author: Author, body: Body) -> Self {
         Self::Add(vec![(author, body)])
     }
 
-    fn unless_among<'a>(stored: impl IntoIterator<Item = &'a Entry>, author: Author, body: Body) -> Self {
+    fn add_unless_duplicate<'a>(
+        stored: impl IntoIterator<Item = &'a Entry>,
+        author: Author,
+        body: Body,
+    ) -> Self {
         let same = stored.into_iter().find(|entry| entry.author == author && entry.body == body);
-        same.map_or_else(|| Self::one(author, body), |entry| Self::Stored(entry.id.clone()))
+        same.map_or_else(|| Self::add_one(author, body), |entry| Self::AlreadyStored(entry.id.clone()))
     }
 }
 
 impl Discussion {
-    /// `seen` is the version of the draft that the caller acts on, if they say.
+    /// Validates a command and adds its entries. If `seen_version` is given, it must be the draft's current version.
     pub fn apply(
         &mut self,
         command: Command,
-        seen: Option<&str>,
+        seen_version: Option<&str>,
         now: Timestamp,
     ) -> Result<Receipt, Refusal> {
-        let outlives_completion = matches!(command, Command::Reopen { .. } | Command::FollowUp(_));
+        let allowed_after_completion = matches!(command, Command::Reopen { .. } | Command::FollowUp(_));
         let added = match self.effect(command) {
-            Ok(Effect::Stored(id)) => return Ok(Receipt { id, added: false }),
-            _ if !outlives_completion && let Some((revision, _)) = self.completion() => {
+            Ok(Effect::AlreadyStored(id)) => return Ok(Receipt { id, added: false }),
+            _ if !allowed_after_completion && let Some((revision, _)) = self.completion() => {
                 return Err(NotNow.because(
                     format!("the draft moved: the discussion was completed as {}", revision.id),
-                    format!("To go on: okstra discussion reopen KEY --revision {} --reason WHY", revision.id),
+                    format!(
+                        "To continue: okstra discussion reopen KEY --revision {} --reason WHY",
+                        revision.id
+                    ),
                 ));
             }
-            _ if let Some(moved) = seen.and_then(|seen| self.staleness(seen)) => {
-                return Err(NotNow.because(moved, READ_AGAIN));
+            _ if let Some(message) =
+                seen_version.and_then(|seen_version| self.stale_version_message(seen_version)) =>
+            {
+                return Err(NotNow.because(message, READ_AGAIN));
             }
             Ok(Effect::Add(added)) => added,
             Err(refusal) => return Err(refusal),
@@ -114,42 +123,47 @@ impl Discussion {
         EntryId::numbered(prefix, last.map_or(0, |entry| entry.id.number()) + 1)
     }
 
-    fn staleness(&self, seen: &str) -> Option<String> {
+    fn stale_version_message(&self, seen_version: &str) -> Option<String> {
         let version = self.draft().version;
-        (!version.eq_ignore_ascii_case(seen.trim()))
+        (!version.eq_ignore_ascii_case(seen_version.trim()))
             .then(|| format!("the draft moved, so that version is stale: it is now {version}"))
     }
 
     fn effect(&self, command: Command) -> Result<Effect, Refusal> {
-        // After a reopening, saying a thing again is saying something.
-        let sitting = self.since(|body| matches!(body, Body::Reopened { .. }));
+        // Repeating a question or a decision from before the last reopening is not a duplicate.
+        let since_reopening = self.since(|body| matches!(body, Body::Reopened { .. }));
         let question = |to, text| Body::Question(Question { to, text, why: String::new() });
         Ok(match command {
             Command::ConfirmSubject(subject) => {
                 let current = self.subject().map(|(entry, _)| entry);
-                Effect::unless_among(current, Author::User, Body::Subject(subject))
+                Effect::add_unless_duplicate(current, Author::User, Body::Subject(subject))
             }
             Command::Ask { author, text } => {
-                Effect::unless_among(sitting, author, question(Author::User, text))
+                Effect::add_unless_duplicate(since_reopening, author, question(Author::User, text))
             }
             Command::Address { to, text } => {
                 self.require_subject()?;
-                Effect::unless_among(sitting, Author::User, question(Author::Worker(to), text))
+                Effect::add_unless_duplicate(
+                    since_reopening,
+                    Author::User,
+                    question(Author::Worker(to), text),
+                )
             }
             Command::Answer { question, author, text } => self.answer(question, author, text)?,
             Command::Decide(decision) => {
                 let closes = decision.question.clone();
-                let effect = Effect::unless_among(sitting, Author::User, Body::Decision(decision));
+                let effect =
+                    Effect::add_unless_duplicate(since_reopening, Author::User, Body::Decision(decision));
                 if let (Effect::Add(_), Some(id)) = (&effect, closes) {
                     self.require_open(self.question(&id)?)?;
                 }
                 effect
             }
             Command::AddMaterial { author, material, text } => {
-                Effect::unless_among(&self.entries, author, Body::Material { material, text })
+                Effect::add_unless_duplicate(&self.entries, author, Body::Material { material, text })
             }
             Command::OpenCycle => match self.cycle_action() {
-                CycleAction::Dispatch => Effect::one(
+                CycleAction::Dispatch => Effect::add_one(
                     Author::Leader,
                     Body::CycleOpened { cycle: self.cycles() + 1, instruction: self.draft().text },
                 ),
@@ -157,7 +171,7 @@ impl Discussion {
             },
             Command::Report { worker, research } => {
                 self.require_cycle(Some(research.cycle))?;
-                Effect::unless_among(&self.entries, Author::Worker(worker), Body::Research(research))
+                Effect::add_unless_duplicate(&self.entries, Author::Worker(worker), Body::Research(research))
             }
             Command::Fail(failure) => self.fail(failure)?,
             Command::Recover { failure, choice, replacement } => {
@@ -165,13 +179,13 @@ impl Discussion {
             }
             Command::CloseCycle { claims, questions } => self.close_cycle(claims, questions)?,
             Command::AddRequirement { author, requirement } => {
-                Effect::unless_among(self.live_items(), author, Body::Requirement(requirement))
+                Effect::add_unless_duplicate(self.live_items(), author, Body::Requirement(requirement))
             }
             Command::AddScope { item, .. } if item.is_none() && item.scope == ScopeKind::InScope => {
                 return Err(Invalid.because("`none` can only be excluded", "Say what is in scope."));
             }
             Command::AddScope { author, item } => {
-                Effect::unless_among(self.live_items(), author, Body::Scope(item))
+                Effect::add_unless_duplicate(self.live_items(), author, Body::Scope(item))
             }
             Command::Withdraw { item, reason } => self.withdraw(item, reason)?,
             Command::Complete { draft_version, direction, risk } => {
@@ -191,12 +205,12 @@ impl Discussion {
         })
     }
 
-    pub fn question(&self, id: &EntryId) -> Result<Held<'_, Question>, Refusal> {
+    pub fn question(&self, id: &EntryId) -> Result<TypedEntry<'_, Question>, Refusal> {
         let found = self.questions().find(|(entry, _)| entry.id == *id);
         found.ok_or_else(|| Unknown.because(format!("there is no question {id}"), SEE_STATUS))
     }
 
-    fn require_open(&self, (question, _): Held<Question>) -> Result<(), Refusal> {
+    fn require_open(&self, (question, _): TypedEntry<Question>) -> Result<(), Refusal> {
         self.closing_of(&question.id).map_or(Ok(()), |closing| {
             Err(NotNow.because(
                 format!("the draft moved: {} was already answered or closed, by {}", question.id, closing.id),
@@ -221,9 +235,12 @@ impl Discussion {
                 format!("The user can close it: okstra discussion decide KEY --question {id} --text TEXT"),
             ));
         }
-        match Effect::unless_among(self.closing_of(&id), author, Body::Answer { question: id.clone(), text })
-        {
-            stored @ Effect::Stored(_) => Ok(stored),
+        match Effect::add_unless_duplicate(
+            self.closing_of(&id),
+            author,
+            Body::Answer { question: id.clone(), text },
+        ) {
+            stored @ Effect::AlreadyStored(_) => Ok(stored),
             added => self.require_open(question).map(|()| added),
         }
     }
@@ -231,16 +248,16 @@ impl Discussion {
     fn fail(&self, failure: Failure) -> Result<Effect, Refusal> {
         let is_same = |open: &Failure| (&open.worker, &open.during) == (&failure.worker, &failure.during);
         if let Some((open, _)) = self.open_failures().find(|(_, open)| is_same(open)) {
-            return Ok(Effect::Stored(open.id.clone()));
+            return Ok(Effect::AlreadyStored(open.id.clone()));
         }
         match &failure.during {
             Activity::Cycle(cycle) => drop(self.require_cycle(Some(*cycle))?),
             Activity::Question(id) => self.require_open(self.question(id)?)?,
         }
-        Ok(Effect::one(Author::Leader, Body::Failure(failure)))
+        Ok(Effect::add_one(Author::Leader, Body::Failure(failure)))
     }
 
-    pub fn failure(&self, id: &EntryId) -> Result<Held<'_, Failure>, Refusal> {
+    pub fn failure(&self, id: &EntryId) -> Result<TypedEntry<'_, Failure>, Refusal> {
         let found = self.failures().find(|(entry, _)| entry.id == *id);
         found.ok_or_else(|| Unknown.because(format!("there is no failure {id}"), SEE_STATUS))
     }
@@ -253,22 +270,23 @@ impl Discussion {
     ) -> Result<Effect, Refusal> {
         self.failure(&id)?;
         match self.recovery_of(&id) {
-            Some(Entry { id, body: Body::Recovery { choice: made, .. }, .. }) if *made == choice => {
-                Ok(Effect::Stored(id.clone()))
+            Some(Entry { id, body: Body::Recovery { choice: earlier_choice, .. }, .. })
+                if *earlier_choice == choice =>
+            {
+                Ok(Effect::AlreadyStored(id.clone()))
             }
             _ if self.open_failures().all(|(open, _)| open.id != id) => {
-                Err(NotNow.because(format!("{id} has already been dealt with in another way"), SEE_STATUS))
+                Err(NotNow.because(format!("{id} was already resolved in another way"), SEE_STATUS))
             }
-            _ if replacement.is_some() != (choice == Recovery::Replace) => {
-                Err(Invalid.because("a replacement goes with `replace`, and only with that", SEE_STATUS))
-            }
-            _ => Ok(Effect::one(Author::User, Body::Recovery { failure: id, choice, replacement })),
+            _ if replacement.is_some() != (choice == Recovery::Replace) => Err(Invalid
+                .because("`replace` needs a replacement worker, and no other choice takes one", SEE_STATUS)),
+            _ => Ok(Effect::add_one(Author::User, Body::Recovery { failure: id, choice, replacement })),
         }
     }
 
     fn close_cycle(&self, claims: Vec<Claim>, asked: Vec<(WorkerId, Question)>) -> Result<Effect, Refusal> {
         if let (None, Some(closed)) = (self.open_cycle(), self.last_cycle_closed()) {
-            return Ok(Effect::Stored(closed.id.clone()));
+            return Ok(Effect::AlreadyStored(closed.id.clone()));
         }
         let cycle = self.require_cycle(None)?;
         if let Some((open, _)) = self.open_failures().find(|(_, open)| open.during == Activity::Cycle(cycle))
@@ -279,7 +297,7 @@ impl Discussion {
             let author = claim.raised_by.first().cloned().map_or(Author::Leader, Author::Worker);
             (author, Body::Claim(Box::new(Claim { cycle, ..claim })))
         });
-        // The user is asked nothing twice, whichever worker wants to know.
+        // Skip questions that the user was already asked, by any worker.
         let mut known: BTreeSet<_> = self
             .questions()
             .filter(|(_, question)| question.to == Author::User)
@@ -298,10 +316,14 @@ impl Discussion {
         let earlier = self.last(|body| matches!(body, Body::Withdrawal { item, .. } if *item == id));
         let is_live = self.live_items().any(|entry| entry.id == id);
         match (
-            Effect::unless_among(earlier, Author::User, Body::Withdrawal { item: id.clone(), reason }),
+            Effect::add_unless_duplicate(
+                earlier,
+                Author::User,
+                Body::Withdrawal { item: id.clone(), reason },
+            ),
             earlier,
         ) {
-            (stored @ Effect::Stored(_), _) => Ok(stored),
+            (stored @ Effect::AlreadyStored(_), _) => Ok(stored),
             (_, Some(earlier)) => Err(NotNow.because(
                 format!("the draft moved: {id} was already withdrawn, by {}", earlier.id),
                 READ_AGAIN,
@@ -314,21 +336,22 @@ impl Discussion {
         }
     }
 
-    fn complete(&self, seen: &str, direction: String, risk: String) -> Result<Effect, Refusal> {
+    fn complete(&self, seen_version: &str, direction: String, risk: String) -> Result<Effect, Refusal> {
         let is_same = |revision: &Revision| {
-            revision.draft_version.eq_ignore_ascii_case(seen.trim())
+            revision.draft_version.eq_ignore_ascii_case(seen_version.trim())
                 && (&revision.direction, &revision.risk) == (&direction, &risk)
         };
         if let Some((same, _)) = self.revisions().find(|(_, revision)| is_same(revision)) {
-            return Ok(Effect::Stored(same.id.clone()));
+            return Ok(Effect::AlreadyStored(same.id.clone()));
         }
-        let obstacles: Vec<_> = self.staleness(seen).into_iter().chain(self.obstacles()).collect();
+        let obstacles: Vec<_> =
+            self.stale_version_message(seen_version).into_iter().chain(self.obstacles()).collect();
         if !obstacles.is_empty() {
             let message = format!("the discussion cannot be completed:\n  {}", obstacles.join("\n  "));
-            return Err(NotNow.because(message, format!("Deal with those. {READ_AGAIN}")));
+            return Err(NotNow.because(message, format!("Resolve these first. {READ_AGAIN}")));
         }
         let revision = self.freeze(&self.next_id(prefix::REVISION), direction, risk);
-        Ok(Effect::one(Author::User, Body::Revision(Box::new(revision))))
+        Ok(Effect::add_one(Author::User, Body::Revision(Box::new(revision))))
     }
 
     pub fn revision(&self, id: &EntryId) -> Result<&Revision, Refusal> {
@@ -352,7 +375,10 @@ impl Discussion {
     fn reopen(&self, revision: EntryId, reason: String) -> Result<Effect, Refusal> {
         self.require_newest(&revision)?;
         let earlier = self.reopening();
-        match (Effect::unless_among(earlier, Author::User, Body::Reopened { revision, reason }), earlier) {
+        match (
+            Effect::add_unless_duplicate(earlier, Author::User, Body::Reopened { revision, reason }),
+            earlier,
+        ) {
             (Effect::Add(_), Some(earlier)) => {
                 Err(NotNow
                     .because(format!("the discussion was already reopened, by {}", earlier.id), SEE_STATUS))

@@ -18,7 +18,8 @@ pub enum DiscussStep {
     CloseCycle,
     AskWorker,
     CollectAnswer,
-    /// The daemon opens a cycle only when it is told to, since only the user knows when they have said it all.
+    /// Waits for the user. The daemon never opens a cycle unasked, since only the user knows when their input is
+    /// complete.
     UsersTurn,
     /// A lead is reminded that there is something new to research.
     OpenCycle,
@@ -36,11 +37,12 @@ impl Activity {
 
 /// The workers that have no prompt for this cycle yet.
 pub fn uninstructed(at: Scoped) -> Vec<WorkerId> {
-    let has_none = |worker: &WorkerId| at.batch(DispatchKind::Initial).all(|own| own.worker != *worker);
-    at.progress.seated().into_iter().filter(has_none).collect()
+    let has_no_prompt =
+        |worker: &WorkerId| at.batch(DispatchKind::Initial).all(|invocation| invocation.worker != *worker);
+    at.progress.seated().into_iter().filter(has_no_prompt).collect()
 }
 
-/// The failed invocations about which the user has not chosen.
+/// The failed invocations for which the user has not chosen a recovery.
 pub fn unrecovered(at: Scoped<'_>) -> impl Iterator<Item = &Invocation> {
     let left_out = &at.run().spec.left_out;
     at.invocations().filter(|each| each.state == InvocationState::Failed && !left_out.contains(&each.worker))
@@ -69,20 +71,21 @@ impl Discussion {
         let activities = to_workers
             .map(|(entry, _)| Activity::Question(entry.id.clone()))
             .chain(self.open_cycle().map(|(cycle, _)| Activity::Cycle(cycle)));
-        // They share one worktree, which is checked and put back between batches, so they take turns.
+        // Cycles and questions share one worktree, which is checked and reset between batches, so only one runs at a
+        // time.
         let busy = progress.invocations.iter().find(|each| each.state == InvocationState::Dispatched);
         let mut steps = Vec::new();
         for activity in activities {
             let scope = activity.scope();
-            let is_held = self.open_failures().any(|(_, failure)| failure.during == activity);
-            if is_held || busy.is_some_and(|busy| busy.scope != scope) {
+            let awaits_recovery = self.open_failures().any(|(_, failure)| failure.during == activity);
+            if awaits_recovery || busy.is_some_and(|busy| busy.scope != scope) {
                 continue;
             }
-            let own = match activity {
+            let activity_steps = match activity {
                 Activity::Cycle(_) => self.cycle_steps(progress.at(scope)),
                 Activity::Question(_) => Vec::from_iter(self.question_step(progress.at(scope))),
             };
-            steps.extend(own.into_iter().map(|step| (scope, step)));
+            steps.extend(activity_steps.into_iter().map(|step| (scope, step)));
         }
         match busy {
             _ if !steps.is_empty() => steps,
@@ -122,7 +125,7 @@ impl Discussion {
         if unrecovered(at).next().is_some() {
             return at.batch_steps([]).into_iter().chain(settle).collect();
         }
-        let is_new = |own: &Invocation| !self.has_reported(at.scope.cycle, &own.worker);
+        let is_new = |invocation: &Invocation| !self.has_reported(at.scope.cycle, &invocation.worker);
         let settle = settle.filter(|_| at.accepted(DispatchKind::Initial).any(is_new));
         let rest =
             if at.is_converged() { vec![DiscussStep::CloseCycle.into()] } else { at.convergence_steps() };

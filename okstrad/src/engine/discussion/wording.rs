@@ -1,4 +1,4 @@
-//! The pieces that drafts, revisions, briefs and the history are written from.
+//! Text helpers for drafts, revisions, briefs and the history.
 
 use super::{Claim, Requirement};
 use crate::engine::evidence::Evidence;
@@ -13,13 +13,13 @@ pub fn item(text: impl AsRef<str>) -> String {
     [first].into_iter().chain(lines.map(indented)).collect::<Vec<_>>().join("\n") + "\n"
 }
 
-/// Nothing at all if there are no items.
+/// A heading with a list under it, or an empty string if there are no items.
 pub fn section(title: &str, items: impl IntoIterator<Item = String>) -> String {
     let list: String = items.into_iter().map(item).collect();
     if list.is_empty() { list } else { format!("\n## {title}\n\n{list}") }
 }
 
-/// A document of headings and `section`s, as a Markdown file in which only those are markup.
+/// Escapes a document of headings and `section`s for Markdown, so that only its headings and list markers are markup.
 pub fn as_markdown(document: &str) -> String {
     let escaped = |line: &str| {
         let marker = ["# ", "## ", "- "].into_iter().find(|marker| line.starts_with(marker)).unwrap_or("");

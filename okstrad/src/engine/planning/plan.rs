@@ -75,24 +75,25 @@ pub fn prose(entry: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(parts) => parts.iter().map(prose).collect::<Vec<_>>().join("; "),
         Value::Object(fields) => {
-            let told = fields.iter().filter(|(key, _)| *key != "id").map(|(key, value)| {
+            let texts = fields.iter().filter(|(key, _)| *key != "id").map(|(key, value)| {
                 if value.is_string() { prose(value) } else { format!("{key}: {}", prose(value)) }
             });
-            told.collect::<Vec<_>>().join("; ")
+            texts.collect::<Vec<_>>().join("; ")
         }
         other => other.to_string(),
     }
 }
 
 impl Plan {
-    /// Reads a plan, or an export or report that holds one. One value stands for a list of one, and null for nothing.
+    /// Reads a plan, or an export or report that holds one. A single value is accepted for a list, and null fields are
+    /// ignored.
     pub fn read(document: &Value) -> Result<Self, String> {
         let mut plan = [&document["plan"]["plan"], &document["plan"], document]
             .into_iter()
             .find(|plan| plan.get("stages").is_some())
             .ok_or("it has no `stages`")?
             .clone();
-        loosen(&mut plan);
+        normalize_json(&mut plan);
         let mut plan: Self =
             serde_json::from_value(plan).map_err(|error| format!("a field has the wrong type: {error}"))?;
         for stage in &mut plan.stages {
@@ -116,7 +117,7 @@ impl Plan {
         self.stages.iter().filter(|stage| !stage.cancelled)
     }
 
-    /// The plan's own lists, each entry with its id.
+    /// The risks, validation checklist, rollback steps and open questions, each with its id.
     pub fn notes(&self) -> Vec<(String, String)> {
         let lists = [
             ("DM", &self.migration_risks),
@@ -134,7 +135,7 @@ impl Plan {
     }
 }
 
-fn loosen(value: &mut Value) {
+fn normalize_json(value: &mut Value) {
     const LISTS: &[&str] = &[
         "dependsOn",
         "plannedPaths",
@@ -147,7 +148,7 @@ fn loosen(value: &mut Value) {
         "openQuestions",
     ];
     match value {
-        Value::Array(items) => items.iter_mut().for_each(loosen),
+        Value::Array(items) => items.iter_mut().for_each(normalize_json),
         Value::Object(fields) => {
             fields.retain(|_, value| !value.is_null());
             if fields.get("status").and_then(Value::as_str).is_some_and(|status| fold(status) == "cancelled")
@@ -158,7 +159,7 @@ fn loosen(value: &mut Value) {
                 if LISTS.contains(&key.as_str()) && !value.is_array() {
                     *value = Value::Array(vec![value.take()]);
                 }
-                loosen(value);
+                normalize_json(value);
             }
         }
         _ => {}

@@ -42,7 +42,7 @@ pub struct Item {
     pub id: String,
     pub stage: Option<u32>,
     pub summary: String,
-    /// All that a verdict on it rests on. While this stays the same, its votes carry over.
+    /// Everything that a vote on the item depends on. Votes carry over to a new plan while this is unchanged.
     pub content: serde_json::Value,
     pub votes: Vec<(WorkerId, PlanVote)>,
 }
@@ -139,15 +139,18 @@ impl PlanReview {
         self.items.iter().filter(|item| item.status() == ItemStatus::Unverified)
     }
 
-    /// Votes on items that were not put to the voters, and two verdicts of one voter on one item, are no votes.
+    /// Records the votes. Ignores votes on items that were not asked about, and a voter's conflicting verdicts on one
+    /// item.
     pub fn apply(&mut self, replies: &[(WorkerId, Vec<PlanVote>)]) {
         for item in self.items.iter_mut().filter(|item| item.status() == ItemStatus::Unverified) {
             item.votes.clear();
             for (worker, votes) in replies {
-                let own: Vec<_> =
+                let item_votes: Vec<_> =
                     votes.iter().filter(|vote| vote.item.eq_ignore_ascii_case(&item.id)).collect();
-                let agreed = own.first().filter(|first| own.iter().all(|vote| vote.verdict == first.verdict));
-                item.votes.extend(agreed.map(|vote| (worker.clone(), (*vote).clone())));
+                let consistent = item_votes
+                    .first()
+                    .filter(|first| item_votes.iter().all(|vote| vote.verdict == first.verdict));
+                item.votes.extend(consistent.map(|vote| (worker.clone(), (*vote).clone())));
             }
         }
         let fixable = self.items.iter().flat_map(Item::objections).any(|vote| vote.planner_fixable);
@@ -155,12 +158,14 @@ impl PlanReview {
             if fixable && !self.self_fix_spent { ReviewState::Fixing } else { ReviewState::ForTheUser };
     }
 
-    /// `None` if the planner failed, which spends the self-fix all the same.
+    /// Records the self-fix. `plan` is `None` if the planner failed, which still uses up the one self-fix.
     pub fn self_fixed(&mut self, plan: Option<Plan>, ledger: &Ledger) {
-        (self.self_fix_spent, self.phase) = (true, ReviewState::ForTheUser);
+        self.self_fix_spent = true;
+        self.phase = ReviewState::ForTheUser;
         if let Some(plan) = plan {
-            (self.items, self.plan, self.phase) =
-                (items(&plan, ledger, &self.items), plan, ReviewState::Voting(2));
+            self.items = items(&plan, ledger, &self.items);
+            self.plan = plan;
+            self.phase = ReviewState::Voting(2);
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::engine::step::{RunStep, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PlanStep {
-    /// Takes in the first draft or the self-fix.
+    /// Makes the first draft, or the self-fixed one, the plan under review.
     Adopt,
     ApplyVotes,
 }
@@ -46,7 +46,7 @@ impl PlanningState {
     }
 }
 
-/// Everybody but the planner, or with nobody else a fresh invocation of the planner's provider.
+/// The workers that vote on a plan: all but the planner, or the planner in a new invocation if there is no other.
 pub fn plan_verifiers(at: Scoped) -> Vec<WorkerId> {
     let planner = at.batch(DispatchKind::Plan).next().map(|invocation| &invocation.worker);
     let (planner, others): (Vec<_>, Vec<_>) =

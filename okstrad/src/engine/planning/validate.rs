@@ -43,11 +43,11 @@ pub fn faults(plan: &Plan, ledger: &Ledger) -> Vec<String> {
     if plan.live_stages().next().is_none() {
         faults.push("the plan has no stage".into());
     }
-    for (stage, due) in plan.stages.iter().zip(1..) {
+    for (stage, expected_number) in plan.stages.iter().zip(1..) {
         let mut fault = |what: String| faults.push(format!("stage {}: {what}", stage.number));
-        if stage.number != due {
+        if stage.number != expected_number {
             fault(format!(
-                "stage numbers count up from 1 with none skipped or repeated, so this one must be {due}"
+                "stage numbers count up from 1 with none skipped or repeated, so this one must be {expected_number}"
             ));
         }
         if !stage.cancelled {

@@ -63,7 +63,7 @@ pub fn hand_written_lines(content: &[u8]) -> Option<usize> {
 }
 
 impl SizeRules {
-    /// A new file has 0 lines before.
+    /// The gate for a file that grew from `before` to `after` lines, if it broke a rule. `before` is 0 for a new file.
     pub fn judge(self, path: &str, before: usize, after: usize) -> Option<Gate> {
         let blocks = after > self.limit && (before <= self.limit || self.block_growth);
         let (kind, status, threshold) = match () {

@@ -35,9 +35,9 @@ pub struct Ran {
     pub command: String,
     /// Null after a timeout or a signal.
     pub exit_code: Option<i32>,
-    /// The end of what it printed.
+    /// The end of the command's output.
     pub output: String,
-    /// The folder with all of it.
+    /// The folder with the full output.
     pub logs: std::path::PathBuf,
 }
 
@@ -46,17 +46,18 @@ impl Gate {
         Self { id: id.into(), status, detail: detail.into(), ran: None }
     }
 
-    /// A gate whose command must succeed. Otherwise it has the status `or_else`.
-    pub fn passing(id: GateId, ran: Ran, or_else: GateStatus) -> Self {
+    /// A gate that passes if its command succeeded, and otherwise has `failure_status`.
+    pub fn passing(id: GateId, ran: Ran, failure_status: GateStatus) -> Self {
         let (status, detail) = match ran.exit_code {
             Some(0) => (GateStatus::Passed, "the command passes".into()),
-            Some(code) => (or_else, format!("the command fails with exit code {code}")),
-            None => (or_else, "the command timed out or was killed".into()),
+            Some(code) => (failure_status, format!("the command fails with exit code {code}")),
+            None => (failure_status, "the command timed out or was killed".into()),
         };
         Self { id, status, detail, ran: Some(ran) }
     }
 
-    /// `printed_expected` is whether the output held the step's `expectOutput`, if it has one.
+    /// The gate for a RED step, whose test must fail without the change. `printed_expected` is whether the output held
+    /// the step's `expectOutput`, if it has one.
     pub fn red(id: GateId, ran: Ran, printed_expected: bool) -> Self {
         let (status, detail) = match ran.exit_code {
             None => (GateStatus::NotCheckable, "without the change the command timed out or was killed"),
@@ -72,7 +73,7 @@ impl Gate {
     }
 }
 
-/// Verifiers are not paid to read a commit that lacks the work, or a part of it.
+/// False if some or all of the work is missing from the commit, in which case running verifiers would waste tokens.
 pub fn leaves_something_to_verify(gates: &[Gate]) -> bool {
     let is_about_the_commit =
         |kind| matches!(kind, GateKind::NoChange | GateKind::Commit | GateKind::Uncommitted);
@@ -96,10 +97,10 @@ pub fn out_of_plan(stage: &Stage, changed: &[String], declared: &[DeclaredEdit])
     unplanned.map(gate).collect()
 }
 
-/// The changed files that belong to the RED steps, or as the error one that the test shares with the code.
-/// Where one step plans a folder and another a file in it, the closer plan has the file.
+/// The changed files that belong to the RED steps. The error is a file that both a RED step and a code step plan. If
+/// one step plans a folder and another a file in it, the longer path wins.
 pub fn test_files<'a>(stage: &Stage, changed: &'a [String]) -> Result<Vec<&'a str>, &'a str> {
-    let closeness = |path: &str, red: bool| {
+    let match_length = |path: &str, red: bool| {
         let steps = stage.steps.iter().filter(|step| step.is("RED") == red && (red || !step.is("REFACTOR")));
         steps
             .flat_map(|step| &step.planned_paths)
@@ -107,12 +108,12 @@ pub fn test_files<'a>(stage: &Stage, changed: &'a [String]) -> Result<Vec<&'a st
             .map(|planned| planned.trim_end_matches('/').len())
             .max()
     };
-    let of_the_tests = changed
-        .iter()
-        .filter(|path| closeness(path, true).is_some() && closeness(path, true) >= closeness(path, false));
-    of_the_tests
+    let test_paths = changed.iter().filter(|path| {
+        match_length(path, true).is_some() && match_length(path, true) >= match_length(path, false)
+    });
+    test_paths
         .map(|path| {
-            if closeness(path, true) == closeness(path, false) {
+            if match_length(path, true) == match_length(path, false) {
                 Err(path.as_str())
             } else {
                 Ok(path.as_str())

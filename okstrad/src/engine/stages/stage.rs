@@ -25,7 +25,7 @@ pub struct DeclaredEdit {
 #[serde(default, rename_all = "camelCase")]
 pub struct Account {
     pub summary: String,
-    /// In the project's own convention. Empty for the stage's title.
+    /// The commit's subject, in the project's convention. If it is empty, the stage's title is used.
     pub commit_subject: String,
     pub out_of_plan_edits: Vec<DeclaredEdit>,
 }
@@ -38,7 +38,7 @@ pub struct Blocker {
     pub detail: String,
     /// As `path:line`.
     pub places: Vec<String>,
-    /// Why a correction round may not take it on, if it may not.
+    /// Why a correction round cannot fix it. Null if one can.
     pub uncorrectable: Option<String>,
 }
 
@@ -56,7 +56,7 @@ pub struct StageRound {
     pub base: String,
     /// The branch's head when the round began.
     pub start: String,
-    /// A commit of the files as they were then. It differs from `start` after a hook rejected them.
+    /// A snapshot commit of the worktree's files when the round began. It differs from `start` if a hook rejected them.
     pub resting: String,
     pub to_fix: Vec<Blocker>,
     pub declared: Vec<DeclaredEdit>,
@@ -95,22 +95,22 @@ impl StageRound {
     }
 }
 
-fn of_gate(gate: &Gate) -> Blocker {
+fn gate_blocker(gate: &Gate) -> Blocker {
     let detail =
         gate.ran.as_ref().map(|ran| format!("$ {}\n{}", ran.command, ran.output)).unwrap_or_default();
     Blocker { id: gate.id.to_string(), summary: gate.detail.clone(), detail, ..Default::default() }
 }
 
-fn of_finding(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {
+fn finding_blocker(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {
     let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_of_a_real_place()).collect();
-    let within_reach = |path: &str| {
+    let is_planned_or_changed = |path: &str| {
         changed.iter().any(|changed| changed == path)
             || stage.planned_paths().any(|planned| covers(planned, path))
     };
     let uncorrectable = match () {
         () if finding.sources.iter().any(|item| item.claim.plan_change) => Some("it needs a change of plan"),
         () if located.is_empty() => Some("its location does not exist"),
-        () if !located.iter().any(|cited| within_reach(&cited.path)) => {
+        () if !located.iter().any(|cited| is_planned_or_changed(&cited.path)) => {
             Some("it lies outside the planned and changed files")
         }
         () => None,
@@ -134,30 +134,31 @@ pub struct RoundResults<'a> {
     pub findings: &'a [Finding],
 }
 
-pub fn decide(evidence: &RoundResults) -> Decision {
-    let RoundResults { stage, round, .. } = evidence;
+pub fn decide(results: &RoundResults) -> Decision {
+    let RoundResults { stage, round, .. } = results;
     let changed = round.committed.as_ref().map_or(&[][..], |committed| &committed.changed);
-    let of_gates = evidence.gates.iter().filter(|gate| gate.status == GateStatus::Failed).map(of_gate);
-    let mut blockers: Vec<_> = of_gates
-        .chain(evidence.findings.iter().filter(|f| f.blocks()).map(|f| of_finding(f, stage, changed)))
+    let gate_blockers =
+        results.gates.iter().filter(|gate| gate.status == GateStatus::Failed).map(gate_blocker);
+    let mut blockers: Vec<_> = gate_blockers
+        .chain(results.findings.iter().filter(|f| f.blocks()).map(|f| finding_blocker(f, stage, changed)))
         .collect();
-    // Nobody has looked at whether the earlier blockers were fixed, so they stay open.
-    if evidence.accepted_verifiers.unwrap_or(0) == 0 {
+    // No verifier checked whether the earlier blockers were fixed, so they stay open.
+    if results.accepted_verifiers.unwrap_or(0) == 0 {
         let unchecked = round.to_fix.iter().filter(|earlier| {
             round.committed.is_none() || !earlier.places.is_empty() || earlier.id == REOPENED
         });
         blockers.extend(unchecked.cloned());
     }
-    let out_of_reach = blockers.iter().find_map(|blocker| {
+    let uncorrectable_reason = blockers.iter().find_map(|blocker| {
         Some(format!("{} cannot be corrected: {}", blocker.id, blocker.uncorrectable.as_ref()?))
     });
     let why = match () {
         () if let Some(violation) = &round.violation => violation.clone(),
         () if round.committed.is_none() => "the executor failed".into(),
-        () if evidence.accepted_verifiers == Some(0) => "no verifier's result was accepted".into(),
+        () if results.accepted_verifiers == Some(0) => "no verifier's result was accepted".into(),
         () if blockers.is_empty() => return Decision::Pass,
-        () if let Some(why) = out_of_reach => why,
-        () if evidence.correction >= MAX_CORRECTIONS => {
+        () if let Some(why) = uncorrectable_reason => why,
+        () if results.correction >= MAX_CORRECTIONS => {
             format!("blockers are left after {MAX_CORRECTIONS} correction rounds")
         }
         () => return Decision::Correct { blockers },

@@ -14,7 +14,7 @@ use crate::engine::work::BuildSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StageStep {
-    /// Moves a stage onto what its dependencies have become.
+    /// Rebases a stage onto the current heads of its dependencies.
     Rebase,
     Open,
     Audit,
@@ -43,7 +43,7 @@ impl StagesState {
         self.rounds.iter().filter(|(_, round)| round.outcome.is_none()).map(|(scope, _)| *scope)
     }
 
-    /// Everybody but the executor.
+    /// All workers but the executor.
     pub fn verifiers(&self, progress: &Progress) -> Vec<WorkerId> {
         progress.seated().into_iter().filter(|worker| *worker != self.spec.executor).collect()
     }
@@ -128,7 +128,7 @@ impl<'a> Scoped<'a> {
         self.progress.build()?.plan.stage(self.scope.stage?).zip(self.round())
     }
 
-    /// `None` until they have run.
+    /// The results of this scope's gates. `None` until they have run.
     pub fn gates(self) -> Option<&'a [Gate]> {
         self.progress.workflow.stages()?.gates.get(&self.scope).map(Vec::as_slice)
     }

@@ -1,4 +1,4 @@
-//! Files that an executor wrote and that no commit can hold: which are work, which are build output, and what to say.
+//! Files that an executor wrote but that cannot be committed. Tells real work from build output, and reports the work.
 
 use std::collections::BTreeMap;
 
@@ -7,27 +7,27 @@ use super::gate_id::GateKind;
 use super::gates::{Gate, GateStatus};
 use crate::engine::planning::plan::covers;
 
-const GATES_SHOWN: usize = 20;
-const FILES_NAMED: usize = 5;
+const MAX_GATES: usize = 20;
+const MAX_FILES_NAMED: usize = 5;
 
 /// Folders that only tools fill, wherever they are.
 const TOOL_FOLDERS: &str = "__pycache__ node_modules bower_components dist htmlcov site-packages _build \
     .venv .tox .nox .eggs .pytest_cache .mypy_cache .ruff_cache .hypothesis .cache .gradle .next .nuxt .svelte-kit \
     .turbo .parcel-cache .nyc_output .dart_tool .terraform .stack-work .zig-cache .build .git .okstra";
-/// Output at the root of a project, and the name of an ordinary module anywhere else, as in `src/build/`.
+/// Folders that are build output only at a project's root. Elsewhere they can be source, as in `src/build/`.
 const OUTPUT_FOLDERS: &str = "target build out obj coverage vendor";
-const OUTPUT_ENDINGS: &str = ".pyc .pyo .o .a .so .dylib .class .log .tmp .swp .pid .map .tsbuildinfo .egg-info \
+const OUTPUT_SUFFIXES: &str = ".pyc .pyo .o .a .so .dylib .class .log .tmp .swp .pid .map .tsbuildinfo .egg-info \
     .coverage coverage.xml junit.xml lcov.info .eslintcache .DS_Store";
 /// A folder with one of these is the root of a project.
 const MANIFESTS: &str = "Cargo.toml package.json pyproject.toml setup.py go.mod pom.xml build.gradle \
     build.gradle.kts build.sbt Makefile CMakeLists.txt composer.json Gemfile pubspec.yaml";
-/// Tools leave these in folders of their own, whatever the user has named them.
+/// Files that mark a folder as a tool's output, whatever the folder is named.
 const TOOL_MARKERS: &str = "CACHEDIR.TAG pyvenv.cfg CMakeCache.txt";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     Ignored,
-    /// It belongs to what `worktree.sync` or the set-up put there.
+    /// It is part of what `worktree.sync` or the set-up commands created.
     Provided,
     NestedRepository,
     Submodule,
@@ -50,7 +50,7 @@ pub fn is_build_output(path: &str, planned: &[String], exists: impl Fn(&str) -> 
     let is_at_a_project_root =
         || parent.is_empty() || MANIFESTS.split(' ').any(|manifest| exists(&format!("{parent}{manifest}")));
     let looks_like_output = is_one_of(TOOL_FOLDERS)
-        || OUTPUT_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
+        || OUTPUT_SUFFIXES.split(' ').any(|ending| name.ends_with(ending))
         || (is_one_of(OUTPUT_FOLDERS) && is_at_a_project_root())
         || TOOL_MARKERS.split(' ').any(|marker| exists(&format!("{path}/{marker}")));
     looks_like_output && !leads_to_planned(path, planned)
@@ -90,14 +90,14 @@ pub fn gates(files: &[Stranded], kept_under: Option<&str>) -> Vec<Gate> {
     }
     let kept = kept_under.map(|place| format!(". A copy is kept under {place}")).unwrap_or_default();
     let gate = |((root, cause), paths): ((&String, Cause), Vec<&str>)| {
-        let mut named = paths[..paths.len().min(FILES_NAMED)].join(", ");
-        if paths.len() > FILES_NAMED {
-            named += &format!(" and {} more", paths.len() - FILES_NAMED);
+        let mut named = paths[..paths.len().min(MAX_FILES_NAMED)].join(", ");
+        if paths.len() > MAX_FILES_NAMED {
+            named += &format!(" and {} more", paths.len() - MAX_FILES_NAMED);
         }
         let detail = format!("{named} cannot be committed, because {}{kept}", cause_and_remedy(cause, root));
         Gate::new(GateKind::Uncommitted.about(root), GateStatus::Failed, detail)
     };
-    by_root.into_iter().take(GATES_SHOWN).map(gate).collect()
+    by_root.into_iter().take(MAX_GATES).map(gate).collect()
 }
 
 fn cause_and_remedy(cause: Cause, root: &str) -> String {

@@ -1,4 +1,4 @@
-//! What weakens a verdict.
+//! A report's confidence level and caveats.
 
 use std::collections::BTreeSet;
 
@@ -17,7 +17,7 @@ pub fn confidence(sources: &Sources) -> Confidence {
     if sources.progress.run.task_type == TaskType::Recheck {
         return Confidence::Normal;
     }
-    // Here the checking is the gates', the logs' or the verifiers', and not a vote among analysers.
+    // These types are checked by gates, logs or verifiers, and not by a vote among analysers.
     if matches!(
         sources.progress.run.task_type,
         TaskType::Implementation | TaskType::TechnicalVerification | TaskType::ReleaseHandoff
@@ -42,7 +42,7 @@ pub fn list(sources: &Sources) -> Vec<String> {
         caveats.push(labels.say("The workers were scripted. No model was called.").into());
     }
     let task_type = sources.progress.run.task_type;
-    let of_confidence = match confidence(sources) {
+    let confidence_caveat = match confidence(sources) {
         _ if task_type == TaskType::Discussion && sources.progress.convergences.is_empty() => {
             Some(labels.say("No research cycle ran for this revision, so no worker has checked it."))
         }
@@ -57,23 +57,23 @@ pub fn list(sources: &Sources) -> Vec<String> {
             Some(labels.say("There was only one usable analysis, so no finding was cross-verified."))
         }
     };
-    caveats.extend(of_confidence.map(String::from));
+    caveats.extend(confidence_caveat.map(String::from));
     let current = sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
     caveats.extend(
         current
             .filter(|invocation| invocation.state == InvocationState::Failed)
-            .map(|invocation| loss(invocation, labels)),
+            .map(|invocation| describe_failure(invocation, labels)),
     );
     caveats.extend(spec.left_out.iter().map(|worker| {
         labels.fill("You chose to go on without {0}, which was asked nothing more.", &[worker])
     }));
-    let for_the_reader =
+    let reported_kinds =
         [NoticeKind::WorktreeWritten, NoticeKind::CheckoutChanged, NoticeKind::Configuration];
     caveats.extend(
         sources
             .notices
             .iter()
-            .filter(|notice| for_the_reader.contains(&notice.kind))
+            .filter(|notice| reported_kinds.contains(&notice.kind))
             .map(|notice| notice.message.clone()),
     );
     let withheld = sources.progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names());
@@ -84,12 +84,12 @@ pub fn list(sources: &Sources) -> Vec<String> {
         )
     }));
     caveats.extend(skipped_votes(sources));
-    let has_a_writer = task_type < TaskType::TechnicalVerification;
-    if has_a_writer && spec.quick {
+    let has_writer = task_type.has_report_writer();
+    if has_writer && spec.quick {
         caveats.push(
             labels.say("A quick run: one round, grouping by rule, no critic and no written summary.").into(),
         );
-    } else if has_a_writer
+    } else if has_writer
         && sources.prose.is_none()
         && !sources.progress.whole_run().is_published(DispatchKind::Report)
     {
@@ -99,7 +99,7 @@ pub fn list(sources: &Sources) -> Vec<String> {
     caveats
 }
 
-fn loss(invocation: &Invocation, labels: Labels) -> String {
+fn describe_failure(invocation: &Invocation, labels: Labels) -> String {
     let worker = &invocation.worker;
     let what = match invocation.kind {
         DispatchKind::Initial => {
@@ -133,7 +133,7 @@ fn loss(invocation: &Invocation, labels: Labels) -> String {
     format!("{what}: {}", invocation.last_fault().map_or(unstarted, |fault| &fault.message))
 }
 
-/// A voter whose replies were all accepted, and who still left findings without a vote.
+/// One caveat for each voter whose replies were all accepted but left some findings without a vote.
 fn skipped_votes(sources: &Sources) -> Vec<String> {
     let (state, labels) = (sources.convergence, sources.labels());
     let skipped = |worker: &WorkerId| {

@@ -108,7 +108,7 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
 pub fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
     let mut rows = Vec::new();
     for finding in findings.iter().filter(|finding| finding.classification.is_consensus()) {
-        for cited in finding.grounds() {
+        for cited in finding.supporting_citations() {
             let id = format!("E-{:03}", rows.len() + 1);
             rows.push(EvidenceRow {
                 id,
@@ -121,15 +121,15 @@ pub fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
     rows
 }
 
-pub fn anchors(
+pub fn cross_verification_rows(
     prefix: &str,
     findings: &[ReportedFinding],
     primary: &[EvidenceRow],
     wanted: impl Fn(Class) -> bool,
-) -> Vec<Anchor> {
+) -> Vec<CrossVerificationRow> {
     let mut evidence: HashMap<_, Vec<_>> = HashMap::new();
     primary.iter().for_each(|row| evidence.entry(&row.finding).or_default().push(row.id.clone()));
-    let anchor = |(finding, number): (&ReportedFinding, usize)| {
+    let make_row = |(finding, number): (&ReportedFinding, usize)| {
         let side = |refuting: bool| {
             let votes = finding
                 .votes
@@ -137,7 +137,7 @@ pub fn anchors(
                 .filter(move |vote| vote.counted && (vote.vote.verdict == Verdict::Refuted) == refuting);
             votes.map(|vote| vote.vote.worker.clone())
         };
-        Anchor {
+        CrossVerificationRow {
             id: format!("{prefix}-{number:03}"),
             finding: finding.id.clone(),
             summary: finding.summary.clone(),
@@ -146,7 +146,7 @@ pub fn anchors(
             evidence: evidence.get(&finding.id).cloned().unwrap_or_default(),
         }
     };
-    findings.iter().filter(|finding| wanted(finding.classification)).zip(1..).map(anchor).collect()
+    findings.iter().filter(|finding| wanted(finding.classification)).zip(1..).map(make_row).collect()
 }
 
 pub fn critic_gaps(convergence: &Convergence) -> CriticGaps {

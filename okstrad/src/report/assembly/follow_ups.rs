@@ -35,7 +35,7 @@ pub fn candidates(findings: &[ReportedFinding], cap: u32) -> Vec<Candidate> {
 }
 
 impl FollowUp {
-    /// With no id or command yet, and named from its title.
+    /// A follow-up whose task id comes from its title. `id` and `command` are filled in later.
     fn draft(origin: Origin, title: String, reason: String, scope: String) -> Self {
         Self {
             id: String::new(),
@@ -52,8 +52,8 @@ impl FollowUp {
     }
 }
 
-/// A field that the writer got wrong takes its default, since the run has been paid for.
-fn proposed(row: &ProposedFollowUp) -> FollowUp {
+/// An invalid field in the writer's proposal takes its default, so that it cannot fail a run that is already paid for.
+fn from_proposal(row: &ProposedFollowUp) -> FollowUp {
     let origin = row.origin.parse().unwrap_or(Origin::ScopeBoundary);
     let draft = FollowUp::draft(origin, row.title.clone(), row.reason.clone(), row.scope.clone());
     // A new task has nothing yet to plan from, build or verify.
@@ -72,7 +72,7 @@ fn proposed(row: &ProposedFollowUp) -> FollowUp {
     }
 }
 
-fn concern(finding: &ReportedFinding, labels: Labels) -> FollowUp {
+fn from_verifier_concern(finding: &ReportedFinding, labels: Labels) -> FollowUp {
     let reason = labels.fill("A verifier's concern that did not block ({0}).", &[&finding.id]);
     let places: Vec<_> =
         citations(&finding.evidence).filter(|cited| cited.is_sound()).map(|cited| cited.location()).collect();
@@ -88,14 +88,15 @@ fn concern(finding: &ReportedFinding, labels: Labels) -> FollowUp {
     }
 }
 
-fn unplanned(stage: &StageRow, labels: Labels) -> impl Iterator<Item = FollowUp> {
+fn from_unplanned_edits(stage: &StageRow, labels: Labels) -> impl Iterator<Item = FollowUp> {
     stage.out_of_plan_edits.iter().map(move |edit| {
         let title = labels.fill("Review the unplanned edit of {0}", &[&edit.path]);
         FollowUp::draft(Origin::OutOfPlan, title, edit.reason.clone(), edit.path.clone())
     })
 }
 
-/// The writer's, and from implementation on the verifiers' points that did not block and the edits outside the plan.
+/// The report writer's proposals, plus, in a build, the verifiers' non-blocking findings and the edits outside the
+/// plan.
 pub fn follow_ups(sources: &Sources, report: &Report) -> Vec<FollowUp> {
     let (labels, parent) = (sources.labels(), &sources.progress.run.task);
     let is_advice = |finding: &&ReportedFinding| {
@@ -103,12 +104,12 @@ pub fn follow_ups(sources: &Sources, report: &Report) -> Vec<FollowUp> {
             && !finding.blocking
             && finding.classification != Class::WorkerUnique
     };
-    let drafts = (sources.prose.iter().flat_map(|prose| &prose.follow_ups).map(proposed))
-        .chain(report.findings.iter().filter(is_advice).map(|finding| concern(finding, labels)))
-        .chain(report.phase.stages.iter().flat_map(|stage| unplanned(stage, labels)));
-    let (mut titles, mut taken) = (HashSet::new(), HashSet::from([parent.id.clone()]));
+    let drafts = (sources.prose.iter().flat_map(|prose| &prose.follow_ups).map(from_proposal))
+        .chain(report.findings.iter().filter(is_advice).map(|finding| from_verifier_concern(finding, labels)))
+        .chain(report.phase.stages.iter().flat_map(|stage| from_unplanned_edits(stage, labels)));
+    let (mut titles, mut used_ids) = (HashSet::new(), HashSet::from([parent.id.clone()]));
     let finish = |(mut row, number): (FollowUp, usize)| {
-        while !taken.insert(row.new_task_id.clone()) {
+        while !used_ids.insert(row.new_task_id.clone()) {
             row.new_task_id += &format!("-{number}");
         }
         let key = shell_word(&format!("{}/{}", parent.group, row.new_task_id));

@@ -3,7 +3,7 @@
 mod caveats;
 mod findings;
 mod follow_ups;
-mod gaps;
+mod open_items;
 mod phase;
 mod verdict;
 mod workers;
@@ -58,7 +58,8 @@ pub fn all_convergences(progress: &Progress) -> Convergence {
                 .collect::<Vec<_>>(),
         );
         all.findings.extend(state.findings.iter().cloned());
-        (all.rounds_applied, all.gaps) = (all.rounds_applied.max(state.rounds_applied), state.gaps.clone());
+        all.rounds_applied = all.rounds_applied.max(state.rounds_applied);
+        all.gaps = state.gaps.clone();
     }
     all
 }
@@ -68,9 +69,10 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
     let Progress { run, snapshot, checks, .. } = sources.progress;
     let findings = findings::in_reading_order(sources);
     let primary = findings::primary_evidence(&findings);
-    let consensus = findings::anchors("CV", &findings, &primary, Class::is_consensus);
-    let differences = findings::anchors("D", &findings, &primary, |class| class == Class::Contested);
-    let clarification_items = gaps::clarifications(sources.analyses);
+    let consensus = findings::cross_verification_rows("CV", &findings, &primary, Class::is_consensus);
+    let differences =
+        findings::cross_verification_rows("D", &findings, &primary, |class| class == Class::Contested);
+    let clarification_items = open_items::clarifications(sources.analyses);
     let parts = phase::parts(sources, &findings);
     let found = Findings {
         unproven_facts: parts.facts.len(),
@@ -119,7 +121,7 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
             failures: checks.iter().filter(|check| !check.passed).count(),
             runs: checks.clone(),
         }),
-        missing_information: gaps::missing_information(sources),
+        missing_information: open_items::missing_information(sources),
         clarification_items,
         ticket_coverage: Vec::new(),
         follow_ups: Vec::new(),
@@ -130,10 +132,10 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         attempts,
         findings,
     };
-    report.ticket_coverage = gaps::ticket_coverage(sources, &report);
+    report.ticket_coverage = open_items::ticket_coverage(sources, &report);
     report.follow_ups = follow_ups::follow_ups(sources, &report);
-    let (facts, mut ledger) =
-        (phase::facts(sources.progress, &report.phase), sources.progress.ledger.clone());
+    let facts = phase::facts(sources.progress, &report.phase);
+    let mut ledger = sources.progress.ledger.clone();
     facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
     verdict::conclude(&mut report, sources.progress, &ledger);
     Ok((text::without_controls(report)?, facts))

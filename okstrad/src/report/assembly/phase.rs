@@ -1,4 +1,4 @@
-//! Fills in each phase's own part, and says what that adds to the task's ledger.
+//! Builds the phase-specific part of a report, and the facts that it adds to the task's ledger.
 
 use super::Sources;
 use crate::engine::convergence::{Class, GapOutcome};
@@ -24,12 +24,12 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
     match &progress.workflow {
         Workflow::Analysis if progress.run.task_type == TaskType::OptionSelection => {
             parts.options = options(findings);
-            parts.facts = unproven(sources);
+            parts.facts = unproven_facts_of(sources);
         }
         Workflow::Analysis | Workflow::Review => {}
         Workflow::Recheck(state) => parts.rechecks = rechecks(state),
         Workflow::Experiments(facts) => {
-            parts.facts = facts.iter().map(|fact| tested(fact, sources.experiments)).collect()
+            parts.facts = facts.iter().map(|fact| tested_fact(fact, sources.experiments)).collect()
         }
         Workflow::Planning(state) => {
             parts.plan = state.review.clone().map(|review| StoredPlan {
@@ -69,7 +69,7 @@ fn options(findings: &[ReportedFinding]) -> Vec<OptionRow> {
     findings.iter().zip(1..).map(option).collect()
 }
 
-fn unproven(sources: &Sources) -> Vec<FactRow> {
+fn unproven_facts_of(sources: &Sources) -> Vec<FactRow> {
     let mut seen = std::collections::BTreeSet::new();
     let texts = sources
         .analyses
@@ -87,15 +87,15 @@ fn unproven(sources: &Sources) -> Vec<FactRow> {
         .collect()
 }
 
-/// Workers whose logs disagree settle nothing.
-fn tested(fact: &work::UnprovenFact, all: &[(WorkerId, Experiment)]) -> FactRow {
+/// Combines the workers' experiments on one fact. If they disagree, it is inconclusive.
+fn tested_fact(fact: &work::UnprovenFact, all: &[(WorkerId, Experiment)]) -> FactRow {
     let experiments: Vec<_> =
         all.iter().filter(|(_, experiment)| experiment.fact == fact.id).cloned().collect();
-    let shows = |outcome| experiments.iter().any(|(_, experiment)| experiment.outcome == outcome);
-    let outcome = match (shows(FactOutcome::Holds), shows(FactOutcome::Fails)) {
+    let has_outcome = |outcome| experiments.iter().any(|(_, experiment)| experiment.outcome == outcome);
+    let outcome = match (has_outcome(FactOutcome::Holds), has_outcome(FactOutcome::Fails)) {
         (true, false) => FactOutcome::Holds,
         (false, true) => FactOutcome::Fails,
-        (false, false) if !shows(FactOutcome::Inconclusive) => FactOutcome::NotRun,
+        (false, false) if !has_outcome(FactOutcome::Inconclusive) => FactOutcome::NotRun,
         _ => FactOutcome::Inconclusive,
     };
     FactRow { id: fact.id.clone(), text: fact.text.clone(), outcome, experiments }
@@ -105,11 +105,11 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
     let build = &state.spec;
     let row = |stage: &Stage| {
         let (record, status) = (progress.ledger.stages.get(&stage.number), progress.ledger.status(stage));
-        let own = || state.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
-        let failure = own().find_map(|(_, round)| {
+        let stage_rounds = || state.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
+        let failure = stage_rounds().find_map(|(_, round)| {
             if let Some(Decision::Fail { why, .. }) = &round.outcome { Some(why.clone()) } else { None }
         });
-        let rounds = own().map(|(scope, round)| RoundRow {
+        let rounds = stage_rounds().map(|(scope, round)| RoundRow {
             stage: stage.number,
             round: scope.correction,
             head_commit: round.head().into(),
@@ -137,14 +137,14 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
 fn acceptance(sources: &Sources) -> AcceptanceRow {
     let progress = sources.progress;
     let gates = progress.whole_run().gates().unwrap_or_default().to_vec();
-    let stated = sources.analyses.iter().flat_map(|(_, analysis)| analysis.conditions.clone());
-    let unheard = (!progress.whole_run().has_accepted(DispatchKind::Critic))
+    let conditions = sources.analyses.iter().flat_map(|(_, analysis)| analysis.conditions.clone());
+    let missing_critic = (!progress.whole_run().has_accepted(DispatchKind::Critic))
         .then(|| "the acceptance critic gave no result".into());
     let (verdict, reasons) = work::acceptance(
         &gates,
         sources.analyses.len(),
         &sources.convergence.findings,
-        stated.chain(unheard).collect(),
+        conditions.chain(missing_critic).collect(),
     );
     let candidates = sources
         .convergence
@@ -199,7 +199,7 @@ fn discussion(discussion: &Discussion) -> Option<DiscussionPart> {
         failure: entry.text(),
         recovery: discussion
             .recovery_of(&entry.id)
-            .map_or("Its question was closed".into(), |own| own.text()),
+            .map_or("Its question was closed".into(), |recovery| recovery.text()),
     });
     Some(DiscussionPart {
         revision: entry.id.clone(),

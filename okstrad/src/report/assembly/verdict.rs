@@ -1,4 +1,4 @@
-//! The verdict. An analysis has the writer's words and the routing's direction, and every other phase has code's.
+//! The verdict. An analysis takes its text from the report writer, and every other phase has its text generated here.
 
 use super::{Sources, caveats};
 use crate::engine::attempt::{Attempt, FaultKind, Invocation, InvocationState};
@@ -13,13 +13,15 @@ use crate::engine::routing::{self, Direction, Findings, NextPhase};
 use crate::engine::work::Acceptance;
 use crate::report::Labels;
 use crate::report::model::*;
+use crate::report::wording::open_report_command;
 use crate::support::text::shell_word;
 
 pub fn from_findings(sources: &Sources, found: Findings) -> Conclusion {
     let run = &sources.progress.run;
     let prose = sources.prose.cloned().unwrap_or_default();
     let next_phase = routing::next_phase(found);
-    let again = |phase| format!("okstra run --task-key {} --type {phase}", shell_word(&run.task.to_string()));
+    let run_command =
+        |phase| format!("okstra run --task-key {} --type {phase}", shell_word(&run.task.to_string()));
     Conclusion {
         conclusion: prose.conclusion,
         summary: prose.summary,
@@ -27,48 +29,47 @@ pub fn from_findings(sources: &Sources, found: Findings) -> Conclusion {
         direction: routing::direction(found),
         caveats: caveats::list(sources),
         next_recommended_phase: next_phase,
-        // The same phase again is worth paying for only with a better brief, which the report helps to write.
+        // Repeating a phase is worthwhile only with a better brief, so point to the report instead.
         next_command: next_phase
             .phase()
             .filter(|phase| *phase != run.task_type && !run.spec.scripted)
-            .map_or(open_report(&run.id), again),
+            .map_or(open_report_command(&run.id), run_command),
     }
 }
 
-fn open_report(run: &RunId) -> String {
-    format!("okstra report {run} --open")
-}
-
 /// A conclusion, a direction and the next command.
-type Ruling = (String, Direction, String);
+type PhaseVerdict = (String, Direction, String);
 
-/// Puts the phase's own ruling, if it has one, in the place of the findings'. `ledger` is as the run leaves it.
+/// Replaces the verdict from the findings with the phase's own, if it has one. `ledger` includes this run's facts.
 pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     let (run, parts, labels) = (&progress.run, &report.phase, report.labels());
     let key = shell_word(&run.task.to_string());
-    let judge = Judge { report, ledger, labels, key: &key };
-    let by_ledger = ledger.next_phase().unwrap_or(NextPhase::PendingRoutingDecision);
-    let (ruling, next_phase) = if let Some(recheck) = run.spec.recheck() {
-        (judge.recheck(&recheck.of), NextPhase::Done)
+    let builder = VerdictBuilder { report, ledger, labels, key: &key };
+    let ledger_next_phase = ledger.next_phase().unwrap_or(NextPhase::PendingRoutingDecision);
+    let (phase_verdict, next_phase) = if let Some(recheck) = run.spec.recheck() {
+        (builder.recheck(&recheck.of), NextPhase::Done)
     } else if let Some(review) = &run.spec.review {
-        (judge.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
+        (builder.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
     } else if let Some(stored) = &parts.plan {
-        (judge.plan(stored), by_ledger)
+        (builder.plan(stored), ledger_next_phase)
     } else if let Some(row) = &parts.acceptance {
-        (judge.acceptance(row), by_ledger)
+        (builder.acceptance(row), ledger_next_phase)
     } else if let Some(row) = &parts.handoff {
-        (judge.handoff(row), by_ledger)
+        (builder.handoff(row), ledger_next_phase)
     } else if !parts.stages.is_empty() {
-        (judge.stages(&parts.stages), by_ledger)
+        (builder.stages(&parts.stages), ledger_next_phase)
     } else if let Some(part) = &parts.discussion {
-        // The verdict is the user's own. The workers' questions were put to them on the way, and none is left.
+        // A discussion's verdict comes from the user, who has already dealt with all the workers' questions.
         report.header.title = part.content.subject.clone();
         report.clarification_items.clear();
         report.verdict.summary = labels.fill(
             "You confirmed this as revision {0}, and accepted the risk: {1}",
             &[&part.revision, &part.risk],
         );
-        ((part.direction.clone(), Direction::Approve, format!("okstra discussion links {key}")), by_ledger)
+        (
+            (part.direction.clone(), Direction::Approve, format!("okstra discussion links {key}")),
+            ledger_next_phase,
+        )
     } else {
         if report.verdict.next_recommended_phase == NextPhase::PendingRoutingDecision
             && let Some(first) = parts.options.first()
@@ -78,55 +79,55 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
         return;
     };
     let verdict = &mut report.verdict;
-    (verdict.conclusion, verdict.direction, verdict.next_command) = ruling;
+    (verdict.conclusion, verdict.direction, verdict.next_command) = phase_verdict;
     verdict.next_recommended_phase = next_phase;
 }
 
-/// The workers whose findings never came in a form that could be read. Any of those may have been grave.
+/// The workers whose findings could never be parsed. Any of those findings may have been severe.
 fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
-    let was_lost = |invocation: &&Invocation| {
+    let was_unreadable = |invocation: &&Invocation| {
         let mut faults = invocation.attempts.iter().filter_map(Attempt::fault);
         invocation.state != InvocationState::Accepted
             && faults.any(|fault| fault.kind == FaultKind::UnreadableResult)
     };
     let run = progress.whole_run();
     let reviews = run.batch(DispatchKind::Initial).chain(run.batch(DispatchKind::Critic));
-    reviews.filter(was_lost).map(|invocation| invocation.worker.as_str()).collect()
+    reviews.filter(was_unreadable).map(|invocation| invocation.worker.as_str()).collect()
 }
 
-struct Judge<'a> {
+struct VerdictBuilder<'a> {
     report: &'a Report,
     ledger: &'a Ledger,
     labels: Labels,
-    /// The task's, as a shell word.
+    /// The task's key, quoted for the shell.
     key: &'a str,
 }
 
-impl Judge<'_> {
+impl VerdictBuilder<'_> {
     fn build_command(&self) -> String {
         format!("okstra build --task-key {}", self.key)
     }
 
     /// Whether the findings alone call for a hold.
-    fn is_held(&self) -> bool {
+    fn findings_require_hold(&self) -> bool {
         self.report.verdict.direction == Direction::Hold
     }
 
-    fn recheck(&self, earlier: &RunId) -> Ruling {
+    fn recheck(&self, earlier: &RunId) -> PhaseVerdict {
         let (rows, labels) = (&self.report.phase.rechecks, self.labels);
         let fixed = rows.iter().filter(|row| row.status == RecheckStatus::Fixed).count();
-        let said = labels.fill(
+        let conclusion = labels.fill(
             "Fixed: {0} of {1} that run {2} reproduced.",
             &[&fixed, &labels.count(rows.len(), "finding"), earlier],
         );
         if fixed == rows.len() {
-            (said, Direction::Approve, "okstra review".into())
+            (conclusion, Direction::Approve, "okstra review".into())
         } else {
-            (said, Direction::Reject, format!("okstra recheck {earlier}"))
+            (conclusion, Direction::Reject, format!("okstra recheck {earlier}"))
         }
     }
 
-    fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> Ruling {
+    fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> PhaseVerdict {
         let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
         let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
@@ -135,45 +136,48 @@ impl Judge<'_> {
         let direction = match failing {
             Some(_) => Direction::Reject,
             None if unreviewed.is_some() || !unreadable.is_empty() => Direction::Incomplete,
-            None if at_least(Severity::Medium) > 0 || self.is_held() => Direction::Hold,
+            None if at_least(Severity::Medium) > 0 || self.findings_require_hold() => Direction::Hold,
             None => Direction::Approve,
         };
-        let mut said = verdict.conclusion.clone();
-        if said.is_empty() || failing.is_some() {
+        let mut conclusion = verdict.conclusion.clone();
+        if conclusion.is_empty() || failing.is_some() {
             let severity = failing.unwrap_or(Severity::Medium);
             let number = labels.count(at_least(severity), "unrefuted finding");
             let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
-            said = format!("{counted} {said}").trim_end().into();
+            conclusion = format!("{counted} {conclusion}").trim_end().into();
         }
         if !unreadable.is_empty() {
             let lost = labels.fill("The findings of {0} could not be read.", &[&unreadable.join(", ")]);
-            said = format!("{lost} {said}");
+            conclusion = format!("{lost} {conclusion}");
         }
         if let Some(unreviewed) = unreviewed {
-            said = format!("{unreviewed} {said}");
+            conclusion = format!("{unreviewed} {conclusion}");
         }
         let can_be_rechecked = open().any(|finding| finding.repro_status() == Some(ReproStatus::Reproduced));
         let next = if can_be_rechecked {
             format!("okstra recheck {}", header.run)
         } else {
-            open_report(&header.run)
+            open_report_command(&header.run)
         };
-        (said, direction, next)
+        (conclusion, direction, next)
     }
 
-    fn plan(&self, stored: &StoredPlan) -> Ruling {
+    fn plan(&self, stored: &StoredPlan) -> PhaseVerdict {
         let labels = self.labels;
         let disputed = stored.items.iter().filter(|item| item.objections().next().is_some()).count();
-        let said = labels.fill(
+        let conclusion = labels.fill(
             "A plan of {0} awaits your approval, with {1} disputed.",
             &[&labels.count(stored.plan.live_stages().count(), "stage"), &labels.count(disputed, "item")],
         );
-        let direction =
-            if disputed > 0 || self.is_held() { Direction::Hold } else { Direction::BeginImplementation };
-        (said, direction, self.build_command())
+        let direction = if disputed > 0 || self.findings_require_hold() {
+            Direction::Hold
+        } else {
+            Direction::BeginImplementation
+        };
+        (conclusion, direction, self.build_command())
     }
 
-    fn stages(&self, stages: &[StageRow]) -> Ruling {
+    fn stages(&self, stages: &[StageRow]) -> PhaseVerdict {
         let labels = self.labels;
         let failed: String = stages
             .iter()
@@ -184,11 +188,15 @@ impl Judge<'_> {
             .collect();
         let with = |status| stages.iter().filter(|row| row.status == status).count();
         let live = labels.count(stages.len() - with(StageStatus::Cancelled), "stage");
-        let said = labels.fill("{0} of {1} done.", &[&with(StageStatus::Done), &live]) + &failed;
-        (said, if failed.is_empty() { Direction::Approve } else { Direction::Reject }, self.build_command())
+        let conclusion = labels.fill("{0} of {1} done.", &[&with(StageStatus::Done), &live]) + &failed;
+        (
+            conclusion,
+            if failed.is_empty() { Direction::Approve } else { Direction::Reject },
+            self.build_command(),
+        )
     }
 
-    fn acceptance(&self, row: &AcceptanceRow) -> Ruling {
+    fn acceptance(&self, row: &AcceptanceRow) -> PhaseVerdict {
         let reasons =
             if row.reasons.is_empty() { String::new() } else { format!(": {}", row.reasons.join("; ")) };
         let key = self.key;
@@ -210,9 +218,9 @@ impl Judge<'_> {
         (format!("{}{reasons}.", self.labels.say(row.verdict.as_str())), direction, next)
     }
 
-    fn handoff(&self, HandoffRow { choices, log }: &HandoffRow) -> Ruling {
+    fn handoff(&self, HandoffRow { choices, log }: &HandoffRow) -> PhaseVerdict {
         let labels = self.labels;
-        let said = if log.pushed {
+        let conclusion = if log.pushed {
             let name = labels.say(if log.reused { "Pull request, already open" } else { "Pull request" });
             let request = log.pull_request.as_ref().map(|url| format!(" {name}: {url}")).unwrap_or_default();
             labels.fill("{0} was pushed to {1} at {2}.", &[&choices.branch, &choices.remote, &choices.commit])
@@ -220,6 +228,6 @@ impl Judge<'_> {
         } else {
             labels.fill("Nothing was pushed, as you chose. The work is on {0}.", &[&choices.branch])
         };
-        (said, Direction::Approve, open_report(&self.report.header.run))
+        (conclusion, Direction::Approve, open_report_command(&self.report.header.run))
     }
 }

@@ -34,7 +34,7 @@ pub fn attempt_rows(invocations: &[Invocation]) -> Vec<AttemptRow> {
         .collect()
 }
 
-/// With a cost from the user's prices wherever the CLI gave none.
+/// The run's attempts, with a cost from the user's prices wherever the CLI reported none.
 pub fn priced_attempts(sources: &Sources) -> Vec<AttemptRow> {
     let mut rows = attempt_rows(&sources.progress.invocations);
     for row in &mut rows {
@@ -52,19 +52,19 @@ pub fn token_usage<'a>(attempts: impl Iterator<Item = &'a AttemptRow>) -> TokenU
 }
 
 pub fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> WorkerRow {
-    let own = || attempts.iter().filter(|attempt| attempt.worker == seat.id);
+    let seat_attempts = || attempts.iter().filter(|attempt| attempt.worker == seat.id);
     let analysis =
         sources.analyses.iter().rfind(|(worker, _)| *worker == seat.id).map(|(_, analysis)| analysis);
     let mut invocations =
         sources.progress.invocations.iter().filter(|invocation| invocation.scope.is_current());
     let failed_a_call = invocations
         .any(|invocation| invocation.worker == seat.id && invocation.state == InvocationState::Failed);
-    let served: BTreeSet<_> = own().filter_map(|attempt| attempt.served_model.clone()).collect();
+    let served: BTreeSet<_> = seat_attempts().filter_map(|attempt| attempt.served_model.clone()).collect();
     WorkerRow {
         id: seat.id.clone(),
         provider: seat.provider.clone(),
         vendor: seat.vendor.clone(),
-        status: match (own().any(|attempt| attempt.error.is_none()), failed_a_call) {
+        status: match (seat_attempts().any(|attempt| attempt.error.is_none()), failed_a_call) {
             (true, false) => "ok",
             (true, true) => "partial",
             (false, true) => "failed",
@@ -74,9 +74,9 @@ pub fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> Wo
         summary: analysis.map(|analysis| analysis.summary.clone()).unwrap_or_default(),
         requested_model: seat.model.as_ref().map(|model| model.name.clone()),
         served_models: served.into_iter().collect(),
-        seconds: own()
+        seconds: seat_attempts()
             .filter_map(|attempt| Some(attempt.started_at?.duration_until(attempt.ended_at?).as_secs_f64()))
             .fold(0.0, |a, b| a + b),
-        usage: token_usage(own()),
+        usage: token_usage(seat_attempts()),
     }
 }

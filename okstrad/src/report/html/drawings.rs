@@ -6,7 +6,7 @@ use crate::report::Report;
 use crate::support::text::duration;
 
 /// The height of a stage's row, in pixels.
-const ROW: usize = 48;
+const ROW_HEIGHT: usize = 48;
 
 /// One row for each stage, with arcs beside them, so that no edge crosses a title however narrow the screen.
 #[derive(Serialize)]
@@ -15,7 +15,7 @@ pub struct StageGraph<'a> {
     /// SVG paths.
     edges: Vec<String>,
     row: usize,
-    /// Where the nodes stand. The arcs lie to the left of it.
+    /// The x coordinate of the nodes. The arcs lie to the left of it.
     x: usize,
 }
 
@@ -53,18 +53,19 @@ pub fn stage_graph(report: &Report) -> Option<StageGraph<'_>> {
         |from: usize, to: usize| if from.abs_diff(to) > 1 { (8 + 10 * from.abs_diff(to)).min(72) } else { 0 };
     let x = 14 + pairs.iter().map(|(from, to)| bulge(*from, *to) * 3 / 4).max().unwrap_or(0);
     let edge = |(from, to): &(usize, usize)| {
-        let ([start, end], out) = ([from, to].map(|row| row * ROW + ROW / 2), bulge(*from, *to));
+        let ([start, end], out) =
+            ([from, to].map(|row| row * ROW_HEIGHT + ROW_HEIGHT / 2), bulge(*from, *to));
         let side = x as isize - out as isize * 5 / 4;
         format!("M{x} {start}C{side} {start} {side} {end} {x} {end}")
     };
     let edges = pairs.iter().map(edge).collect();
-    (!nodes.is_empty()).then_some(StageGraph { nodes, edges, row: ROW, x })
+    (!nodes.is_empty()).then_some(StageGraph { nodes, edges, row: ROW_HEIGHT, x })
 }
 
 #[derive(Serialize)]
 pub struct Timeline<'a> {
     lanes: Vec<Lane<'a>>,
-    /// At the start, the middle and the end.
+    /// The axis labels at the start, the middle and the end.
     ticks: [String; 3],
 }
 
@@ -84,7 +85,7 @@ struct Bar<'a> {
     error: &'a str,
     start: String,
     took: String,
-    /// In percent.
+    /// `left` and `width` are percentages of the timeline's width.
     left: String,
     width: String,
 }
@@ -96,8 +97,8 @@ pub fn timeline(report: &Report) -> Option<Timeline<'_>> {
         report.attempts.iter().filter_map(|row| Some((row, since(row.started_at?), since(row.ended_at?))));
     let mut ran: Vec<_> = ran.collect();
     ran.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let whole = ran.iter().map(|(.., end)| *end).fold(0.001, f64::max);
-    let percent = |seconds: f64| format!("{:.2}", (seconds / whole * 100.0).clamp(0.0, 100.0));
+    let total_seconds = ran.iter().map(|(.., end)| *end).fold(0.001, f64::max);
+    let percent = |seconds: f64| format!("{:.2}", (seconds / total_seconds * 100.0).clamp(0.0, 100.0));
     let mut lanes: Vec<Lane> = Vec::new();
     for worker in report.workers.iter().map(|worker| worker.id.as_str()) {
         for (attempt, start, end) in ran.iter().filter(|(attempt, ..)| attempt.worker.as_str() == worker) {
@@ -117,5 +118,5 @@ pub fn timeline(report: &Report) -> Option<Timeline<'_>> {
             });
         }
     }
-    Some(Timeline { lanes, ticks: ["0".into(), duration(whole / 2.0), duration(whole)] })
+    Some(Timeline { lanes, ticks: ["0".into(), duration(total_seconds / 2.0), duration(total_seconds)] })
 }

@@ -1,4 +1,4 @@
-//! The ids that the page has a place for, and text with each mention of one made a link.
+//! Turns mentions of the report's ids into links to their elements on the page.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ pub struct Targets {
     known: HashSet<String>,
     /// The element id of each finding.
     findings: Vec<String>,
-    /// By section and row, the id that the row is the place of.
+    /// The element id of each row, if it has one, by section.
     rows: Vec<Vec<Option<String>>>,
 }
 
@@ -34,25 +34,25 @@ impl Targets {
         let mut targets = Self::default();
         for (finding, number) in view.findings.iter().zip(1..) {
             // A gate's id may hold a path, and two stages can fail the same gate.
-            let own = targets.claim(finding.id).unwrap_or(format!("finding-{number}"));
-            targets.findings.push(own);
+            let element_id = targets.register(finding.id).unwrap_or(format!("finding-{number}"));
+            targets.findings.push(element_id);
             let pieces = finding.evidence.iter().chain(finding.votes.iter().flat_map(|vote| &vote.evidence));
             targets.known.extend(pieces.filter_map(|piece| piece.id).chain(finding.anchor).map(String::from));
         }
         let stages = super::drawings::stage_graph(report).into_iter().flat_map(|graph| graph.nodes);
         targets.known.extend(stages.map(|node| format!("stage-{}", node.number)));
         for section in &view.sections {
-            let rows = section.rows.iter().map(|row| targets.claim(&row.cells.first()?.text)).collect();
+            let rows = section.rows.iter().map(|row| targets.register(&row.cells.first()?.text)).collect();
             targets.rows.push(rows);
         }
         targets
     }
 
-    fn claim(&mut self, id: &str) -> Option<String> {
+    fn register(&mut self, id: &str) -> Option<String> {
         (is_an_id(id) && self.known.insert(id.into())).then(|| id.into())
     }
 
-    /// Escaped text in which known ids are links, and what stands between backticks on one line is code.
+    /// Escapes `text` as HTML, with known ids as links, and backtick spans within a line as code.
     pub fn linked(&self, text: &str) -> String {
         let mut html = String::with_capacity(text.len());
         for line in text.split_inclusive('\n') {
@@ -95,7 +95,7 @@ mod tests {
     fn only_whole_known_ids_become_links_and_the_rest_is_escaped() {
         let mut targets = Targets::default();
         assert_eq!(
-            ["G-001", "G-001", "verdict", "X\"1"].map(|id| targets.claim(id).is_some()),
+            ["G-001", "G-001", "verdict", "X\"1"].map(|id| targets.register(id).is_some()),
             [true, false, false, false]
         );
         let link = r##"<a href="#G-001">G-001</a>"##;

@@ -18,7 +18,7 @@ use crate::support::error::{Error, Result};
 use crate::support::{assets, text};
 use links::Targets;
 
-/// The colour that a keyword is given. Its words say the same, so nothing rests on colour alone.
+/// The colour class of a keyword. The keyword is shown too, so no information depends on colour alone.
 fn tone(word: &str) -> &'static str {
     match word {
         "approve" | "full-consensus" | "partial-consensus" | "verified" | "upheld" | "ok" | "passed"
@@ -32,7 +32,7 @@ fn tone(word: &str) -> &'static str {
     }
 }
 
-/// Most severe first.
+/// The number of findings of each severity, most severe first.
 fn by_severity<'a>(findings: impl Iterator<Item = &'a FindingView<'a>>) -> Vec<(Severity, usize)> {
     let mut counts = BTreeMap::new();
     findings.for_each(|finding| *counts.entry(finding.severity).or_default() += 1);
@@ -55,7 +55,8 @@ pub fn render(report: &Report) -> Result<String> {
 
     let classes = report.class_counts().into_iter().map(|(class, number)| (class, class_name(class), number));
 
-    let others = view.findings.iter().enumerate().filter(|(at, each)| each.stands && Some(*at) != view.worst);
+    let others =
+        view.findings.iter().enumerate().filter(|(at, each)| each.is_open && Some(*at) != view.worst);
     let is_used = |stance: &&Stance| view.findings.iter().any(|finding| finding.cells.contains(stance));
     let page = context! {
         view => Value::from(Serde(&view)),
@@ -71,7 +72,8 @@ pub fn render(report: &Report) -> Result<String> {
         stances => Value::from(Serde(Stance::ALL.iter().map(|it| (it, labels.say(it.words()))).collect::<BTreeMap<_, _>>())),
         graph => Value::from(Serde(drawings::stage_graph(report))),
         timeline => Value::from(Serde(drawings::timeline(report))),
-        // No worker can know the moment at which the run ended, so none can write a script that the page would run.
+        // The nonce for the page's scripts. No worker can know when the run ended, so none can inject a script that
+        // would run.
         nonce => text::sha256(format!("{}{}", header.run, header.finished_at)),
     };
     templates.get_template("report.html").and_then(|template| template.render(page)).map_err(Error::internal)

@@ -89,7 +89,7 @@ report_parts! {
         pub task_type: TaskType,
         pub title: String,
         pub snapshot: String,
-        /// In a code review: its range.
+        /// The reviewed change, in a code review.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub review: Option<crate::engine::review::Change>,
         pub confidence: Confidence,
@@ -103,7 +103,7 @@ report_parts! {
     }
 
     pub struct Conclusion {
-        /// The report writer's, as are `summary` and `nextSteps`. Empty when there was none.
+        /// Written by the report writer, like `summary` and `nextSteps`. Empty if no writer ran.
         pub conclusion: String,
         pub summary: String,
         pub next_steps: Vec<String>,
@@ -124,11 +124,11 @@ report_parts! {
         pub ticket_ids: Vec<String>,
         pub authors: Vec<WorkerId>,
         pub source_items: Vec<String>,
-        /// Each source item, whole.
+        /// Each worker's original claim, unabridged.
         pub sources: Vec<SourceItem>,
         pub evidence: Vec<Evidence>,
         pub votes: Vec<ReportedVote>,
-        /// Its own test, if that was run.
+        /// The result of its reproduction test, if that was run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub reproduction: Option<crate::engine::reproduction::Reproduction>,
         /// Whether it keeps a stage or a task from passing, unless it was refuted.
@@ -143,20 +143,21 @@ report_parts! {
     pub struct ReportedVote {
         #[serde(flatten)]
         pub vote: Vote,
-        /// True of the one vote of each voter that decided the class.
+        /// True for the one vote of each voter that counted towards the class.
         pub counted: bool,
     }
 
     pub struct CrossVerification {
         pub rounds: u32,
-        pub consensus: Vec<Anchor>,
-        pub differences: Vec<Anchor>,
+        pub consensus: Vec<CrossVerificationRow>,
+        pub differences: Vec<CrossVerificationRow>,
         pub critic_gaps: CriticGaps,
         pub correction_rounds: Vec<RoundRow>,
     }
 
-    /// `CV-001` or `D-001`.
-    pub struct Anchor {
+    /// A finding with consensus (`CV-001`), or a contested one (`D-001`).
+    #[schemars(rename = "Anchor")]
+    pub struct CrossVerificationRow {
         pub id: String,
         pub finding: FindingId,
         pub summary: String,
@@ -248,9 +249,9 @@ report_parts! {
         pub id: WorkerId,
         pub provider: String,
         pub vendor: String,
-        /// `ok`, `partial` when a later call of its failed, or `failed` when it gave no analysis.
+        /// `ok`, `partial` if some of its calls failed, `failed` if all did, or `not asked`.
         pub status: String,
-        /// Its own account of what it found.
+        /// The worker's own summary of what it found.
         pub summary: String,
         pub requested_model: Option<String>,
         pub served_models: Vec<String>,
@@ -288,12 +289,12 @@ impl ReportedFinding {
     }
 
     /// Neither refuted nor corrected.
-    pub fn stands(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.classification != Class::WorkerUnique && !self.corrected
     }
 
-    /// Its sound citations. With none of its own, a finding with consensus stands on those of its supporters.
-    pub(super) fn grounds(&self) -> Vec<&Citation> {
+    /// Its sound citations. A finding with consensus that has none falls back on those of its counted votes.
+    pub(super) fn supporting_citations(&self) -> Vec<&Citation> {
         let mut sound: Vec<_> = citations(&self.evidence).filter(|cited| cited.is_sound()).collect();
         if sound.is_empty() && self.classification.is_consensus() {
             let counted = self.votes.iter().filter(|vote| vote.counted);

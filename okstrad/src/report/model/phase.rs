@@ -1,4 +1,4 @@
-//! Each phase's own part of the report.
+//! The phase-specific parts of the report.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -11,11 +11,12 @@ use unicode_width::UnicodeWidthStr;
 use super::columns::Kind;
 use super::sections::{Cell, Row, Section};
 use super::view::{FindingView, View};
+use super::wording::open_report_command;
 use super::{Labels, Report};
 use crate::support::text::{self, clip, one_line};
 
-/// At the end of a run, the rest of a longer section is left to the report's files.
-const SHOWN_IN_BRIEF: usize = 15;
+/// The summary at the end of a run shows this many items of a section. The report's files have the rest.
+const MAX_ITEMS_IN_SUMMARY: usize = 15;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Length {
@@ -30,12 +31,13 @@ struct Writer {
 }
 
 impl Writer {
-    fn shown(&self, text: &str) -> String {
+    fn shorten(&self, text: &str) -> String {
         if self.length == Length::Whole { text.into() } else { clip(text, 240) }
     }
 
-    fn each<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) {
-        let shown = if self.length == Length::Whole { items.len() } else { items.len().min(SHOWN_IN_BRIEF) };
+    fn write_items<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) {
+        let shown =
+            if self.length == Length::Whole { items.len() } else { items.len().min(MAX_ITEMS_IN_SUMMARY) };
         items[..shown].iter().for_each(|item| write(self, item));
         if shown < items.len() {
             self.page.hang(
@@ -49,7 +51,7 @@ impl Writer {
     fn headline(&mut self, before: &str, finding: &FindingView) {
         let (from, style) = (self.page.lines.len(), self.page.style);
         let severity = format!("[{}]", self.labels.say(finding.severity.as_str()));
-        let line = format!("{before}{} {severity} {}", finding.id, self.shown(finding.summary));
+        let line = format!("{before}{} {severity} {}", finding.id, self.shorten(finding.summary));
         self.page.item(2, &line, if before.is_empty() { 4 } else { 2 });
         self.page.highlight(from, finding.id, &style.bold(finding.id));
         self.page.highlight(from, &severity, &style.severity(finding.severity, &severity));
@@ -60,34 +62,37 @@ impl Writer {
         self.headline("", finding);
         let anchor =
             finding.anchor.filter(|_| whole).map(|anchor| format!(" ({anchor})")).unwrap_or_default();
-        self.page.item(6, &format!("{}; {}{anchor}", finding.standing, finding.raised_by), 2);
+        self.page.item(6, &format!("{}; {}{anchor}", finding.status_line, finding.raised_by), 2);
         if whole && !finding.detail.is_empty() {
             self.page.item(6, finding.detail, 0);
         }
-        let room = self.page.width() - 8;
+        let available_width = self.page.width() - 8;
         for piece in finding.evidence.iter().take(if whole { usize::MAX } else { 3 }) {
-            self.page.item(6, &self.shown(&piece.line(labels)), 2);
+            self.page.item(6, &self.shorten(&piece.line(labels)), 2);
             for (number, line) in piece.lines.iter().take(if whole { usize::MAX } else { 2 }) {
                 let indent = (line.len() - line.trim_start().len()).min(16);
                 let start = format!("{number} | {:indent$}", "");
-                let code = clip(line, room.saturating_sub(start.len()).max(8));
+                let code = clip(line, available_width.saturating_sub(start.len()).max(8));
                 self.page.lines.push(format!("        {}", self.page.style.dim((start + &code).trim_end())));
             }
         }
         if let Some(shown) = finding.reproduction {
             self.page.item(6, &finding.reproduced, 2);
-            self.page.lines.push(format!("        $ {}", clip(&shown.test.command, room - 2)));
+            self.page.lines.push(format!("        $ {}", clip(&shown.test.command, available_width - 2)));
         }
         let log: Vec<_> =
             finding.reproduction.map_or(finding.log, |shown| shown.log.trim_end()).lines().collect();
         for line in &log[log.len().saturating_sub(if whole { 20 } else { 3 })..] {
-            self.page.lines.push(format!("        {}", self.page.style.dim(&clip(line, room))));
+            self.page.lines.push(format!("        {}", self.page.style.dim(&clip(line, available_width))));
         }
-        for vote in finding.votes.iter().filter(|vote| vote.is_position) {
+        for vote in finding.votes.iter().filter(|vote| vote.is_final_vote) {
             let cited = vote.evidence.iter().find(|piece| piece.is_sound());
             let place = cited.map(|piece| format!(" ({})", piece.place)).unwrap_or_default();
-            let reason =
-                if vote.reason.is_empty() { String::new() } else { format!(": {}", self.shown(vote.reason)) };
+            let reason = if vote.reason.is_empty() {
+                String::new()
+            } else {
+                format!(": {}", self.shorten(vote.reason))
+            };
             self.page.item(
                 6,
                 &format!("{} {}{reason}{place}", vote.worker, labels.say(vote.stance.words())),
@@ -116,7 +121,7 @@ impl Writer {
         let name = |cell: &Cell| match cell.kind {
             Kind::Figure => format!("{} {} ·", cell.label, cell.text),
             Kind::Word => format!("[{}]", cell.text),
-            _ => self.shown(&cell.text),
+            _ => self.shorten(&cell.text),
         };
         let names: Vec<_> = head.iter().filter(|cell| !cell.text.is_empty()).map(name).collect();
         self.page.item(2, names.join(" ").trim_end_matches(" ·"), 4);
@@ -124,12 +129,10 @@ impl Writer {
             rest.iter().filter(|cell| !cell.text.is_empty() && cell.kind != Kind::Log).collect();
         let is_short = |cell: &Cell| !matches!(cell.kind, Kind::Text | Kind::Code);
         for cells in rest.chunk_by(|a, b| is_short(a) && is_short(b)) {
-            let labelled = cells.iter().map(|cell| format!("{}: {}", cell.label, self.shown(&cell.text)));
+            let labelled = cells.iter().map(|cell| format!("{}: {}", cell.label, self.shorten(&cell.text)));
             let line = labelled.collect::<Vec<_>>().join("; ");
             match cells[0] {
-                Cell { kind: Kind::Code, text, label, .. } if *label == self.labels.say("Command") => {
-                    self.page.command(6, text)
-                }
+                Cell { is_command: true, text, .. } => self.page.command(6, text),
                 _ => self.page.item(6, &line, 2),
             }
         }
@@ -140,9 +143,9 @@ impl Writer {
         match self.grid(section) {
             Some(lines) => {
                 self.page.lines.push(self.page.style.dim(&lines[0]));
-                self.each(&lines[1..], |writer, line| writer.page.lines.push(line.clone()));
+                self.write_items(&lines[1..], |writer, line| writer.page.lines.push(line.clone()));
             }
-            None => self.each(&section.rows, |writer, row| writer.record(row, section.head)),
+            None => self.write_items(&section.rows, |writer, row| writer.record(row, section.head)),
         }
         if !section.remark.is_empty() {
             self.page.hang(2, "", &section.remark);
@@ -172,14 +175,14 @@ pub fn render(report: &Report, length: Length, style: Style) -> String {
     let prose = [&verdict.conclusion, &verdict.summary].into_iter().filter(|text| !text.is_empty());
     prose.take(if whole { 2 } else { 1 }).for_each(|text| writer.page.hang(2, "", text));
     view.range.iter().chain(&view.tally).for_each(|line| writer.page.item(2, line, 2));
-    // Where it is the first finding, it comes next anyway.
+    // Skip this line if the most severe finding is listed first anyway.
     if let Some(worst) = view.worst().filter(|_| view.worst != Some(0)) {
         writer.headline(&format!("{}: ", labels.say("Most severe")), worst);
     }
     writer.list(labels.say("Bear in mind"), &verdict.caveats);
     if whole {
         writer.list(labels.say("Next steps"), &verdict.next_steps);
-        if !verdict.next_command.ends_with("--open") {
+        if verdict.next_command != open_report_command(&header.run) {
             writer.page.heading(labels.say("Next"));
             writer.page.command(2, &verdict.next_command);
         }
@@ -187,7 +190,7 @@ pub fn render(report: &Report, length: Length, style: Style) -> String {
     for group in view.groups() {
         writer.page.heading(labels.say(group[0].group));
         let mut is_first = true;
-        writer.each(group, |writer, finding| {
+        writer.write_items(group, |writer, finding| {
             if !std::mem::take(&mut is_first) {
                 writer.page.blank();
             }
@@ -196,7 +199,7 @@ pub fn render(report: &Report, length: Length, style: Style) -> String {
     }
     view.sections
         .iter()
-        .filter(|section| whole || section.in_brief)
+        .filter(|section| whole || section.in_summary)
         .for_each(|section| writer.section(section));
     writer.page.finish()
 }

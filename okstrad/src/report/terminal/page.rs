@@ -5,7 +5,7 @@ use unicode_width::UnicodeWidthStr;
 use super::style::{Style, USUAL_COLUMNS};
 use crate::support::text::{self, one_line};
 
-/// Wrapped lines. Whatever text it is given loses its control codes.
+/// A page of wrapped lines. Control codes are stripped from all text that is added.
 pub struct Page {
     pub(super) lines: Vec<String>,
     pub(super) style: Style,
@@ -37,7 +37,7 @@ impl Page {
         self.lines.extend(lines.iter().map(|line| self.style.bold(line)));
     }
 
-    /// Text after a mark such as `- `, with its later lines under its first.
+    /// Adds text with a hanging indent, after a mark such as `- `.
     pub fn hang(&mut self, indent: usize, mark: &str, text: &str) {
         let depth = indent + mark.width();
         for (at, line) in self.wrap(text, depth).iter().enumerate() {
@@ -46,23 +46,23 @@ impl Page {
         }
     }
 
-    /// Text whose later lines are set in.
-    pub(super) fn item(&mut self, indent: usize, text: &str, set_in: usize) {
+    /// Adds text whose continuation lines are indented by `extra_indent` more.
+    pub(super) fn item(&mut self, indent: usize, text: &str, extra_indent: usize) {
         let first = self.wrap(text, indent).swap_remove(0);
         let rest = one_line(text).split_off(first.len());
         self.lines.push(" ".repeat(indent) + &first);
         if !rest.is_empty() {
-            self.hang(indent + set_in, "", &rest);
+            self.hang(indent + extra_indent, "", &rest);
         }
     }
 
-    /// Never wrapped, so that it can be copied.
+    /// Adds a command, unwrapped so that it can be copied.
     pub(super) fn command(&mut self, indent: usize, command: &str) {
         let clean = text::strip_controls(command);
         self.lines.extend(clean.lines().map(|line| " ".repeat(indent) + line));
     }
 
-    /// Colours the first place where `plain` stands, in the lines from `from` on.
+    /// Replaces the first occurrence of `plain` with `painted`, starting at line `from`.
     pub(super) fn highlight(&mut self, from: usize, plain: &str, painted: &str) {
         if let Some(line) = self.lines[from..].iter_mut().find(|line| line.contains(plain)) {
             *line = line.replacen(plain, painted, 1);

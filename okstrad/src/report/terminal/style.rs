@@ -24,7 +24,7 @@ impl Style {
         }
     }
 
-    /// For a terminal whose width is known. Longer lines are hard to read, however wide it is.
+    /// Uses the terminal's width if it is known, up to a limit beyond which lines are hard to read.
     pub fn within(self, columns: Option<usize>) -> Self {
         Self { columns: columns.map(|columns| columns.clamp(40, 110)).or(self.columns), ..self }
     }

@@ -4,7 +4,7 @@ use ratatui::style::Style;
 
 use super::view::View;
 use crate::engine::discussion::wording::{self, names};
-use crate::engine::discussion::{Author, Body, Claim, Entry, Held};
+use crate::engine::discussion::{Author, Body, Claim, Entry, TypedEntry};
 use crate::engine::results::Verdict;
 
 /// A paragraph, which is wrapped at its indent.
@@ -45,7 +45,7 @@ impl Page {
         page
     }
 
-    fn claim(&mut self, (entry, claim): Held<Claim>) {
+    fn claim(&mut self, (entry, claim): TypedEntry<Claim>) {
         let plain = Style::new();
         self.add(0, plain.bold(), format!("{} {}", entry.id, claim.summary));
         self.add(2, plain.dim(), format!("{}; raised by {}", claim.standing(), names(&claim.raised_by)));

@@ -32,7 +32,7 @@ struct Price {
 }
 
 impl Price {
-    fn of(&self, usage: &Usage) -> f64 {
+    fn cost_of(&self, usage: &Usage) -> f64 {
         let parts = [
             (usage.input_tokens, self.input),
             (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
@@ -47,23 +47,24 @@ impl Price {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Prices(BTreeMap<String, Price>);
 
-/// What one call used.
+/// The tokens and cost of one call.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Charge {
     pub usage: Option<Usage>,
-    /// Its cost comes from the user's prices, and not from the CLI.
+    /// True if the cost comes from the user's prices rather than from the CLI.
     pub priced: bool,
 }
 
 impl Prices {
-    /// A cost that the CLI reported stands, unless it is zero: some say that of a model that they do not know.
+    /// Prefers the cost that the CLI reported, unless it is zero, which some CLIs report for a model that they do not
+    /// know.
     pub fn charge(&self, seat: &Seat, served: Option<&str>, usage: Option<Usage>) -> Charge {
         let models = served.into_iter().chain(seat.model_name());
         let mut keys =
             models.map(|model| format!("{}:{model}", seat.provider)).chain([seat.provider.clone()]);
         match (usage, keys.find_map(|key| self.0.get(&key))) {
             (Some(usage), Some(price)) if usage.cost_usd.is_none_or(|cost| cost == 0.0) => {
-                Charge { usage: Some(Usage { cost_usd: Some(price.of(&usage)), ..usage }), priced: true }
+                Charge { usage: Some(Usage { cost_usd: Some(price.cost_of(&usage)), ..usage }), priced: true }
             }
             _ => Charge { usage, priced: false },
         }

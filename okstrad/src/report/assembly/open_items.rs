@@ -27,7 +27,7 @@ pub fn missing_information(sources: &Sources) -> Vec<MissingRow> {
             "critic",
         ));
     }
-    // The critic's saying that something was missed does not address it, unless the gap was merged.
+    // A gap from the critic addresses a requirement only if it was merged into the findings.
     let merged = sources
         .convergence
         .gaps
@@ -49,10 +49,10 @@ pub fn missing_information(sources: &Sources) -> Vec<MissingRow> {
     let requirements = census::requirements(sources.brief)
         .into_iter()
         .map(|found| (found.id.clone(), format!("{}: {}", found.id, found.text), None));
-    let takes_a_census = sources.progress.run.task_type.is_analysis()
+    let checks_coverage = sources.progress.run.task_type.is_analysis()
         || sources.progress.run.task_type == TaskType::FinalVerification;
     for (_, what, ticket) in
-        tickets.chain(requirements).filter(|(id, ..)| takes_a_census && !census::is_addressed(id, &results))
+        tickets.chain(requirements).filter(|(id, ..)| checks_coverage && !census::is_addressed(id, &results))
     {
         rows.push(MissingRow { ticket, ..row(labels.fill("No result addresses {0}", &[&what]), "census") });
     }
@@ -64,10 +64,10 @@ pub fn missing_information(sources: &Sources) -> Vec<MissingRow> {
         .collect()
 }
 
-/// Material (`A1`) and answers (`Q1`).
+/// The workers' requests for material (`A1`) and for answers (`Q1`), without duplicates.
 pub fn clarifications(analyses: &[(WorkerId, Analysis)]) -> Vec<Clarification> {
     let mut items: Vec<Clarification> = Vec::new();
-    let (mut places, mut materials, mut questions) = (HashMap::new(), 0, 0);
+    let (mut index_by_question, mut materials, mut questions) = (HashMap::new(), 0, 0);
     for (worker, analysis) in analyses {
         for asked in &analysis.questions {
             let (question, why, blocking, material) = match asked.clone() {
@@ -76,7 +76,7 @@ pub fn clarifications(analyses: &[(WorkerId, Analysis)]) -> Vec<Clarification> {
                     (question, why, blocking, material)
                 }
             };
-            let at = *places.entry(question.clone()).or_insert(items.len());
+            let at = *index_by_question.entry(question.clone()).or_insert(items.len());
             if let Some(same) = items.get_mut(at) {
                 same.blocking |= blocking;
                 continue;
@@ -96,7 +96,8 @@ pub fn ticket_coverage(sources: &Sources, report: &Report) -> Vec<TicketRow> {
     if [TaskType::ReleaseHandoff, TaskType::Recheck].contains(&run.task_type) {
         return Vec::new();
     }
-    let mut coverage = Coverage { rows: BTreeMap::new(), usual: &run.spec.tickets, task: &run.task.id };
+    let mut coverage =
+        Coverage { rows: BTreeMap::new(), default_tickets: &run.spec.tickets, task: &run.task.id };
     coverage.add(&[], |_| {});
     for finding in &report.findings {
         coverage.add(&finding.ticket_ids, |row| row.findings.push(finding.id.clone()));
@@ -125,18 +126,19 @@ pub fn ticket_coverage(sources: &Sources, report: &Report) -> Vec<TicketRow> {
 struct Coverage<'a> {
     /// By the ticket in lower case, since models change an id's case.
     rows: BTreeMap<String, TicketRow>,
-    /// Those of a row that names none.
-    usual: &'a [String],
+    /// The tickets of a row that names none.
+    default_tickets: &'a [String],
     task: &'a str,
 }
 
 impl Coverage<'_> {
     fn add(&mut self, tickets: &[String], add: impl Fn(&mut TicketRow)) {
         let mut seen = BTreeSet::new();
-        for ticket in if tickets.is_empty() { self.usual } else { tickets } {
-            // With no tickets a finding bears the task's id, and a table of that says nothing.
-            let stands_in = [self.task, "unknown"].contains(&ticket.as_str()) && !self.usual.contains(ticket);
-            if !stands_in && seen.insert(ticket.to_lowercase()) {
+        for ticket in if tickets.is_empty() { self.default_tickets } else { tickets } {
+            // In a run without tickets, findings carry the task's id as a placeholder, which is not worth a row.
+            let is_placeholder =
+                [self.task, "unknown"].contains(&ticket.as_str()) && !self.default_tickets.contains(ticket);
+            if !is_placeholder && seen.insert(ticket.to_lowercase()) {
                 let empty = || TicketRow { ticket: ticket.clone(), findings: Vec::new(), rows: Vec::new() };
                 add(self.rows.entry(ticket.to_lowercase()).or_insert_with(empty));
             }
