@@ -4,11 +4,11 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 PATH=$PATH:/usr/sbin:/sbin
 
-# Tools are kept outside the checkout, so that a clean one finds them installed. Tests reach them through this link.
-if [[ ! -e target/tools ]]; then
-    mkdir -p target "${XDG_CACHE_HOME:-$HOME/.cache}/okstra-ci"
-    ln -sfn "${XDG_CACHE_HOME:-$HOME/.cache}/okstra-ci" target/tools
-fi
+# Tools are kept outside the checkout, so that a clean one finds them installed. Tests reach them through the link.
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/okstra-ci
+mkdir -p "$TOOLS" target
+[[ -L target/tools ]] || rm -rf target/tools
+ln -sfn "$TOOLS" target/tools
 
 # need PROGRAM [PACKAGE...]: installs Debian's packages, by default the one of that name, unless PROGRAM is on PATH.
 need() {
@@ -23,7 +23,7 @@ npm_tools() {
     cmp -s "$1" "$2/installed.json" && return
     mkdir -p "$2"
     cp "$1" "$2/package.json"
-    npm install --prefix "$(cd "$2" && pwd -P)" --no-audit --no-fund --loglevel=error
+    npm install --prefix "$2" --no-audit --no-fund --loglevel=error
     cp "$1" "$2/installed.json"
 }
 

@@ -5,7 +5,7 @@ use crate::reliability::sweep::{Extent, sweep};
 
 /// A fork and a join, with an executor that crashes once, and one correction round.
 #[test]
-#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+#[ignore = "slow: scripts/full-check runs it"]
 fn a_build_survives_a_crash_at_every_point() {
     let build = || {
         let site = Site::new(

@@ -76,7 +76,7 @@ fn after_a_kill_the_next_question_is_the_same_and_the_last_command_adds_nothing(
 
 /// The client sends its command again to the next daemon, so a crash inside one shows that it adds nothing twice.
 #[test]
-#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+#[ignore = "slow: scripts/full-check runs it"]
 fn a_discussion_survives_a_crash_at_every_point() {
     let drive = |world: &World| {
         let log = std::fs::File::create(world.dir.join("questions")).unwrap();

@@ -51,7 +51,7 @@ fn an_analysis_survives_a_crash_at_each_kind_of_point() {
 }
 
 #[test]
-#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+#[ignore = "slow: scripts/full-check runs it"]
 fn an_analysis_survives_a_crash_at_every_point() {
     sweep_an_analysis(Extent::EveryArrival);
 }

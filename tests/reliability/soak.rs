@@ -1,4 +1,4 @@
-//! Twenty runs at a time, while the daemon and the clients are killed at random.
+//! Many runs at a time, while the daemon and the clients are killed at random.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -12,8 +12,6 @@ use serde_json::Value;
 use super::probes::*;
 use crate::support::{Ran, World, classes, list, text, wait_for};
 
-const LANES: usize = 20;
-const KILLS: usize = 200;
 const RUN: &str = "run --detach --type error-analysis --workers a,b,c why";
 
 /// SplitMix64. The seed fixes the choices, and the scheduler still decides what each kill interrupts.
@@ -86,7 +84,7 @@ impl Soak {
 
     /// Kills are paced by the workers' launches, so a slow machine gets as far between them as a fast one.
     /// Returns how many hit the daemon.
-    fn kill_at_random(&self, mut dice: Dice) -> usize {
+    fn kill_at_random(&self, mut dice: Dice, kills: usize) -> usize {
         let kill_one = |_: &usize| {
             let due = self.world.launches().len() + dice.below(7);
             wait_for("more launches", || (self.world.launches().len() >= due).then_some(()));
@@ -106,7 +104,7 @@ impl Soak {
             wait_for("it to go", || (!victim.is_alive()).then_some(()));
             of_the_daemon
         };
-        (0..KILLS).filter(kill_one).count()
+        (0..kills).filter(kill_one).count()
     }
 
     fn assert_nothing_acknowledged_is_lost(&self) {
@@ -125,8 +123,17 @@ impl Soak {
 }
 
 #[test]
-#[ignore = "slow: .ci/steps/soak runs it"]
+fn concurrent_runs_lose_nothing_to_twenty_kills() {
+    soak(4, 20);
+}
+
+#[test]
+#[ignore = "slow: scripts/full-check runs it"]
 fn twenty_concurrent_runs_lose_nothing_to_two_hundred_kills() {
+    soak(20, 200);
+}
+
+fn soak(lanes: usize, kills: usize) {
     let seed = std::env::var("OKSTRA_SOAK_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     println!("seed {seed}");
     let world = World::with_demo_workers(r#"echo "$OKSTRA_ATTEMPT" >>"$WORLD/attempts""#);
@@ -137,11 +144,11 @@ fn twenty_concurrent_runs_lose_nothing_to_two_hundred_kills() {
     let begun = Instant::now();
     let daemon_kills = std::thread::scope(|scope| {
         let (soak, mut dice) = (&soak, Dice(seed));
-        for lane in 0..LANES {
+        for lane in 0..lanes {
             let own = Dice(dice.below(usize::MAX) as u64);
             scope.spawn(move || soak.lane(lane, own));
         }
-        let killed = scope.spawn(move || soak.kill_at_random(dice)).join();
+        let killed = scope.spawn(move || soak.kill_at_random(dice, kills)).join();
         soak.over.store(true, Ordering::Relaxed);
         killed.unwrap()
     });
@@ -177,6 +184,6 @@ fn twenty_concurrent_runs_lose_nothing_to_two_hundred_kills() {
          {daemon_kills} daemon kills and {} client kills in {took:.0?}",
         runs.len(),
         soak.acknowledged.lock().unwrap().len(),
-        KILLS - daemon_kills,
+        kills - daemon_kills,
     );
 }

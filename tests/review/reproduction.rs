@@ -167,7 +167,7 @@ fn one_matching_failure_in_the_repeats_is_enough_and_the_set_up_needs_approval()
 }
 
 #[test]
-#[ignore = "slow: .ci/steps/crash-sweep runs it"]
+#[ignore = "slow: scripts/full-check runs it"]
 fn a_review_with_a_reproduction_survives_a_crash_at_every_point() {
     let build = || {
         let world = with_a_bug(World::new());
