@@ -96,7 +96,14 @@ impl Worktree {
             none if none.is_empty() => files::remove(&folder.join("shallow"))?,
             boundary => put_file(&folder.join("shallow"), &boundary, 0o600)?,
         }
-        put_file(&folder.join("config"), self.config()?.as_bytes(), 0o600)?;
+        let config = match private.worktree_config.get() {
+            Some(known) => known,
+            None => {
+                let config = self.config()?;
+                private.worktree_config.get_or_init(|| config)
+            }
+        };
+        put_file(&folder.join("config"), config.as_bytes(), 0o600)?;
         put_file(&self.path().join(".git"), self.git_file().as_bytes(), 0o600)
     }
 

@@ -15,6 +15,7 @@ pub mod project;
 pub mod provenance;
 mod prune;
 mod rescue;
+mod seal;
 pub mod snapshot;
 pub mod spare;
 mod stranded;
@@ -29,13 +30,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, OnceLock};
 
-use self::private::PrivateRepository;
-use self::worktree::Worktree;
 use crate::support::env::Env;
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
 use crate::support::home::Home;
 use crate::support::secrets::Secrets;
 use crate::support::text;
+use private::PrivateRepository;
+use worktree::Worktree;
 
 const FILES_OF_A_COMMIT: usize = 12;
 

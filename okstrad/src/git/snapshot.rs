@@ -49,9 +49,9 @@ pub fn take(
     files::create_private_dir(scratch)?;
     let private = git.private()?;
     let _held = private.hold_objects()?;
-    private.move_old_refs()?;
     let mut builder = Builder { private, scratch, omitted: Vec::new() };
-    let (head, staged) = both(|| git.commit("HEAD"), || builder.stage(git, "", base));
+    let (head, staged) =
+        both(|| private.move_old_refs().and_then(|()| git.commit("HEAD")), || builder.stage(git, "", base));
     let (head, staged) = (head?, staged?);
     let commit = match base {
         Some(base) => base.into(),
@@ -66,8 +66,11 @@ pub fn take(
         Some(tree) => commit_tree(git, &tree, Some(&commit), "okstra: submodules filled in")?,
         None => commit.clone(),
     };
-    copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref()))?;
-    let view::View { commit: view, withheld } = view::make(git, &filled, before_change, scratch)?;
+    let (copied, view) = both(
+        || copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref())),
+        || view::make(git, &filled, before_change, scratch),
+    );
+    let view::View { commit: view, withheld } = copied.and(view)?;
     private.set_ref(reference, &view)?;
     let view = (view != filled).then_some(view);
     Ok(Snapshot { commit, filled, view, withheld, head, omitted: builder.omitted, change: None })

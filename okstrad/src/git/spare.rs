@@ -6,14 +6,16 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use super::nul_separated;
 use super::worktree::Worktree;
 use crate::support::error::{IoContext, Result};
-use crate::support::{fault_points, files, new_id, text};
+use crate::support::{both, fault_points, files, new_id, text};
 
 const REPOSITORIES_KEPT: usize = 4;
 
 const FILES: &str = "files";
 const INDEX: &str = "index";
+const SEAL: &str = "seal";
 /// Written last. Holds a digest of the settings under which the files were checked out.
 const LABEL: &str = "label";
 
@@ -46,6 +48,7 @@ impl Worktree {
         self.start_empty(commit)?;
         let move_in = || {
             fs::rename(spare.join(INDEX), self.index())?;
+            files::if_present(fs::rename(spare.join(SEAL), self.seal()))?;
             fs::rename(spare.join(FILES), self.path())
         };
         if move_in().is_err() {
@@ -58,13 +61,23 @@ impl Worktree {
     /// False if `commit` has other attributes, under which unchanged files might be written differently.
     fn update_spare(&self, commit: &str, lock: &File) -> Result<bool> {
         let git = self.git();
-        if !git.holds(&["diff-index", "--cached", "--quiet", commit, "--", "*.gitattributes"])? {
+        let compare =
+            ["diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", commit, "--"];
+        let (is_untouched, changed) = both(|| self.is_sealed(), || git.bytes(&compare));
+        let changed = changed?;
+        if is_untouched && changed.is_empty() {
+            return Ok(true);
+        }
+        files::remove(&self.seal())?;
+        if nul_separated(&changed).any(|path| path.ends_with(b".gitattributes")) {
             return Ok(false);
         }
-        // First, since git would obey an untracked `.gitattributes`.
-        git.run(&["clean", "-ffdxq"])?;
+        if !is_untouched {
+            // First, since git would obey an untracked `.gitattributes`.
+            git.run(&["clean", "-ffdxq"])?;
+        }
         self.check_out(commit, lock)?;
-        Ok(self.hidden_from_git(&git)?.is_empty())
+        Ok(is_untouched || self.hidden_from_git(&git)?.is_empty())
     }
 
     /// Removes a read-only worktree, and keeps its files as the spare.
@@ -76,6 +89,7 @@ impl Worktree {
             files::create_private_dir(&spare)?;
             let move_out = || {
                 fs::rename(self.trusted_index(), spare.join(INDEX))?;
+                files::if_present(fs::rename(self.seal(), spare.join(SEAL)))?;
                 fs::rename(self.path(), spare.join(FILES))
             };
             move_out().while_trying("move", self.path())?;

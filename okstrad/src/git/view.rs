@@ -53,10 +53,14 @@ type Tree = BTreeMap<PathBuf, Entry>;
 
 /// `base` is the commit before the change, if the run is about one.
 pub fn make(git: &Git, snapshot: &str, base: Option<&str>, scratch: &Path) -> Result<View> {
-    let original = list(git, snapshot)?;
+    let listing = ls_tree(git, snapshot)?;
+    if base.is_none() && !nul_separated(&listing).any(|entry| entry.starts_with(LINK.as_bytes())) {
+        return Ok(View { commit: snapshot.into(), withheld: Vec::new() });
+    }
+    let original = parse_tree(&listing)?;
     let (mut tree, mut withheld) = (original.clone(), Vec::new());
     if let Some(base) = base {
-        withheld = withhold_steering(git, &mut tree, &list(git, base)?, scratch)?;
+        withheld = withhold_steering(git, &mut tree, &parse_tree(&ls_tree(git, base)?)?, scratch)?;
     }
     // Such a link becomes a file that holds its target, as git makes it where links are not supported.
     for (link, target) in link_targets(git, &tree)? {
@@ -201,14 +205,17 @@ fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn list(git: &Git, commit: &str) -> Result<Tree> {
-    let listing = git.bytes(&["ls-tree", "-r", "-z", "--full-tree", commit])?;
+fn ls_tree(git: &Git, commit: &str) -> Result<Vec<u8>> {
+    git.bytes(&["ls-tree", "-r", "-z", "--full-tree", commit])
+}
+
+fn parse_tree(listing: &[u8]) -> Result<Tree> {
     let entry = |line: &[u8]| {
         let tab = line.iter().position(|byte| *byte == b'\t')?;
         let mut fields = str::from_utf8(&line[..tab]).ok()?.split(' ').map(String::from);
         Some((as_path(&line[tab + 1..]).to_owned(), Entry { mode: fields.next()?, id: fields.nth(1)? }))
     };
-    nul_separated(&listing).map(entry).collect::<Option<_>>().ok_or_else(|| unreadable("ls-tree"))
+    nul_separated(listing).map(entry).collect::<Option<_>>().ok_or_else(|| unreadable("ls-tree"))
 }
 
 fn link_targets(git: &Git, tree: &Tree) -> Result<Vec<(PathBuf, PathBuf)>> {

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::listing::Listing;
+use super::seal::Checkout;
 use super::worktree::{PLAIN_CHECKOUT, Worktree};
 use super::{Git, nul_separated};
 use crate::support::error::{IoContext, Result};
@@ -34,11 +35,31 @@ impl Worktree {
         self.beside("index")
     }
 
+    /// A digest of the files as the checkout left them. While it holds, git need not be asked what has changed.
+    pub(super) fn seal(&self) -> PathBuf {
+        self.beside("seal")
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        Checkout { files: self.path(), index: &self.index() }.matches(&self.seal())
+    }
+
     /// Call it on the fresh checkout. Returns its status, which `writes` takes as given.
     pub(super) fn start_watching(&self) -> Result<Vec<u8>> {
-        let trusted = self.trusted_index();
-        files::copy_with_time(&self.index(), &trusted).while_trying("write", &trusted)?;
-        status(&self.git())
+        let (index, trusted) = (self.index(), self.trusted_index());
+        files::copy_with_time(&index, &trusted).while_trying("write", &trusted)?;
+        // A spare that needed no update has kept its seal.
+        if self.seal().exists() {
+            return Ok(Vec::new());
+        }
+        let checkout = Checkout { files: self.path(), index: &index };
+        let fingerprint = checkout.fingerprint(&self.seal());
+        let status = status(&self.git())?;
+        if status.is_empty() {
+            // Without a seal, each audit asks git.
+            let _ = fingerprint.and_then(|fingerprint| checkout.seal(fingerprint));
+        }
+        Ok(status)
     }
 
     /// What has been changed since the checkout of `commit`.
@@ -52,6 +73,10 @@ impl Worktree {
         {
             return Ok(vec![".git".into()]);
         }
+        let head_moved = !files::holds(&self.git_folder().join("HEAD"), format!("{commit}\n").as_bytes());
+        if !head_moved && self.is_sealed() {
+            return Ok(Vec::new());
+        }
         let fresh: BTreeSet<_> = nul_separated(&fresh).collect();
         let changed = |git: &Git| -> Result<Vec<String>> {
             let status = status(git)?;
@@ -60,7 +85,7 @@ impl Worktree {
         };
         let git = self.git();
         let mut writes = changed(&git)?;
-        if !files::holds(&self.git_folder().join("HEAD"), format!("{commit}\n").as_bytes()) {
+        if head_moved {
             writes.push("HEAD".into());
         }
         // A worker can tell the worktree's own index to overlook a file.
