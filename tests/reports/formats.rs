@@ -73,11 +73,7 @@ fn every_later_phase_is_labelled_in_korean_and_fits_80_columns() {
 fn a_review_shows_its_range_its_tests_and_a_deleted_line_in_every_format() {
     let world = reviewed("en", "");
     let range = world.report()["header"]["review"].take();
-    let range = format!(
-        "2 files in uncommitted work, from {:.12} to {:.12}",
-        text(&range["base"]),
-        text(&range["head"])
-    );
+    let range = format!("2 files in uncommitted work, on top of {:.12}", text(&range["base"]));
     let shown = |format: &str| world.okstra(&format!("report --format {format}")).ok();
     for format in ["text", "markdown", "html", "sarif"] {
         let ran = shown(format).says("deleted by the change").says("logo.png").says("$ sh repro.sh");

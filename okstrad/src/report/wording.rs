@@ -201,8 +201,11 @@ impl Change {
         };
         let base = place(&self.base, &self.base_branch);
         let head = place(self.head_commit.as_ref().unwrap_or(&self.head), &self.branch);
-        let mut line =
-            labels.fill("The change is {0} in {1}, from {2} to {3}.", &[&files, &work, &base, &head]);
+        let mut line = if self.head_commit.as_ref() == Some(&self.base) {
+            labels.fill("The change is {0} in {1}, on top of {2}.", &[&files, &work, &base])
+        } else {
+            labels.fill("The change is {0} in {1}, from {2} to {3}.", &[&files, &work, &base, &head])
+        };
         if self.is_all_generated {
             line += &labels.fill(" No source changed, only {0}.", &[&first_few(&self.files, labels)]);
         }
