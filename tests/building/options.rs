@@ -48,7 +48,7 @@ fn the_users_choice_binds_the_plan() {
     );
     site.okstra("approve parts").ok();
     site.okstra("select parts O-1").ok();
-    site.okstra(IMPLEMENTATION).exits(1).says("another option");
+    site.okstra(IMPLEMENTATION).exits(1).says("an option other than");
 }
 
 #[test]

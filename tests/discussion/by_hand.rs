@@ -84,7 +84,7 @@ fn each_step_waits_for_the_one_before_it() {
     let by_manifest =
         format!("discussion status --run-manifest {}", text(&world.json("status talk")["runManifest"]));
     assert_eq!(world.json(&by_manifest), talk.json("status"));
-    world.okstra(&format!("{by_manifest} other")).exits(2).says("not of the task");
+    world.okstra(&format!("{by_manifest} other")).exits(2).says("does not belong to the task");
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn a_spent_budget_and_a_cancelled_run_lose_nothing() {
         world.okstra("run --task-key talk --max-calls 3 --json").exits(3).json()["waitingFor"],
         "budget"
     );
-    world.okstra("run --task-key talk --workers d").exits(1).says("roster is frozen");
+    world.okstra("run --task-key talk --workers d").exits(1).says("roster cannot change");
     world.json("cancel talk");
     talk.refuses("decide --text Queue", 1, "okstra run --type discussion");
     world.okstra("run --task-key talk --workers a,b,d --max-calls 20").exits(3).says(ASKED);

@@ -58,7 +58,7 @@ fn a_jobs_file_chooses_among_the_runs_jobs_and_can_add_nothing() {
     let written = lead.twice("agent-prompt materialize --batch ../batch.json --jobs-out ../jobs.json");
     let jobs = parsed(&lead, &written["jobsFile"]);
     for (field, forged, why) in
-        [("promptSha256", "0", "another prompt"), ("invocationId", "0", "no invocation")]
+        [("promptSha256", "0", "a prompt that differs"), ("invocationId", "0", "not an invocation")]
     {
         let mut edited = jobs.clone();
         edited["jobs"][1][field] = json!(forged);

@@ -46,7 +46,7 @@ fn a_result_written_slowly_in_place_is_picked_up_only_when_whole() {
         let (most, last) = reply.as_bytes().split_at(reply.len() - 1);
         for piece in most.split_inclusive(|byte| b"}\n\xed".contains(byte)) {
             file.write_all(piece).unwrap();
-            lead.unchanged_by(VERIFY).exits(1).says("No whole result");
+            lead.unchanged_by(VERIFY).exits(1).says("No complete result");
         }
         file.write_all(last).unwrap();
         assert_picked_up(&lead);
@@ -76,7 +76,7 @@ fn a_result_written_while_the_daemon_is_down_is_picked_up_and_half_of_one_is_not
     let (lead, path) = awaiting("a");
     lead.kill_daemon();
     lead.write(&path, &analysis()[..30]);
-    lead.okstra(VERIFY).exits(1).says("No whole result");
+    lead.okstra(VERIFY).exits(1).says("No complete result");
     lead.kill_daemon();
     lead.write(&path, analysis());
     assert_picked_up(&lead);

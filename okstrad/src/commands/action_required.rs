@@ -1,4 +1,4 @@
-//! The answer of a command that could start no run, because the user must act first.
+//! The result of a command that cannot start a run until the user acts.
 
 use super::task_state::TaskState;
 use crate::engine::ids::RunId;
@@ -12,7 +12,7 @@ use crate::support::outputs::outputs;
 use crate::support::text;
 
 outputs! {
-    /// What the user must do before a run can start. It has the fields of a run that waits.
+    /// What the user must do before a run can start. It has the same fields as a waiting run.
     #[schemars(rename = "Pending")]
     pub struct ActionRequired {
         pub run: Option<RunId>,
@@ -56,7 +56,7 @@ impl ActionRequired {
         let (waiting_for, message, command) = match next {
             NextPhase::PendingReleaseHandoff => (
                 "handoff",
-                "The work is accepted, and shipping it is yours to decide.",
+                "The work is accepted. Choose how to ship it.",
                 format!("okstra handoff release {key} --action pr"),
             ),
             _ if reports.last().is_some_and(|report| !report.phase.options.is_empty()) => {
@@ -64,7 +64,7 @@ impl ActionRequired {
             }
             _ => (
                 "decision",
-                "No phase follows by itself: name the one that you want.",
+                "The task has no automatic next phase. Choose one with --type.",
                 format!("okstra run --task-key {key} --type TYPE"),
             ),
         };

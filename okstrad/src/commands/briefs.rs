@@ -1,4 +1,4 @@
-//! The templates of briefs: printing one, and taking what is left of one out of a request.
+//! `okstra brief`, and removing the unfilled parts of its template from a request.
 
 use std::collections::BTreeSet;
 
@@ -52,8 +52,8 @@ impl Present for BriefTemplate {
     }
 }
 
-/// A brief without what was left of a template: its comments, which workers would take for the user's words,
-/// and the headings and labels with nothing under them, after which the task would be named.
+/// Removes leftover template text from a brief: comments, which workers would mistake for the user's words, and empty
+/// headings and labels, which would end up in the task's name.
 pub fn without_unfilled_prompts(brief: &str) -> String {
     let templates = assets::files_under("briefs");
     let lines = || templates.iter().flat_map(|(_, template)| template.lines());
@@ -62,17 +62,18 @@ pub fn without_unfilled_prompts(brief: &str) -> String {
     if stripped.len() == brief.len() {
         return brief.trim().into();
     }
-    let own: BTreeSet<_> = lines().filter_map(|line| Some(line.split("<!--").next()?.trim())).collect();
+    let template_lines: BTreeSet<_> =
+        lines().filter_map(|line| Some(line.split("<!--").next()?.trim())).collect();
     let mut kept = Vec::new();
-    let mut is_filled = false;
-    // Backwards, so that on coming to a heading it is known whether anything stands under it.
+    let mut section_has_content = false;
+    // Read backwards, so that on reaching a heading we know whether its section has content.
     for line in stripped.lines().rev() {
-        let is_the_templates = own.contains(line.trim());
-        let is_section = is_the_templates && line.starts_with("## ");
-        if !is_the_templates || (is_filled && (is_section || line.trim().is_empty())) {
+        let is_template_line = template_lines.contains(line.trim());
+        let is_section = is_template_line && line.starts_with("## ");
+        if !is_template_line || (section_has_content && (is_section || line.trim().is_empty())) {
             kept.push(line);
         }
-        is_filled = !is_section && (is_filled || !is_the_templates);
+        section_has_content = !is_section && (section_has_content || !is_template_line);
         if is_section && kept.last() == Some(&line) {
             kept.push("");
         }

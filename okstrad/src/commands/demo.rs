@@ -23,7 +23,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 keywords! {
-    pub enum Show {
+    pub enum DemoKind {
         Analysis = "analysis",
         Build = "build",
     }
@@ -32,8 +32,8 @@ keywords! {
 params! {
     /// See a whole run, with scripted workers on a small repository. It needs no account
     pub struct Demo {
-        /// `build` shows the way from a request to a pushed branch. Default: an analysis
-        pub what: Option<Show>,
+        /// `build` goes from a request to a pushed branch. Default: an analysis
+        pub what: Option<DemoKind>,
     }
 }
 
@@ -43,12 +43,12 @@ impl Operation for Demo {
     type Output = StartAnswer;
 
     async fn run(self, call: Call) -> Result<StartAnswer> {
-        let builds = self.what == Some(Show::Build);
+        let is_build = self.what == Some(DemoKind::Build);
         let folder = call.app.home.demos().join(new_id());
         let call = Call { project_root: Some(folder.join("shop")), ..call };
         let git = Git::new(&folder.join("shop"), &call.env);
         let (roster, folder) = blocking(move || {
-            Ok((lay_out(if builds { "demo-build" } else { "demo" }, &folder, &git)?, folder))
+            Ok((create_demo_repository(if is_build { "demo-build" } else { "demo" }, &folder, &git)?, folder))
         })
         .await?;
         let notice = format!(
@@ -57,26 +57,31 @@ impl Operation for Demo {
         );
         call.console.print_progress(&notice).await;
         let given = Given { roster: Some(roster), scripted: true, ..Default::default() };
-        let asking = |request: &str, key: &str| RunOptions {
+        let options_for = |request: &str, key: &str| RunOptions {
             request: Some(request.into()),
             task_key: Some(key.into()),
             ..Default::default()
         };
-        if builds {
-            return Chain { call, options: asking("Add refunds", "demo/refunds"), given, may_retry: false }
-                .run()
-                .await;
+        if is_build {
+            return Chain {
+                call,
+                options: options_for("Add refunds", "demo/refunds"),
+                given,
+                may_retry: false,
+            }
+            .run()
+            .await;
         }
         let options = RunOptions {
             task_type: Some(TaskType::ErrorAnalysis),
-            ..asking("Why is the fee charged twice?", "demo/fee")
+            ..options_for("Why is the fee charged twice?", "demo/fee")
         };
         let run = creation::create_at_once(&call, options, given).await?;
         progress_view::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
     }
 }
 
-fn lay_out(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Seat>> {
+fn create_demo_repository(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Seat>> {
     assets::files_under(demo)
         .into_iter()
         .try_for_each(|(path, content)| files::write(&folder.join(path), content))?;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::panes::trial;
+use super::panes::self_test;
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
@@ -21,10 +21,10 @@ use crate::support::secrets::Secrets;
 use crate::support::text;
 use crate::workers::providers::{self, Provider};
 
-const PATIENCE: Duration = Duration::from_secs(30);
-/// The first with `rev-parse --end-of-options`.
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
+/// The first version with `rev-parse --end-of-options`.
 const OLDEST_GIT: (u32, u32) = (2, 30);
-const UNENFORCED: &str =
+const READ_ONLY_NOT_ENFORCED: &str =
     "read-only is not enforced by the program itself; okstra undoes writes to the worktree after each batch";
 
 pub fn register(registry: &mut Registry) {
@@ -34,7 +34,7 @@ pub fn register(registry: &mut Registry) {
 params! {
     /// Check git, the daemon and each provider's program, login and sandbox. It spends no tokens
     pub struct Doctor {
-        /// Instead, open, size and close a pane in the tmux or cmux that you are in
+        /// Only test panes: open, resize and close one in the current tmux or cmux
         #[arg(long)]
         pub panes: bool,
     }
@@ -72,16 +72,17 @@ fn from_error(error: Error) -> (Health, String) {
     (Health::Failed, format!("{}. {}", error.message, error.hint.lines().next().unwrap_or("")))
 }
 
-/// The first line that the program printed, as `Ok` if it succeeded.
-async fn ask(env: &Env, program: &Path, args: &[&str]) -> Result<String, String> {
+/// Runs the program and returns its first line of output: `Ok` if it succeeded, `Err` otherwise.
+async fn first_output_line(env: &Env, program: &Path, args: &[&str]) -> Result<String, String> {
     let mut command = tokio::process::Command::from(env.command(program));
     command.args(args).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
-    let output =
-        tokio::time::timeout(PATIENCE, command.output()).await.map_err(|_| "it did not answer".to_owned())?;
+    let output = tokio::time::timeout(PROGRAM_TIMEOUT, command.output())
+        .await
+        .map_err(|_| "it did not answer".to_owned())?;
     let output = output.map_err(|error| error.to_string())?;
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     let line = text::clip(
-        &Secrets::of(env).hide(said.lines().find(|line| !line.trim().is_empty()).unwrap_or("")),
+        &Secrets::of(env).hide(printed.lines().find(|line| !line.trim().is_empty()).unwrap_or("")),
         160,
     );
     if output.status.success() { Ok(line) } else { Err(line) }
@@ -91,7 +92,7 @@ async fn check_git(env: &Env) -> (Health, String) {
     let Some(git) = env.find_program("git") else {
         return (Health::Failed, "not on PATH. Install git.".into());
     };
-    let version = ask(env, &git, &["--version"]).await.unwrap_or_else(|said| said);
+    let version = first_output_line(env, &git, &["--version"]).await.unwrap_or_else(|line| line);
     let mut numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
     match numbers.next().zip(numbers.next()) {
         Some(found) if found >= OLDEST_GIT => (Health::Ok, version),
@@ -112,48 +113,51 @@ async fn check_login(env: &Env, provider: &Provider, program: &Path) -> (Health,
         return (Health::Ok, format!("~/{file} exists; only a real call shows that it is valid"));
     }
     match login.command {
-        Some(args) if ask(env, program, args).await.is_ok() => {
+        Some(args) if first_output_line(env, program, args).await.is_ok() => {
             (Health::Ok, "it says that it is logged in".into())
         }
         Some(_) => (Health::Failed, format!("not logged in. {}.", provider.how_to_log_in)),
         None => (
             Health::Warning,
-            format!("no login was seen, and it cannot be asked. If runs fail: {}.", provider.how_to_log_in),
+            format!(
+                "no login was found, and it has no command that reports one. If runs fail: {}.",
+                provider.how_to_log_in
+            ),
         ),
     }
 }
 
-async fn check_provider(env: &Env, name: &str, launch: Launch, wanted: bool) -> Vec<Check> {
+async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: bool) -> Vec<Check> {
     let built_in = providers::named(&launch.adapter);
     let Some(program) = env.find_program(&launch.program) else {
         let fix = built_in.map_or("Correct its `command`".into(), |provider| {
             format!("To get it: {}", provider.how_to_install)
         });
-        let health = if wanted { Health::Failed } else { Health::Absent };
+        let health = if is_in_roster { Health::Failed } else { Health::Absent };
         return vec![check(name, "program", (health, format!("`{}` was not found. {fix}", launch.program)))];
     };
     let mut checks = vec![check(name, "program", (Health::Ok, program.display().to_string()))];
-    let unenforced = (Health::Warning, UNENFORCED.into());
-    // The user's own program is not run: nothing says that it knows `--version`, and it might spend tokens.
+    let unenforced = (Health::Warning, READ_ONLY_NOT_ENFORCED.into());
+    // A custom provider's program is not run: it may not support `--version`, and might spend tokens.
     let Some(provider) = built_in else {
         return checks.into_iter().chain([check(name, "sandbox", unenforced)]).collect();
     };
-    let version = ask(env, &program, &["--version"]).await;
+    let version = first_output_line(env, &program, &["--version"]).await;
     checks.push(check(
         name,
         "version",
         version.map_or_else(
-            |said| (Health::Failed, format!("--version failed: {said}")),
-            |said| (Health::Ok, said),
+            |line| (Health::Failed, format!("--version failed: {line}")),
+            |line| (Health::Ok, line),
         ),
     ));
     checks.push(check(name, "login", check_login(env, provider, &program).await));
     let sandbox = match (provider.read_only_by, provider.sandbox_check) {
-        (_, Some(args)) if let Err(said) = ask(env, &program, args).await => (
+        (_, Some(args)) if let Err(line) = first_output_line(env, &program, args).await => (
             Health::Failed,
-            format!("its sandbox cannot start ({said}). Allow unprivileged user namespaces."),
+            format!("its sandbox cannot start ({line}). Allow unprivileged user namespaces."),
         ),
-        (Some(means), _) => (Health::Ok, format!("read-only: {means}")),
+        (Some(mechanism), _) => (Health::Ok, format!("read-only: {mechanism}")),
         (None, _) => unenforced,
     };
     checks.push(check(name, "sandbox", sandbox));
@@ -168,7 +172,7 @@ async fn check_panes(call: &Call) -> Diagnosis {
             outcome.map_or_else(|error| (Health::Failed, error.message), |found| (Health::Ok, found)),
         )
     };
-    let checks: Vec<_> = trial::run(call).await.into_iter().map(step).collect();
+    let checks: Vec<_> = self_test::run(call).await.into_iter().map(step).collect();
     Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks }
 }
 
@@ -204,19 +208,20 @@ impl Operation for Doctor {
         );
 
         let config = config.unwrap_or_default();
-        let known = Providers { config: &config, env: &env, mcp_servers: &[] };
-        let roster = known.roster(&[]);
-        let seated = |name: &str| roster.iter().flatten().any(|seat| seat.provider == name);
-        let each = known
-            .names()
-            .into_iter()
-            .filter_map(|name| Some(check_provider(&env, name, known.launch(name).ok()?, seated(name))));
-        checks.extend(futures_util::future::join_all(each.collect::<Vec<_>>()).await.into_iter().flatten());
-        // A provider that no run would use fails nothing.
+        let available = Providers { config: &config, env: &env, mcp_servers: &[] };
+        let roster = available.roster(&[]);
+        let in_roster = |name: &str| roster.iter().flatten().any(|seat| seat.provider == name);
+        let provider_checks = available.names().into_iter().filter_map(|name| {
+            Some(check_provider(&env, name, available.launch(name).ok()?, in_roster(name)))
+        });
+        checks.extend(
+            futures_util::future::join_all(provider_checks.collect::<Vec<_>>()).await.into_iter().flatten(),
+        );
+        // A provider that is not in the default roster cannot fail the diagnosis.
         let ok = roster.is_ok()
             && !checks.iter().any(|check| {
                 check.status == Health::Failed
-                    && (seated(&check.subject) || ["git", "okstra"].contains(&&*check.subject))
+                    && (in_roster(&check.subject) || ["git", "okstra"].contains(&&*check.subject))
             });
         let ids = |seats: Vec<Seat>| seats.iter().map(|seat| seat.id.as_str()).collect::<Vec<_>>().join(", ");
         checks.push(check(
@@ -240,9 +245,9 @@ impl Present for Diagnosis {
         };
         let verdict = match (self.ok, self.checks.iter().all(|check| check.subject == "panes")) {
             (true, true) => "Panes work here.",
-            (false, true) => "Panes do not fully work here. Runs do, all the same.",
+            (false, true) => "Panes do not fully work here. Runs still do.",
             (true, false) => "Ready to run.",
-            (false, false) => "Not ready: mend what failed.",
+            (false, false) => "Not ready: fix the failed checks.",
         };
         format!("{}\n{verdict}\n", text::table(&self.checks.iter().map(row).collect::<Vec<_>>()))
     }

@@ -1,4 +1,4 @@
-//! Looking after the home: the daemon's status, backups, and freeing space.
+//! `okstra daemon status`, `okstra backup` and `okstra gc`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -30,7 +30,7 @@ params! {
     /// Say whether the daemon is running, without starting it
     pub struct DaemonStatus {}
 
-    /// Copy the database to a new file. It is safe while runs are going on
+    /// Copy the database to a new file. It is safe while runs are active
     pub struct Backup {
         #[arg(required = true)]
         pub file: PathBuf,
@@ -124,7 +124,7 @@ impl Operation for Backup {
         let path = call.path(&self.file);
         if path.symlink_metadata().is_ok() {
             return Err(Error::new(Kind::Refused, format!("{} exists", path.display()))
-                .hint("Name a new file: a backup replaces nothing."));
+                .hint("Name a new file: a backup never overwrites one."));
         }
         call.app.store.backup(&path).await?;
         Ok(BackupTaken { bytes: files::size(&path), path })
@@ -156,9 +156,10 @@ impl Operation for Gc {
 
     async fn run(self, call: Call) -> Result<Freed> {
         let home = &call.app.home;
-        let of_worktrees =
+        let runs_with_worktrees =
             names_in(&home.worktrees()).filter_map(|name| Some(name.split(['-', '.']).nth(1)?.to_owned()));
-        let candidates: BTreeSet<_> = names_in(&home.logs()).chain(of_worktrees).map(RunId::new).collect();
+        let candidates: BTreeSet<_> =
+            names_in(&home.logs()).chain(runs_with_worktrees).map(RunId::new).collect();
         let mut freed =
             Freed { dry_run: self.dry_run, runs: Vec::new(), bytes: 0, saved: Vec::new(), kept: Vec::new() };
         for id in candidates {
@@ -166,7 +167,7 @@ impl Operation for Gc {
             if !stored.is_ok_and(|run| matches!(run.state, RunState::Closed { .. })) {
                 continue;
             }
-            // Holding the turn keeps a run that is resumed just now from dispatching into what is being removed.
+            // Lock the run, so that a concurrent `resume` cannot dispatch into the worktrees being removed.
             let (turn, env) = (call.app.turn(&id).await?, call.env.clone());
             let outcome = blocking(move || {
                 let (app, run) = (&turn.app, turn.run());
@@ -179,7 +180,7 @@ impl Operation for Gc {
                 if self.dry_run || !matches!(run.state, RunState::Closed { .. }) {
                     return Ok((bytes, None));
                 }
-                // Raw replies are always kept, so those that never reached the project go there first.
+                // Raw replies must survive, so first export any that are not yet in the project.
                 if run.root.exists() {
                     Git::with_snapshots(&run.root, &env, &app.home).move_old_refs()?;
                     turn.progress
@@ -217,7 +218,7 @@ impl Operation for Gc {
     }
 }
 
-/// Returns how many bytes that is. A failed run keeps its snapshot, since it can be resumed.
+/// Returns the number of bytes freed. A failed run keeps its snapshot, since it can be resumed.
 async fn free_snapshots(call: &Call, dry_run: bool) -> Result<u64> {
     let (home, mut bytes) = (&call.app.home, 0);
     if let (Ok(here), false) = (call.repository(), dry_run) {
@@ -242,7 +243,7 @@ async fn free_snapshots(call: &Call, dry_run: bool) -> Result<u64> {
 impl Present for Freed {
     fn text(&self, _: Style) -> String {
         let verb = if self.dry_run { "Would free" } else { "Freed" };
-        let saved = self.saved.iter().map(|place| format!("Saved uncommitted work under {place}\n"));
+        let saved = self.saved.iter().map(|location| format!("Saved uncommitted work under {location}\n"));
         let kept = self.kept.iter().map(|why| format!("Kept {why}\n"));
         let total = format!(
             "{verb} {} from {}. Reports and results stay.\n",
@@ -257,7 +258,7 @@ impl Present for Freed {
     }
 }
 
-/// Removes the environment of a run that a crash kept from being stored. Call it before serving.
+/// Removes the saved environment of any run that was never stored because of a crash. Call it before serving.
 pub async fn remove_orphaned_scratch(app: &App) -> Result<()> {
     let open = app.store.read().await?.open_runs().await?;
     let mut orphans =

@@ -23,19 +23,19 @@ pub fn register(registry: &mut Registry) {
 params! {
     /// List the Memory Book's entries, newest first
     pub struct List {
-        /// Those of every project. It is the default outside a repository
+        /// Include every project. This is the default outside a repository
         #[arg(long)]
         pub all_projects: bool,
     }
 
-    /// Find the entries that hold every one of these words
+    /// Find the entries that contain all of these words
     pub struct Search {
         /// The words, in any language
         #[arg(required = true)]
         pub text: String,
         #[command(flatten)]
         #[serde(flatten)]
-        pub among: List,
+        pub filter: List,
     }
 
     /// Print an entry's summary
@@ -45,7 +45,7 @@ params! {
         pub id: String,
     }
 
-    /// Take an entry out of the Memory Book. Its revision stays published
+    /// Remove an entry from the Memory Book. Its revision stays published
     pub struct Forget {
         /// Such as MB-0001
         #[arg(required = true)]
@@ -118,7 +118,7 @@ impl Operation for Search {
             Error::new(Kind::Usage, "a search needs a few words")
                 .hint("`okstra memory list` shows every entry.")
         })?;
-        let root = self.among.root(&call)?;
+        let root = self.filter.root(&call)?;
         Ok(Memories { entries: call.app.store.read().await?.search_memory(root.as_deref(), &query).await? })
     }
 }
@@ -146,12 +146,12 @@ impl Operation for Show {
 step!(Forget, "memory.forget", Write, Forgotten, |self, call| {
     let number = number_of(&self.id)?;
     let mut tx = call.app.store.write().await?;
-    let held = tx.memory(number).await?;
+    let existing = tx.memory(number).await?;
     if !tx.forget(number).await? {
         return Err(unknown(&self.id));
     }
     let id = format!("{ID_PREFIX}{number:04}");
-    if held.is_some() {
+    if existing.is_some() {
         tx.commit_for(None, Event::MemoryForgotten { id: id.clone() }).await?;
     }
     Ok(StepOutcome::new(format!("{id} is forgotten. Its revision stays published."), Forgotten { id }))

@@ -17,16 +17,16 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Run the tests of a run's reproduced findings on today's working tree, and say which are fixed
+    /// Run the tests of a run's reproduced findings on the current working tree, and say which are fixed
     #[command(after_help = "It calls no agent. It exits 4 unless every one of them is fixed.")]
     pub struct Recheck {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// How often to run each test. Default: as in that run
+        /// How many times to run each test. Default: as in that run
         #[arg(long, value_name = "N")]
         pub repeat: Option<u32>,
-        /// Allow the project's worktree.setup commands to run, if they have changed since
+        /// Allow the project's worktree.setup commands to run, if they have changed since that run
         #[arg(long)]
         pub approve_setup: bool,
     }
@@ -42,9 +42,15 @@ impl Operation for Recheck {
         let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
         let progress = call.app.store.progress(&of).await?;
         let reproduced = |finding: &Finding| {
-            let shown =
-                finding.reproduction.clone().filter(|shown| shown.status == ReproStatus::Reproduced)?;
-            Some(Reproduced { id: finding.id.clone(), summary: finding.summary.clone(), test: shown.test })
+            let attempted = finding
+                .reproduction
+                .clone()
+                .filter(|attempted| attempted.status == ReproStatus::Reproduced)?;
+            Some(Reproduced {
+                id: finding.id.clone(),
+                summary: finding.summary.clone(),
+                test: attempted.test,
+            })
         };
         let findings: Vec<_> = progress
             .whole_run()
@@ -53,28 +59,29 @@ impl Operation for Recheck {
             .flat_map(|state| &state.findings)
             .filter_map(reproduced)
             .collect();
-        let Some(before) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
+        let Some(original_spec) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
             return Err(Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
                 .hint("Tests are run only in a run or review with --reproduce."));
         };
-        // Today's tree is the caller's own checkout, if that is one of this project.
+        // Test the caller's checkout if it belongs to this project, and otherwise the one that the run used.
         let is_here = call.repository().is_ok_and(|repository| repository.root == named.root);
-        let elsewhere =
+        let original_checkout =
             Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
-        let call = if is_here { call } else { Call { project_root: Some(elsewhere), ..call } };
+        let call = if is_here { call } else { Call { project_root: Some(original_checkout), ..call } };
         let setup = ProjectConfig::load(&named.root)?.worktree.setup;
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),
             request: Some(format!("Recheck of run {of}")),
             reproduce: true,
-            repeat: self.repeat.or(Some(before.repeat)),
-            approve_setup: self.approve_setup || (before.setup_approved && before.setup == setup),
+            repeat: self.repeat.or(Some(original_spec.repeat)),
+            approve_setup: self.approve_setup
+                || (original_spec.setup_approved && original_spec.setup == setup),
             ..Default::default()
         };
         let recheck = Some(reproduction::Recheck { of, findings });
-        let given = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
-        let run = creation::create_at_once(&call, options, given).await?;
+        let overrides = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
+        let run = creation::create_at_once(&call, options, overrides).await?;
         progress_view::to_the_end(&call, &run.id, 0, None).await
     }
 }

@@ -1,4 +1,4 @@
-//! Things to look up: the model catalog, and the schemas of workers' results.
+//! `okstra models` and `okstra schema`.
 
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ keywords! {
 params! {
     /// List the models that --workers can name. Any other name is passed to the CLI as it is
     pub struct Models {
-        /// Include those that are known and not offered
+        /// Include known models that are not offered
         #[arg(long)]
         pub all: bool,
     }

@@ -1,4 +1,4 @@
-//! Finds the run that the caller means.
+//! Finds the run that a command names.
 
 use std::path::{Path, PathBuf};
 
@@ -34,20 +34,20 @@ impl Selector {
         self.resolve_among(call, &[]).await
     }
 
-    /// With no run named, the first of `paths` that is one of a run's files names it.
+    /// If no run is named, selects the run that owns the first of `paths` to belong to one.
     pub async fn resolve_among(&self, call: &Call, paths: &[Option<PathBuf>]) -> Result<Run> {
         let mut tx = call.app.store.read().await?;
         if let Some(name) = &self.run {
-            return named(&mut tx, call, name).await;
+            return run_named(&mut tx, call, name).await;
         }
         if let Some(path) = &self.run_manifest {
-            return owning(&mut tx, &call.path(path))
+            return run_owning_file(&mut tx, &call.path(path))
                 .await?
                 .ok_or_else(|| not_found(format!("{} is not a file of any run", path.display())));
         }
         for path in paths {
             let Some(path) = path else { continue };
-            if let Some(run) = owning(&mut tx, &call.path(path)).await? {
+            if let Some(run) = run_owning_file(&mut tx, &call.path(path)).await? {
                 return Ok(run);
             }
         }
@@ -59,7 +59,7 @@ impl Selector {
     }
 }
 
-async fn named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
+async fn run_named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
     let mut by_id = if name.is_empty() { Vec::new() } else { tx.runs_starting_with(name).await? };
     if let Some(run) = by_id.pop_if(|run| run.id.as_str() == name) {
         return Ok(run);
@@ -76,18 +76,18 @@ async fn named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
             Kind::Refused,
             format!("`{name}` begins several run ids: {}", ids.join(", ")),
         )
-        .hint("Give more of it."));
+        .hint("Give a longer prefix."));
     }
     match by_id.pop() {
         Some(run) => Ok(run),
-        None => owning(tx, &call.path(Path::new(name)))
+        None => run_owning_file(tx, &call.path(Path::new(name)))
             .await?
             .ok_or_else(|| not_found(format!("there is no run or task `{name}`"))),
     }
 }
 
-/// Goes by the path alone, so that it works for an export that was edited or deleted.
-async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
+/// Uses only the path, not the content, so that it works for an export that was edited or deleted.
+async fn run_owning_file(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
     let resolved = |path: &Path| {
         path.ancestors()
             .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
@@ -96,7 +96,7 @@ async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
         let (root, below) = path.to_str()?.rsplit_once("/.okstra/tasks/")?;
         Some((resolved(Path::new(root))?.components().collect::<PathBuf>(), below.to_owned()))
     };
-    // Resolving the path loses the name `.okstra` where that folder is a link.
+    // If `.okstra` is a symlink, the resolved path no longer contains that name, so also try the path as given.
     let Some((root, below)) = resolved(path).and_then(|path| split(&path)).or_else(|| split(path)) else {
         return Ok(None);
     };
@@ -112,8 +112,8 @@ async fn owning(tx: &mut Tx, path: &Path) -> Result<Option<Run>> {
         rest.split('.').next()?.parse::<u32>().ok()
     });
     let Some((task, _)) = tx.tasks_named(Some(&root), &name).await?.pop() else { return Ok(None) };
-    let fits = |run: &Run| {
+    let is_match = |run: &Run| {
         task_type.is_none_or(|wanted| run.task_type == wanted) && seq.is_none_or(|wanted| run.seq == wanted)
     };
-    Ok(tx.runs_of_task(task).await?.into_iter().rfind(fits))
+    Ok(tx.runs_of_task(task).await?.into_iter().rfind(is_match))
 }

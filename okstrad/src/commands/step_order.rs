@@ -1,4 +1,4 @@
-//! Takes a lead's step if it is due, and otherwise refuses with the command that is.
+//! Runs a lead's step if it is ready, and otherwise refuses with the correct next command.
 
 use crate::driver::next_command::due_command;
 use crate::driver::steps;
@@ -8,13 +8,13 @@ use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn out_of_order(progress: &Progress, why: impl std::fmt::Display) -> Error {
-    let ended = || format!("Nothing is due: the run is {}.", progress.run.state.status());
+    let ended = || format!("There is no next step: the run is {}.", progress.run.state.status());
     Error::new(Kind::OutOfOrder, why)
         .hint(due_command(progress).map_or_else(ended, |command| format!("Next: {command}")))
 }
 
-/// `what` names the step in the refusal.
-pub fn require(turn: &Turn, step: impl Into<Step>, what: &str) -> Result<()> {
+/// Fails unless the step is ready to run. `what` names the step in the error.
+pub fn require_ready(turn: &Turn, step: impl Into<Step>, what: &str) -> Result<()> {
     if turn.view().is_due(step) {
         Ok(())
     } else {
@@ -22,15 +22,15 @@ pub fn require(turn: &Turn, step: impl Into<Step>, what: &str) -> Result<()> {
     }
 }
 
-/// Takes the step as the driver would, and brings `turn` up to date.
-pub async fn take(turn: &mut Turn, step: impl Into<Step>, what: &str) -> Result<()> {
+/// Runs the step as the driver would, and reloads `turn`.
+pub async fn run_step(turn: &mut Turn, step: impl Into<Step>, what: &str) -> Result<()> {
     let step = step.into();
-    require(turn, step, what)?;
-    take_if_due(turn, step).await.map(drop)
+    require_ready(turn, step, what)?;
+    run_step_if_ready(turn, step).await.map(drop)
 }
 
-/// Returns whether the step was due.
-pub async fn take_if_due(turn: &mut Turn, step: impl Into<Step>) -> Result<bool> {
+/// Returns whether the step was ready, and so was run.
+pub async fn run_step_if_ready(turn: &mut Turn, step: impl Into<Step>) -> Result<bool> {
     let step = step.into();
     if !turn.view().is_due(step) {
         return Ok(false);

@@ -17,9 +17,9 @@ outputs! {
         pub outcome: String,
         #[serde(flatten)]
         pub details: D,
-        /// The command that is due now.
+        /// The next command to run.
         pub next: Option<String>,
-        /// Printed alone, for a command whose output is a prompt.
+        /// Printed instead of `outcome` and `next`, for a command whose output is a prompt or a document.
         #[serde(skip)]
         pub verbatim: Option<String>,
         #[serde(skip)]
@@ -49,7 +49,7 @@ impl<D> StepOutcome<D> {
         StepOutcome { run, outcome, details: extend(details), next, verbatim, exit_code }
     }
 
-    /// For a check, which answers in full and exits 1 if it does not hold.
+    /// For a check: the result is printed either way, and the exit code is 1 if it failed.
     pub fn failing_if(self, failed: bool) -> Self {
         Self { exit_code: u8::from(failed), ..self }
     }

@@ -1,4 +1,4 @@
-//! Finds the task that a key names, or names a new one.
+//! Finds the task that a key names.
 
 use crate::engine::task::TaskName;
 use crate::operation::call::Call;
@@ -7,12 +7,12 @@ use crate::store::Tx;
 use crate::store::tasks::{Task, TaskNumber};
 use crate::support::error::{Error, Kind, Result};
 
-pub fn read_key(key: &str) -> Result<TaskName> {
+pub fn parse_key(key: &str) -> Result<TaskName> {
     key.parse()
         .map_err(|why| Error::new(Kind::Usage, why).hint("Write it as project:group:id, group/id or id."))
 }
 
-/// Looks in the caller's project and then, for a whole key, in the others.
+/// Looks in the caller's project and then, if the key includes a project, in the others.
 pub async fn find_task(tx: &mut Tx, call: &Call, name: &TaskName) -> Result<Option<(TaskNumber, Task)>> {
     let mut found = match call.repository() {
         Ok(repository) => tx.tasks_named(Some(&repository.root), name).await?,
@@ -21,10 +21,10 @@ pub async fn find_task(tx: &mut Tx, call: &Call, name: &TaskName) -> Result<Opti
     if found.is_empty() && name.project.is_some() {
         found = tx.tasks_named(None, name).await?;
     }
-    the_only(found)
+    require_unique(found)
 }
 
-pub fn the_only(mut found: Vec<(TaskNumber, Task)>) -> Result<Option<(TaskNumber, Task)>> {
+pub fn require_unique(mut found: Vec<(TaskNumber, Task)>) -> Result<Option<(TaskNumber, Task)>> {
     if found.len() > 1 {
         let keys: Vec<_> =
             found.iter().map(|(_, task)| format!("{} in {}", task.key, task.root.display())).collect();

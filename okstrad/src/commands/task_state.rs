@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::task_lookup::{self, read_key, the_only};
+use super::task_lookup::{self, parse_key, require_unique};
 use crate::config::project::ProjectConfig;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::{Fact, Ledger, StageStatus, StoredPlan};
@@ -23,7 +23,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::text::shell_word;
 
-/// A task with its ledger and runs, as they stood when it was read.
+/// A task with its ledger and runs, as they were when it was read.
 pub struct TaskState {
     pub number: TaskNumber,
     pub task: Task,
@@ -43,7 +43,7 @@ impl TaskState {
     }
 
     pub async fn of(call: &Call, key: &str) -> Result<Self> {
-        let name = task_lookup::read_key(key)?;
+        let name = task_lookup::parse_key(key)?;
         let mut tx = call.app.store.read().await?;
         let unknown = || {
             Error::new(Kind::NotFound, format!("there is no task `{key}`"))
@@ -53,12 +53,12 @@ impl TaskState {
         Self::read(&mut tx, number, task).await
     }
 
-    /// As it must be typed in a command.
+    /// The task's key, quoted for the shell.
     pub fn key(&self) -> String {
         shell_word(&self.task.key.to_string())
     }
 
-    /// The command that goes on with the task from wherever it stands.
+    /// The command that continues the task from its current state.
     pub fn build_command(&self) -> String {
         format!("okstra build --task-key {}", self.key())
     }
@@ -68,7 +68,7 @@ impl TaskState {
     }
 
     pub fn git(&self, call: &Call) -> Git {
-        // The caller's own checkout, where `HEAD` means what they think it does.
+        // Prefer the caller's checkout, so that `HEAD` means what they expect.
         let here = call.repository().ok().filter(|repository| repository.root == self.task.root);
         let checkout = here.map_or(self.task.root.clone(), |repository| repository.checkout);
         Git::with_snapshots(&checkout, &call.env, &call.app.home)
@@ -92,7 +92,7 @@ impl TaskState {
     pub fn plan(&self) -> Result<&StoredPlan> {
         self.ledger.plan().ok_or_else(|| {
             let hint = format!(
-                "Have one written with `{}`, or bring one with `okstra plan import {} FILE`.",
+                "Create one with `{}`, or import one with `okstra plan import {} FILE`.",
                 self.run_command(TaskType::Planning),
                 self.key()
             );
@@ -114,7 +114,7 @@ impl TaskState {
         Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
     }
 
-    /// Its runs without reviews and rechecks. What the task does next goes by these alone.
+    /// The task's runs, except reviews and rechecks. Only these determine its next phase.
     pub fn phases(&self) -> impl DoubleEndedIterator<Item = &Run> {
         self.runs.iter().filter(|run| !run.task_type.is_an_inspection())
     }
@@ -123,7 +123,8 @@ impl TaskState {
         self.phases().next_back()
     }
 
-    /// Whether a failed run froze a plan, a set-up or a stage that the task has since left behind.
+    /// Whether the plan, its set-up or an open stage has changed since the failed run started, so that it cannot be
+    /// resumed.
     pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
         let Some(state) = failed.workflow.stages().filter(|_| !failed.run.state.is_active()) else {
             return false;
@@ -167,7 +168,7 @@ impl TaskState {
         Ok(reports)
     }
 
-    /// Refuses if another call changed the task after this was read, since that is what the caller decided on.
+    /// Fails if another call changed the task after it was read, since the caller's checks used the old state.
     pub async fn require_unchanged(&self, tx: &mut Tx) -> Result<()> {
         if tx.ledger(self.number).await? == self.ledger
             && tx.runs_of_task(self.number).await?.len() == self.runs.len()
@@ -175,10 +176,10 @@ impl TaskState {
             return Ok(());
         }
         Err(Error::new(Kind::Refused, format!("task {} changed while this was being checked", self.task.key))
-            .hint("Give the command again."))
+            .hint("Run the command again."))
     }
 
-    /// Adds facts that belong to no run. False if they were known.
+    /// Records facts that belong to no run. Returns false if they were already recorded.
     pub async fn record(&mut self, call: &Call, change: &str, facts: Vec<Fact>) -> Result<bool> {
         let mut tx = call.app.store.write().await?;
         self.require_unchanged(&mut tx).await?;
@@ -204,7 +205,7 @@ pub async fn find_or_name_task(
 ) -> Result<(Task, Option<TaskState>)> {
     let project_id = ProjectConfig::load(root)?.project_id(root);
     let mut name = match key {
-        Some(key) => read_key(key)?,
+        Some(key) => parse_key(key)?,
         None => TaskName { project: None, group: None, id: task::id_from_request(request.unwrap_or("")) },
     };
     key.map_or(Ok(()), |key| require_same_project(key, root))?;
@@ -217,7 +218,7 @@ pub async fn find_or_name_task(
             }
             name.id = format!("{stem}-{number}");
         }
-    } else if let Some((number, mut task)) = the_only(tx.tasks_named(Some(root), &name).await?)? {
+    } else if let Some((number, mut task)) = require_unique(tx.tasks_named(Some(root), &name).await?)? {
         task.key.project = project_id;
         return Ok((task.clone(), Some(TaskState::read(tx, number, task).await?)));
     }
@@ -237,13 +238,13 @@ pub async fn find_or_name_task(
     ))
 }
 
-/// Refuses a whole key that names another project than the one at `root`.
+/// Refuses a key that names a project other than the one at `root`.
 pub fn require_same_project(key: &str, root: &Path) -> Result<()> {
     let here = ProjectConfig::load(root)?.project_id(root);
     let named = key.parse::<TaskName>().ok().and_then(|name| name.project);
     match named.filter(|project| *project != here) {
         Some(other) => {
-            let message = format!("the task key is of the project `{other}`, and this one is `{here}`");
+            let message = format!("the task key names the project `{other}`, and this one is `{here}`");
             Err(Error::new(Kind::Refused, message).hint("Run it from that project, or pass --project-root."))
         }
         None => Ok(()),

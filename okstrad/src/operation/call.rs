@@ -1,4 +1,4 @@
-//! One call: who made it, from where, and how to talk to them before it returns.
+//! One call's context: the caller's directory and environment, and a console for output before the call returns.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -29,10 +29,10 @@ pub struct Call {
     pub cwd: PathBuf,
     pub env: Env,
     pub project_root: Option<PathBuf>,
-    /// The same when a client sends a call again.
+    /// Identifies the call, so that one that the client sends again after reconnecting is not repeated.
     pub id: Option<String>,
     pub files: BTreeMap<String, ClientFile>,
-    /// How long the caller has already waited on this call, under a daemon that has gone.
+    /// How long the caller had already waited on this call before the daemon restarted.
     pub waited: std::time::Duration,
     pub console: Console,
 }
@@ -42,7 +42,7 @@ impl Call {
         Style::of(is_terminal, &self.env).within(self.console.session.columns().filter(|_| is_terminal))
     }
 
-    /// A path that the caller gave, made absolute against their folder and never the daemon's.
+    /// Resolves a path against the caller's working directory, never the daemon's.
     pub fn path(&self, given: &Path) -> PathBuf {
         self.cwd.join(given).components().collect()
     }
@@ -59,7 +59,7 @@ impl Call {
     /// Reads a file that a person or a lead wrote. `what` names it in errors.
     pub fn read_text(&self, given: &Path, what: &str, limit: usize) -> Result<String> {
         let name = given.to_string_lossy();
-        let only_the_client_can = name == "-"
+        let is_client_only = name == "-"
             || ["/dev/fd/", "/dev/stdin", "/proc/self/"].iter().any(|start| name.starts_with(start));
         let invalid =
             |why: String| Error::new(Kind::InvalidInput, format!("{what} {name} cannot be read: {why}"));
@@ -75,7 +75,7 @@ impl Call {
                     .ok_or_else(|| invalid("it is not hex".into()))?
             }
             Some(ClientFile::TooLarge) => return Err(limits::too_large(what, limit)),
-            None if only_the_client_can => {
+            None if is_client_only => {
                 let error =
                     invalid("only the okstra command can open it".into()).hint("Pass the path of a file.");
                 return Err(Error { needs_client_file: Some(name.into()), ..error });

@@ -9,20 +9,20 @@ use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 
 impl Call {
-    /// With the secrets of the caller's project, which are looked for only if the operation asks for them.
-    pub fn finding_secrets(&self) -> Self {
+    /// Returns this call with the secrets of the caller's project, which are looked up on first use.
+    pub fn with_lazy_secrets(&self) -> Self {
         let call = self.clone();
         Self { env: self.env.finding_secrets(move || call.find_secrets(None)), ..self.clone() }
     }
 
-    /// With the secrets of the project in which it is about to make a run.
+    /// Returns this call with the secrets of the project in which it is about to create a run.
     pub async fn with_secrets_for_new_run(&self, review: Option<ReviewSpec>) -> Result<Self> {
         let call = self.clone();
         let secrets = blocking(move || Ok(call.find_secrets(review.as_ref()))).await?;
         Ok(Self { env: self.env.with_secrets(secrets), ..self.clone() })
     }
 
-    /// With the secrets of the run's project, wherever the caller is.
+    /// Returns this call with the secrets of the run's project, whatever the caller's directory.
     pub async fn with_secrets_of(&self, run: &Run) -> Result<Self> {
         let (env, run) = (self.env.clone(), run.clone());
         let secrets =

@@ -41,7 +41,7 @@ pub trait Operation: clap::Args + DeserializeOwned + JsonSchema + Send + 'static
 
     fn run(self, call: Call) -> impl Future<Output = Result<Self::Output>> + Send;
 
-    /// The answer of an operation that must not start the daemon to get one.
+    /// The result to give when the daemon is not running, for an operation that must not start it.
     fn while_down() -> Option<Self::Output> {
         None
     }
@@ -62,7 +62,7 @@ pub trait Present: Send {
 
 /// A question for the user's terminal. The client asks it, and sends the command again with the answer.
 pub struct Question {
-    /// The name under which the answer comes back, among the call's files.
+    /// The answer comes back in `Call::files` under this key.
     pub key: String,
     pub prompt: String,
 }
@@ -88,7 +88,7 @@ impl<T: Present + Serialize> Answer for T {
     }
 }
 
-type Answering<T> = BoxFuture<'static, Result<T>>;
+type ResultFuture<T> = BoxFuture<'static, Result<T>>;
 
 /// An operation as JSON-RPC sees it.
 pub struct Method {
@@ -96,7 +96,7 @@ pub struct Method {
     pub access: Access,
     pub describe_params: fn(SchemaGenerator) -> Schema,
     pub describe_result: fn(&mut SchemaGenerator) -> Schema,
-    pub call: fn(Value, Call) -> Answering<Value>,
+    pub call: fn(Value, Call) -> ResultFuture<Value>,
 }
 
 /// An operation that is also a command.
@@ -106,16 +106,16 @@ pub struct Entry {
     pub method: Method,
     pub add_arguments: fn(Command) -> Command,
     pub params_schema: fn() -> Schema,
-    pub invoke: fn(ArgMatches, Call) -> Answering<Box<dyn Answer>>,
+    pub invoke: fn(ArgMatches, Call) -> ResultFuture<Box<dyn Answer>>,
     pub while_down: fn() -> Option<Box<dyn Answer>>,
 }
 
 #[derive(Default)]
 pub struct Registry {
     pub entries: Vec<Entry>,
-    /// Operations that are of use only to a program which keeps its connection.
+    /// RPC-only operations, for programs that keep their connection open.
     pub methods: Vec<Method>,
-    /// The first word of commands that have two, with its help.
+    /// Command groups: the first word of two-word commands, with its help.
     pub groups: Vec<(&'static str, &'static str)>,
 }
 
@@ -173,7 +173,7 @@ impl Registry {
 fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
     Box::pin(async move {
         O::ACCESS.permit(O::NAME, &call.env)?;
-        operation?.run(call.finding_secrets()).await
+        operation?.run(call.with_lazy_secrets()).await
     })
 }
 
@@ -182,7 +182,7 @@ fn param_names(schema: &Schema) -> Vec<&str> {
     properties.into_iter().flatten().map(|(name, _)| name.as_str()).collect()
 }
 
-/// Those that the command line insists on. serde would give each its default.
+/// The params that the command line requires. serde alone would give each a default.
 fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
     let command = O::augment_args(Command::new(O::NAME));
     let required = command.get_arguments().filter(|arg| arg.is_required_set());
@@ -192,7 +192,7 @@ fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
         .collect()
 }
 
-/// A misspelt param would otherwise be ignored, and with it perhaps a budget.
+/// Rejects unknown params: a misspelt one, such as a budget, would otherwise be silently ignored.
 fn from_json<O: Operation>(params: Value) -> Result<O> {
     let schema = schemars::schema_for!(O);
     let known = param_names(&schema);

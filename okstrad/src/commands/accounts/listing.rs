@@ -1,4 +1,4 @@
-//! The runs that an account covers, and its table.
+//! Helpers shared by the statistics commands: listing a project's runs, and printing a table.
 
 use std::path::Path;
 

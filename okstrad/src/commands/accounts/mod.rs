@@ -1,4 +1,4 @@
-//! Accounts, all worked out from the store when asked: time, tokens, each worker's record, and what led to what.
+//! `time-summary`, `usage`, `scorecard` and `trace`. All are computed from the store on request.
 
 mod listing;
 mod scorecard;

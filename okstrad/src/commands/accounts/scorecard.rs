@@ -16,17 +16,17 @@ use crate::support::error::Result;
 use crate::support::outputs::outputs;
 use crate::support::text::{count, thousands};
 
-/// With fewer findings than this put to a vote, a worker's figures are marked.
+/// A worker with fewer voted-on findings than this is marked as a small sample.
 const SMALL_SAMPLE: usize = 20;
 
 params! {
-    /// Show which providers and models earn their cost on this project
+    /// Compare providers and models by their confirmed findings and cost on this project
     pub struct ShowScorecard {}
 }
 
 outputs! {
     pub struct ScorecardAnswer {
-        /// The runs that have ended, and in which a worker was called.
+        /// The number of finished runs that called at least one worker.
         runs: usize,
         /// Most confirmed findings first.
         workers: Vec<WorkerScore>,
@@ -34,7 +34,7 @@ outputs! {
 
     struct WorkerScore {
         provider: String,
-        /// The one that was asked for. Null for the provider's default.
+        /// The requested model. Null for the provider's default.
         model: Option<String>,
         #[serde(flatten)]
         score: Score,
@@ -91,7 +91,7 @@ impl WorkerScore {
 
     fn costs(&self) -> [String; 4] {
         let score = &self.score;
-        let each = match self.tokens_per_confirmed_finding {
+        let tokens_per_finding = match self.tokens_per_confirmed_finding {
             Some(tokens) if score.usage.unreported_calls > 0 => format!("at least {}", thousands(tokens)),
             Some(tokens) => thousands(tokens),
             None if score.confirmed == 0 => "none confirmed".into(),
@@ -102,7 +102,7 @@ impl WorkerScore {
             self.name(),
             share(score.broken_citations, score.citations),
             share(score.failures, score.calls),
-            each,
+            tokens_per_finding,
         ]
     }
 }
@@ -112,7 +112,7 @@ impl Present for ScorecardAnswer {
         if self.workers.is_empty() {
             return "No run of this project has ended yet.\nNext: okstra run \"your question\"\n".into();
         }
-        let small = self.workers.iter().any(|row| row.small_sample).then(|| {
+        let small_sample_note = self.workers.iter().any(|row| row.small_sample).then(|| {
             format!(
                 "* Fewer than {SMALL_SAMPLE} of its findings were put to a vote: too few to judge it by.\n"
             )
@@ -128,7 +128,7 @@ impl Present for ScorecardAnswer {
                 ["Worker", "Broken citations", "Failed calls", "Tokens per confirmed"],
                 self.workers.iter().map(WorkerScore::costs)
             ),
-            small.unwrap_or_default(),
+            small_sample_note.unwrap_or_default(),
         )
     }
 }

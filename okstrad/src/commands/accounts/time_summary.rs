@@ -17,7 +17,7 @@ use crate::support::outputs::outputs;
 use crate::support::text::duration;
 
 params! {
-    /// Show where a task's time went, by phase and by worker, with waiting for you set apart
+    /// Show a task's time by phase and by worker, separating work from waiting
     pub struct TimeSummary {
         #[command(flatten)]
         #[serde(flatten)]
@@ -52,13 +52,13 @@ outputs! {
         workers: Vec<WorkerTime>,
     }
 
-    /// Workers run at the same time, so theirs can add up to more than the elapsed time.
+    /// Workers run in parallel, so their times can add up to more than the elapsed time.
     struct WorkerTime {
         worker: WorkerId,
         calls: usize,
         retries: usize,
         seconds: f64,
-        /// The part of `seconds` that went on calls that failed.
+        /// The part of `seconds` spent on failed calls.
         failed_seconds: f64,
     }
 }
@@ -75,33 +75,33 @@ impl From<Split> for Seconds {
 }
 
 #[derive(Default)]
-struct Busy {
+struct WorkerTotals {
     calls: usize,
     retries: usize,
     time: SignedDuration,
-    failing: SignedDuration,
+    failed_time: SignedDuration,
 }
 
 #[derive(Default)]
-struct Workers(Vec<(WorkerId, Busy)>);
+struct Workers(Vec<(WorkerId, WorkerTotals)>);
 
 impl Workers {
     fn add(&mut self, call: &AgentCall, now: Timestamp) {
-        let busy = row(&mut self.0, call.seat.id.clone());
+        let totals = row(&mut self.0, call.seat.id.clone());
         let took = time::between(call.started_at, call.ended_at.unwrap_or(now));
-        busy.calls += 1;
-        busy.retries += usize::from(call.is_retry);
-        busy.time += took;
-        busy.failing += if call.failed { took } else { SignedDuration::ZERO };
+        totals.calls += 1;
+        totals.retries += usize::from(call.is_retry);
+        totals.time += took;
+        totals.failed_time += if call.failed { took } else { SignedDuration::ZERO };
     }
 
     fn rows(self) -> Vec<WorkerTime> {
-        let row = |(worker, Busy { calls, retries, time, failing })| WorkerTime {
+        let row = |(worker, WorkerTotals { calls, retries, time, failed_time })| WorkerTime {
             worker,
             calls,
             retries,
             seconds: time.as_secs_f64(),
-            failed_seconds: failing.as_secs_f64(),
+            failed_seconds: failed_time.as_secs_f64(),
         };
         self.0.into_iter().map(row).collect()
     }
@@ -116,20 +116,21 @@ impl Operation for TimeSummary {
         let task_state = TaskState::of(&call, &self.task.key).await?;
         let (mut tx, now) = (call.app.store.read().await?, Timestamp::now());
         let mut phases: Vec<(TaskType, (usize, Split, Workers))> = Vec::new();
-        let (mut courses, mut workers, mut within_runs) = (Vec::new(), Workers::default(), Split::default());
+        let (mut timelines, mut workers, mut within_runs) =
+            (Vec::new(), Workers::default(), Split::default());
         for run in &task_state.runs {
             let (course, invocations) = (tx.course(run).await?, tx.invocations(&run.id).await?);
-            let (runs, split, of_phase) = row(&mut phases, run.task_type);
+            let (runs, split, phase_workers) = row(&mut phases, run.task_type);
             *runs += 1;
             split.add(course.split(now));
             within_runs.add(course.split(now));
             for call in accounts::calls(&run.spec.roster, &invocations, &Prices::default()) {
-                of_phase.add(&call, now);
+                phase_workers.add(&call, now);
                 workers.add(&call, now);
             }
-            courses.push(course);
+            timelines.push(course);
         }
-        let total = time::of_task(&courses, now);
+        let total = time::of_task(&timelines, now);
         let phase = |(phase, (runs, split, workers)): (_, (_, Split, Workers))| PhaseTime {
             phase,
             runs,
@@ -152,12 +153,12 @@ impl Present for TimeAnswer {
         if self.phases.is_empty() {
             return format!("Task {} has no runs yet.\n", self.task_key);
         }
-        let shown = |seconds: f64| if seconds == 0.0 { "-".into() } else { duration(seconds) };
+        let format_seconds = |seconds: f64| if seconds == 0.0 { "-".into() } else { duration(seconds) };
         let line = |name: &str, runs: String, time: &Seconds| {
             let parts =
                 [time.working_seconds, time.waiting_for_user_seconds, time.waiting_for_usage_limit_seconds];
-            let [working, user, limit] = parts.map(shown);
-            [name.into(), runs, shown(time.elapsed_seconds), working, user, limit]
+            let [working, user, limit] = parts.map(format_seconds);
+            [name.into(), runs, format_seconds(time.elapsed_seconds), working, user, limit]
         };
         let gap = Seconds {
             elapsed_seconds: self.between_runs_seconds,
@@ -171,7 +172,13 @@ impl Present for TimeAnswer {
                 .chain([line("in all", runs.to_string(), &self.total)]);
         let workers = self.workers.iter().map(|row| {
             let [calls, retries] = [row.calls, row.retries].map(|number| number.to_string());
-            [row.worker.to_string(), calls, retries, shown(row.seconds), shown(row.failed_seconds)]
+            [
+                row.worker.to_string(),
+                calls,
+                retries,
+                format_seconds(row.seconds),
+                format_seconds(row.failed_seconds),
+            ]
         });
         format!(
             "{}{}\n\n{}\n{}\n\"For you\" is time spent waiting for you, and \"Limit\" for a usage limit.\n\

@@ -21,7 +21,7 @@ params! {
         /// A finding (G-001, CV-001, D-001, claude:F-002), an option (O-1), a requirement (R1) or a ticket
         #[arg(required = true)]
         pub id: String,
-        /// Only in the run whose id begins with this. Each run numbers its own findings
+        /// Search only the run whose id starts with this. Finding ids repeat across runs
         #[arg(long, value_name = "RUN")]
         pub run: Option<String>,
     }
@@ -30,7 +30,7 @@ params! {
 outputs! {
     pub struct TraceAnswer {
         task_key: String,
-        /// One for each thing that has the id, oldest first.
+        /// One entry for each finding, option, requirement or ticket with this id, oldest first.
         matches: Vec<Thread>,
     }
 }
@@ -78,13 +78,13 @@ impl Present for TraceAnswer {
         let mut page = Page::new(style);
         for thread in &self.matches {
             page.heading(&format!("{}: {}", thread.id, thread.text));
-            let place =
+            let of_run =
                 thread.run.as_ref().zip(thread.phase).map(|(run, phase)| format!(" of {phase} run {run}"));
             let standing = thread.standing.as_ref().map(|standing| format!(": {standing}"));
             page.hang(
                 2,
                 "",
-                &format!("{}{}{}", thread.kind, place.unwrap_or_default(), standing.unwrap_or_default()),
+                &format!("{}{}{}", thread.kind, of_run.unwrap_or_default(), standing.unwrap_or_default()),
             );
             let findings =
                 thread.findings.iter().map(|row| format!("{} ({}) {}", row.id, row.phase, row.summary));

@@ -20,10 +20,10 @@ use crate::support::text::{count, thousands};
 params! {
     /// Show the tokens and cost of the project's runs, or of one task's
     pub struct ShowUsage {
-        /// The task. Default: all of the project's
+        /// The task. Default: all of the project's tasks
         #[serde(alias = "taskKey")]
         pub key: Option<String>,
-        /// Only calls that started on or after this day, such as 2026-03-01, or moment, such as 2026-03-01T09:00Z
+        /// Only calls that started on or after this date or time, such as 2026-03-01 or 2026-03-01T09:00Z
         #[arg(long, value_name = "DATE")]
         pub since: Option<String>,
     }
@@ -34,7 +34,7 @@ outputs! {
         task_key: Option<String>,
         #[schemars(with = "Option<String>")]
         since: Option<Timestamp>,
-        /// Those with a call that is counted.
+        /// The number of runs with at least one counted call.
         runs: usize,
         total: TokenUsage,
         models: Vec<ModelUsage>,
@@ -43,7 +43,7 @@ outputs! {
 
     struct ModelUsage {
         provider: String,
-        /// The one that was served, or else the one that was asked for. Null if neither is known.
+        /// The model that answered, or else the requested one. Null if neither is known.
         model: Option<String>,
         #[serde(flatten)]
         usage: TokenUsage,
@@ -56,16 +56,16 @@ outputs! {
     }
 }
 
-/// A day begins at the caller's midnight.
-fn moment(call: &Call, given: &str) -> Result<Timestamp> {
+/// A date without a time means midnight in the caller's time zone.
+fn parse_since(call: &Call, text: &str) -> Result<Timestamp> {
     let zone =
         call.env.get("TZ").and_then(|name| TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok());
     let midnight = || {
-        let day = given.parse::<Date>().ok().filter(|_| !given.contains(':'))?;
+        let day = text.parse::<Date>().ok().filter(|_| !text.contains(':'))?;
         Some(day.to_zoned_datetime(zone.unwrap_or_else(TimeZone::system)).ok()?.timestamp())
     };
-    given.parse().ok().or_else(midnight).ok_or_else(|| {
-        Error::new(Kind::Usage, format!("--since `{given}` is not a date"))
+    text.parse().ok().or_else(midnight).ok_or_else(|| {
+        Error::new(Kind::Usage, format!("--since `{text}` is not a date"))
             .hint("Write it as 2026-03-01, or with a time and an offset as 2026-03-01T09:00Z.")
     })
 }
@@ -76,7 +76,7 @@ impl Operation for ShowUsage {
     type Output = UsageAnswer;
 
     async fn run(self, call: Call) -> Result<UsageAnswer> {
-        let since = self.since.map(|given| moment(&call, given.trim())).transpose()?;
+        let since = self.since.map(|text| parse_since(&call, text.trim())).transpose()?;
         let prices = UserConfig::load(&call.app.home)?.prices;
         let (task_key, runs) = match &self.key {
             Some(key) => {
@@ -113,27 +113,27 @@ impl Operation for ShowUsage {
     }
 }
 
-fn line(name: String, spent: &TokenUsage) -> [String; 6] {
+fn usage_row(name: String, spent: &TokenUsage) -> [String; 6] {
     let tokens = &spent.usage;
     let cached = tokens.cache_read_tokens.saturating_add(tokens.cache_write_tokens);
-    let shown = |number| if spent.is_unknown() { "unknown".into() } else { thousands(number) };
-    let [fresh, cached, output] = [tokens.input_tokens, cached, tokens.output_tokens].map(shown);
+    let format_tokens = |number| if spent.is_unknown() { "unknown".into() } else { thousands(number) };
+    let [fresh, cached, output] = [tokens.input_tokens, cached, tokens.output_tokens].map(format_tokens);
     [name, spent.calls.to_string(), fresh, cached, output, spent.cost()]
 }
 
 impl Present for UsageAnswer {
     fn text(&self, style: Style) -> String {
         let since = self.since.map(|since| format!(" since {since}")).unwrap_or_default();
-        let whose = self.task_key.as_deref().unwrap_or("This project");
+        let subject = self.task_key.as_deref().unwrap_or("This project");
         if self.total.calls == 0 {
-            return format!("{whose} has made no agent calls{since}.\n");
+            return format!("{subject} has made no agent calls{since}.\n");
         }
         let head = |first| [first, "Calls", "Fresh", "Cached", "Output", "Cost"];
         let models = self
             .models
             .iter()
-            .map(|row| line(roster::entry(&row.provider, row.model.as_deref()), &row.usage));
-        let phases = self.phases.iter().map(|row| line(row.phase.to_string(), &row.usage));
+            .map(|row| usage_row(roster::entry(&row.provider, row.model.as_deref()), &row.usage));
+        let phases = self.phases.iter().map(|row| usage_row(row.phase.to_string(), &row.usage));
         let TokenUsage { unreported_calls: unreported, priced_calls: priced, usage, .. } = self.total;
         let lacks_a_price = |row: &ModelUsage| row.usage.known_cost_usd.is_none() && !row.usage.is_unknown();
         let notes = [
@@ -152,9 +152,9 @@ impl Present for UsageAnswer {
         let notes: String = notes.into_iter().flatten().collect();
         format!(
             "{}: {}{since}\n\n{}\n{}{}{notes}",
-            style.bold(whose),
+            style.bold(subject),
             count(self.runs, "run"),
-            table(head("Model"), models.chain([line("in all".into(), &self.total)])),
+            table(head("Model"), models.chain([usage_row("in all".into(), &self.total)])),
             table(head("Phase"), phases),
             if notes.is_empty() { "" } else { "\n" },
         )

@@ -10,7 +10,7 @@ use crate::support::blocking;
 use crate::support::error::IoContext;
 use crate::support::outputs::outputs;
 
-/// What tools leave behind in a project that does not ignore it.
+/// Tool output that is not source, even where the project does not ignore it.
 const NOT_SOURCE: &[&str] = &[
     "__pycache__",
     ".pytest_cache",
@@ -27,14 +27,14 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// List the uncommitted source paths of the worktree that you are in
+    /// List the uncommitted source paths of the current worktree
     pub struct WorktreeStatus {
         /// Exit 1 if there are any
         #[arg(long)]
         pub check_clean: bool,
     }
 
-    /// Apply the file-size gate to the worktree that you are in, uncommitted work included
+    /// Run the file-size gate on the current worktree, including uncommitted work
     pub struct FileSize {
         /// The commit to compare with
         #[arg(long, value_name = "REF", required = true)]

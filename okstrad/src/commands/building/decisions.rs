@@ -1,4 +1,4 @@
-//! The user's answers and choices.
+//! `okstra answer` and `okstra select`.
 
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
@@ -16,7 +16,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Answer a question of the task's latest report. Later runs are told
+    /// Answer a question from the task's latest report. Later runs get the answer
     pub struct GiveAnswer {
         #[command(flatten)]
         #[serde(flatten)]
@@ -28,7 +28,7 @@ params! {
         pub text: String,
     }
 
-    /// Choose one of the options that an option selection proposed. The plan is bound to it
+    /// Choose one of the proposed options. The plan must implement it
     pub struct Select {
         #[command(flatten)]
         #[serde(flatten)]
@@ -41,7 +41,7 @@ params! {
 
 outputs! {
     pub struct AnsweredQuestion {
-        /// Its id.
+        /// The question's id.
         pub question: String,
         pub text: String,
     }
@@ -60,7 +60,7 @@ pub async fn answer(call: &Call, task_state: &mut TaskState, question: String, t
 }
 
 /// `O-1`, `o1` and `1` are the same.
-fn names(id: &str, given: &str) -> bool {
+fn id_matches(id: &str, given: &str) -> bool {
     let number = |text: &str| {
         text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').parse::<u32>().ok()
     };
@@ -73,16 +73,21 @@ fn names(id: &str, given: &str) -> bool {
 step!(GiveAnswer, "answer", Write, AnsweredQuestion, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
-    let asked = reports
+    let questions = reports
         .into_iter()
         .rev()
         .map(|report| report.clarification_items)
         .find(|items| !items.is_empty())
         .unwrap_or_default();
-    let item = asked.iter().find(|item| names(&item.id, &self.question)).ok_or_else(|| {
-        let listed: String = asked.iter().map(|item| format!("\n  {} {}", item.id, item.question)).collect();
+    let item = questions.iter().find(|item| id_matches(&item.id, &self.question)).ok_or_else(|| {
+        let listed: String =
+            questions.iter().map(|item| format!("\n  {} {}", item.id, item.question)).collect();
         Error::new(Kind::NotFound, format!("the task has no question {}", self.question)).hint(
-            if asked.is_empty() { "Its reports ask nothing.".into() } else { format!("It asks:{listed}") },
+            if questions.is_empty() {
+                "Its reports have no questions.".into()
+            } else {
+                format!("It asks:{listed}")
+            },
         )
     })?;
     answer(&call, &mut task_state, item.question.clone(), &self.text).await?;
@@ -98,15 +103,16 @@ step!(Select, "select", Write, ChosenOption, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     task_state.require_idle()?;
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
-    let none = || {
+    let no_options = || {
         Error::new(Kind::Refused, "the task has no options to choose from")
             .hint(format!("Run `{}`.", task_state.run_command(TaskType::OptionSelection)))
     };
-    let report = reports.into_iter().rfind(|report| !report.phase.options.is_empty()).ok_or_else(none)?;
+    let report =
+        reports.into_iter().rfind(|report| !report.phase.options.is_empty()).ok_or_else(no_options)?;
     let options = &report.phase.options;
     let option = options
         .iter()
-        .find(|option| names(&option.id, &self.option) || option.finding.as_str() == self.option)
+        .find(|option| id_matches(&option.id, &self.option) || option.finding.as_str() == self.option)
         .ok_or_else(|| {
             let listed: String = options
                 .iter()

@@ -1,4 +1,4 @@
-//! What a new plan lets the verifiers skip.
+//! `incremental-scope` and `incremental-carry`: which parts of a revised plan need verifying again.
 
 use std::path::PathBuf;
 
@@ -39,7 +39,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub scope: IncrementalScope,
-        /// The number of the planning run whose verdicts are carried. They come from the store
+        /// The number of the planning run whose stored verdicts are carried over
         #[arg(long, value_name = "N", required = true)]
         pub prev_seq: u32,
     }
@@ -61,8 +61,8 @@ outputs! {
 }
 
 impl IncrementalScope {
-    /// The task, and its new plan: the given one, a draft under review, or the latest.
-    async fn current(&self, call: &Call) -> Result<(TaskState, Plan)> {
+    /// Returns the task and its new plan: --cur-narrative, else the draft under review, else the latest stored plan.
+    async fn task_and_new_plan(&self, call: &Call) -> Result<(TaskState, Plan)> {
         let run = self.selector.resolve_among(call, &[Some(self.prev_data.clone())]).await?;
         let mut tx = call.app.store.read().await?;
         let task_state = TaskState::of_run(&mut tx, &run.id).await?;
@@ -70,18 +70,19 @@ impl IncrementalScope {
             Some(open) => tx.get(&open.id, records::REVIEW).await?.map(|review| review.plan),
             None => None,
         };
-        let given = self.cur_narrative.as_ref().map(|path| read_plan(call, path)).transpose()?;
-        let plan = given.or(draft).map_or_else(|| task_state.plan().map(|stored| stored.plan.clone()), Ok)?;
+        let from_file = self.cur_narrative.as_ref().map(|path| read_plan(call, path)).transpose()?;
+        let plan =
+            from_file.or(draft).map_or_else(|| task_state.plan().map(|stored| stored.plan.clone()), Ok)?;
         Ok((task_state, plan))
     }
 }
 
 step!(IncrementalScope, "incremental-scope", Read, ChangedStages, |self, call| {
-    let (task_state, plan) = self.current(&call).await?;
+    let (task_state, plan) = self.task_and_new_plan(&call).await?;
     let before = review::items(&read_plan(&call, &self.prev_data)?, &task_state.ledger, &[]);
     let mut changed = review::items(&plan, &task_state.ledger, &[]);
     changed.retain(|item| !before.iter().any(|old| (&old.id, &old.content) == (&item.id, &item.content)));
-    let (again, unchanged): (Vec<_>, Vec<_>) = plan
+    let (to_reverify, unchanged): (Vec<_>, Vec<_>) = plan
         .live_stages()
         .map(|stage| stage.number)
         .partition(|number| changed.iter().any(|item| item.stage == Some(*number)));
@@ -89,16 +90,16 @@ step!(IncrementalScope, "incremental-scope", Read, ChangedStages, |self, call| {
     let outcome = if items.is_empty() {
         "Nothing needs verifying again.".into()
     } else {
-        format!("To verify again: stages {again:?}; items {}.", items.join(", "))
+        format!("To verify again: stages {to_reverify:?}; items {}.", items.join(", "))
     };
     Ok(StepOutcome::new(
         outcome,
-        ChangedStages { reverify_stages: again, unchanged_stages: unchanged, reverify_items: items },
+        ChangedStages { reverify_stages: to_reverify, unchanged_stages: unchanged, reverify_items: items },
     ))
 });
 
 step!(IncrementalCarry, "incremental-carry", Write, CarriedVerdicts, |self, call| {
-    let (mut task_state, plan) = self.scope.current(&call).await?;
+    let (mut task_state, plan) = self.scope.task_and_new_plan(&call).await?;
     let run =
         task_state.runs.iter().find(|run| run.task_type == TaskType::Planning && run.seq == self.prev_seq);
     let unknown = || {
@@ -118,16 +119,16 @@ step!(IncrementalCarry, "incremental-carry", Write, CarriedVerdicts, |self, call
             Kind::Refused,
             format!("--prev-data does not hold the plan of planning run {}", self.prev_seq),
         )
-        .hint("Name that run's report, unedited."));
+        .hint("Pass that run's unedited report as --prev-data."));
     }
     let latest = task_state.ledger.plan().filter(|stored| stored.plan == plan).cloned();
-    let own_votes = latest
+    let latest_votes = latest
         .iter()
         .flat_map(|stored| &stored.items)
         .filter(|item| item.status() != ItemStatus::Unverified)
         .cloned();
     let items =
-        review::items(&plan, &task_state.ledger, &own_votes.chain(reviewed.items).collect::<Vec<_>>());
+        review::items(&plan, &task_state.ledger, &latest_votes.chain(reviewed.items).collect::<Vec<_>>());
     let (carried, open): (Vec<_>, Vec<_>) =
         items.iter().partition(|item| item.status() != ItemStatus::Unverified);
     let ids = |items: &[&review::Item]| items.iter().map(|item| item.id.clone()).collect();

@@ -1,4 +1,4 @@
-//! From a plan to a pull request: the steps of those phases, and the commands that read and write a task's ledger.
+//! The commands that lead from a plan to a pull request, and those that read and write a task's ledger.
 
 pub mod build;
 pub mod checks;

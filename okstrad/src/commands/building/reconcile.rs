@@ -1,4 +1,4 @@
-//! `okstra git-reconcile`: records the successors of stale commits.
+//! `okstra git-reconcile`: records which commits replaced those that were rebased, amended or squashed.
 
 use std::path::PathBuf;
 
@@ -22,7 +22,7 @@ pub fn register(registry: &mut Registry) {
 params! {
     /// Find recorded commits that a rebase, amend or squash made stale, and record what replaced them
     pub struct Reconcile {
-        /// The task. Default: that of the project's latest run
+        /// The task. Default: the task of the project's latest run
         #[arg(value_name = "KEY")]
         pub key: Option<String>,
         /// Only report. This is the default. It exits 1 if anything is stale
@@ -31,20 +31,20 @@ params! {
         /// Print text, as it does without --json
         #[arg(long)]
         pub text: bool,
-        /// Record every identical patch, or with --stage and --use-ref the commit that you name
+        /// Record every replacement with an identical patch, or the one named by --stage and --use-ref
         #[arg(long)]
         pub apply: bool,
         #[arg(long, value_name = "N")]
         pub stage: Option<u32>,
         #[arg(long, value_name = "REF", requires_all = ["apply", "stage"])]
         pub use_ref: Option<String>,
-        /// Make this the task's anchor. The next implementation run rebases the stages onto it
+        /// Make this the task's anchor (base commit). The next implementation run rebases the stages onto it
         #[arg(long, value_name = "REF")]
         pub reset_anchor: Option<String>,
         /// Name the task by a folder of one of its runs
         #[arg(long, value_name = "DIR")]
         pub plan_run_root: Option<PathBuf>,
-        /// Or by the parts of its key
+        /// Name the task by the parts of its key, with --task-group and --task-id
         #[arg(long)]
         pub project_id: Option<String>,
         #[arg(long)]
@@ -72,7 +72,7 @@ outputs! {
     }
 }
 
-/// Stops a run before it touches git.
+/// Fails if a recorded commit is stale, so that a run stops before it changes anything in git.
 pub fn require_fresh(git: &Git, task_state: &TaskState, ledger: &Ledger) -> Result<()> {
     let stale = survey(git, &task_state.task.key, ledger)?
         .into_iter()
@@ -95,7 +95,7 @@ pub fn require_fresh(git: &Git, task_state: &TaskState, ledger: &Ledger) -> Resu
 }
 
 impl Reconcile {
-    /// The command line checks this itself, and the API does not.
+    /// clap checks these conflicts on the command line, but API calls bypass it.
     fn validate(&self) -> Result<()> {
         let usage = |why: &str| Err(Error::new(Kind::Usage, why).hint("See `okstra git-reconcile --help`."));
         if self.check && (self.apply || self.reset_anchor.is_some()) {
@@ -138,14 +138,19 @@ impl Reconcile {
         }
     }
 
-    /// The facts to record, and warnings.
-    fn decide(&self, git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<(Vec<Fact>, Vec<String>)> {
+    /// Returns the facts to record, and any warnings.
+    fn find_replacements(
+        &self,
+        git: &Git,
+        key: &TaskKey,
+        ledger: &Ledger,
+    ) -> Result<(Vec<Fact>, Vec<String>)> {
         let (mut facts, mut warnings) = (Vec::new(), Vec::new());
         let anchor =
             self.reset_anchor.as_ref().map(|name| git.require_commit(name, "--reset-anchor")).transpose()?;
         facts.extend(anchor.clone().map(|commit| Fact::Anchored { commit }));
-        let (anchor, rows) =
-            (anchor.or(ledger.anchor.clone()).unwrap_or_default(), survey(git, key, ledger)?);
+        let anchor = anchor.or(ledger.anchor.clone()).unwrap_or_default();
+        let rows = survey(git, key, ledger)?;
         if let Some(stage) =
             self.stage.filter(|stage| self.apply && rows.iter().all(|row| row.stage != *stage))
         {
@@ -156,10 +161,9 @@ impl Reconcile {
             rows.into_iter().filter(|row| self.apply && self.stage.is_none_or(|stage| stage == row.stage))
         {
             let Some(record) = ledger.stages.get(&row.stage) else { continue };
-            let (old, named) = (
-                &record.position,
-                self.use_ref.as_ref().map(|name| git.require_commit(name, "--use-ref")).transpose()?,
-            );
+            let old = &record.position;
+            let named =
+                self.use_ref.as_ref().map(|name| git.require_commit(name, "--use-ref")).transpose()?;
             let (base, head) = match (named, row.matched_base.zip(row.matched)) {
                 (Some(head), _) if git.contains(&head, &old.head)? => (old.base.clone(), head),
                 (Some(head), _)
@@ -205,11 +209,11 @@ step!(Reconcile, "git-reconcile", Write, Reconciliation, |self, call| {
     let mut warnings = Vec::new();
     if self.apply || self.reset_anchor.is_some() {
         task_state.require_idle()?;
-        let (git, key, ledger, asked) =
+        let (git, key, ledger, params) =
             (task_state.git(&call), task_state.task.key.clone(), task_state.ledger.clone(), self.clone());
-        let (facts, said) = blocking(move || asked.decide(&git, &key, &ledger)).await?;
+        let (facts, new_warnings) = blocking(move || params.find_replacements(&git, &key, &ledger)).await?;
         task_state.record(&call, "reconciled", facts).await?;
-        warnings = said;
+        warnings = new_warnings;
     }
     let (git, key, ledger) = (task_state.git(&call), task_state.task.key.clone(), task_state.ledger.clone());
     let (rows, anchor_stale) =
@@ -222,26 +226,26 @@ step!(Reconcile, "git-reconcile", Write, Reconciliation, |self, call| {
             row.stage
         ),
         (_, None) => format!(
-            "stage {0}: stale; its branch now makes another change. Name its successor: okstra git-reconcile {key} --apply --stage {0} --use-ref REF",
+            "stage {0}: stale; its branch now makes a different change. Name the commit that replaced it: okstra git-reconcile {key} --apply --stage {0} --use-ref REF",
             row.stage
         ),
     };
-    let of_anchor = if anchor_stale {
+    let anchor_line = if anchor_stale {
         format!(
-            "anchor: stale; none of your branches holds it. Name its successor: okstra git-reconcile {key} --reset-anchor REF"
+            "anchor: stale; none of your branches contains it. Name the commit that replaced it: okstra git-reconcile {key} --reset-anchor REF"
         )
     } else {
         "anchor: current".into()
     };
-    let lines: Vec<_> = [of_anchor]
+    let lines: Vec<_> = [anchor_line]
         .into_iter()
         .chain(rows.iter().map(line))
         .chain(warnings.iter().map(|warning| format!("warning: {warning}")))
         .collect();
     let stale = anchor_stale || rows.iter().any(|row| row.status != Freshness::Current);
-    // A change that was asked for by name has succeeded, whatever else is still stale.
-    let was_named = self.use_ref.is_some() || self.reset_anchor.is_some();
+    // An explicitly requested change has succeeded, even if other commits are still stale.
+    let is_explicit = self.use_ref.is_some() || self.reset_anchor.is_some();
     let anchor = Anchor { commit: task_state.ledger.anchor, stale: anchor_stale };
     let details = Reconciliation { ok: !stale, stale, anchor, stages: rows, warnings };
-    Ok(StepOutcome::new(lines.join("\n"), details).failing_if(stale && !was_named))
+    Ok(StepOutcome::new(lines.join("\n"), details).failing_if(stale && !is_explicit))
 });

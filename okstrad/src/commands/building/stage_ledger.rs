@@ -1,8 +1,8 @@
-//! The commands that read the ledger of stages, and write to it by hand.
+//! The `stage-*` commands, which show a task's stages and change their status by hand.
 
 use std::path::PathBuf;
 
-use crate::commands::step_order::{out_of_order, take_if_due};
+use crate::commands::step_order::{out_of_order, run_step_if_ready};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
@@ -38,7 +38,7 @@ params! {
         pub task: Key,
     }
 
-    pub struct OneStage {
+    pub struct StageSelector {
         #[command(flatten)]
         #[serde(flatten)]
         pub task: Key,
@@ -46,28 +46,28 @@ params! {
         pub stage: u32,
     }
 
-    /// Say that a stage's preparations have been made
+    /// Confirm that a stage's preparations have been made
     pub struct StageReady {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: OneStage,
+        pub target: StageSelector,
     }
 
-    /// Settle a stage whose gates and verifiers have passed. A run that the daemon drives does this itself
+    /// Finish a stage whose gates and verifiers have passed. The daemon does this itself in runs that it drives
     pub struct StageDone {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: OneStage,
+        pub target: StageSelector,
     }
 
-    /// Mark a stage done at a commit that you made by other means
+    /// Mark a stage done at a commit that you made outside okstra
     pub struct StageClose {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: OneStage,
+        pub target: StageSelector,
         #[arg(long, value_name = "SHA", required = true)]
         pub from_commit: String,
-        /// For a failed stage: why this commit settles it
+        /// For a failed stage: why this commit resolves it
         #[arg(long, value_name = "WHY")]
         pub supersede_failed: Option<String>,
     }
@@ -76,11 +76,11 @@ params! {
     pub struct StageReopen {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: OneStage,
-        /// What is wrong. The executor is told
+        pub target: StageSelector,
+        /// What is wrong. It is passed to the executor
         #[arg(long, value_name = "WHY", required = true)]
         pub reason: String,
-        /// A report or another file that shows it
+        /// A report or another file that shows the problem
         #[arg(long, value_name = "REPORT")]
         pub evidence: Option<PathBuf>,
     }
@@ -99,17 +99,17 @@ outputs! {
         pub title: String,
         pub depends_on: Vec<u32>,
         pub status: StageStatus,
-        /// This and the commits are null until the stage is begun.
+        /// Null, like the two commits, until the stage is started.
         pub branch: Option<String>,
         pub base_commit: Option<String>,
         pub head_commit: Option<String>,
     }
 }
 
-fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome<Stages>> {
+fn stage_map_outcome(task_state: &TaskState, message: &str) -> Result<StepOutcome<Stages>> {
     let (ledger, key) = (&task_state.ledger, &task_state.task.key);
-    let (mut stages, mut rows) =
-        (Vec::new(), vec![["Stage", "Status", "Needs", "Head", "Title"].map(String::from).to_vec()]);
+    let mut stages = Vec::new();
+    let mut rows = vec![["Stage", "Status", "Needs", "Head", "Title"].map(String::from).to_vec()];
     for stage in &task_state.plan()?.plan.stages {
         let position = ledger.stages.get(&stage.number).map(|record| &record.position);
         stages.push(MappedStage {
@@ -139,7 +139,7 @@ fn map(task_state: &TaskState, said: &str) -> Result<StepOutcome<Stages>> {
         latest_plan: export(latest),
         anchor: ledger.anchor.clone(),
     };
-    Ok(StepOutcome::new(format!("{said}{}", text::table(&rows)), details))
+    Ok(StepOutcome::new(format!("{message}{}", text::table(&rows)), details))
 }
 
 fn export_carry(task_state: &TaskState, number: u32) -> Result<()> {
@@ -155,28 +155,28 @@ fn export_carry(task_state: &TaskState, number: u32) -> Result<()> {
 }
 
 step!(StageMap, "stage-map", Read, Stages, |self, call| {
-    map(&TaskState::of(&call, &self.task.key).await?, "")
+    stage_map_outcome(&TaskState::of(&call, &self.task.key).await?, "")
 });
 
 step!(StageReady, "stage-ready", Write, Stages, |self, call| {
-    let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
-    let stage = task_state.stage(self.which.stage)?.number;
+    let mut task_state = TaskState::of(&call, &self.target.task.key).await?;
+    let stage = task_state.stage(self.target.stage)?.number;
     task_state.record(&call, "prepared", vec![Fact::Prepared { stage }]).await?;
-    Ok(map(&task_state, &format!("The preparations of stage {stage} are made.\n"))?
+    Ok(stage_map_outcome(&task_state, &format!("The preparations of stage {stage} are made.\n"))?
         .then(task_state.build_command()))
 });
 
-fn listed(blockers: &[Blocker]) -> String {
+fn blocker_lines(blockers: &[Blocker]) -> String {
     blockers.iter().map(|blocker| format!("\n  {} {}", blocker.id, blocker.summary)).collect()
 }
 
 step!(StageDone, "stage-done", Write, Stages, |self, call| {
-    let (task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
+    let (task_state, number) = (TaskState::of(&call, &self.target.task.key).await?, self.target.stage);
     let status = task_state.ledger.status(task_state.stage(number)?);
     let Some(run) = task_state.open_run().filter(|run| matches!(run.spec.work, Work::Build(_))) else {
         if status != StageStatus::Done {
             let blockers =
-                listed(task_state.ledger.stages.get(&number).map_or(&[], |record| &record.blockers));
+                blocker_lines(task_state.ledger.stages.get(&number).map_or(&[], |record| &record.blockers));
             let why =
                 format!("stage {number} is {status}, and has not passed its gates and verifiers{blockers}");
             let implement = task_state.run_command(TaskType::Implementation);
@@ -184,15 +184,17 @@ step!(StageDone, "stage-done", Write, Stages, |self, call| {
                 .hint(format!("Run `{implement}`, or for work of your own use `okstra stage-close`.")));
         }
         return export_carry(&task_state, number)
-            .and_then(|()| map(&task_state, &format!("Stage {number} is done.\n")));
+            .and_then(|()| stage_map_outcome(&task_state, &format!("Stage {number} is done.\n")));
     };
     let turn = call.app.turn(&run.id).await?;
     let latest = turn.progress.workflow.stages().and_then(|state| state.latest_scope_of(number));
     let mut turn = turn.at(latest.unwrap_or_default());
-    take_if_due(&mut turn, StageStep::Finish).await?;
+    run_step_if_ready(&mut turn, StageStep::Finish).await?;
     if turn.progress.ledger.stages.get(&number).is_none_or(|record| record.status != StageStatus::Done) {
         let blockers = match turn.view().decision().filter(|_| turn.view().gates().is_some()) {
-            Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => listed(&blockers),
+            Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => {
+                blocker_lines(&blockers)
+            }
             Some(Decision::Pass) | None => String::new(),
         };
         return Err(out_of_order(
@@ -200,7 +202,7 @@ step!(StageDone, "stage-done", Write, Stages, |self, call| {
             format!("stage {number} has not passed its gates and verifiers{blockers}"),
         ));
     }
-    let answer = map(
+    let answer = stage_map_outcome(
         &TaskState { ledger: turn.progress.ledger.clone(), ..task_state },
         &format!("Stage {number} is done.\n"),
     )?;
@@ -209,7 +211,7 @@ step!(StageDone, "stage-done", Write, Stages, |self, call| {
 
 impl StageClose {
     async fn facts(&self, call: &Call, task_state: &TaskState) -> Result<Vec<Fact>> {
-        let (number, ledger) = (self.which.stage, &task_state.ledger);
+        let (number, ledger) = (self.target.stage, &task_state.ledger);
         let (stage, git, name) = (task_state.stage(number)?, task_state.git(call), self.from_commit.clone());
         let lookup = git.clone();
         let head = blocking(move || lookup.require_commit(&name, "--from-commit")).await?;
@@ -232,7 +234,7 @@ impl StageClose {
             StageStatus::Failed if self.supersede_failed.as_ref().is_none_or(|why| why.trim().is_empty()) => {
                 return refuse(
                     format!("stage {number} failed"),
-                    "Say why this commit settles it, with --supersede-failed WHY.",
+                    "Say why this commit resolves it, with --supersede-failed WHY.",
                 );
             }
             StageStatus::Pending | StageStatus::Started | StageStatus::Failed => {}
@@ -243,20 +245,23 @@ impl StageClose {
                 "Finish or close that one first.",
             );
         };
-        let (branch, to, wanted) = (task_state.task.key.stage_branch(number), head.clone(), built_on.clone());
+        let (branch, new_head, wanted) =
+            (task_state.task.key.stage_branch(number), head.clone(), built_on.clone());
         let base = blocking(move || {
-            if let Some(lacking) = wanted.iter().find(|commit| !git.contains(&to, commit).unwrap_or(false)) {
+            if let Some(missing) =
+                wanted.iter().find(|commit| !git.contains(&new_head, commit).unwrap_or(false))
+            {
                 return Err(Error::new(
                     Kind::Refused,
-                    format!("that commit does not contain {lacking}, which stage {number} is built on"),
+                    format!("that commit does not contain {missing}, which stage {number} is built on"),
                 )
                 .hint("Merge or rebase it onto that first."));
             }
-            git.keep_commit(&format!("stages/closed-{to}"), &to)?;
-            git.publish_branch(&branch, &to)?;
+            git.keep_commit(&format!("stages/closed-{new_head}"), &new_head)?;
+            git.publish_branch(&branch, &new_head)?;
             Ok(recorded
                 .map(|at| at.base)
-                .filter(|base| git.contains(&to, base).unwrap_or(false))
+                .filter(|base| git.contains(&new_head, base).unwrap_or(false))
                 .unwrap_or(wanted[0].clone()))
         })
         .await?;
@@ -282,7 +287,7 @@ impl StageClose {
 }
 
 step!(StageClose, "stage-close", Write, Stages, |self, call| {
-    let mut task_state = TaskState::of(&call, &self.which.task.key).await?;
+    let mut task_state = TaskState::of(&call, &self.target.task.key).await?;
     task_state.require_idle()?;
     let saved = kept_worktrees::release_kept_worktrees(&call.app, &task_state.runs, &call.env).await?;
     let saved: String = saved
@@ -294,13 +299,16 @@ step!(StageClose, "stage-close", Write, Stages, |self, call| {
         .await
         .map_err(|error| Error { message: format!("{saved}{}", error.message), ..error })?;
     task_state.record(&call, "stage-closed", facts).await?;
-    export_carry(&task_state, self.which.stage)?;
-    Ok(map(&task_state, &format!("{saved}Stage {} is done at your commit.\n", self.which.stage))?
-        .then(task_state.build_command()))
+    export_carry(&task_state, self.target.stage)?;
+    Ok(stage_map_outcome(
+        &task_state,
+        &format!("{saved}Stage {} is done at your commit.\n", self.target.stage),
+    )?
+    .then(task_state.build_command()))
 });
 
 step!(StageReopen, "stage-reopen", Write, Stages, |self, call| {
-    let (mut task_state, number) = (TaskState::of(&call, &self.which.task.key).await?, self.which.stage);
+    let (mut task_state, number) = (TaskState::of(&call, &self.target.task.key).await?, self.target.stage);
     task_state.require_idle()?;
     let is_reopened = task_state
         .ledger
@@ -309,20 +317,19 @@ step!(StageReopen, "stage-reopen", Write, Stages, |self, call| {
         .is_some_and(|record| record.status == StageStatus::Started && record.reopened_at.is_some());
     match task_state.ledger.status(task_state.stage(number)?) {
         _ if self.reason.trim().is_empty() => {
-            return Err(
-                Error::new(Kind::Usage, "--reason is empty").hint("Say what is wrong: the executor is told.")
-            );
+            return Err(Error::new(Kind::Usage, "--reason is empty")
+                .hint("Say what is wrong. It is passed to the executor."));
         }
         StageStatus::Done => {
-            let shown = self
+            let evidence = self
                 .evidence
                 .as_ref()
                 .map(|path| call.read_text(path, "the evidence", limits::RESULT_BYTES))
                 .transpose()?;
-            let shown = shown
+            let evidence = evidence
                 .map(|text| format!("\n\nEvidence:\n{}", &text[..text.floor_char_boundary(8000)]))
                 .unwrap_or_default();
-            let reason = Secrets::of(&call.env).hide(&format!("{}{shown}", self.reason.trim()));
+            let reason = Secrets::of(&call.env).hide(&format!("{}{evidence}", self.reason.trim()));
             task_state
                 .record(&call, "stage-reopened", vec![Fact::StageReopened { stage: number, reason }])
                 .await?;
@@ -331,10 +338,11 @@ step!(StageReopen, "stage-reopen", Write, Stages, |self, call| {
         status => {
             return Err(Error::new(
                 Kind::Refused,
-                format!("stage {number} is {status}, and only a done stage is reopened"),
+                format!("stage {number} is {status}, and only a done stage can be reopened"),
             )
             .hint(format!("See `okstra stage-map {}`.", task_state.key())));
         }
     }
-    Ok(map(&task_state, &format!("Stage {number} is reopened.\n"))?.then(task_state.build_command()))
+    Ok(stage_map_outcome(&task_state, &format!("Stage {number} is reopened.\n"))?
+        .then(task_state.build_command()))
 });

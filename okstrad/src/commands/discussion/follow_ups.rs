@@ -1,13 +1,13 @@
-//! The tasks that follow a discussion: their briefs, and taking a newer revision to them.
+//! A discussion's follow-up tasks: writing their briefs, and applying a newer revision to them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::concluding::{OneRevision, revision_id};
-use super::flags::{required, words};
+use super::entries::label;
+use super::flags::{clean_text, required};
 use super::outcome::Recorded;
-use super::talking::label;
-use super::which::Which;
+use super::revisions::{RevisionSelector, revision_id};
+use super::selector::DiscussionSelector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_state::{find_or_name_task, require_same_project};
 use crate::engine::discussion::follow_up::{
@@ -41,14 +41,14 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    pub struct Follower {
+    pub struct FollowUpTask {
         #[command(flatten)]
         #[serde(flatten)]
-        pub of: OneRevision,
+        pub source: RevisionSelector,
         /// The follow-up task: project:group:id, group/id or id
         #[arg(long, value_name = "KEY", required = true)]
         pub target_task: String,
-        /// Its project. Default: the discussion's
+        /// The follow-up task's project. Default: the discussion's project
         #[arg(long, value_name = "DIR")]
         pub target_project_root: Option<PathBuf>,
     }
@@ -57,44 +57,44 @@ params! {
     pub struct FollowUpBrief {
         #[command(flatten)]
         #[serde(flatten)]
-        pub follower: Follower,
+        pub task: FollowUpTask,
         /// Which requirements apply: those with this label, and those with none
         #[arg(long, value_name = "LABEL", required = true)]
         pub follow_up: String,
-        /// For each of them: EB (expected behaviour), PB (preserved behaviour) or EO (expected outcome), and how to
-        /// observe it unless the revision says
+        /// For each requirement: EB (expected behaviour), PB (preserved behaviour) or EO (expected outcome), and how to
+        /// observe it unless the revision already says
         #[arg(long, value_name = "N-0001=EB[:HOW]")]
         pub end_state: Vec<String>,
     }
 
-    /// List the linked tasks, whether a newer revision touches each, and its next command
+    /// List the linked tasks, whether a newer revision affects each, and its next command
     pub struct Links {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
     /// Show how two revisions differ in requirements, scope and decisions
     pub struct ShowImpact {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// The earlier revision
         #[arg(long, value_name = "R", required = true)]
         pub from: String,
         /// The later one
         #[arg(long, value_name = "R", required = true)]
         pub to: String,
-        /// Only the requirements that bind this follow-up
+        /// Only the requirements that apply to this follow-up
         #[arg(long, value_name = "LABEL")]
         pub follow_up: Option<String>,
     }
 
-    /// Give the user's choice on whether a linked task takes up the newest revision
+    /// Record whether the user wants a linked task to adopt the newest revision
     pub struct Apply {
         #[command(flatten)]
         #[serde(flatten)]
-        pub follower: Follower,
+        pub task: FollowUpTask,
         /// adopt or keep
         #[arg(long, required = true)]
         pub choice: Option<Uptake>,
@@ -107,7 +107,7 @@ params! {
     pub struct CompleteAmendment {
         #[command(flatten)]
         #[serde(flatten)]
-        pub follower: Follower,
+        pub task: FollowUpTask,
     }
 }
 
@@ -156,20 +156,20 @@ outputs! {
     }
 }
 
-fn end_states(call: &Call, given: &[String]) -> Result<BTreeMap<EntryId, EndState>> {
-    let mut read = BTreeMap::new();
-    for text in given {
-        let text = words(call, "--end-state", text)?;
+fn end_states(call: &Call, values: &[String]) -> Result<BTreeMap<EntryId, EndState>> {
+    let mut parsed = BTreeMap::new();
+    for text in values {
+        let text = clean_text(call, "--end-state", text)?;
         let wrong = |why: String| {
             Error::new(Kind::Usage, format!("--end-state `{text}` is wrong: {why}"))
                 .hint("Write it as 'N-0001=EB' or 'N-0001=EB:how to observe it', with EB, PB or EO.")
         };
         let (id, end) = read_end_state(&text).map_err(wrong)?;
-        if read.insert(id.clone(), end.clone()).is_some_and(|earlier| earlier != end) {
+        if parsed.insert(id.clone(), end.clone()).is_some_and(|earlier| earlier != end) {
             return Err(wrong(format!("{id} already has one")));
         }
     }
-    Ok(read)
+    Ok(parsed)
 }
 
 async fn plan_of(tx: &mut Tx, target: &Target) -> Result<PlanState> {
@@ -191,19 +191,19 @@ fn next_command(progress: &Progress, link: &Link, step: LinkStep) -> String {
         let elsewhere = Some(&link.target.root).filter(|root| **root != run.root);
         elsewhere.map(|root| format!(" {flag} {}", shell_word(&root.to_string_lossy()))).unwrap_or_default()
     };
-    let here = |verb: &str, revision: &EntryId| {
+    let discussion_command = |verb: &str, revision: &EntryId| {
         let target = format!("--target-task {task}{}", root("--target-project-root"));
         format!("okstra discussion {verb} {} --revision {revision} {target}", key_of(run))
     };
-    let there = |words: &str| format!("okstra {words} {task}{}", root("--project-root"));
+    let task_command = |command: &str| format!("okstra {command} {task}{}", root("--project-root"));
     let newest = discussion.newest_revision().map_or(&link.binding.revision, |(entry, _)| &entry.id);
     let pending = link.pending.map_or(newest, |amendment| &amendment.binding.revision);
     match step {
-        LinkStep::AdoptOrKeep => here("apply", newest) + " --choice CHOICE",
-        LinkStep::CompleteAmendment => here("complete-amendment", pending),
-        LinkStep::ApprovePlan => there("plan show"),
-        LinkStep::Plan => there("run --type implementation-planning --task-key"),
-        LinkStep::Build => there("build --task-key"),
+        LinkStep::AdoptOrKeep => discussion_command("apply", newest) + " --choice CHOICE",
+        LinkStep::CompleteAmendment => discussion_command("complete-amendment", pending),
+        LinkStep::ApprovePlan => task_command("plan show"),
+        LinkStep::Plan => task_command("run --type implementation-planning --task-key"),
+        LinkStep::Build => task_command("build --task-key"),
     }
 }
 
@@ -214,10 +214,10 @@ async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(
     let due = discussion.step_for(link, &plan_of(tx, target).await?);
     let meaning = match state {
         LinkState::Current => "it is the newest",
-        LinkState::Unaffected => "the newer revision does not touch it",
-        LinkState::Affected => "a newer revision touches it: adopt or keep",
-        LinkState::Kept => "you chose not to take up the newer one",
-        LinkState::AmendmentPending => "it needs an amended plan, approved",
+        LinkState::Unaffected => "the newer revision does not affect it",
+        LinkState::Affected => "a newer revision affects it: adopt or keep",
+        LinkState::Kept => "you chose not to adopt the newer one",
+        LinkState::AmendmentPending => "it needs an amended plan to be approved",
     };
     let line =
         format!("{} (`{}`) follows {}; {state}: {meaning}.", target.key, link.label, link.binding.revision);
@@ -234,22 +234,22 @@ async fn describe(tx: &mut Tx, progress: &Progress, link: &Link<'_>) -> Result<(
     Ok((line, ListedLink { link: row, next: next_command(progress, link, due), due }))
 }
 
-impl Follower {
+impl FollowUpTask {
     fn root(&self, call: &Call) -> Result<Option<PathBuf>> {
         let at = |root: &PathBuf| Call { project_root: Some(root.clone()), ..call.clone() }.repository();
         Ok(self.target_project_root.as_ref().map(at).transpose()?.map(|repository| repository.root))
     }
 
-    /// Of the linked tasks, the one that is named.
-    fn linked(&self, call: &Call, progress: &Progress) -> Result<Target> {
+    /// Finds the linked task that --target-task names.
+    fn find_linked_task(&self, call: &Call, progress: &Progress) -> Result<Target> {
         let (root, name) = (self.root(call)?, self.target_task.parse::<TaskName>().ok());
-        let fits = |target: &&Target| {
+        let is_named = |target: &&Target| {
             name.as_ref().is_some_and(|name| target.key.is_called(name))
                 && root.as_ref().is_none_or(|root| *root == target.root)
         };
         let links = progress.discussion().links();
         let see_links = format!("See `okstra discussion links {}`.", key_of(&progress.run));
-        match links.iter().map(|link| link.target).filter(fits).collect::<Vec<_>>()[..] {
+        match links.iter().map(|link| link.target).filter(is_named).collect::<Vec<_>>()[..] {
             [only] => Ok(only.clone()),
             [] => Err(Error::new(
                 Kind::NotFound,
@@ -265,40 +265,43 @@ impl Follower {
     }
 
     /// Applies the requested change, commits, and rewrites the task's brief.
-    async fn carry_out(
+    async fn apply_change(
         &self,
-        (turn, mut change): (&mut Turn, Change),
+        turn: &mut Turn,
+        mut change: Change,
         target: Target,
-        wish: LinkChange,
+        requested: LinkChange,
         end_states: BTreeMap<EntryId, EndState>,
     ) -> Result<StepOutcome<ChangedLink>> {
-        let (plan, source) = (plan_of(&mut change.tx, &target).await?, turn.run().task.to_string());
-        let revision = revision_id(&self.of.revision);
-        let command = FollowUp { target: target.clone(), revision, plan, source, end_states, wish };
+        let plan = plan_of(&mut change.tx, &target).await?;
+        let source = turn.run().task.to_string();
+        let revision = revision_id(&self.source.revision);
+        let command =
+            FollowUp { target: target.clone(), revision, plan, source, end_states, wish: requested };
         let receipt = change.apply(Command::FollowUp(Box::new(command)), None)?;
         change.commit(turn).await?;
 
         let progress = &turn.progress;
         let link =
             progress.discussion().link_of(&target).ok_or_else(|| Error::internal("a link was not stored"))?;
-        let (mut said, row) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
-        said += &match export(&target, &brief_path(&target), &link.binding.brief) {
+        let (mut message, row) = describe(&mut turn.app.store.read().await?, progress, &link).await?;
+        message += &match export(&target, &brief_path(&target), &link.binding.brief) {
             Ok(()) => format!("\nBrief: {}", brief_path(&target).display()),
             Err(error) => format!("\nThe brief is stored, but has no copy on disk: {}", error.message),
         };
         let recorded = Recorded { id: receipt.id, added: receipt.added };
-        Ok(StepOutcome::new(said, ChangedLink { link: row.link, recorded }).then(row.next))
+        Ok(StepOutcome::new(message, ChangedLink { link: row.link, recorded }).then(row.next))
     }
 
-    async fn of_a_link(
+    async fn change_existing_link(
         &self,
         call: &Call,
-        wish: LinkChange,
+        requested: LinkChange,
         ends: &[String],
     ) -> Result<StepOutcome<ChangedLink>> {
-        let (ends, mut turn) = (end_states(call, ends)?, self.of.which.turn(call).await?);
-        let (target, change) = (self.linked(call, &turn.progress)?, Change::begin(&turn).await?);
-        self.carry_out((&mut turn, change), target, wish, ends).await
+        let (ends, mut turn) = (end_states(call, ends)?, self.source.selector.turn(call).await?);
+        let (target, change) = (self.find_linked_task(call, &turn.progress)?, Change::begin(&turn).await?);
+        self.apply_change(&mut turn, change, target, requested, ends).await
     }
 }
 
@@ -307,17 +310,18 @@ fn export(target: &Target, path: &Path, brief: &str) -> Result<()> {
 }
 
 step!(FollowUpBrief, "discussion.follow-up-brief", Write, ChangedLink, |self, call| {
-    let (follower, label) = (&self.follower, label(&self.follow_up)?);
-    let (ends, mut turn) = (end_states(&call, &self.end_state)?, follower.of.which.turn(&call).await?);
-    let root = follower.root(&call)?.unwrap_or(turn.run().root.clone());
-    let revision = turn.progress.discussion().revision(&revision_id(&follower.of.revision));
+    let (follow_up_task, label) = (&self.task, label(&self.follow_up)?);
+    let (ends, mut turn) =
+        (end_states(&call, &self.end_state)?, follow_up_task.source.selector.turn(&call).await?);
+    let root = follow_up_task.root(&call)?.unwrap_or(turn.run().root.clone());
+    let revision = turn.progress.discussion().revision(&revision_id(&follow_up_task.source.revision));
     let title = task::title(&format!("{} ({label})", revision.map_err(refused(turn.run()))?.content.subject));
 
     let mut change = Change::begin(&turn).await?;
-    require_same_project(&follower.target_task, &root)
+    require_same_project(&follow_up_task.target_task, &root)
         .map_err(|error| error.hint("Pass --target-project-root."))?;
     let (mut task, _) =
-        find_or_name_task(&mut change.tx, Some(&follower.target_task), Some(&title), &root).await?;
+        find_or_name_task(&mut change.tx, Some(&follow_up_task.target_task), Some(&title), &root).await?;
     if task.next_phase.is_none_or(|next| next == NextPhase::PendingRoutingDecision) {
         task.next_phase = Some(NextPhase::Phase(TaskType::Planning));
     }
@@ -332,32 +336,33 @@ step!(FollowUpBrief, "discussion.follow-up-brief", Write, ChangedLink, |self, ca
     }
     change.tx.add_follower(change.task, number).await?;
     let target = Target { root, key: task.key };
-    follower.carry_out((&mut turn, change), target, LinkChange::Link { label }, ends).await
+    follow_up_task.apply_change(&mut turn, change, target, LinkChange::Link { label }, ends).await
 });
 
 step!(Links, "discussion.links", Read, LinkList, |self, call| {
-    let progress = self.which.read(&call).await?;
-    let (mut tx, mut said, mut rows) = (call.app.store.read().await?, String::new(), Vec::new());
+    let progress = self.selector.read(&call).await?;
+    let mut tx = call.app.store.read().await?;
+    let (mut message, mut rows) = (String::new(), Vec::new());
     for link in progress.discussion().links() {
         let (line, row) = describe(&mut tx, &progress, &link).await?;
-        said += &format!("{line}\n  Next: {}\n", row.next);
+        message += &format!("{line}\n  Next: {}\n", row.next);
         rows.push(row);
     }
     let newest = progress.discussion().newest_revision().map(|(entry, _)| &entry.id);
     let answer = StepOutcome::new(
-        if said.is_empty() { "No task is linked." } else { &said },
+        if message.is_empty() { "No task is linked." } else { &message },
         LinkList { latest_revision: newest.cloned(), links: rows },
     );
     let first_link = |revision| {
         let flags = "--follow-up LABEL --target-task TASK --end-state 'N-0001=EB:HOW'";
         format!("okstra discussion follow-up-brief {} --revision {revision} {flags}", key_of(&progress.run))
     };
-    Ok(StepOutcome { next: newest.filter(|_| said.is_empty()).map(first_link), ..answer })
+    Ok(StepOutcome { next: newest.filter(|_| message.is_empty()).map(first_link), ..answer })
 });
 
 step!(ShowImpact, "discussion.impact", Read, RevisionImpact, |self, call| {
     let (progress, label) =
-        (self.which.read(&call).await?, self.follow_up.as_deref().map(label).transpose()?);
+        (self.selector.read(&call).await?, self.follow_up.as_deref().map(label).transpose()?);
     let (from, to) = (revision_id(&self.from), revision_id(&self.to));
     let revision = |id| progress.discussion().revision(id).map_err(refused(&progress.run));
     let impact = Impact::between(revision(&from)?, revision(&to)?, label.as_deref());
@@ -365,11 +370,11 @@ step!(ShowImpact, "discussion.impact", Read, RevisionImpact, |self, call| {
 });
 
 step!(Apply, "discussion.apply", Write, ChangedLink, |self, call| {
-    self.follower
-        .of_a_link(&call, LinkChange::Apply(required("--choice", self.choice)?), &self.end_state)
+    self.task
+        .change_existing_link(&call, LinkChange::Apply(required("--choice", self.choice)?), &self.end_state)
         .await
 });
 
 step!(CompleteAmendment, "discussion.complete-amendment", Write, ChangedLink, |self, call| {
-    self.follower.of_a_link(&call, LinkChange::CompleteAmendment, &[]).await
+    self.task.change_existing_link(&call, LinkChange::CompleteAmendment, &[]).await
 });

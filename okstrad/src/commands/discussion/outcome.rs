@@ -11,7 +11,7 @@ use crate::workflows::discussion::guidance::{self, to_continue};
 
 outputs! {
     pub struct Recorded {
-        /// The record's entry.
+        /// The id of the entry in the discussion's record.
         pub id: EntryId,
         /// False if the record had it already.
         pub added: bool,
@@ -26,13 +26,13 @@ pub fn next_command(progress: &Progress) -> Option<String> {
     }
 }
 
-pub fn outcome<D>(progress: &Progress, said: impl Into<String>, details: D) -> StepOutcome<D> {
-    StepOutcome { next: next_command(progress), ..StepOutcome::of(progress, said, details) }
+pub fn outcome<D>(progress: &Progress, message: impl Into<String>, details: D) -> StepOutcome<D> {
+    StepOutcome { next: next_command(progress), ..StepOutcome::of(progress, message, details) }
 }
 
 pub fn acknowledge(progress: &Progress, receipt: &Receipt) -> StepOutcome<Recorded> {
-    let what = progress.discussion().entry(&receipt.id).map(|entry| text::clip(&entry.text(), 200));
-    let how = if receipt.added { "recorded" } else { "was already recorded" };
-    let said = format!("{} {how}. {}", receipt.id, what.unwrap_or_default());
-    outcome(progress, said, Recorded { id: receipt.id.clone(), added: receipt.added })
+    let entry_text = progress.discussion().entry(&receipt.id).map(|entry| text::clip(&entry.text(), 200));
+    let status = if receipt.added { "recorded" } else { "was already recorded" };
+    let message = format!("{} {status}. {}", receipt.id, entry_text.unwrap_or_default());
+    outcome(progress, message, Recorded { id: receipt.id.clone(), added: receipt.added })
 }

@@ -1,9 +1,9 @@
-//! What follows a worker's failure, which is always the user's choice.
+//! `okstra discussion recover`: retries, replaces or drops a failed worker, as the user chooses.
 
 use super::flags::required;
 use super::outcome::{Recorded, acknowledge};
-use super::which::Which;
-use crate::commands::step_order::take_if_due;
+use super::selector::DiscussionSelector;
+use crate::commands::step_order::run_step_if_ready;
 use crate::commands::step_outcome::step;
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
@@ -25,19 +25,19 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Give the user's choice about a failed worker
+    /// Record the user's choice about a failed worker
     pub struct Recover {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// Such as X-0001
         #[arg(long, value_name = "X", required = true)]
         pub failure: String,
-        /// retry it, replace it with another worker, or reduce the roster by it
+        /// retry (run it again), replace (use another worker) or reduce (continue without it)
         #[arg(long, required = true)]
         pub choice: Option<Recovery>,
-        /// For replace: who takes its place. Default: an installed provider that has no seat, or else a second seat
-        /// for one that has
+        /// For replace: the new worker. Default: an installed provider that is not in the roster, or else a second
+        /// worker from one that is
         #[arg(long, value_name = "PROVIDER[:MODEL]")]
         pub with: Option<String>,
     }
@@ -54,18 +54,18 @@ outputs! {
 fn replacement(
     providers: &Providers,
     progress: &Progress,
-    asked: Option<&String>,
+    requested: Option<&String>,
     failed: &WorkerId,
 ) -> Result<Seat> {
     let roster = &progress.run.spec.roster;
-    let unseated =
+    let unused_provider =
         providers.installed().find(|name| roster.iter().all(|seat| seat.provider != *name)).map(String::from);
     let is_working = |seat: &&Seat| {
         seat.id != *failed
             && progress.seated().contains(&seat.id)
             && progress.discussion().open_failures().all(|(_, open)| open.worker != seat.id)
     };
-    let seat = match asked.cloned().or(unseated) {
+    let seat = match requested.cloned().or(unused_provider) {
         Some(entry) => providers.roster(&[entry])?.pop(),
         None => roster.iter().find(is_working).cloned(),
     };
@@ -77,7 +77,7 @@ fn replacement(
 }
 
 impl Change {
-    /// Does to the run what the user chose.
+    /// Applies the user's choice to the run's roster and invocations.
     async fn recover(
         &mut self,
         providers: &Providers<'_>,
@@ -87,9 +87,9 @@ impl Change {
     ) -> Result<()> {
         let (spec, worker) = (&mut self.run.spec, &failure.worker);
         let others = spec.seated().filter(|seat| seat.id != *worker).count();
-        let is_seated = spec.seated().any(|seat| seat.id == *worker);
+        let is_in_roster = spec.seated().any(|seat| seat.id == *worker);
         match choice {
-            Recovery::Retry if !is_seated => {
+            Recovery::Retry if !is_in_roster => {
                 return Err(Error::new(Kind::Refused, format!("{worker} is no longer in this discussion"))
                     .hint("Choose replace or reduce."));
             }
@@ -101,22 +101,22 @@ impl Change {
                 .hint("Choose retry or replace."));
             }
             Recovery::Retry => {
-                // A wrong path to its program may be why it failed.
+                // Look up the program again: a wrong path may be why the worker failed.
                 for seat in spec.roster.iter_mut().filter(|seat| seat.id == *worker && !spec.scripted) {
                     seat.launch = providers.launch(&seat.provider).unwrap_or(seat.launch.clone());
                 }
-                for own in self.tx.invocations(&self.run.id).await? {
-                    if own.worker == *worker
-                        && own.scope == failure.during.scope()
-                        && own.state == InvocationState::Failed
+                for invocation in self.tx.invocations(&self.run.id).await? {
+                    if invocation.worker == *worker
+                        && invocation.scope == failure.during.scope()
+                        && invocation.state == InvocationState::Failed
                     {
-                        let (state, forgiven) = (InvocationState::Ready, own.attempts.len());
-                        self.tx.update_invocation(&Invocation { state, forgiven, ..own }).await?;
+                        let (state, forgiven) = (InvocationState::Ready, invocation.attempts.len());
+                        self.tx.update_invocation(&Invocation { state, forgiven, ..invocation }).await?;
                     }
                 }
             }
             Recovery::Replace | Recovery::Reduce => {
-                spec.left_out.extend(is_seated.then(|| worker.clone()));
+                spec.left_out.extend(is_in_roster.then(|| worker.clone()));
                 spec.roster.extend(new);
             }
         }
@@ -129,12 +129,12 @@ step!(Recover, "discussion.recover", Write, Recovered, |self, call| {
     if self.with.is_some() && choice != Recovery::Replace {
         return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
     }
-    let mut turn = self.which.turn(&call).await?;
+    let mut turn = self.selector.turn(&call).await?;
     let call = call.with_secrets_of(turn.run()).await?;
     let discussion = turn.progress.discussion();
     let failure = discussion.failure(&id).map_err(refused(turn.run()))?.1.clone();
-    let (config, (mcp_servers, _)) =
-        (UserConfig::load(&call.app.home)?, ProjectConfig::load(&turn.run().root)?.mcp_servers());
+    let config = UserConfig::load(&call.app.home)?;
+    let (mcp_servers, _) = ProjectConfig::load(&turn.run().root)?.mcp_servers();
     let providers = Providers { config: &config, env: &call.env, mcp_servers: &mcp_servers };
     let is_new = choice == Recovery::Replace && discussion.recovery_of(&id).is_none();
     let seat = is_new
@@ -146,12 +146,12 @@ step!(Recover, "discussion.recover", Write, Recovered, |self, call| {
     let receipt = change.apply(Command::Recover { failure: id, choice, replacement }, None)?;
     if receipt.added {
         change.recover(&providers, &failure, choice, seat).await?;
-        // The user may have logged in or installed something since, as before a `resume`.
+        // Store the caller's environment, as `resume` does: the user may have logged in or installed a program since.
         call.app.keep_environment(&turn.run().id, &call.env)?;
     }
     change.commit(&mut turn).await?;
     turn = turn.at(failure.during.scope());
-    take_if_due(&mut turn, DiscussStep::Instruct).await?;
+    run_step_if_ready(&mut turn, DiscussStep::Instruct).await?;
     Ok(acknowledge(&turn.progress, &receipt)
         .map(|recorded| Recovered { recorded, workers: turn.progress.seated() }))
 });

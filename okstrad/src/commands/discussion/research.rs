@@ -1,10 +1,10 @@
 //! A lead's commands for research cycles, and for questions to one worker.
 
+use super::entries::question_id;
 use super::outcome::{Recorded, acknowledge, outcome};
-use super::talking::question_id;
-use super::which::Which;
+use super::selector::DiscussionSelector;
 use crate::commands::lead::jobs_file::{self, JobsFile};
-use crate::commands::step_order::{out_of_order, take, take_if_due};
+use crate::commands::step_order::{out_of_order, run_step, run_step_if_ready};
 use crate::commands::step_outcome::step;
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Entry, Receipt};
@@ -33,50 +33,50 @@ params! {
     pub struct CycleOpen {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
-    /// For a lead: take the cycle's batch in. A worker that failed even its retry opens a failure
+    /// For a lead: record the cycle's results. A worker whose retry also failed is recorded as a failure
     pub struct Settle {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
-    /// For a lead: enter the finalized convergence's findings as claims
+    /// For a lead: record the finalized convergence's findings as claims
     pub struct CycleClose {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
-    pub struct OneQuestion {
+    pub struct QuestionSelector {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// A question to a worker, such as Q-0002
         #[arg(long, value_name = "Q", required = true)]
         pub question: String,
     }
 
-    /// For a lead: ready the dispatch of a question to a worker
+    /// For a lead: publish the prompt for a question to a worker
     pub struct QuestionPrompt {
         #[command(flatten)]
         #[serde(flatten)]
-        pub question: OneQuestion,
+        pub question: QuestionSelector,
     }
 
-    /// For a lead: store a worker's reply, whole, or open a failure
+    /// For a lead: record a worker's full reply, or its failure
     pub struct CollectAnswer {
         #[command(flatten)]
         #[serde(flatten)]
-        pub question: OneQuestion,
+        pub question: QuestionSelector,
     }
 }
 
 outputs! {
     pub struct OpenedCycle {
-        /// The record's entry. Absent if no cycle was opened.
+        /// The id of the entry in the discussion's record. Absent if no cycle was opened.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub id: Option<EntryId>,
         pub action: CycleAction,
@@ -88,7 +88,7 @@ outputs! {
 
     pub struct SettledCycle {
         pub cycle: u32,
-        /// The workers whose results are in.
+        /// The workers whose results have been recorded.
         pub results: Vec<Author>,
         pub failures: Vec<Entry>,
     }
@@ -117,24 +117,24 @@ outputs! {
     }
 }
 
-/// Writes the batch's jobs file, if it has any jobs, and adds their list to `said`.
+/// Writes the batch's jobs file, if it has any jobs, and appends their list to `message`.
 async fn write_jobs(
     call: &Call,
     turn: &Turn,
     kind: DispatchKind,
-    said: &mut String,
+    message: &mut String,
 ) -> Result<Option<JobsFile>> {
     let batch: Vec<_> = turn.view().batch(kind).cloned().collect();
     if batch.is_empty() {
         return Ok(None);
     }
     let written = jobs_file::write_jobs(call, turn, &batch, None).await?;
-    *said += &format!("\n{}", written.outcome);
+    *message += &format!("\n{}", written.outcome);
     Ok(Some(written.details))
 }
 
 step!(CycleOpen, "discussion.cycle-open", Write, OpenedCycle, |self, call| {
-    let mut turn = self.which.turn(&call).await?;
+    let mut turn = self.selector.turn(&call).await?;
     let mut change = Change::begin(&turn).await?;
     let action = change.discussion.cycle_action();
     let opened =
@@ -146,8 +146,8 @@ step!(CycleOpen, "discussion.cycle-open", Write, OpenedCycle, |self, call| {
         CycleAction::Dispatch => None,
         CycleAction::NoSubject => Some("the subject has not been confirmed"),
         CycleAction::FailureOpen => Some("a failure waits for the user's choice"),
-        CycleAction::CycleOpen => Some("one is open"),
-        CycleAction::NothingNew => Some("there is no new answer, decision or material since the last"),
+        CycleAction::CycleOpen => Some("a cycle is already open"),
+        CycleAction::NothingNew => Some("there is no new answer, decision or material since the last cycle"),
         CycleAction::Completed => Some("the discussion is completed"),
     };
     if let Some(why) = why_not {
@@ -155,20 +155,20 @@ step!(CycleOpen, "discussion.cycle-open", Write, OpenedCycle, |self, call| {
         return Ok(outcome(&turn.progress, format!("No cycle was opened: {why}."), details));
     }
     turn = turn.at(Activity::Cycle(cycle.unwrap_or_default()).scope());
-    take_if_due(&mut turn, DiscussStep::Instruct).await?;
-    let mut said = format!(
+    run_step_if_ready(&mut turn, DiscussStep::Instruct).await?;
+    let mut message = format!(
         "Cycle {} is open.\n\nEach worker is told:\n\n{}",
         turn.scope().cycle,
         instruction.as_deref().unwrap_or_default()
     );
     let id = opened.map(|receipt| receipt.id);
-    let jobs = write_jobs(&call, &turn, DispatchKind::Initial, &mut said).await?;
-    Ok(outcome(&turn.progress, said, OpenedCycle { id, action, cycle, instruction, jobs }))
+    let jobs = write_jobs(&call, &turn, DispatchKind::Initial, &mut message).await?;
+    Ok(outcome(&turn.progress, message, OpenedCycle { id, action, cycle, instruction, jobs }))
 });
 
-/// The turn, in the scope of the latest cycle.
-async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
-    let mut turn = which.turn(call).await?;
+/// Locks the run, scoped to its latest cycle.
+async fn latest_cycle_turn(selector: &DiscussionSelector, call: &Call) -> Result<Turn> {
+    let mut turn = selector.turn(call).await?;
     match turn.progress.discussion().cycles() {
         0 => return Err(out_of_order(&turn.progress, "no cycle has been opened")),
         cycle => turn = turn.at(Activity::Cycle(cycle).scope()),
@@ -177,62 +177,63 @@ async fn in_the_cycle(which: &Which, call: &Call) -> Result<Turn> {
 }
 
 step!(Settle, "discussion.settle", Write, SettledCycle, |self, call| {
-    let mut turn = in_the_cycle(&self.which, &call).await?;
-    take_if_due(&mut turn, DiscussStep::Settle).await?;
+    let mut turn = latest_cycle_turn(&self.selector, &call).await?;
+    run_step_if_ready(&mut turn, DiscussStep::Settle).await?;
     let (progress, discussion, cycle) = (&turn.progress, turn.progress.discussion(), turn.scope().cycle);
     let failures: Vec<_> =
-        discussion.open_failures().filter(|(_, own)| own.during == Activity::Cycle(cycle)).collect();
-    let is_in = |worker: &WorkerId| discussion.has_reported(cycle, worker);
-    if discussion.open_cycle().is_some() && failures.is_empty() && !progress.seated().iter().all(is_in) {
+        discussion.open_failures().filter(|(_, failure)| failure.during == Activity::Cycle(cycle)).collect();
+    let has_reported = |worker: &WorkerId| discussion.has_reported(cycle, worker);
+    if discussion.open_cycle().is_some() && failures.is_empty() && !progress.seated().iter().all(has_reported)
+    {
         return Err(out_of_order(progress, "the cycle's batch has not settled"));
     }
-    let heard: Vec<_> = discussion
+    let reported: Vec<_> = discussion
         .research()
-        .filter(|(_, own)| own.cycle == cycle)
+        .filter(|(_, result)| result.cycle == cycle)
         .map(|(entry, _)| entry.author.clone())
         .collect();
     let listed: String =
         failures.iter().map(|(entry, _)| format!("\n  {} {}", entry.id, entry.text())).collect();
-    let said = format!(
+    let message = format!(
         "Cycle {cycle}: {} in, {}.{listed}",
-        count(heard.len(), "result"),
+        count(reported.len(), "result"),
         count(failures.len(), "failure")
     );
     let failures: Vec<_> = failures.into_iter().map(|(entry, _)| entry.clone()).collect();
-    Ok(outcome(progress, said, SettledCycle { cycle, results: heard, failures }))
+    Ok(outcome(progress, message, SettledCycle { cycle, results: reported, failures }))
 });
 
 step!(CycleClose, "discussion.cycle-close", Write, ClosedCycle, |self, call| {
-    let mut turn = in_the_cycle(&self.which, &call).await?;
+    let mut turn = latest_cycle_turn(&self.selector, &call).await?;
     let was_open = turn.progress.discussion().open_cycle().is_some();
     if was_open {
         let what = "close the cycle, which needs a finalized convergence and no open failure";
-        take(&mut turn, DiscussStep::CloseCycle, what).await?;
+        run_step(&mut turn, DiscussStep::CloseCycle, what).await?;
     }
     let (discussion, cycle) = (turn.progress.discussion(), turn.scope().cycle);
     let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
     let row = |(entry, claim): &(&Entry, &Claim)| {
         format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
     };
-    let said = format!(
+    let message = format!(
         "Cycle {cycle} is closed, with {}.{}",
         count(claims.len(), "claim"),
         claims.iter().map(row).collect::<String>()
     );
     let claims: Vec<_> = claims.into_iter().map(|(entry, _)| entry.clone()).collect();
     let id = discussion.last_cycle_closed().map(|entry| entry.id.clone());
-    Ok(outcome(&turn.progress, said, ClosedCycle { id, added: was_open, cycle, claims }))
+    Ok(outcome(&turn.progress, message, ClosedCycle { id, added: was_open, cycle, claims }))
 });
 
-impl OneQuestion {
-    /// The turn, in the question's scope.
+impl QuestionSelector {
+    /// Locks the run, scoped to this question.
     async fn turn(&self, call: &Call) -> Result<(Turn, EntryId, WorkerId)> {
-        let (mut turn, id) = (self.which.turn(call).await?, question_id(&self.question));
+        let (mut turn, id) = (self.selector.turn(call).await?, question_id(&self.question));
         turn.progress.discussion().question(&id).map_err(refused(turn.run()))?;
         turn = turn.at(Activity::Question(id.clone()).scope());
         let (_, worker) = turn.progress.discussion().direct_question(turn.scope()).ok_or_else(|| {
             Error::new(Kind::Refused, format!("{id} is addressed to the user, and not to a worker"))
-                .hint("Put it to them, and record what they say with `okstra discussion answer`.")
+                .hint("Ask the user, and record the answer with `okstra discussion answer`.")
         })?;
         Ok((turn, id, worker))
     }
@@ -240,27 +241,30 @@ impl OneQuestion {
 
 step!(QuestionPrompt, "discussion.question-prompt", Write, ReadyQuestion, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
-    take_if_due(&mut turn, DiscussStep::AskWorker).await?;
-    let Some(invocation) = turn.view().invocations().find(|each| each.worker == worker) else {
+    run_step_if_ready(&mut turn, DiscussStep::AskWorker).await?;
+    let Some(invocation) = turn.view().invocations().find(|invocation| invocation.worker == worker) else {
         return Err(out_of_order(&turn.progress, format!("cannot put {id} to {worker} now")));
     };
     let prompt = call.app.store.read().await?.briefing(&invocation.id).await?.prompt;
-    let mut said = format!("{id} is ready for {worker}.");
-    let jobs = write_jobs(&call, &turn, DispatchKind::Question, &mut said).await?;
+    let mut message = format!("{id} is ready for {worker}.");
+    let jobs = write_jobs(&call, &turn, DispatchKind::Question, &mut message).await?;
     let details = ReadyQuestion { question: id, worker, invocation_id: invocation.id.clone(), prompt, jobs };
-    Ok(outcome(&turn.progress, said, details))
+    Ok(outcome(&turn.progress, message, details))
 });
 
 step!(CollectAnswer, "discussion.collect-answer", Write, CollectedAnswer, |self, call| {
     let (mut turn, id, worker) = self.question.turn(&call).await?;
-    let added = take_if_due(&mut turn, DiscussStep::CollectAnswer).await?;
+    let added = run_step_if_ready(&mut turn, DiscussStep::CollectAnswer).await?;
     let (progress, during) = (&turn.progress, Activity::Question(id.clone()));
-    let failure =
-        progress.discussion().open_failures().find(|(_, own)| own.during == during).map(|(entry, _)| entry);
+    let failure = progress
+        .discussion()
+        .open_failures()
+        .find(|(_, failure)| failure.during == during)
+        .map(|(entry, _)| entry);
     let entry = (progress.discussion().closing_of(&id).or(failure))
         .ok_or_else(|| out_of_order(progress, format!("{worker} has not replied to {id}")))?;
     let mut answer = acknowledge(progress, &Receipt { id: entry.id.clone(), added });
     answer.outcome = format!("{}, {}: {}", entry.id, entry.author, entry.text());
-    let failure = failure.map(|own| own.id.clone());
+    let failure = failure.map(|entry| entry.id.clone());
     Ok(answer.map(|recorded| CollectedAnswer { recorded, entry: entry.clone(), failure }))
 });

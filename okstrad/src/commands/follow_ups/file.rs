@@ -11,7 +11,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{limits, text};
 
-/// One part of a task's key.
+/// Parses one part of a task key: a group or an id.
 pub fn key_part(given: &str) -> Result<String, String> {
     match given.parse()? {
         TaskName { group: None, id, .. } => Ok(id),
@@ -19,19 +19,19 @@ pub fn key_part(given: &str) -> Result<String, String> {
     }
 }
 
-/// A row as a person wrote it, or each thing that is wrong with it.
+/// Parses one follow-up, or returns all of its errors.
 fn read_row(row: &Value, id: String) -> Result<FollowUp, Vec<String>> {
     fn field<T>(
         (row, faults): (&Value, &mut Vec<String>),
         name: &str,
-        usual: Option<&str>,
+        default: Option<&str>,
         read: impl Fn(&str) -> Result<T, String>,
     ) -> Option<T> {
         let given = match &row[name] {
-            Value::Null => usual.map(String::from),
+            Value::Null => default.map(String::from),
             Value::String(text) => Some(text::strip_controls(text.trim()))
                 .filter(|text| !text.is_empty())
-                .or(usual.map(String::from)),
+                .or(default.map(String::from)),
             Value::Array(_) | Value::Object(_) => {
                 faults.push(format!("`{name}` is not text"));
                 return None;
@@ -43,20 +43,20 @@ fn read_row(row: &Value, id: String) -> Result<FollowUp, Vec<String>> {
         outcome.map_err(|fault| faults.push(fault)).ok()
     }
     let faults = &mut Vec::new();
-    let words = |text: &str| Ok(text.to_owned());
+    let as_text = |text: &str| Ok(text.to_owned());
     let origin = field((row, faults), "origin", Some(Origin::Manual.as_str()), str::parse);
     let new_task_id = field((row, faults), "newTaskId", None, key_part);
-    let title = field((row, faults), "title", None, words);
+    let title = field((row, faults), "title", None, as_text);
     let suggested_type = field((row, faults), "suggestedType", None, str::parse);
-    let scope = field((row, faults), "scope", Some(""), words);
-    let reason = field((row, faults), "reason", Some(""), words);
+    let scope = field((row, faults), "scope", Some(""), as_text);
+    let reason = field((row, faults), "reason", Some(""), as_text);
     let priority = field((row, faults), "priority", Some(Priority::P2.as_str()), str::parse);
     let auto_spawn = field((row, faults), "autoSpawn", Some("false"), |given| match &*given.to_lowercase() {
         "true" | "yes" => Ok(true),
         "false" | "no" => Ok(false),
         _ => Err(format!("`{given}` is not true or false")),
     });
-    let whole = || {
+    let complete_row = || {
         Some(FollowUp {
             id,
             origin: origin?,
@@ -70,10 +70,10 @@ fn read_row(row: &Value, id: String) -> Result<FollowUp, Vec<String>> {
             command: String::new(),
         })
     };
-    whole().ok_or_else(|| faults.clone())
+    complete_row().ok_or_else(|| faults.clone())
 }
 
-/// The file's rows, and the task that its header names.
+/// Returns the file's follow-ups, and the task key in its header.
 pub fn read(call: &Call, path: &Path) -> Result<(Vec<FollowUp>, Option<String>)> {
     let invalid = |why: String| {
         Error::new(Kind::InvalidInput, format!("{} cannot be used: {why}", path.display()))
@@ -93,7 +93,7 @@ pub fn read(call: &Call, path: &Path) -> Result<(Vec<FollowUp>, Option<String>)>
         let id = row["id"].as_str().map_or(format!("FU-{number:03}"), |id| text::clip(id, 40));
         match read_row(row, id.clone()) {
             Ok(row) => rows.push(row),
-            Err(wrong) => faults.extend(wrong.iter().map(|fault| format!("\n  {id}: {fault}"))),
+            Err(row_faults) => faults.extend(row_faults.iter().map(|fault| format!("\n  {id}: {fault}"))),
         }
     }
     if !faults.is_empty() {

@@ -34,7 +34,7 @@ params! {
         /// The group of the new tasks. Default: the parent's
         #[arg(long, value_name = "GROUP")]
         pub task_group: Option<String>,
-        /// The task that they follow. Default: the report's
+        /// The parent task. Default: the report's task
         #[arg(long, value_name = "KEY")]
         pub parent_task_key: Option<String>,
     }
@@ -47,7 +47,8 @@ outputs! {
     }
 }
 
-/// The request of a spawned task's first phase: its stub as the user left it, or as it was made if the file is gone.
+/// The brief for a spawned task's first phase: the stub file with the user's edits, or the stored stub if the file is
+/// missing or empty.
 pub async fn stub_brief(call: &Call, tx: &mut Tx, task_state: &TaskState) -> Result<Option<String>> {
     let Some(stored) = tx.stub_brief(task_state.number).await?.filter(|_| task_state.last_phase().is_none())
     else {
@@ -61,11 +62,11 @@ pub async fn stub_brief(call: &Call, tx: &mut Tx, task_state: &TaskState) -> Res
 }
 
 impl SpawnFollowUps {
-    /// The rows, and the task that they follow.
+    /// Returns the follow-ups and their parent task.
     async fn source(&self, call: &Call) -> Result<(Vec<FollowUp>, TaskNumber, Task)> {
-        // The other files of a run stand for that run, as they do in every command.
+        // Any other file of a run selects that run, as in every command.
         let is_a_file = |name: &&String| name.ends_with(".json") || *name == "-" || name.starts_with("/dev/");
-        let (rows, own_task) = match self.run.as_ref().filter(is_a_file) {
+        let (rows, task_in_header) = match self.run.as_ref().filter(is_a_file) {
             Some(path) => file::read(call, Path::new(path))?,
             None => {
                 let run = Selector { run: self.run.clone(), run_manifest: None }.resolve(call).await?;
@@ -77,9 +78,9 @@ impl SpawnFollowUps {
                 (rows, None)
             }
         };
-        let key = self.parent_task_key.clone().or(own_task).ok_or_else(|| {
+        let key = self.parent_task_key.clone().or(task_in_header).ok_or_else(|| {
             Error::new(Kind::InvalidInput, "the report has no `header.taskKey`")
-                .hint("Name the task that its follow-ups follow with --parent-task-key.")
+                .hint("Name the parent task with --parent-task-key.")
         })?;
         TaskState::of(call, &key).await.map(|parent| (rows, parent.number, parent.task))
     }

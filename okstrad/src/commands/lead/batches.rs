@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::exchange::read_json;
 use super::jobs_file::{JobsFile, write_jobs};
-use super::place::{Place, ensure_published, share_of};
+use super::json_files::read_json;
+use super::target::{StepTarget, ensure_published, invocations_of};
 use crate::commands::panes::requests;
 use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::{progress_view, status};
 use crate::commands::selector::Selector;
-use crate::commands::step_order::{out_of_order, require};
+use crate::commands::step_order::{out_of_order, require_ready};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::driver::steps::due_without_the_lead;
 use crate::engine::attempt::{Invocation, InvocationState};
@@ -40,8 +40,8 @@ params! {
     pub struct Jobs {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
-        /// initial, grouping, reverify-r<N>, critic, critic-verify or report. Default: the one that is due
+        pub target: StepTarget,
+        /// initial, grouping, reverify-r<N>, critic, critic-verify or report. Default: the next batch
         #[arg(long, value_name = "KIND")]
         pub dispatch_kind: Option<DispatchKind>,
         /// Where to write the jobs file
@@ -53,29 +53,29 @@ params! {
     pub struct Dispatch {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         /// Start the jobs in this file. Leave a job out of it to run that one as your own subagent
         #[arg(long, value_name = "FILE")]
         pub jobs_file: Option<PathBuf>,
-        /// Start this whole batch. Default: the one that is due
+        /// Start this whole batch. Default: the next batch
         #[arg(long, value_name = "KIND")]
         pub dispatch_kind: Option<DispatchKind>,
     }
 
-    /// Wait until every dispatched worker has settled, retries included
+    /// Wait until every dispatched worker has finished, including retries
     pub struct Await {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// A jobs file of the run, to name it
+        /// Name the run by one of its jobs files
         #[arg(long, value_name = "FILE")]
         pub jobs_file: Option<PathBuf>,
-        /// Give up after this long, with exit code 5. The workers go on
+        /// Stop waiting after this long, with exit code 5. The workers keep running
         #[arg(long, value_name = "SECONDS")]
         pub timeout: Option<f64>,
     }
 
-    /// For a lead: `team dispatch` and `team await` at once, without panes
+    /// For a lead: `team dispatch` followed by `team await`, without panes
     pub struct WorkerDispatch {
         #[command(flatten)]
         #[serde(flatten)]
@@ -95,31 +95,32 @@ outputs! {
     }
 }
 
-/// The batch that is due, or else the one that was published last.
-fn usual_kind(at: Scoped, publishing: bool) -> Result<DispatchKind> {
+/// The next batch to publish or dispatch, or else the last one published.
+fn default_kind(at: Scoped, publishing: bool) -> Result<DispatchKind> {
     let progress = at.progress;
-    let due =
+    let next_kind =
         progress.due().into_iter().filter(|(scope, _)| *scope == at.scope).find_map(|(_, step)| match step {
             Step::Batch(BatchStep::Publish(kind)) if publishing => Some(kind),
             Step::Batch(BatchStep::Dispatch(kind)) => Some(kind),
             _ => None,
         });
-    due.or(at.invocations().last().map(|last| last.kind))
+    next_kind
+        .or(at.invocations().last().map(|last| last.kind))
         .ok_or_else(|| out_of_order(progress, "no batch has been published"))
 }
 
 step!(Jobs, "agent-prompt.jobs", Write, JobsFile, |self, call| {
-    let mut turn = self.place.turn(&call, std::slice::from_ref(&self.jobs_out)).await?;
+    let mut turn = self.target.turn(&call, std::slice::from_ref(&self.jobs_out)).await?;
     let kind = self
         .dispatch_kind
-        .map_or_else(|| usual_kind(turn.view(), true), |kind| Ok(turn.view().meant_by(kind)))?;
+        .map_or_else(|| default_kind(turn.view(), true), |kind| Ok(turn.view().meant_by(kind)))?;
     ensure_published(&mut turn, kind).await?;
-    write_jobs(&call, &turn, &share_of(turn.view(), kind, None)?, self.jobs_out.as_ref()).await
+    write_jobs(&call, &turn, &invocations_of(turn.view(), kind, None)?, self.jobs_out.as_ref()).await
 });
 
 impl Dispatch {
     async fn start(mut self, call: &Call, with_panes: bool) -> Result<StepOutcome<Dispatched>> {
-        // The run's own jobs file may have been deleted, and then says no more than its name does.
+        // If the run's exported jobs file was deleted, its file name still identifies the batch.
         let is_deleted_export =
             |path: &&PathBuf| !call.path(path).exists() && path.to_string_lossy().contains("/state/jobs-");
         let listed = self
@@ -128,18 +129,19 @@ impl Dispatch {
             .filter(|path| !is_deleted_export(path))
             .map(|path| read_json(call, path, "the jobs file"))
             .transpose()?;
-        if !self.place.selector.is_given() {
-            self.place.selector.run = listed.as_ref().and_then(|file| file["run"].as_str()).map(String::from);
+        if !self.target.selector.is_given() {
+            self.target.selector.run =
+                listed.as_ref().and_then(|file| file["run"].as_str()).map(String::from);
         }
-        let mut turn = self.place.turn(call, std::slice::from_ref(&self.jobs_file)).await?;
+        let mut turn = self.target.turn(call, std::slice::from_ref(&self.jobs_file)).await?;
         let batch = match &listed {
-            Some(file) => self.verified(&turn, file).await?,
+            Some(file) => self.invocations_in_file(&turn, file).await?,
             None => {
-                let named = |each: &&Invocation| {
+                let matches_file_name = |invocation: &&Invocation| {
                     self.jobs_file.as_ref().is_some_and(|path| {
                         path.file_name()
                             == RunFiles(turn.run())
-                                .state_in(each.scope, &format!("jobs-{}", each.kind))
+                                .state_in(invocation.scope, &format!("jobs-{}", invocation.kind))
                                 .file_name()
                     })
                 };
@@ -147,28 +149,28 @@ impl Dispatch {
                     .progress
                     .invocations
                     .iter()
-                    .find(named)
-                    .map(|each| each.kind));
-                let kind = kind.map_or_else(|| usual_kind(turn.view(), false), Ok)?;
+                    .find(matches_file_name)
+                    .map(|invocation| invocation.kind));
+                let kind = kind.map_or_else(|| default_kind(turn.view(), false), Ok)?;
                 if !turn.view().is_published(kind) {
                     return Err(out_of_order(
                         &turn.progress,
                         format!("the {kind} prompts have not been published"),
                     ));
                 }
-                turn.view().batch(kind).map(|each| each.id.clone()).collect()
+                turn.view().batch(kind).map(|invocation| invocation.id.clone()).collect()
             }
         };
         let ready: Vec<_> = turn
             .progress
             .invocations
             .iter()
-            .filter(|each| batch.contains(&each.id) && each.state == InvocationState::Ready)
+            .filter(|invocation| batch.contains(&invocation.id) && invocation.state == InvocationState::Ready)
             .cloned()
             .collect();
         if let Some(first) = ready.first() {
             turn = turn.at(first.scope);
-            require(&turn, BatchStep::Dispatch(first.kind), "dispatch")?;
+            require_ready(&turn, BatchStep::Dispatch(first.kind), "dispatch")?;
             requests::before_dispatch(call, &turn.run().id, with_panes).await?;
             dispatch::dispatch(&turn, &batch).await?;
             turn.reload().await?;
@@ -180,8 +182,9 @@ impl Dispatch {
         ))
     }
 
-    /// The file only chooses among the run's jobs. What each worker is sent comes from the store.
-    async fn verified(&self, turn: &Turn, file: &Value) -> Result<Vec<InvocationId>> {
+    /// Checks the file's jobs against the run, and returns their ids. The file only selects jobs: the prompts come from
+    /// the store.
+    async fn invocations_in_file(&self, turn: &Turn, file: &Value) -> Result<Vec<InvocationId>> {
         let refuse = |why: String| {
             Error::new(Kind::InvalidInput, format!("the jobs file {why}"))
                 .hint("Write it again with `okstra agent-prompt jobs`.")
@@ -192,10 +195,14 @@ impl Dispatch {
             .filter(|jobs| !jobs.is_empty())
             .ok_or_else(|| refuse("lists no jobs".into()))?
         {
-            let known = turn.progress.invocations.iter().find(|each| job["invocationId"] == each.id.as_str());
+            let known = turn
+                .progress
+                .invocations
+                .iter()
+                .find(|invocation| job["invocationId"] == invocation.id.as_str());
             let invocation = known.ok_or_else(|| {
                 refuse(format!(
-                    "names {}, which is no invocation of run {}",
+                    "names {}, which is not an invocation of run {}",
                     job["invocationId"],
                     turn.run().id
                 ))
@@ -210,7 +217,7 @@ impl Dispatch {
                 != text::sha256(turn.app.store.read().await?.briefing(&invocation.id).await?.prompt)
             {
                 return Err(refuse(format!(
-                    "gives {} another prompt than the one that was published",
+                    "gives {} a prompt that differs from the published one",
                     invocation.worker
                 )));
             }
@@ -223,7 +230,7 @@ impl Dispatch {
 step!(Dispatch, "team.dispatch", Write, Dispatched, |self, call| {
     let outcome = self.start(&call, true).await?;
     if let Some(run) = &outcome.run {
-        requests::settle(&call, run).await;
+        requests::wait_for_panes(&call, run).await;
     }
     Ok(outcome)
 });
@@ -231,8 +238,11 @@ step!(Dispatch, "team.dispatch", Write, Dispatched, |self, call| {
 async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<StepOutcome<Awaited>> {
     let timeout = status::time_left(call, timeout)?;
     let seconds = timeout.map(|left| format!("--timeout={}", left.as_secs_f64()));
-    let words: Vec<_> = ["team", "await", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
-    call.console.attach(&words, &format!("\nDetached. The workers go on: okstra team await {run}\n")).await;
+    let reconnect_args: Vec<_> =
+        ["team", "await", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
+    call.console
+        .attach(&reconnect_args, &format!("\nDetached. The workers keep running: okstra team await {run}\n"))
+        .await;
     let after = call.app.store.read().await?.last_event(run).await?;
     let settled = |progress: &Progress| {
         progress.run.state.status() != RunStatus::Running || due_without_the_lead(progress).next().is_none()
@@ -251,8 +261,8 @@ async fn await_batch(call: &Call, run: &RunId, timeout: Option<f64>) -> Result<S
         waiting_for: status.waiting_for.clone(),
         attempts: attempt_rows(&progress.invocations),
     };
-    let shown = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());
-    Ok(StepOutcome { exit_code, ..StepOutcome::of(&progress, shown, details) })
+    let status_text = RunAnswer { next_command: None, ..status.into_status() }.text(Default::default());
+    Ok(StepOutcome { exit_code, ..StepOutcome::of(&progress, status_text, details) })
 }
 
 step!(Await, "team.await", Write, Awaited, |self, call| {

@@ -1,4 +1,4 @@
-//! The contracts that prompts are made from: what they say of an operation, and freezing them again.
+//! `agent-prompt resolve-operation` and `refreeze-contracts`, which read and update the contracts behind prompts.
 
 use std::path::PathBuf;
 
@@ -29,12 +29,12 @@ params! {
         pub operation: String,
     }
 
-    /// Replace frozen contracts with today's. Only for when the user asks; published prompts stay as they are
+    /// Replace frozen contracts with the current ones. Run it only when the user asks; published prompts do not change
     pub struct Refreeze {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// Those beside this standalone prompt, instead of a run's
+        /// Refreeze the contracts of this standalone prompt, instead of a run's
         #[arg(long, value_name = "FILE")]
         pub prompt: Option<PathBuf>,
     }
@@ -80,11 +80,11 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, ResolvedOperatio
                 .roster(&[])?,
         ),
     };
-    let of_the_run = run.as_ref().map_or(TaskType::ProjectAnalysis, |run| run.task_type);
+    let run_task_type = run.as_ref().map_or(TaskType::ProjectAnalysis, |run| run.task_type);
     let (name, task_type) = self
         .operation
         .parse()
-        .map_or((self.operation.as_str(), of_the_run), |task_type| ("initial", task_type));
+        .map_or((self.operation.as_str(), run_task_type), |task_type| ("initial", task_type));
     let (operation, duty) = contracts.operation(name, task_type.as_str())?;
     if operation.count == "one" {
         let mut available = match &run {
@@ -138,11 +138,11 @@ step!(Refreeze, "agent-prompt.refreeze-contracts", Write, Refrozen, |self, call|
     let new = Contracts::current(&call.app.home)?.freeze()?;
     let (old, old_digest) = match self.prompt.as_ref().map(|prompt| call.path(prompt)) {
         Some(prompt) => {
-            let none = || {
+            let not_frozen = || {
                 Error::new(Kind::NotFound, format!("no contracts are frozen beside {}", prompt.display()))
                     .hint("Name a standalone prompt.")
             };
-            let old = read_frozen(&prompt)?.ok_or_else(none)?;
+            let old = read_frozen(&prompt)?.ok_or_else(not_frozen)?;
             write_frozen(&prompt, &new).map(|()| old)?
         }
         None => {
@@ -160,12 +160,12 @@ step!(Refreeze, "agent-prompt.refreeze-contracts", Write, Refrozen, |self, call|
         }
     };
     let (old_format, changed) = (Contracts::format_of(&old), old != new.0 || old_digest != new.1);
-    let was =
+    let old_description =
         format!("{old_digest} (format {})", old_format.map_or("unknown".into(), |format| format.to_string()));
     let outcome = if changed {
-        format!("Refrozen.\n  old: {was}\n  new: {} (format {FORMAT})", new.1)
+        format!("Refrozen.\n  old: {old_description}\n  new: {} (format {FORMAT})", new.1)
     } else {
-        format!("The contracts are already current: {was}")
+        format!("The contracts are already current: {old_description}")
     };
     Ok(StepOutcome::new(
         outcome,

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::grouping::{ConvergenceCounts, export_counts, state};
-use super::place::{Place, ensure_published};
 use super::rounds::{CollectedVotes, PublishedPrompt, collect, print_prompts};
-use crate::commands::step_order::{out_of_order, take};
+use super::target::{StepTarget, ensure_published};
+use crate::commands::step_order::{out_of_order, run_step};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::GapOutcome;
@@ -31,17 +31,17 @@ params! {
     pub struct CriticPrompt {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[arg(long, value_name = "FILE")]
         pub work_state: Option<PathBuf>,
     }
 
-    /// Publish the prompts for the vote on what the critic found, and print one worker's
+    /// Publish the prompts for the vote on the critic's findings, and print one worker's prompt
     pub struct CriticVerifyPrompt {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
-        /// The critic's result. The gaps come from the store, whatever it says
+        pub target: StepTarget,
+        /// The critic's result. It only identifies the run: the gaps are read from the store
         #[arg(long, value_name = "FILE")]
         pub gaps: Option<PathBuf>,
         #[arg(long, required = true)]
@@ -52,7 +52,7 @@ params! {
     pub struct CollectCriticVotes {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         /// The critic's result
         #[arg(long, visible_alias = "gaps", value_name = "FILE")]
         pub candidates: Option<PathBuf>,
@@ -67,10 +67,10 @@ params! {
     pub struct ApplyCriticGaps {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[arg(long, value_name = "FILE")]
         pub work_state: Option<PathBuf>,
-        /// The collected votes. They come from the store, whatever it says
+        /// The collected votes. The file only identifies the run: the votes are read from the store
         #[arg(long, value_name = "FILE")]
         pub results: Option<PathBuf>,
     }
@@ -91,13 +91,13 @@ outputs! {
 }
 
 step!(CriticPrompt, "convergence.critic-prompt", Write, PublishedPrompt, |self, call| {
-    let mut turn = self.place.turn(&call, std::slice::from_ref(&self.work_state)).await?;
+    let mut turn = self.target.turn(&call, std::slice::from_ref(&self.work_state)).await?;
     ensure_published(&mut turn, DispatchKind::Critic).await?;
     print_prompts(&turn, DispatchKind::Critic, None).await
 });
 
 step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, PublishedPrompt, |self, call| {
-    let mut turn = self.place.turn(&call, std::slice::from_ref(&self.gaps)).await?;
+    let mut turn = self.target.turn(&call, std::slice::from_ref(&self.gaps)).await?;
     roster::seat_called(&turn.run().spec.roster, &self.worker)?;
     ensure_published(&mut turn, DispatchKind::CriticVerify).await?;
     print_prompts(&turn, DispatchKind::CriticVerify, Some(&self.worker)).await
@@ -105,9 +105,9 @@ step!(CriticVerifyPrompt, "convergence.critic-verify-prompt", Write, PublishedPr
 
 impl CollectCriticVotes {
     async fn collect(&self, call: &Call) -> Result<StepOutcome<CollectedVotes>> {
-        let mut turn = self.place.turn(call, &[self.candidates.clone(), self.output.clone()]).await?;
+        let mut turn = self.target.turn(call, &[self.candidates.clone(), self.output.clone()]).await?;
         if !turn.view().is_published(DispatchKind::CriticVerify) {
-            return Err(out_of_order(&turn.progress, "nothing of the critic's has been put to a vote"));
+            return Err(out_of_order(&turn.progress, "none of the critic's findings has been put to a vote"));
         }
         collect(call, &mut turn, DispatchKind::CriticVerify, &self.result, self.output.as_ref()).await
     }
@@ -119,16 +119,16 @@ step!(CollectCriticVotes, "convergence.collect-critic-votes", Write, CollectedVo
 
 impl ApplyCriticGaps {
     async fn apply(&self, call: &Call) -> Result<StepOutcome<AppliedGaps>> {
-        let mut turn = self.place.turn(call, &[self.work_state.clone(), self.results.clone()]).await?;
+        let mut turn = self.target.turn(call, &[self.work_state.clone(), self.results.clone()]).await?;
         if state(&turn)?.gaps.is_none() {
-            take(&mut turn, ConvergeStep::ApplyGaps, "apply what the critic found").await?;
+            run_step(&mut turn, ConvergeStep::ApplyGaps, "apply what the critic found").await?;
         }
         let gaps = state(&turn)?.gaps.as_deref().unwrap_or_default();
         let merged = gaps.iter().filter(|gap| matches!(gap.outcome, GapOutcome::Merged { .. })).count();
         let unverified = gaps.iter().filter(|gap| gap.outcome == GapOutcome::Unjudged).count();
-        let done = format!("The critic proposed {}, of which {merged} held. Of", gaps.len());
+        let prefix = format!("The critic proposed {}, of which {merged} held. Of", gaps.len());
         let critic_gaps = GapCounts { proposed: gaps.len(), merged, unverified };
-        Ok(export_counts(call, &turn, self.work_state.as_ref(), &done)?
+        Ok(export_counts(call, &turn, self.work_state.as_ref(), &prefix)?
             .map(|counts| AppliedGaps { counts, critic_gaps }))
     }
 }
@@ -153,10 +153,14 @@ params! {
     }
 }
 
-async fn require_a_final_verification(call: &Call, place: &Place, paths: &[Option<PathBuf>]) -> Result<()> {
-    let turn = place.turn(call, paths).await?;
-    let is_one = turn.run().task_type == TaskType::FinalVerification;
-    if is_one {
+async fn require_a_final_verification(
+    call: &Call,
+    target: &StepTarget,
+    paths: &[Option<PathBuf>],
+) -> Result<()> {
+    let turn = target.turn(call, paths).await?;
+    let is_final_verification = turn.run().task_type == TaskType::FinalVerification;
+    if is_final_verification {
         Ok(())
     } else {
         Err(out_of_order(&turn.progress, "only a final verification has an acceptance critic"))
@@ -166,7 +170,7 @@ async fn require_a_final_verification(call: &Call, place: &Place, paths: &[Optio
 step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, CollectedVotes, |self, call| {
     require_a_final_verification(
         &call,
-        &self.votes.place,
+        &self.votes.target,
         &[self.votes.candidates.clone(), self.votes.output.clone()],
     )
     .await?;
@@ -174,7 +178,7 @@ step!(CollectAcceptanceVotes, "convergence.collect-acceptance-votes", Write, Col
 });
 
 step!(ApplyAcceptanceCritic, "convergence.apply-acceptance-critic", Write, AppliedGaps, |self, call| {
-    let ApplyCriticGaps { place, work_state, results } = &self.candidates;
-    require_a_final_verification(&call, place, &[work_state.clone(), results.clone()]).await?;
+    let ApplyCriticGaps { target, work_state, results } = &self.candidates;
+    require_a_final_verification(&call, target, &[work_state.clone(), results.clone()]).await?;
     self.candidates.apply(&call).await
 });

@@ -1,13 +1,13 @@
-//! The two ends of a convergence: its groups and its seed, its final state and the check of it.
+//! The commands that start and end a convergence: `prepare-groups`, `seed`, `finalize` and `validate`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use super::exchange::{export, export_path, read_json};
-use super::place::Place;
-use crate::commands::step_order::{out_of_order, require, take};
+use super::json_files::{export, export_path, read_json};
+use super::target::StepTarget;
+use crate::commands::step_order::{out_of_order, require_ready, run_step};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::convergence::{Class, Convergence, Finding, SourceItem, grouping};
@@ -30,21 +30,22 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Write the rule's grouping, for you to edit and pass to `seed`
+    /// Write the rule-based grouping, for you to edit and pass to `seed`
     pub struct PrepareGroups {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[arg(long, value_name = "FILE")]
         pub output: Option<PathBuf>,
     }
 
-    /// Turn the groups into findings, or go on from the stored state
+    /// Turn the groups into findings, or continue from the stored state
     pub struct Seed {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
-        /// Your grouping. Default: the file of `prepare-groups` if there is one, else the grouper's, else the rule's
+        pub target: StepTarget,
+        /// Your grouping. Default: the file from `prepare-groups`, else the grouping worker's result, else the
+        /// rule-based one
         #[arg(long, value_name = "FILE")]
         pub groups: Option<PathBuf>,
         /// Where to export the state
@@ -61,11 +62,11 @@ params! {
         pub restart_from_round0: bool,
     }
 
-    /// Give every finding its last class
+    /// Give every finding its final class
     pub struct Finalize {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[arg(long, value_name = "FILE")]
         pub work_state: Option<PathBuf>,
         /// Where to export the final state
@@ -73,11 +74,11 @@ params! {
         pub output: Option<PathBuf>,
     }
 
-    /// Work out every class again from the stored votes. It exits 1 if one differs
+    /// Recompute every class from the stored votes. It exits 1 if one differs
     pub struct Validate {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[arg(long, value_name = "FILE")]
         pub work_state: Option<PathBuf>,
         #[arg(long, value_name = "FILE")]
@@ -129,7 +130,7 @@ outputs! {
         #[serde(flatten)]
         pub counts: ConvergenceCounts,
         pub action: SeedAction,
-        /// The damaged exports that were set aside.
+        /// Where the damaged exports were moved to.
         pub moved: Vec<PathBuf>,
     }
 
@@ -156,23 +157,27 @@ pub fn export_counts(
     call: &Call,
     turn: &Turn,
     work_state: Option<&PathBuf>,
-    done: &str,
+    prefix: &str,
 ) -> Result<StepOutcome<ConvergenceCounts>> {
     let state = state(turn)?;
     let path = export(call, turn, work_state, WORK_STATE, state)?;
-    let with = |class: Option<Class>| state.findings.iter().filter(|finding| finding.class == class).count();
-    let classes: BTreeMap<_, _> = Class::ALL.iter().map(|class| (*class, with(Some(*class)))).collect();
-    let settled: String = classes
+    let count_in =
+        |class: Option<Class>| state.findings.iter().filter(|finding| finding.class == class).count();
+    let classes: BTreeMap<_, _> = Class::ALL.iter().map(|class| (*class, count_in(Some(*class)))).collect();
+    let class_counts: String = classes
         .iter()
         .filter(|(_, number)| **number != 0)
         .map(|(class, number)| format!(", {number} {class}"))
         .collect();
-    let outcome =
-        format!("{done} {}: {} queued{settled}.", count(state.findings.len(), "finding"), with(None));
+    let outcome = format!(
+        "{prefix} {}: {} queued{class_counts}.",
+        count(state.findings.len(), "finding"),
+        count_in(None)
+    );
     let details = ConvergenceCounts {
         work_state: path,
         findings: state.findings.len(),
-        queued: with(None),
+        queued: count_in(None),
         classes,
         rounds_applied: state.rounds_applied,
         finalized: state.finalized,
@@ -180,7 +185,7 @@ pub fn export_counts(
     Ok(StepOutcome::of(&turn.progress, outcome, details))
 }
 
-async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
+async fn finished_source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
     if !turn.view().is_settled(DispatchKind::Initial) {
         return Err(out_of_order(
             &turn.progress,
@@ -191,8 +196,8 @@ async fn settled_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 }
 
 step!(PrepareGroups, "convergence.prepare-groups", Write, PreparedGroups, |self, call| {
-    let turn = self.place.turn(&call, std::slice::from_ref(&self.output)).await?;
-    let by_rule = convergence::seeded(turn.view(), grouping::by_rule(&settled_items(&turn).await?));
+    let turn = self.target.turn(&call, std::slice::from_ref(&self.output)).await?;
+    let by_rule = convergence::seeded(turn.view(), grouping::by_rule(&finished_source_items(&turn).await?));
     let group = |finding: &Finding| {
         let items: Vec<_> = finding.sources.iter().map(SourceItem::reference).collect();
         Group {
@@ -204,14 +209,14 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, PreparedGroups, |self,
     let groups: Vec<_> = by_rule.findings.iter().map(group).collect();
     let file = GroupsFile { config: GroupsConfig { effective_max_rounds: by_rule.rules.max_rounds }, groups };
     let path = export_path(&call, &turn, self.output.as_ref(), GROUPS);
-    // The lead may have begun to edit it.
+    // Never overwrite the file: the lead may have started editing it.
     if !path.exists() {
         RunFiles(turn.run()).write_json(&path, &file)?;
     }
     let advice = if read_json(&call, &path, "the groups file").is_ok_and(|found| found == json!(file)) {
         "Join those that make the same claim, or leave them."
     } else {
-        "That file holds other groups, and was left as it is. Delete it and run this again to get the rule's."
+        "That file holds other groups, and was left as it is. Delete it and run this again to get the rule-based groups."
     };
 
     let outcome = format!("{} in {}\n{advice}", count(by_rule.findings.len(), "group"), path.display());
@@ -230,13 +235,15 @@ step!(PrepareGroups, "convergence.prepare-groups", Write, PreparedGroups, |self,
 });
 
 impl Seed {
-    async fn leads_groups(&self, call: &Call, turn: &Turn) -> Result<Option<Vec<Vec<SourceItem>>>> {
-        let items = settled_items(turn).await?;
-        let usual = RunFiles(turn.run()).state_in(turn.scope(), GROUPS);
+    async fn groups_from_lead(&self, call: &Call, turn: &Turn) -> Result<Option<Vec<Vec<SourceItem>>>> {
+        let items = finished_source_items(turn).await?;
+        let default_path = RunFiles(turn.run()).state_in(turn.scope(), GROUPS);
         let is_first_seed =
             turn.progress.convergences.keys().all(|scope| scope.is_current() && *scope != turn.scope());
-        let given = self.groups.as_ref().filter(|path| call.path(path) != usual || usual.exists());
-        let Some(path) = given.or(Some(&usual).filter(|path| is_first_seed && path.exists())) else {
+        let requested =
+            self.groups.as_ref().filter(|path| call.path(path) != default_path || default_path.exists());
+        let Some(path) = requested.or(Some(&default_path).filter(|path| is_first_seed && path.exists()))
+        else {
             return Ok(None);
         };
         let refuse = |why: String| {
@@ -253,14 +260,15 @@ impl Seed {
         grouping::from_references(&items, &groups).map(Some).map_err(|faults| refuse(faults.join("; ")))
     }
 
-    fn set_aside_if_damaged(
+    fn move_if_damaged(
         &self,
         call: &Call,
         turn: &Turn,
-        given: Option<&PathBuf>,
+        requested: Option<&PathBuf>,
         stem: &str,
     ) -> Result<Option<PathBuf>> {
-        let (own, path) = (RunFiles(turn.run()), export_path(call, turn, given, stem));
+        let run_files = RunFiles(turn.run());
+        let path = export_path(call, turn, requested, stem);
         let Some(bytes) = files::if_present(std::fs::read(&path)).while_trying("read", &path)? else {
             return Ok(None);
         };
@@ -272,25 +280,25 @@ impl Seed {
         let folder = self
             .migration_dir
             .as_ref()
-            .map_or_else(|| own.folder("state").join("damaged"), |folder| call.path(folder));
-        let aside =
+            .map_or_else(|| run_files.folder("state").join("damaged"), |folder| call.path(folder));
+        let moved_to =
             folder.join(format!("{}-{}", new_id(), path.file_name().unwrap_or_default().to_string_lossy()));
-        files::write(&aside, bytes)?;
-        files::remove(&path).map(|()| Some(aside))
+        files::write(&moved_to, bytes)?;
+        files::remove(&path).map(|()| Some(moved_to))
     }
 }
 
 step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
     let mut turn = self
-        .place
+        .target
         .turn(&call, &[self.groups.clone(), self.work_state.clone(), self.final_state.clone()])
         .await?;
-    let groups = self.leads_groups(&call, &turn).await?;
+    let groups = self.groups_from_lead(&call, &turn).await?;
     let is_final = turn.view().convergence().is_some_and(|state| state.finalized);
     let was_restarted = turn.progress.convergences.keys().any(|scope| !scope.is_current());
     match (turn.view().is_due(ConvergeStep::Reseed), self.restart_from_round0) {
         (true, true) => {
-            take(&mut turn, ConvergeStep::Reseed, "restart the convergence").await?;
+            run_step(&mut turn, ConvergeStep::Reseed, "restart the convergence").await?;
         }
         (true, false) => {
             return Err(out_of_order(
@@ -298,7 +306,7 @@ step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
                 "an analysis was replaced after the findings were grouped",
             ));
         }
-        // Sent again, the restart that was just made is not refused.
+        // Repeating a restart that just succeeded is not an error.
         (false, true)
             if turn
                 .view()
@@ -320,7 +328,7 @@ step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
         SeedAction::Created
     };
     if action == SeedAction::Created {
-        require(&turn, ConvergeStep::Seed, "group the findings")?;
+        require_ready(&turn, ConvergeStep::Seed, "group the findings")?;
         match groups {
             Some(groups) => convergence::store_seed(&turn, convergence::seeded(turn.view(), groups)).await?,
             None => convergence::seed(&turn).await?,
@@ -330,7 +338,7 @@ step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
     let exports = [(self.work_state.as_ref(), WORK_STATE), (self.final_state.as_ref(), FINAL_STATE)];
     let moved = exports
         .iter()
-        .filter_map(|(given, stem)| self.set_aside_if_damaged(&call, &turn, *given, stem).transpose())
+        .filter_map(|(requested, stem)| self.move_if_damaged(&call, &turn, *requested, stem).transpose())
         .collect::<Result<Vec<_>>>()?;
     if is_final {
         export(&call, &turn, self.final_state.as_ref(), FINAL_STATE, state(&turn)?)?;
@@ -348,9 +356,9 @@ step!(Seed, "convergence.seed", Write, Seeded, |self, call| {
 });
 
 step!(Finalize, "convergence.finalize", Write, Finalized, |self, call| {
-    let mut turn = self.place.turn(&call, &[self.work_state.clone(), self.output.clone()]).await?;
+    let mut turn = self.target.turn(&call, &[self.work_state.clone(), self.output.clone()]).await?;
     if !state(&turn)?.finalized {
-        take(&mut turn, ConvergeStep::Finalize, "finalize the convergence").await?;
+        run_step(&mut turn, ConvergeStep::Finalize, "finalize the convergence").await?;
     }
     let path = export(&call, &turn, self.output.as_ref(), FINAL_STATE, state(&turn)?)?;
     let answer = export_counts(&call, &turn, self.work_state.as_ref(), "The convergence is final, with")?;
@@ -358,7 +366,7 @@ step!(Finalize, "convergence.finalize", Write, Finalized, |self, call| {
 });
 
 step!(Validate, "convergence.validate", Read, Validation, |self, call| {
-    let turn = self.place.turn(&call, &[self.work_state.clone(), self.final_state.clone()]).await?;
+    let turn = self.target.turn(&call, &[self.work_state.clone(), self.final_state.clone()]).await?;
     let state = state(&turn)?;
     let name = |class: Option<Class>| class.map_or("queued", Class::as_str);
     let wrong = state.misclassified().into_iter();

@@ -1,10 +1,10 @@
-//! Describes published prompts to whoever will run them.
+//! The jobs file: for each published prompt, its worker and the paths of the prompt and the result.
 
 use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::exchange;
+use super::json_files;
 use crate::commands::step_outcome::StepOutcome;
 use crate::engine::attempt::Invocation;
 use crate::engine::dispatch::DispatchKind;
@@ -49,13 +49,13 @@ pub fn assignment_ref(invocation: &Invocation) -> String {
     }
 }
 
-/// Describes invocations for whoever will run them, having put back any prompt that was edited or deleted.
+/// Returns a job for each invocation, and restores any prompt file that was edited or deleted.
 pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Job>> {
-    let own = RunFiles(turn.run());
+    let run_files = RunFiles(turn.run());
     let mut jobs = Vec::new();
     for invocation in invocations {
         let prompt = turn.app.store.read().await?.briefing(&invocation.id).await?.prompt;
-        own.write(&own.prompt(invocation), &prompt)?;
+        run_files.write(&run_files.prompt(invocation), &prompt)?;
         let seat = turn.run().spec.seat(&invocation.worker);
         jobs.push(Job {
             invocation_id: invocation.id.clone(),
@@ -67,9 +67,9 @@ pub async fn jobs(turn: &Turn, invocations: &[Invocation]) -> Result<Vec<Job>> {
             dispatch_kind: invocation.dispatch_kind(),
             audience: invocation.audience.clone(),
             assignment_ref: assignment_ref(invocation),
-            prompt_path: own.prompt(invocation),
+            prompt_path: run_files.prompt(invocation),
             prompt_sha256: text::sha256(&prompt),
-            result_path: own.result(invocation),
+            result_path: run_files.result(invocation),
         });
     }
     Ok(jobs)
@@ -90,12 +90,13 @@ pub async fn write_jobs(
     call: &Call,
     turn: &Turn,
     invocations: &[Invocation],
-    to: Option<&PathBuf>,
+    requested_path: Option<&PathBuf>,
 ) -> Result<StepOutcome<JobsFile>> {
     let jobs = jobs(turn, invocations).await?;
     let stem =
         format!("jobs-{}", invocations.first().map(|first| first.kind.to_string()).unwrap_or_default());
-    let path = exchange::export(call, turn, to, &stem, &json!({"run": turn.run().id, "jobs": jobs}))?;
+    let path =
+        json_files::export(call, turn, requested_path, &stem, &json!({"run": turn.run().id, "jobs": jobs}))?;
     let outcome = format!("{} in {}\n{}", count(jobs.len(), "job"), path.display(), listing(&jobs));
     Ok(StepOutcome::of(&turn.progress, outcome, JobsFile { jobs_file: path, jobs }))
 }

@@ -1,14 +1,14 @@
-//! Publishing a run's prompts one by one.
+//! `okstra agent-prompt materialize`: publishes a run's prompts one at a time.
 
 use std::path::{Path, PathBuf};
 
-use super::exchange::read_json;
 use super::jobs_file::{self, Job, JobsFile, assignment_ref};
-use super::native::is_called;
-use super::place::{Place, ensure_published, share_of};
+use super::json_files::read_json;
 use super::standalone::{self, StandalonePrompt};
+use super::subagents::has_id_or_label;
+use super::target::{StepTarget, ensure_published, invocations_of};
 use crate::commands::runs::options::RunOptions;
-use crate::commands::step_order::require;
+use crate::commands::step_order::require_ready;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::driver;
 use crate::engine::attempt::Invocation;
@@ -40,13 +40,13 @@ params! {
         pub dispatch_kind: Option<DispatchKind>,
         #[arg(long, value_name = "WORKER")]
         pub worker_id: Option<String>,
-        /// A name of your own for the invocation, which later commands then take
+        /// Your own name for the invocation, which later commands accept
         #[arg(long, value_name = "ID")]
         pub invocation_id: Option<String>,
         /// The accepted invocation or attempt of the same worker that this one follows
         #[arg(long, value_name = "ID")]
         pub source_role_execution_ref: Option<String>,
-        /// A file with the report writer's errors, for it to mend in a new invocation
+        /// A file listing the report writer's errors, for it to fix in a new invocation
         #[arg(long, value_name = "FILE")]
         pub corrections: Option<PathBuf>,
     }
@@ -55,7 +55,7 @@ params! {
     pub struct Materialize {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         #[command(flatten)]
         #[serde(flatten)]
         pub assignment: Assignment,
@@ -83,7 +83,7 @@ outputs! {
     pub enum Materialized {
         JobsFile(JobsFile),
         Jobs {
-            /// The first job, again.
+            /// The first job's fields, repeated at the top level.
             #[serde(flatten)]
             first: Option<Box<Job>>,
             jobs: Vec<Job>,
@@ -97,7 +97,7 @@ fn usage(message: &str) -> Error {
 }
 
 impl Assignment {
-    /// Checks everything that it can before the batch is published, so that a refusal changes nothing.
+    /// Validates as much as possible before publishing the batch, so that an error changes nothing.
     async fn publish(&self, call: &Call, turn: &mut Turn) -> Result<Vec<Invocation>> {
         let kind = self.dispatch_kind.ok_or_else(|| usage("--dispatch-kind is needed"))?;
         let kind = if self.audience.as_deref() == Some("implementation-verifier") {
@@ -105,33 +105,33 @@ impl Assignment {
         } else {
             turn.view().meant_by(kind)
         };
-        let (role, holder) = self.assignment_ref.as_deref().map_or((None, None), |reference| {
+        let (role, worker_name) = self.assignment_ref.as_deref().map_or((None, None), |reference| {
             reference
                 .split_once('/')
-                .map_or((Some(reference), None), |(role, holder)| (Some(role), Some(holder)))
+                .map_or((Some(reference), None), |(role, worker_name)| (Some(role), Some(worker_name)))
         });
-        let right_role = if kind == DispatchKind::CriticVerify { "reverify" } else { kind.operation() };
+        let expected_role = if kind == DispatchKind::CriticVerify { "reverify" } else { kind.operation() };
         if role.is_some_and(|role| {
-            role != right_role
+            role != expected_role
                 && !(role == "initial" && kind.writes())
                 && role != kind.operation()
                 && role != kind.public_name(turn.scope())
         }) {
-            return Err(Error::new(Kind::Refused, format!("that assignment does not hold a {kind} prompt"))
-                .hint(format!("Use --assignment-ref {right_role}/….")));
+            return Err(Error::new(Kind::Refused, format!("that assignment has no {kind} prompt"))
+                .hint(format!("Use --assignment-ref {expected_role}/….")));
         }
         let contracts = prompts::contracts_of(&mut call.app.store.read().await?, turn.run()).await?;
         let (_, duty) = contracts.operation(kind.operation(), turn.run().task_type.as_str())?;
         if let Some(audience) = self.audience.as_ref().filter(|audience| **audience != duty) {
             return Err(Error::new(
                 Kind::Refused,
-                format!("this assignment does not hold the audience {audience}"),
+                format!("this assignment does not have the audience {audience}"),
             )
             .hint(format!("Use --audience {duty}.")));
         }
         let roster = &turn.run().spec.roster;
         let named = [
-            holder.filter(|_| kind != DispatchKind::Critic),
+            worker_name.filter(|_| kind != DispatchKind::Critic),
             self.worker_id.as_deref().filter(|id| !id.starts_with("critic")),
         ];
         let seats = named
@@ -145,33 +145,35 @@ impl Assignment {
         self.check_source(turn, seats.first())?;
 
         match &self.corrections {
-            Some(path) if kind == DispatchKind::Report => self.correct(call, turn, path).await?,
+            Some(path) if kind == DispatchKind::Report => self.publish_corrections(call, turn, path).await?,
             Some(_) => return Err(usage("--corrections is only for the report writer")),
             None => ensure_published(turn, kind).await?,
         }
-        let mut share = share_of(turn.view(), kind, seats.first().map(|id| id.as_str()))?;
+        let mut invocations = invocations_of(turn.view(), kind, seats.first().map(|id| id.as_str()))?;
         if kind == DispatchKind::Report {
-            share.drain(..share.len() - 1);
+            invocations.drain(..invocations.len() - 1);
         }
-        self.label(turn, &mut share[0]).await?;
-        Ok(share)
+        self.label(turn, &mut invocations[0]).await?;
+        Ok(invocations)
     }
 
     fn check_source(&self, turn: &Turn, worker: Option<&WorkerId>) -> Result<()> {
         let Some(source) = &self.source_role_execution_ref else { return Ok(()) };
-        let names_it = |each: &Invocation| is_called(each, source) || assignment_ref(each) == *source;
-        let mut own = turn
+        let is_source = |candidate: &Invocation| {
+            has_id_or_label(candidate, source) || assignment_ref(candidate) == *source
+        };
+        let mut accepted = turn
             .view()
             .accepted(DispatchKind::Initial)
-            .filter(|each| worker.is_none_or(|worker| each.worker == *worker));
+            .filter(|candidate| worker.is_none_or(|worker| candidate.worker == *worker));
         let refusal = || {
             Error::new(Kind::Refused, format!("`{source}` is not that worker's accepted analysis"))
                 .hint("Give its invocation id, or leave the flag out.")
         };
-        own.find(|each| names_it(each)).map(drop).ok_or_else(refusal)
+        accepted.find(|candidate| is_source(candidate)).map(drop).ok_or_else(refusal)
     }
 
-    async fn correct(&self, call: &Call, turn: &mut Turn, path: &Path) -> Result<()> {
+    async fn publish_corrections(&self, call: &Call, turn: &mut Turn, path: &Path) -> Result<()> {
         let corrections =
             Secrets::of(&call.env).hide(&call.read_text(path, "the corrections", limits::BRIEF_BYTES)?);
         let last = turn.view().batch(DispatchKind::Report).last().map(|last| last.id.clone());
@@ -183,27 +185,30 @@ impl Assignment {
         {
             return Ok(());
         }
-        require(turn, RunStep::Assemble, "correct the report's prose")?;
+        require_ready(turn, RunStep::Assemble, "correct the report's prose")?;
         let batch = driver::batches::compose(turn, DispatchKind::Report).await?;
         prompts::publish(turn, batch.with("corrections", corrections)).await?;
         turn.reload().await
     }
 
     async fn label(&self, turn: &mut Turn, invocation: &mut Invocation) -> Result<()> {
-        let Some(label) = self.invocation_id.as_ref().filter(|label| !is_called(invocation, label)) else {
+        let Some(label) = self.invocation_id.as_ref().filter(|label| !has_id_or_label(invocation, label))
+        else {
             return Ok(());
         };
-        if invocation.label.is_some() || turn.progress.invocations.iter().any(|other| is_called(other, label))
+        if invocation.label.is_some()
+            || turn.progress.invocations.iter().any(|other| has_id_or_label(other, label))
         {
             return Err(Error::new(
                 Kind::Refused,
                 format!("the id `{label}` is taken, or this invocation has another"),
             )
-            .hint(format!("It answers to {}.", invocation.id)));
+            .hint(format!("Refer to it as {}.", invocation.id)));
         }
         invocation.label = Some(text::clip(label, 200));
         let mut tx = turn.write().await?;
-        let stored = tx.invocations(&turn.run().id).await?.into_iter().find(|each| each.id == invocation.id);
+        let stored =
+            tx.invocations(&turn.run().id).await?.into_iter().find(|candidate| candidate.id == invocation.id);
         tx.update_invocation(&Invocation {
             label: invocation.label.clone(),
             ..stored.unwrap_or(invocation.clone())
@@ -225,14 +230,14 @@ impl Materialize {
         let brief = RunOptions { brief: self.brief.clone(), ..Default::default() }.text(call)?;
         let brief = brief.ok_or_else(|| usage("a standalone prompt needs --brief"))?;
         if self.assignment.dispatch_kind.is_some_and(|kind| kind != DispatchKind::Initial) {
-            return Err(usage("only an initial prompt can stand alone: the others present a run's findings"));
+            return Err(usage("only an initial prompt can be standalone: the others need a run's findings"));
         }
         standalone::publish(call, path, &brief, self.task_type, self.assignment.audience.as_deref())
     }
 }
 
 step!(Materialize, "agent-prompt.materialize", Write, Materialized, |self, call| {
-    if !self.place.selector.is_given() && (self.output.is_some() || self.brief.is_some()) {
+    if !self.target.selector.is_given() && (self.output.is_some() || self.brief.is_some()) {
         return Ok(self.standalone(&call)?.map(Materialized::Standalone));
     }
     let assignments = match &self.batch {
@@ -244,7 +249,7 @@ step!(Materialize, "agent-prompt.materialize", Write, Materialized, |self, call|
                 .map_err(|error| usage(&format!("the batch is not a list of assignments: {error}")))?
         }
     };
-    let mut turn = self.place.turn(&call, &[self.batch.clone(), self.jobs_out.clone()]).await?;
+    let mut turn = self.target.turn(&call, &[self.batch.clone(), self.jobs_out.clone()]).await?;
     let mut published = Vec::new();
     for assignment in &assignments {
         published.extend(assignment.publish(&call, &mut turn).await?);

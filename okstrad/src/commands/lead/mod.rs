@@ -1,20 +1,21 @@
-//! A run's steps as a lead takes them by hand. These are views of the handlers that the driver calls: a step that
-//! was taken returns its stored outcome, and one that is not due is refused with the command that is.
+//! The commands with which a lead takes a run's steps by hand. They call the same handlers as the driver. Repeating a
+//! finished step returns its stored outcome, and a step out of order is refused with the correct next command.
 
 mod batches;
-mod building;
 mod contracts;
+mod correction;
 mod critic;
-mod exchange;
 mod grouping;
 pub mod jobs_file;
+mod json_files;
 mod materialize;
+mod plan_items;
 
-mod native;
-mod place;
 mod prepare;
 mod rounds;
 mod standalone;
+mod subagents;
+mod target;
 
 use crate::operation::registry::Registry;
 
@@ -25,12 +26,13 @@ pub fn register(registry: &mut Registry) {
         .add::<contracts::ResolveOperation>()
         .add::<materialize::Materialize>()
         .add::<contracts::Refreeze>();
-    native::register(registry);
+    subagents::register(registry);
     registry.group("team", "For a lead: start a batch of workers, and wait for it");
     batches::register(registry);
     registry.group("convergence", "For a lead: group findings, run the rounds and the critic");
     grouping::register(registry);
     rounds::register(registry);
     critic::register(registry);
-    building::register(registry);
+    plan_items::register(registry);
+    correction::register(registry);
 }

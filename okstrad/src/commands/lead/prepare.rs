@@ -1,4 +1,4 @@
-//! Starting a run to take by hand, asking what is next, handing it over, and ending it.
+//! The lifecycle of a lead-driven run: `prepare`, `render-bundle`, `next`, `take-over` and `report assemble`.
 
 use crate::commands::runs::options::RunOptions;
 use crate::commands::runs::resume::Resume;
@@ -6,7 +6,7 @@ use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::start_answer::StartAnswer;
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::selector::Selector;
-use crate::commands::step_order::take;
+use crate::commands::step_order::run_step;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::frozen::overridable;
 use crate::driver::next_command::due_command;
@@ -42,14 +42,14 @@ params! {
         pub options: RunOptions,
     }
 
-    /// For a lead: print the command that is due
+    /// For a lead: print the next command to run
     pub struct Next {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
     }
 
-    /// For a lead: take a run's next steps yourself. Attempts under way go on. `resume` hands it back
+    /// For a lead: take a run's next steps yourself. Running attempts continue. `resume` hands it back
     pub struct TakeOver {
         #[command(flatten)]
         #[serde(flatten)]
@@ -66,8 +66,8 @@ params! {
 
 async fn prepare(call: &Call, options: RunOptions) -> Result<StartAnswer> {
     Ok(match creation::create(call, options, Driver::Lead, Default::default()).await? {
-        Ok(run) => progress_view::until_snapshot(call, &run.id).await?.into(),
-        Err(pending) => StartAnswer::ActionRequired(pending),
+        Ok(run) => progress_view::wait_for_snapshot(call, &run.id).await?.into(),
+        Err(required) => StartAnswer::ActionRequired(required),
     })
 }
 
@@ -88,10 +88,10 @@ outputs! {
         pub launch_prompt: String,
     }
 
-    pub struct DueCommand {
+    pub struct NextCommand {
         pub state: RunStatus,
         pub command: Option<String>,
-        /// The command's words.
+        /// The command, split into arguments.
         pub argv: Option<Vec<String>>,
     }
 
@@ -129,11 +129,11 @@ impl Present for Bundle {
     }
 }
 
-step!(Next, "next", Read, DueCommand, |self, call| {
+step!(Next, "next", Read, NextCommand, |self, call| {
     let run = self.selector.resolve(&call).await?;
     let progress = call.app.store.progress(&run.id).await?;
     let (mut status, command) = (RunAnswer::load(&call, &run.id).await?, due_command(&progress));
-    // A lead's discussion never waits, since the lead is the one who asks the user.
+    // A lead-driven discussion never enters the waiting state, since the lead asks the user itself.
     if run.driver == Driver::Lead && progress.whole_run().is_due(DiscussStep::UsersTurn) {
         (status.message, status.exit_code) =
             (Some(explain_hold(&guidance::hold(&progress), &run.id).message), 3);
@@ -155,7 +155,7 @@ step!(Next, "next", Read, DueCommand, |self, call| {
         .chain(command.iter().map(|command| format!("{command}\n")))
         .collect();
     let details =
-        DueCommand { state: status.state, argv: command.as_deref().and_then(shlex::split), command };
+        NextCommand { state: status.state, argv: command.as_deref().and_then(shlex::split), command };
     Ok(StepOutcome {
         exit_code: Some(status.exit_code()).filter(|code| *code != 4).unwrap_or(0),
         ..StepOutcome::of(&progress, remark, details)
@@ -166,7 +166,7 @@ step!(Next, "next", Read, DueCommand, |self, call| {
 step!(TakeOver, "take-over", Write, TakenOver, |self, call| {
     let run = self.resume.selector.resolve(&call).await?;
     self.resume.revive(&call, &run, Driver::Lead).await?;
-    // Through the turn, so that a step which the driver has begun is over.
+    // Lock the run, to wait for any step that the driver has already started.
     let turn = call.app.turn(&run.id).await?;
     Ok(StepOutcome::of(
         &turn.progress,
@@ -184,10 +184,10 @@ impl Operation for Assemble {
         let id = self.selector.resolve(&call).await?.id;
         let mut turn = call.app.turn(&id).await?;
         if call.app.store.read().await?.get(&id, records::REPORT).await?.is_none() {
-            take(&mut turn, RunStep::Assemble, "assemble the report").await?;
+            run_step(&mut turn, RunStep::Assemble, "assemble the report").await?;
         }
         drop(turn);
-        progress_view::until(&call, &id, |_| false).await?;
+        progress_view::wait_until(&call, &id, |_| false).await?;
         RunAnswer::load(&call, &id).await
     }
 }

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use super::exchange::{self, export};
 use super::grouping::{ConvergenceCounts, export_counts, state};
 use super::jobs_file::{self, Job};
-use super::native;
-use super::place::{Place, ensure_published, share_of};
-use crate::commands::step_order::{out_of_order, take};
+use super::json_files::{self, export};
+use super::subagents;
+use super::target::{StepTarget, ensure_published, invocations_of};
+use crate::commands::step_order::{out_of_order, run_step};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::analysis::ConvergeStep;
 use crate::engine::attempt::{InvocationState, Runner};
@@ -32,16 +32,16 @@ params! {
     pub struct RoundFlags {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         /// The export of the convergence's state
         #[arg(long, value_name = "FILE")]
         pub work_state: Option<PathBuf>,
-        /// The export of the round's plan, which names the round. Default: the round under way
+        /// The export of the round's plan, which identifies the round. Default: the current round
         #[arg(long, value_name = "FILE")]
         pub plan: Option<PathBuf>,
     }
 
-    /// Say who votes on what next, or why nobody does, and publish their prompts
+    /// Plan the next round of votes and publish its prompts, or say why there is none
     pub struct PlanRound {
         #[command(flatten)]
         #[serde(flatten)]
@@ -74,7 +74,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub round: RoundFlags,
-        /// The export of `collect-results`. The votes come from the store, whatever it says
+        /// The export of `collect-results`. The votes themselves are read from the store
         #[arg(long, value_name = "FILE")]
         pub results: Option<PathBuf>,
     }
@@ -122,20 +122,20 @@ outputs! {
     }
 }
 
-/// The round that an export is of, by its name or else by what it says.
+/// The round that an export belongs to, from its file name or else its `round` field.
 fn round_named_by(call: &Call, path: Option<&PathBuf>) -> Option<u32> {
     let path = call.path(path?);
     let by_name = || path.file_name()?.to_str()?.strip_prefix("round-")?.split('-').next()?.parse().ok();
     by_name()
-        .or_else(|| exchange::read_json(call, &path, "an export").ok()?["round"].as_u64()?.try_into().ok())
+        .or_else(|| json_files::read_json(call, &path, "an export").ok()?["round"].as_u64()?.try_into().ok())
 }
 
 impl RoundFlags {
     async fn turn(&self, call: &Call, other: Option<&PathBuf>) -> Result<Turn> {
-        self.place.turn(call, &[self.work_state.clone(), self.plan.clone(), other.cloned()]).await
+        self.target.turn(call, &[self.work_state.clone(), self.plan.clone(), other.cloned()]).await
     }
 
-    /// A round that has been planned.
+    /// The selected round's number. Fails if that round has not been planned.
     fn number(&self, call: &Call, turn: &Turn) -> Result<u32> {
         let round = round_named_by(call, self.plan.as_ref())
             .or(turn.view().pending_round())
@@ -180,16 +180,16 @@ step!(PlanRound, "convergence.plan-round", Write, RoundPlan, |self, call| {
     };
     let kind = DispatchKind::Reverify(round);
     ensure_published(&mut turn, kind).await?;
-    let batch = share_of(turn.view(), kind, None)?;
+    let batch = invocations_of(turn.view(), kind, None)?;
     let (mut assignments, mut outcome) = (Vec::new(), format!("Round {round}:\n"));
     for (job, invocation) in jobs_file::jobs(&turn, &batch).await?.into_iter().zip(&batch) {
-        let shown = convergence::shown(&mut call.app.store.read().await?, invocation).await?;
+        let finding_ids = convergence::shown(&mut call.app.store.read().await?, invocation).await?;
         outcome += &format!(
             "  {} votes on {}\n",
             invocation.worker,
-            shown.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
+            finding_ids.iter().map(|id| id.as_str()).collect::<Vec<_>>().join(", ")
         );
-        assignments.push(VoterJob { job, findings: shown });
+        assignments.push(VoterJob { job, findings: finding_ids });
     }
     let mut plan = RoundPlan {
         round: Some(round),
@@ -209,15 +209,18 @@ pub async fn print_prompts(
     kind: DispatchKind,
     worker: Option<&str>,
 ) -> Result<StepOutcome<PublishedPrompt>> {
-    let share = share_of(turn.view(), kind, worker)?;
-    let shown = share.iter().find(|each| each.state == InvocationState::Ready).unwrap_or(&share[0]);
-    let prompt = turn.app.store.read().await?.briefing(&shown.id).await?.prompt;
+    let invocations = invocations_of(turn.view(), kind, worker)?;
+    let printed = invocations
+        .iter()
+        .find(|candidate| candidate.state == InvocationState::Ready)
+        .unwrap_or(&invocations[0]);
+    let prompt = turn.app.store.read().await?.briefing(&printed.id).await?.prompt;
     let details = PublishedPrompt {
         prompt: prompt.clone(),
-        invocation_id: shown.id.clone(),
-        jobs: jobs_file::jobs(turn, &share).await?,
+        invocation_id: printed.id.clone(),
+        jobs: jobs_file::jobs(turn, &invocations).await?,
     };
-    Ok(StepOutcome::of(&turn.progress, format!("Part {} of {}.", shown.part, share.len()), details)
+    Ok(StepOutcome::of(&turn.progress, format!("Part {} of {}.", printed.part, invocations.len()), details)
         .printing(prompt))
 }
 
@@ -226,32 +229,36 @@ step!(ReverifyPrompt, "convergence.reverify-prompt", Write, PublishedPrompt, |se
     print_prompts(&turn, DispatchKind::Reverify(self.round.number(&call, &turn)?), Some(&self.worker)).await
 });
 
-/// Checks each `WORKER=PATH` against the batch, links those that a subagent still owes, and exports the votes.
+/// Checks each `WORKER=PATH` against the batch, links the replies of open subagent attempts, and exports the votes.
 pub async fn collect(
     call: &Call,
     turn: &mut Turn,
     kind: DispatchKind,
-    given: &[String],
+    result_args: &[String],
     output: Option<&PathBuf>,
 ) -> Result<StepOutcome<CollectedVotes>> {
-    for pair in given {
+    for pair in result_args {
         let malformed = || {
             Error::new(Kind::Usage, format!("--result {pair} is not WORKER=PATH"))
                 .hint("Put the worker's id before the path.")
         };
         let (worker, path) =
             pair.split_once('=').map(|(worker, path)| (worker, PathBuf::from(path))).ok_or_else(malformed)?;
-        let share = share_of(turn.view(), kind, Some(worker))?;
-        let at_own_path = share.iter().find(|each| RunFiles(turn.run()).result(each) == call.path(&path));
-        let invocation = at_own_path.or(share.iter().find(|each| !each.is_settled())).unwrap_or(&share[0]);
-        native::require_own_result(call, turn, invocation, &path)?;
+        let invocations = invocations_of(turn.view(), kind, Some(worker))?;
+        let by_result_path =
+            invocations.iter().find(|candidate| RunFiles(turn.run()).result(candidate) == call.path(&path));
+        let invocation = by_result_path
+            .or(invocations.iter().find(|candidate| !candidate.is_settled()))
+            .unwrap_or(&invocations[0]);
+        subagents::require_matching_result_path(call, turn, invocation, &path)?;
         let read = || call.read_text(&path, "the result", limits::RESULT_BYTES);
         match invocation.open_attempt() {
             Some(attempt) if attempt.runner == Runner::NativeSession => {
-                native::link(call, turn, invocation, &read()?).await?
+                subagents::link(call, turn, invocation, &read()?).await?
             }
             None if invocation.is_settled()
-                && (at_own_path.is_some() || native::is_its_reply(call, turn, invocation, &read()?)) => {}
+                && (by_result_path.is_some()
+                    || subagents::matches_last_reply(call, turn, invocation, &read()?)) => {}
             _ => {
                 return Err(out_of_order(
                     &turn.progress,
@@ -265,19 +272,24 @@ pub async fn collect(
         return Err(out_of_order(&turn.progress, format!("the {kind} batch has not settled")));
     }
     let replies = convergence::replies(&mut call.app.store.read().await?, turn.view(), kind).await?;
-    let silent: Vec<_> = turn
+    let failed_workers: Vec<_> = turn
         .view()
         .batch(kind)
-        .filter(|each| each.state == InvocationState::Failed)
-        .map(|each| each.worker.clone())
+        .filter(|candidate| candidate.state == InvocationState::Failed)
+        .map(|candidate| candidate.worker.clone())
         .collect();
     let round = if let DispatchKind::Reverify(round) = kind { Some(round) } else { None };
     let rows: Vec<_> = replies
         .iter()
         .map(|reply| WorkersVotes { worker: reply.worker.clone(), votes: reply.votes.clone() })
         .collect();
-    let mut results =
-        CollectedVotes { round, dispatch_kind: kind, results: rows, failed: silent, results_file: None };
+    let mut results = CollectedVotes {
+        round,
+        dispatch_kind: kind,
+        results: rows,
+        failed: failed_workers,
+        results_file: None,
+    };
     let path = export(
         call,
         turn,
@@ -306,11 +318,11 @@ step!(ApplyRound, "convergence.apply-round", Write, ConvergenceCounts, |self, ca
     if let Some(other) = round_named_by(&call, self.results.as_ref()).filter(|other| *other != round) {
         return Err(out_of_order(
             &turn.progress,
-            format!("those are the results of round {other}, and the plan is of round {round}"),
+            format!("those are the results of round {other}, and the plan is for round {round}"),
         ));
     }
     if state(&turn)?.rounds_applied < round {
-        take(&mut turn, ConvergeStep::ApplyRound(round), &format!("apply round {round}")).await?;
+        run_step(&mut turn, ConvergeStep::ApplyRound(round), &format!("apply round {round}")).await?;
     }
     export_counts(&call, &turn, self.round.work_state.as_ref(), &format!("Round {round} is applied. Of"))
 });

@@ -22,24 +22,24 @@ outputs! {
     }
 }
 
-/// The frozen contracts beside a standalone prompt, and the file with their digest.
-fn frozen_beside(prompt: &Path) -> (PathBuf, PathBuf) {
+/// The paths of a standalone prompt's frozen contracts and of their digest.
+fn contract_paths(prompt: &Path) -> (PathBuf, PathBuf) {
     (prompt.with_extension("contracts.json"), prompt.with_extension("contracts.sha256"))
 }
 
 pub fn read_frozen(prompt: &Path) -> Result<Option<(String, String)>> {
-    let (frozen, digest) = frozen_beside(prompt);
+    let (frozen, digest) = contract_paths(prompt);
     let read = |path: &Path| files::if_present(std::fs::read_to_string(path)).while_trying("read", path);
     Ok(read(&frozen)?.zip(Some(read(&digest)?.unwrap_or_default().trim().into())))
 }
 
 pub fn write_frozen(prompt: &Path, (frozen, digest): &(String, String)) -> Result<()> {
-    let (frozen_path, digest_path) = frozen_beside(prompt);
+    let (frozen_path, digest_path) = contract_paths(prompt);
     files::write(&digest_path, format!("{digest}\n"))?;
     files::write(&frozen_path, frozen)
 }
 
-/// Without a task type, the first whose analysers are `audience` is taken.
+/// Without a task type, uses the first type whose analysers have the duty `audience`.
 pub fn publish(
     call: &Call,
     path: PathBuf,
@@ -51,11 +51,11 @@ pub fn publish(
     let contracts = Contracts::thaw(&frozen.0, &frozen.1)?;
     let duty_of =
         |task_type: &TaskType| contracts.operation("initial", task_type.as_str()).map(|(_, duty)| duty).ok();
-    let of_audience = TaskType::ALL
+    let type_for_audience = TaskType::ALL
         .iter()
         .copied()
         .find(|task_type| audience.is_some() && duty_of(task_type).as_deref() == audience);
-    let task_type = task_type.or(of_audience).unwrap_or(TaskType::ProjectAnalysis);
+    let task_type = task_type.or(type_for_audience).unwrap_or(TaskType::ProjectAnalysis);
     let composer = Composer::new(&contracts, DispatchKind::Initial, task_type)?;
     let prompt = composer.compose("initial", &prompts::request_facts(brief))?;
     if audience.is_some_and(|audience| audience != composer.audience) {
@@ -74,7 +74,7 @@ pub fn publish(
     let details = StandalonePrompt {
         prompt_path: path.clone(),
         audience: composer.audience.clone(),
-        contracts_path: frozen_beside(&path).0,
+        contracts_path: contract_paths(&path).0,
         contracts_digest: frozen.1,
     };
     Ok(StepOutcome::new(

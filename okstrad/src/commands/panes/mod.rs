@@ -1,7 +1,7 @@
-//! What commands and viewers ask of the panes.
+//! Pane requests from commands and viewers, and the self-test of `doctor --panes`.
 
 pub mod requests;
-pub mod trial;
+pub mod self_test;
 pub mod viewers;
 
 use crate::operation::registry::Registry;

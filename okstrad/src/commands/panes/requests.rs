@@ -14,21 +14,22 @@ use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::error::Result;
 
-/// How long a command stays for a terminal that does not answer.
-const TIME_TO_SETTLE: Duration = Duration::from_secs(30);
+/// How long a command waits for an unresponsive terminal.
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub const NO_TERMINAL: &str = "the caller is not inside tmux or cmux";
 
-/// For a new run, in the transaction that makes it. A lead's run gets its panes as its batches are dispatched.
-pub async fn begin(
+/// Stores a new run's pane settings, in the transaction that creates it. A lead-driven run gets its panes only when a
+/// batch is dispatched.
+pub async fn store_for_new_run(
     tx: &mut Tx,
     call: &Call,
     run: &RunId,
-    asked: Option<Panes>,
+    requested: Option<Panes>,
     driver: Driver,
 ) -> Result<()> {
-    let configured = || UserConfig::load(&call.app.home).is_ok_and(|config| config.panes == Some(false));
-    if asked.map_or_else(configured, |asked| asked == Panes::Off) {
+    let off_in_config = || UserConfig::load(&call.app.home).is_ok_and(|config| config.panes == Some(false));
+    if requested.map_or_else(off_in_config, |requested| requested == Panes::Off) {
         let off = PaneRecord {
             off: true,
             fallback_reason: Some("panes are turned off".into()),
@@ -55,11 +56,12 @@ pub async fn follow_caller(tx: &mut Tx, call: &Call, run: &RunId, opening: bool)
         }
         Some(Err(why)) => (record.lead, record.fallback_reason) = (None, Some(why.message)),
     }
-    let is_news = |reason: &String| reason != NO_TERMINAL && stored.fallback_reason.as_ref() != Some(reason);
-    if let Some(reason) = record.fallback_reason.clone().filter(is_news) {
+    let is_new_reason =
+        |reason: &String| reason != NO_TERMINAL && stored.fallback_reason.as_ref() != Some(reason);
+    if let Some(reason) = record.fallback_reason.clone().filter(is_new_reason) {
         tx.append(run, &Event::PanesFellBack { reason }).await?;
     }
-    // The commit wakes the keeper. Before it, a new run must not be announced.
+    // Do not announce the run here: a new one does not exist until the commit, which wakes the keeper anyway.
     add_relay(call, run);
     tx.put(run, records::PANES, &record).await?;
     Ok(record != stored)
@@ -73,8 +75,8 @@ pub async fn before_dispatch(call: &Call, run: &RunId, with_panes: bool) -> Resu
     Ok(())
 }
 
-/// For as long as this call lasts, its client makes the run's calls to cmux, if it can.
-pub fn lend(call: &Call, run: &RunId) {
+/// Lets this call's client relay the run's cmux commands, if it can, until the call ends.
+pub fn offer_relay(call: &Call, run: &RunId) {
     if add_relay(call, run) {
         call.app.store.announce(run);
     }
@@ -84,11 +86,11 @@ fn add_relay(call: &Call, run: &RunId) -> bool {
     can_relay(call) && call.app.relays.add(run.as_str(), &call.console, None)
 }
 
-/// Waits until the run's panes are as they should be. In cmux the caller may be the only one who can make them so.
-pub async fn settle(call: &Call, run: &RunId) {
-    lend(call, run);
-    let tended = tokio::spawn(keeper::tend_or_log(call.app.clone(), run.clone()));
-    let _ = tokio::time::timeout(TIME_TO_SETTLE, tended).await;
+/// Waits until the run's panes match their stored state. In cmux, only this caller may be able to update them.
+pub async fn wait_for_panes(call: &Call, run: &RunId) {
+    offer_relay(call, run);
+    let update = tokio::spawn(keeper::tend_or_log(call.app.clone(), run.clone()));
+    let _ = tokio::time::timeout(UPDATE_TIMEOUT, update).await;
 }
 
 pub fn can_relay(call: &Call) -> bool {

@@ -1,4 +1,4 @@
-//! What the program inside a pane calls.
+//! The methods that a pane's viewer calls.
 
 use std::time::Duration;
 
@@ -13,21 +13,21 @@ use crate::runtime::panes::updates::amend_pane;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 
-/// The pane of a `doctor --panes` that was cut short goes after this long.
-const TRIAL_LASTS: Duration = Duration::from_secs(120);
+/// The pane of an interrupted `doctor --panes` closes after this long.
+const SELF_TEST_PANE_LIFETIME: Duration = Duration::from_secs(120);
 
 params! {
-    /// For okstra's own viewers: stay as a pane's viewer, and as a relay to cmux, until the pane is given up
+    /// For okstra's own viewers: register as a pane's viewer and as a relay to cmux. Returns when the pane is released
     pub struct Attend {
-        /// The word that the pane's command was given
+        /// The token that the pane's command was started with
         pub ticket: String,
         /// Absent in the pane of `doctor --panes`
         pub run: Option<String>,
-        /// The viewer's own, in cmux
+        /// In cmux: the id of the viewer's surface
         pub surface: Option<String>,
     }
 
-    /// For okstra's own viewers: have a pane closed. Its worker goes on
+    /// For okstra's own viewers: close a pane. Its worker keeps running
     pub struct Dismiss {
         pub ticket: String,
         pub run: String,
@@ -43,10 +43,12 @@ outputs! {
     }
 }
 
-fn release(pane: &WorkerPane, own: Option<String>) -> PaneRelease {
+fn release(pane: &WorkerPane, viewer_surface: Option<String>) -> PaneRelease {
     let Lead::Cmux { workspace, surface: lead, .. } = &pane.lead else { return PaneRelease { close: None } };
-    let own = own.filter(|own| own != lead && pane.id.as_ref().is_none_or(|id| id == own));
-    PaneRelease { close: own.map(|own| cmux::close_words(workspace, &own)) }
+    let viewer_surface = viewer_surface.filter(|viewer_surface| {
+        viewer_surface != lead && pane.id.as_ref().is_none_or(|id| id == viewer_surface)
+    });
+    PaneRelease { close: viewer_surface.map(|viewer_surface| cmux::close_words(workspace, &viewer_surface)) }
 }
 
 impl Operation for Attend {
@@ -59,7 +61,7 @@ impl Operation for Attend {
         let viewer = Some(Attendant { ticket: self.ticket.clone(), surface: surface.clone() });
         let Some(run) = self.run.map(RunId::new) else {
             app.relays.add("", &call.console, viewer);
-            let _ = tokio::time::timeout(TRIAL_LASTS, call.console.gone()).await;
+            let _ = tokio::time::timeout(SELF_TEST_PANE_LIFETIME, call.console.gone()).await;
             return Ok(PaneRelease { close: None });
         };
         let mut changes = app.store.changes();
@@ -105,7 +107,7 @@ impl Operation for Dismiss {
 }
 
 params! {
-    /// For okstra's own clients: how a call to cmux went, which a `panes.relay` notification asked for
+    /// For okstra's own clients: report the result of the cmux command that a `panes.relay` notification requested
     pub struct Relayed {
         pub call: u64,
         #[arg(long)]

@@ -48,12 +48,14 @@ impl Operation for Cancel {
             }
         }
         app.set_stuck(&id, None);
-        // The driver may be waiting for a check, and so not be free to stop it.
+        // Stop the jobs here, since the driver may be blocked waiting for a check.
         if run.state == (RunState::Closing { outcome: Outcome::Cancelled }) {
             job_dirs(app, &id).iter().try_for_each(supervisor::cancel)?;
         }
-        progress_view::until(&call, &id, |progress| matches!(progress.run.state, RunState::Closed { .. }))
-            .await?;
+        progress_view::wait_until(&call, &id, |progress| {
+            matches!(progress.run.state, RunState::Closed { .. })
+        })
+        .await?;
         Ok(RunAnswer::load(&call, &id).await?.into_status())
     }
 }

@@ -14,9 +14,9 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::text;
 
-const PAGE: u32 = 128;
-/// The most that one result holds.
-const LISTED: usize = 10_000;
+const PAGE_SIZE: u32 = 128;
+/// The maximum number of events in one result.
+const MAX_EVENTS: usize = 10_000;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Events>().add_method::<Subscribe>().add_method::<Unsubscribe>();
@@ -27,10 +27,10 @@ params! {
         /// Only the events after this sequence number. Default: 0
         #[arg(long, value_name = "N")]
         pub after: Option<u64>,
-        /// Only the events that are yet to come
+        /// Only future events
         #[arg(long, conflicts_with = "after")]
         pub from_now: bool,
-        /// Only this run's: its id, a unique prefix of it, or a task key
+        /// Only this run's events: its id, a unique prefix of it, or a task key
         #[arg(long, value_name = "RUN")]
         pub run: Option<String>,
     }
@@ -52,7 +52,7 @@ params! {
         pub range: Range,
     }
 
-    /// End a subscription of this connection. No event of it follows the response
+    /// End a subscription of this connection. None of its events is sent after the response
     pub struct Unsubscribe {
         pub subscription: u64,
     }
@@ -61,7 +61,7 @@ params! {
 outputs! {
     pub struct EventList {
         pub events: Vec<LoggedEvent>,
-        /// Whether the list was cut short. Ask again, after its last event.
+        /// Whether the list was truncated. Call again with `after` set to the last event.
         pub more: bool,
     }
 
@@ -85,7 +85,7 @@ struct Cursor {
 }
 
 impl Range {
-    /// Also the newest sequence number.
+    /// Returns a cursor at the start of the range, and the newest sequence number.
     async fn open(self, call: &Call) -> Result<(Cursor, i64)> {
         if self.from_now && self.after.is_some() {
             return Err(
@@ -103,18 +103,19 @@ impl Range {
 
 impl Cursor {
     /// Empty at the end of the log.
-    async fn stored(&mut self) -> Result<Vec<LoggedEvent>> {
+    async fn next_page(&mut self) -> Result<Vec<LoggedEvent>> {
         self.logged.mark_unchanged();
-        let page = self.call.app.store.read().await?.event_page(self.run.as_ref(), self.after, PAGE).await?;
+        let page =
+            self.call.app.store.read().await?.event_page(self.run.as_ref(), self.after, PAGE_SIZE).await?;
         self.after = page.last().map_or(self.after, |last| last.seq);
-        if page.len() == PAGE as usize {
+        if page.len() == PAGE_SIZE as usize {
             self.logged.mark_changed();
         }
         Ok(page)
     }
 
-    /// Waits until there may be more. False once the caller has gone.
-    async fn grows(&mut self) -> bool {
+    /// Waits until there may be more events. Returns false if the caller has disconnected.
+    async fn wait_for_more(&mut self) -> bool {
         tokio::select! {
             biased;
             () = self.call.console.gone() => false,
@@ -124,26 +125,26 @@ impl Cursor {
 
     async fn notify_each(&mut self, subscription: u64) -> Result<()> {
         loop {
-            for event in self.stored().await? {
+            for event in self.next_page().await? {
                 let mut params = serde_json::to_value(event)?;
                 params["subscription"] = subscription.into();
                 self.call.console.send("events.event", params).await;
             }
-            if !self.grows().await {
+            if !self.wait_for_more().await {
                 return Ok(());
             }
         }
     }
 
-    /// Each page goes out together with the command that continues after it.
+    /// Sends each page with the command that continues after it, for a client that has to reconnect.
     async fn print_each(&mut self, follow: bool) -> Result<()> {
         loop {
-            let page = self.stored().await?;
+            let page = self.next_page().await?;
             let run = self.run.iter().map(|run| format!("--run={run}"));
-            let words = ["events".into(), format!("--after={}", self.after)].into_iter().chain(run);
-            let words: Vec<_> = words.chain(follow.then(|| "--follow".into())).collect();
-            self.call.console.print_and_attach(&lines(&page), &words).await;
-            if (page.len() < PAGE as usize && !follow) || !self.grows().await {
+            let reconnect_args = ["events".into(), format!("--after={}", self.after)].into_iter().chain(run);
+            let reconnect_args: Vec<_> = reconnect_args.chain(follow.then(|| "--follow".into())).collect();
+            self.call.console.print_and_attach(&lines(&page), &reconnect_args).await;
+            if (page.len() < PAGE_SIZE as usize && !follow) || !self.wait_for_more().await {
                 return Ok(());
             }
         }
@@ -171,12 +172,12 @@ impl Operation for Events {
             return Ok(EventList { events, more: false });
         }
         loop {
-            let page = cursor.stored().await?;
-            let at_the_end = page.len() < PAGE as usize;
+            let page = cursor.next_page().await?;
+            let at_the_end = page.len() < PAGE_SIZE as usize;
             events.extend(page);
-            if at_the_end || events.len() > LISTED {
-                let more = events.len() > LISTED;
-                events.truncate(LISTED);
+            if at_the_end || events.len() > MAX_EVENTS {
+                let more = events.len() > MAX_EVENTS;
+                events.truncate(MAX_EVENTS);
                 return Ok(EventList { events, more });
             }
         }

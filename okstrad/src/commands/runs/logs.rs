@@ -1,4 +1,4 @@
-//! What a run's workers printed.
+//! `okstra logs`.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -19,7 +19,7 @@ use crate::support::{files, text};
 use crate::workers::job::JobDir;
 
 const CHUNK_BYTES: usize = 64 * 1024;
-/// A caller that takes no stream gets this much of the end of each log, and its path.
+/// A caller that does not stream gets this much of the end of each log, and its path.
 const TAIL_BYTES: u64 = 8 * 1024;
 
 pub fn register(registry: &mut Registry) {
@@ -32,7 +32,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// Only this worker's
+        /// Only this worker's logs
         #[arg(long, value_name = "WORKER")]
         pub worker: Option<String>,
         /// Keep printing until the run ends
@@ -51,7 +51,7 @@ outputs! {
 
     pub struct Log {
         pub title: String,
-        /// Null for the user's check.
+        /// Null for the output of --check.
         pub worker: Option<WorkerId>,
         pub path: PathBuf,
         pub tail: String,
@@ -121,9 +121,9 @@ impl Operation for Logs {
         loop {
             let progress = call.app.store.progress(&run.id).await?;
             let mut logs = logs_of(&call, &progress, only);
-            let over =
+            let has_ended =
                 matches!(progress.run.state, RunState::Closed { .. }) || call.app.stuck_on(&run.id).is_some();
-            let following = self.follow && !over;
+            let following = self.follow && !has_ended;
             let watches: Vec<_> = logs
                 .iter()
                 .filter(|_| following && streamed)
@@ -166,7 +166,7 @@ struct Printer {
 }
 
 impl Printer {
-    /// Prints what the log has gained, a chunk at a time, so that a reader who stops holds up nothing else.
+    /// Prints the log's new content in chunks, so that a stalled reader blocks nothing else.
     async fn print_new(&mut self, call: &Call, log: &Log) {
         while let Some(chunk) = self.next_chunk(&log.path).filter(|_| !call.console.connection.is_closed()) {
             if self.current != log.path {
@@ -184,7 +184,7 @@ impl Printer {
         let offset = self.printed.entry(path.into()).or_default();
         let mut chunk = vec![0; CHUNK_BYTES];
         let read = File::open(path).ok()?.read_at(&mut chunk, *offset).ok()?;
-        // A character that the chunk cuts in two is left for the next.
+        // A UTF-8 character that is split at the end of the chunk is left for the next chunk.
         let cut_short = std::str::from_utf8(&chunk[..read]).err().filter(|error| error.error_len().is_none());
         chunk.truncate(cut_short.map_or(read, |error| error.valid_up_to()));
         *offset += chunk.len() as u64;

@@ -1,4 +1,4 @@
-//! Runs as they stand at this moment, for screens: `okstra watch`, the panes' viewers and editors.
+//! The current state of runs, for `okstra watch`, the pane viewers and editors.
 
 use std::path::PathBuf;
 
@@ -92,9 +92,9 @@ outputs! {
     pub struct AttemptNow {
         #[serde(flatten)]
         pub row: AttemptRow,
-        /// How many its result has.
+        /// The number of findings in its result.
         pub findings: usize,
-        /// The folder of `stdout.log`, `stderr.log` and `activity`, which is one line on what it is doing.
+        /// The folder with `stdout.log`, `stderr.log` and `activity` (one line on what the worker is doing).
         pub logs: PathBuf,
     }
 
@@ -105,10 +105,10 @@ outputs! {
         pub severity: Severity,
         /// `path:line`.
         pub location: Option<String>,
-        /// Null until the votes have settled it.
+        /// Null until the votes have decided it.
         pub classification: Option<Class>,
         pub authors: Vec<WorkerId>,
-        /// Oldest first, with those that have come in and are not counted yet.
+        /// Oldest first, including votes that have arrived but are not counted yet.
         pub votes: Vec<VoteNow>,
     }
 
@@ -157,10 +157,10 @@ fn worker_now(call: &Call, progress: &Progress, seat: &Seat) -> WorkerNow {
         };
         described.zip(&invocation.attempts).map(with_logs).collect::<Vec<_>>()
     };
-    let own = progress.invocations.iter().filter(|invocation| invocation.worker == seat.id);
-    let mut attempts: Vec<_> = own.flat_map(attempts_of).collect();
-    // What it is doing now comes last.
-    attempts.sort_by_key(|each| (each.row.ended_at.unwrap_or(Timestamp::MAX), each.row.started_at));
+    let invocations = progress.invocations.iter().filter(|invocation| invocation.worker == seat.id);
+    let mut attempts: Vec<_> = invocations.flat_map(attempts_of).collect();
+    // A running attempt sorts last.
+    attempts.sort_by_key(|attempt| (attempt.row.ended_at.unwrap_or(Timestamp::MAX), attempt.row.started_at));
     let model = seat.model_name().map(String::from);
     WorkerNow { worker: seat.id.clone(), adapter: seat.launch.adapter.clone(), model, attempts }
 }
@@ -190,13 +190,15 @@ async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow
     for (scope, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
         let (in_scope, mut state) = (progress.at(*scope), Convergence::clone(state));
         let classes: Vec<_> = state.findings.iter().map(|finding| finding.class).collect();
-        // On a copy, so that the votes that are in are shown by the rules that will count them. The class waits for all.
+        // Apply the votes so far to a copy, so that they are shown as they will be counted. Classes stay unchanged
+        // until the round is complete.
         if let Some(round) = in_scope.pending_round().filter(|_| !state.finalized) {
             state.apply_round(&convergence::replies(tx, in_scope, DispatchKind::Reverify(round)).await?);
         }
-        let shown = state.findings.iter().zip(classes);
+        let with_classes = state.findings.iter().zip(classes);
         all.extend(
-            shown.map(|(finding, classification)| FindingNow { classification, ..finding_now(finding) }),
+            with_classes
+                .map(|(finding, classification)| FindingNow { classification, ..finding_now(finding) }),
         );
     }
     Ok(all)

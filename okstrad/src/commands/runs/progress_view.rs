@@ -20,17 +20,17 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
 /// The live lines show elapsed time, so they are drawn again this often while a terminal watches.
-const REDRAW: Duration = Duration::from_millis(500);
-/// More than this might not fit a short terminal, and could then not be drawn over.
-const LIVE_LINES: usize = 10;
-const USUAL_COLUMNS: usize = 80;
+const REDRAW_INTERVAL: Duration = Duration::from_millis(500);
+/// More lines might not fit a short terminal, where they could not be redrawn in place.
+const MAX_LIVE_LINES: usize = 10;
+const DEFAULT_COLUMNS: usize = 80;
 
 fn caller_left() -> Error {
     Error::new(Kind::Refused, "the caller has gone")
 }
 
-/// Waits quietly until `reached`, or until the run can go no further.
-pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool) -> Result<()> {
+/// Waits, printing nothing, until `reached` is true or the run is closed or stuck.
+pub async fn wait_until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool) -> Result<()> {
     let mut changes = call.app.store.changes();
     loop {
         let progress = call.app.store.progress(run).await?;
@@ -47,14 +47,14 @@ pub async fn until(call: &Call, run: &RunId, reached: impl Fn(&Progress) -> bool
     }
 }
 
-/// Once the snapshot is taken, the user can go on editing.
-pub async fn until_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
-    until(call, run, |progress| {
+/// Waits until the snapshot is taken, after which the user can safely edit their files.
+pub async fn wait_for_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
+    wait_until(call, run, |progress| {
         progress.run.state.is_active()
             && (progress.snapshot.is_some() || progress.run.state != RunState::Running)
     })
     .await?;
-    requests::settle(call, run).await;
+    requests::wait_for_panes(call, run).await;
     RunAnswer::load(call, run).await
 }
 
@@ -66,9 +66,10 @@ pub async fn to_the_end(
     timeout: Option<Duration>,
 ) -> Result<RunAnswer> {
     let seconds = timeout.map(|timeout| format!("--timeout={}", timeout.as_secs_f64()));
-    let words: Vec<_> = ["wait", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
-    let parting = format!("\nDetached. The run goes on.\n  okstra wait {run}\n  okstra cancel {run}\n");
-    call.console.attach(&words, &parting).await;
+    let reconnect_args: Vec<_> = ["wait", run.as_str()].into_iter().chain(seconds.as_deref()).collect();
+    let detach_message =
+        format!("\nDetached. The run goes on.\n  okstra wait {run}\n  okstra cancel {run}\n");
+    call.console.attach(&reconnect_args, &detach_message).await;
     let reached =
         watch(call, run, after, timeout, |progress| progress.run.state.status() != RunStatus::Running)
             .await?;
@@ -76,7 +77,7 @@ pub async fn to_the_end(
     Ok(if reached { answer } else { answer.timed_out() })
 }
 
-/// False if the time ran out first.
+/// Shows progress until `reached` is true or the run is stuck. Returns false on timeout.
 pub async fn watch(
     call: &Call,
     run: &RunId,
@@ -87,9 +88,9 @@ pub async fn watch(
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
     let live = call.console.live;
     let mut changes = call.app.store.changes();
-    requests::lend(call, run);
+    requests::offer_relay(call, run);
     loop {
-        // The events first, so that the state has everything that they speak of.
+        // Read the events first, so that the state includes everything they refer to.
         let mut events = call.app.store.events_after(run, after).await?;
         let progress = call.app.store.progress(run).await?;
         after = events.last().map_or(after, |event| event.seq);
@@ -97,7 +98,7 @@ pub async fn watch(
         if done {
             events.extend(call.app.store.events_after(run, after).await?);
         }
-        let over = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let should_return = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
 
         let mut screen = String::from(if live { ERASE_LIVE_ROWS } else { "" });
         screen.extend(
@@ -106,24 +107,24 @@ pub async fn watch(
                 .filter_map(|event| describe(event, &progress, live))
                 .map(|line| text::one_line(&line) + "\n"),
         );
-        let lines = if live && !over { live_lines(call, &progress) } else { Vec::new() };
+        let lines = if live && !should_return { live_lines(call, &progress) } else { Vec::new() };
         let drawn = lines.len();
         // With wrapping off a long line takes one row, whatever the terminal's width.
         screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
-        // The cursor waits above them, since a terminal that is narrowed may wrap them onto more rows.
+        // Move the cursor above the live lines now: if the terminal is narrowed, they may wrap onto more rows.
         screen.extend((drawn > 0).then(|| format!("\x1b[{drawn}F")));
-        if over && live && !events.is_empty() {
+        if should_return && live && !events.is_empty() {
             screen.push('\n');
         }
         call.console.print_progress(&screen).await;
-        if over {
-            // So that the lead has its width back before the findings are printed.
-            requests::settle(call, run).await;
+        if should_return {
+            // Wait for the panes to close, so that the findings are printed at the full width.
+            requests::wait_for_panes(call, run).await;
             return Ok(done);
         }
         tokio::select! {
             () = changes.of(run) => {}
-            () = sleep(REDRAW), if drawn > 0 => {}
+            () = sleep(REDRAW_INTERVAL), if drawn > 0 => {}
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
             () = call.console.gone() => return Err(caller_left()),
         }
@@ -152,17 +153,17 @@ fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
         };
         Some((vec![format!("  {}", invocation.worker), invocation.dispatch_kind(), time, "|".into()], doing))
     };
-    let (heads, doings): (Vec<_>, Vec<_>) =
-        progress.invocations.iter().filter_map(row).take(LIVE_LINES).unzip();
+    let (heads, activities): (Vec<_>, Vec<_>) =
+        progress.invocations.iter().filter_map(row).take(MAX_LIVE_LINES).unzip();
     // The last column is left free, since some terminals wrap on reaching it.
-    let columns = call.console.session.columns().unwrap_or(USUAL_COLUMNS) - 1;
+    let columns = call.console.session.columns().unwrap_or(DEFAULT_COLUMNS) - 1;
     let fit = |(head, doing): (&str, String)| {
-        // The bar kept the table from trimming the space before what follows.
+        // The `|` is a placeholder that stops the table from trimming the trailing padding.
         let head = head.trim_end_matches('|');
         match columns.saturating_sub(head.width()) {
             0..8 => format!("  {}", text::clip(head, columns.saturating_sub(2))),
             room => format!("{head}{}", call.style(true).dim(&text::clip(&doing, room))),
         }
     };
-    text::table(&heads).lines().zip(doings).map(fit).collect()
+    text::table(&heads).lines().zip(activities).map(fit).collect()
 }

@@ -39,7 +39,7 @@ params! {
         /// text, markdown, json, html or sarif. Default: text
         #[arg(long)]
         pub format: Option<Format>,
-        /// Print where the report's file is instead
+        /// Print the report's path instead
         #[arg(long)]
         pub path: bool,
         /// Open the HTML report in your browser instead
@@ -133,14 +133,14 @@ impl Operation for ShowReport {
 }
 
 fn open(call: &Call, path: &std::path::Path) -> Result<()> {
-    let usual = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let default_opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let opener = call
         .env
         .get("BROWSER")
         .and_then(|browser| call.env.find_program(browser))
-        .or_else(|| call.env.find_program(usual));
+        .or_else(|| call.env.find_program(default_opener));
     let opener = opener.ok_or_else(|| {
-        Error::new(Kind::NotFound, format!("{usual} is not on PATH"))
+        Error::new(Kind::NotFound, format!("{default_opener} is not on PATH"))
             .hint(format!("Open {} yourself.", path.display()))
     })?;
     let mut command = tokio::process::Command::from(call.env.command(&opener));

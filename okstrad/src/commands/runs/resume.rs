@@ -37,7 +37,7 @@ params! {
         /// A new limit on the run's tokens, those already spent included
         #[arg(long, value_name = "N")]
         pub max_tokens: Option<u64>,
-        /// Go on without this worker. Can be repeated
+        /// Continue without this worker. Can be repeated
         #[arg(long, value_name = "WORKER")]
         pub without: Vec<String>,
         /// Allow the project's worktree.setup commands to run
@@ -59,7 +59,7 @@ impl Operation for Resume {
         let after = call.app.store.read().await?.last_event(&run.id).await?;
         self.revive(&call, &run, Driver::Daemon).await?;
         if self.detach {
-            requests::settle(&call, &run.id).await;
+            requests::wait_for_panes(&call, &run.id).await;
             RunAnswer::load(&call, &run.id).await
         } else {
             progress_view::to_the_end(&call, &run.id, after, None).await
@@ -77,7 +77,7 @@ impl Resume {
         let without: Vec<WorkerId> = without.collect::<Result<_>>()?;
         let config = UserConfig::load(&app.home)?;
         let (mut tx, mut run) = loop {
-            progress_view::until(call, id, |progress| {
+            progress_view::wait_until(call, id, |progress| {
                 !matches!(progress.run.state, RunState::Closing { .. })
             })
             .await?;
@@ -108,20 +108,20 @@ impl Resume {
                 Kind::Refused,
                 format!("the plan, its set-up or its stages have changed since run {id}"),
             )
-            .hint(format!("Go on with `okstra build --task-key {}`.", task_state.key())));
+            .hint(format!("Continue with `okstra build --task-key {}`.", task_state.key())));
         }
         let later_phase = task_state
             .last_phase()
             .filter(|_| !run.task_type.is_analysis() && !run.task_type.is_an_inspection());
         if let Some(later) = task_state.open_run().or(later_phase).filter(|later| later.id != *id) {
-            return Err(Error::new(Kind::Refused, format!("the task has gone on with run {}", later.id))
+            return Err(Error::new(Kind::Refused, format!("the task has continued with run {}", later.id))
                 .hint(format!("See `okstra status {}`.", later.id)));
         }
         app.keep_environment(id, &call.env)?;
         if run.state != RunState::Running {
-            try_again(&mut tx, &run, &without).await?;
+            retry_invocations(&mut tx, &run, &without).await?;
         }
-        // The roster is frozen. Where its programs are is not, since a wrong path may be why the run failed.
+        // The roster is fixed, but its programs are looked up again: a wrong path may be why the run failed.
         for seat in run.spec.roster.iter_mut().filter(|_| !run.spec.scripted) {
             let declared = seat.launch.mcp_servers.clone();
             let launch =
@@ -137,7 +137,7 @@ impl Resume {
             .invocations(id)
             .await?
             .iter()
-            .filter(|each| without.contains(&each.worker) && !each.is_settled())
+            .filter(|invocation| without.contains(&invocation.worker) && !invocation.is_settled())
         {
             dispatch::give_up(
                 app,
@@ -160,25 +160,25 @@ impl Resume {
     }
 }
 
-/// Ends the waits for usage limits and, if the run failed for want of any analysis, asks each worker again.
-async fn try_again(tx: &mut Tx, run: &Run, without: &[WorkerId]) -> Result<()> {
+/// Ends any waits for usage limits. If the run failed because no worker gave a result, retries every worker.
+async fn retry_invocations(tx: &mut Tx, run: &Run, without: &[WorkerId]) -> Result<()> {
     let invocations = tx.invocations(&run.id).await?;
-    let none_usable = |kind| {
+    let all_failed = |kind| {
         let is_needed = matches!(kind, DispatchKind::Initial | DispatchKind::Plan | DispatchKind::Experiment)
             && !matches!(run.spec.work, Work::Build(_))
-            // There the user chooses, failure by failure.
+            // In a discussion, the user decides about each failure.
             && run.task_type != TaskType::Discussion;
         is_needed
             && invocations
                 .iter()
-                .filter(|each| each.kind == kind)
-                .all(|each| each.state == InvocationState::Failed)
+                .filter(|invocation| invocation.kind == kind)
+                .all(|invocation| invocation.state == InvocationState::Failed)
     };
     for mut invocation in
         invocations.iter().filter(|invocation| !without.contains(&invocation.worker)).cloned()
     {
         match invocation.open_attempt() {
-            None if none_usable(invocation.kind) => {
+            None if all_failed(invocation.kind) => {
                 (invocation.state, invocation.forgiven) = (InvocationState::Ready, invocation.attempts.len())
             }
             Some(attempt)

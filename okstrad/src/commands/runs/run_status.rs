@@ -1,8 +1,8 @@
-//! Where a run stands.
+//! A run's status, as `run`, `wait` and `status` return it.
 
 use std::path::PathBuf;
 
-use super::task_status::{TaskRow, TaskStanding};
+use super::task_status::{TaskProgress, TaskRow};
 use crate::commands::task_state::TaskState;
 use crate::engine::ids::RunId;
 use crate::engine::routing::Direction;
@@ -46,7 +46,7 @@ outputs! {
         /// For a final verification: `accepted`, `conditional-accept` or `blocked`.
         pub verdict: Option<Acceptance>,
         #[serde(flatten)]
-        pub task: TaskStanding,
+        pub task: TaskProgress,
         #[serde(skip)]
         pub findings: Option<Box<Report>>,
         #[serde(skip)]
@@ -76,7 +76,7 @@ impl RunAnswer {
             attempts,
             panes: PaneSummary::read(&mut tx, id).await?,
             verdict: None,
-            task: TaskStanding::of(&task_state.listed(), &task_state.ledger),
+            task: TaskProgress::of(&task_state.listed(), &task_state.ledger),
             findings: None,
             exit_code: 0,
         };
@@ -101,10 +101,10 @@ impl RunAnswer {
                     .findings
                     .as_ref()
                     .and_then(|report| Some(report.phase.acceptance.as_ref()?.verdict));
-                let is_a_gate = run.spec.review.as_ref().is_some_and(|review| review.fail_on.is_some());
+                let has_fail_on = run.spec.review.as_ref().is_some_and(|review| review.fail_on.is_some());
                 let direction = answer.findings.as_ref().map(|report| report.verdict.direction);
                 let is_negative = direction == Some(Direction::Reject)
-                    || (is_a_gate && direction == Some(Direction::Incomplete));
+                    || (has_fail_on && direction == Some(Direction::Incomplete));
                 answer.exit_code = if is_negative { 4 } else { 0 };
             }
             RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
@@ -116,12 +116,12 @@ impl RunAnswer {
         Ok(answer)
     }
 
-    /// For a command that succeeds by answering, whatever the answer.
+    /// Drops the findings and the exit code, for a command that succeeds whatever state the run is in.
     pub fn into_status(self) -> Self {
         Self { findings: None, exit_code: 0, ..self }
     }
 
-    /// For a wait that ran out.
+    /// Sets exit code 5 if the wait timed out while the run was still running.
     pub fn timed_out(self) -> Self {
         Self { exit_code: if self.state == RunStatus::Running { 5 } else { self.exit_code }, ..self }
     }
@@ -152,7 +152,7 @@ impl RunAnswer {
     }
 }
 
-/// The task's row as far as its run's status tells it, which is without its title and time.
+/// Builds a task's row from its run's status, which lacks the title and the update time.
 impl From<RunAnswer> for TaskRow {
     fn from(run: RunAnswer) -> Self {
         Self {

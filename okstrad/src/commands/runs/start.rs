@@ -1,10 +1,10 @@
-//! `okstra run`, and the options of everything that starts a run.
+//! `okstra run`.
 
 use super::creation::create;
 use super::options::{Given, RunOptions};
 use super::progress_view;
 use super::start_answer::StartAnswer;
-use crate::commands::discussion::opening;
+use crate::commands::discussion::continuation;
 use crate::engine::run::Driver;
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
@@ -25,7 +25,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub options: RunOptions,
-        /// Return once the snapshot is taken. `okstra wait` picks the run up again
+        /// Return once the snapshot is taken. Follow the run later with `okstra wait`
         #[arg(long)]
         pub detach: bool,
     }
@@ -42,15 +42,15 @@ impl Operation for StartRun {
 }
 
 impl StartRun {
-    pub async fn start(self, call: &Call, given: Given) -> Result<StartAnswer> {
+    pub async fn start(self, call: &Call, overrides: Given) -> Result<StartAnswer> {
         let began = jiff::Timestamp::now();
-        Ok(match create(call, self.options, Driver::Daemon, given).await? {
+        Ok(match create(call, self.options, Driver::Daemon, overrides).await? {
             Ok(run) if run.task_type == TaskType::Discussion => {
-                opening::follow(call, &run, self.detach, run.created_at < began).await?.into()
+                continuation::follow(call, &run, self.detach, run.created_at < began).await?.into()
             }
-            Ok(run) if self.detach => progress_view::until_snapshot(call, &run.id).await?.into(),
+            Ok(run) if self.detach => progress_view::wait_for_snapshot(call, &run.id).await?.into(),
             Ok(run) => progress_view::to_the_end(call, &run.id, 0, None).await?.into(),
-            Err(pending) => StartAnswer::ActionRequired(pending),
+            Err(required) => StartAnswer::ActionRequired(required),
         })
     }
 }

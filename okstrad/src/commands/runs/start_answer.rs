@@ -1,4 +1,4 @@
-//! The result of a command that starts a run, or cannot yet.
+//! The result of a command that starts a run: the run, or what is needed before it can start.
 
 use std::path::PathBuf;
 
@@ -36,7 +36,7 @@ impl StartAnswer {
     fn inner(&self) -> &dyn Present {
         match self {
             Self::Run(run) => &**run,
-            Self::ActionRequired(pending) => &**pending,
+            Self::ActionRequired(required) => &**required,
             Self::DryRun(dry_run) => &**dry_run,
             Self::Question(question) => question,
         }
@@ -64,7 +64,7 @@ impl From<RunAnswer> for StartAnswer {
 }
 
 impl From<ActionRequired> for StartAnswer {
-    fn from(pending: ActionRequired) -> Self {
-        Self::ActionRequired(Box::new(pending))
+    fn from(required: ActionRequired) -> Self {
+        Self::ActionRequired(Box::new(required))
     }
 }

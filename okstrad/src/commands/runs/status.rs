@@ -35,7 +35,7 @@ impl Present for StatusAnswer {
 }
 
 params! {
-    /// Show a run, or with none named the project's active and recent tasks
+    /// Show a run's status. With no run named, list the project's active and recent tasks
     pub struct Status {
         #[command(flatten)]
         #[serde(flatten)]
@@ -47,7 +47,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// Give up after this long, with exit code 5. The run goes on
+        /// Stop waiting after this long, with exit code 5. The run continues
         #[arg(long, value_name = "SECONDS")]
         pub timeout: Option<f64>,
     }
@@ -74,7 +74,7 @@ impl Operation for Status {
     }
 }
 
-/// What is left of a `--timeout`, part of which may have passed under an earlier daemon.
+/// The remainder of a `--timeout`, part of which may have passed before a daemon restart.
 pub fn time_left(call: &Call, seconds: Option<f64>) -> Result<Option<Duration>> {
     let usable =
         |seconds: f64| Duration::try_from_secs_f64(seconds.min(1e9)).ok().filter(|_| !seconds.is_nan());

@@ -1,4 +1,4 @@
-//! Where a task stands across its phases, and the list of a project's tasks.
+//! A task's status across its phases, and the list of a project's tasks.
 
 use std::path::PathBuf;
 
@@ -31,7 +31,8 @@ keywords! {
 
 outputs! {
     #[derive(serde::Deserialize)]
-    pub struct TaskStanding {
+    #[schemars(rename = "TaskStanding")]
+    pub struct TaskProgress {
         /// The latest run of each phase that has had one, in the order in which they began.
         pub phases: Vec<PhaseRow>,
         pub next_recommended_phase: Option<NextPhase>,
@@ -54,19 +55,19 @@ outputs! {
     pub struct TaskRow {
         pub task_key: String,
         pub title: String,
-        /// These four are of its latest run, and null for a task that has none.
+        /// This and the next three fields describe the task's latest run, and are null if it has none.
         pub run: Option<RunId>,
         pub task_type: Option<TaskType>,
         pub state: Option<RunStatus>,
         pub updated_at: Option<String>,
-        /// A follow-up that nobody has begun.
+        /// Whether it is a follow-up task that has not been started.
         pub todo: bool,
         #[serde(flatten)]
-        pub standing: TaskStanding,
+        pub standing: TaskProgress,
     }
 }
 
-impl TaskStanding {
+impl TaskProgress {
     pub fn of(task: &ListedTask, ledger: &Ledger) -> Self {
         let mut phases: Vec<PhaseRow> = Vec::new();
         for run in &task.runs {
@@ -76,10 +77,11 @@ impl TaskStanding {
             }
         }
         // A finished review does not change what the task needs.
-        let counts = |run: &&ListedRun| {
+        let affects_next_action = |run: &&ListedRun| {
             !run.task_type.is_an_inspection() || !matches!(run.state, RunState::Closed { .. })
         };
-        let (next, last) = (task.next_phase, task.runs.iter().rfind(counts).or(task.runs.last()));
+        let (next, last) =
+            (task.next_phase, task.runs.iter().rfind(affects_next_action).or(task.runs.last()));
         let awaits_approval =
             next == Some(NextPhase::Phase(TaskType::Implementation)) && ledger.approval.is_none();
         let next_action = match (last.map(|run| &run.state), next) {
@@ -131,7 +133,7 @@ impl TaskRow {
             state: last.map(|run| call.app.shown_state(&run.id, &run.state).status()),
             updated_at: last.map(|run| run.updated_at.to_string()),
             todo: last.is_none() && ledger.plan().is_none(),
-            standing: TaskStanding::of(&task, ledger),
+            standing: TaskProgress::of(&task, ledger),
             title: task.title,
         }
     }
@@ -141,8 +143,8 @@ impl Present for TaskRow {
     fn text(&self, _: Style) -> String {
         let key = &self.task_key;
         if self.todo {
-            let (title, word) = (one_line(&self.title), text::shell_word(key));
-            format!("Task {key} is todo: {title}\nNext: okstra run --task-key {word}\n")
+            let (title, quoted_key) = (one_line(&self.title), text::shell_word(key));
+            format!("Task {key} is todo: {title}\nNext: okstra run --task-key {quoted_key}\n")
         } else {
             format!("Task {key} has no runs yet.\nThe task: {}\n", self.standing.next_line())
         }
@@ -154,7 +156,7 @@ impl TaskList {
         let project = call.repository()?.root;
         let mut tasks = Vec::new();
         for task in call.app.store.tasks_of_project(&project, RECENT_RUNS).await? {
-            // Most rows need nothing of it.
+            // Most rows do not need the ledger, so skip reading it.
             let needs_ledger =
                 task.runs.is_empty() || task.next_phase == Some(NextPhase::Phase(TaskType::Implementation));
             let ledger = if needs_ledger {
@@ -177,12 +179,12 @@ impl Present for TaskList {
             );
         }
         let row = |task: &TaskRow| {
-            let of_its_run = [
+            let run_cells = [
                 task.run.as_ref().map(RunId::as_str),
                 task.state.map(RunStatus::as_str).or(task.todo.then_some("todo")),
                 task.task_type.map(TaskType::as_str),
             ];
-            of_its_run
+            run_cells
                 .map(|cell| cell.unwrap_or("-").to_owned())
                 .into_iter()
                 .chain([one_line(&task.task_key), task.standing.next_line()])

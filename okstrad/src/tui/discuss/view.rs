@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use crate::client::Client;
 use crate::commands::discussion::follow_ups::{Links, ListedLink};
-use crate::commands::discussion::standing::{ShowRecord, Status, Unregistered};
-use crate::commands::discussion::which::Which;
+use crate::commands::discussion::selector::DiscussionSelector;
+use crate::commands::discussion::status::{ShowRecord, Status, Unregistered};
 use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::status::{self, StatusAnswer};
 use crate::commands::selector::Selector;
@@ -51,14 +51,14 @@ fn first_paragraph(outcome: &str) -> String {
 }
 
 impl Daemon {
-    fn which(&self) -> Which {
-        Which { key: Some(self.key.clone()), run_manifest: None }
+    fn selector(&self) -> DiscussionSelector {
+        DiscussionSelector { key: Some(self.key.clone()), run_manifest: None }
     }
 
     pub fn view(&self) -> Result<View> {
-        let status = self.client.call(Status { which: self.which(), after: None })?;
-        let record = self.client.call(ShowRecord { which: self.which() })?.details;
-        let links = self.client.call(Links { which: self.which() })?.details.links;
+        let status = self.client.call(Status { selector: self.selector(), after: None })?;
+        let record = self.client.call(ShowRecord { selector: self.selector() })?.details;
+        let links = self.client.call(Links { selector: self.selector() })?.details.links;
         let selector = Selector { run: Some(status.run.to_string()), run_manifest: None };
         let StatusAnswer::Run(run) = self.client.call(status::Status { selector })? else {
             return Err(Error::internal("a run's id named no run"));
@@ -77,7 +77,7 @@ impl Daemon {
 
     /// Waits for an event after `seq`, and returns the sequence number of the latest.
     pub fn change_after(&self, seq: i64) -> Result<i64> {
-        Ok(self.client.call(Status { which: self.which(), after: Some(seq) })?.seq)
+        Ok(self.client.call(Status { selector: self.selector(), after: Some(seq) })?.seq)
     }
 
     /// Runs `okstra` with these arguments, and returns the summary that it prints.

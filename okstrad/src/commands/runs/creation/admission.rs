@@ -1,4 +1,4 @@
-//! Whether a task may enter a phase, and what a run of that phase freezes.
+//! Checks whether a task may start a phase, and fills in the phase's part of the run's spec.
 
 use crate::commands::action_required::ActionRequired;
 use crate::commands::building::plans::{anchor_for, bypasses, read_plan};
@@ -29,7 +29,7 @@ pub struct Request {
     pub brief: String,
     /// Absent for a task that does not exist yet.
     pub task_state: Option<TaskState>,
-    /// Of its phases, oldest first.
+    /// The reports of the task's phases, oldest first.
     pub reports: Vec<Report>,
 }
 
@@ -41,7 +41,7 @@ pub enum Admission {
 impl Request {
     /// Completes `spec` for this phase. It reads git, and changes nothing.
     pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
-        self.require_fitting_flags()?;
+        self.require_applicable_flags()?;
         let (facts, mut warnings) = (bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
         let git = Git::with_snapshots(&spec.checkout, &self.call.env, &self.call.app.home);
         match self.task_type {
@@ -76,10 +76,10 @@ impl Request {
         Ok(Admission::Admitted { facts, warnings })
     }
 
-    fn require_fitting_flags(&self) -> Result<()> {
+    fn require_applicable_flags(&self) -> Result<()> {
         let (options, task_type) = (&self.options, self.task_type);
-        let builds = matches!(task_type, TaskType::Implementation | TaskType::FinalVerification);
-        if !builds && (options.stage.is_some() || options.approved_plan.is_some())
+        let uses_stages = matches!(task_type, TaskType::Implementation | TaskType::FinalVerification);
+        if !uses_stages && (options.stage.is_some() || options.approved_plan.is_some())
             || (options.executor.is_some() && task_type != TaskType::Implementation)
         {
             let why = format!("--stage, --executor and --approved-plan do not apply to {task_type}");
@@ -105,10 +105,11 @@ impl Request {
             let plan = plan_text::render(task_state.plan()?, &task_state.ledger, setup, sync);
             let message = format!("{plan}\nThis plan needs your approval.");
             let command = format!("okstra approve {key} --digest {digest}");
-            let pending = ActionRequired::new(task_state, Some(self.task_type), "approval", message, command);
+            let required =
+                ActionRequired::new(task_state, Some(self.task_type), "approval", message, command);
             return Ok(Admission::ActionRequired(Box::new(ActionRequired {
                 digest: Some(digest),
-                ..pending
+                ..required
             })));
         }
         let lacks_submodules =
@@ -119,8 +120,8 @@ impl Request {
             Some(Fact::Anchored { commit: anchor.clone() }).filter(|fact| ledger.apply(fact.clone())),
         );
         reconcile::require_fresh(git, task_state, &ledger)?;
-        if let Err(refusal) = self.require_work(task_state, &ledger) {
-            let waiting = self.open_preparation(task_state, &ledger).ok_or(refusal)?;
+        if let Err(refusal) = self.require_stage_to_work_on(task_state, &ledger) {
+            let waiting = self.awaited_preparation(task_state, &ledger).ok_or(refusal)?;
             return Ok(Admission::ActionRequired(Box::new(waiting)));
         }
         spec.base_commit = Some(anchor);
@@ -129,15 +130,15 @@ impl Request {
         Ok(Admission::Admitted { facts, warnings })
     }
 
-    /// Those of the latest option selection, or else the brief's own.
+    /// The facts to verify: those of the latest option selection, or else the brief's requirements.
     fn unproven_facts(&self) -> Vec<UnprovenFact> {
-        let of_options = self
+        let option_facts = self
             .reports
             .iter()
             .rfind(|report| report.header.task_type == TaskType::OptionSelection)
             .into_iter()
             .flat_map(|report| &report.phase.facts);
-        let mut texts: Vec<_> = of_options.map(|fact| fact.text.clone()).collect();
+        let mut texts: Vec<_> = option_facts.map(|fact| fact.text.clone()).collect();
         if texts.is_empty() || self.options.request.is_some() || self.options.brief.is_some() {
             texts = census::requirements(&self.brief).into_iter().map(|numbered| numbered.text).collect();
         }
@@ -156,7 +157,7 @@ impl Request {
         if stored.selection != task_state.ledger.selection {
             return Err(Error::new(
                 Kind::Refused,
-                "the plan was made for another option than the one that is now chosen",
+                "the plan was made for an option other than the one that is now chosen",
             )
             .hint(format!("Plan again: `{}`.", task_state.run_command(TaskType::Planning))));
         }
@@ -171,8 +172,8 @@ impl Request {
         Err(Error::new(Kind::Refused, format!("{} is not the task's latest plan", path.display())).hint(hint))
     }
 
-    /// A stage that waits for nothing but the user.
-    fn open_preparation(&self, task_state: &TaskState, ledger: &Ledger) -> Option<ActionRequired> {
+    /// Finds a stage that is blocked only by preparations that the user must make.
+    fn awaited_preparation(&self, task_state: &TaskState, ledger: &Ledger) -> Option<ActionRequired> {
         let plan = &task_state.plan().ok().filter(|_| self.task_type == TaskType::Implementation)?.plan;
         let stage = plan.live_stages().find(|stage| {
             self.options.stage.is_none_or(|only| only == stage.number)
@@ -184,7 +185,7 @@ impl Request {
         Some(ActionRequired::new(task_state, Some(self.task_type), "preparation", message, command))
     }
 
-    fn require_work(&self, task_state: &TaskState, ledger: &Ledger) -> Result<()> {
+    fn require_stage_to_work_on(&self, task_state: &TaskState, ledger: &Ledger) -> Result<()> {
         let (plan, key) = (&task_state.plan()?.plan, task_state.key());
         let wanted: Vec<_> = match self.options.stage {
             Some(number) => vec![task_state.stage(number)?],
@@ -215,7 +216,7 @@ impl Request {
         }
         let hint = if ledger.is_built() {
             let verify = task_state.run_command(TaskType::FinalVerification);
-            format!("Go on with `{verify}`, or use `okstra stage-reopen`.")
+            format!("Continue with `{verify}`, or use `okstra stage-reopen`.")
         } else {
             format!("See `okstra stage-map {key}`.")
         };

@@ -1,11 +1,11 @@
-//! Creates a run: drafts it from the options and the task so far, has it admitted, and stores it.
+//! Creates a run: drafts it from the options and the task's history, checks that it may start, and stores it.
 
 pub mod admission;
 pub mod settings;
 
 use super::options::{Given, RunOptions};
 use crate::commands::action_required::ActionRequired;
-use crate::commands::discussion::opening;
+use crate::commands::discussion::continuation;
 use crate::commands::follow_ups;
 use crate::commands::panes::requests;
 use crate::commands::review::target;
@@ -28,44 +28,47 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, limits, new_id, text};
 use admission::{Admission, Request};
-use settings::{Setting, settle};
+use settings::{RunSettings, resolve_settings};
 
 const DEFAULT_CANDIDATES: u32 = 8;
 
-/// A run that has been admitted, and not yet stored.
+/// A run that has not been stored yet.
 struct Draft {
-    setting: Setting,
+    settings: RunSettings,
     request: Request,
-    /// As it was asked for. A task without a key is named from it.
-    own_words: Option<String>,
+    /// The request and brief from this call. A task without a key is named after it.
+    request_text: Option<String>,
     earlier: serde_json::Value,
     facts: Vec<Fact>,
 }
 
-/// Creates the run, or finds the one that this same call made before. The inner error is what the user must do first.
+/// Creates the run, or returns the one that an earlier send of this call created. The inner error says what the user
+/// must do first.
 pub async fn create(
     call: &Call,
     mut options: RunOptions,
     driver: Driver,
-    mut given: Given,
+    mut overrides: Given,
 ) -> Result<Result<Run, Box<ActionRequired>>> {
     options.validate()?;
-    if let Some(run) = made_before(&mut call.app.store.read().await?, call).await? {
+    if let Some(run) = run_created_by_call(&mut call.app.store.read().await?, call).await? {
         return Ok(Ok(run));
     }
-    if options.task_type == Some(TaskType::CodeReview) && given.review.is_none() {
-        given.review = Some(target::aim(call, &mut options, None, None).await?);
+    if options.task_type == Some(TaskType::CodeReview) && overrides.review.is_none() {
+        overrides.review = Some(target::aim(call, &mut options, None, None).await?);
     }
-    let call = &call.with_secrets_for_new_run(given.review.clone()).await?;
-    if let Some(own) = opening::continue_own(call, &mut options, &mut given, driver).await? {
-        return Ok(own);
+    let call = &call.with_secrets_for_new_run(overrides.review.clone()).await?;
+    if let Some(continued) =
+        continuation::continue_existing(call, &mut options, &mut overrides, driver).await?
+    {
+        return Ok(continued);
     }
-    let mut draft = match draft(call, options, given).await? {
+    let mut draft = match draft(call, options, overrides).await? {
         Ok(draft) => draft,
-        Err(pending) => return Ok(Err(pending)),
+        Err(required) => return Ok(Err(required)),
     };
     if let Some(task_state) = &draft.request.task_state {
-        // The ledger has moved on since it was prepared, so what it froze cannot be compared.
+        // Match by phase only: the ledger has changed since the run was prepared, so the specs cannot be compared.
         let same_phase = |run: &&Run| {
             driver == Driver::Lead
                 && run.driver == driver
@@ -73,20 +76,20 @@ pub async fn create(
                 && run.spec.work != Work::Study
         };
         match task_state.open_run() {
-            Some(run) if same_phase(&run) && draft.own_words.is_none() => return Ok(Ok(run.clone())),
+            Some(run) if same_phase(&run) && draft.request_text.is_none() => return Ok(Ok(run.clone())),
             Some(_) if driver == Driver::Daemon => task_state.require_idle()?,
             Some(_) | None => {}
         }
     }
     let admission;
     (draft, admission) =
-        blocking(move || draft.request.admit(&mut draft.setting.spec).map(|admission| (draft, admission)))
+        blocking(move || draft.request.admit(&mut draft.settings.spec).map(|admission| (draft, admission)))
             .await?;
     match admission {
-        Admission::ActionRequired(pending) => return Ok(Err(pending)),
+        Admission::ActionRequired(required) => return Ok(Err(required)),
         Admission::Admitted { facts, warnings } => {
             draft.facts = facts;
-            draft.setting.warnings.extend(warnings);
+            draft.settings.warnings.extend(warnings);
         }
     }
     let id = RunId::new(new_id());
@@ -99,36 +102,40 @@ pub async fn create(
     call.app.store.read().await?.run(&stored?).await.map(Ok)
 }
 
-/// For a run that the daemon drives, of a type that never has to wait for the user before it starts.
-pub async fn create_at_once(call: &Call, options: RunOptions, given: Given) -> Result<Run> {
-    let created = create(call, options, Driver::Daemon, given).await?;
-    created.map_err(|pending| Error::internal(format!("a run was not admitted: {}", pending.message)))
+/// Creates a daemon-driven run of a type that never needs the user to act first.
+pub async fn create_at_once(call: &Call, options: RunOptions, overrides: Given) -> Result<Run> {
+    let created = create(call, options, Driver::Daemon, overrides).await?;
+    created.map_err(|required| Error::internal(format!("a run was not admitted: {}", required.message)))
 }
 
-async fn made_before(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
+async fn run_created_by_call(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
     match &call.id {
         Some(call_id) => tx.run_of_call(call_id).await,
         None => Ok(None),
     }
 }
 
-async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<Draft, Box<ActionRequired>>> {
-    let own_words = options.text(call)?;
+async fn draft(
+    call: &Call,
+    options: RunOptions,
+    overrides: Given,
+) -> Result<Result<Draft, Box<ActionRequired>>> {
+    let request_text = options.text(call)?;
     let response = options
         .clarification_response
         .as_ref()
         .map(|path| call.read_text(path, "the clarification response", limits::MIB))
         .transpose()?;
-    let mut setting = {
+    let mut settings = {
         let (call, options) = (call.clone(), options.clone());
-        blocking(move || settle(&call, &options, given)).await?
+        blocking(move || resolve_settings(&call, &options, overrides)).await?
     };
     let mut tx = call.app.store.read().await?;
     let (task, task_state) = find_or_name_task(
         &mut tx,
         options.task_key.as_deref(),
-        own_words.as_deref(),
-        &setting.repository.root,
+        request_text.as_deref(),
+        &settings.repository.root,
     )
     .await?;
     let (mut briefs, mut reports) = (Vec::new(), Vec::new());
@@ -143,13 +150,13 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
     }
     let known_task = task_state.as_ref().map(|state| (state.number, state.last_phase()));
     let decided =
-        decisions::Decided::read(&mut tx, &task, known_task, own_words.as_deref(), &mut briefs).await?;
+        decisions::Decided::read(&mut tx, &task, known_task, request_text.as_deref(), &mut briefs).await?;
     drop(tx);
     let last = task_state.as_ref().and_then(|task_state| task_state.last_phase()).map(|run| run.task_type);
-    // New words for a task that has only been studied are another question of the same kind.
-    let asks_again = last.filter(|last| last.is_analysis() && own_words.is_some());
+    // A new request on a task whose last phase was an analysis starts another analysis of the same type.
+    let repeated_analysis = last.filter(|last| last.is_analysis() && request_text.is_some());
     let task_type = match (
-        options.task_type.or(task.next_phase.and_then(NextPhase::phase)).or(asks_again),
+        options.task_type.or(task.next_phase.and_then(NextPhase::phase)).or(repeated_analysis),
         task.next_phase,
         &task_state,
     ) {
@@ -161,20 +168,24 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
     };
     let no_request =
         || Error::new(Kind::Usage, "there is no request").hint("Give one in quotes, or a file with --brief.");
-    let of_the_plan = task_state
+    let planned_task_title = task_state
         .as_ref()
         .filter(|task_state| task_state.ledger.plan().is_some())
         .map(|task_state| task_state.task.title.clone());
-    let brief = own_words.clone().or(briefs.last().cloned()).or(of_the_plan).ok_or_else(no_request)?;
+    let brief =
+        request_text.clone().or(briefs.last().cloned()).or(planned_task_title).ok_or_else(no_request)?;
 
-    let spec = &mut setting.spec;
+    let spec = &mut settings.spec;
     let improving = task_type == TaskType::ImprovementDiscovery;
     if !improving && (!spec.lenses.is_empty() || spec.max_candidates.is_some()) {
-        return Err(Error::new(Kind::Usage, "--lens and --max-candidates are for one type only")
-            .hint("Add --type improvement-discovery."));
+        return Err(Error::new(
+            Kind::Usage,
+            "--lens and --max-candidates are only for improvement-discovery",
+        )
+        .hint("Add --type improvement-discovery."));
     }
     spec.max_candidates = improving.then_some(spec.max_candidates.unwrap_or(DEFAULT_CANDIDATES));
-    // From the brief, so that the same request is put to voters in the same order.
+    // Seeded from the brief, so that the same request shows findings to voters in the same order.
     spec.seed = u32::from_str_radix(&text::sha256(&brief)[..8], 16).map_err(Error::internal)?;
     spec.tickets.extend(census::tickets(&brief));
     spec.tickets = sorted(if spec.tickets.is_empty() { task.tickets } else { spec.tickets.clone() });
@@ -187,34 +198,34 @@ async fn draft(call: &Call, options: RunOptions, given: Given) -> Result<Result<
         &ledger,
         response,
     );
-    setting.warnings.extend(decided.tell(&mut earlier, &brief, task_type));
+    settings.warnings.extend(decided.tell(&mut earlier, &brief, task_type));
     let request = Request { call: call.clone(), options, task_type, brief, task_state, reports };
-    Ok(Ok(Draft { setting, request, own_words, earlier, facts: Vec::new() }))
+    Ok(Ok(Draft { settings, request, request_text, earlier, facts: Vec::new() }))
 }
 
 async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<RunId> {
     let Draft {
-        setting: Setting { repository, spec, frozen_contracts, warnings },
+        settings: RunSettings { repository, spec, frozen_contracts, warnings },
         request,
-        own_words,
+        request_text,
         earlier,
         facts,
     } = draft;
     let Request { options, task_type, brief, .. } = &request;
     let mut tx = call.app.store.write().await?;
-    if let Some(run) = made_before(&mut tx, call).await? {
+    if let Some(run) = run_created_by_call(&mut tx, call).await? {
         return Ok(run.id);
     }
-    // Again, inside the transaction: another call may have taken the name, or started a run, since.
-    let (mut task, now) =
-        find_or_name_task(&mut tx, options.task_key.as_deref(), own_words.as_deref(), &repository.root)
+    // Look the task up again inside the transaction: another call may have taken the name or started a run.
+    let (mut task, current_state) =
+        find_or_name_task(&mut tx, options.task_key.as_deref(), request_text.as_deref(), &repository.root)
             .await?;
     if driver == Driver::Lead
-        && let Some(same) = prepared_before(&mut tx, &request, &task, &spec).await?
+        && let Some(same) = identical_prepared_run(&mut tx, &request, &task, &spec).await?
     {
         return Ok(same);
     }
-    now.iter().try_for_each(TaskState::require_idle)?;
+    current_state.iter().try_for_each(TaskState::require_idle)?;
     if let Some(task_state) = &request.task_state {
         task_state.require_unchanged(&mut tx).await?;
     }
@@ -238,7 +249,7 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
     .await?;
     tx.put_contracts(&spec.contracts_digest, &frozen_contracts).await?;
     tx.put(id, records::BRIEF, brief).await?;
-    requests::begin(&mut tx, call, id, options.panes, driver).await?;
+    requests::store_for_new_run(&mut tx, call, id, options.panes, driver).await?;
     tx.put(id, records::EARLIER, &earlier).await?;
     for message in warnings {
         tx.append(id, &Event::Noted(Notice { kind: NoticeKind::Configuration, worker: None, message }))
@@ -256,8 +267,8 @@ fn sorted(mut tickets: Vec<String>) -> Vec<String> {
     tickets
 }
 
-/// The active run that the same `prepare` made, since repeating a lead's step changes nothing.
-async fn prepared_before(
+/// Finds the active run that an identical `prepare` created, so that repeating the command changes nothing.
+async fn identical_prepared_run(
     tx: &mut Tx,
     request: &Request,
     task: &Task,

@@ -1,4 +1,4 @@
-//! What a new run freezes of the caller's flags and of the configuration.
+//! Resolves the caller's flags and the configuration into the settings that a new run keeps.
 
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::config::project::ProjectConfig;
@@ -18,15 +18,15 @@ use crate::support::text;
 
 const DEFAULT_ROUNDS: u32 = 2;
 
-/// Everything about a new run that can be settled before the database is asked.
-pub struct Setting {
+/// The settings of a new run that do not depend on the database.
+pub struct RunSettings {
     pub repository: Repository,
     pub spec: RunSpec,
     pub frozen_contracts: String,
     pub warnings: Vec<String>,
 }
 
-pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting> {
+pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: Given) -> Result<RunSettings> {
     let repository = call.repository()?;
     let (user, project) = (UserConfig::load(&call.app.home)?, ProjectConfig::load(&repository.root)?);
     let (mcp_servers, warnings) = project.mcp_servers();
@@ -44,9 +44,9 @@ pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting
     let spec = RunSpec {
         checkout: repository.checkout.clone(),
         base_commit: base_commit.transpose()?,
-        scripted: given.scripted,
-        work: given.handoff.map_or(Work::Study, |handoff| Work::Handoff(Box::new(handoff))),
-        roster: given.roster.map_or_else(
+        scripted: overrides.scripted,
+        work: overrides.handoff.map_or(Work::Study, |handoff| Work::Handoff(Box::new(handoff))),
+        roster: overrides.roster.map_or_else(
             || {
                 Providers { config: &user, env: &call.env, mcp_servers: &mcp_servers }
                     .roster(&options.workers)
@@ -60,7 +60,7 @@ pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting
             max_rounds: if options.quick { 1 } else { rounds },
             trust_agreement: project.convergence.trust_agreement,
             blockers_only: false,
-            needs_disproof_from: given
+            needs_disproof_from: overrides
                 .review
                 .as_ref()
                 .map(|review| review.fail_on.map_or(Severity::High, |gate| gate.max(Severity::High))),
@@ -85,16 +85,16 @@ pub fn settle(call: &Call, options: &RunOptions, given: Given) -> Result<Setting
             setup: setup.clone(),
             setup_approved: options.approve_setup,
         }),
-        review: given.review,
+        review: overrides.review,
         reproduce: options.reproduce.then(|| ReproduceSpec {
             repeat: options.repeat.unwrap_or(1),
             setup,
             setup_approved: options.approve_setup,
-            recheck: given.recheck,
+            recheck: overrides.recheck,
         }),
         lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
         max_candidates: options.max_candidates,
         seed: 0,
     };
-    Ok(Setting { repository, spec, frozen_contracts, warnings })
+    Ok(RunSettings { repository, spec, frozen_contracts, warnings })
 }

@@ -1,11 +1,11 @@
-//! A worker that the lead runs as its own subagent. okstra sees only its result file.
+//! Commands for a worker that the lead runs as its own subagent. okstra sees only its result file.
 
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::place::Place;
-use crate::commands::step_order::{out_of_order, require};
+use super::target::StepTarget;
+use crate::commands::step_order::{out_of_order, require_ready};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::contracts::readers;
 use crate::engine::attempt::{
@@ -34,40 +34,40 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    pub struct Which {
+    pub struct InvocationSelector {
         #[command(flatten)]
         #[serde(flatten)]
-        pub place: Place,
+        pub target: StepTarget,
         /// The invocation, by its id or the name that you gave it
         #[arg(long, value_name = "ID")]
         pub invocation_id: Option<String>,
-        /// Or by its worker
+        /// Select the invocation by its worker
         #[arg(long, visible_alias = "worker", value_name = "WORKER")]
         pub worker_id: Option<String>,
-        /// And its batch, where the worker has more than one
+        /// The invocation's batch, if the worker has more than one
         #[arg(long, value_name = "KIND")]
         pub dispatch_kind: Option<DispatchKind>,
-        /// Or by its prompt
+        /// Select the invocation by its prompt file
         #[arg(long, value_name = "FILE")]
         pub prompt: Option<PathBuf>,
     }
 
-    /// Open an attempt for a subagent of yours, and say what to give it
+    /// Open an attempt for your own subagent, and print what to give it
     pub struct RecordDispatch {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub invocation: InvocationSelector,
     }
 
-    /// Bind a finished file to a subagent's attempt. Linking says that it is whole
+    /// Link a result file to a subagent's attempt. The file must be complete
     pub struct LinkResult {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub invocation: InvocationSelector,
         /// The file, or - for stdin. Default: the attempt's own result path
         #[arg(long, value_name = "FILE")]
         pub result: Option<PathBuf>,
-        /// Put it in place of an accepted analysis. Any convergence must then start again
+        /// Replace an accepted analysis. Any convergence must then start again
         #[arg(long)]
         pub replace: bool,
     }
@@ -76,17 +76,17 @@ params! {
     pub struct VerifyCompletion {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub invocation: InvocationSelector,
     }
 
-    /// Give an invocation up. The run goes on without it and says so
+    /// Abandon an invocation. The run continues without it and reports that
     pub struct Abandon {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub invocation: InvocationSelector,
         #[arg(long, value_name = "WHY", required = true)]
         pub reason: String,
-        /// Give up only the attempt, and spend the invocation's one retry
+        /// Abandon only the current attempt, and use the invocation's one retry
         #[arg(long)]
         pub retry: bool,
     }
@@ -97,7 +97,7 @@ outputs! {
         pub invocation_id: InvocationId,
         pub worker_id: WorkerId,
         pub invocation_state: InvocationState,
-        /// This and the next two are of its latest attempt.
+        /// This, `state` and `runner` describe the latest attempt.
         pub attempt: Option<AttemptId>,
         pub state: Option<AttemptStatus>,
         pub runner: Option<Runner>,
@@ -125,23 +125,26 @@ outputs! {
     }
 }
 
-pub fn is_called(invocation: &Invocation, name: &str) -> bool {
+pub fn has_id_or_label(invocation: &Invocation, name: &str) -> bool {
     invocation.id.as_str() == name
         || invocation.label.as_deref() == Some(name)
         || invocation.attempts.iter().any(|attempt| attempt.id.as_str() == name)
 }
 
-/// The invocation whose prompt or result lies at `path`, in whichever run.
+/// The invocation of this run whose prompt or result file is `path`.
 fn owner_of<'a>(progress: &'a Progress, path: &Path) -> Option<&'a Invocation> {
-    let own = RunFiles(&progress.run);
+    let run_files = RunFiles(&progress.run);
     let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
-    progress.invocations.iter().find(|each| own.result(each) == path || own.prompt(each) == path)
+    progress
+        .invocations
+        .iter()
+        .find(|candidate| run_files.result(candidate) == path || run_files.prompt(candidate) == path)
 }
 
-impl Which {
-    /// Of the invocations that fit, the one that is open, or else the latest.
+impl InvocationSelector {
+    /// Finds the matching invocation that is open, or else the latest match.
     async fn find(&self, call: &Call, result: Option<&PathBuf>) -> Result<(Turn, Invocation)> {
-        let turn = self.place.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
+        let turn = self.target.turn(call, &[self.prompt.clone(), result.cloned()]).await?;
         let progress = &turn.progress;
         let seat = self
             .worker_id
@@ -154,43 +157,50 @@ impl Which {
             .as_ref()
             .or(result.filter(|_| !is_named))
             .and_then(|path| owner_of(progress, &call.path(path)));
-        let fits = |each: &&Invocation| {
-            self.invocation_id
-                .as_ref()
-                .map_or(by_path.is_some() || each.scope == turn.scope(), |name| is_called(each, name))
-                && by_path.is_none_or(|owner| owner.id == each.id)
-                && seat.is_none_or(|seat| seat.id == each.worker)
-                && self
-                    .dispatch_kind
-                    .is_none_or(|kind| kind == each.kind || kind.to_string() == each.dispatch_kind())
+        let is_match = |candidate: &&Invocation| {
+            self.invocation_id.as_ref().map_or(by_path.is_some() || candidate.scope == turn.scope(), |name| {
+                has_id_or_label(candidate, name)
+            }) && by_path.is_none_or(|owner| owner.id == candidate.id)
+                && seat.is_none_or(|seat| seat.id == candidate.worker)
+                && self.dispatch_kind.is_none_or(|kind| {
+                    kind == candidate.kind || kind.to_string() == candidate.dispatch_kind()
+                })
         };
-        let fitting: Vec<_> = progress.invocations.iter().filter(fits).collect();
-        if fitting.len() > 1 && !is_named {
+        let matching: Vec<_> = progress.invocations.iter().filter(is_match).collect();
+        if matching.len() > 1 && !is_named {
             return Err(Error::new(Kind::Usage, "it is not clear which invocation is meant")
                 .hint("Pass --invocation-id or --worker-id."));
         }
-        let open: Vec<_> = fitting.iter().filter(|each| !each.is_settled()).collect();
-        // Any choice made here would make the same command, sent again, act on the other.
+        let open: Vec<_> = matching.iter().filter(|candidate| !candidate.is_settled()).collect();
+        // Do not pick one: repeating the command would then act on the other.
         if open.len() > 1 {
-            let names: Vec<_> =
-                open.iter().map(|each| format!("{} ({})", each.id, each.dispatch_kind())).collect();
-            let message = format!("that fits several open invocations: {}", names.join(", "));
+            let names: Vec<_> = open
+                .iter()
+                .map(|candidate| format!("{} ({})", candidate.id, candidate.dispatch_kind()))
+                .collect();
+            let message = format!("that matches several open invocations: {}", names.join(", "));
             return Err(Error::new(Kind::Usage, message).hint("Pass --dispatch-kind or --invocation-id."));
         }
-        let found = open.first().copied().or(fitting.last());
+        let found = open.first().copied().or(matching.last());
         let found =
             (*found.ok_or_else(|| out_of_order(progress, "no such prompt has been published"))?).clone();
         Ok((turn.at(found.scope), found))
     }
 }
 
-fn open_native(invocation: &Invocation) -> Option<&Attempt> {
+fn open_subagent_attempt(invocation: &Invocation) -> Option<&Attempt> {
     invocation.open_attempt().filter(|attempt| attempt.runner == Runner::NativeSession)
 }
 
 async fn refreshed(turn: &mut Turn, invocation: &Invocation) -> Result<Invocation> {
     turn.reload().await?;
-    Ok(turn.progress.invocations.iter().find(|each| each.id == invocation.id).unwrap_or(invocation).clone())
+    Ok(turn
+        .progress
+        .invocations
+        .iter()
+        .find(|candidate| candidate.id == invocation.id)
+        .unwrap_or(invocation)
+        .clone())
 }
 
 async fn open_attempt(turn: &Turn, invocation: &Invocation) -> Result<Attempt> {
@@ -234,9 +244,9 @@ fn status_of(turn: &Turn, invocation: &Invocation) -> StepOutcome<InvocationStat
 }
 
 step!(RecordDispatch, "agent-prompt.record-dispatch", Write, RecordedDispatch, |self, call| {
-    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
+    let (mut turn, mut invocation) = self.invocation.find(&call, None).await?;
     if invocation.state == InvocationState::Ready {
-        require(&turn, BatchStep::Dispatch(invocation.kind), "dispatch")?;
+        require_ready(&turn, BatchStep::Dispatch(invocation.kind), "dispatch")?;
         if let Some(hold) = retry::spent_budget(turn.run().budget, &turn.progress.invocations) {
             let HoldText { message, command, .. } = explain_hold_to_a_lead(&hold, &turn.run().id);
             return Err(Error::new(Kind::Refused, message).hint(format!("If the user agrees: {command}")));
@@ -247,13 +257,11 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, RecordedDispatch, |
         invocation = refreshed(&mut turn, &invocation).await?;
     }
     let mut answer = status_of(&turn, &invocation).map(|status| RecordedDispatch { status, briefing: None });
-    let Some(attempt) = open_native(&invocation) else { return Ok(answer) };
+    let Some(attempt) = open_subagent_attempt(&invocation) else { return Ok(answer) };
     let dir = call.app.job_dir(&turn.run().id, attempt.id.as_str());
     attempts::write_briefing(&call.app, &invocation, &dir).await?;
-    let (worktree, result) = (
-        worktrees::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned(),
-        RunFiles(turn.run()).result(&invocation),
-    );
+    let worktree = worktrees::of_invocation(&call.app, turn.run(), &invocation)?.path().to_owned();
+    let result = RunFiles(turn.run()).result(&invocation);
     answer.outcome = format!(
         "Attempt {} is open. Give a fresh subagent nothing but this:\n  its prompt:  {}\n  its folder:  {}\n  its reply goes to: {}\n\
          Bare JSON is picked up once it parses, and anything else once it ends with {} or you link it.",
@@ -269,7 +277,12 @@ step!(RecordDispatch, "agent-prompt.record-dispatch", Write, RecordedDispatch, |
 });
 
 /// Refuses a path that holds another invocation's reply, as from another round or another run.
-pub fn require_own_result(call: &Call, turn: &Turn, invocation: &Invocation, path: &Path) -> Result<()> {
+pub fn require_matching_result_path(
+    call: &Call,
+    turn: &Turn,
+    invocation: &Invocation,
+    path: &Path,
+) -> Result<()> {
     let path = call.path(path);
     let among_results = path.parent().is_some_and(|folder| folder.ends_with("worker-results"))
         && path.to_string_lossy().contains("-worker-");
@@ -291,25 +304,28 @@ pub fn require_own_result(call: &Call, turn: &Turn, invocation: &Invocation, pat
 }
 
 /// Whether `reply` is the one that the invocation's last attempt gave.
-pub fn is_its_reply(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str) -> bool {
-    let kept = invocation.attempts.last().and_then(|attempt| {
+pub fn matches_last_reply(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str) -> bool {
+    let stored = invocation.attempts.last().and_then(|attempt| {
         std::fs::read(call.app.job_dir(&turn.run().id, attempt.id.as_str()).reply()).ok()
     });
-    kept.is_some_and(|kept| text::decode_lossy(&kept).trim() == Secrets::of(&call.env).hide(reply).trim())
+    stored
+        .is_some_and(|stored| text::decode_lossy(&stored).trim() == Secrets::of(&call.env).hide(reply).trim())
 }
 
-/// Accepts `reply` for the invocation's open attempt, or for a new one that replaces its result.
-/// One that cannot be read spends nothing: the lead may mend it and link again.
+/// Accepts `reply` for the invocation's open attempt, or for a new attempt that replaces its result. An unreadable
+/// reply uses up no retry, so the lead can fix it and link it again.
 pub async fn link(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str) -> Result<()> {
     let judged = attempt_outcome::judge_native(&call.app, turn.run(), invocation, reply).await?;
     if let Some(fault) = judged.fault() {
         return Err(Error::new(Kind::InvalidInput, format!("that result cannot be used: {}", fault.message))
-            .hint("Have the subagent finish or mend it and link it again, or use `okstra agent-prompt abandon`."));
+            .hint(
+                "Have the subagent finish or fix it and link it again, or use `okstra agent-prompt abandon`.",
+            ));
     }
-    let attempt = match open_native(invocation) {
+    let attempt = match open_subagent_attempt(invocation) {
         Some(attempt) => attempt.clone(),
         None => {
-            // The watcher would take the replaced reply for the new attempt's. okstra keeps its own copy of it.
+            // Otherwise the watcher would take the old reply for the new attempt's. okstra has its own copy of it.
             files::remove(&RunFiles(turn.run()).result(invocation))?;
             open_attempt(turn, invocation).await?
         }
@@ -318,27 +334,28 @@ pub async fn link(call: &Call, turn: &Turn, invocation: &Invocation, reply: &str
 }
 
 step!(LinkResult, "agent-prompt.link-result", Write, InvocationStatus, |self, call| {
-    let (mut turn, invocation) = self.which.find(&call, self.result.as_ref()).await?;
-    let own_path = RunFiles(turn.run()).result(&invocation);
-    let path = self.result.as_ref().unwrap_or(&own_path);
-    require_own_result(&call, &turn, &invocation, path)?;
+    let (mut turn, invocation) = self.invocation.find(&call, self.result.as_ref()).await?;
+    let default_path = RunFiles(turn.run()).result(&invocation);
+    let path = self.result.as_ref().unwrap_or(&default_path);
+    require_matching_result_path(&call, &turn, &invocation, path)?;
     let is_accepted = invocation.state == InvocationState::Accepted;
-    if !is_accepted && open_native(&invocation).is_none() {
+    if !is_accepted && open_subagent_attempt(&invocation).is_none() {
         let why = format!(
             "no attempt of a subagent is open for {}: `okstra agent-prompt record-dispatch` opens one",
             invocation.worker
         );
         return Err(out_of_order(&turn.progress, why));
     }
-    if is_accepted && !self.replace && call.path(path) == own_path {
+    if is_accepted && !self.replace && call.path(path) == default_path {
         return Ok(status_of(&turn, &invocation));
     }
     let reply = call.read_text(path, "the result", limits::RESULT_BYTES)?;
     if is_accepted {
-        if is_its_reply(&call, &turn, &invocation, &reply) {
+        if matches_last_reply(&call, &turn, &invocation, &reply) {
             return Ok(status_of(&turn, &invocation));
         }
-        let in_flight = turn.view().invocations().any(|each| each.state == InvocationState::Dispatched);
+        let in_flight =
+            turn.view().invocations().any(|candidate| candidate.state == InvocationState::Dispatched);
         if !self.replace
             || invocation.kind != DispatchKind::Initial
             || in_flight
@@ -356,27 +373,25 @@ step!(LinkResult, "agent-prompt.link-result", Write, InvocationStatus, |self, ca
 });
 
 step!(VerifyCompletion, "agent-prompt.verify-completion", Write, Completion, |self, call| {
-    let (mut turn, mut invocation) = self.which.find(&call, None).await?;
-    if let Some(attempt) = open_native(&invocation) {
+    let (mut turn, mut invocation) = self.invocation.find(&call, None).await?;
+    if let Some(attempt) = open_subagent_attempt(&invocation) {
         attempts::pick_up_native(&call.app, turn.run(), &invocation, attempt).await?;
         invocation = refreshed(&mut turn, &invocation).await?;
     }
     let mut answer = status_of(&turn, &invocation);
     let complete = invocation.state == InvocationState::Accepted;
-    if open_native(&invocation).is_some() {
+    if open_subagent_attempt(&invocation).is_some() {
         answer.outcome +=
-            &format!(" No whole result is at {} yet.", RunFiles(turn.run()).result(&invocation).display());
+            &format!(" No complete result is at {} yet.", RunFiles(turn.run()).result(&invocation).display());
     }
     Ok(answer.map(|status| Completion { status, complete }).failing_if(!complete))
 });
 
 step!(Abandon, "agent-prompt.abandon", Write, InvocationStatus, |self, call| {
-    let (mut turn, invocation) = self.which.find(&call, None).await?;
-    let (run, why) = (
-        turn.run().id.clone(),
-        format!("the lead gave it up: {}", Secrets::of(&call.env).hide(&text::clip(&self.reason, 400))),
-    );
-    match (open_native(&invocation), invocation.state) {
+    let (mut turn, invocation) = self.invocation.find(&call, None).await?;
+    let run = turn.run().id.clone();
+    let why = format!("the lead gave it up: {}", Secrets::of(&call.env).hide(&text::clip(&self.reason, 400)));
+    match (open_subagent_attempt(&invocation), invocation.state) {
         (_, InvocationState::Accepted) => {
             return Err(Error::new(
                 Kind::Refused,
@@ -401,7 +416,7 @@ step!(Abandon, "agent-prompt.abandon", Write, InvocationStatus, |self, call| {
                 .invocations(&run)
                 .await?
                 .iter()
-                .filter(|each| each.id == invocation.id && !each.is_settled())
+                .filter(|candidate| candidate.id == invocation.id && !candidate.is_settled())
             {
                 dispatch::give_up(&call.app, &mut tx, &run, open, Fault::new(FaultKind::Abandoned, &why))
                     .await?;

@@ -1,7 +1,7 @@
-//! Reading a discussion: where it stands, its draft and its record.
+//! The read-only commands: `okstra discussion status`, `draft` and `record`.
 
 use super::outcome;
-use super::which::Which;
+use super::selector::DiscussionSelector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::discussion::revision::{Content, Numbered, numbered};
 use crate::engine::discussion::wording::{self, section};
@@ -22,34 +22,35 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Show where things stand: the one next question, failures and disagreements
+    /// Show the discussion's status: the next question, failures and disagreements
     pub struct Status {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// First wait until `seq` has passed this
         #[arg(long, value_name = "SEQ")]
         pub after: Option<i64>,
     }
 
-    /// Print what workers will be shown, and its version
+    /// Print the draft that workers will be shown, and its version
     pub struct ShowDraft {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
-    /// Print the unabridged history
+    /// Print the discussion's full history
     pub struct ShowRecord {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 }
 
 outputs! {
     #[derive(serde::Deserialize)]
-    pub struct Standing {
+    #[schemars(rename = "Standing")]
+    pub struct DiscussionStatus {
         pub task_key: String,
         pub run: RunId,
         pub run_state: RunStatus,
@@ -57,7 +58,7 @@ outputs! {
         /// Grows with every event of the discussion's runs.
         pub seq: i64,
         pub phase: Phase,
-        /// Before it is confirmed, null.
+        /// Null until the subject is confirmed.
         pub subject: Option<String>,
         pub title: String,
         pub workers: Vec<WorkerId>,
@@ -69,7 +70,7 @@ outputs! {
         pub open_questions: Vec<EntryId>,
         pub failures: Vec<Entry>,
         pub disagreements: Vec<Numbered<Claim>>,
-        /// What keeps it from being completed.
+        /// What prevents the discussion from being completed.
         pub obstacles: Vec<String>,
         pub draft_version: String,
         pub latest_revision: Option<EntryId>,
@@ -102,8 +103,8 @@ impl Status {
     async fn await_change(&self, call: &Call, after: i64) -> Result<()> {
         let mut changes = call.app.store.changes();
         loop {
-            // Found anew each time, since a reopening starts another run.
-            let run = self.which.latest_run(call).await?;
+            // Look the run up each time, since reopening starts a new one.
+            let run = self.selector.latest_run(call).await?;
             if call.app.store.read().await?.last_event(&run.id).await? > after {
                 return Ok(());
             }
@@ -118,17 +119,18 @@ impl Status {
 impl Operation for Status {
     const NAME: &'static str = "discussion.status";
     const ACCESS: Access = Access::Read;
-    type Output = Standing;
+    type Output = DiscussionStatus;
 
-    async fn run(self, call: Call) -> Result<Standing> {
+    async fn run(self, call: Call) -> Result<DiscussionStatus> {
         if let Some(after) = self.after {
             self.await_change(&call, after).await?;
         }
-        let id = self.which.latest_run(&call).await?.id;
+        let id = self.selector.latest_run(&call).await?.id;
         let mut tx = call.app.store.read().await?;
-        let (progress, (task, _)) = (tx.progress(&id).await?, tx.task_of(&id).await?);
-        let (run, discussion, registered) =
-            (&progress.run, progress.discussion(), tx.registered_revisions(task).await?);
+        let progress = tx.progress(&id).await?;
+        let (task, _) = tx.task_of(&id).await?;
+        let (run, discussion) = (&progress.run, progress.discussion());
+        let registered = tx.registered_revisions(task).await?;
         let unregistered = discussion.revisions().filter(|(entry, _)| !registered.contains(&entry.id));
         let unregistered = unregistered.map(|(entry, revision)| {
             let sync = format!("okstra discussion memory-sync {}", key_of(run));
@@ -141,14 +143,14 @@ impl Operation for Status {
             };
             Unregistered { revision: entry.id.clone(), reason, next }
         });
-        Ok(Standing {
+        Ok(DiscussionStatus {
             task_key: run.task.to_string(),
             run: id.clone(),
             run_state: run.state.status(),
             driver: run.driver,
             seq: tx.last_event(&id).await?,
             phase: discussion.phase(),
-            subject: discussion.subject().map(|(_, own)| own.subject.clone()),
+            subject: discussion.subject().map(|(_, confirmed)| confirmed.subject.clone()),
             title: run.title.clone(),
             workers: progress.seated(),
             cycles: discussion.cycles(),
@@ -166,9 +168,9 @@ impl Operation for Status {
     }
 }
 
-impl Present for Standing {
+impl Present for DiscussionStatus {
     fn text(&self, style: Style) -> String {
-        let told = |entry: &Entry| format!("{}, {}: {}", entry.id, entry.author, entry.text());
+        let entry_line = |entry: &Entry| format!("{}, {}: {}", entry.id, entry.author, entry.text());
         let failures = self.failures.iter().map(|entry| format!("{}: {}", entry.id, entry.text()));
         let disputes =
             self.disagreements.iter().map(|item| format!("{} {}", item.id, wording::claim(&item.value, 400)));
@@ -185,7 +187,7 @@ impl Present for Standing {
             section("Failures", failures),
             section("Before it can be completed", self.obstacles.clone()),
             section("Not in the Memory Book", memory),
-            section("Next question", self.next_question.iter().map(told)),
+            section("Next question", self.next_question.iter().map(entry_line)),
             self.next.as_ref().map(|command| format!("\nNext: {command}\n")).unwrap_or_default(),
         ];
         let title = text::one_line(self.subject.as_ref().unwrap_or(&self.title));
@@ -194,7 +196,7 @@ impl Present for Standing {
 }
 
 step!(ShowDraft, "discussion.draft", Read, CurrentDraft, |self, call| {
-    let progress = self.which.read(&call).await?;
+    let progress = self.selector.read(&call).await?;
     let discussion = progress.discussion();
     let draft = discussion.draft();
     let details = CurrentDraft {
@@ -207,7 +209,7 @@ step!(ShowDraft, "discussion.draft", Read, CurrentDraft, |self, call| {
 });
 
 step!(ShowRecord, "discussion.record", Read, Record, |self, call| {
-    let progress = self.which.read(&call).await?;
+    let progress = self.selector.read(&call).await?;
     let discussion = progress.discussion();
     let printed = Some(discussion.history()).filter(|history| !history.is_empty());
     Ok(StepOutcome::new("The record.", Record { entries: discussion.entries().to_vec() })

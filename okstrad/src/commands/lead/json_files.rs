@@ -10,7 +10,7 @@ use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits;
 
-/// A JSON file that the lead wrote or edited.
+/// Reads a JSON file that the lead wrote or edited. `what` names it in errors.
 pub fn read_json(call: &Call, path: &std::path::Path, what: &str) -> Result<Value> {
     serde_json::from_str(&call.read_text(path, what, limits::RESULT_BYTES)?).map_err(|error| {
         Error::new(Kind::InvalidInput, format!("{what} {} is not JSON: {error}", path.display()))
@@ -18,18 +18,18 @@ pub fn read_json(call: &Call, path: &std::path::Path, what: &str) -> Result<Valu
     })
 }
 
-/// Where an export goes: where the lead said, or else in the run's own folder.
-pub fn export_path(call: &Call, turn: &Turn, given: Option<&PathBuf>, stem: &str) -> PathBuf {
-    given.map_or_else(|| RunFiles(turn.run()).state_in(turn.scope(), stem), |path| call.path(path))
+/// The path that the lead gave, or else the default in the run's folder.
+pub fn export_path(call: &Call, turn: &Turn, requested: Option<&PathBuf>, stem: &str) -> PathBuf {
+    requested.map_or_else(|| RunFiles(turn.run()).state_in(turn.scope(), stem), |path| call.path(path))
 }
 
 pub fn export(
     call: &Call,
     turn: &Turn,
-    given: Option<&PathBuf>,
+    requested: Option<&PathBuf>,
     stem: &str,
     value: &impl serde::Serialize,
 ) -> Result<PathBuf> {
-    let path = export_path(call, turn, given, stem);
+    let path = export_path(call, turn, requested, stem);
     RunFiles(turn.run()).write_json(&path, value).map(|()| path)
 }

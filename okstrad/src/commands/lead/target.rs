@@ -1,9 +1,9 @@
-//! The run, scope and batch that a lead's command means.
+//! Finds the run, scope and batch that a lead's command acts on.
 
 use std::path::PathBuf;
 
 use crate::commands::selector::Selector;
-use crate::commands::step_order::take;
+use crate::commands::step_order::run_step;
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::{Activity, prefix};
 use crate::engine::dispatch::DispatchKind;
@@ -18,17 +18,17 @@ use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 
 params! {
-    pub struct Place {
+    pub struct StepTarget {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// In an implementation run: the stage. Default: the one that is due
+        /// In an implementation run: the stage. Default: the current one
         #[arg(long, value_name = "N")]
         pub stage: Option<u32>,
         /// In an implementation run: the correction round, or 0 for the first pass. Default: the latest
         #[arg(long, value_name = "N")]
         pub correction_round: Option<u32>,
-        /// In a discussion: the research cycle. Default: the one that is due
+        /// In a discussion: the research cycle. Default: the current one
         #[arg(long, value_name = "N", conflicts_with = "question")]
         pub cycle: Option<u32>,
         /// In a discussion: the question to a worker, such as Q-0002
@@ -37,50 +37,54 @@ params! {
     }
 }
 
-impl Place {
-    /// Takes the run's turn, in the scope that is meant. Any of `paths` can name the run.
+impl StepTarget {
+    /// Locks the run, in the selected scope. If no run is named, any of `paths` can identify it.
     pub async fn turn(&self, call: &Call, paths: &[Option<PathBuf>]) -> Result<Turn> {
         let run = self.selector.resolve_among(call, paths).await?;
         let turn = call.app.turn(&run.id).await?;
-        let due =
+        let ready =
             turn.progress.due().into_iter().map(|(scope, _)| scope).filter(|scope| *scope != Scope::RUN);
-        let mut known = due.chain(turn.progress.invocations.iter().rev().map(|invocation| invocation.scope));
-        let usual = known
+        let mut candidates =
+            ready.chain(turn.progress.invocations.iter().rev().map(|invocation| invocation.scope));
+        let default_scope = candidates
             .find(|scope| scope.is_current() && self.stage.is_none_or(|stage| scope.stage == Some(stage)))
             .unwrap_or_default();
-        let correction = self.correction_round.unwrap_or(usual.correction);
+        let correction = self.correction_round.unwrap_or(default_scope.correction);
         let scope = match (self.cycle, &self.question) {
             (Some(cycle), _) => Activity::Cycle(cycle).scope(),
             (_, Some(id)) => Activity::Question(EntryId::spelled(prefix::QUESTION, id)).scope(),
-            _ => Scope { stage: self.stage.or(usual.stage), correction, ..usual },
+            _ => Scope { stage: self.stage.or(default_scope.stage), correction, ..default_scope },
         };
         Ok(turn.at(scope))
     }
 }
 
-/// Publishes a batch unless it has been.
+/// Publishes a batch unless it is already published.
 pub async fn ensure_published(turn: &mut Turn, kind: DispatchKind) -> Result<()> {
     if !turn.view().is_published(kind) {
-        take(turn, BatchStep::Publish(kind), &format!("publish the {kind} prompts")).await?;
+        run_step(turn, BatchStep::Publish(kind), &format!("publish the {kind} prompts")).await?;
     }
     Ok(())
 }
 
 /// One worker's invocations in a batch, or the whole batch.
-pub fn share_of(at: Scoped, kind: DispatchKind, worker: Option<&str>) -> Result<Vec<Invocation>> {
+pub fn invocations_of(at: Scoped, kind: DispatchKind, worker: Option<&str>) -> Result<Vec<Invocation>> {
     let seat = worker.map(|name| roster::seat_called(&at.run().spec.roster, name)).transpose()?;
-    let share: Vec<_> =
-        at.batch(kind).filter(|each| seat.is_none_or(|seat| each.worker == seat.id)).cloned().collect();
-    if share.is_empty() {
-        let asked: Vec<_> = at.batch(kind).map(|each| each.worker.as_str()).collect();
+    let invocations: Vec<_> = at
+        .batch(kind)
+        .filter(|invocation| seat.is_none_or(|seat| invocation.worker == seat.id))
+        .cloned()
+        .collect();
+    if invocations.is_empty() {
+        let workers: Vec<_> = at.batch(kind).map(|invocation| invocation.worker.as_str()).collect();
         return Err(Error::new(
             Kind::Refused,
             format!("{} has no {kind} prompt", worker.unwrap_or("the run")),
         )
         .hint(format!(
-            "Those who have one: {}.",
-            if asked.is_empty() { "nobody".into() } else { asked.join(", ") }
+            "Workers that have one: {}.",
+            if workers.is_empty() { "nobody".into() } else { workers.join(", ") }
         )));
     }
-    Ok(share)
+    Ok(invocations)
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::flags::words;
-use super::opening;
+use super::continuation;
+use super::flags::clean_text;
 use super::outcome::{Recorded, acknowledge, outcome};
-use super::which::Which;
+use super::selector::DiscussionSelector;
 use crate::commands::runs::options::RunOptions;
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::step_outcome::{StepOutcome, step};
@@ -37,11 +37,11 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Freeze the draft as a revision. Only for when the user confirms it
+    /// Publish the draft as a revision. Run it only when the user confirms
     pub struct ConfirmCompletion {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// The version of the draft that the user read
         #[arg(long, value_name = "V", required = true)]
         pub draft_version: String,
@@ -57,40 +57,40 @@ params! {
     pub struct Revisions {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
     }
 
-    pub struct OneRevision {
+    pub struct RevisionSelector {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// Such as R-0001
         #[arg(long, value_name = "R", required = true)]
         pub revision: String,
     }
 
-    /// Print a revision: exactly the bytes that its digest is of
+    /// Print a revision, as the exact bytes that its digest covers
     pub struct RevisionShow {
         #[command(flatten)]
         #[serde(flatten)]
-        pub of: OneRevision,
+        pub source: RevisionSelector,
     }
 
-    /// Go on from the newest revision, inheriting its items
+    /// Reopen a completed discussion from its newest revision, keeping its items
     pub struct Reopen {
         #[command(flatten)]
         #[serde(flatten)]
-        pub of: OneRevision,
+        pub source: RevisionSelector,
         /// What has changed
         #[arg(long, value_name = "WHY", required = true)]
         pub reason: String,
     }
 
-    /// Index the revisions that the Memory Book does not have
+    /// Add the revisions that are missing from the Memory Book
     pub struct MemorySync {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
+        pub selector: DiscussionSelector,
         /// Only this revision
         #[arg(long, value_name = "R")]
         pub revision: Option<String>,
@@ -139,28 +139,34 @@ pub fn revision_id(given: &str) -> EntryId {
     EntryId::spelled(prefix::REVISION, given)
 }
 
-/// The refusal says where the secret is and what kind, and never repeats it.
-fn require_no_secret(call: &Call, run: &Run, revision: &EntryId, summary: &str, is_own: bool) -> Result<()> {
+/// The error gives the secret's kind and location, but never the secret itself.
+fn require_no_secret(
+    call: &Call,
+    run: &Run,
+    revision: &EntryId,
+    summary: &str,
+    is_custom: bool,
+) -> Result<()> {
     let Some((line, what)) = secrets::suspect(summary, &Secrets::of(&call.env)) else { return Ok(()) };
-    let place = if is_own { format!("line {line} of the summary") } else { "the summary".into() };
-    Err(Error::new(Kind::Refused, format!("{place} of {revision} seems to hold {what}, so it is not in the Memory Book"))
+    let location = if is_custom { format!("line {line} of the summary") } else { "the summary".into() };
+    Err(Error::new(Kind::Refused, format!("{location} of {revision} seems to hold {what}, so it is not in the Memory Book"))
         .hint(format!(
             "The revision stays published. Write a summary without it: okstra discussion memory-sync {} --revision {revision} --summary-file FILE",
             key_of(run)
         )))
 }
 
-async fn until_concluded(call: &Call, run: &Run) -> Result<()> {
-    progress_view::until(call, &run.id, |progress| {
+async fn wait_for_completed_run(call: &Call, run: &Run) -> Result<()> {
+    progress_view::wait_until(call, &run.id, |progress| {
         progress.discussion().completion().is_none() || progress.run.state.status() != RunStatus::Running
     })
     .await
 }
 
 step!(ConfirmCompletion, "discussion.confirm-completion", Write, Completed, |self, call| {
-    let (direction, risk) =
-        (words(&call, "--direction", &self.direction)?, words(&call, "--risk", &self.risk)?);
-    let mut turn = self.which.turn(&call).await?;
+    let direction = clean_text(&call, "--direction", &self.direction)?;
+    let risk = clean_text(&call, "--risk", &self.risk)?;
+    let mut turn = self.selector.turn(&call).await?;
     let mut change = Change::begin(&turn).await?;
     let receipt =
         change.apply(Command::Complete { draft_version: self.draft_version, direction, risk }, None)?;
@@ -170,68 +176,72 @@ step!(ConfirmCompletion, "discussion.confirm-completion", Write, Completed, |sel
     if receipt.added && secret.is_none() {
         change.tx.remember(change.task, id, &revision.summary()).await?;
     }
-    let is_remembered = change.tx.registered_revisions(change.task).await?.contains(id);
+    let is_in_memory_book = change.tx.registered_revisions(change.task).await?.contains(id);
     change.commit(&mut turn).await?;
     drop(turn);
 
-    let mut said = format!("Revision {id} is published, with the digest {}.", revision.digest);
+    let mut message = format!("Revision {id} is published, with the digest {}.", revision.digest);
     let path = RunFiles(&run).task_dir().join(format!("revisions/{id}.md"));
     if let Err(error) = RunFiles(&run).write(&path, &revision.text) {
-        said += &format!("\nIt is stored, but has no copy on disk: {}", error.message);
+        message += &format!("\nIt is stored, but has no copy on disk: {}", error.message);
     }
-    said.extend(
-        secret.filter(|_| !is_remembered).map(|error| format!("\nBut {}.\n{}", error.message, error.hint)),
+    message.extend(
+        secret
+            .filter(|_| !is_in_memory_book)
+            .map(|error| format!("\nBut {}.\n{}", error.message, error.hint)),
     );
-    until_concluded(&call, &run).await?;
+    wait_for_completed_run(&call, &run).await?;
     let progress = call.app.store.progress(&run.id).await?;
     let report = (progress.run.state.status() == RunStatus::Done).then(|| ReportFiles::of(&run));
-    said.extend(report.iter().map(|files| format!("\nReport: {}", files.markdown.display())));
+    message.extend(report.iter().map(|files| format!("\nReport: {}", files.markdown.display())));
     let details = Completed {
         recorded: Recorded { id: id.clone(), added: receipt.added },
         revision: id.clone(),
         digest: revision.digest,
         path,
-        memory_registered: is_remembered,
+        memory_registered: is_in_memory_book,
         report,
     };
-    Ok(outcome(&progress, said, details))
+    Ok(outcome(&progress, message, details))
 });
 
 step!(Revisions, "discussion.revisions", Read, RevisionList, |self, call| {
-    let progress = self.which.read(&call).await?;
+    let progress = self.selector.read(&call).await?;
     let discussion = progress.discussion();
     let (rows, listed): (Vec<_>, Vec<_>) = discussion
         .revisions()
-        .map(|(entry, own)| {
+        .map(|(entry, revision)| {
             let day = entry.at.strftime("%F").to_string();
-            let row = vec![entry.id.to_string(), own.digest.clone(), day, text::clip(&own.direction, 60)];
+            let row =
+                vec![entry.id.to_string(), revision.digest.clone(), day, text::clip(&revision.direction, 60)];
             (
                 row,
                 ListedRevision {
                     revision: entry.id.clone(),
-                    digest: own.digest.clone(),
+                    digest: revision.digest.clone(),
                     at: entry.at,
-                    direction: own.direction.clone(),
+                    direction: revision.direction.clone(),
                 },
             )
         })
         .unzip();
-    let said = if rows.is_empty() { "No revision has been published.".into() } else { text::table(&rows) };
-    Ok(StepOutcome::new(said, RevisionList { revisions: listed }))
+    let message = if rows.is_empty() { "No revision has been published.".into() } else { text::table(&rows) };
+    Ok(StepOutcome::new(message, RevisionList { revisions: listed }))
 });
 
 step!(RevisionShow, "discussion.revision-show", Read, ShownRevision, |self, call| {
-    let (progress, id) = (self.of.which.read(&call).await?, revision_id(&self.of.revision));
+    let (progress, id) = (self.source.selector.read(&call).await?, revision_id(&self.source.revision));
     let revision = progress.discussion().revision(&id).map_err(refused(&progress.run))?;
     let details = ShownRevision { published: revision.clone(), revision: id.clone() };
     Ok(StepOutcome::new(format!("Revision {id}."), details).printing(revision.text.clone()))
 });
 
 step!(Reopen, "discussion.reopen", Write, Recorded, |self, call| {
-    let (revision, reason) = (revision_id(&self.of.revision), words(&call, "--reason", &self.reason)?);
-    let which = &self.of.which;
-    until_concluded(&call, &which.latest_run(&call).await?).await?;
-    let (mut turn, task_state) = (which.turn(&call).await?, which.task_state(&call).await?);
+    let (revision, reason) =
+        (revision_id(&self.source.revision), clean_text(&call, "--reason", &self.reason)?);
+    let selector = &self.source.selector;
+    wait_for_completed_run(&call, &selector.latest_run(&call).await?).await?;
+    let (mut turn, task_state) = (selector.turn(&call).await?, selector.task_state(&call).await?);
     let mut change = Change::begin(&turn).await?;
     let receipt = change.apply(Command::Reopen { revision, reason }, None)?;
     if receipt.added {
@@ -241,55 +251,56 @@ step!(Reopen, "discussion.reopen", Write, Recorded, |self, call| {
     let last = turn.run().clone();
     drop(turn);
 
-    // A call that was cut short here is finished by sending it again, or by `run --type discussion`.
+    // If the call is interrupted here, sending it again or `run --type discussion` finishes the reopening.
     if !last.state.is_active() {
         let checkout = Some(last.spec.checkout.clone()).filter(|checkout| checkout.exists());
-        let there = Call { project_root: checkout.or(Some(last.root.clone())), ..call.clone() };
+        let call_in_project = Call { project_root: checkout.or(Some(last.root.clone())), ..call.clone() };
         let task_key = Some(format!("{}/{}", last.task.group, last.task.id));
         let options = RunOptions { task_type: Some(TaskType::Discussion), task_key, ..Default::default() };
-        let created = creation::create(&there, options, last.driver, Default::default()).await;
+        let created = creation::create(&call_in_project, options, last.driver, Default::default()).await;
         created.map(drop).map_err(|error| {
-            let hint = format!("{} It is reopened: then give this command again.", error.hint);
+            let hint = format!("{} The discussion is reopened, but its run did not start: run this command again afterwards.", error.hint);
             error.hint(hint)
         })?;
     }
-    opening::follow(&call, &which.latest_run(&call).await?, true, true).await?;
-    Ok(acknowledge(&*which.read(&call).await?, &receipt))
+    continuation::follow(&call, &selector.latest_run(&call).await?, true, true).await?;
+    Ok(acknowledge(&*selector.read(&call).await?, &receipt))
 });
 
 step!(MemorySync, "discussion.memory-sync", Write, Indexed, |self, call| {
-    let progress = self.which.read(&call).await?;
-    let (run, discussion, wanted) =
-        (&progress.run, progress.discussion(), self.revision.as_deref().map(revision_id));
+    let progress = self.selector.read(&call).await?;
+    let (run, discussion) = (&progress.run, progress.discussion());
+    let wanted = self.revision.as_deref().map(revision_id);
     wanted.iter().try_for_each(|id| discussion.revision(id).map(drop)).map_err(refused(run))?;
-    let own = self
+    let custom_summary = self
         .summary_file
         .as_ref()
         .map(|path| call.read_text(path, "the summary", limits::MIB))
         .transpose()?;
-    let own = own.map(|summary| text::strip_controls(&summary));
-    if own.as_ref().is_some_and(|summary| summary.trim().is_empty() || wanted.is_none()) {
+    let custom_summary = custom_summary.map(|summary| text::strip_controls(&summary));
+    if custom_summary.as_ref().is_some_and(|summary| summary.trim().is_empty() || wanted.is_none()) {
         return Err(Error::new(Kind::Usage, "a summary of your own needs text, and a --revision")
             .hint("Write what was decided, and why."));
     }
     let mut tx = call.app.store.write().await?;
     let (task, _) = tx.task_of(&run.id).await?;
-    let (registered, mut indexed, mut refusal) = (tx.registered_revisions(task).await?, Vec::new(), None);
+    let registered = tx.registered_revisions(task).await?;
+    let (mut indexed, mut refusal) = (Vec::new(), None);
     for (entry, revision) in discussion.revisions() {
         if wanted.as_ref().is_some_and(|id| *id != entry.id)
-            || (own.is_none() && registered.contains(&entry.id))
+            || (custom_summary.is_none() && registered.contains(&entry.id))
         {
             continue;
         }
-        let summary = own.clone().unwrap_or_else(|| revision.summary());
-        match require_no_secret(&call, run, &entry.id, &summary, own.is_some()) {
+        let summary = custom_summary.clone().unwrap_or_else(|| revision.summary());
+        match require_no_secret(&call, run, &entry.id, &summary, custom_summary.is_some()) {
             Ok(()) => {
                 indexed.extend(tx.remember(task, &entry.id, &summary).await?.then(|| entry.id.to_string()))
             }
             Err(error) => refusal = refusal.or(Some(error)),
         }
     }
-    let said = if indexed.is_empty() {
+    let message = if indexed.is_empty() {
         "Nothing was left to index.".into()
     } else {
         format!("Indexed {}.", indexed.join(", "))
@@ -298,9 +309,9 @@ step!(MemorySync, "discussion.memory-sync", Write, Indexed, |self, call| {
         let event = Event::DiscussionChanged {
             task_key: run.task.to_string(),
             entries: Vec::new(),
-            change: said.clone(),
+            change: message.clone(),
         };
         tx.commit(&run.id, event).await?;
     }
-    refusal.map_or(Ok(StepOutcome::new(said, Indexed { indexed })), Err)
+    refusal.map_or(Ok(StepOutcome::new(message, Indexed { indexed })), Err)
 });

@@ -1,10 +1,10 @@
-//! The verbs by which people add to the draft.
+//! The commands that add an entry to a discussion: its subject, questions, answers, decisions and requirements.
 
 use std::collections::BTreeSet;
 
-use super::flags::{required, words};
+use super::flags::{clean_text, required};
 use super::outcome::{Recorded, acknowledge};
-use super::which::Which;
+use super::selector::DiscussionSelector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::discussion::{
     Author, Command, Decision, MaterialKind, Requirement, ScopeItem, ScopeKind, Subject, prefix,
@@ -25,19 +25,19 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    pub struct Addition {
+    pub struct EntryFlags {
         #[command(flatten)]
         #[serde(flatten)]
-        pub which: Which,
-        /// Refuse if the draft has moved on from this version
+        pub selector: DiscussionSelector,
+        /// Refuse if the draft is no longer at this version
         #[arg(long, value_name = "V")]
         pub draft_version: Option<String>,
     }
 
-    pub struct Saying {
+    pub struct AuthoredText {
         #[command(flatten)]
         #[serde(flatten)]
-        pub addition: Addition,
+        pub entry: EntryFlags,
         /// user, leader or a worker
         #[arg(long, required = true)]
         pub author: String,
@@ -50,7 +50,7 @@ params! {
     pub struct ConfirmSubject {
         #[command(flatten)]
         #[serde(flatten)]
-        pub addition: Addition,
+        pub entry: EntryFlags,
         /// A short title
         #[arg(long, required = true)]
         pub subject: String,
@@ -59,18 +59,18 @@ params! {
         pub question: String,
     }
 
-    /// Put a question to the user
+    /// Ask the user a question
     pub struct Ask {
         #[command(flatten)]
         #[serde(flatten)]
-        pub saying: Saying,
+        pub authored: AuthoredText,
     }
 
-    /// Put the user's question to one worker
+    /// Send the user's question to one worker
     pub struct Address {
         #[command(flatten)]
         #[serde(flatten)]
-        pub addition: Addition,
+        pub entry: EntryFlags,
         /// The worker that is to answer
         #[arg(long, value_name = "WORKER", required = true)]
         pub to: String,
@@ -79,21 +79,21 @@ params! {
         pub text: String,
     }
 
-    /// Answer a question. Only its addressee may
+    /// Answer a question. Only the participant who was asked can answer
     pub struct GiveAnswer {
         #[command(flatten)]
         #[serde(flatten)]
-        pub saying: Saying,
+        pub authored: AuthoredText,
         /// Such as Q-0001
         #[arg(long, value_name = "Q", required = true)]
         pub question: String,
     }
 
-    /// Record a decision of the user's
+    /// Record the user's decision
     pub struct Decide {
         #[command(flatten)]
         #[serde(flatten)]
-        pub addition: Addition,
+        pub entry: EntryFlags,
         /// What they decided
         #[arg(long, required = true, allow_hyphen_values = true)]
         pub text: String,
@@ -106,18 +106,18 @@ params! {
     pub struct AddMaterial {
         #[command(flatten)]
         #[serde(flatten)]
-        pub saying: Saying,
+        pub authored: AuthoredText,
         /// evidence or alternative
         #[arg(long, required = true)]
         pub kind: Option<MaterialKind>,
     }
 
-    /// Add a requirement, which follow-up tasks are held to
+    /// Add a requirement that follow-up tasks must meet
     pub struct AddRequirement {
         #[command(flatten)]
         #[serde(flatten)]
-        pub saying: Saying,
-        /// The follow-up that it binds. Can be repeated. Default: all of them
+        pub authored: AuthoredText,
+        /// The follow-up that it applies to. Can be repeated. Default: all of them
         #[arg(long, value_name = "LABEL")]
         pub applies_to: Vec<String>,
         /// How to see that it is met
@@ -129,27 +129,27 @@ params! {
     pub struct AddScope {
         #[command(flatten)]
         #[serde(flatten)]
-        pub saying: Saying,
+        pub authored: AuthoredText,
         /// in-scope or excluded
         #[arg(long, required = true)]
         pub kind: Option<ScopeKind>,
     }
 
-    /// Withdraw a requirement or a scope item. There is no edit: add another
+    /// Withdraw a requirement or a scope item. To change one, withdraw it and add another
     pub struct Withdraw {
         #[command(flatten)]
         #[serde(flatten)]
-        pub addition: Addition,
+        pub entry: EntryFlags,
         /// Such as N-0001 or B-0001
         #[arg(long, value_name = "ID", required = true)]
         pub item: String,
-        /// Why it no longer holds
+        /// Why it no longer applies
         #[arg(long, value_name = "WHY", required = true)]
         pub reason: String,
     }
 }
 
-/// `Mobile App` and `mobile-app` are one follow-up.
+/// Normalizes a follow-up's label, so that `Mobile App` and `mobile-app` are the same.
 pub fn label(given: &str) -> Result<String> {
     slug(given).filter(|label| label.len() <= 200).ok_or_else(|| {
         Error::new(Kind::Usage, "a follow-up's label is a short name with a letter or digit in it")
@@ -175,14 +175,14 @@ fn author(run: &Run, name: &str) -> Result<Author> {
     }
 }
 
-impl Addition {
-    /// The whole of a verb that adds one entry.
+impl EntryFlags {
+    /// Applies and commits a command that adds one entry.
     async fn add(
         &self,
         call: &Call,
         command: &(dyn Fn(&Run) -> Result<Command> + Sync),
     ) -> Result<StepOutcome<Recorded>> {
-        let mut turn = self.which.turn(call).await?;
+        let mut turn = self.selector.turn(call).await?;
         let mut change = Change::begin(&turn).await?;
         let receipt = change.apply(command(&change.run)?, self.draft_version.as_deref())?;
         change.commit(&mut turn).await?;
@@ -190,80 +190,80 @@ impl Addition {
     }
 }
 
-impl Saying {
+impl AuthoredText {
     async fn add(
         &self,
         call: &Call,
         command: &(dyn Fn(Author, String) -> Command + Sync),
     ) -> Result<StepOutcome<Recorded>> {
-        let text = words(call, "--text", &self.text)?;
-        self.addition.add(call, &|run| Ok(command(author(run, &self.author)?, text.clone()))).await
+        let text = clean_text(call, "--text", &self.text)?;
+        self.entry.add(call, &|run| Ok(command(author(run, &self.author)?, text.clone()))).await
     }
 }
 
 step!(ConfirmSubject, "discussion.confirm-subject", Write, Recorded, |self, call| {
     let subject = Subject {
-        subject: words(&call, "--subject", &self.subject)?,
-        question: words(&call, "--question", &self.question)?,
+        subject: clean_text(&call, "--subject", &self.subject)?,
+        question: clean_text(&call, "--question", &self.question)?,
     };
-    self.addition.add(&call, &|_| Ok(Command::ConfirmSubject(subject.clone()))).await
+    self.entry.add(&call, &|_| Ok(Command::ConfirmSubject(subject.clone()))).await
 });
 
 step!(Ask, "discussion.ask", Write, Recorded, |self, call| {
-    self.saying.add(&call, &|author, text| Command::Ask { author, text }).await
+    self.authored.add(&call, &|author, text| Command::Ask { author, text }).await
 });
 
 step!(Address, "discussion.address", Write, Recorded, |self, call| {
-    let text = words(&call, "--text", &self.text)?;
+    let text = clean_text(&call, "--text", &self.text)?;
     let command = |run: &Run| {
         let to = roster::seat_called(&run.spec.roster, &self.to)?.id.clone();
         if run.spec.left_out.contains(&to) {
             return Err(Error::new(Kind::Refused, format!("{to} is no longer in this discussion"))
-                .hint(format!("`okstra discussion status {}` lists those who are.", key_of(run))));
+                .hint(format!("`okstra discussion status {}` lists the current workers.", key_of(run))));
         }
         Ok(Command::Address { to, text: text.clone() })
     };
-    self.addition.add(&call, &command).await
+    self.entry.add(&call, &command).await
 });
 
 step!(GiveAnswer, "discussion.answer", Write, Recorded, |self, call| {
     let command = |author, text| Command::Answer { question: question_id(&self.question), author, text };
-    self.saying.add(&call, &command).await
+    self.authored.add(&call, &command).await
 });
 
 step!(Decide, "discussion.decide", Write, Recorded, |self, call| {
     let decision = Decision {
-        text: words(&call, "--text", &self.text)?,
+        text: clean_text(&call, "--text", &self.text)?,
         question: self.question.as_deref().map(question_id),
     };
-    self.addition.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
+    self.entry.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
 });
 
 step!(AddMaterial, "discussion.add-material", Write, Recorded, |self, call| {
     let material = required("--kind", self.kind)?;
-    self.saying.add(&call, &|author, text| Command::AddMaterial { author, material, text }).await
+    self.authored.add(&call, &|author, text| Command::AddMaterial { author, material, text }).await
 });
 
 step!(AddRequirement, "discussion.add-requirement", Write, Recorded, |self, call| {
     let labels = self.applies_to.iter().flat_map(|given| given.split(',')).map(label);
     let applies_to = Vec::from_iter(labels.collect::<Result<BTreeSet<_>>>()?);
-    let observe = self.observe.as_ref().map(|how| words(&call, "--observe", how)).transpose()?;
+    let observe = self.observe.as_ref().map(|how| clean_text(&call, "--observe", how)).transpose()?;
     let command = |author, text| {
         let requirement = Requirement { text, applies_to: applies_to.clone(), observe: observe.clone() };
         Command::AddRequirement { author, requirement }
     };
-    self.saying.add(&call, &command).await
+    self.authored.add(&call, &command).await
 });
 
 step!(AddScope, "discussion.add-scope", Write, Recorded, |self, call| {
     let scope = required("--kind", self.kind)?;
-    self.saying
+    self.authored
         .add(&call, &|author, text| Command::AddScope { author, item: ScopeItem { scope, text } })
         .await
 });
 
 step!(Withdraw, "discussion.withdraw", Write, Recorded, |self, call| {
-    // A bare number could be of either kind, so it is given a letter that no item has.
-    let (item, reason) = (EntryId::spelled('?', &self.item), words(&call, "--reason", &self.reason)?);
-    self.addition.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await
+    // A bare number could mean a requirement or a scope item, so it gets a prefix that matches neither.
+    let (item, reason) = (EntryId::spelled('?', &self.item), clean_text(&call, "--reason", &self.reason)?);
+    self.entry.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await
 });

@@ -1,4 +1,4 @@
-//! The discussion that a command names.
+//! Finds the discussion that a command names.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 
 params! {
-    pub struct Which {
+    pub struct DiscussionSelector {
         /// The discussion's task: project:group:id, group/id or a unique id
         #[arg(value_name = "KEY", required_unless_present = "run_manifest")]
         #[serde(alias = "taskKey")]
@@ -25,8 +25,8 @@ params! {
     }
 }
 
-impl Which {
-    /// The task. Where several have the name, the manifest says which.
+impl DiscussionSelector {
+    /// Finds the task. If several tasks have the name, --run-manifest picks one.
     pub async fn task_state(&self, call: &Call) -> Result<TaskState> {
         let by_run = async |selector: Selector| {
             let run = selector.resolve(call).await?;
@@ -46,10 +46,11 @@ impl Which {
                     .as_ref()
                     .filter(|key| !key.parse().is_ok_and(|name| task_state.task.key.is_called(&name)))
                 {
-                    Some(key) => {
-                        Err(Error::new(Kind::Usage, format!("--run-manifest is not of the task `{key}`"))
-                            .hint(format!("It is of {}.", task_state.task.key)))
-                    }
+                    Some(key) => Err(Error::new(
+                        Kind::Usage,
+                        format!("--run-manifest does not belong to the task `{key}`"),
+                    )
+                    .hint(format!("It belongs to {}.", task_state.task.key))),
                     None => Ok(task_state),
                 }
             }
@@ -74,7 +75,7 @@ impl Which {
     }
 }
 
-/// The record is the task's. Each reopening has a run of its own, with a new snapshot.
+/// A discussion belongs to its task, and can have several runs: each reopening starts one, with a new snapshot.
 pub fn latest_run(task_state: &TaskState) -> Option<&Run> {
     task_state.runs.iter().rfind(|run| run.task_type == TaskType::Discussion)
 }
