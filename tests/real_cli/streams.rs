@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use okstrad::engine::attempt::FaultKind::{self, *};
 use okstrad::workers::job::End;
-use okstrad::workers::providers::{self, EventReader, Seen};
+use okstrad::workers::providers::{self, EventReader, StreamState};
 use serde_json::Value;
 
 use crate::support::{list, text, workspace};
@@ -75,7 +75,7 @@ pub fn folder() -> PathBuf {
     workspace().join("tests/fixtures/streams")
 }
 
-fn read(name: &str, chunk: usize) -> Seen {
+fn read(name: &str, chunk: usize) -> StreamState {
     let mut reader = EventReader::new(providers::named(name.split('-').next().unwrap()).unwrap());
     let bytes = std::fs::read(folder().join(format!("{name}.jsonl"))).unwrap();
     bytes.chunks(chunk).for_each(|part| reader.feed(part));
@@ -123,6 +123,6 @@ fn every_stream_is_read_correctly_however_it_is_split() {
 #[test]
 fn only_a_fault_that_retries_cannot_mend_cuts_a_cli_short() {
     let names = EXPECTED.iter().map(|(name, ..)| *name);
-    let cut_short: Vec<_> = names.filter(|name| read(name, usize::MAX).hopeless.is_some()).collect();
+    let cut_short: Vec<_> = names.filter(|name| read(name, usize::MAX).unrecoverable.is_some()).collect();
     assert_eq!(cut_short, ["claude-401", "codex-no-sandbox", "codex-401", "codex-no-login"]);
 }

@@ -1,4 +1,4 @@
-//! Has a run's workflow say who is asked in a batch, and what each is shown.
+//! Asks a run's workflow which workers take part in a batch, and what input each gets.
 
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::workflow::Workflow;

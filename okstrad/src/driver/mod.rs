@@ -17,25 +17,25 @@ use crate::runtime::{attempts, lifecycle};
 use crate::support::error::{Error, Result};
 use steps::Next;
 
-/// Gives each open run a driver, now and whenever one is made or resumed.
+/// Spawns a driver task for each open run: at start-up, and whenever a run is created or resumed.
 pub async fn drive_all(app: Arc<App>) {
     let mut changes = app.store.changes();
     let mut drivers = JoinSet::new();
-    // For each run with a driver: whether it has changed since, which a driver that is just ending may have missed.
-    let mut driven: BTreeMap<RunId, bool> = BTreeMap::new();
-    let mut due = open_runs(&app).await;
+    // For each run with a driver: whether the run changed after it started. An exiting driver may have missed that.
+    let mut changed_since_spawn: BTreeMap<RunId, bool> = BTreeMap::new();
+    let mut pending = open_runs(&app).await;
     loop {
-        for run in due.drain(..) {
-            if driven.insert(run.clone(), driven.contains_key(&run)).is_none() {
-                drivers.spawn(drive_or_get_stuck(app.clone(), run));
+        for run in pending.drain(..) {
+            if changed_since_spawn.insert(run.clone(), changed_since_spawn.contains_key(&run)).is_none() {
+                drivers.spawn(drive_or_mark_stuck(app.clone(), run));
             }
         }
         tokio::select! {
             changed = changes.next() => match changed {
-                Some(run) => due.push(run),
-                None => due = open_runs(&app).await,
+                Some(run) => pending.push(run),
+                None => pending = open_runs(&app).await,
             },
-            Some(Ok(run)) = drivers.join_next() => due.extend(driven.remove(&run).filter(|changed| *changed).map(|_| run)),
+            Some(Ok(run)) = drivers.join_next() => pending.extend(changed_since_spawn.remove(&run).filter(|changed| *changed).map(|_| run)),
         }
     }
 }
@@ -46,11 +46,11 @@ async fn open_runs(app: &App) -> Vec<RunId> {
     open.into_iter().flatten().map(|run| run.id).collect()
 }
 
-async fn drive_or_get_stuck(app: Arc<App>, run: RunId) -> RunId {
+async fn drive_or_mark_stuck(app: Arc<App>, run: RunId) -> RunId {
     if app.stuck_on(&run).is_none() {
-        // Its own task, so that a panic stops this run and no other.
-        let driven = tokio::spawn(drive(app.clone(), run.clone())).await.map_err(Error::internal).flatten();
-        if let Err(error) = driven {
+        // In a separate task, so that a panic stops only this run.
+        let result = tokio::spawn(drive(app.clone(), run.clone())).await.map_err(Error::internal).flatten();
+        if let Err(error) = result {
             tracing::error!(%run, error = error.message, "the run is stuck until it is resumed");
             app.set_stuck(&run, Some(error));
         }
@@ -58,23 +58,24 @@ async fn drive_or_get_stuck(app: Arc<App>, run: RunId) -> RunId {
     run
 }
 
-/// The invocations that are being seen through.
+/// The tasks that run a run's open invocations, one task for each.
 #[derive(Default)]
-struct Attended {
+struct InvocationTasks {
     tasks: JoinSet<Result<()>>,
     invocations: HashMap<task::Id, InvocationId>,
 }
 
-impl Attended {
-    fn attend(&mut self, app: &Arc<App>, run: &RunId, wanted: BTreeSet<&InvocationId>) {
-        let attended: BTreeSet<_> = self.invocations.values().cloned().collect();
-        for invocation in wanted.into_iter().filter(|invocation| !attended.contains(invocation)) {
-            let task = self.tasks.spawn(attempts::see_through(app.clone(), run.clone(), invocation.clone()));
+impl InvocationTasks {
+    fn spawn_missing(&mut self, app: &Arc<App>, run: &RunId, wanted: BTreeSet<&InvocationId>) {
+        let running: BTreeSet<_> = self.invocations.values().cloned().collect();
+        for invocation in wanted.into_iter().filter(|invocation| !running.contains(invocation)) {
+            let task =
+                self.tasks.spawn(attempts::run_until_settled(app.clone(), run.clone(), invocation.clone()));
             self.invocations.insert(task.id(), invocation.clone());
         }
     }
 
-    async fn one_ends(&mut self) -> Result<()> {
+    async fn join_next(&mut self) -> Result<()> {
         let (task, outcome) = match self.tasks.join_next_with_id().await {
             Some(Ok(ended)) => ended,
             Some(Err(panic)) => (panic.id(), Err(Error::internal(panic))),
@@ -85,16 +86,20 @@ impl Attended {
     }
 }
 
-/// Returns when the run is closed. An error is one that could not be stored as the run's failure.
+/// Takes the run's steps until it is closed. Returns an error only if it could not be stored as the run's failure.
 async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
     let mut changes = app.store.changes();
-    let mut attended = Attended::default();
+    let mut invocation_tasks = InvocationTasks::default();
     loop {
         let turn = app.turn(&id).await?;
-        let (run, closing) = (turn.run(), matches!(turn.run().state, RunState::Closing { .. }));
-        let unattended =
-            turn.progress.invocations.iter().filter(|invocation| attempts::needs_attention(run, invocation));
-        attended.attend(&app, &id, unattended.map(|invocation| &invocation.id).collect());
+        let run = turn.run();
+        let closing = matches!(run.state, RunState::Closing { .. });
+        let open = turn
+            .progress
+            .invocations
+            .iter()
+            .filter(|invocation| attempts::has_attempt_to_run(run, invocation));
+        invocation_tasks.spawn_missing(&app, &id, open.map(|invocation| &invocation.id).collect());
         let next = steps::advance(turn).await;
         let outcome = match next {
             Ok(Next::Stop) => return Ok(()),
@@ -102,7 +107,7 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
             Ok(Next::Wait { until }) => tokio::select! {
                 () = changes.of(&id) => Ok(()),
                 () = attempts::sleep_until(until) => Ok(()),
-                outcome = attended.one_ends() => outcome,
+                outcome = invocation_tasks.join_next() => outcome,
             },
             Err(error) => Err(error),
         };

@@ -1,4 +1,4 @@
-//! The command that moves a run on.
+//! Works out the next command to suggest for a run.
 
 use super::steps;
 use crate::engine::progress::Progress;
@@ -6,7 +6,7 @@ use crate::engine::run::{Driver, Outcome, RunState};
 use crate::engine::step::Actor;
 use crate::runtime::holds::explain_hold;
 
-/// `None` once nothing can move the run on.
+/// `None` if the run is closed and cannot be resumed, or has no step left.
 pub fn due_command(progress: &Progress) -> Option<String> {
     let run = &progress.run.id;
     match &progress.run.state {

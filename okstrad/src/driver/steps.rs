@@ -14,9 +14,10 @@ use crate::runtime::{audit, check, dispatch, holds, lifecycle, prompts, reports,
 use crate::support::error::Result;
 use crate::workflows::{analysis, discussion, handoff, planning, recheck, stages};
 
+/// What the driver does after a step.
 pub enum Next {
     Step,
-    /// Nothing can be done before the run changes, or this time comes.
+    /// Sleep until the run changes, or until this time.
     Wait {
         until: Option<Timestamp>,
     },
@@ -52,12 +53,14 @@ pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
         Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
         Step::Run(RunStep::ApproveSetup) => return Ok(WAIT),
         Step::Run(RunStep::Check) => check::run_check(turn).await?,
-        Step::Run(RunStep::Fail) => return Err(lifecycle::no_analysis(&turn.progress.invocations)),
+        Step::Run(RunStep::Fail) => {
+            return Err(lifecycle::no_usable_result_error(&turn.progress.invocations));
+        }
         Step::Run(RunStep::Assemble) => reports::assemble(turn).await?,
         Step::Run(RunStep::Close) => return lifecycle::close(turn).await.map(|()| WAIT),
         Step::Batch(BatchStep::Publish(kind)) => {
             let publish = async { prompts::publish(turn, batches::compose(turn, kind).await?).await };
-            // Side by side, since the dispatch that follows has to wait for the audit.
+            // Run concurrently to save time: the next step, the dispatch, would otherwise wait for the audit.
             let (audited, published) = tokio::join!(audit::audit(turn), publish);
             audited.and(published)?
         }
@@ -102,10 +105,10 @@ pub fn due_without_the_lead(progress: &Progress) -> impl Iterator<Item = (Scope,
 /// Takes the run's next step, unless it is a lead's or the user's to take.
 pub(super) async fn advance(turn: Turn) -> Result<Next> {
     let has_a_lead = turn.run().driver == Driver::Lead;
-    // A lead takes the steps that spend or decide. The daemon still minds the processes and the limits.
-    let own =
+    // A lead takes the steps that spend tokens or decide. The daemon still supervises processes and enforces limits.
+    let daemon_step =
         has_a_lead.then(|| due_without_the_lead(&turn.progress).min_by_key(|(_, step)| *step == Step::AWAIT));
-    let Some((scope, step)) = own.flatten().or_else(|| turn.progress.due().first().copied()) else {
+    let Some((scope, step)) = daemon_step.flatten().or_else(|| turn.progress.due().first().copied()) else {
         return Ok(Next::Stop);
     };
     if matches!(turn.run().state, RunState::Waiting { hold: Hold::Repair { .. } }) {
@@ -116,7 +119,7 @@ pub(super) async fn advance(turn: Turn) -> Result<Next> {
         Actor::User(hold) => holds::set_hold(&turn, Some(hold)).await.map(|()| WAIT),
         Actor::Lead(_) if has_a_lead => holds::set_hold(&turn, None).await.map(|()| WAIT),
         Actor::Lead(_) | Actor::Daemon => {
-            // Waiting sets its own holds, and a run that is closing has none.
+            // The await step manages holds itself, and a closing run has none.
             if step != Step::AWAIT && step != RunStep::Close.into() {
                 holds::set_hold(&turn, None).await?;
             }

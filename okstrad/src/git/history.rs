@@ -1,4 +1,4 @@
-//! Questions about commits and branches.
+//! Queries about commits, branches and diffs.
 
 use std::path::Path;
 
@@ -9,16 +9,17 @@ use crate::engine::stages::gates::Gate;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text;
 
+/// `git diff`, with the user's settings that would change its output turned off.
 pub(super) const PLAIN_DIFF: &[&str] =
     &["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--no-relative", "--ignore-submodules=none"];
 
-pub(super) fn names(listing: &[u8]) -> Vec<String> {
+pub(super) fn nul_separated_strings(listing: &[u8]) -> Vec<String> {
     nul_separated(listing).map(|name| String::from_utf8_lossy(name).into()).collect()
 }
 
 impl Git {
-    /// For a command that answers yes or no by exiting 0 or 1.
-    pub fn holds(&self, args: &[&str]) -> Result<bool> {
+    /// Runs a command that answers yes or no by exiting 0 or 1. Any other exit is an error.
+    pub fn succeeds(&self, args: &[&str]) -> Result<bool> {
         let output = self.command(args)?.output();
         if output.as_ref().is_ok_and(|output| output.status.code() == Some(1)) {
             Ok(false)
@@ -36,7 +37,7 @@ impl Git {
 
     pub fn contains(&self, descendant: &str, ancestor: &str) -> Result<bool> {
         Ok(self.commit(ancestor)?.is_some()
-            && self.holds(&["merge-base", "--is-ancestor", ancestor, descendant])?)
+            && self.succeeds(&["merge-base", "--is-ancestor", ancestor, descendant])?)
     }
 
     pub fn branch_tip(&self, branch: &str) -> Result<Option<String>> {
@@ -45,7 +46,7 @@ impl Git {
 
     /// A rename counts as both of its paths.
     pub fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<String>> {
-        Ok(names(
+        Ok(nul_separated_strings(
             &self.bytes(&[PLAIN_DIFF, &["--name-only", "--no-renames", "-z", from, to, "--"]].concat())?,
         ))
     }
@@ -54,7 +55,8 @@ impl Git {
         self.run(&[PLAIN_DIFF, &["--find-renames", from, to, "--"]].concat())
     }
 
-    /// Equal for two ranges that make the same change, wherever it lands. Unlike `git patch-id` it heeds whitespace.
+    /// A digest that is equal for two ranges with the same change, at any line numbers. Unlike `git patch-id`, it is
+    /// sensitive to whitespace.
     pub fn patch_digest(&self, from: &str, to: &str) -> Result<String> {
         let patch =
             self.bytes(&[PLAIN_DIFF, &["--no-renames", "--binary", "--unified=0", from, to, "--"]].concat())?;
@@ -66,7 +68,7 @@ impl Git {
 
     /// Tracked changes and untracked files, apart from okstra's own.
     pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
-        let entries = names(&self.bytes(&[
+        let entries = nul_separated_strings(&self.bytes(&[
             "status",
             "--porcelain",
             "-z",
@@ -94,12 +96,12 @@ impl Git {
         Ok(counts)
     }
 
-    /// Source files, less those that `.gitattributes` calls generated or vendored.
+    /// A predicate for source files, excluding those that `.gitattributes` marks as generated or vendored.
     fn counts_as_source(&self) -> Result<impl Fn(&str) -> bool> {
         let marks =
             ["linguist-generated", "linguist-generated=true", "linguist-vendored", "linguist-vendored=true"]
                 .map(|mark| format!(":(attr:{mark})"));
-        let marked = names(
+        let marked = nul_separated_strings(
             &self.bytes(&[&["ls-files", "-z", "--"], &marks.each_ref().map(String::as_str)[..]].concat())?,
         );
         Ok(move |path: &str| {
@@ -108,7 +110,7 @@ impl Git {
     }
 
     pub fn size_gates(&self, from: &str, to: &str, rules: SizeRules) -> Result<Vec<Gate>> {
-        let listing = names(
+        let listing = nul_separated_strings(
             &self.bytes(
                 &[
                     PLAIN_DIFF,
@@ -117,7 +119,9 @@ impl Git {
                 .concat(),
             )?,
         );
-        let (is_source, mut fields, mut pairs) = (self.counts_as_source()?, listing.into_iter(), Vec::new());
+        let is_source = self.counts_as_source()?;
+        let mut fields = listing.into_iter();
+        let mut pairs = Vec::new();
         while let Some((status, old)) = fields.next().zip(fields.next()) {
             let new = if status.starts_with('R') { fields.next().unwrap_or_default() } else { old.clone() };
             pairs.extend((is_source(&new) && !old.contains('\n')).then_some((old, new)));
@@ -134,10 +138,11 @@ impl Git {
     /// The source files with more than `lines` lines, longest first.
     pub fn files_longer_than(&self, commit: &str, lines: usize) -> Result<Vec<(String, usize)>> {
         let is_source = self.counts_as_source()?;
-        let paths: Vec<_> = names(&self.bytes(&["ls-tree", "-r", "-z", "--name-only", commit])?)
-            .into_iter()
-            .filter(|path| is_source(path))
-            .collect();
+        let paths: Vec<_> =
+            nul_separated_strings(&self.bytes(&["ls-tree", "-r", "-z", "--name-only", commit])?)
+                .into_iter()
+                .filter(|path| is_source(path))
+                .collect();
         let counts = self.line_counts(commit, &paths)?;
         let mut long: Vec<_> = paths
             .into_iter()
@@ -148,7 +153,8 @@ impl Git {
         Ok(long)
     }
 
-    /// The working tree as a tree, with the git that can read it. Its objects go to `scratch`, so the repository gains nothing.
+    /// Writes the working tree as a tree object, and returns a `Git` that can read it with its id. The objects go to
+    /// `scratch`, so the repository is unchanged.
     pub fn working_tree(&self, scratch: &Path) -> Result<(Git, String)> {
         let users_objects = project::shared_git_dir(&self.dir).join("objects");
         std::fs::create_dir_all(scratch.join("objects")).while_trying("create", scratch)?;

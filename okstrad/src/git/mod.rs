@@ -1,7 +1,6 @@
 //! Git, through the `git` program. Invariant: the user's repository gains okstra's branches and their commits, and
 //! nothing else in it changes.
 
-mod bench;
 pub mod blobs;
 mod branches;
 pub mod change;
@@ -22,6 +21,7 @@ mod stranded;
 mod upgrade;
 mod view;
 pub mod worktree;
+mod writable;
 mod writes;
 
 use std::ffi::OsStr;
@@ -38,9 +38,9 @@ use crate::support::text;
 use private::PrivateRepository;
 use worktree::Worktree;
 
-const FILES_OF_A_COMMIT: usize = 12;
+const MAX_FILES_PER_COMMIT: usize = 12;
 
-/// No hook, signer, file monitor or background maintenance runs on okstra's account.
+/// Keeps hooks, signing, file monitors and background maintenance from running for okstra's git commands.
 const QUIET_CONFIG: &[&str] = &[
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -73,21 +73,21 @@ pub struct Git {
     /// Each is `name=value`.
     settings: Vec<String>,
     private: Option<Arc<PrivateRepository>>,
-    /// The worktree that `dir` is, and whether its settings have been reset for this `Git`.
+    /// Set if `dir` is one of okstra's worktrees, with whether its settings have been reset for this `Git`.
     worktree: Option<Arc<(Worktree, OnceLock<()>)>>,
 }
 
 impl Git {
-    /// Git as the user has it. It sees no snapshot.
-    pub fn new(dir: &Path, callers: &Env) -> Self {
-        let mut env = callers.for_workers();
+    /// Git in the user's repository. It cannot see okstra's snapshots.
+    pub fn new(dir: &Path, caller_env: &Env) -> Self {
+        let mut env = caller_env.for_workers();
         QUIET_ENV.iter().for_each(|(name, value)| env.set(name, value));
         Self { dir: dir.into(), env, settings: Vec::new(), private: None, worktree: None }
     }
 
     /// Git in the user's checkout that also sees the objects of okstra's own repository, and writes any new ones there.
-    pub fn with_snapshots(dir: &Path, callers: &Env, home: &Home) -> Self {
-        let private = PrivateRepository::of(Self::new(dir, callers), home);
+    pub fn with_snapshots(dir: &Path, caller_env: &Env, home: &Home) -> Self {
+        let private = PrivateRepository::of(Self::new(dir, caller_env), home);
         let git = private.user.with_objects(&private.objects(), &[&private.user_objects()]);
         Self { private: Some(Arc::new(private)), ..git }
     }
@@ -138,15 +138,19 @@ impl Git {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let said = text::clip(&Secrets::of(&self.env).hide(&String::from_utf8_lossy(&output.stderr)), 600);
-        let hint = match &said {
-            said if said.contains("No space left") || said.contains("Out of diskspace") => FREE_SPACE,
-            said if ["Read-only file system", "ermission"].iter().any(|sign| said.contains(sign)) => {
+        let message = text::clip(&Secrets::of(&self.env).hide(&String::from_utf8_lossy(&output.stderr)), 600);
+        let hint = match &message {
+            message if message.contains("No space left") || message.contains("Out of diskspace") => {
+                FREE_SPACE
+            }
+            message
+                if ["Read-only file system", "ermission"].iter().any(|phrase| message.contains(phrase)) =>
+            {
                 "Make the folder that git names writable."
             }
-            _ => "Mend what git reports.",
+            _ => "Fix the problem in git's message above. Running `git status` in that folder may show more.",
         };
-        Err(Error::new(Kind::Git, format!("git failed in {}: {said}", self.dir.display())).hint(hint))
+        Err(Error::new(Kind::Git, format!("git failed in {}: {message}", self.dir.display())).hint(hint))
     }
 
     fn bytes(&self, args: &[&str]) -> Result<Vec<u8>> {
@@ -198,7 +202,7 @@ impl Git {
         ];
         let entry = |commit: &str| {
             let lines: Vec<_> = commit.lines().filter(|line| !line.is_empty()).collect();
-            let (shown, more) = lines.split_at(lines.len().min(2 + FILES_OF_A_COMMIT));
+            let (shown, more) = lines.split_at(lines.len().min(2 + MAX_FILES_PER_COMMIT));
             let rest = if more.is_empty() { String::new() } else { format!("and {} more\n", more.len()) };
             format!("{}\n{rest}\n", shown.join("\n"))
         };
@@ -210,7 +214,7 @@ fn nul_separated(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| *byte == 0).filter(|entry| !entry.is_empty())
 }
 
-/// As git reads a string in a config file or a list of paths.
+/// Quotes a string for a git config file or a list of paths.
 fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::Path;
 
-use super::history::names;
+use super::history::nul_separated_strings;
 use super::worktree::Worktree;
 use super::{Git, nul_separated};
 use crate::engine::planning::plan::covers;
@@ -38,7 +38,7 @@ fn is_text(path: &Path) -> bool {
 /// The gitlinks that a `--raw -z` diff or log adds or moves, as path and commit.
 fn new_gitlinks(raw: &[u8]) -> Vec<(String, String)> {
     let mut links = Vec::new();
-    for entry in names(raw).chunks(2) {
+    for entry in nul_separated_strings(raw).chunks(2) {
         if let [header, path] = entry
             && let [_, GITLINK_MODE, _, commit, _] = header.split_whitespace().collect::<Vec<_>>()[..]
         {
@@ -61,7 +61,7 @@ impl Worktree {
     /// Clears the marks that make git overlook an edit. A file that a sparse checkout left out stays out.
     pub(super) fn reveal_hidden_edits(&self) -> Result<()> {
         let (git, mut hidden) = (self.git(), Vec::new());
-        for entry in names(&git.bytes(&["ls-files", "-z", "-v"])?) {
+        for entry in nul_separated_strings(&git.bytes(&["ls-files", "-z", "-v"])?) {
             let Some((tag, path)) = entry.split_once(' ') else { continue };
             if tag == "h" || (["S", "s"].contains(&tag) && changed_at(&self.path().join(path)).is_some()) {
                 hidden.push(path.to_owned());
@@ -185,7 +185,7 @@ impl Worktree {
                 places.push((folder.into(), Cause::NestedRepository));
             }
         }
-        for entry in names(&index.bytes(&["ls-files", "-z", "--stage"])?) {
+        for entry in nul_separated_strings(&index.bytes(&["ls-files", "-z", "--stage"])?) {
             if let Some((_, path)) = entry.strip_prefix(GITLINK_MODE).and_then(|rest| rest.split_once('\t')) {
                 places.push((path.into(), Cause::Submodule));
             }
@@ -205,7 +205,7 @@ impl Worktree {
         };
         let unpublished = ["log", "--format=", "--name-only", "-z", "HEAD", "--not", "--remotes", "--"];
         // The log fails in a repository with no commit.
-        let mut changed = names(&module.bytes(&unpublished).unwrap_or_default());
+        let mut changed = nul_separated_strings(&module.bytes(&unpublished).unwrap_or_default());
         changed.extend(
             status(&module, "--ignored=no")?.iter().filter_map(|entry| entry.get(3..)).map(String::from),
         );
@@ -273,7 +273,7 @@ impl Worktree {
 pub(super) fn status(git: &Git, ignored: &str) -> Result<Vec<String>> {
     let all =
         ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
-    Ok(names(&git.bytes(&[&all[..], &[ignored]].concat())?))
+    Ok(nul_separated_strings(&git.bytes(&[&all[..], &[ignored]].concat())?))
 }
 
 fn copy_all(from: &Path, to: &Path) -> io::Result<()> {

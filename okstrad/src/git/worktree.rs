@@ -161,7 +161,7 @@ impl Worktree {
         }
         let (head, file) = (self.git().commit("HEAD")?, self.recorded_head_file());
         let recorded = fs::read_to_string(&file).while_trying("read", &file)?;
-        let has_work = head.as_ref() != Some(&recorded) || !self.dirt()?.is_empty();
+        let has_work = head.as_ref() != Some(&recorded) || !self.unsaved_paths()?.is_empty();
         Ok(has_work.then_some(recorded))
     }
 

@@ -36,31 +36,35 @@ impl Activity {
         }
     }
 
-    fn of_batch(progress: &Progress, of: &Invocation) -> (String, f64) {
-        let batch =
-            || progress.invocations.iter().filter(|each| (each.scope, each.kind) == (of.scope, of.kind));
-        let (settled, all) = (batch().filter(|each| each.is_settled()).count(), batch().count());
-        let round_ends = |round: u32| {
+    /// The phase label and the fraction done, for the batch that `member` belongs to.
+    fn of_batch(progress: &Progress, member: &Invocation) -> (String, f64) {
+        let batch = || {
+            progress.invocations.iter().filter(|each| (each.scope, each.kind) == (member.scope, member.kind))
+        };
+        let (settled, total) = (batch().filter(|each| each.is_settled()).count(), batch().count());
+        let fraction_after_round = |round: u32| {
             0.5 + 0.3 * (f64::from(round) / f64::from(progress.run.spec.rules.max_rounds.max(1))).min(1.0)
         };
-        let (name, from, to) = match of.kind {
+        let (name, from, to) = match member.kind {
             DispatchKind::Execute => ("writing".into(), 0.0, 0.05),
-            DispatchKind::Initial if of.scope.stage.is_some() => ("verifying".into(), 0.05, 0.45),
+            DispatchKind::Initial if member.scope.stage.is_some() => ("verifying".into(), 0.05, 0.45),
             DispatchKind::Initial | DispatchKind::Experiment => ("analysis".into(), 0.05, 0.45),
             DispatchKind::Grouping => ("grouping".into(), 0.45, 0.5),
-            DispatchKind::Reverify(round) => {
-                (format!("votes, round {round}"), round_ends(round.saturating_sub(1)), round_ends(round))
-            }
+            DispatchKind::Reverify(round) => (
+                format!("votes, round {round}"),
+                fraction_after_round(round.saturating_sub(1)),
+                fraction_after_round(round),
+            ),
             DispatchKind::Report => ("report".into(), 0.9, 0.99),
             other => (other.to_string(), 0.8, 0.9),
         };
-        let done = from + (to - from) * settled as f64 / all as f64;
-        match of.scope.stage.zip(progress.build()) {
+        let done = from + (to - from) * settled as f64 / total as f64;
+        match member.scope.stage.zip(progress.build()) {
             Some((stage, build)) => {
-                let of_all = (f64::from(stage) - 1.0 + done) / build.plan.stages.len().max(1) as f64;
-                (format!("stage {stage}, {name}: {settled}/{all}"), of_all.clamp(0.0, 0.99))
+                let of_whole_plan = (f64::from(stage) - 1.0 + done) / build.plan.stages.len().max(1) as f64;
+                (format!("stage {stage}, {name}: {settled}/{total}"), of_whole_plan.clamp(0.0, 0.99))
             }
-            None => (format!("{name}: {settled}/{all}"), done),
+            None => (format!("{name}: {settled}/{total}"), done),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What every operation shares.
+//! The daemon's shared state, which every command and driver has access to.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -25,29 +25,29 @@ pub struct App {
     pub slots: Slots,
     pub watcher: FileWatcher,
     pub relays: Relays,
-    /// Runs that share a lead share its column of panes, and change it one at a time.
-    pub columns: Turns<Lead>,
-    pub(super) turns: Turns<RunId>,
+    /// Runs with the same lead share one column of panes. This lock lets only one of them change it at a time.
+    pub columns: KeyedLocks<Lead>,
+    pub(super) turn_locks: KeyedLocks<RunId>,
     /// Runs that stopped on an error which could not itself be stored, as on a full disk.
     stuck: Mutex<BTreeMap<RunId, Error>>,
 }
 
 /// A lock for each key, which exists only while someone holds or awaits it.
-pub struct Turns<K>(Mutex<BTreeMap<K, Weak<tokio::sync::Mutex<()>>>>);
+pub struct KeyedLocks<K>(Mutex<BTreeMap<K, Weak<tokio::sync::Mutex<()>>>>);
 
-impl<K> Default for Turns<K> {
+impl<K> Default for KeyedLocks<K> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Clone + Ord> Turns<K> {
+impl<K: Clone + Ord> KeyedLocks<K> {
     pub async fn take(&self, key: &K) -> OwnedMutexGuard<()> {
         let lock = {
-            let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            turns.retain(|_, lock| lock.strong_count() > 0);
-            let lock = turns.get(key).and_then(Weak::upgrade).unwrap_or_default();
-            turns.insert(key.clone(), Arc::downgrade(&lock));
+            let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            locks.retain(|_, lock| lock.strong_count() > 0);
+            let lock = locks.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(key.clone(), Arc::downgrade(&lock));
             lock
         };
         lock.lock_owned().await
@@ -56,15 +56,15 @@ impl<K: Clone + Ord> Turns<K> {
 
 impl App {
     pub fn new(home: Home, store: Store) -> Arc<Self> {
-        let (slots, watcher, relays, columns, turns, stuck) = Default::default();
-        Arc::new(Self { home, store, slots, watcher, relays, columns, turns, stuck })
+        let (slots, watcher, relays, columns, turn_locks, stuck) = Default::default();
+        Arc::new(Self { home, store, slots, watcher, relays, columns, turn_locks, stuck })
     }
 
     pub fn stuck_on(&self, run: &RunId) -> Option<Error> {
         self.stuck.lock().unwrap_or_else(PoisonError::into_inner).get(run).cloned()
     }
 
-    /// The stored state, or a failure that could not be stored.
+    /// The state to show the user: the stored one, or `Failed` if the run is stuck on an error that was not stored.
     pub fn shown_state(&self, run: &RunId, stored: &RunState) -> RunState {
         match self.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. })) {
             Some(Error { message, hint, .. }) => {
@@ -85,22 +85,23 @@ impl App {
 
     /// The environment of the client that started or last resumed the run.
     pub fn environment(&self, run: &RunId) -> Result<Env> {
-        let gone = || {
-            Error::new(Kind::Io, "the run's environment file is gone")
-                .hint("Resuming the run writes it again.")
+        let missing = || {
+            Error::new(Kind::Io, "the run's environment file is missing")
+                .hint(format!("`okstra resume {run}` writes it again."))
         };
-        let env: Env = files::read_json(&self.home.run_environment(run))?.ok_or_else(gone)?;
+        let env: Env = files::read_json(&self.home.run_environment(run))?.ok_or_else(missing)?;
         Ok(match files::read_json(&self.home.run_secrets(run))? {
             Some(secrets) => env.with_secrets(secrets),
             None => env,
         })
     }
 
-    pub fn keep_environment(&self, run: &RunId, callers: &Env) -> Result<()> {
-        let mut env = callers.for_workers();
+    /// Saves the caller's environment and its secrets for the run's workers.
+    pub fn keep_environment(&self, run: &RunId, caller_env: &Env) -> Result<()> {
+        let mut env = caller_env.for_workers();
         env.set("OKSTRA_HOME", self.home.root().display());
         files::create_private_dir(&self.home.run_scratch(run))?;
-        self.keep_secrets(run, &Secrets::of(callers))?;
+        self.keep_secrets(run, &Secrets::of(caller_env))?;
         files::write_durably(&self.home.run_environment(run), serde_json::to_vec(&env)?)
     }
 

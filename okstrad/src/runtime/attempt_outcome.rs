@@ -23,13 +23,14 @@ use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
 use crate::support::{files, text};
 use crate::workers::job::{End, ExitRecord, JobDir};
-use crate::workers::providers::{self, signs};
+use crate::workers::providers::{self, failures};
 use crate::workers::supervisor::Outcome;
 
 /// `EX_CONFIG`: the attempt was served by another model than the one that was asked for.
-const WRONG_MODEL_CODE: i32 = 78;
-const REPORTED_ERRORS_LOGGED: usize = 50;
+const WRONG_MODEL_EXIT_CODE: i32 = 78;
+const MAX_WORKER_ERRORS_LOGGED: usize = 50;
 
+/// How an attempt ended, and its result if the reply was accepted.
 pub struct Judged {
     ending: Ending,
     result: Option<WorkerResult>,
@@ -60,14 +61,15 @@ impl Judged {
     }
 }
 
-/// Whether a long file is worth reading, by its two ends. A worker that floods is looked at again and again.
-fn may_be_whole(path: &Path) -> Option<bool> {
+/// A cheap test, from its first and last bytes, of whether a file may be complete. It avoids rereading all the output
+/// of a worker that writes a great deal.
+fn may_be_complete(path: &Path) -> Option<bool> {
     const END_BYTES: usize = 4096;
     let length = path.metadata().ok()?.len();
     if length <= END_BYTES as u64 || length > RESULT_BYTES as u64 {
         return Some(length <= END_BYTES as u64);
     }
-    // Without its NULs, the ASCII in UTF-16 reads as it does in UTF-8.
+    // Dropping NUL bytes makes ASCII text in UTF-16 read the same as in UTF-8.
     let ascii = |bytes: Vec<u8>| -> String {
         bytes.into_iter().filter(|byte| (1..128).contains(byte)).map(char::from).collect()
     };
@@ -77,16 +79,16 @@ fn may_be_whole(path: &Path) -> Option<bool> {
     let start = ascii(start);
     let opening =
         serde_json::from_str::<serde::de::IgnoredAny>(start.trim_start().trim_start_matches("```json"));
-    let is_one_value = is_utf16 || opening.map_or_else(|error| error.is_eof(), |_| true);
+    let starts_as_json = is_utf16 || opening.map_or_else(|error| error.is_eof(), |_| true);
     Some(
         end.trim_end().ends_with(readers::END_MARKER)
-            || (end.trim_end().ends_with(['}', '`']) && is_one_value),
+            || (end.trim_end().ends_with(['}', '`']) && starts_as_json),
     )
 }
 
-/// A file that may still be being written, if it is whole.
-pub fn read_if_whole(path: &Path) -> Option<String> {
-    may_be_whole(path)?.then_some(())?;
+/// Reads a file that a worker may still be writing. `None` unless it holds a complete reply.
+pub fn read_if_complete(path: &Path) -> Option<String> {
+    may_be_complete(path)?.then_some(())?;
     let reply = text::decode_lossy(&files::read_up_to(path, RESULT_BYTES).ok()?);
     readers::is_whole(&reply).then_some(reply)
 }
@@ -111,22 +113,22 @@ pub async fn judge(
     let read = match process_fault(run, seat, dir, &record)? {
         Some(fault) => Err(fault),
         None if dir.reply().metadata().is_ok_and(|reply| reply.len() > RESULT_BYTES as u64) => {
-            Err(Fault::new(FaultKind::UnreadableResult, signs::result_too_large()))
+            Err(Fault::new(FaultKind::UnreadableResult, failures::result_too_large()))
         }
         None => {
             let bytes = files::if_present(std::fs::read(dir.reply()))
                 .while_trying("read", &dir.reply())?
                 .unwrap_or_default();
             let reply = text::decode_lossy(&bytes);
-            let limit = signs::limit_in_place_of_answer(&reply, &record.last_words);
+            let limit = failures::usage_limit_in_reply(&reply, &record.stderr_tail);
             read_and_check(app, run, invocation, reply).await?.map_err(|fault| limit.unwrap_or(fault))
         }
     };
     let mut judged =
-        Judged::of(read.map_err(|fault| with_the_fix(fault, seat, record.ended_at)), record.ended_at);
+        Judged::of(read.map_err(|fault| with_advice(fault, seat, record.ended_at)), record.ended_at);
     judged.ending.exit_code = match record.end {
         _ if judged.fault().is_some_and(|fault| fault.kind == FaultKind::WrongModel) => {
-            Some(WRONG_MODEL_CODE)
+            Some(WRONG_MODEL_EXIT_CODE)
         }
         End::Exited { code } => Some(code),
         _ => None,
@@ -140,7 +142,7 @@ pub async fn judge_native(app: &App, run: &Run, invocation: &Invocation, reply: 
     Ok(Judged::of(read_and_check(app, run, invocation, reply.into()).await?, Timestamp::now()))
 }
 
-/// Keeps a subagent's reply beside those of processes, and ends its attempt.
+/// Saves a subagent's reply where a process's reply would be, and ends its attempt.
 pub async fn conclude_native(
     app: &App,
     run: &RunId,
@@ -153,14 +155,15 @@ pub async fn conclude_native(
     conclude(app, run, &attempt.id, judged).await
 }
 
-/// Whatever rules an attempt out before its reply is read.
+/// The fault, if any, that fails an attempt whatever its reply says.
 fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> Result<Option<Fault>> {
     let limits = &run.spec.limits;
     let fault = |kind, message: String| Ok(Some(Fault::new(kind, message)));
     match &record.end {
-        // With no daemon to tell its monitor that the result was whole, a program that stays meets its deadline.
+        // If the daemon was down, nobody told the monitor that the result was complete, so a program that did not
+        // exit ran into its deadline. Its result is still valid.
         End::TimedOut | End::Stalled
-            if seat.launch.adapter == providers::COMMAND && read_if_whole(&dir.reply()).is_some() =>
+            if seat.launch.adapter == providers::COMMAND && read_if_complete(&dir.reply()).is_some() =>
         {
             Ok(None)
         }
@@ -176,14 +179,17 @@ fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> R
         End::Interrupted => fault(FaultKind::MonitorKilled, "its monitor was told to stop".into()),
         End::NotStarted { why } => fault(
             FaultKind::MissingProgram,
-            format!("{} could not start: {why}. Check it, and its interpreter.", seat.launch.program),
+            format!(
+                "{} could not start: {why}. Check that it and its interpreter exist and are executable.",
+                seat.launch.program
+            ),
         ),
-        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Hopeless
+        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Unrecoverable
             if record.fault.is_some() =>
         {
             Ok(record.fault.clone())
         }
-        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Hopeless => {
+        End::Exited { .. } | End::Signalled { .. } | End::Lingered | End::Unrecoverable => {
             let Some(asked) = &seat.model else { return Ok(None) };
             let catalog = Catalog::extended_by(&[])?;
             let wrong = record.served_models.iter().find(|served| !catalog.passes_gate(asked, served));
@@ -197,11 +203,12 @@ fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> R
     }
 }
 
-fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
+/// Appends advice on how to fix the fault, and works out when a usage limit resets.
+fn with_advice(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
     let provider = &seat.provider;
     let fix = match fault.kind {
         FaultKind::NoLogin => providers::named(&seat.launch.adapter)
-            .map_or("Log that program in", |built_in| built_in.how_to_log_in)
+            .map_or("Log in to that program", |built_in| built_in.how_to_log_in)
             .into(),
         FaultKind::UnknownModel => format!(
             "Name a model that your account has, as in `--workers {provider}:MODEL`; see `okstra models`"
@@ -217,7 +224,7 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
     let is_limit = fault.kind.is_waited_out();
     let resets_at = fault
         .resets_at
-        .or_else(|| signs::reset_time(&fault.message, now, TimeZone::system()))
+        .or_else(|| failures::reset_time(&fault.message, now, TimeZone::system()))
         .filter(|_| is_limit);
     let message =
         text::clip(&fault.message, if fault.kind == FaultKind::UnreadableResult { 4000 } else { 800 });
@@ -232,7 +239,8 @@ fn with_the_fix(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
 pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged) -> Result<()> {
     let mut tx = app.store.write().await?;
     let progress = app.store.progress(run_id).await?;
-    let (run, mut invocations) = (&progress.run, progress.invocations.iter());
+    let run = &progress.run;
+    let mut invocations = progress.invocations.iter();
     let Some(mut invocation) =
         invocations.find(|each| each.open_attempt().is_some_and(|attempt| attempt.id == *id)).cloned()
     else {
@@ -264,7 +272,7 @@ pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged)
         invocation.findings = analysis.findings.len();
     }
     tx.update_invocation(&invocation).await?;
-    for error in result.iter().flat_map(WorkerResult::errors).take(REPORTED_ERRORS_LOGGED) {
+    for error in result.iter().flat_map(WorkerResult::errors).take(MAX_WORKER_ERRORS_LOGGED) {
         let notice = Notice {
             kind: NoticeKind::WorkerReported,
             worker: Some(invocation.worker.clone()),
@@ -273,11 +281,9 @@ pub async fn conclude(app: &App, run_id: &RunId, id: &AttemptId, judged: Judged)
         tx.append(run_id, &Event::Noted(notice)).await?;
     }
     if attempt.runner == Runner::NativeSession && result.is_none() {
-        // The next try is given the same path.
-        let (from, to) = (
-            RunFiles(run).result(&invocation),
-            RunFiles(run).rejected_result(&invocation, invocation.attempts.len() + 1),
-        );
+        // Move the rejected reply away, since the retry writes to the same path.
+        let from = RunFiles(run).result(&invocation);
+        let to = RunFiles(run).rejected_result(&invocation, invocation.attempts.len() + 1);
         files::if_present(std::fs::rename(&from, to)).while_trying("move", &from)?;
     }
     let (state, fault) = (attempt.status(), attempt.fault().cloned());

@@ -1,4 +1,5 @@
-//! Sees a dispatched invocation through its attempts. Starting one and recovering one are the same code.
+//! Runs a dispatched invocation's attempts until it settles. The same code starts them and recovers them after a
+//! restart.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -27,8 +28,8 @@ use crate::workers::job::{Job, JobDir, Output};
 use crate::workers::providers::{self, Mode, Request};
 use crate::workers::supervisor::{self, Outcome};
 
-/// A program that ends sooner is spared the watching of its files.
-const UNWATCHED_AT_FIRST: Duration = Duration::from_millis(200);
+/// How long to wait before watching a program's output files, so that a quick program needs no watcher.
+const WATCH_DELAY: Duration = Duration::from_millis(200);
 
 pub async fn sleep_until(moment: Option<Timestamp>) {
     match moment {
@@ -39,8 +40,8 @@ pub async fn sleep_until(moment: Option<Timestamp>) {
     }
 }
 
-/// Whether [`see_through`] has anything to do for this invocation.
-pub fn needs_attention(run: &Run, invocation: &Invocation) -> bool {
+/// Whether [`run_until_settled`] has anything to do for this invocation.
+pub fn has_attempt_to_run(run: &Run, invocation: &Invocation) -> bool {
     invocation.open_attempt().is_some_and(|attempt| {
         run.state.is_active() || (invocation.is_running() && attempt.runner == Runner::CliWrapper)
     })
@@ -48,41 +49,42 @@ pub fn needs_attention(run: &Run, invocation: &Invocation) -> bool {
 
 /// The invocation, and whether the budget allows another call.
 fn find<'a>(progress: &'a Progress, id: &InvocationId) -> Result<(&'a Invocation, bool)> {
-    let affordable = retry::spent_budget(progress.run.budget, &progress.invocations).is_none();
+    let within_budget = retry::spent_budget(progress.run.budget, &progress.invocations).is_none();
     let invocation = progress.invocations.iter().find(|invocation| invocation.id == *id);
-    Ok((invocation.ok_or_else(|| Error::internal(format!("there is no invocation {id}")))?, affordable))
+    Ok((invocation.ok_or_else(|| Error::internal(format!("there is no invocation {id}")))?, within_budget))
 }
 
-pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Result<()> {
+pub async fn run_until_settled(app: Arc<App>, run_id: RunId, id: InvocationId) -> Result<()> {
     let mut changes = app.store.changes();
     let mut slot = None;
     loop {
         let progress = app.store.progress(&run_id).await?;
-        let (run, (invocation, affordable)) = (&progress.run, find(&progress, &id)?);
-        let Some(attempt) = invocation.open_attempt().filter(|_| needs_attention(run, invocation)) else {
+        let run = &progress.run;
+        let (invocation, within_budget) = find(&progress, &id)?;
+        let Some(attempt) = invocation.open_attempt().filter(|_| has_attempt_to_run(run, invocation)) else {
             return Ok(());
         };
         match (&attempt.state, attempt.runner) {
             (AttemptState::Queued { not_before }, _)
-                if !affordable || not_before.is_some_and(|at| at > Timestamp::now()) =>
+                if !within_budget || not_before.is_some_and(|at| at > Timestamp::now()) =>
             {
                 slot = None;
                 tokio::select! {
-                    () = sleep_until(not_before.filter(|_| affordable)) => {}
+                    () = sleep_until(not_before.filter(|_| within_budget)) => {}
                     () = changes.of(&run_id) => {}
                 }
             }
             (AttemptState::Queued { .. }, _) => {
-                let place =
+                let requested =
                     slot.get_or_insert_with(|| app.slots.request(&run_id, run.spec.limits.max_parallel));
                 tokio::select! {
                     biased;
-                    () = place.granted() => mark_running(&app, &run_id, &id).await?,
+                    () = requested.granted() => mark_running(&app, &run_id, &id).await?,
                     () = changes.of(&run_id) => {}
                 }
             }
             (_, Runner::CliWrapper) => {
-                let _held = slot.take().unwrap_or_else(|| app.slots.occupy(&run_id));
+                let _slot = slot.take().unwrap_or_else(|| app.slots.occupy(&run_id));
                 let judged = run_process(&app, run, invocation, attempt).await?;
                 attempt_outcome::conclude(&app, &run_id, &attempt.id, judged).await?;
             }
@@ -94,12 +96,12 @@ pub async fn see_through(app: Arc<App>, run_id: RunId, id: InvocationId) -> Resu
     }
 }
 
-/// Stores the intent to start, unless something has come in the way since it was read.
+/// Marks the open attempt as running, unless the run has stopped or run out of budget since it was read.
 async fn mark_running(app: &App, run_id: &RunId, id: &InvocationId) -> Result<()> {
     let mut tx = app.store.write().await?;
     let progress = app.store.progress(run_id).await?;
-    let (invocation, affordable) = find(&progress, id)?;
-    let Some(attempt) = invocation.open_attempt().filter(|_| affordable && progress.run.state.is_active())
+    let (invocation, within_budget) = find(&progress, id)?;
+    let Some(attempt) = invocation.open_attempt().filter(|_| within_budget && progress.run.state.is_active())
     else {
         return Ok(());
     };
@@ -129,7 +131,7 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
     };
     let outcome = tokio::select! {
         outcome = outcome => outcome?,
-        Err(error) = end_once_whole(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
+        Err(error) = finish_when_result_is_complete(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
     };
     match outcome {
         Ok(outcome) => attempt_outcome::judge(app, run, seat, invocation, &dir, outcome).await,
@@ -137,15 +139,15 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
     }
 }
 
-/// A program has no final event, so a whole result stands for one: it may stay only briefly after that.
-async fn end_once_whole(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<()> {
-    tokio::time::sleep(UNWATCHED_AT_FIRST).await;
+/// A `command` provider emits no final event, so a complete result counts as one and starts the grace period.
+async fn finish_when_result_is_complete(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<()> {
+    tokio::time::sleep(WATCH_DELAY).await;
     files::create_private_dir(dir.path())?;
     let (result, stdout) = (app.watcher.watch(&dir.result()), app.watcher.watch(&dir.stdout()));
-    let holds_result = |path: &Path| {
-        attempt_outcome::read_if_whole(path).is_some_and(|reply| readers::read(kind, &reply).is_ok())
+    let contains_result = |path: &Path| {
+        attempt_outcome::read_if_complete(path).is_some_and(|reply| readers::read(kind, &reply).is_ok())
     };
-    while !holds_result(&dir.result()) && !holds_result(&dir.stdout()) {
+    while !contains_result(&dir.result()) && !contains_result(&dir.stdout()) {
         tokio::select! {
             () = result.changed() => {}
             () = stdout.changed() => {}
@@ -154,7 +156,7 @@ async fn end_once_whole(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<(
     supervisor::finish(dir)
 }
 
-/// Writes the prompt, with what was wrong the last time, and the input. Returns the prompt.
+/// Writes the prompt and input files. On a retry the prompt says why the last reply was rejected. Returns the prompt.
 pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) -> Result<String> {
     let mut briefing = app.store.read().await?.briefing(&invocation.id).await?;
     let mut faults = invocation.counted_attempts().iter().rev().filter_map(Attempt::fault);
@@ -172,7 +174,8 @@ pub async fn write_briefing(app: &App, invocation: &Invocation, dir: &JobDir) ->
     Ok(briefing.prompt)
 }
 
-/// A user's own contract may ask for any shape. A second try goes without, in case the schema was what failed.
+/// The reply's JSON Schema. There is none for a custom contract, which may ask for any shape, or on a retry, in case
+/// the schema caused the failure.
 fn schema_for(run: &Run, invocation: &Invocation, prompt: &str) -> Result<Option<serde_json::Value>> {
     let mut faults = invocation.counted_attempts().iter().filter_map(Attempt::fault);
     let is_second_try = faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry);
@@ -197,8 +200,8 @@ async fn launch(
     let prompt = write_briefing(app, invocation, dir).await?;
     let reply_schema = schema_for(run, invocation, &prompt)?;
 
-    let (timeout, stall_timeout) =
-        (run.spec.limits.attempt_timeout.unsigned_abs(), run.spec.limits.stall_timeout.unsigned_abs());
+    let timeout = run.spec.limits.attempt_timeout.unsigned_abs();
+    let stall_timeout = run.spec.limits.stall_timeout.unsigned_abs();
     let model = seat.model.as_ref().map(|model| model.name.as_str());
     let request = Request {
         mode: if invocation.kind.writes() { Mode::Writing } else { Mode::ReadOnly },
@@ -215,7 +218,7 @@ async fn launch(
     };
     let (line, output) = match providers::named(&seat.launch.adapter) {
         Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
-        None => (providers::own_command_line(&request), Output::Reply),
+        None => (providers::custom_command_line(&request), Output::Reply),
     };
     line.prompt.iter().try_for_each(|prompt| files::write(&dir.prompt(), prompt))?;
     line.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
@@ -235,7 +238,7 @@ async fn launch(
 fn missing_program(seat: &Seat, env: &Env) -> Fault {
     let (program, provider) = (&seat.launch.program, &seat.provider);
     let searched: Vec<_> = env.search_path().iter().map(|dir| dir.display().to_string()).collect();
-    let fact = if program.starts_with(['/', '~']) {
+    let problem = if program.starts_with(['/', '~']) {
         format!("{program} is not an executable file")
     } else {
         format!("`{program}` was not found in {}", searched.join(", "))
@@ -247,10 +250,10 @@ fn missing_program(seat: &Seat, env: &Env) -> Fault {
         ),
         None => format!("Correct `command` under [providers.{provider}] in config.toml"),
     };
-    Fault::new(FaultKind::MissingProgram, text::one_line(&format!("{fact}. {fix}.")))
+    Fault::new(FaultKind::MissingProgram, text::one_line(&format!("{problem}. {fix}.")))
 }
 
-/// Waits for the lead's subagent to write its result, whole.
+/// Waits for the lead's subagent to write a complete result.
 async fn await_native(app: &App, run: &Run, invocation: &Invocation, attempt: &Attempt) -> Result<()> {
     let timeout = run.spec.limits.attempt_timeout;
     let deadline = attempt.started_at().and_then(|since| since.checked_add(timeout).ok());
@@ -268,7 +271,7 @@ async fn await_native(app: &App, run: &Run, invocation: &Invocation, attempt: &A
     Ok(())
 }
 
-/// Concludes the attempt if its result file is whole.
+/// Concludes the attempt if its result file is complete. Returns whether it did.
 pub async fn pick_up_native(
     app: &App,
     run: &Run,
@@ -280,12 +283,12 @@ pub async fn pick_up_native(
         .while_trying("read", &path)?
         .is_some_and(|found| found.len() > RESULT_BYTES as u64);
     if oversized {
-        let fault = Fault::new(FaultKind::UnreadableResult, providers::signs::result_too_large());
+        let fault = Fault::new(FaultKind::UnreadableResult, providers::failures::result_too_large());
         return attempt_outcome::conclude(app, &run.id, &attempt.id, Judged::failed(fault))
             .await
             .map(|()| true);
     }
-    let Some(reply) = attempt_outcome::read_if_whole(&path) else { return Ok(false) };
+    let Some(reply) = attempt_outcome::read_if_complete(&path) else { return Ok(false) };
     let judged = attempt_outcome::judge_native(app, run, invocation, &reply).await?;
     attempt_outcome::conclude_native(app, &run.id, attempt, &reply, judged).await.map(|()| true)
 }

@@ -1,10 +1,10 @@
-//! What is checked between batches: that the workers wrote only where they may.
+//! The audit between batches, which checks that workers wrote only where they are allowed to.
 
 use std::collections::BTreeSet;
 
 use super::exports;
 use super::notices::note_once;
-use super::snapshots::snapshot_of;
+use super::snapshots::require_snapshot;
 use super::turn::Turn;
 use super::worktrees::shared;
 use crate::engine::run::NoticeKind;
@@ -14,7 +14,7 @@ use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
 
-/// Checks the shared worktree once a batch has settled. A stage has a worktree and an audit of its own.
+/// Checks the shared worktree once a batch has settled. Stages have separate worktrees and a separate audit.
 pub async fn audit(turn: &Turn) -> Result<()> {
     if turn.scope().stage.is_some() || turn.view().to_audit().is_empty() {
         return Ok(());
@@ -24,7 +24,7 @@ pub async fn audit(turn: &Turn) -> Result<()> {
     record(turn, turn.write().await?, writes).await
 }
 
-/// Exports the settled batch's replies, which until now no worker could be allowed to see.
+/// Exports the settled batch's replies. Any earlier, and its workers could have read each other's.
 pub async fn export_replies(turn: &Turn) -> Result<()> {
     for invocation in turn.view().to_audit() {
         exports::write_replies(&turn.app, turn.run(), invocation)?;
@@ -44,12 +44,15 @@ pub async fn record(turn: &Turn, mut tx: Tx, writes: usize) -> Result<()> {
 
 /// Reports, saves and undoes whatever was written to the shared worktree. Returns how many paths that was.
 async fn undo_writes(turn: &Turn) -> Result<usize> {
-    let (app, run, batch) = (&turn.app, turn.run(), turn.view().to_audit());
+    let (app, run) = (&turn.app, turn.run());
+    let batch = turn.view().to_audit();
     let env = app.environment(&run.id)?;
     let worktree = shared(app, run, &env);
-    let (tree, commit) = (worktree.clone(), snapshot_of(&turn.progress)?.shown().to_owned());
+    let tree = worktree.clone();
+    let commit = require_snapshot(&turn.progress)?.shown().to_owned();
     let audited: usize = turn.progress.audited.values().map(Vec::len).sum();
-    let (name, scratch) = (format!("{}-{audited}", run.id), app.home.run_scratch(&run.id));
+    let name = format!("{}-{audited}", run.id);
+    let scratch = app.home.run_scratch(&run.id);
     let (writes, saved) = blocking(move || {
         let writes = tree.writes(&commit)?;
         let saved =

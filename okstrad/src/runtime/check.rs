@@ -1,7 +1,7 @@
-//! Runs the user's `--check`, and sums its logs up for the workers.
+//! Runs the user's `--check` command, and summarises its logs for the workers.
 
-use super::jobs::{Jobs, Recipe};
-use super::snapshots::snapshot_of;
+use super::jobs::{Jobs, SetupSpec};
+use super::snapshots::require_snapshot;
 use super::turn::Turn;
 use super::worktrees::check_worktree;
 use crate::engine::run::CheckRun;
@@ -11,16 +11,16 @@ use crate::support::error::Result;
 use crate::support::{files, text};
 use crate::workers::job::JobDir;
 
-/// Of each stream of a check, workers get this much from its end.
+/// Workers get this much from the end of a check's stdout, and of its stderr.
 const CHECK_LOG_BYTES: u64 = 48 * 1024;
-const CHECK_LOGS_SHOWN: usize = 4;
+const MAX_CHECK_LOGS: usize = 4;
 
 /// Every outcome, then the output of a few runs: failures first, and a pass to compare them with.
 pub fn check_log(checks: &[CheckRun]) -> String {
     let numbered = || checks.iter().zip(1..);
     let mut log: String =
         numbered().map(|(check, number)| format!("run {number}: {}\n", check.ending)).collect();
-    let failed = numbered().filter(|(check, _)| !check.passed).take(CHECK_LOGS_SHOWN - 1);
+    let failed = numbered().filter(|(check, _)| !check.passed).take(MAX_CHECK_LOGS - 1);
     for (check, number) in failed.chain(numbered().find(|(check, _)| check.passed)) {
         let dir = JobDir::new(check.logs.clone());
         for (stream, path) in [("stdout", dir.stdout()), ("stderr", dir.stderr())] {
@@ -34,16 +34,19 @@ pub fn check_log(checks: &[CheckRun]) -> String {
     log
 }
 
-/// Runs the user's check once more, having set its worktree up if need be.
+/// Runs the check one more time, first setting up its worktree if needed.
 pub async fn run_check(turn: &Turn) -> Result<()> {
     let (app, run) = (&turn.app, turn.run());
     let Some(check) = &run.spec.check else { return Ok(()) };
     let env = app.environment(&run.id)?;
     let worktree = check_worktree(app, run, &env);
-    let (jobs, commit) = (Jobs { app, run }, &snapshot_of(&turn.progress)?.filled);
-    jobs.set_up(&worktree, Recipe { name: "check", commit, sync: &check.sync, setup: &check.setup }, |_| {
-        Ok(())
-    })
+    let jobs = Jobs { app, run };
+    let commit = &require_snapshot(&turn.progress)?.filled;
+    jobs.set_up(
+        &worktree,
+        SetupSpec { name: "check", commit, sync: &check.sync, setup: &check.setup },
+        |_| Ok(()),
+    )
     .await?;
 
     let number = turn.progress.checks.len() + 1;

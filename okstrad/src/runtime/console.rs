@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::support::error::{Error, Kind, Result};
 
-const SUBSCRIPTIONS_AT_ONCE: usize = 256;
+const MAX_SUBSCRIPTIONS: usize = 256;
 
-/// From the cursor down.
+/// The escape sequence that clears the screen from the cursor's line down.
 pub const ERASE_LIVE_ROWS: &str = "\r\x1b[J";
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -22,15 +22,15 @@ pub const ERASE_LIVE_ROWS: &str = "\r\x1b[J";
 pub struct Terminal {
     pub stdout: bool,
     pub stderr: bool,
-    /// Of stderr's terminal, or 0.
+    /// The width of stderr's terminal, or 0 if unknown.
     pub columns: u16,
 }
 
-/// What lasts as long as a connection.
+/// State that lives as long as a connection.
 #[derive(Default)]
 pub struct Session {
     subscriptions: Mutex<BTreeMap<u64, JoinHandle<()>>>,
-    subscriptions_made: AtomicU64,
+    last_subscription: AtomicU64,
     columns: AtomicU16,
 }
 
@@ -39,22 +39,22 @@ impl Session {
         self.subscriptions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Starts a task, which is given its number.
+    /// Spawns a subscription's task, passing it the subscription's number. Returns that number.
     pub fn subscribe<F: Future<Output = ()> + Send + 'static>(
         &self,
         task: impl FnOnce(u64) -> F,
     ) -> Result<u64> {
         let mut subscriptions = self.subscriptions();
-        if subscriptions.len() >= SUBSCRIPTIONS_AT_ONCE {
-            let fact = format!("a connection may have {SUBSCRIPTIONS_AT_ONCE} subscriptions");
-            return Err(Error::new(Kind::LimitExceeded, fact).hint("End some with `events.unsubscribe`."));
+        if subscriptions.len() >= MAX_SUBSCRIPTIONS {
+            let message = format!("a connection may have {MAX_SUBSCRIPTIONS} subscriptions");
+            return Err(Error::new(Kind::LimitExceeded, message).hint("End some with `events.unsubscribe`."));
         }
-        let number = self.subscriptions_made.fetch_add(1, Ordering::Relaxed) + 1;
+        let number = self.last_subscription.fetch_add(1, Ordering::Relaxed) + 1;
         subscriptions.insert(number, tokio::spawn(task(number)));
         Ok(number)
     }
 
-    /// Returns once the task can send nothing more. False if there is none of that number.
+    /// Returns once the task has stopped. False if there is no subscription with that number.
     pub async fn unsubscribe(&self, number: u64) -> bool {
         let Some(task) = self.subscriptions().remove(&number) else { return false };
         task.abort();
@@ -83,10 +83,10 @@ pub struct Console {
     pub session: Arc<Session>,
     /// Cancelled once this call's response has been sent.
     pub answered: CancellationToken,
-    /// Only the thin client takes output before the result.
+    /// Whether the caller accepts output before the result. Only the `okstra` client does.
     pub streams: bool,
     pub terminal: Terminal,
-    /// Its stderr is a terminal on which rows can be drawn over.
+    /// The caller's stderr is a terminal on which progress rows can be redrawn in place.
     pub live: bool,
     /// The caller asked for JSON, so nothing else may go to its stdout.
     pub json: bool,
@@ -102,7 +102,7 @@ impl Console {
         Self { answered: CancellationToken::new(), ..self.clone() }
     }
 
-    /// Sends a notification. It waits while the caller does not read.
+    /// Sends a notification, waiting if the caller is not reading.
     pub async fn send(&self, method: &str, params: serde_json::Value) {
         let notification = json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string();
         let _ = self.connection.send(notification).await;
@@ -114,9 +114,10 @@ impl Console {
         }
     }
 
-    /// One message, so that no crash can come between the text and the words that go on after it.
-    pub async fn print_and_attach(&self, text: &str, words: &[String]) {
-        self.notify("cli.output", json!({"stdout": text, "argv": words})).await;
+    /// Prints `text` and tells the client which command to reconnect with. Both go in one message so that a crash
+    /// cannot deliver only one.
+    pub async fn print_and_attach(&self, text: &str, argv: &[String]) {
+        self.notify("cli.output", json!({"stdout": text, "argv": argv})).await;
     }
 
     pub async fn print(&self, text: &str) {
@@ -129,13 +130,14 @@ impl Console {
         }
     }
 
-    /// Tells the client what to send instead if the daemon goes away, and what to say at Ctrl-C.
+    /// Tells the client which command to reconnect with if the daemon goes away, and what to print on Ctrl-C.
     pub async fn attach(&self, words: &[&str], on_interrupt: &str) {
         let argv: Vec<_> = words.iter().copied().chain(self.json.then_some("--json")).collect();
         let on_interrupt = [if self.live { ERASE_LIVE_ROWS } else { "" }, on_interrupt].concat();
         self.notify("cli.attached", json!({"argv": argv, "onInterrupt": on_interrupt})).await;
     }
 
+    /// Returns when the caller has disconnected.
     pub async fn gone(&self) {
         self.connection.closed().await;
     }

@@ -17,8 +17,8 @@ use crate::store::{Tx, records};
 use crate::support::error::{Error, IoContext, Result};
 use crate::support::{files, text};
 
-/// A reply can hold any number of stray votes, and the log needs only enough to show the fault.
-const DROPPED_VOTES_LOGGED: usize = 200;
+/// A reply can contain any number of invalid votes. The log needs only enough to show the problem.
+const MAX_DROPPED_VOTES_LOGGED: usize = 200;
 
 pub const WORK_STATE: &str = "convergence-work";
 pub const FINAL_STATE: &str = "convergence";
@@ -54,7 +54,7 @@ pub async fn gaps(tx: &mut Tx, at: Scoped<'_>) -> Result<Vec<Claim>> {
         .collect())
 }
 
-/// The findings that were put to a voter.
+/// The findings that this invocation was asked to vote on.
 pub async fn shown(tx: &mut Tx, invocation: &Invocation) -> Result<Vec<FindingId>> {
     #[derive(Deserialize)]
     struct Input {
@@ -69,7 +69,7 @@ pub async fn shown(tx: &mut Tx, invocation: &Invocation) -> Result<Vec<FindingId
     Ok(input.findings.into_iter().map(|finding| finding.id).collect())
 }
 
-/// The accepted replies of one batch of voters, and of no other.
+/// The accepted ballots of one batch of voters.
 pub async fn replies(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Reply>> {
     let mut replies = Vec::new();
     for invocation in at.accepted(kind) {
@@ -89,7 +89,7 @@ pub async fn source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
     ))
 }
 
-/// Groups by the grouper's proposal if there is one, and else by rule.
+/// Groups the findings as the grouping worker proposed, or by rule if there is no proposal.
 pub async fn seed(turn: &Turn) -> Result<()> {
     let items = source_items(turn).await?;
     let proposal =
@@ -101,10 +101,12 @@ pub async fn seed(turn: &Turn) -> Result<()> {
     store_seed(turn, seeded(turn.view(), groups)).await
 }
 
+/// The initial convergence state for these groups.
 pub fn seeded(at: Scoped, groups: Vec<Vec<SourceItem>>) -> Convergence {
     let mut analysers: Vec<_> =
         at.accepted(DispatchKind::Initial).map(|invocation| invocation.worker.clone()).collect();
-    // A lone verifier's blockers have no voter, so they go to a fresh invocation of the executor's provider.
+    // With a single verifier nobody is left to vote on its blockers, so a fresh invocation of the executor's provider
+    // does.
     let arbiter = at
         .progress
         .build()
@@ -113,8 +115,9 @@ pub fn seeded(at: Scoped, groups: Vec<Vec<SourceItem>>) -> Convergence {
     let rules = ConvergenceRules { blockers_only: arbiter.is_some(), ..at.run().spec.rules };
     analysers.extend(arbiter);
     let mut state = Convergence::seed(groups, analysers, rules, at.progress.run.spec.seed);
-    let is_another = |scope: &Scope| (scope.stage.is_some() || scope.cycle > 0) && *scope != at.scope;
-    let others = at.progress.convergences.iter().filter(|(scope, _)| is_another(scope));
+    let is_other_stage_or_cycle =
+        |scope: &Scope| (scope.stage.is_some() || scope.cycle > 0) && *scope != at.scope;
+    let others = at.progress.convergences.iter().filter(|(scope, _)| is_other_stage_or_cycle(scope));
     state.number_after(others.map(|(_, other)| other.findings.len()).sum());
     state
 }
@@ -125,7 +128,7 @@ pub async fn store_seed(turn: &Turn, state: Convergence) -> Result<()> {
     save(turn, state, Vec::new(), Event::FindingsGrouped { items, findings }).await
 }
 
-/// Sets aside a convergence whose analyses were replaced. What it cost stays in the accounts.
+/// Archives a convergence whose analyses were replaced. Its cost still counts towards usage.
 pub async fn supersede(turn: &Turn) -> Result<()> {
     let run = turn.run();
     let from = turn.scope();
@@ -136,9 +139,10 @@ pub async fn supersede(turn: &Turn) -> Result<()> {
         .filter(|each| !matches!(each.kind, DispatchKind::Initial | DispatchKind::Execute))
     {
         // A later subagent is given the same path, and must not find this reply there.
-        let (own, aside) = (RunFiles(run), Invocation { scope: to, ..invocation.clone() });
-        let path = own.result(invocation);
-        files::if_present(std::fs::rename(&path, own.result(&aside))).while_trying("move", &path)?;
+        let run_files = RunFiles(run);
+        let archived = Invocation { scope: to, ..invocation.clone() };
+        let path = run_files.result(invocation);
+        files::if_present(std::fs::rename(&path, run_files.result(&archived))).while_trying("move", &path)?;
     }
     let mut tx = turn.write().await?;
     tx.supersede_convergence(&run.id, from, to).await?;
@@ -156,8 +160,8 @@ pub async fn apply_round(turn: &Turn, round: u32) -> Result<()> {
 
 pub async fn apply_gaps(turn: &Turn) -> Result<()> {
     let mut tx = turn.app.store.read().await?;
-    let (gaps, replies) =
-        (gaps(&mut tx, turn.view()).await?, replies(&mut tx, turn.view(), DispatchKind::CriticVerify).await?);
+    let gaps = gaps(&mut tx, turn.view()).await?;
+    let replies = replies(&mut tx, turn.view(), DispatchKind::CriticVerify).await?;
     drop(tx);
     let mut state = state_of(turn.view())?.clone();
     let dropped = state.apply_gaps(&gaps, &replies);
@@ -178,14 +182,14 @@ pub async fn finalize(turn: &Turn) -> Result<()> {
 
 async fn save(turn: &Turn, state: Convergence, dropped: Vec<(WorkerId, String)>, event: Event) -> Result<()> {
     let run = turn.run();
-    // The state names each finding's authors, so it is not put where a voter could read it before the votes are in.
+    // The state names each finding's authors, so it is exported only after voting, when it cannot bias a voter.
     if state.finalized {
         RunFiles(run).write_json(&RunFiles(run).state_in(turn.scope(), FINAL_STATE), &state)?;
     }
     let mut tx = turn.write().await?;
     tx.put_convergence(&run.id, turn.scope(), state).await?;
     tx.put_in(&run.id, turn.scope(), records::SEEDED_FROM, &turn.view().accepted_analyses()).await?;
-    for (worker, message) in dropped.into_iter().take(DROPPED_VOTES_LOGGED) {
+    for (worker, message) in dropped.into_iter().take(MAX_DROPPED_VOTES_LOGGED) {
         let message = text::clip(&message, 300);
         tx.append(
             &run.id,

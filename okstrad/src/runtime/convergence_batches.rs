@@ -1,4 +1,4 @@
-//! Who is asked, and what each is shown, in the batches of a convergence and for its report.
+//! Chooses the workers and builds the input for each batch of a convergence, and for its report.
 
 use serde_json::{Value, json};
 
@@ -16,9 +16,10 @@ use crate::support::error::{Error, Result};
 use crate::support::text::clip;
 
 /// The critic and the writer are shown this many findings, the most severe first.
-const FINDINGS_SUMMARISED: usize = 200;
+const MAX_FINDINGS_SHOWN: usize = 200;
 
-/// Who holds a role that takes one worker. The critic is not the grouper, so that no one model shapes the whole run.
+/// The worker for a single-worker role. The critic differs from the grouper, so that no one model shapes the whole
+/// run.
 pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
     if kind == DispatchKind::Critic { available.last() } else { available.first() }
 }
@@ -30,17 +31,17 @@ pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
 async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask>> {
     let available = at.available();
     let part = at.batch(kind).count() as u32 + 1;
-    let one = |material: Value| {
+    let ask_one = |material: Value| {
         holder(kind, &available)
             .map(|worker| Ask { worker: worker.clone(), part, material })
             .into_iter()
             .collect()
     };
-    let each = |assignments: Vec<Assignment>| {
-        let ask = |share: Assignment| Ask {
-            worker: share.worker,
-            part: share.part,
-            material: json!({"findings": share.findings}),
+    let ask_each = |assignments: Vec<Assignment>| {
+        let ask = |assignment: Assignment| Ask {
+            worker: assignment.worker,
+            part: assignment.part,
+            material: json!({"findings": assignment.findings}),
         };
         assignments.into_iter().map(ask).collect()
     };
@@ -59,17 +60,19 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
                 let claim = &item.claim;
                 json!({"id": grouping::anonymous_id(index), "summary": clip(&claim.summary, 600), "detail": clip(&claim.detail, 600), "places": places})
             });
-            one(json!({"items": anonymous.collect::<Vec<_>>()}))
+            ask_one(json!({"items": anonymous.collect::<Vec<_>>()}))
         }
-        DispatchKind::Reverify(_) => each(convergence::state_of(at)?.plan_round(&available)),
+        DispatchKind::Reverify(_) => ask_each(convergence::state_of(at)?.plan_round(&available)),
         DispatchKind::CriticVerify => {
-            each(convergence::state_of(at)?.plan_gaps(&convergence::gaps(tx, at).await?, &available))
+            ask_each(convergence::state_of(at)?.plan_gaps(&convergence::gaps(tx, at).await?, &available))
         }
-        DispatchKind::Critic => one(summarised(
+        DispatchKind::Critic => ask_one(findings_input(
             convergence::state_of(at)?,
             |finding| json!({"id": finding.id, "summary": clip(&finding.summary, 600)}),
         )),
-        DispatchKind::Report => one(summarised(convergence::state_of(at)?, for_the_writer)),
+        DispatchKind::Report => {
+            ask_one(findings_input(convergence::state_of(at)?, finding_for_report_writer))
+        }
         DispatchKind::Experiment
         | DispatchKind::Plan
         | DispatchKind::SelfFix
@@ -79,17 +82,17 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
     })
 }
 
-fn summarised(state: &Convergence, show: impl Fn(&Finding) -> Value) -> Value {
+fn findings_input(state: &Convergence, show: impl Fn(&Finding) -> Value) -> Value {
     let mut material =
-        json!({"findings": state.findings.iter().take(FINDINGS_SUMMARISED).map(show).collect::<Vec<_>>()});
-    if state.findings.len() > FINDINGS_SUMMARISED {
-        material["lessSevereFindingsNotShown"] = json!(state.findings.len() - FINDINGS_SUMMARISED);
+        json!({"findings": state.findings.iter().take(MAX_FINDINGS_SHOWN).map(show).collect::<Vec<_>>()});
+    if state.findings.len() > MAX_FINDINGS_SHOWN {
+        material["lessSevereFindingsNotShown"] = json!(state.findings.len() - MAX_FINDINGS_SHOWN);
     }
     material
 }
 
-fn for_the_writer(finding: &Finding) -> Value {
-    let doubts = finding.votes.iter().filter(|vote| {
+fn finding_for_report_writer(finding: &Finding) -> Value {
+    let objections = finding.votes.iter().filter(|vote| {
         vote.verdict != Verdict::Survives && finding.standing_vote(&vote.worker) == Some(vote)
     });
     json!({
@@ -100,6 +103,6 @@ fn for_the_writer(finding: &Finding) -> Value {
         "detail": clip(&finding.detail, 600),
         "suggestion": clip(&finding.suggestion, 300),
         "itsTest": finding.reproduction.as_ref().map(|reproduction| reproduction.status),
-        "objections": doubts.map(|vote| clip(&vote.reason, 300)).collect::<Vec<_>>(),
+        "objections": objections.map(|vote| clip(&vote.reason, 300)).collect::<Vec<_>>(),
     })
 }

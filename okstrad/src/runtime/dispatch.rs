@@ -43,7 +43,7 @@ pub async fn dispatch(turn: &Turn, batch: &[InvocationId]) -> Result<()> {
     .await
 }
 
-/// Acts on spent budgets and usage limits. Returns when to look again if nothing happens before then.
+/// Acts on spent budgets and usage limits. Returns the time at which to check again.
 pub async fn enforce_budget_and_usage_limits(turn: &Turn) -> Result<Option<Timestamp>> {
     let run = turn.run();
     match retry::patience(&turn.progress.invocations, run.budget, &run.spec.limits, Timestamp::now()) {
@@ -51,13 +51,13 @@ pub async fn enforce_budget_and_usage_limits(turn: &Turn) -> Result<Option<Times
         Patience::Hold(hold) => holds::set_hold(turn, Some(hold)).await.map(|()| None),
         Patience::GoOnWithout(worker) => {
             let why = format!("its usage limit did not lift within {:#}", run.spec.limits.quota_wait);
-            go_on_without(&turn.app, &run.id, &worker, &why).await.map(|()| None)
+            drop_worker(&turn.app, &run.id, &worker, &why).await.map(|()| None)
         }
     }
 }
 
-/// Gives up everything that `worker` has open. Nobody takes its place.
-pub async fn go_on_without(app: &App, run: &RunId, worker: &WorkerId, why: &str) -> Result<()> {
+/// Fails all of `worker`'s open invocations, without replacing the worker.
+async fn drop_worker(app: &App, run: &RunId, worker: &WorkerId, why: &str) -> Result<()> {
     let mut tx = app.store.write().await?;
     let mut open = tx.invocations(run).await?;
     open.retain(|invocation| invocation.worker == *worker && !invocation.is_settled());

@@ -27,8 +27,8 @@ pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
     root.join(".okstra/tasks").join(&key.group).join(&key.id)
 }
 
-/// The number of the last run of this type that left files. After a restore, or with another home, the database may
-/// not know that run, and its files are then the only copy.
+/// The highest run number of this type that has files on disk. After a restore, or with a different okstra home, the
+/// database may not know that run, and its files must not be overwritten.
 pub fn last_seq(task: &Task, task_type: TaskType) -> u32 {
     let states = task_dir(&task.root, &task.key).join("runs").join(task_type.as_str()).join("state");
     let stem = format!("{MANIFEST}-{task_type}-");
@@ -42,6 +42,7 @@ pub fn keep_out_of_git(root: &Path) -> Result<()> {
     if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
 }
 
+/// The paths of a run's exported files.
 pub struct RunFiles<'a>(pub &'a Run);
 
 impl RunFiles<'_> {
@@ -53,7 +54,7 @@ impl RunFiles<'_> {
         self.task_dir().join("runs").join(self.0.task_type.as_str()).join(name)
     }
 
-    /// Every name ends in the run's type and number, by which a path names its run.
+    /// Every file name ends in the run's type and number, so that a path identifies its run.
     pub fn file(&self, folder: &str, stem: &str, extension: &str) -> PathBuf {
         self.folder(folder).join(format!("{stem}-{}-{:03}.{extension}", self.0.task_type, self.0.seq))
     }
@@ -67,7 +68,7 @@ impl RunFiles<'_> {
     }
 
     fn scope_name(&self, scope: Scope) -> Option<String> {
-        // A run of one stage has no need to name it.
+        // The stage is left out of the name when the run has only one.
         let has_one_stage = matches!(&self.0.spec.work, Work::Build(build) if build.stage.is_some() || build.plan.stages.len() == 1);
         Some(Scope { stage: scope.stage.filter(|_| !has_one_stage), ..scope }.to_string())
             .filter(|name| !name.is_empty())
@@ -128,31 +129,33 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
     let mut tx = app.store.read().await?;
     let (number, task) = tx.task_of(&run.id).await?;
     let mut runs = tx.runs_of_task(number).await?;
-    let (invocations, notices) = (tx.invocations(&run.id).await?, tx.notices(&run.id).await?);
+    let invocations = tx.invocations(&run.id).await?;
+    let notices = tx.notices(&run.id).await?;
     let snapshot = tx.get(&run.id, records::SNAPSHOT).await?;
     let panes = summary::PaneSummary::read(&mut tx, &run.id).await?;
     drop(tx);
     runs.iter_mut().filter(|stored| stored.id == run.id).for_each(|stored| *stored = run.clone());
-    let (own, attempts) = (RunFiles(run), attempt_rows(&invocations));
+    let run_files = RunFiles(run);
+    let attempts = attempt_rows(&invocations);
 
     let manifest = json!({
         "run": run.id, "taskKey": run.task.to_string(), "taskType": run.task_type, "seq": run.seq,
         "state": run.state.status(), "driver": run.driver, "createdAt": run.created_at,
         "snapshot": snapshot, "budget": run.budget, "spec": run.spec, "attempts": attempts, "panes": panes,
     });
-    own.write_json(&own.manifest(), &manifest)?;
+    run_files.write_json(&run_files.manifest(), &manifest)?;
 
-    let listed = |run: &Run| json!({"run": run.id, "taskType": run.task_type, "seq": run.seq, "state": run.state.status(), "runManifest": RunFiles(run).manifest()});
+    let run_entry = |run: &Run| json!({"run": run.id, "taskType": run.task_type, "seq": run.seq, "state": run.state.status(), "runManifest": RunFiles(run).manifest()});
     let manifest = json!({
         "taskKey": task.key.to_string(), "title": task.title, "workCategory": task.category, "tickets": task.tickets,
-        "nextRecommendedPhase": task.next_phase, "runs": runs.iter().map(listed).collect::<Vec<_>>(),
+        "nextRecommendedPhase": task.next_phase, "runs": runs.iter().map(run_entry).collect::<Vec<_>>(),
     });
-    own.write_json(&own.task_dir().join("task-manifest.json"), &manifest)?;
+    run_files.write_json(&run_files.task_dir().join("task-manifest.json"), &manifest)?;
 
     let row = |run: &Run| {
         let report = RunFiles(run).report("md");
         let link = report
-            .strip_prefix(own.task_dir())
+            .strip_prefix(run_files.task_dir())
             .ok()
             .filter(|_| report.exists())
             .map(|path| format!("[report]({})", path.display()));
@@ -167,8 +170,8 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
     };
     let rows: String = runs.iter().map(row).collect();
     let title = markdown::escape(&task.title);
-    own.write(
-        &own.task_dir().join("task-index.md"),
+    run_files.write(
+        &run_files.task_dir().join("task-index.md"),
         format!("# {}\n\n{title}\n\n| Run | Type | State | |\n|---|---|---|---|\n{rows}", task.key),
     )?;
 
@@ -185,26 +188,30 @@ pub async fn write_overview(app: &App, run: &Run) -> Result<()> {
     });
     let mut rows: Vec<_> = faults.chain(notices).collect();
     rows.sort_by_key(|(at, _)| *at);
-    own.write(
-        &own.errors(),
+    run_files.write(
+        &run_files.errors(),
         text::strip_controls(&rows.iter().map(|(_, row)| format!("{row}\n")).collect::<String>()),
     )
 }
 
 /// Copies the replies of the attempts that have ended.
 pub fn write_replies(app: &App, run: &Run, invocation: &Invocation) -> Result<()> {
-    let own = RunFiles(run);
+    let run_files = RunFiles(run);
     for (attempt, number) in
         invocation.attempts.iter().zip(1..).filter(|(attempt, _)| attempt.ending().is_some())
     {
-        let is_the_result = attempt.fault().is_none() && number == invocation.attempts.len();
-        let to = if is_the_result { own.result(invocation) } else { own.rejected_result(invocation, number) };
+        let is_accepted = attempt.fault().is_none() && number == invocation.attempts.len();
+        let to = if is_accepted {
+            run_files.result(invocation)
+        } else {
+            run_files.rejected_result(invocation, number)
+        };
         let from = app.job_dir(&run.id, attempt.id.as_str()).reply();
-        let is_the_leads_own = is_the_result && attempt.runner == Runner::NativeSession && to.exists();
-        if !is_the_leads_own
+        let is_written_by_subagent = is_accepted && attempt.runner == Runner::NativeSession && to.exists();
+        if !is_written_by_subagent
             && let Some(reply) = files::if_present(std::fs::read(&from)).while_trying("read", &from)?
         {
-            own.keep_out_of_git()?;
+            run_files.keep_out_of_git()?;
             if !files::holds(&to, &reply) {
                 files::write_privately(&to, reply)?;
             }
@@ -224,8 +231,12 @@ outputs! {
 
 impl ReportFiles {
     pub fn of(run: &Run) -> Self {
-        let own = RunFiles(run);
-        Self { json: own.report("data.json"), markdown: own.report("md"), html: own.report("html") }
+        let run_files = RunFiles(run);
+        Self {
+            json: run_files.report("data.json"),
+            markdown: run_files.report("md"),
+            html: run_files.report("html"),
+        }
     }
 }
 

@@ -41,7 +41,7 @@ pub fn stub_path(task: &Task) -> PathBuf {
     exports::task_dir(&task.root, &task.key).join("stub-brief.md")
 }
 
-fn stub(row: &FollowUp, parent: &TaskKey) -> String {
+fn stub_text(row: &FollowUp, parent: &TaskKey) -> String {
     let parts = [("Why", &row.reason), ("Scope", &row.scope)];
     let parts = parts.iter().filter(|(_, text)| !text.is_empty());
     format!(
@@ -82,7 +82,7 @@ pub async fn spawn(
             _ if !row.auto_spawn => (SpawnStatus::Skipped, None),
             Some((number, _)) => (SpawnStatus::Existing, tx.stub_brief(number).await?),
             None => {
-                let (number, brief) = (tx.save_task(&task).await?, stub(row, &parent.key));
+                let (number, brief) = (tx.save_task(&task).await?, stub_text(row, &parent.key));
                 tx.mark_spawned(number, parent_number, &brief).await?;
                 events
                     .push(Event::TaskSpawned { task_key: task_key.clone(), parent: parent.key.to_string() });
@@ -102,8 +102,9 @@ pub async fn spawn(
     Ok((outcomes, events))
 }
 
-/// In the transaction that ends the run, so that no crash can leave its follow-ups half made.
-pub async fn spawn_at_the_end(tx: &mut Tx, run: &RunId, rows: &[FollowUp]) -> Result<()> {
+/// Creates the follow-ups marked `auto_spawn`. Call it in the transaction that ends the run, so that a crash cannot
+/// leave only some created.
+pub async fn spawn_automatic(tx: &mut Tx, run: &RunId, rows: &[FollowUp]) -> Result<()> {
     let (number, parent) = tx.task_of(run).await?;
     let marked: Vec<_> = rows.iter().filter(|row| row.auto_spawn).cloned().collect();
     for event in spawn(tx, (number, &parent), &parent.key.group, &marked).await?.1 {

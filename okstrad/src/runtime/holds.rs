@@ -1,4 +1,4 @@
-//! Makes a run wait for the user, and says why.
+//! Puts a run on hold until the user acts, and explains why.
 
 use super::exports;
 use super::turn::Turn;
@@ -12,7 +12,7 @@ pub struct HoldText {
     /// What the run waits for, as `waitingFor` gives it.
     pub reason: &'static str,
     pub message: String,
-    /// Ends the wait.
+    /// The command that ends the wait.
     pub command: String,
 }
 
@@ -20,24 +20,24 @@ pub fn explain_hold(hold: &Hold, run: &RunId) -> HoldText {
     explain(hold, run, "resume")
 }
 
-/// With a command that leaves the run's steps to the lead.
+/// Like [`explain_hold`], but the suggested command leaves the lead in charge of the run.
 pub fn explain_hold_to_a_lead(hold: &Hold, run: &RunId) -> HoldText {
     explain(hold, run, "take-over")
 }
 
 fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
     let resume = |flags: String| format!("okstra {verb} {run} {flags}");
-    let more = |spent: u64| spent.saturating_mul(2).max(spent.saturating_add(10));
+    let raised_limit = |spent: u64| spent.saturating_mul(2).max(spent.saturating_add(10));
     let (reason, message, command) = match hold {
         Hold::Calls { spent, limit } => (
             "budget",
             format!("the budget of {} is spent", text::count(*limit as usize, "call")),
-            resume(format!("--max-calls {}", more(*spent))),
+            resume(format!("--max-calls {}", raised_limit(*spent))),
         ),
         Hold::Tokens { spent, limit } => (
             "budget",
             format!("the budget of {limit} tokens is spent: {spent} so far"),
-            resume(format!("--max-tokens {}", more(*spent))),
+            resume(format!("--max-tokens {}", raised_limit(*spent))),
         ),
         Hold::UsageLimit { worker } => (
             "usage-limit",
@@ -47,7 +47,7 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
         Hold::Repair { what, message } => (what.as_str(), message.clone(), format!("okstra {verb} {run}")),
         Hold::Discussion { what, message, command } => (what.as_str(), message.clone(), command.clone()),
         Hold::SetupApproval { commands } => {
-            // Quoted as a string, so that nothing in a command can hide from the person who approves it.
+            // Debug-quoted, so that control characters cannot hide part of a command from the person approving it.
             let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
             (
                 "approval",
@@ -59,7 +59,7 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
     HoldText { reason, message, command }
 }
 
-/// Makes the run wait for the user, or with `None` go on. It stores nothing if that is how things stand.
+/// Puts the run on hold, or with `None` releases it. Does nothing if it is already in that state.
 pub async fn set_hold(turn: &Turn, hold: Option<Hold>) -> Result<()> {
     let wanted = hold.clone().map_or(RunState::Running, |hold| RunState::Waiting { hold });
     if turn.run().state == wanted {
@@ -67,7 +67,7 @@ pub async fn set_hold(turn: &Turn, hold: Option<Hold>) -> Result<()> {
     }
     let mut tx = turn.write().await?;
     let mut run = tx.run(&turn.run().id).await?;
-    // A `resume` came in during this turn, and the hold was worked out from what it has since changed.
+    // A `resume` changed the run during this turn, so the hold was computed from stale state.
     if run.updated_at != turn.run().updated_at {
         return Ok(());
     }

@@ -1,7 +1,8 @@
 //! Commands that okstra runs itself, under a monitor: checks, set-up, gates, and git with the user's credentials.
-//! A job is known by its name, so one that a dead daemon started is adopted and never run twice.
+//! A job is identified by its name, so one started before a daemon restart is adopted and never run twice.
 
 use std::path::Path;
+use std::time::Duration;
 
 use super::app::App;
 use super::{exports, project_secrets};
@@ -16,8 +17,9 @@ use crate::support::{blocking, files, text};
 use crate::workers::job::{End, Job, JobDir, Output};
 use crate::workers::supervisor::{self, Outcome};
 
-const OUTPUT_BYTES: u64 = 2048;
+const OUTPUT_TAIL_BYTES: u64 = 2048;
 
+/// A job that has ended.
 pub struct Finished {
     pub end: End,
     pub dir: JobDir,
@@ -34,13 +36,13 @@ impl Finished {
 
     /// The end of stdout and of stderr.
     pub fn output(&self) -> String {
-        let ends = [self.dir.stdout(), self.dir.stderr()]
-            .map(|log| files::read_end(&log, OUTPUT_BYTES).unwrap_or_default());
-        text::strip_controls(&String::from_utf8_lossy(&ends.concat())).trim().into()
+        let tails = [self.dir.stdout(), self.dir.stderr()]
+            .map(|log| files::read_end(&log, OUTPUT_TAIL_BYTES).unwrap_or_default());
+        text::strip_controls(&String::from_utf8_lossy(&tails.concat())).trim().into()
     }
 
-    /// What a gate keeps of it.
-    pub fn as_ran(&self, command: &str) -> Ran {
+    /// The command, exit code and output, as a gate stores them.
+    pub fn to_gate_record(&self, command: &str) -> Ran {
         Ran {
             command: command.into(),
             exit_code: self.exit_code(),
@@ -53,22 +55,35 @@ impl Finished {
         String::from_utf8_lossy(&files::read_end(&self.dir.stdout(), 64 * 1024).unwrap_or_default()).into()
     }
 
-    pub fn printed(&self, words: &str) -> bool {
-        let holds = |log: &Path| {
+    /// Whether stdout or stderr contains `expected`.
+    pub fn printed(&self, expected: &str) -> bool {
+        let is_in = |log: &Path| {
             std::fs::read(log)
-                .is_ok_and(|bytes| text::strip_controls(&String::from_utf8_lossy(&bytes)).contains(words))
+                .is_ok_and(|bytes| text::strip_controls(&String::from_utf8_lossy(&bytes)).contains(expected))
         };
-        holds(&self.dir.stdout()) || holds(&self.dir.stderr())
+        is_in(&self.dir.stdout()) || is_in(&self.dir.stderr())
     }
 }
 
-/// What a job is given to run with.
+/// The environment and the time limit of a job.
 #[derive(Clone)]
-pub struct Means {
+pub struct JobSettings {
     pub env: Env,
-    pub timeout: std::time::Duration,
+    pub timeout: Duration,
 }
 
+/// How to set up a worktree.
+pub struct SetupSpec<'a> {
+    /// The prefix of the set-up job's name.
+    pub name: &'a str,
+    pub commit: &'a str,
+    /// Paths to copy from the user's checkout.
+    pub sync: &'a [String],
+    /// Shell commands to run afterwards.
+    pub setup: &'a [String],
+}
+
+/// Runs jobs for one run.
 #[derive(Clone, Copy)]
 pub struct Jobs<'a> {
     pub app: &'a App,
@@ -87,7 +102,7 @@ impl Jobs<'_> {
         Ok(self.dir(name).path().exists() && supervisor::outcome(&self.dir(name)).await?.is_some())
     }
 
-    /// Lets the job be run again.
+    /// Deletes the job's record once it has ended, so that it can be run again.
     pub async fn forget(self, name: &str) -> Result<()> {
         self.was_started(name).await?;
         files::remove(self.dir(name).path())
@@ -98,48 +113,51 @@ impl Jobs<'_> {
     }
 
     pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Finished> {
-        self.program_with(name, argv, cwd, &self.users_means()?).await
+        self.program_with_settings(name, argv, cwd, &self.default_settings()?).await
     }
 
-    pub async fn program_with(
+    pub async fn program_with_settings(
         self,
         name: &str,
         argv: &[&str],
         cwd: &Path,
-        means: &Means,
+        settings: &JobSettings,
     ) -> Result<Finished> {
         for _ in 0..2 {
-            if let Some(finished) = self.once(name, argv, cwd, means).await? {
+            if let Some(finished) = self.run_once(name, argv, cwd, settings).await? {
                 return Ok(finished);
             }
         }
         Err(Error::new(Kind::Io, format!("the monitor of {name} was killed twice"))
-            .hint("Find what kills it, such as a lack of memory."))
+            .hint("Find out what is killing it. The system may be out of memory."))
     }
 
-    /// The caller's environment, and an attempt's deadline.
-    pub fn users_means(self) -> Result<Means> {
+    /// The caller's environment, with `limits.attempt_timeout` as the time limit.
+    pub fn default_settings(self) -> Result<JobSettings> {
         let mut env = self.app.environment(&self.run.id)?;
         // A plan's commands may call `okstra worktree-status`.
-        let beside = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
+        let program_dir = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
         env.set(
             "PATH",
-            std::env::join_paths(env.search_path().into_iter().chain(beside)).unwrap_or_default().display(),
+            std::env::join_paths(env.search_path().into_iter().chain(program_dir))
+                .unwrap_or_default()
+                .display(),
         );
         env.set("OKSTRA_QA_DIR", exports::RunFiles(self.run).task_dir().join("qa").display());
         env.set("GIT_EDITOR", "true");
-        Ok(Means { env, timeout: self.run.spec.limits.attempt_timeout.unsigned_abs() })
+        Ok(JobSettings { env, timeout: self.run.spec.limits.attempt_timeout.unsigned_abs() })
     }
 
-    /// `None` if the job was lost with its monitor or the machine, when it may or may not have had its effect.
-    pub async fn once(
+    /// Runs the job without retrying. `None` if its monitor was killed or the machine restarted, in which case the
+    /// job may or may not have taken effect.
+    pub async fn run_once(
         self,
         name: &str,
         argv: &[&str],
         cwd: &Path,
-        means: &Means,
+        settings: &JobSettings,
     ) -> Result<Option<Finished>> {
-        let (dir, Means { env, timeout }) = (self.dir(name), means.clone());
+        let (dir, JobSettings { env, timeout }) = (self.dir(name), settings.clone());
         // A test suite may be silent for as long as it runs.
         let job = Job {
             argv: argv.iter().map(|word| (*word).into()).collect(),
@@ -148,7 +166,8 @@ impl Jobs<'_> {
             timeout,
             stall_timeout: timeout,
         };
-        // `cancel` stores its decision and then looks for folders. In the opposite order here, one sees the other.
+        // `cancel` stores its decision and then looks for job folders. Doing the reverse here ensures that at least
+        // one side sees the other.
         files::create_private_dir(dir.path())?;
         self.require_active().await?;
         let outcome = supervisor::run(&dir, job, env).await?;
@@ -172,30 +191,31 @@ impl Jobs<'_> {
         }
     }
 
-    /// Makes a worktree fit to run commands in, once:
-    /// checks `commit` out, calls `adjust`, copies `sync` and runs `setup`.
-    /// True if it did so just now.
+    /// Sets up a worktree unless that is already done: checks out `commit`, calls `adjust`, copies `sync` and runs
+    /// `setup`. Returns true if this call did the set-up.
     pub async fn set_up(
         self,
         tree: &Worktree,
-        recipe: Recipe<'_>,
+        spec: SetupSpec<'_>,
         adjust: impl FnOnce(&Worktree) -> Result<()> + Send + 'static,
     ) -> Result<bool> {
-        self.set_up_boxed(tree, recipe, Box::new(adjust)).await
+        self.set_up_boxed(tree, spec, Box::new(adjust)).await
     }
 
-    /// Apart from `set_up`, so that it is compiled once and not for each caller.
-    async fn set_up_boxed(self, tree: &Worktree, recipe: Recipe<'_>, adjust: Adjust) -> Result<bool> {
+    /// Separate from the generic `set_up`, so that it is compiled once and not for each caller.
+    async fn set_up_boxed(self, tree: &Worktree, spec: SetupSpec<'_>, adjust: Adjust) -> Result<bool> {
         if tree.local_paths()?.is_some() {
-            return self.learn_secrets(tree, recipe.sync).await.map(|()| false);
+            return self.record_synced_secrets(tree, spec.sync).await.map(|()| false);
         }
-        let name = format!("{}-setup", recipe.name);
+        let name = format!("{}-setup", spec.name);
         if !tree.is_ready() {
-            // What an earlier set-up built went with the earlier worktree.
+            // The worktree is gone, and with it whatever an earlier set-up built, so the job must run again.
             self.forget(&name).await?;
         }
-        let (fresh, commit, checkout, sync) =
-            (tree.clone(), recipe.commit.to_owned(), self.run.spec.checkout.clone(), recipe.sync.to_vec());
+        let fresh = tree.clone();
+        let commit = spec.commit.to_owned();
+        let checkout = self.run.spec.checkout.clone();
+        let sync = spec.sync.to_vec();
         if !self.was_started(&name).await? {
             blocking(move || {
                 fresh
@@ -205,24 +225,28 @@ impl Jobs<'_> {
             })
             .await?;
         }
-        self.learn_secrets(tree, recipe.sync).await?;
-        if !recipe.setup.is_empty() {
-            let finished = self.shell(&name, &setup_script(recipe.setup), tree.path()).await?;
+        self.record_synced_secrets(tree, spec.sync).await?;
+        if !spec.setup.is_empty() {
+            let finished = self.shell(&name, &setup_script(spec.setup), tree.path()).await?;
             if !finished.succeeded() {
-                let (said, failed) = (text::clip(&finished.output(), 300), tree.clone());
+                let output = text::clip(&finished.output(), 300);
+                let failed = tree.clone();
                 blocking(move || failed.remove()).await?;
                 return Err(Error::new(
                     Kind::Refused,
                     format!(
-                        "the project's worktree.setup failed ({}), so nothing was run there: {said}",
+                        "the project's worktree.setup failed ({}), so nothing was run there: {output}",
                         finished.end
                     ),
                 )
-                .hint(format!("Its output is in {}. Mend the cause.", finished.dir.path().display())));
+                .hint(format!(
+                    "Its output is in {}. Fix the cause, or change worktree.setup in .okstra/project.json.",
+                    finished.dir.path().display()
+                )));
             }
         }
         let stages = if let Work::Build(build) = &self.run.spec.work { &build.plan.stages[..] } else { &[] };
-        let is_synced = |path: &&str| recipe.sync.iter().any(|synced| covers(synced, path));
+        let is_synced = |path: &&str| spec.sync.iter().any(|synced| covers(synced, path));
         let planned: Vec<String> = stages
             .iter()
             .flat_map(Stage::planned_paths)
@@ -237,8 +261,8 @@ impl Jobs<'_> {
         .map(|()| true)
     }
 
-    /// The copies may be older or newer than the files that were read when the run was started or resumed.
-    async fn learn_secrets(self, tree: &Worktree, synced: &[String]) -> Result<()> {
+    /// Records the secrets in the synced files, which may differ from those read when the run was started or resumed.
+    async fn record_synced_secrets(self, tree: &Worktree, synced: &[String]) -> Result<()> {
         if synced.is_empty() {
             return Ok(());
         }
@@ -254,17 +278,11 @@ impl Jobs<'_> {
 /// The path of okstrad, for a command line that starts it again.
 pub fn own_program() -> Result<String> {
     let program = std::env::current_exe().map_err(Error::internal)?;
-    // Linux says this of a running program whose file an upgrade has replaced.
+    // Linux appends this to the path once an upgrade has replaced the running program's file.
     Ok(program.to_string_lossy().trim_end_matches(" (deleted)").into())
 }
 
+/// A shell script that runs each command in a subshell, and stops at the first failure.
 pub fn setup_script(commands: &[String]) -> String {
     commands.iter().map(|command| format!("(\n{command}\n)")).collect::<Vec<_>>().join(" &&\n")
-}
-
-pub struct Recipe<'a> {
-    pub name: &'a str,
-    pub commit: &'a str,
-    pub sync: &'a [String],
-    pub setup: &'a [String],
 }

@@ -1,4 +1,4 @@
-//! A run's outcome, and the clean-up that every end goes through.
+//! Ends a run: stores its outcome, then cleans up after it.
 
 use super::app::App;
 use super::turn::Turn;
@@ -29,7 +29,8 @@ pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
     decide(app.store.write().await?, run, Outcome::Failed { message: error.message, hint: error.hint }).await
 }
 
-pub fn no_analysis(invocations: &[Invocation]) -> Error {
+/// The error for a batch in which every worker failed, with each one's reason.
+pub fn no_usable_result_error(invocations: &[Invocation]) -> Error {
     let reason = |invocation: &Invocation| {
         format!(
             "\n  {}: {}",
@@ -37,10 +38,10 @@ pub fn no_analysis(invocations: &[Invocation]) -> Error {
             invocation.last_fault().map_or("given up", |fault| &fault.message)
         )
     };
-    let wanted = invocations.last().map_or(DispatchKind::Initial, |last| last.kind);
+    let last_kind = invocations.last().map_or(DispatchKind::Initial, |last| last.kind);
     let reasons: String =
-        invocations.iter().filter(|invocation| invocation.kind == wanted).map(reason).collect();
-    let what = match wanted {
+        invocations.iter().filter(|invocation| invocation.kind == last_kind).map(reason).collect();
+    let what = match last_kind {
         DispatchKind::Initial => "analysis",
         DispatchKind::Plan => "plan",
         _ => "result",
@@ -49,6 +50,7 @@ pub fn no_analysis(invocations: &[Invocation]) -> Error {
         .hint("`okstra logs` and `okstra doctor` show more.")
 }
 
+/// The folders of the run's jobs that have no exit record yet.
 pub fn job_dirs(app: &App, run: &RunId) -> Vec<JobDir> {
     let entries = std::fs::read_dir(app.home.run_logs(run)).into_iter().flatten().flatten();
     entries.map(|entry| JobDir::new(entry.path())).filter(|dir| !dir.exit().exists()).collect()
@@ -59,7 +61,7 @@ pub async fn close(turn: &Turn) -> Result<()> {
     let (app, id) = (&turn.app, &turn.run().id);
     let RunState::Closing { outcome } = &turn.run().state else { return Ok(()) };
     let cancelled = *outcome == Outcome::Cancelled;
-    let has_process = |invocation: &&Invocation| attempts::needs_attention(turn.run(), invocation);
+    let has_process = |invocation: &&Invocation| attempts::has_attempt_to_run(turn.run(), invocation);
     let running: Vec<_> =
         turn.progress.invocations.iter().filter(has_process).filter_map(Invocation::open_attempt).collect();
     if cancelled {
@@ -70,30 +72,30 @@ pub async fn close(turn: &Turn) -> Result<()> {
     if !running.is_empty() {
         return Ok(());
     }
-    // A check's monitor is no attempt, and may have been started by an earlier daemon.
+    // Also wait for jobs that are not attempts, such as a check. An earlier daemon may have started them.
     for dir in job_dirs(app, id).iter().filter(|dir| dir.id().starts_with(id.as_str())) {
         supervisor::outcome(dir).await?;
     }
 
-    let (shared, progress) = (app.clone(), turn.progress.clone());
-    // A stage that was cut short keeps its worktree, so that resuming does not repeat its executor.
-    let keeps_its_work = matches!(outcome, Outcome::Failed { .. })
+    let (shared_app, progress) = (app.clone(), turn.progress.clone());
+    // An interrupted stage keeps its worktree, so that resuming does not run its executor again.
+    let keeps_worktrees = matches!(outcome, Outcome::Failed { .. })
         && progress.workflow.stages().is_some_and(|state| state.open_rounds().next().is_some());
     let released = blocking(move || {
-        if keeps_its_work {
+        if keeps_worktrees {
             return Ok(None);
         }
         worktrees::release_worktrees(
-            &shared,
+            &shared_app,
             &progress,
-            &shared.environment(&progress.run.id).unwrap_or_default(),
+            &shared_app.environment(&progress.run.id).unwrap_or_default(),
         )
     })
     .await;
     files::remove(&app.home.run_scratch(id))?;
     fault_points::reach("scratch-removed");
 
-    let left_behind = match released {
+    let worktree_notice = match released {
         Ok(saved) => saved
             .map(|reference| format!("Uncommitted work in the run's worktree was saved under {reference}.")),
         Err(error) => {
@@ -101,7 +103,7 @@ pub async fn close(turn: &Turn) -> Result<()> {
         }
     };
     // Stored before the exports are written, since the error log is where the user reads it.
-    if let Some(message) = left_behind {
+    if let Some(message) = worktree_notice {
         let notice = Notice { kind: NoticeKind::WorktreeWritten, worker: None, message };
         app.store.write().await?.commit(id, Event::Noted(notice)).await?;
     }

@@ -7,6 +7,7 @@ use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::Result;
 
+/// Records a notice, unless the run already has an identical one.
 pub async fn note_once(turn: &Turn, kind: NoticeKind, message: String) -> Result<()> {
     note(turn.write().await?, turn.run(), Notice { kind, worker: None, message }).await
 }
@@ -18,8 +19,8 @@ async fn note(mut tx: Tx, run: &Run, notice: Notice) -> Result<()> {
     tx.commit(&run.id, Event::Noted(notice)).await
 }
 
-/// Says under which ref `what` was saved, if it was.
-pub async fn note_saved(app: &App, run: &Run, what: &str, reference: Option<String>) -> Result<()> {
+/// Records a notice that `what` was saved under `reference`. Does nothing for `None`.
+pub async fn note_saved_ref(app: &App, run: &Run, what: &str, reference: Option<String>) -> Result<()> {
     let Some(reference) = reference else { return Ok(()) };
     let notice = Notice {
         kind: NoticeKind::WorktreeWritten,

@@ -1,8 +1,8 @@
-//! The line of progress that each event of a run is shown as.
+//! Renders a run's events as progress lines.
 
 use crate::engine::progress::Progress;
 use crate::engine::run::NoticeKind;
-use crate::engine::task;
+use crate::engine::task::TaskType;
 use crate::store::events::{Event, StoredEvent};
 use crate::support::clock::clock;
 use crate::support::text::{self, count};
@@ -14,7 +14,7 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
             let by = if workers.is_empty() { String::new() } else { format!(", by {}", workers.join(", ")) };
             format!("Run {}: {task_type} of {task_key}{by}", progress.run.id)
         }
-        Event::SnapshotTaken { commit } if progress.run.task_type < task::TaskType::Planning => {
+        Event::SnapshotTaken { commit } if progress.run.task_type < TaskType::Planning => {
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
         Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
@@ -39,15 +39,15 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
             format!("{worker}: {dispatch_kind} ok in {took}{tokens}")
         }
         Event::AttemptEnded { worker, dispatch_kind, state, fault: Some(fault), retry_at, .. } => {
-            let then = match retry_at {
+            let next_action = match retry_at {
                 Some(at) if fault.kind.is_waited_out() => format!(" (waiting until {})", clock(*at)),
                 Some(_) => " (retrying)".into(),
                 None => String::new(),
             };
-            format!("{worker}: {dispatch_kind} {state}: {}{then}", fault.message)
+            format!("{worker}: {dispatch_kind} {state}: {}{next_action}", fault.message)
         }
         Event::PanesFellBack { reason } => {
-            format!("Not every worker has a pane: {reason}. They run all the same.")
+            format!("Not every worker has a pane: {reason}. The workers still run.")
         }
         Event::WorkerDropped { worker, why } => format!("Going on without {worker}: {why}"),
         Event::Noted(notice)

@@ -1,4 +1,4 @@
-//! Publishes a batch: who is asked, with what input, in which words. A published prompt never changes.
+//! Publishes a batch: renders and stores each worker's prompt and input. A published prompt never changes.
 
 use serde_json::{Map, Value, json};
 
@@ -19,31 +19,32 @@ use crate::store::{Tx, records};
 use crate::support::error::{IoContext, Result};
 use crate::support::{files, new_id};
 
-/// A longer request goes by file.
+/// A longer request is passed as a file.
 const INLINE_REQUEST_BYTES: usize = 32 * 1024;
-const REQUIREMENTS_LISTED: usize = 100;
+const MAX_REQUIREMENTS: usize = 100;
 
-/// One worker's share of a batch.
+/// One worker's part of a batch.
 pub struct Ask {
     pub worker: WorkerId,
     pub part: u32,
-    /// What the prompt presents of other workers' text.
+    /// The data that the prompt quotes, such as other workers' findings.
     pub material: Value,
 }
 
-/// What a workflow wants asked.
+/// The prompts that a workflow wants published.
 pub struct Batch {
     kind: DispatchKind,
     asks: Vec<Ask>,
-    /// Template variables beside those that every prompt has. Stored templates name them, so none can be renamed.
-    variables: Map<String, Value>,
+    /// Template variables in addition to the common ones. Stored templates refer to them, so none can be renamed.
+    extra_variables: Map<String, Value>,
 }
 
 impl Batch {
     pub fn new(kind: DispatchKind, asks: impl IntoIterator<Item = Ask>) -> Self {
-        Self { kind, asks: asks.into_iter().collect(), variables: Map::new() }
+        Self { kind, asks: asks.into_iter().collect(), extra_variables: Map::new() }
     }
 
+    /// A batch that gives every worker the same material.
     pub fn same_for(
         kind: DispatchKind,
         workers: impl IntoIterator<Item = WorkerId>,
@@ -53,7 +54,7 @@ impl Batch {
     }
 
     pub fn with(mut self, variable: &str, value: impl serde::Serialize) -> Self {
-        self.variables.insert(variable.into(), json!(value));
+        self.extra_variables.insert(variable.into(), json!(value));
         self
     }
 }
@@ -62,7 +63,7 @@ pub async fn contracts_of(tx: &mut Tx, run: &Run) -> Result<Contracts> {
     Contracts::thaw(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)
 }
 
-pub async fn publish(turn: &Turn, Batch { kind, asks, variables }: Batch) -> Result<()> {
+pub async fn publish(turn: &Turn, Batch { kind, asks, extra_variables }: Batch) -> Result<()> {
     let (progress, run, scope) = (&turn.progress, turn.run(), turn.scope());
     let mut tx = turn.app.store.read().await?;
     let contracts = contracts_of(&mut tx, run).await?;
@@ -70,21 +71,22 @@ pub async fn publish(turn: &Turn, Batch { kind, asks, variables }: Batch) -> Res
     let earlier = tx.get(&run.id, records::EARLIER).await?.filter(|earlier| *earlier != json!({}));
     drop(tx);
 
-    let mut facts = facts(progress, &brief, &Inputs::of(&turn.app, run));
-    facts["reproduce"] = json!(run.spec.reproduce.is_some().then_some(true));
-    facts["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
-    facts["writes"] = json!(kind.writes());
-    facts["correction"] = json!(scope.correction);
-    facts["earlierText"] = json!(earlier.as_ref().map(prompt::material));
-    facts["earlier"] = json!(earlier);
-    variables.into_iter().for_each(|(name, value)| facts[name] = value);
-    let (composer, mut batch) = (Composer::new(&contracts, kind, run.task_type)?, Vec::new());
+    let mut variables = common_variables(progress, &brief, &Inputs::of(&turn.app, run));
+    variables["reproduce"] = json!(run.spec.reproduce.is_some().then_some(true));
+    variables["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
+    variables["writes"] = json!(kind.writes());
+    variables["correction"] = json!(scope.correction);
+    variables["earlierText"] = json!(earlier.as_ref().map(prompt::material));
+    variables["earlier"] = json!(earlier);
+    extra_variables.into_iter().for_each(|(name, value)| variables[name] = value);
+    let composer = Composer::new(&contracts, kind, run.task_type)?;
+    let mut batch = Vec::new();
     for ask in asks {
-        facts["material"] =
+        variables["material"] =
             json!(Some(&ask.material).filter(|material| **material != json!({})).map(prompt::material));
-        facts["mcpServers"] =
+        variables["mcpServers"] =
             json!(run.spec.seat(&ask.worker).map_or(&[][..], |seat| &seat.launch.mcp_servers));
-        let prompt = composer.compose(&kind.public_name(scope), &facts)?;
+        let prompt = composer.compose(&kind.public_name(scope), &variables)?;
         let invocation = Invocation {
             id: InvocationId::new(new_id()),
             scope,
@@ -102,18 +104,18 @@ pub async fn publish(turn: &Turn, Batch { kind, asks, variables }: Batch) -> Res
             invocation,
             Briefing {
                 prompt,
-                input: serde_json::to_string_pretty(&input(kind, ask.material, &facts, &brief))?,
+                input: serde_json::to_string_pretty(&input(kind, ask.material, &variables, &brief))?,
             },
         ));
     }
     // Exported first, so that a read-only project fails the step before anything is stored.
     batch.iter().try_for_each(|(invocation, briefing)| {
-        let own = RunFiles(run);
-        // Left by a run of another home, it would pass for a subagent's reply.
-        let stale = own.result(invocation);
-        let moved = std::fs::rename(&stale, own.rejected_result(invocation, 0));
+        let run_files = RunFiles(run);
+        // A file left by a run with a different okstra home would be mistaken for a subagent's reply.
+        let stale = run_files.result(invocation);
+        let moved = std::fs::rename(&stale, run_files.rejected_result(invocation, 0));
         files::if_present(moved).while_trying("move", &stale)?;
-        own.write(&own.prompt(invocation), &briefing.prompt)
+        run_files.write(&run_files.prompt(invocation), &briefing.prompt)
     })?;
     let mut tx = turn.write().await?;
     for (invocation, briefing) in &batch {
@@ -125,32 +127,32 @@ pub async fn publish(turn: &Turn, Batch { kind, asks, variables }: Batch) -> Res
 /// The template variables that come from the request alone.
 pub fn request_facts(brief: &str) -> Value {
     let mut requirements = census::requirements(brief);
-    requirements.truncate(REQUIREMENTS_LISTED);
+    requirements.truncate(MAX_REQUIREMENTS);
     json!({"request": brief, "requirements": requirements, "tickets": [], "mcpServers": []})
 }
 
-fn facts(progress: &Progress, brief: &str, inputs: &Inputs) -> Value {
+fn common_variables(progress: &Progress, brief: &str, inputs: &Inputs) -> Value {
     let spec = &progress.run.spec;
-    let mut facts = request_facts(brief);
+    let mut variables = request_facts(brief);
     if brief.len() > INLINE_REQUEST_BYTES {
-        facts["request"] = json!(brief[..brief.floor_char_boundary(2048)]);
-        facts["requestFile"] = json!(inputs.request);
+        variables["request"] = json!(brief[..brief.floor_char_boundary(2048)]);
+        variables["requestFile"] = json!(inputs.request);
     }
-    facts["tickets"] = json!(spec.tickets);
-    facts["historyFile"] = json!(inputs.history);
-    facts["language"] = json!(spec.language);
-    facts["withheld"] = json!(progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names()));
-    facts["lenses"] = json!(spec.lenses);
-    facts["maxCandidates"] = json!(spec.max_candidates);
+    variables["tickets"] = json!(spec.tickets);
+    variables["historyFile"] = json!(inputs.history);
+    variables["language"] = json!(spec.language);
+    variables["withheld"] = json!(progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names()));
+    variables["lenses"] = json!(spec.lenses);
+    variables["maxCandidates"] = json!(spec.max_candidates);
     let failures = progress.checks.iter().filter(|check| !check.passed).count();
     let check = |command| json!({"command": command, "runs": progress.checks.len(), "failures": failures, "logFile": inputs.check_log});
-    facts["check"] = json!(spec.check.as_ref().map(|spec| check(&spec.command)));
-    facts
+    variables["check"] = json!(spec.check.as_ref().map(|spec| check(&spec.command)));
+    variables
 }
 
-/// `OKSTRA_INPUT`: what the prompt presents, for a worker that is a program.
-fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) -> Value {
-    let shown: &[&str] = match kind {
+/// The content of `OKSTRA_INPUT`: the prompt's data as JSON, for a worker that is a program.
+fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str) -> Value {
+    let included: &[&str] = match kind {
         DispatchKind::Initial => &[
             "requirements",
             "tickets",
@@ -175,6 +177,9 @@ fn input(kind: DispatchKind, mut material: Value, facts: &Value, brief: &str) ->
         | DispatchKind::PlanVerify(_) => return material,
     };
     material["request"] = json!(brief);
-    shown.iter().filter(|key| !facts[**key].is_null()).for_each(|key| material[*key] = facts[*key].clone());
+    included
+        .iter()
+        .filter(|key| !variables[**key].is_null())
+        .for_each(|key| material[*key] = variables[*key].clone());
     material
 }

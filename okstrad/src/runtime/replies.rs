@@ -26,29 +26,28 @@ pub async fn read_and_check(
     if reply.trim().is_empty() {
         return Ok(Err(Fault::new(FaultKind::EmptyResult, "the reply was empty")));
     }
-    let (env, progress) = (app.environment(&run.id)?, app.store.progress(&run.id).await?);
+    let env = app.environment(&run.id)?;
+    let progress = app.store.progress(&run.id).await?;
     let (commit, base) = stage_workspace::commits(&progress, invocation.scope)?;
     let worktree = worktrees::of_invocation(app, run, invocation)?;
     let roots =
         [worktree.path(), &run.spec.checkout, &run.root].map(|root| root.to_string_lossy().into_owned());
-    let usual_tickets =
+    let default_tickets =
         if run.spec.tickets.is_empty() { vec![run.task.id.clone()] } else { run.spec.tickets.clone() };
-    let (kind, inputs, logs) = (
-        invocation.kind,
-        app.home.run_inputs(&run.id),
-        worktrees::experiments_folder(run, &invocation.worker),
-    );
+    let kind = invocation.kind;
+    let inputs = app.home.run_inputs(&run.id);
+    let logs = worktrees::experiments_folder(run, &invocation.worker);
     let git = Git::with_snapshots(&run.root, &env, &app.home);
     let checkout = Git::new(&run.spec.checkout, &env);
-    let gate = run.spec.review.as_ref().and_then(|review| review.fail_on);
+    let fail_on_severity = run.spec.review.as_ref().and_then(|review| review.fail_on);
     let is_last_try = is_last_try(invocation);
     blocking(move || {
         let secrets = Secrets::of(&env);
-        let fit = |mut result| {
+        let validate = |mut result| {
             readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger)?;
-            readers::settle_doubts(&mut result, gate, is_last_try).map(|()| result)
+            readers::settle_doubts(&mut result, fail_on_severity, is_last_try).map(|()| result)
         };
-        let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(fit) {
+        let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(validate) {
             Ok(result) => result,
             Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 4000)))),
         };
@@ -58,16 +57,16 @@ pub async fn read_and_check(
                     claim.ticket_ids.sort();
                     claim.ticket_ids.dedup();
                     if claim.ticket_ids.is_empty() {
-                        claim.ticket_ids = usual_tickets.clone();
+                        claim.ticket_ids = default_tickets.clone();
                     }
                 }
             }
             WorkerResult::Experiments { checks } => {
-                keep_experiments(checks, &logs, worktree.path(), &secrets)?
+                save_experiments(checks, &logs, worktree.path(), &secrets)?
             }
             _ => {}
         }
-        result.evidence_mut().into_iter().for_each(|piece| note_if_an_input(piece, &inputs));
+        result.evidence_mut().into_iter().for_each(|evidence| convert_input_citation(evidence, &inputs));
         let snapshot = Snapshot {
             git: &git,
             commit: &commit,
@@ -88,8 +87,8 @@ fn is_last_try(invocation: &Invocation) -> bool {
     faults.any(|fault| fault.kind.remedy() == Remedy::SpendRetry)
 }
 
-/// Keeps each check's plan, command and log in the worker's folder. One without a log counts as not run.
-fn keep_experiments(
+/// Saves each check's plan, command and log in the worker's folder. A check without a log counts as not run.
+fn save_experiments(
     checks: &mut [Experiment],
     folder: &Path,
     worktree: &Path,
@@ -118,13 +117,13 @@ fn keep_experiments(
     files::write_json(&folder.join("checks.json"), &checks)
 }
 
-/// The check's log and the history are files to a worker, and no part of the repository.
-fn note_if_an_input(piece: &mut Evidence, inputs: &Path) {
-    if let Evidence::File(cited) = piece
+/// Turns a citation of an input file, such as the check's log, into a note, since it is not in the repository.
+fn convert_input_citation(evidence: &mut Evidence, inputs: &Path) {
+    if let Evidence::File(cited) = evidence
         && let Ok(name) = Path::new(&cited.path).strip_prefix(inputs)
         && inputs.join(name).is_file()
     {
-        *piece =
+        *evidence =
             Evidence::Note { note: format!("{}: {}", name.display(), cited.quote.as_deref().unwrap_or("")) };
     }
 }

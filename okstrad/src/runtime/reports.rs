@@ -1,8 +1,10 @@
 //! Assembles a run's report, and ends the run.
 
+use jiff::Timestamp;
+
 use super::exports::{self, ReportFiles, RunFiles};
 use super::turn::Turn;
-use super::{audit, convergence, lifecycle, notices, snapshots};
+use super::{audit, convergence, follow_ups, lifecycle, notices, snapshots};
 use crate::config::user::UserConfig;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
@@ -18,9 +20,9 @@ use crate::support::{blocking, both, fault_points};
 /// Builds the report from stored state, and ends the run.
 pub async fn assemble(turn: &Turn) -> Result<()> {
     let (progress, run) = (&turn.progress, turn.run());
-    let (head, audited) = tokio::join!(head_now(turn), audit::audit(turn));
+    let (head, audited) = tokio::join!(checkout_head(turn), audit::audit(turn));
     audited?;
-    note_a_moved_head(turn, head).await?;
+    note_if_head_moved(turn, head).await?;
     let mut tx = turn.app.store.read().await?;
     let critique = convergence::analyses(&mut tx, progress.whole_run(), DispatchKind::Critic).await?.pop();
     let prose = convergence::results(&mut tx, progress.whole_run(), DispatchKind::Report).await?.pop();
@@ -45,13 +47,13 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
         critique: critique.as_ref().map(|(_, critique)| critique),
         prose: if let Some((_, WorkerResult::Prose(prose))) = &prose { Some(prose) } else { None },
         notices: &tx.notices(&run.id).await?.into_iter().map(|(_, notice)| notice).collect::<Vec<_>>(),
-        // A slip in the file since the run began must not cost the user the report.
+        // A mistake made in config.toml since the run began must not prevent the report.
         prices: &UserConfig::load(&turn.app.home).unwrap_or_default().prices,
-        now: jiff::Timestamp::now(),
+        now: Timestamp::now(),
     })?;
     drop(tx);
-    let of = run.clone();
-    let report = blocking(move || export(&of, &report).map(|()| report)).await?;
+    let owned_run = run.clone();
+    let report = blocking(move || export(&owned_run, &report).map(|()| report)).await?;
     if report.phase.plan.is_some() {
         let mut ledger = progress.ledger.clone();
         facts.iter().for_each(|fact| _ = ledger.apply(fact.clone()));
@@ -61,22 +63,22 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
 
     let mut tx = turn.write_facts(facts).await?;
     let (_, mut task) = tx.task_of(&run.id).await?;
-    let stays = task.next_phase.filter(|_| run.task_type.is_an_inspection());
-    task.next_phase = stays.or(Some(report.verdict.next_recommended_phase));
+    let unchanged_phase = task.next_phase.filter(|_| run.task_type.is_an_inspection());
+    task.next_phase = unchanged_phase.or(Some(report.verdict.next_recommended_phase));
     tx.save_task(&task).await?;
     tx.put(&run.id, records::REPORT, &report).await?;
-    crate::runtime::follow_ups::spawn_at_the_end(&mut tx, &run.id, &report.follow_ups).await?;
+    follow_ups::spawn_automatic(&mut tx, &run.id, &report.follow_ups).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await
 }
 
-async fn head_now(turn: &Turn) -> Result<Option<String>> {
+async fn checkout_head(turn: &Turn) -> Result<Option<String>> {
     let git = Git::new(&turn.run().spec.checkout, &turn.app.environment(&turn.run().id)?);
     blocking(move || git.commit("HEAD")).await
 }
 
-/// It may be the user's own commit, so it is reported, blamed on nobody and left as it is.
-async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<()> {
-    let before = snapshots::snapshot_of(&turn.progress)?.head.clone();
+/// The user may have made the commit, so a moved HEAD is only reported, and not treated as a worker's write.
+async fn note_if_head_moved(turn: &Turn, now: Result<Option<String>>) -> Result<()> {
+    let before = snapshots::require_snapshot(&turn.progress)?.head.clone();
     let now = now.unwrap_or(before.clone());
     if now == before {
         return Ok(());
@@ -93,13 +95,14 @@ async fn note_a_moved_head(turn: &Turn, now: Result<Option<String>>) -> Result<(
 }
 
 pub fn export(run: &Run, report: &Report) -> Result<()> {
-    let (own, paths) = (RunFiles(run), ReportFiles::of(run));
-    let (plain, page) = both(
+    let (run_files, paths) = (RunFiles(run), ReportFiles::of(run));
+    let (json_and_markdown, html_page) = both(
         || {
-            own.write_json(&paths.json, report)
-                .and_then(|()| own.write(&paths.markdown, markdown::render(report)))
+            run_files
+                .write_json(&paths.json, report)
+                .and_then(|()| run_files.write(&paths.markdown, markdown::render(report)))
         },
-        || own.write(&paths.html, html::render(report)?),
+        || run_files.write(&paths.html, html::render(report)?),
     );
-    plain.and(page)
+    json_and_markdown.and(html_page)
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use super::jobs::{Jobs, Means, Recipe};
+use super::jobs::{JobSettings, Jobs, SetupSpec};
 use super::turn::Turn;
 use super::{convergence, snapshots, worktrees};
 use crate::engine::ids::FindingId;
@@ -14,26 +14,28 @@ use crate::support::error::{Error, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{bare_env, blocking, files, text};
 
-const DEADLINE: Duration = Duration::from_mins(3);
-/// Each test costs a checkout and a set-up, so a run takes only those of its most severe findings.
-const FINDINGS_TESTED: usize = 50;
-const TESTS_OF_ONE_FINDING: usize = 3;
+const TEST_TIMEOUT: Duration = Duration::from_mins(3);
+/// Each test needs a checkout and a set-up, so a run tests only its most severe findings.
+const MAX_FINDINGS_TESTED: usize = 50;
+const MAX_TESTS_PER_FINDING: usize = 3;
 
 pub async fn test_next_finding(turn: &Turn) -> Result<()> {
     let mut state = convergence::state_of(turn.view())?.clone();
     let finding = state.untested().cloned().ok_or_else(|| Error::internal("no finding has a test to run"))?;
     let tested = state.findings.iter().filter(|each| each.reproduction.is_some()).count();
     let mut outcomes: Vec<Reproduction> = Vec::new();
-    for test in finding.tests().take(TESTS_OF_ONE_FINDING) {
-        if tested >= FINDINGS_TESTED {
-            outcomes
-                .push(Reproduction::not_run(test, format!("a run tests {FINDINGS_TESTED} findings at most")));
+    for test in finding.tests().take(MAX_TESTS_PER_FINDING) {
+        if tested >= MAX_FINDINGS_TESTED {
+            outcomes.push(Reproduction::not_run(
+                test,
+                format!("a run tests {MAX_FINDINGS_TESTED} findings at most"),
+            ));
         } else if outcomes.iter().all(|done| done.status != ReproStatus::Reproduced && done.test != *test) {
             outcomes.push(try_test(turn, &finding.id, test).await?);
         }
     }
     let outcome = outcomes.into_iter().min_by_key(|outcome| outcome.status);
-    let outcome = outcome.ok_or_else(|| Error::internal("a finding has lost its test"))?;
+    let outcome = outcome.ok_or_else(|| Error::internal("the finding has no test"))?;
     let status = outcome.status;
     state.record_reproduction(&finding.id, outcome);
     let mut tx = turn.write().await?;
@@ -47,46 +49,52 @@ pub async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<
     if let Some(fault) = test.fault() {
         return Ok(Reproduction::not_run(test, fault));
     }
-    // Named by its content, so that a daemon which follows a killed one adopts its jobs.
+    // Named after its content, so that a restarted daemon adopts the same jobs.
     let name = format!("test-{finding}-{}", &text::sha256(serde_json::to_string(test)?)[..8]);
-    let (callers, jobs) = (app.environment(&run.id)?, Jobs { app, run });
-    let tree = worktrees::named(app, run, &callers, &name);
+    let caller_env = app.environment(&run.id)?;
+    let jobs = Jobs { app, run };
+    let tree = worktrees::named(app, run, &caller_env, &name);
     // Nothing is synced: a file such as `.env` holds credentials.
-    let commit = &snapshots::snapshot_of(&turn.progress)?.filled;
-    let is_fresh =
-        jobs.set_up(&tree, Recipe { name: &name, commit, sync: &[], setup: &spec.setup }, |_| Ok(())).await?;
+    let commit = &snapshots::require_snapshot(&turn.progress)?.filled;
+    let is_fresh = jobs
+        .set_up(&tree, SetupSpec { name: &name, commit, sync: &[], setup: &spec.setup }, |_| Ok(()))
+        .await?;
     let mut outcome = None;
     if is_fresh || !jobs.was_started(&format!("{name}-1")).await? {
         // In a recheck the user may have added the test itself to the repository.
         let written =
-            test.files.iter().try_for_each(|file| write_inside(tree.path(), file, spec.recheck.is_some()));
+            test.files.iter().try_for_each(|file| write_test_file(tree.path(), file, spec.recheck.is_some()));
         outcome = written.err().map(|why| Reproduction::not_run(test, why));
     }
 
     let home = app.home.run_scratch(&run.id).join(format!("{name}-home"));
     files::create_private_dir(&home)?;
-    let means =
-        Means { env: bare_env::bare(&callers, &home), timeout: jobs.users_means()?.timeout.min(DEADLINE) };
+    let settings = JobSettings {
+        env: bare_env::bare(&caller_env, &home),
+        timeout: jobs.default_settings()?.timeout.min(TEST_TIMEOUT),
+    };
     let mut trials: Vec<Trial> = Vec::new();
     while outcome.is_none()
         && trials.len() < spec.repeat as usize
         && trials.last().is_none_or(Trial::is_worth_repeating)
     {
         let job = format!("{name}-{}", trials.len() + 1);
-        let finished =
-            jobs.program_with(&job, &["/bin/sh", "-c", &test.command], tree.path(), &means).await?;
+        let finished = jobs
+            .program_with_settings(&job, &["/bin/sh", "-c", &test.command], tree.path(), &settings)
+            .await?;
         trials.push(Trial {
             exit_code: finished.exit_code(),
             printed_expected: finished.printed(&test.expect_output),
-            log: Secrets::of(&callers).hide(&finished.output()),
+            log: Secrets::of(&caller_env).hide(&finished.output()),
         });
     }
     blocking(move || tree.remove()).await?;
     Ok(outcome.unwrap_or_else(|| Reproduction::of(test, &trials)))
 }
 
-/// It follows no link. Nor does it replace the code under test, with which a test could make its own defect.
-fn write_inside(worktree: &Path, file: &ReproFile, may_replace: bool) -> Result<(), String> {
+/// Writes a test's file without following symbolic links. Unless `may_replace`, it refuses to overwrite a file, which
+/// would let a test plant the defect that it claims to find.
+fn write_test_file(worktree: &Path, file: &ReproFile, may_replace: bool) -> Result<(), String> {
     let relative = file.relative_path().ok_or("a path leads out of the worktree")?;
     let path = worktree.join(&relative);
     if relative.ancestors().any(|part| !part.as_os_str().is_empty() && worktree.join(part).is_symlink()) {

@@ -15,8 +15,8 @@ use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
 const INLINE_DIFF_BYTES: u64 = 48 * 1024;
-const FILES_LISTED: usize = 100;
-const FILES_IN_A_REFUSAL: usize = 20;
+const MAX_FILES_IN_PROMPT: usize = 100;
+const MAX_FILES_IN_ERROR: usize = 20;
 
 pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
@@ -24,18 +24,21 @@ pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
         .hint("Name another range with --base or --branch. `--base HEAD~1` covers the last commit.")
 }
 
-/// The diff, and the list of its files.
+/// The paths of the diff and of the list of changed files.
 fn paths(app: &App, run: &Run) -> [PathBuf; 2] {
     ["change.diff", "changed-files.txt"].map(|name| app.home.run_inputs(&run.id).join(name))
 }
 
-/// Writes the change's files, and sums it up.
+/// Writes the diff and the list of changed files, and returns a summary of the change.
 pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapshot) -> Result<Change> {
-    let (env, [diff_file, list_file]) = (app.environment(&run.id)?, paths(app, run));
+    let env = app.environment(&run.id)?;
+    let [diff_file, list_file] = paths(app, run);
     // A linked worktree may be gone by the time that a run is resumed.
     let checkout = if run.spec.checkout.exists() { &run.spec.checkout } else { &run.root };
-    let (snapshots, checkout) = (Git::with_snapshots(&run.root, &env, &app.home), Git::new(checkout, &env));
-    let (review, snapshot, scratch) = (review.clone(), snapshot.clone(), app.home.run_scratch(&run.id));
+    let snapshots = Git::with_snapshots(&run.root, &env, &app.home);
+    let checkout = Git::new(checkout, &env);
+    let (review, snapshot) = (review.clone(), snapshot.clone());
+    let scratch = app.home.run_scratch(&run.id);
     let committed = run.spec.base_commit.clone().or(snapshot.head.clone()).unwrap_or(snapshot.commit.clone());
     files::create_private_dir(&app.home.run_inputs(&run.id))?;
     blocking(move || {
@@ -52,7 +55,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
         } else if diff.shown.is_empty() {
             return Err(nothing_readable(&diff.left_out));
         }
-        files::write(&list_file, Secrets::of(&env).hide(&index(&diff)))?;
+        files::write(&list_file, Secrets::of(&env).hide(&file_list(&diff)))?;
         Ok(Change {
             commits: snapshots
                 .commits_since(&review.base, &[vec![committed.clone()], review.merging].concat())?,
@@ -72,7 +75,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
 }
 
 fn nothing_readable(left_out: &[LeftOut]) -> Error {
-    let mut named: Vec<_> = left_out.iter().take(FILES_IN_A_REFUSAL).map(left_out_line).collect();
+    let mut named: Vec<_> = left_out.iter().take(MAX_FILES_IN_ERROR).map(left_out_line).collect();
     if left_out.len() > named.len() {
         named.push(format!("and {} more", left_out.len() - named.len()));
     }
@@ -82,7 +85,7 @@ fn nothing_readable(left_out: &[LeftOut]) -> Error {
 }
 
 /// A line for each changed file.
-fn index(diff: &Diff) -> String {
+fn file_list(diff: &Diff) -> String {
     let shown = diff.shown.iter().map(|file| {
         format!("{} (+{} -{}, from line {})", text::one_line(&file.path), file.added, file.removed, file.line)
     });
@@ -93,7 +96,7 @@ fn left_out_line(file: &LeftOut) -> String {
     format!("{} (not in the diff: {})", text::one_line(&file.path), file.reason)
 }
 
-/// Writes them again for a run that failed, which took its inputs with it, and was resumed.
+/// Rewrites those files if they are missing: a failed run's inputs are deleted, and it may then be resumed.
 pub async fn prepare(app: &App, progress: &Progress) -> Result<()> {
     match progress.run.spec.review.as_ref().zip(progress.snapshot.as_ref()) {
         Some((review, snapshot)) if !paths(app, &progress.run)[1].exists() => {
@@ -104,7 +107,7 @@ pub async fn prepare(app: &App, progress: &Progress) -> Result<()> {
 }
 
 /// The template variable `change`. Null in any other run.
-pub async fn facts(app: &App, progress: &Progress) -> Result<Value> {
+pub async fn change_variable(app: &App, progress: &Progress) -> Result<Value> {
     let Some(change) = progress.snapshot.as_ref().and_then(|snapshot| snapshot.change.as_ref()) else {
         return Ok(Value::Null);
     };
@@ -113,8 +116,8 @@ pub async fn facts(app: &App, progress: &Progress) -> Result<Value> {
     let read =
         |path: &PathBuf| text::strip_controls(&text::decode_lossy(&std::fs::read(path).unwrap_or_default()));
     let inline = (files::size(&diff) <= INLINE_DIFF_BYTES).then(|| read(&diff));
-    let listed = read(&list).lines().take(FILES_LISTED).map(String::from).collect::<Vec<_>>();
-    let left_out: Vec<_> = change.left_out.iter().take(FILES_LISTED).map(left_out_line).collect();
+    let listed = read(&list).lines().take(MAX_FILES_IN_PROMPT).map(String::from).collect::<Vec<_>>();
+    let left_out: Vec<_> = change.left_out.iter().take(MAX_FILES_IN_PROMPT).map(left_out_line).collect();
     Ok(
         json!({"leftOut": left_out, "base": change.base, "head": change.head, "fileCount": change.file_count, "diff": inline,
         "diffFile": diff, "listFile": list, "files": listed}),

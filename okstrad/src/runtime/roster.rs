@@ -1,4 +1,4 @@
-//! Who sits on a run's roster, and how each is started.
+//! Chooses a run's workers, and works out how to start each.
 
 use std::collections::BTreeSet;
 
@@ -13,21 +13,21 @@ use crate::support::limits;
 use crate::support::secrets::Secrets;
 use crate::workers::providers::{self, BUILT_IN, COMMAND};
 
-const DEFAULT_SIZE: usize = 3;
+const DEFAULT_ROSTER_SIZE: usize = 3;
 
 pub struct Providers<'a> {
     pub config: &'a UserConfig,
     pub env: &'a Env,
-    /// Those that the project declares.
+    /// The MCP servers that the project declares.
     pub mcp_servers: &'a [McpServer],
 }
 
 impl Providers<'_> {
-    /// The built-in ones, then the user's own.
+    /// The built-in providers' names, then those defined in config.toml.
     pub fn names(&self) -> Vec<&str> {
-        let own =
+        let custom =
             self.config.providers.keys().map(String::as_str).filter(|name| providers::named(name).is_none());
-        BUILT_IN.iter().map(|provider| provider.name).chain(own).collect()
+        BUILT_IN.iter().map(|provider| provider.name).chain(custom).collect()
     }
 
     pub fn launch(&self, name: &str) -> Result<Launch> {
@@ -39,7 +39,7 @@ impl Providers<'_> {
             || name.is_empty()
             || name.len() > 64
         {
-            return Err(invalid("has a name that a worker cannot bear")
+            return Err(invalid("has a name that is not valid for a worker")
                 .hint("Use letters, digits, - and _, and not `critic`."));
         }
         let (adapter, program, args) = match (settings.command.as_deref(), providers::named(name)) {
@@ -48,15 +48,16 @@ impl Providers<'_> {
             }
             (Some(_), _) => {
                 return Err(invalid("needs a `command` that is not empty, and no `program` beside it")
-                    .hint("Correct it."));
+                    .hint("Set either `command = [\"PROGRAM\", \"ARG\"]` or `program`, not both."));
             }
             (None, Some(provider)) => {
                 (provider.name, settings.program.unwrap_or(provider.program.into()), settings.args)
             }
             (None, None) => {
-                let near = nearest(name, BUILT_IN.iter().map(|provider| provider.name)).unwrap_or_default();
+                let suggestion =
+                    nearest(name, BUILT_IN.iter().map(|provider| provider.name)).unwrap_or_default();
                 return Err(invalid("is not built in and has no `command`")
-                    .hint(format!("Add a command, or did you mean `{near}`?")));
+                    .hint(format!("Add a command, or did you mean `{suggestion}`?")));
             }
         };
         let secrets = Secrets::of(self.env);
@@ -81,9 +82,9 @@ impl Providers<'_> {
     }
 
     /// Seats for `provider[:model]` entries, or for the configured or else the default roster if there are none.
-    pub fn roster(&self, asked: &[String]) -> Result<Vec<Seat>> {
+    pub fn roster(&self, requested: &[String]) -> Result<Vec<Seat>> {
         self.names().into_iter().try_for_each(|name| self.launch(name).map(drop))?;
-        let entries = match (asked, &self.config.workers[..]) {
+        let entries = match (requested, &self.config.workers[..]) {
             ([], []) => self.default_entries()?,
             ([], configured) | (configured, _) => configured.to_vec(),
         };
@@ -99,7 +100,7 @@ impl Providers<'_> {
             let (name, model) = entry
                 .split_once(':')
                 .map_or((entry.as_str(), None), |(name, model)| (name, Some(model.trim())));
-            let provider = self.provider_called(name.trim())?;
+            let provider = self.resolve_provider_name(name.trim())?;
             if model.is_some_and(|model| {
                 model.is_empty() || model.starts_with('-') || model.contains(char::is_control)
             }) {
@@ -114,7 +115,7 @@ impl Providers<'_> {
         Ok(seats)
     }
 
-    fn provider_called(&self, name: &str) -> Result<&str> {
+    fn resolve_provider_name(&self, name: &str) -> Result<&str> {
         let names = self.names();
         let bare = name.strip_suffix("-worker").unwrap_or(name);
         let find = |wanted: &str| names.iter().copied().find(|known| known.eq_ignore_ascii_case(wanted));
@@ -137,7 +138,7 @@ impl Providers<'_> {
     fn default_entries(&self) -> Result<Vec<String>> {
         let mut vendors = BTreeSet::new();
         let chosen = self.installed().filter(|name| vendors.insert(self.vendor(name, None)));
-        match &chosen.take(DEFAULT_SIZE).map(String::from).collect::<Vec<_>>()[..] {
+        match &chosen.take(DEFAULT_ROSTER_SIZE).map(String::from).collect::<Vec<_>>()[..] {
             [] => Err(no_provider()),
             [only] => Ok(vec![only.clone(), only.clone()]),
             several => Ok(several.to_vec()),
@@ -146,12 +147,13 @@ impl Providers<'_> {
 }
 
 fn no_provider() -> Error {
-    let ways: String = BUILT_IN
+    let install_hints: String = BUILT_IN
         .iter()
         .map(|provider| format!("\n  {}: {}", provider.name, provider.how_to_install))
         .collect();
-    Error::new(Kind::NoProvider, "no agent CLI was found on PATH")
-        .hint(format!("Install one, or better two, and log in. `okstra demo` works without any.{ways}"))
+    Error::new(Kind::NoProvider, "no agent CLI was found on PATH").hint(format!(
+        "Install one, or better two, and log in. `okstra demo` works without any.{install_hints}"
+    ))
 }
 
 /// The id of a provider's next seat: `claude`, then `claude-2`.
@@ -164,7 +166,7 @@ pub fn free_id(provider: &str, roster: &[Seat]) -> WorkerId {
     id
 }
 
-/// As `--workers` spells it.
+/// A roster entry in the form that `--workers` takes.
 pub fn entry(provider: &str, model: Option<&str>) -> String {
     model.map_or(provider.into(), |model| format!("{provider}:{model}"))
 }

@@ -11,7 +11,7 @@ use crate::store::records;
 use crate::support::error::{Error, Result};
 use crate::support::{blocking, fault_points};
 
-pub fn snapshot_of(progress: &Progress) -> Result<&Snapshot> {
+pub fn require_snapshot(progress: &Progress) -> Result<&Snapshot> {
     progress.snapshot.as_ref().ok_or_else(|| Error::internal("the run has no snapshot yet"))
 }
 
@@ -23,7 +23,8 @@ pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
         None => run.spec.base_commit.clone().filter(|_| run.task_type == TaskType::FinalVerification),
     };
     let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
-    let (reference, scratch) = (format!("refs/okstra/snapshots/{}", run.id), app.home.run_scratch(&run.id));
+    let reference = format!("refs/okstra/snapshots/{}", run.id);
+    let scratch = app.home.run_scratch(&run.id);
     let taking = blocking(move || {
         snapshot::take(&git, commit.as_deref(), before_change.as_deref(), &reference, &scratch)
     });

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::app::App;
 use super::exports::RunFiles;
-use super::jobs::{Jobs, Recipe};
+use super::jobs::{Jobs, SetupSpec};
 use super::worktrees::{of_invocation, of_stage, writable};
 use super::{notices, snapshots};
 use crate::engine::attempt::Invocation;
@@ -23,7 +23,7 @@ pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<Stri
     match progress.at(scope).round() {
         Some(round) => Ok((round.head().into(), Some(round.base.clone()))),
         None => Ok((
-            snapshots::snapshot_of(progress)?.filled.clone(),
+            snapshots::require_snapshot(progress)?.filled.clone(),
             match &progress.run.spec.review {
                 Some(review) => Some(review.base.clone()),
                 None => progress.run.spec.base_commit.clone().filter(|_| progress.build().is_some()),
@@ -32,39 +32,41 @@ pub fn commits(progress: &Progress, scope: Scope) -> Result<(String, Option<Stri
     }
 }
 
-/// The whole change, and in a correction round what that round changed.
+/// The paths of two diffs: the whole change, and what a correction round alone changed.
 pub fn diff_files(app: &App, run: &Run, scope: Scope) -> [PathBuf; 2] {
     let name = if scope == Scope::RUN { "task".into() } else { scope.to_string() };
     [format!("{name}.diff"), format!("{name}-only.diff")].map(|file| app.home.run_inputs(&run.id).join(file))
 }
 
-/// Writes the diffs that verifiers in the scope in view are pointed to.
+/// Writes the diffs that this scope's verifiers read.
 pub async fn write_diffs(app: &App, at: Scoped<'_>) -> Result<()> {
     let progress = at.progress;
     if progress.build().is_none() {
         return Ok(());
     }
     let round = at.round();
-    let ((head, Some(base)), false) =
-        (commits(progress, at.scope)?, round.is_some_and(|round| round.committed.is_none()))
-    else {
+    let (head, Some(base)) = commits(progress, at.scope)? else { return Ok(()) };
+    if round.is_some_and(|round| round.committed.is_none()) {
         return Ok(());
-    };
+    }
     // Without the submodules' files, which the base lacks too.
-    let head = if round.is_some() { head } else { snapshots::snapshot_of(progress)?.commit.clone() };
-    let since = [Some(base), round.filter(|_| at.scope.correction > 0).map(|round| round.start.clone())];
-    let (env, paths) = (app.environment(&progress.run.id)?, diff_files(app, &progress.run, at.scope));
+    let head = if round.is_some() { head } else { snapshots::require_snapshot(progress)?.commit.clone() };
+    let diff_bases = [Some(base), round.filter(|_| at.scope.correction > 0).map(|round| round.start.clone())];
+    let env = app.environment(&progress.run.id)?;
+    let paths = diff_files(app, &progress.run, at.scope);
     let git = Git::with_snapshots(&progress.run.root, &env, &app.home);
     blocking(move || {
-        let mut wanted =
-            paths.iter().zip(since).filter_map(|(path, from)| Some((path, from.filter(|_| !path.exists())?)));
-        wanted
+        let mut missing = paths
+            .iter()
+            .zip(diff_bases)
+            .filter_map(|(path, from)| Some((path, from.filter(|_| !path.exists())?)));
+        missing
             .try_for_each(|(path, from)| files::write(path, Secrets::of(&env).hide(&git.diff(&from, &head)?)))
     })
     .await
 }
 
-/// Sets up the worktree of the stage in view, unless it is. With `reset`, it is also put back as its round has it.
+/// Sets up the worktree of this scope's stage if needed. With `reset`, it also restores the round's commit and files.
 pub async fn prepare_stage(app: &App, at: Scoped<'_>, reset: bool) -> Result<Worktree> {
     let ((stage, round), build) = at
         .stage_round()
@@ -72,10 +74,11 @@ pub async fn prepare_stage(app: &App, at: Scoped<'_>, reset: bool) -> Result<Wor
         .ok_or_else(|| Error::internal("no stage is open in this scope"))?;
     let (run, name) = (at.run(), format!("stage-{}", stage.number));
     let tree = of_stage(app, run, stage.number)?;
-    // At the base, so that a stage which broke the set-up can still be given to an executor to mend.
-    let recipe = Recipe { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
-    if (Jobs { app, run }).set_up(&tree, recipe, |_| Ok(())).await? || reset {
-        let (tree, branch, round) = (tree.clone(), run.task.stage_branch(stage.number), round.clone());
+    // Set up at the base commit, so that an executor can still be asked to fix a stage that broke the set-up.
+    let spec = SetupSpec { name: &name, commit: &round.base, sync: &build.sync, setup: &build.setup };
+    if (Jobs { app, run }).set_up(&tree, spec, |_| Ok(())).await? || reset {
+        let (tree, round) = (tree.clone(), round.clone());
+        let branch = run.task.stage_branch(stage.number);
         let planned: Vec<String> = stage.planned_paths().map(String::from).collect();
         blocking(move || {
             tree.note_planned(&planned)?;
@@ -87,7 +90,7 @@ pub async fn prepare_stage(app: &App, at: Scoped<'_>, reset: bool) -> Result<Wor
 }
 
 /// Gives a worker that writes a clean start. What an earlier attempt of an executor left is first saved under a ref.
-pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocation) -> Result<PathBuf> {
+pub async fn prepare_for_writer(app: &App, at: Scoped<'_>, invocation: &Invocation) -> Result<PathBuf> {
     let run = at.run();
     RunFiles(run).keep_out_of_git()?;
     writable(run, invocation.kind, &invocation.worker)
@@ -95,7 +98,7 @@ pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocatio
         .try_for_each(|folder| files::create_private_dir(folder))?;
     let tree = of_invocation(app, run, invocation)?;
     let Some((_, round)) = at.stage_round() else {
-        let commit = snapshots::snapshot_of(at.progress)?.filled.clone();
+        let commit = snapshots::require_snapshot(at.progress)?.filled.clone();
         return blocking(move || {
             tree.remove().and_then(|()| tree.ensure(&commit)).map(|()| tree.path().into())
         })
@@ -103,8 +106,9 @@ pub async fn ready_for_writing(app: &App, at: Scoped<'_>, invocation: &Invocatio
     };
     if let Some(failed) = invocation.attempts.iter().rfind(|attempt| attempt.ending().is_some()) {
         let saved = save_edits(app, run, &tree, round.head(), round.files(), failed.id.as_str()).await?;
-        notices::note_saved(app, run, "The edits of the executor's failed attempt", saved).await?;
-        // A reset leaves what git cannot commit. That stays only for a correction which is to make it committable.
+        notices::note_saved_ref(app, run, "The edits of the executor's failed attempt", saved).await?;
+        // A reset keeps files that git cannot commit. Remove them too, unless this correction's job is to make them
+        // committable.
         if !round
             .to_fix
             .iter()
@@ -134,12 +138,12 @@ pub async fn save_edits(
         if !tree.is_ready() {
             return Ok(None);
         }
-        // After a crash the worktree may be half reset, and what was saved before it is the whole.
+        // After a crash the worktree may be half reset, so a copy saved before the crash is the complete one.
         if let Some(saved) = tree.rescued(&name)? {
             return Ok(Some(saved));
         }
-        let touched = !tree.dirt()?.is_empty() || tree.git().commit("HEAD")? != Some(head);
-        if touched { tree.rescue(&files, &name, &scratch) } else { Ok(None) }
+        let has_changes = !tree.unsaved_paths()?.is_empty() || tree.git().commit("HEAD")? != Some(head);
+        if has_changes { tree.rescue(&files, &name, &scratch) } else { Ok(None) }
     })
     .await
 }

@@ -1,4 +1,4 @@
-//! The right to take a run's next step.
+//! The per-run lock that is held while a step is taken.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::store::Tx;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 
-/// The right to take a run's next step in one scope, with the run's state at the time.
+/// Exclusive access to a run for one step in one scope, with the run's state as of when the lock was taken.
 pub struct Turn {
     pub app: Arc<App>,
     pub progress: Arc<Progress>,
@@ -29,15 +29,15 @@ pub struct Turn {
 }
 
 impl App {
-    /// Waits until no other step of the run is under way. The turn is for the whole run's scope.
+    /// Waits until no other step of the run is in progress. The turn's scope is the whole run.
     pub async fn turn(self: &Arc<Self>, run: &RunId) -> Result<Turn> {
-        let _lock = self.turns.take(run).await;
+        let _lock = self.turn_locks.take(run).await;
         Ok(Turn { app: self.clone(), progress: self.store.progress(run).await?, scope: Scope::RUN, _lock })
     }
 }
 
 impl Turn {
-    /// Trades this turn for one in `scope`, so that no handler can change the scope under its caller.
+    /// Moves the turn to `scope`. It takes `self` by value so that a step's handler cannot change its caller's scope.
     pub fn at(self, scope: Scope) -> Self {
         Self { scope, ..self }
     }
@@ -59,7 +59,7 @@ impl Turn {
         Ok(())
     }
 
-    /// A write transaction, unless the run was cancelled during this turn.
+    /// Begins a write transaction. Fails if the run was cancelled during this turn.
     pub async fn write(&self) -> Result<Tx> {
         let tx = self.app.store.write().await?;
         if self.app.store.progress(&self.run().id).await?.run.state.is_active() {
@@ -73,7 +73,7 @@ impl Turn {
         self.progress.build().ok_or_else(|| {
             Error::new(
                 Kind::Refused,
-                format!("run {} is a {}, and builds nothing", self.run().id, self.run().task_type),
+                format!("run {} is a {}, which has no stages to build", self.run().id, self.run().task_type),
             )
             .hint("Name an implementation run.")
         })
@@ -83,7 +83,7 @@ impl Turn {
     pub fn stage(&self) -> Result<&Stage> {
         let plan = &self.build()?.plan;
         let stage = self.scope.stage.and_then(|number| plan.stage(number));
-        stage.ok_or_else(|| Error::internal("this scope is not that of a stage"))
+        stage.ok_or_else(|| Error::internal("this scope does not belong to a stage"))
     }
 
     pub fn environment(&self) -> Result<Env> {
@@ -98,7 +98,7 @@ impl Turn {
         Jobs { app: &self.app, run: self.run() }
     }
 
-    /// One of the run's own, by its name. It need not exist yet.
+    /// The run's worktree with this name. It may not exist yet.
     pub fn worktree(&self, name: &str) -> Result<Worktree> {
         Ok(worktrees::named(&self.app, self.run(), &self.environment()?, name))
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::app::App;
 use super::check::check_log;
-use super::snapshots::snapshot_of;
+use super::snapshots::require_snapshot;
 use super::worktrees::shared;
 use super::{review_diff, stage_workspace};
 use crate::engine::attempt::Invocation;
@@ -35,18 +35,20 @@ impl Inputs {
     }
 }
 
-/// Makes the inputs and the worktree of the scope in view, or makes them again for a run that failed and was resumed.
+/// Creates this scope's input files and worktree if they are missing, as they also are after a failed run is resumed.
+/// Returns the worktree's path.
 pub async fn prepare(app: &App, at: Scoped<'_>) -> Result<PathBuf> {
     let progress = at.progress;
-    let (run, snapshot, checks) =
-        (progress.run.clone(), snapshot_of(progress)?.clone(), progress.checks.clone());
+    let run = progress.run.clone();
+    let snapshot = require_snapshot(progress)?.clone();
+    let checks = progress.checks.clone();
     let env = app.environment(&run.id)?;
     let (worktree, inputs) = (shared(app, &run, &env), Inputs::of(app, &run));
     let path = worktree.path().to_owned();
-    // A stage has a worktree of its own instead, as has each experimenter.
-    let needs_files =
+    // Stages and experiments have separate worktrees, and do not use the shared one.
+    let needs_checkout =
         at.scope.stage.is_none() && run.task_type != TaskType::TechnicalVerification && !worktree.is_ready();
-    if needs_files || !inputs.request.exists() {
+    if needs_checkout || !inputs.request.exists() {
         let brief = app.store.read().await?.get(&run.id, records::BRIEF).await?.unwrap_or_default();
         let git = Git::with_snapshots(&run.root, &env, &app.home);
         blocking(move || {
@@ -59,7 +61,10 @@ pub async fn prepare(app: &App, at: Scoped<'_>) -> Result<PathBuf> {
                 files::write(&inputs.request, brief)
             };
             let (written, checked_out) =
-                both(write_inputs, || if needs_files { worktree.ensure(snapshot.shown()) } else { Ok(()) });
+                both(
+                    write_inputs,
+                    || if needs_checkout { worktree.ensure(snapshot.shown()) } else { Ok(()) },
+                );
             written.and(checked_out)
         })
         .await?;
@@ -72,13 +77,13 @@ pub async fn prepare(app: &App, at: Scoped<'_>) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Where an attempt of this invocation is to run, made ready for it.
+/// Prepares the worktree in which this invocation's attempt runs, and returns its path.
 pub async fn prepare_for(app: &App, run: &Run, invocation: &Invocation) -> Result<PathBuf> {
     let progress = app.store.progress(&run.id).await?;
     let at = progress.at(invocation.scope);
     let path = prepare(app, at).await?;
     if invocation.kind.writes() {
-        stage_workspace::ready_for_writing(app, at, invocation).await
+        stage_workspace::prepare_for_writer(app, at, invocation).await
     } else {
         Ok(path)
     }

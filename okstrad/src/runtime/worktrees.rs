@@ -54,7 +54,7 @@ pub fn writable(run: &Run, kind: DispatchKind, worker: &WorkerId) -> Vec<PathBuf
     }
 }
 
-/// The one that a run's workers share.
+/// The worktree that a run's read-only workers share.
 pub fn shared(app: &App, run: &Run, env: &Env) -> Worktree {
     Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}", run.id), Purpose::Reading)
 }
@@ -65,15 +65,15 @@ pub fn check_worktree(app: &App, run: &Run, env: &Env) -> Worktree {
 
 /// The names of the run's worktrees other than the shared one, such as `check` and `stage-2`.
 pub fn other_worktrees(app: &App, run: &Run) -> BTreeSet<String> {
-    let records = std::fs::read_dir(run.root.join(".git/worktrees")).into_iter().flatten();
-    let entries = std::fs::read_dir(app.home.worktrees()).into_iter().flatten().chain(records).flatten();
-    let own = |name: String| {
+    let registered = std::fs::read_dir(run.root.join(".git/worktrees")).into_iter().flatten();
+    let entries = std::fs::read_dir(app.home.worktrees()).into_iter().flatten().chain(registered).flatten();
+    let name_within_run = |name: String| {
         Some(worktree::name_of(&name).strip_prefix(&format!("okstra-{}-", run.id))?.to_owned())
     };
-    entries.filter_map(|entry| own(entry.file_name().into_string().ok()?)).collect()
+    entries.filter_map(|entry| name_within_run(entry.file_name().into_string().ok()?)).collect()
 }
 
-/// Removes the run's worktrees. Work that was left in one is first saved. Returns where.
+/// Removes the run's worktrees, first saving any work left in them. Returns where it was saved.
 pub fn release_worktrees(app: &App, progress: &Progress, env: &Env) -> Result<Option<String>> {
     let (run, mut saved) = (&progress.run, Vec::new());
     let rescue = |tree: &Worktree, since: &str| {

@@ -84,7 +84,7 @@ impl AttemptLog {
             let shown = match &mut self.reader {
                 Some(reader) => {
                     reader.feed(line);
-                    text::one_line(&reader.seen().activity)
+                    text::one_line(&reader.state().activity)
                 }
                 None if self.reached_result => String::new(),
                 None => readable(line),

@@ -1,4 +1,4 @@
-//! The folder through which the daemon and a monitor talk. It works when either of them is dead.
+//! The folder through which the daemon and a monitor communicate. Files outlive a crash of either.
 //!
 //! A newer daemon adopts an older one's monitors, so fields here may be added but never changed.
 
@@ -24,6 +24,7 @@ pub struct Job {
     pub stall_timeout: Duration,
 }
 
+/// How the monitor interprets a job's stdout.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Output {
@@ -33,7 +34,7 @@ pub enum Output {
     LogOnly,
 }
 
-/// Its existence is what keeps a job from running twice.
+/// The record that a monitor writes at start. Its existence keeps a job from running twice.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Started {
@@ -41,6 +42,7 @@ pub struct Started {
     pub monitor: Identity,
 }
 
+/// How a job ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "kebab-case")]
 pub enum End {
@@ -50,10 +52,11 @@ pub enum End {
     Signalled {
         signal: i32,
     },
-    /// It gave its result and stayed.
+    /// It gave its result but did not exit, so it was stopped.
     Lingered,
-    /// Its stream showed a fault that the CLI would have gone on retrying.
-    Hopeless,
+    /// It was stopped at an error that the CLI would have kept retrying in vain.
+    #[serde(rename = "hopeless")]
+    Unrecoverable,
     TimedOut,
     Stalled,
     Cancelled,
@@ -70,7 +73,7 @@ impl std::fmt::Display for End {
             Self::Exited { code } => write!(f, "exit code {code}"),
             Self::Signalled { signal } => write!(f, "killed by signal {signal}"),
             Self::Lingered => write!(f, "stopped after its result"),
-            Self::Hopeless => write!(f, "stopped at a fault that retries cannot mend"),
+            Self::Unrecoverable => write!(f, "stopped at a fault that retries cannot fix"),
             Self::TimedOut => write!(f, "timed out"),
             Self::Stalled => write!(f, "stalled"),
             Self::Cancelled => write!(f, "cancelled"),
@@ -85,12 +88,13 @@ impl std::fmt::Display for End {
 pub struct ExitRecord {
     pub end: End,
     pub ended_at: Timestamp,
-    /// Why the provider's adapter takes the run for a failure.
+    /// Set if the provider's adapter considers the job failed.
     pub fault: Option<Fault>,
     pub served_models: Vec<String>,
     pub usage: Option<Usage>,
     /// The end of stderr.
-    pub last_words: String,
+    #[serde(rename = "lastWords")]
+    pub stderr_tail: String,
 }
 
 #[derive(Clone, Debug)]
@@ -125,7 +129,7 @@ job_files! {
     result = "result",
     /// The result file or the final message, without secrets.
     reply = "reply.txt",
-    /// Disk space kept back for the exit record.
+    /// Disk space reserved for the exit record.
     reserve = "reserve",
     exit = "exit.json",
 }
@@ -144,7 +148,8 @@ impl JobDir {
         self.0.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    pub fn mark(&self) -> String {
+    /// The environment entry that all of the job's processes inherit, by which orphans are found.
+    pub fn env_marker(&self) -> String {
         format!("{}={}", env::ATTEMPT, self.id())
     }
 }

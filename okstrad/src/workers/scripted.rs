@@ -20,7 +20,7 @@ struct Script {
     votes: Vec<Value>,
     /// Items whose summaries hold the same one of these phrases are grouped.
     groups: Vec<String>,
-    /// The first that fits the call comes before all of the above.
+    /// The first turn that matches the call overrides all of the above.
     turns: Vec<Turn>,
 }
 
@@ -42,23 +42,24 @@ pub fn run(script: &Path) -> Result<()> {
     let script: Script = files::read_json(script)?.ok_or_else(missing)?;
     std::io::stdin().read_to_end(&mut Vec::new()).while_trying("read", Path::new("the prompt"))?;
     let input: Value = files::read_json(Path::new(&variable("OKSTRA_INPUT")?))?.unwrap_or_default();
-    let listed = |key: &str| input[key].as_array().map_or(&[][..], Vec::as_slice);
-    let says =
+    let input_array = |key: &str| input[key].as_array().map_or(&[][..], Vec::as_slice);
+    let summary_contains =
         |item: &Value, phrase: &str| item["summary"].as_str().is_some_and(|summary| summary.contains(phrase));
 
     let kind = variable("OKSTRA_DISPATCH_KIND")?;
     let audience = variable("OKSTRA_AUDIENCE")?;
-    let fits = |turn: &&Turn| {
+    let matches_call = |turn: &&Turn| {
         turn.audience.as_ref().is_none_or(|wanted| *wanted == audience)
             && turn.kind.as_ref().is_none_or(|wanted| *wanted == kind)
             && turn.stage.is_none_or(|wanted| input["stage"]["number"] == wanted)
     };
-    let turn = script.turns.iter().find(fits);
+    let turn = script.turns.iter().find(matches_call);
     turn.iter()
         .flat_map(|turn| &turn.files)
         .try_for_each(|(path, content)| files::write(&Path::new(".").join(path), content))?;
-    let of_the_kind = script.replies.get(&kind).map(|reply| serde_json::from_str(reply.get())).transpose()?;
-    let scripted = turn.map(|turn| turn.reply.clone()).or(of_the_kind);
+    let reply_for_kind =
+        script.replies.get(&kind).map(|reply| serde_json::from_str(reply.get())).transpose()?;
+    let scripted = turn.map(|turn| turn.reply.clone()).or(reply_for_kind);
     let reply = match (scripted, kind.as_str()) {
         (Some(reply), _) => reply,
         (None, _) if audience == "implementation-executor" => {
@@ -70,9 +71,9 @@ pub fn run(script: &Path) -> Result<()> {
         (None, "initial" | "critic") => json!({"findings": []}),
         (None, "report") => json!({"summary": "Written by a scripted worker."}),
         (None, "grouping") => {
-            let items = listed("items");
+            let items = input_array("items");
             let group = |phrase: &String| {
-                items.iter().filter(|item| says(item, phrase)).map(|item| &item["id"]).collect()
+                items.iter().filter(|item| summary_contains(item, phrase)).map(|item| &item["id"]).collect()
             };
             json!({"groups": script.groups.iter().map(group).collect::<Vec<Vec<_>>>()})
         }
@@ -81,12 +82,12 @@ pub fn run(script: &Path) -> Result<()> {
                 let mut vote = script
                     .votes
                     .iter()
-                    .find(|vote| says(finding, vote["when"].as_str().unwrap_or("")))?
+                    .find(|vote| summary_contains(finding, vote["when"].as_str().unwrap_or("")))?
                     .clone();
                 vote.as_object_mut()?.insert("finding".into(), finding["id"].clone());
                 Some(vote)
             };
-            json!({"votes": listed("findings").iter().filter_map(vote).collect::<Vec<_>>()})
+            json!({"votes": input_array("findings").iter().filter_map(vote).collect::<Vec<_>>()})
         }
     };
     // In one write, where `println!` would make one for each line.

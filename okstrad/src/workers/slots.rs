@@ -11,31 +11,35 @@ struct Ticket {
     run: RunId,
     limit: usize,
     granted: bool,
-    /// Kept for an attempt that has yet to be adopted.
+    /// Reserved for an attempt that an earlier daemon started and this one has not adopted yet.
     unclaimed: bool,
 }
 
 #[derive(Default)]
-struct Ledger {
-    issued: u64,
+struct Queue {
+    last_number: u64,
     tickets: BTreeMap<u64, Ticket>,
 }
 
-impl Ledger {
+impl Queue {
     fn issue(&mut self, run: &RunId, limit: usize, unclaimed: bool) -> u64 {
-        self.issued += 1;
-        self.tickets.insert(self.issued, Ticket { run: run.clone(), limit, granted: false, unclaimed });
+        self.last_number += 1;
+        self.tickets.insert(self.last_number, Ticket { run: run.clone(), limit, granted: false, unclaimed });
         self.grant();
-        self.issued
+        self.last_number
     }
 
     fn grant(&mut self) {
         loop {
-            let holders: Vec<_> =
-                self.tickets.values().filter(|ticket| ticket.granted).map(|t| t.run.clone()).collect();
-            let fitting =
+            let holders: Vec<_> = self
+                .tickets
+                .values()
+                .filter(|ticket| ticket.granted)
+                .map(|ticket| ticket.run.clone())
+                .collect();
+            let eligible =
                 self.tickets.values_mut().filter(|ticket| !ticket.granted && holders.len() < ticket.limit);
-            match fitting.min_by_key(|ticket| holders.iter().filter(|run| **run == ticket.run).count()) {
+            match eligible.min_by_key(|ticket| holders.iter().filter(|run| **run == ticket.run).count()) {
                 Some(ticket) => ticket.granted = true,
                 None => return,
             }
@@ -44,7 +48,7 @@ impl Ledger {
 }
 
 #[derive(Clone, Default)]
-pub struct Slots(Arc<watch::Sender<Ledger>>);
+pub struct Slots(Arc<watch::Sender<Queue>>);
 
 /// A place in the queue, and then a slot, until it is dropped.
 pub struct Slot {
@@ -55,27 +59,27 @@ pub struct Slot {
 impl Slots {
     pub fn request(&self, run: &RunId, limit: usize) -> Slot {
         let mut number = 0;
-        self.0.send_modify(|ledger| number = ledger.issue(run, limit, false));
+        self.0.send_modify(|queue| number = queue.issue(run, limit, false));
         Slot { slots: self.clone(), number }
     }
 
     /// Keeps a slot for an attempt that an earlier daemon started, until [`Self::occupy`] claims it.
     pub fn hold(&self, run: &RunId) {
-        self.0.send_modify(|ledger| _ = ledger.issue(run, usize::MAX, true));
+        self.0.send_modify(|queue| _ = queue.issue(run, usize::MAX, true));
     }
 
-    /// For an attempt that is running already.
+    /// Takes a slot regardless of the limit, for an attempt that is already running.
     pub fn occupy(&self, run: &RunId) -> Slot {
         let mut number = 0;
-        self.0.send_modify(|ledger| {
-            number =
-                match ledger.tickets.iter_mut().find(|(_, ticket)| ticket.unclaimed && ticket.run == *run) {
-                    Some((held, ticket)) => {
-                        ticket.unclaimed = false;
-                        *held
-                    }
-                    None => ledger.issue(run, usize::MAX, false),
-                };
+        self.0.send_modify(|queue| {
+            number = match queue.tickets.iter_mut().find(|(_, ticket)| ticket.unclaimed && ticket.run == *run)
+            {
+                Some((held, ticket)) => {
+                    ticket.unclaimed = false;
+                    *held
+                }
+                None => queue.issue(run, usize::MAX, false),
+            };
         });
         Slot { slots: self.clone(), number }
     }
@@ -83,15 +87,15 @@ impl Slots {
 
 impl Slot {
     pub async fn granted(&self) {
-        let _ = self.slots.0.subscribe().wait_for(|ledger| ledger.tickets[&self.number].granted).await;
+        let _ = self.slots.0.subscribe().wait_for(|queue| queue.tickets[&self.number].granted).await;
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.slots.0.send_modify(|ledger| {
-            ledger.tickets.remove(&self.number);
-            ledger.grant();
+        self.slots.0.send_modify(|queue| {
+            queue.tickets.remove(&self.number);
+            queue.grant();
         });
     }
 }

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 
 use super::job::{End, ExitRecord, Job, JobDir, Started};
-use super::monitor::{self, SAVE_INTERVAL};
+use super::monitor::{self, SAVE_RETRY_INTERVAL};
 use super::processes::{self, Identity, Tree};
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, FREE_SPACE, IoContext, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, fault_points, files, text};
 
-/// A monitor that is ending is nearly always gone within the first.
+/// The pauses between checks on an exiting monitor. It is nearly always gone after the first.
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 
@@ -29,7 +29,7 @@ pub enum Outcome {
 }
 
 /// The program to run as a monitor, which must still work after an upgrade has replaced the file.
-fn own_program() -> Result<PathBuf> {
+fn monitor_program() -> Result<PathBuf> {
     if cfg!(target_os = "linux") {
         Ok("/proc/self/exe".into())
     } else {
@@ -43,7 +43,7 @@ pub async fn outcome(dir: &JobDir) -> Result<Option<Outcome>> {
         return Ok(None);
     }
     let dir = dir.clone();
-    blocking(move || settle(&dir, &files::lock(&dir.lock())?)).await
+    blocking(move || collect_outcome(&dir, &files::lock(&dir.lock())?)).await
 }
 
 /// Runs the job unless it has been run, and waits for its outcome.
@@ -51,15 +51,15 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
     let dir = dir.clone();
     blocking(move || {
         let lock = files::lock(&dir.lock())?;
-        if let Some(outcome) = settle(&dir, &lock)? {
+        if let Some(outcome) = collect_outcome(&dir, &lock)? {
             return Ok(outcome);
         }
         files::write_json(&dir.job(), &job)?;
         env.set(env::ATTEMPT, dir.id());
         let secrets = monitor::secrets_file(&dir, &Secrets::of(&env)).while_trying("write in", dir.path())?;
         fault_points::reach("before-spawn");
-        // The lock goes to the monitor as its stdin, so there is no moment at which it lives without it.
-        let mut monitor = (env.command(own_program()?).arg0("okstrad").arg("monitor").arg(dir.path()))
+        // The lock is passed as the monitor's stdin, so the monitor holds it from its first instant.
+        let mut monitor = (env.command(monitor_program()?).arg0("okstrad").arg("monitor").arg(dir.path()))
             .current_dir("/")
             .stdin(lock)
             .stdout(secrets)
@@ -67,14 +67,14 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
             .spawn()
             .while_trying("start a monitor for", dir.path())?;
         fault_points::reach("after-spawn");
-        let settled = files::lock(&dir.lock()).and_then(|lock| settle(&dir, &lock));
-        if let Err(error) = settled {
+        let collected = files::lock(&dir.lock()).and_then(|lock| collect_outcome(&dir, &lock));
+        if let Err(error) = collected {
             std::thread::spawn(move || monitor.wait());
             return Err(error);
         }
         let status = monitor.wait().while_trying("wait for the monitor of", dir.path())?;
         fault_points::reach("job-ended");
-        match settled? {
+        match collected? {
             Some(outcome) => Ok(outcome),
             None if status.code().is_none() => Ok(Outcome::MonitorKilled),
             None => Err(could_not_start(dir.path(), monitor.stderr.take())),
@@ -85,17 +85,17 @@ pub async fn run(dir: &JobDir, job: Job, mut env: Env) -> Result<Outcome> {
 
 fn could_not_start(dir: &Path, stderr: Option<ChildStderr>) -> Error {
     // One read, and not to the end: on macOS a process that was started at the same moment may hold the pipe too.
-    let mut said = [0; 1024];
-    let length = stderr.and_then(|mut stderr| stderr.read(&mut said).ok()).unwrap_or(0);
-    let said = text::one_line(&String::from_utf8_lossy(&said[..length]));
-    Error::new(Kind::Io, format!("a monitor could not start in {}. {said}", dir.display()))
+    let mut buffer = [0; 1024];
+    let length = stderr.and_then(|mut stderr| stderr.read(&mut buffer).ok()).unwrap_or(0);
+    let output = text::one_line(&String::from_utf8_lossy(&buffer[..length]));
+    Error::new(Kind::Io, format!("a monitor could not start in {}. {output}", dir.display()))
         .hint("Check that okstra's home is writable and has free disk space.")
 }
 
-/// A monitor that lets go of its lock is either ending, or holding an outcome that it cannot write.
-fn see_off(dir: &JobDir, monitor: Identity) -> Result<()> {
-    let (begun, mut pause) = (Instant::now(), FIRST_PAUSE);
-    while begun.elapsed() < 8 * SAVE_INTERVAL {
+/// Waits for a monitor that has released its lock. It is either exiting, or unable to write its outcome.
+fn wait_for_exit(dir: &JobDir, monitor: Identity) -> Result<()> {
+    let (started_at, mut pause) = (Instant::now(), FIRST_PAUSE);
+    while started_at.elapsed() < 8 * SAVE_RETRY_INTERVAL {
         if !monitor.is_alive() {
             return Ok(());
         }
@@ -105,23 +105,23 @@ fn see_off(dir: &JobDir, monitor: Identity) -> Result<()> {
     if dir.exit().exists() {
         return Ok(());
     }
-    let place = dir.path().display();
+    let folder = dir.path().display();
     Err(Error::new(
         Kind::Io,
-        format!("a worker's reply cannot be written to {place}, and is held until it can"),
+        format!("a worker's reply cannot be written to {folder}, and is held until it can"),
     )
     .hint(FREE_SPACE))
 }
 
-/// What became of a job whose monitor has let go of its lock.
-fn settle(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
+/// The outcome of a job whose monitor has released its lock. Cleans up after a monitor that died.
+fn collect_outcome(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
     let Some(started) = files::read_json::<Started>(&dir.started())? else { return Ok(None) };
     let rebooted = started.boot_id != processes::boot_id();
     if !rebooted {
-        see_off(dir, started.monitor)?;
+        wait_for_exit(dir, started.monitor)?;
     }
     let outcome = match files::read_json::<ExitRecord>(&dir.exit())? {
-        // A shutdown signals everything, and the worker may die of it before its monitor hears.
+        // A shutdown signals every process, and the worker may die before its monitor gets the signal.
         Some(record)
             if rebooted
                 && matches!(
@@ -135,11 +135,11 @@ fn settle(dir: &JobDir, _lock: &File) -> Result<Option<Outcome>> {
         None if rebooted => Outcome::Rebooted,
         None => {
             let worker = files::read_json::<Option<Identity>>(&dir.worker()).ok().flatten().flatten();
-            Tree::new(started.monitor, worker, dir.mark()).end(std::thread::sleep);
+            Tree::new(started.monitor, worker, dir.env_marker()).end(std::thread::sleep);
             Outcome::MonitorKilled
         }
     };
-    // A monitor that died has left these, and nobody has hidden the secrets in the first.
+    // A monitor that died leaves these behind, and the result file may contain unredacted secrets.
     [dir.result(), dir.reserve()].iter().try_for_each(|leftover| files::remove(leftover))?;
     Ok(Some(outcome))
 }
@@ -149,7 +149,7 @@ pub fn cancel(dir: &JobDir) -> Result<()> {
     request(dir, &dir.cancel_request())
 }
 
-/// Tells the monitor that the result is whole, which starts the worker's grace period.
+/// Tells the monitor that the result is complete, which starts the worker's grace period.
 pub fn finish(dir: &JobDir) -> Result<()> {
     request(dir, &dir.finish_request())
 }

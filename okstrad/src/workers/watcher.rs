@@ -10,9 +10,9 @@ use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 
 /// File events can be lost, so an awaited file is also looked at this often.
-const RESCAN: Duration = Duration::from_secs(5);
+const RESCAN_INTERVAL: Duration = Duration::from_secs(5);
 /// A file that is being written in place gives a burst of events, which is read once.
-const SETTLE: Duration = Duration::from_millis(20);
+const DEBOUNCE: Duration = Duration::from_millis(20);
 
 type Waiters = BTreeMap<u64, (PathBuf, Arc<Wake>)>;
 
@@ -27,7 +27,7 @@ struct Wake {
 struct Folders {
     watcher: Option<RecommendedWatcher>,
     watched: BTreeSet<PathBuf>,
-    issued: u64,
+    last_number: u64,
 }
 
 /// The waiters have their own lock: notify's thread takes it, and `watch` waits for that thread.
@@ -58,15 +58,16 @@ impl FileWatcher {
         let wake = Arc::new(Wake::default());
         let number = {
             let mut folders = locked(&self.folders);
-            folders.issued += 1;
-            folders.issued
+            folders.last_number += 1;
+            folders.last_number
         };
         locked(&self.waiters).insert(number, (path.into(), wake.clone()));
         self.refresh(Some(path));
         Watch { watcher: self.clone(), number, path: path.into(), wake }
     }
 
-    /// Watches just the folders that are needed now. That of `renewed` may have been deleted and made again.
+    /// Watches only the folders that are needed now. The folder of `renewed` is watched afresh, since it may have
+    /// been deleted and recreated.
     fn refresh(&self, renewed: Option<&Path>) {
         let mut folders = locked(&self.folders);
         let needed: BTreeSet<PathBuf> = locked(&self.waiters)
@@ -75,7 +76,7 @@ impl FileWatcher {
             .collect();
         if folders.watcher.is_none() && !needed.is_empty() {
             let waiters = self.waiters.clone();
-            let started = notify::recommended_watcher(move |event| wake_those_concerned(&waiters, event));
+            let started = notify::recommended_watcher(move |event| wake_affected_waiters(&waiters, event));
             folders.watcher = started
                 .inspect_err(|error| tracing::warn!(%error, "no file events; rescanning instead"))
                 .ok();
@@ -92,7 +93,7 @@ impl FileWatcher {
     }
 }
 
-fn wake_those_concerned(waiters: &Mutex<Waiters>, event: notify::Result<Event>) {
+fn wake_affected_waiters(waiters: &Mutex<Waiters>, event: notify::Result<Event>) {
     for (path, wake) in locked(waiters).values() {
         let changed = match &event {
             Ok(event) if event.kind.is_access() => None,
@@ -109,12 +110,12 @@ fn wake_those_concerned(waiters: &Mutex<Waiters>, event: notify::Result<Event>) 
 }
 
 impl Watch {
-    /// Returns when the file is worth another look.
+    /// Returns when the file may have changed.
     pub async fn changed(&self) {
-        let quiet = tokio::time::timeout(RESCAN, self.wake.event.notified()).await.is_err();
-        tokio::time::sleep(SETTLE).await;
-        // Not at every write: it waits for notify's thread, which a flood of output keeps busy.
-        if self.wake.folder_changed.swap(false, Ordering::Relaxed) || quiet {
+        let timed_out = tokio::time::timeout(RESCAN_INTERVAL, self.wake.event.notified()).await.is_err();
+        tokio::time::sleep(DEBOUNCE).await;
+        // Refresh only when needed: it waits for notify's thread, which heavy output keeps busy.
+        if self.wake.folder_changed.swap(false, Ordering::Relaxed) || timed_out {
             self.watcher.refresh(Some(&self.path));
         }
     }

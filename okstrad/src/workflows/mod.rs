@@ -1,4 +1,4 @@
-//! What each kind of run does in its own steps. A workflow knows no command line, and imports no other workflow.
+//! The steps that are specific to each kind of run. A workflow parses no command line, and imports no other workflow.
 
 pub mod analysis;
 pub mod discussion;

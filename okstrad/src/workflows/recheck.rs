@@ -1,4 +1,4 @@
-//! Runs the tests of an earlier run's reproduced findings on today's code.
+//! Runs the tests of an earlier run's reproduced findings on the current code.
 
 use crate::engine::recheck::RecheckStep;
 use crate::engine::step::Actor;

@@ -161,7 +161,7 @@ impl Git {
     fn fork_point(&self, other: &str, tip: &Tip) -> Result<Option<String>> {
         let mut args = vec!["merge-base", other];
         args.extend(tip.commits.iter().map(String::as_str));
-        if self.holds(&args)? { self.run(&args).map(Some) } else { Ok(None) }
+        if self.succeeds(&args)? { self.run(&args).map(Some) } else { Ok(None) }
     }
 
     /// From the branch's reflog, so none for a branch that was only fetched.

@@ -12,7 +12,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::Range;
-use crate::git::history::{PLAIN_DIFF, names};
+use crate::git::history::{PLAIN_DIFF, nul_separated_strings};
 use crate::git::listing::{Listing, Submodule};
 use crate::git::{Git, project};
 use crate::support::env::Env;
@@ -152,7 +152,7 @@ impl Comparison {
 /// A partial clone may lack the old side of a changed file. A diff in it fetches those, and no others.
 fn fetch_old_contents(range: &Range) -> Result<()> {
     let Range { checkout, base, committed, .. } = *range;
-    if checkout.holds(&["config", "--get-regexp", r"^remote\..*\.promisor$"])? {
+    if checkout.succeeds(&["config", "--get-regexp", r"^remote\..*\.promisor$"])? {
         checkout.run(&[PLAIN_DIFF, &["--shortstat", base, committed, "--"]].concat())?;
     }
     Ok(())
@@ -218,7 +218,7 @@ fn tree_with_submodules(index: &Git, commit: &str, checkout: &Path) -> Result<St
 fn changed(git: &Git, old: &str, new: &str, renames: &str) -> Result<Vec<Entry>> {
     let listing =
         git.bytes(&["diff-tree", "-r", "-z", "--ignore-submodules=none", renames, old, new, "--"])?;
-    let mut fields = names(&listing).into_iter();
+    let mut fields = nul_separated_strings(&listing).into_iter();
     let mut entries = Vec::new();
     while let (Some(summary), Some(old_path)) = (fields.next(), fields.next()) {
         let summary: Vec<_> = summary.trim_start_matches(':').split(' ').collect();

@@ -1,4 +1,4 @@
-//! What a new run is told of earlier discussions: the one that its task follows, and matches from the Memory Book.
+//! Context from earlier discussions for a new run: the discussion that its task follows, and Memory Book matches.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,15 +15,16 @@ use crate::store::memory::Memory;
 use crate::store::tasks::{Task, TaskNumber};
 use crate::support::error::Result;
 
-/// Every worker of a run pays for these.
-const ENTRIES_IN_A_PROMPT: usize = 3;
-const BYTES_OF_EACH: usize = 2000;
+/// Kept small, because every worker's prompt includes them.
+const MAX_MEMORIES: usize = 3;
+const MAX_MEMORY_BYTES: usize = 2000;
 
 #[derive(Default)]
 pub struct Decided {
     /// The task's linked brief, or else the summary of its own discussion.
     decision: Option<String>,
-    is_its_own: bool,
+    /// Whether `decision` comes from this task's discussion, and not from a linked one.
+    is_from_this_task: bool,
     /// The brief that awaits an amended plan.
     amendment: Option<Binding>,
     memories: Vec<Value>,
@@ -36,41 +37,42 @@ impl Decided {
         tx: &mut Tx,
         task: &Task,
         known_task: Option<(TaskNumber, Option<&Run>)>,
-        own_words: Option<&str>,
+        typed_request: Option<&str>,
         briefs: &mut Vec<String>,
     ) -> Result<Self> {
-        let (mut decided, mut known) =
-            (Self::default(), Vec::from_iter(known_task.map(|(number, _)| number)));
-        if let Some((own_number, last_phase)) = known_task {
-            let source = tx.followed_by(own_number).await?.map(|(number, _)| number);
-            let discussion = tx.discussion(source.unwrap_or(own_number)).await?;
+        let mut decided = Self::default();
+        let mut excluded_tasks = Vec::from_iter(known_task.map(|(number, _)| number));
+        if let Some((task_number, last_run)) = known_task {
+            let source = tx.followed_by(task_number).await?.map(|(number, _)| number);
+            let discussion = tx.discussion(source.unwrap_or(task_number)).await?;
             let target = Target { root: task.root.clone(), key: task.key.clone() };
             // A task that kept an older revision must not be shown the newer one as a match.
-            known.extend(source);
+            excluded_tasks.extend(source);
             if let Some(link) = discussion.link_of(&target) {
                 let current = link.binding.brief.trim().to_owned();
                 let written = briefs.iter_mut().filter(|brief| discussion.wrote_brief(&target, brief));
                 written.for_each(|brief| brief.clone_from(&current));
-                let is_newest = last_phase.is_none_or(|last| last.created_at < link.bound_at);
+                let is_newest = last_run.is_none_or(|last| last.created_at < link.bound_at);
                 briefs.extend(is_newest.then(|| current.clone()));
                 decided.decision = Some(current);
                 decided.amendment = link.pending.map(|amendment| amendment.binding.clone());
             } else {
                 decided.decision = discussion.newest_revision().map(|(_, revision)| revision.summary());
-                decided.is_its_own = true;
+                decided.is_from_this_task = true;
             }
         }
-        let request = own_words.or(briefs.last().map(String::as_str)).unwrap_or(&task.title);
-        decided.memories = related_memories(tx, &task.root, request, &known).await?;
+        let request = typed_request.or(briefs.last().map(String::as_str)).unwrap_or(&task.title);
+        decided.memories = related_memories(tx, &task.root, request, &excluded_tasks).await?;
         Ok(decided)
     }
 
-    /// Adds to what the workers are told. Returns a warning for the user, if there is one.
+    /// Adds these decisions to the prompt variable `earlier`. Returns a warning for the user, if there is one.
     pub fn tell(self, earlier: &mut Value, brief: &str, task_type: TaskType) -> Option<String> {
-        // A reopened discussion has its own revision in its draft.
-        let is_news =
-            |decision: &String| decision != brief && !(self.is_its_own && task_type == TaskType::Discussion);
-        if let Some(decision) = self.decision.filter(is_news) {
+        // A reopened discussion's draft already contains its last revision.
+        let is_new_to_workers = |decision: &String| {
+            decision != brief && !(self.is_from_this_task && task_type == TaskType::Discussion)
+        };
+        if let Some(decision) = self.decision.filter(is_new_to_workers) {
             earlier["decision"] = json!(decision);
         }
         if !self.memories.is_empty() {
@@ -83,7 +85,7 @@ impl Decided {
         ) {
             return Some(format!(
                 "The task adopted revision {revision} of its discussion, and that amendment is not completed, so this \
-                 run has the earlier brief. `okstra discussion links` says what is due."
+                 run has the earlier brief. `okstra discussion links` shows what to do next."
             ));
         }
         earlier["amendment"] = json!({"revision": revision, "brief": brief});
@@ -98,20 +100,21 @@ async fn related_memories(
     request: &str,
     except: &[TaskNumber],
 ) -> Result<Vec<Value>> {
-    let (queries, mut found) = (request_queries(request), BTreeMap::<i64, (usize, Memory)>::new());
+    let queries = request_queries(request);
+    let mut found = BTreeMap::<i64, (usize, Memory)>::new();
     for query in &queries {
         for memory in tx.search_memory(Some(root), query).await? {
             found.entry(memory.number).or_insert((0, memory)).0 += 1;
         }
     }
     let mut found: Vec<_> = found.into_values().rev().collect();
-    found.retain(|(words, memory)| {
-        is_match(*words, queries.len()) && !memory.superseded && !except.contains(&memory.task)
+    found.retain(|(matches, memory)| {
+        is_match(*matches, queries.len()) && !memory.superseded && !except.contains(&memory.task)
     });
-    found.sort_by_key(|(words, _)| std::cmp::Reverse(*words));
-    let shown = |(_, memory): (_, Memory)| {
-        let summary = abridged(&memory.summary, BYTES_OF_EACH);
+    found.sort_by_key(|(matches, _)| std::cmp::Reverse(*matches));
+    let to_json = |(_, memory): (_, Memory)| {
+        let summary = abridged(&memory.summary, MAX_MEMORY_BYTES);
         json!({"id": memory.id, "task": memory.task_key, "revision": memory.revision, "summary": summary})
     };
-    Ok(found.into_iter().take(ENTRIES_IN_A_PROMPT).map(shown).collect())
+    Ok(found.into_iter().take(MAX_MEMORIES).map(to_json).collect())
 }

@@ -1,4 +1,4 @@
-//! What a new run's workers are told of the task so far.
+//! Context from a task's history, for the prompts of a new run.
 
 pub mod decisions;
 pub mod reports;

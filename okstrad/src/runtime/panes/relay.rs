@@ -1,4 +1,5 @@
-//! The connected clients that can call cmux for the daemon, and the calls that they have been given.
+//! Relays the daemon's cmux calls through connected clients. By default cmux accepts calls only from processes that
+//! run inside it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,38 +12,40 @@ use crate::runtime::console::Console;
 use crate::support::error::{Error, Kind, Result};
 
 /// cmux's own program gives up after 15 seconds.
-const PATIENCE: Duration = Duration::from_secs(20);
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// A connected pane viewer.
 #[derive(Clone)]
 pub struct Attendant {
     pub ticket: String,
-    /// Its own, in cmux.
+    /// The cmux surface that the viewer runs in.
     pub surface: Option<String>,
 }
 
+/// A connected client that can call cmux.
 #[derive(Clone)]
 pub struct Relay {
     number: u64,
-    /// A run's id, or the ticket of a trial.
+    /// The run's id, or the ticket of the test pane of `okstra doctor`.
     serves: String,
     console: Console,
-    /// Absent for a command that waits.
+    /// `None` if the client is a waiting command, such as `okstra wait`.
     viewer: Option<Attendant>,
 }
 
-/// What the daemon remembers of a run's cmux. Losing it costs only a repeated call.
+/// Cached facts about a run's cmux. Losing them costs only a repeated call.
 #[derive(Clone, Default)]
-pub struct Memory {
+pub struct CmuxCache {
     pub sidebar: Option<String>,
-    pub admits_the_daemon: Option<bool>,
+    pub accepts_daemon: Option<bool>,
 }
 
 #[derive(Default)]
 struct State {
     relays: Vec<Relay>,
-    awaited: BTreeMap<u64, oneshot::Sender<Result<String, String>>>,
-    issued: u64,
-    memories: BTreeMap<String, Memory>,
+    pending_calls: BTreeMap<u64, oneshot::Sender<Result<String, String>>>,
+    last_number: u64,
+    caches: BTreeMap<String, CmuxCache>,
 }
 
 #[derive(Clone, Default)]
@@ -56,19 +59,19 @@ impl Relays {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn issue(&self) -> u64 {
+    fn next_number(&self) -> u64 {
         let mut state = self.state();
-        state.issued += 1;
-        state.issued
+        state.last_number += 1;
+        state.last_number
     }
 
-    /// It stays until its call is answered. False if it was here already.
+    /// Registers a client until its request is answered or it disconnects. False if it was already registered.
     pub fn add(&self, serves: &str, console: &Console, viewer: Option<Attendant>) -> bool {
-        let is_it = |relay: &Relay| relay.serves == serves && relay.console.answered == console.answered;
-        if self.state().relays.iter().any(is_it) {
+        let is_same = |relay: &Relay| relay.serves == serves && relay.console.answered == console.answered;
+        if self.state().relays.iter().any(is_same) {
             return false;
         }
-        let (number, relays, console) = (self.issue(), self.clone(), console.clone());
+        let (number, relays, console) = (self.next_number(), self.clone(), console.clone());
         self.state().relays.push(Relay { number, serves: serves.into(), console: console.clone(), viewer });
         self.arrived.notify_waiters();
         tokio::spawn(async move {
@@ -90,6 +93,7 @@ impl Relays {
             .find(|viewer| viewer.ticket == ticket)
     }
 
+    /// Waits until the viewer with this ticket has connected.
     pub async fn arrival(&self, ticket: &str) {
         loop {
             let arrived = self.arrived.notified();
@@ -100,9 +104,9 @@ impl Relays {
         }
     }
 
-    /// The one that will last longest while the panes with these tickets are closed, in this order.
+    /// The relay that will stay connected longest while the panes in `closing` are closed, in that order.
     pub fn choose(&self, serves: &str, closing: &[String]) -> Option<Relay> {
-        let lasts = |relay: &Relay| match &relay.viewer {
+        let lifetime_rank = |relay: &Relay| match &relay.viewer {
             None => Some(usize::MAX),
             Some(Attendant { surface: None, .. }) => None,
             Some(viewer) => {
@@ -110,14 +114,15 @@ impl Relays {
             }
         };
         let state = self.state();
-        let serving = state.relays.iter().filter(|relay| relay.serves == serves && lasts(relay).is_some());
-        serving.max_by_key(|relay| lasts(relay)).cloned()
+        let serving =
+            state.relays.iter().filter(|relay| relay.serves == serves && lifetime_rank(relay).is_some());
+        serving.max_by_key(|relay| lifetime_rank(relay)).cloned()
     }
 
-    /// A call that gets no answer may have been made, so it is given to nobody else.
+    /// Makes a cmux call through `relay`. An unanswered call may have taken effect, so it is not retried elsewhere.
     pub async fn call(&self, relay: &Relay, words: Vec<String>) -> Result<Result<String, String>> {
-        let (number, (sender, answer)) = (self.issue(), oneshot::channel());
-        self.state().awaited.insert(number, sender);
+        let (number, (sender, answer)) = (self.next_number(), oneshot::channel());
+        self.state().pending_calls.insert(number, sender);
         let exchange = async {
             self.state().relays.iter().find(|present| present.number == relay.number)?;
             relay.console.send("panes.relay", json!({"call": number, "words": words})).await;
@@ -127,8 +132,8 @@ impl Relays {
                 () = relay.console.gone() => None,
             }
         };
-        let answer = tokio::time::timeout(PATIENCE, exchange).await.ok().flatten();
-        self.state().awaited.remove(&number);
+        let answer = tokio::time::timeout(CALL_TIMEOUT, exchange).await.ok().flatten();
+        self.state().pending_calls.remove(&number);
         let Some(answer) = answer else {
             self.remove(relay.number);
             return Err(Error::new(Kind::Refused, "the okstra command inside cmux did not answer"));
@@ -138,16 +143,16 @@ impl Relays {
 
     /// Hands a client's answer to the call that awaits it, if one still does.
     pub fn answer(&self, call: u64, answer: Result<String, String>) {
-        if let Some(awaited) = self.state().awaited.remove(&call) {
-            let _ = awaited.send(answer);
+        if let Some(sender) = self.state().pending_calls.remove(&call) {
+            let _ = sender.send(answer);
         }
     }
 
-    pub fn memory<T>(&self, of: &str, use_it: impl FnOnce(&mut Memory) -> T) -> T {
-        use_it(self.state().memories.entry(of.into()).or_default())
+    pub fn with_cache<T>(&self, key: &str, access: impl FnOnce(&mut CmuxCache) -> T) -> T {
+        access(self.state().caches.entry(key.into()).or_default())
     }
 
-    pub fn forget(&self, of: &str) {
-        self.state().memories.remove(of);
+    pub fn forget(&self, key: &str) {
+        self.state().caches.remove(key);
     }
 }

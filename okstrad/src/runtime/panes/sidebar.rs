@@ -1,7 +1,7 @@
 //! In cmux: the run's phase in the sidebar, and a notification when it ends or needs the user.
 
 use super::reach::Reach;
-use super::updates::amend;
+use super::updates::update_record;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Outcome, Run, RunState};
 use crate::panes::Lead;
@@ -11,8 +11,8 @@ use crate::runtime::holds::explain_hold;
 use crate::store::events::Event;
 use crate::support::error::Result;
 
-/// A title and a body. Neither starts with anyone's own text, which could be read as an option.
-fn news(run: &Run) -> Option<(String, String)> {
+/// A notification's title and body. Both start with fixed text, since other text could be parsed as an option.
+fn notification(run: &Run) -> Option<(String, String)> {
     let (title, detail) = match &run.state {
         RunState::Running | RunState::Closing { .. } => return None,
         RunState::Waiting { hold } => {
@@ -28,33 +28,34 @@ fn news(run: &Run) -> Option<(String, String)> {
 
 pub async fn update(app: &App, lead: &Lead, progress: &Progress) -> Result<()> {
     let (run, Lead::Cmux { .. }) = (&progress.run, lead) else { return Ok(()) };
-    let (announced, phase) = (app.store.panes(&run.id).await?.announced, Activity::of(progress));
-    let is_over = matches!(run.state, RunState::Closed { .. });
-    let news = news(run).filter(|(title, _)| announced.as_ref() != Some(title));
-    let shown = app.relays.memory(run.id.as_str(), |memory| memory.sidebar.clone());
-    if news.is_none() && (is_over || shown.as_ref() == Some(&phase.phase)) {
+    let announced = app.store.panes(&run.id).await?.announced;
+    let activity = Activity::of(progress);
+    let is_closed = matches!(run.state, RunState::Closed { .. });
+    let notification = notification(run).filter(|(title, _)| announced.as_ref() != Some(title));
+    let shown = app.relays.with_cache(run.id.as_str(), |cache| cache.sidebar.clone());
+    if notification.is_none() && (is_closed || shown.as_ref() == Some(&activity.phase)) {
         return Ok(());
     }
     let Some(reach) = Reach::to(app, lead, run.id.as_str(), &[]).await else { return Ok(()) };
-    app.relays.memory(run.id.as_str(), |memory| memory.sidebar = Some(phase.phase.clone()));
-    if let Some((title, _)) = &news {
-        amend(app, &run.id, |record| {
+    app.relays.with_cache(run.id.as_str(), |cache| cache.sidebar = Some(activity.phase.clone()));
+    if let Some((title, _)) = &notification {
+        update_record(app, &run.id, |record| {
             record.announced = Some(title.clone());
             Some(Event::UserNotified { title: title.clone() })
         })
         .await?;
     }
     let key = format!("okstra-{}", run.id);
-    let told = reach.with_cmux(move |cmux| {
-        let entry = format!("okstra: {}", phase.phase);
-        let shown = if is_over {
+    let updated = reach.with_cmux(move |cmux| {
+        let entry = format!("okstra: {}", activity.phase);
+        let shown = if is_closed {
             cmux.clear_progress(&key)
         } else {
-            cmux.show_progress(&key, &entry, phase.progress)
+            cmux.show_progress(&key, &entry, activity.progress)
         };
-        news.map_or(Ok(()), |(title, body)| cmux.notify(&title, &body)).and(shown)
+        notification.map_or(Ok(()), |(title, body)| cmux.notify(&title, &body)).and(shown)
     });
-    if let Err(error) = told.await {
+    if let Err(error) = updated.await {
         tracing::info!(run = %run.id, error = error.message, "cmux's sidebar was not updated");
     }
     Ok(())

@@ -8,7 +8,7 @@ use crate::store::records;
 use crate::support::error::Result;
 
 /// Changes the stored record, unless `change` returns no event.
-pub async fn amend(
+pub async fn update_record(
     app: &App,
     run: &RunId,
     change: impl FnOnce(&mut PaneRecord) -> Option<Event>,
@@ -20,7 +20,7 @@ pub async fn amend(
     tx.commit(run, event).await
 }
 
-pub fn changed(pane: &WorkerPane) -> Event {
+pub fn pane_changed_event(pane: &WorkerPane) -> Event {
     Event::PaneChanged { worker: pane.worker.clone(), state: pane.state, pane: pane.id.clone() }
 }
 
@@ -30,11 +30,11 @@ pub async fn amend_pane(
     ticket: &str,
     change: impl FnOnce(&mut WorkerPane),
 ) -> Result<()> {
-    amend(app, run, |record| {
+    update_record(app, run, |record| {
         let pane = record.pane(ticket)?;
         let before = pane.clone();
         change(pane);
-        (*pane != before).then(|| changed(pane))
+        (*pane != before).then(|| pane_changed_event(pane))
     })
     .await
 }

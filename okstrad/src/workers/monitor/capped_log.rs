@@ -1,4 +1,4 @@
-//! A log that keeps its first and last bytes. A failed write loses log lines and never the job.
+//! A log that keeps only its first and last bytes. Write errors are ignored, so that they cannot fail the job.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
@@ -14,7 +14,7 @@ pub struct CappedLog {
     /// How much is kept at each end.
     keep: u64,
     total: u64,
-    /// The latest bytes past the head, written round and round.
+    /// A ring buffer on disk, with the latest bytes after the first `keep`.
     ring: Option<File>,
 }
 

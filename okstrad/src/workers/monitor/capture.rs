@@ -1,4 +1,4 @@
-//! Takes in a job's output: hides secrets, logs it, and gives it to the provider's reader.
+//! Captures a job's output: redacts secrets, logs it, and passes it to the provider's reader.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -15,7 +15,7 @@ use crate::workers::job::{End, ExitRecord, JobDir, Output};
 use crate::workers::providers::{self, EventReader};
 
 const LOG_END_BYTES: u64 = 32 * MIB as u64;
-const LAST_WORDS_BYTES: usize = 2048;
+const STDERR_TAIL_BYTES: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stream {
@@ -25,7 +25,7 @@ pub enum Stream {
 
 struct Pipe {
     source: Option<File>,
-    /// Bytes that may be the start of a secret.
+    /// Bytes held back because they may be the start of a secret.
     held: Vec<u8>,
     log: CappedLog,
 }
@@ -41,7 +41,7 @@ pub struct Capture {
     secrets: Secrets,
     pipes: [Pipe; 2],
     sink: Sink,
-    last_words: Vec<u8>,
+    stderr_tail: Vec<u8>,
     shown_activity: String,
 }
 
@@ -69,7 +69,7 @@ impl Capture {
             secrets,
             pipes,
             sink,
-            last_words: Vec::new(),
+            stderr_tail: Vec::new(),
             shown_activity: String::new(),
         })
     }
@@ -79,18 +79,18 @@ impl Capture {
         self.pipes[Stream::Stderr as usize].source = stderr.map(File::from);
     }
 
-    /// Those that are still open.
+    /// The pipes that are still open.
     pub fn pipes(&self) -> Vec<(Stream, BorrowedFd<'_>)> {
         let streams = [Stream::Stdout, Stream::Stderr].into_iter().zip(&self.pipes);
         streams.filter_map(|(stream, pipe)| Some((stream, pipe.source.as_ref()?.as_fd()))).collect()
     }
 
     pub fn has_final_event(&self) -> bool {
-        matches!(&self.sink, Sink::Events(reader) if reader.seen().outcome.is_some())
+        matches!(&self.sink, Sink::Events(reader) if reader.state().outcome.is_some())
     }
 
-    pub fn is_hopeless(&self) -> bool {
-        matches!(&self.sink, Sink::Events(reader) if reader.seen().hopeless.is_some())
+    pub fn has_unrecoverable_fault(&self) -> bool {
+        matches!(&self.sink, Sink::Events(reader) if reader.state().unrecoverable.is_some())
     }
 
     pub fn read(&mut self, stream: Stream) {
@@ -100,27 +100,27 @@ impl Capture {
             Some(Err(error)) if error.kind() == ErrorKind::Interrupted => {}
             None | Some(Ok(0) | Err(_)) => pipe.source = None,
             Some(Ok(count)) => {
-                let clear = self.secrets.hide_chunk(&mut pipe.held, &chunk[..count]);
-                self.take(stream, &clear);
+                let redacted = self.secrets.hide_chunk(&mut pipe.held, &chunk[..count]);
+                self.consume(stream, &redacted);
             }
         }
     }
 
-    fn take(&mut self, stream: Stream, bytes: &[u8]) {
+    fn consume(&mut self, stream: Stream, bytes: &[u8]) {
         self.pipes[stream as usize].log.append(bytes);
         match (stream, &mut self.sink) {
             (Stream::Stderr, sink) => {
-                self.last_words.extend_from_slice(bytes);
-                self.last_words.drain(..self.last_words.len().saturating_sub(LAST_WORDS_BYTES));
+                self.stderr_tail.extend_from_slice(bytes);
+                self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_TAIL_BYTES));
                 if !matches!(sink, Sink::Events(_)) {
-                    let words = String::from_utf8_lossy(&self.last_words).into_owned();
-                    self.show(words.trim_end().lines().last().unwrap_or(""));
+                    let tail = String::from_utf8_lossy(&self.stderr_tail).into_owned();
+                    self.publish_activity(tail.trim_end().lines().last().unwrap_or(""));
                 }
             }
             (Stream::Stdout, Sink::Events(reader)) => {
                 reader.feed(bytes);
-                let activity = reader.seen().activity.clone();
-                self.show(&activity);
+                let activity = reader.state().activity.clone();
+                self.publish_activity(&activity);
             }
             (Stream::Stdout, Sink::Reply(reply)) => {
                 reply.extend_from_slice(&bytes[..bytes.len().min(RESULT_BYTES + 1 - reply.len())]);
@@ -129,7 +129,7 @@ impl Capture {
         }
     }
 
-    fn show(&mut self, activity: &str) {
+    fn publish_activity(&mut self, activity: &str) {
         let activity = text::clip(activity, 120);
         if activity != self.shown_activity {
             let _ = std::fs::write(self.dir.activity(), &activity);
@@ -141,27 +141,27 @@ impl Capture {
     pub fn finish(mut self, end: End) -> (ExitRecord, Vec<u8>) {
         for stream in [Stream::Stdout, Stream::Stderr] {
             let held = std::mem::take(&mut self.pipes[stream as usize].held);
-            self.take(stream, &self.secrets.hide_bytes(held));
+            self.consume(stream, &self.secrets.hide_bytes(held));
         }
         self.pipes.into_iter().for_each(|pipe| pipe.log.close());
-        let last_words = String::from_utf8_lossy(&self.last_words).into_owned();
+        let stderr_tail = String::from_utf8_lossy(&self.stderr_tail).into_owned();
         let mut record = ExitRecord {
             end,
             ended_at: Timestamp::now(),
             fault: None,
             served_models: Vec::new(),
             usage: None,
-            last_words,
+            stderr_tail,
         };
         let message = match self.sink {
             Sink::Events(reader) => {
-                let seen = reader.finish();
-                record.fault = seen.fault(&record.end, &record.last_words);
-                (record.served_models, record.usage) = (seen.served_models, seen.usage);
-                seen.message.into_bytes()
+                let state = reader.finish();
+                record.fault = state.fault(&record.end, &record.stderr_tail);
+                (record.served_models, record.usage) = (state.served_models, state.usage);
+                state.message.into_bytes()
             }
             Sink::Reply(stdout) => {
-                record.fault = providers::command_fault(&record.end, &record.last_words, &stdout);
+                record.fault = providers::command_fault(&record.end, &record.stderr_tail, &stdout);
                 stdout
             }
             Sink::Nothing => Vec::new(),
@@ -171,7 +171,7 @@ impl Capture {
         let oversized = reply.len() > RESULT_BYTES;
         let mut reply = self.secrets.hide_bytes(reply);
         if oversized {
-            // Hiding can shorten it, and what was cut off must not pass for whole.
+            // Redaction can shorten the reply, and a truncated reply must not then look complete.
             reply.resize(RESULT_BYTES + 1, b' ');
         }
         (record, reply)

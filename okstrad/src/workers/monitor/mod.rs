@@ -28,16 +28,16 @@ use crate::support::files;
 use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
 
-/// How long a worker may stay after its result.
+/// How long a worker may keep running after it has given its result.
 const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 /// How long its children may hold its output open after it has exited.
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
-/// How often an outcome that the disk had no room for is tried again.
-pub const SAVE_INTERVAL: Duration = Duration::from_millis(250);
+/// How often to retry saving the outcome while the disk is full.
+pub const SAVE_RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const RESERVE_BYTES: usize = 64 * 1024;
 
 pub fn run(dir: &JobDir) -> Result<()> {
-    // Out of the daemon's session, so that nothing aimed at the daemon reaches a worker.
+    // Leave the daemon's session, so that signals sent to the daemon do not reach a worker.
     let _ = nix::unistd::setsid();
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_child_subreaper(true);
@@ -65,16 +65,16 @@ pub fn run(dir: &JobDir) -> Result<()> {
             .spawn(&argv, &job)
             .map_or_else(|error| End::NotStarted { why: error.to_string() }, |()| monitor.watch(&job))
     };
-    // A subreaper with no child has no descendant, which spares a look through the process table.
+    // A subreaper with no child has no descendants, so the process table need not be scanned.
     if monitor.reap() || cfg!(not(target_os = "linux")) {
-        Tree::new(identity, monitor.worker, dir.mark()).end(|pause| monitor.pump(pause));
+        Tree::new(identity, monitor.worker, dir.env_marker()).end(|pause| monitor.poll_once(pause));
         monitor.reap();
     }
     monitor.drain();
     monitor.record(end)
 }
 
-/// To be the monitor's stdout. The file has no name, so no crash can leave it behind.
+/// The file that passes the secrets to a monitor, as its stdout. It is unnamed, so a crash cannot leave it behind.
 pub fn secrets_file(dir: &JobDir, secrets: &Secrets) -> io::Result<File> {
     let mut file = tempfile::tempfile_in(dir.path())?;
     file.write_all(&serde_json::to_vec(secrets)?)?;
@@ -82,10 +82,10 @@ pub fn secrets_file(dir: &JobDir, secrets: &Secrets) -> io::Result<File> {
     Ok(file)
 }
 
-/// Reads that file and lets go of it, so that the job cannot reach it through `/proc`.
+/// Reads and closes the file from [`secrets_file`], so that the job cannot reach it through `/proc`.
 fn take_secrets() -> io::Result<Secrets> {
     let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    // On macOS a daemon starts the program that has replaced its own, and may be too old to send the file.
+    // On macOS, after an upgrade, an old daemon starts the new monitor, and may not send the file.
     if !file.metadata()?.is_file() {
         return Ok(Secrets::of(&Env::of_this_process()));
     }
@@ -137,13 +137,14 @@ impl<'a> Monitor<'a> {
         let mut child = command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         self.capture.attach(child.stdout.take().map(Into::into), child.stderr.take().map(Into::into));
         (self.pid, self.worker) = (child.id(), Identity::of(child.id()));
-        // Only for a daemon that finds this monitor killed, and which has the inherited mark to go by as well.
+        // Best effort: it is read only if this monitor is killed, and the daemon can then also use the environment
+        // marker.
         let _ = files::write_json(&self.dir.worker(), &self.worker);
         Ok(())
     }
 
     fn watch(&mut self, job: &Job) -> End {
-        let begun = Instant::now();
+        let started_at = Instant::now();
         let (mut exited_at, mut finished_at) = (None, None);
         loop {
             let now = Instant::now();
@@ -157,34 +158,34 @@ impl<'a> Monitor<'a> {
                 (Some(exit), _) => (*exited_at.get_or_insert(now) + GRACE_AFTER_EXIT, exit.clone()),
                 (None, Some(at)) => (at + GRACE_AFTER_RESULT, End::Lingered),
                 (None, None) if self.interrupted.load(Ordering::Relaxed) => return End::Interrupted,
-                (None, None) if self.capture.is_hopeless() => return End::Hopeless,
-                (None, None) if self.last_output + job.stall_timeout < begun + job.timeout => {
+                (None, None) if self.capture.has_unrecoverable_fault() => return End::Unrecoverable,
+                (None, None) if self.last_output + job.stall_timeout < started_at + job.timeout => {
                     (self.last_output + job.stall_timeout, End::Stalled)
                 }
-                (None, None) => (begun + job.timeout, End::TimedOut),
+                (None, None) => (started_at + job.timeout, End::TimedOut),
             };
             if deadline <= now {
                 return end;
             }
-            self.pump(deadline - now);
+            self.poll_once(deadline - now);
         }
     }
 
-    /// Sleeps until there is output or a signal, for `at_most`, and takes in what came.
-    fn pump(&mut self, at_most: Duration) {
-        if self.take_output(at_most + Duration::from_millis(1)) {
+    /// Waits up to `timeout` for output or a signal, then reads the output and reaps children.
+    fn poll_once(&mut self, timeout: Duration) {
+        if self.read_output(timeout + Duration::from_millis(1)) {
             self.last_output = Instant::now();
         }
         while self.wake.read(&mut [0; 64]).is_ok_and(|count| count > 0) {}
         self.reap();
     }
 
-    fn take_output(&mut self, at_most: Duration) -> bool {
+    fn read_output(&mut self, timeout: Duration) -> bool {
         let pipes = self.capture.pipes();
         let watched = pipes.iter().map(|(_, pipe)| *pipe).chain([self.wake.as_fd()]);
         let mut watched: Vec<_> =
             watched.map(|descriptor| PollFd::new(descriptor, PollFlags::POLLIN)).collect();
-        let _ = poll(&mut watched, PollTimeout::try_from(at_most).unwrap_or(PollTimeout::MAX));
+        let _ = poll(&mut watched, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX));
         let ready = pipes.iter().zip(&watched).filter(|(_, watched)| watched.any().unwrap_or(false));
         let ready: Vec<_> = ready.map(|((stream, _), _)| *stream).collect();
         ready.iter().for_each(|stream| self.capture.read(*stream));
@@ -193,7 +194,7 @@ impl<'a> Monitor<'a> {
 
     /// Reads what is left in the pipes. It is bounded, in case a process that could not be ended still writes.
     fn drain(&mut self) {
-        let _ = (0..64).all(|_| self.take_output(Duration::ZERO));
+        let _ = (0..64).all(|_| self.read_output(Duration::ZERO));
     }
 
     /// Collects every child that has ended, adopted ones too. True while a child is left.
@@ -216,21 +217,21 @@ impl<'a> Monitor<'a> {
         let record = serde_json::to_vec(&record)?;
         let (reserve, exit) = (self.dir.reserve(), self.dir.exit());
         // The reserve becomes the record, and what is left of its space is freed for the reply.
-        let is_drafted =
+        let is_in_reserve =
             files::overwrite(&reserve, &record).inspect_err(|_| drop(files::remove(&reserve))).is_ok();
         let publish = |()| {
-            if is_drafted && reserve.exists() {
+            if is_in_reserve && reserve.exists() {
                 files::move_durably(&reserve, &exit)
             } else {
                 files::write_durably(&exit, &record)
             }
         };
-        // The reply has been paid for and exists only here, so a full disk is waited out.
+        // The reply cost tokens and exists only in memory, so keep retrying while the disk is full.
         loop {
             let saved = match reply.len() {
                 0 => Ok(()),
                 1..=RESULT_BYTES => files::write_ahead(&self.dir.reply(), &reply),
-                // It can never be accepted, so nobody is kept waiting while it reaches the disk.
+                // An oversized reply is rejected anyway, so do not wait for it to be synced to disk.
                 _ => files::write(&self.dir.reply(), &reply),
             };
             match saved.and_then(publish) {
@@ -242,9 +243,9 @@ impl<'a> Monitor<'a> {
                 }
                 Err(error) if !self.dir.started().exists() => return Err(error),
                 Err(_) => {
-                    // Giving up the lock wakes the daemon, which finds this monitor alive and tells the user.
+                    // Releasing the lock (stdin) wakes the daemon, which finds this monitor alive and tells the user.
                     let _ = File::open("/dev/null").map(nix::unistd::dup2_stdin);
-                    std::thread::sleep(SAVE_INTERVAL);
+                    std::thread::sleep(SAVE_RETRY_INTERVAL);
                 }
             }
         }

@@ -14,7 +14,7 @@ pub(super) fn process(pid: i32) -> Option<Process> {
     // The command's name comes first, and may itself hold spaces and `)`.
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let identity = Identity { pid, started: fields.get(19)?.parse().ok()? };
-    // A first thread that has ended shows as a zombie while the others still run and hold the files.
+    // A process whose main thread has exited shows as a zombie, while its other threads still run and hold its files.
     let gone = matches!(fields[0], "Z" | "X") && matches!(fields[17], "0" | "1");
     (!gone).then_some(Process { identity, parent: fields[1].parse().ok()?, session: fields[3].parse().ok()? })
 }
@@ -24,7 +24,7 @@ pub(super) fn all() -> Vec<Process> {
     entries.filter_map(|entry| process(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-pub(super) fn carries(pid: i32, mark: &str) -> bool {
+pub(super) fn has_env_entry(pid: i32, wanted: &str) -> bool {
     let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes())
+    environment.split(|byte| *byte == 0).any(|variable| variable == wanted.as_bytes())
 }

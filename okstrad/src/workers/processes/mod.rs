@@ -1,4 +1,4 @@
-//! Processes are known by boot id, pid and start time, never by name or by pid alone.
+//! Finds and ends processes. Each is identified by boot id, pid and start time, never by name or pid alone.
 //!
 //! Signals go to one process at a time and never to a group. Agent CLIs start commands in new sessions, which a
 //! group signal misses, and macOS answers `killpg` with EPERM for a group of zombies.
@@ -20,12 +20,12 @@ use portable as system;
 use serde::{Deserialize, Serialize};
 pub use system::boot_id;
 
-/// Gemini CLI takes up to 3.5 s to leave after SIGTERM.
-const TIME_TO_LEAVE: Duration = Duration::from_secs(4);
+/// Gemini CLI takes up to 3.5 s to exit after SIGTERM.
+const SIGTERM_GRACE: Duration = Duration::from_secs(4);
 /// A process that outlasts SIGKILL this long is another user's, or stuck in the kernel.
-const TIME_TO_DIE: Duration = Duration::from_secs(5);
-/// Only children report their end, so the rest of a dying tree is looked at this often.
-const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
+const SIGKILL_GRACE: Duration = Duration::from_secs(5);
+/// Only direct children signal their exit, so the rest of the tree is polled at this interval.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Identity {
@@ -57,17 +57,17 @@ impl Identity {
     }
 }
 
-/// Everything that one monitor started, however far it has strayed.
+/// All the processes that one monitor started, including those that were reparented or changed session.
 pub struct Tree {
     monitor: Identity,
     /// `OKSTRA_ATTEMPT=<id>`, which finds orphans that no subreaper caught.
-    mark: String,
+    env_marker: String,
     known: BTreeSet<Identity>,
 }
 
 impl Tree {
-    pub fn new(monitor: Identity, worker: Option<Identity>, mark: String) -> Self {
-        Self { monitor, mark, known: worker.into_iter().collect() }
+    pub fn new(monitor: Identity, worker: Option<Identity>, env_marker: String) -> Self {
+        Self { monitor, env_marker, known: worker.into_iter().collect() }
     }
 
     fn members(&mut self) -> BTreeSet<Identity> {
@@ -77,7 +77,7 @@ impl Tree {
         let is_root = |process: &&Process| {
             self.known.contains(&process.identity)
                 || process.identity == self.monitor
-                || system::carries(process.identity.pid, &self.mark)
+                || system::has_env_entry(process.identity.pid, &self.env_marker)
         };
         let mut members: BTreeSet<_> = table.iter().filter(is_root).map(|process| process.identity).collect();
         loop {
@@ -85,12 +85,13 @@ impl Tree {
             let found = table.iter().filter(|process| members.contains(&process.identity));
             let (pids, sessions): (BTreeSet<_>, BTreeSet<_>) =
                 found.map(|member| (member.identity.pid, member.session)).unzip();
-            let is_kin = |process: &&Process| {
-                let leads_or_began_here =
+            let is_descendant = |process: &&Process| {
+                let session_began_in_tree =
                     process.session == self.monitor.pid || pids.contains(&process.session);
-                pids.contains(&process.parent) || (leads_or_began_here && sessions.contains(&process.session))
+                pids.contains(&process.parent)
+                    || (session_began_in_tree && sessions.contains(&process.session))
             };
-            members.extend(table.iter().filter(is_kin).map(|process| process.identity));
+            members.extend(table.iter().filter(is_descendant).map(|process| process.identity));
             if members.len() == pids.len() {
                 break;
             }
@@ -100,24 +101,24 @@ impl Tree {
         members
     }
 
-    /// SIGTERM, then SIGKILL. `pause` passes the time between looks. Returns how many could not be ended.
+    /// Sends SIGTERM, then SIGKILL. `pause` is called to wait between polls. Returns how many processes survived.
     pub fn end(mut self, mut pause: impl FnMut(Duration)) -> usize {
-        let begun = Instant::now();
-        let mut asked = BTreeSet::new();
+        let started_at = Instant::now();
+        let mut terminated = BTreeSet::new();
         loop {
             let members = self.members();
-            if members.is_empty() || begun.elapsed() > TIME_TO_LEAVE + TIME_TO_DIE {
+            if members.is_empty() || started_at.elapsed() > SIGTERM_GRACE + SIGKILL_GRACE {
                 return members.len();
             }
             for member in members {
-                if begun.elapsed() > TIME_TO_LEAVE {
+                if started_at.elapsed() > SIGTERM_GRACE {
                     member.signal(Signal::SIGKILL);
-                } else if asked.insert(member) {
+                } else if terminated.insert(member) {
                     member.signal(Signal::SIGTERM);
                     member.signal(Signal::SIGCONT);
                 }
             }
-            pause(SWEEP_INTERVAL);
+            pause(POLL_INTERVAL);
         }
     }
 }
@@ -142,8 +143,8 @@ mod tests {
         let (exact, seen) = (linux::process(pid).unwrap(), portable::process(pid).unwrap());
         assert_eq!((seen.parent, seen.session), (exact.parent, exact.session));
         assert!(portable::all().iter().any(|process| process.identity == seen.identity));
-        assert!(portable::carries(pid, "MARK=1") && linux::carries(pid, "MARK=1"));
-        assert!(!portable::carries(pid, "MARK=") && !linux::carries(pid, "MARK="));
+        assert!(portable::has_env_entry(pid, "MARK=1") && linux::has_env_entry(pid, "MARK=1"));
+        assert!(!portable::has_env_entry(pid, "MARK=") && !linux::has_env_entry(pid, "MARK="));
 
         Identity { started: exact.identity.started + 1, ..exact.identity }.signal(Signal::SIGKILL);
         exact.identity.signal(Signal::SIGTERM);

@@ -15,17 +15,17 @@ pub fn boot_id() -> String {
     BOOT_ID.clone()
 }
 
-fn look(at: ProcessesToUpdate, environment: UpdateKind) -> Option<System> {
+fn read_table(processes_to_read: ProcessesToUpdate, environment: UpdateKind) -> Option<System> {
     let mut system = System::new().ok()?;
     system.refresh_processes_specifics(
-        at,
+        processes_to_read,
         true,
         ProcessRefreshKind::nothing().without_tasks().with_environ(environment),
     );
     Some(system)
 }
 
-fn live(system: &System) -> impl Iterator<Item = Process> {
+fn live_processes(system: &System) -> impl Iterator<Item = Process> {
     let alive = system
         .processes()
         .values()
@@ -38,18 +38,19 @@ fn live(system: &System) -> impl Iterator<Item = Process> {
 }
 
 pub(super) fn process(pid: i32) -> Option<Process> {
-    live(&look(ProcessesToUpdate::Some(&[Pid::from_u32(pid as u32)]), UpdateKind::Never)?).next()
+    live_processes(&read_table(ProcessesToUpdate::Some(&[Pid::from_u32(pid as u32)]), UpdateKind::Never)?)
+        .next()
 }
 
 pub(super) fn all() -> Vec<Process> {
-    look(ProcessesToUpdate::All, UpdateKind::Never).iter().flat_map(live).collect()
+    read_table(ProcessesToUpdate::All, UpdateKind::Never).iter().flat_map(live_processes).collect()
 }
 
-pub(super) fn carries(pid: i32, mark: &str) -> bool {
+pub(super) fn has_env_entry(pid: i32, wanted: &str) -> bool {
     let pid = Pid::from_u32(pid as u32);
-    let system = look(ProcessesToUpdate::Some(&[pid]), UpdateKind::Always);
+    let system = read_table(ProcessesToUpdate::Some(&[pid]), UpdateKind::Always);
     system
         .as_ref()
         .and_then(|system| system.process(pid))
-        .is_some_and(|found| found.environ().iter().any(|variable| variable == mark))
+        .is_some_and(|found| found.environ().iter().any(|variable| variable == wanted))
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
@@ -22,15 +22,15 @@ pub const PROVIDER: Provider = Provider {
 };
 
 fn command_line(request: &Request) -> CommandLine {
-    // Older versions give up after five minutes unless told. A minute more than okstra's deadline lets that one speak.
+    // Older versions time out after five minutes by default. The extra minute lets okstra's deadline fire first.
     let timeout = format!("{}s", request.timeout.as_secs() + 60);
     let mut line =
-        CommandLine::starting(&["--output-format", "stream-json", "--print-timeout", &timeout], request);
-    mentions::remove_from_prompt(&mut line, request);
+        CommandLine::with_args(&["--output-format", "stream-json", "--print-timeout", &timeout], request);
+    mentions::escape_in_prompt(&mut line, request);
     match request.mode {
         Mode::ReadOnly => {
             line.push(&["--mode", "plan"]);
-            // With nobody to ask it denies the command, and may then end without an answer.
+            // In headless mode it denies shell commands, and may then end without an answer.
             let warning = "Run no shell command, since it would be denied. Use your file and search tools.";
             line.prompt = line.prompt.map(|prompt| format!("{prompt}\n{warning}\n"));
         }
@@ -41,22 +41,22 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
-fn read_event(seen: &mut Seen, event: &Value) {
+fn read_event(state: &mut StreamState, event: &Value) {
     let kind = event["event"].as_str().unwrap_or(text(&event["type"]));
-    // Reports differ on whether the fields lie beside the event's name or under it.
+    // Sources disagree on whether the fields are at the top level or nested under the event's name.
     let body = if event[kind].is_object() { &event[kind] } else { event };
     match kind {
-        "step_update" => seen.activity = "working".into(),
-        "result" => read_result(seen, body),
+        "step_update" => state.activity = "working".into(),
+        "result" => read_result(state, body),
         _ => {}
     }
 }
 
-fn read_result(seen: &mut Seen, result: &Value) {
+fn read_result(state: &mut StreamState, result: &Value) {
     let usage = &result["usage"];
     let (input, cached) = (number(&usage["input_tokens"]), number(&usage["cache_read_tokens"]));
     let output = number(&usage["output_tokens"]).saturating_add(number(&usage["thinking_tokens"]));
-    seen.usage = usage.is_object().then_some(Usage {
+    state.usage = usage.is_object().then_some(Usage {
         input_tokens: input.checked_sub(cached).unwrap_or(input),
         cache_read_tokens: cached,
         cache_write_tokens: 0,
@@ -65,9 +65,9 @@ fn read_result(seen: &mut Seen, result: &Value) {
     });
     let early_end = text(&result["finished_reason"]);
     if result["status"] == "SUCCESS" && early_end.is_empty() {
-        seen.message = text(&result["response"]).into();
+        state.message = text(&result["response"]).into();
         let denied = &result["denied_actions"];
-        seen.outcome = Some(if seen.message.trim().is_empty() && !denied[0].is_null() {
+        state.outcome = Some(if state.message.trim().is_empty() && !denied[0].is_null() {
             Err(Fault::new(FaultKind::EmptyResult, format!("it gave no answer after being denied {denied}")))
         } else {
             Ok(())
@@ -77,6 +77,7 @@ fn read_result(seen: &mut Seen, result: &Value) {
             .as_str()
             .or(result["error"]["message"].as_str())
             .filter(|error| !error.is_empty());
-        seen.fail(error.unwrap_or(&format!("it ended early: {} {early_end}", text(&result["status"]))), None);
+        state
+            .fail(error.unwrap_or(&format!("it ended early: {} {early_end}", text(&result["status"]))), None);
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
@@ -34,8 +34,8 @@ pub const PROVIDER: Provider = Provider {
 
 fn command_line(request: &Request) -> CommandLine {
     let headless = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"];
-    let mut line = CommandLine::starting(&headless, request);
-    mentions::switch_off(&mut line, request);
+    let mut line = CommandLine::with_args(&headless, request);
+    mentions::disable_in_claude(&mut line, request);
     if let Some(schema) = request.schema_for("--json-schema") {
         line.push(&["--json-schema", &schema.to_string()]);
         // A model that writes the object in a message is made to write it a second time.
@@ -70,45 +70,45 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
-fn read_event(seen: &mut Seen, event: &Value) {
+fn read_event(state: &mut StreamState, event: &Value) {
     match (text(&event["type"]), text(&event["subtype"])) {
         ("system", "api_retry") if event["error_status"] == 401 => {
-            seen.refused_login("the API answered 401: authentication failed")
+            state.note_login_failure("the API answered 401: authentication failed")
         }
-        ("system", "api_retry") => seen.activity = format!("retrying after {}", text(&event["error"])),
+        ("system", "api_retry") => state.activity = format!("retrying after {}", text(&event["error"])),
         ("rate_limit_event", _) if event["rate_limit_info"]["status"] == "rejected" => {
             let second = event["rate_limit_info"]["resetsAt"].as_i64();
-            seen.resets_at = second.and_then(|second| jiff::Timestamp::from_second(second).ok());
+            state.resets_at = second.and_then(|second| jiff::Timestamp::from_second(second).ok());
         }
         // A subagent may run on another model by design.
-        ("assistant", _) if event["parent_tool_use_id"].is_null() => read_turn(seen, &event["message"]),
-        ("result", _) => read_result(seen, event),
+        ("assistant", _) if event["parent_tool_use_id"].is_null() => read_turn(state, &event["message"]),
+        ("result", _) => read_result(state, event),
         _ => {}
     }
 }
 
-fn read_turn(seen: &mut Seen, message: &Value) {
+fn read_turn(state: &mut StreamState, message: &Value) {
     if message["model"] == "<synthetic>" {
         return;
     }
-    (seen.refusals, seen.outcome) = (0, None);
-    seen.serve(text(&message["model"]));
+    (state.login_failures, state.outcome) = (0, None);
+    state.note_served_model(text(&message["model"]));
     // Each block of a message is an event of its own.
-    if message["id"] != seen.message_id {
-        (seen.message_id, seen.message) = (text(&message["id"]).into(), String::new());
+    if message["id"] != state.message_id {
+        (state.message_id, state.message) = (text(&message["id"]).into(), String::new());
     }
     for block in message["content"].as_array().into_iter().flatten() {
         match text(&block["type"]) {
-            "tool_use" => seen.use_tool(text(&block["name"]), &block["input"]),
-            "text" => seen.say(text(&block["text"])),
-            _ => seen.activity = "thinking".into(),
+            "tool_use" => state.note_tool_use(text(&block["name"]), &block["input"]),
+            "text" => state.append_text(text(&block["text"])),
+            _ => state.activity = "thinking".into(),
         }
     }
 }
 
-fn read_result(seen: &mut Seen, result: &Value) {
+fn read_result(state: &mut StreamState, result: &Value) {
     let usage = &result["usage"];
-    seen.add_usage(Usage {
+    state.add_usage(Usage {
         input_tokens: number(&usage["input_tokens"]),
         cache_read_tokens: number(&usage["cache_read_input_tokens"]),
         cache_write_tokens: number(&usage["cache_creation_input_tokens"]),
@@ -116,22 +116,22 @@ fn read_result(seen: &mut Seen, result: &Value) {
         cost_usd: None,
     });
     // Tokens are given for each result, and the cost for the whole session.
-    seen.usage = seen.usage.map(|usage| Usage { cost_usd: result["total_cost_usd"].as_f64(), ..usage });
+    state.usage = state.usage.map(|usage| Usage { cost_usd: result["total_cost_usd"].as_f64(), ..usage });
     // `subtype` says `success` even after an API error.
     if result["is_error"] == false {
-        let last_words = text(&result["result"]);
+        let result_text = text(&result["result"]);
         if result["structured_output"].is_object() {
-            seen.message = result["structured_output"].to_string();
-        } else if !seen.message.contains(last_words) {
+            state.message = result["structured_output"].to_string();
+        } else if !state.message.contains(result_text) {
             // Otherwise the result is the final message, or only one block of it.
-            seen.message = last_words.into();
+            state.message = result_text.into();
         }
-        seen.outcome = Some(Ok(()));
+        state.outcome = Some(Ok(()));
     } else if result["subtype"] == "error_max_structured_output_retries" {
-        seen.outcome = Some(Err(Fault::new(FaultKind::UnreadableResult, text(&result["errors"][0]))));
+        state.outcome = Some(Err(Fault::new(FaultKind::UnreadableResult, text(&result["errors"][0]))));
     } else {
         let message =
             result["result"].as_str().or(result["errors"][0].as_str()).unwrap_or(text(&result["subtype"]));
-        seen.fail(message, result["api_error_status"].as_u64());
+        state.fail(message, result["api_error_status"].as_u64());
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, signs, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, failures, number, text};
 use crate::contracts::reply_schema;
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
@@ -31,7 +31,7 @@ fn command_line(request: &Request) -> CommandLine {
         "--disable",
         "unbounded_connection_retries",
     ];
-    let mut line = CommandLine::starting(&headless, request);
+    let mut line = CommandLine::with_args(&headless, request);
     if let Some(schema) = request.schema_for("--output-schema") {
         let file = request.scratch.join("reply-schema.json");
         line.push_path("--output-schema", &file);
@@ -56,44 +56,50 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
-fn read_event(seen: &mut Seen, event: &Value) {
+fn read_event(state: &mut StreamState, event: &Value) {
     let item = &event["item"];
     match (text(&event["type"]), text(&item["type"])) {
-        ("item.started", "command_execution") => seen.use_tool("run", item),
+        ("item.started", "command_execution") => state.note_tool_use("run", item),
         ("item.completed", "command_execution") => {
-            seen.refusals = 0;
-            seen.tool_succeeded |= item["exit_code"] == 0;
+            state.login_failures = 0;
+            state.tool_succeeded |= item["exit_code"] == 0;
             let output = text(&item["aggregated_output"]);
             // It would go on to answer without having read a file, and exit 0.
-            if !seen.tool_succeeded && (output.starts_with("bwrap: ") || output.starts_with("sandbox-exec: "))
+            if !state.tool_succeeded
+                && (output.starts_with("bwrap: ") || output.starts_with("sandbox-exec: "))
             {
-                seen.hopeless = Some(Fault::new(FaultKind::NoSandbox, signs::fault(output, None).message));
+                state.unrecoverable =
+                    Some(Fault::new(FaultKind::NoSandbox, failures::fault(output, None).message));
             }
         }
         ("item.completed", "agent_message") => {
-            seen.message.clear();
-            seen.say(text(&item["text"]));
+            state.message.clear();
+            state.append_text(text(&item["text"]));
         }
-        ("item.completed", "reasoning") => seen.activity = "thinking".into(),
+        ("item.completed", "reasoning") => state.activity = "thinking".into(),
         ("item.completed", "error") => {
             let rerouted = text(&item["message"])
                 .strip_prefix("model rerouted: ")
                 .and_then(|rest| rest.split_once(" -> "));
-            seen.serve(rerouted.and_then(|(_, served)| served.split(' ').next()).unwrap_or(""));
+            state.note_served_model(rerouted.and_then(|(_, served)| served.split(' ').next()).unwrap_or(""));
         }
         // These are warnings. Only `turn.failed` is the end.
         ("error", _) => {
-            let warning = signs::fault(text(&event["message"]), None);
+            let warning = failures::fault(text(&event["message"]), None);
             if warning.kind == FaultKind::NoLogin {
-                seen.refused_login(&warning.message);
+                state.note_login_failure(&warning.message);
             }
-            (seen.activity, seen.warning) = (warning.message.clone(), warning.message);
+            (state.activity, state.warning) = (warning.message.clone(), warning.message);
         }
-        ("turn.failed", _) => seen.fail(text(&event["error"]["message"]), None),
+        ("turn.failed", _) => state.fail(text(&event["error"]["message"]), None),
         ("turn.completed", _) => {
-            seen.usage = Some(usage(&event["usage"]));
-            seen.outcome = Some(
-                seen.hopeless.clone().filter(|fault| fault.kind == FaultKind::NoSandbox).map_or(Ok(()), Err),
+            state.usage = Some(usage(&event["usage"]));
+            state.outcome = Some(
+                state
+                    .unrecoverable
+                    .clone()
+                    .filter(|fault| fault.kind == FaultKind::NoSandbox)
+                    .map_or(Ok(()), Err),
             );
         }
         _ => {}

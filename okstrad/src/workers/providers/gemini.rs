@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, mentions, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::engine::usage::Usage;
 
 pub const PROVIDER: Provider = Provider {
@@ -42,8 +42,8 @@ priority = 901
 "#;
 
 fn command_line(request: &Request) -> CommandLine {
-    let mut line = CommandLine::starting(&["--output-format", "stream-json", "--skip-trust"], request);
-    mentions::remove_from_prompt(&mut line, request);
+    let mut line = CommandLine::with_args(&["--output-format", "stream-json", "--skip-trust"], request);
+    mentions::escape_in_prompt(&mut line, request);
     match request.mode {
         Mode::ReadOnly => {
             let allow = |name| {
@@ -57,8 +57,9 @@ fn command_line(request: &Request) -> CommandLine {
             line.push_path("--policy", &policy);
             // Settings are read before `--skip-trust` takes effect, so this keeps the repository's own out.
             line.env.push(("GEMINI_CLI_TRUST_WORKSPACE", "false".into()));
-            // These are read afterwards, and could set NODE_OPTIONS or send the user's key to another address.
-            if line.start_away_from(&[".env", ".gemini/.env"], "GEMINI.md", request).is_some() {
+            // These files are read after it does, and could set NODE_OPTIONS or send the user's key to another
+            // address.
+            if line.start_outside_worktree(&[".env", ".gemini/.env"], "GEMINI.md", request).is_some() {
                 line.push_path("--include-directories", request.worktree);
             }
             line.files.push((policy, format!("{READ_ONLY_POLICY}{servers}")));
@@ -70,26 +71,26 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
-fn read_event(seen: &mut Seen, event: &Value) {
+fn read_event(state: &mut StreamState, event: &Value) {
     match text(&event["type"]) {
-        "message" if event["role"] == "assistant" => seen.say(text(&event["content"])),
-        "tool_use" => seen.use_tool(text(&event["tool_name"]), &event["parameters"]),
-        "tool_result" => seen.message.clear(),
-        "error" => seen.warning = text(&event["message"]).into(),
-        "result" => read_result(seen, event),
+        "message" if event["role"] == "assistant" => state.append_text(text(&event["content"])),
+        "tool_use" => state.note_tool_use(text(&event["tool_name"]), &event["parameters"]),
+        "tool_result" => state.message.clear(),
+        "error" => state.warning = text(&event["message"]).into(),
+        "result" => read_result(state, event),
         _ => {}
     }
 }
 
-fn read_result(seen: &mut Seen, result: &Value) {
+fn read_result(state: &mut StreamState, result: &Value) {
     let stats = &result["stats"];
-    // Thinking shows only in the total.
+    // Thinking tokens are counted only in the total.
     let output = |stats: &Value| {
         number(&stats["total_tokens"])
             .saturating_sub(number(&stats["input_tokens"]))
             .max(number(&stats["output_tokens"]))
     };
-    seen.usage = Some(Usage {
+    state.usage = Some(Usage {
         input_tokens: number(&stats["input"]),
         cache_read_tokens: number(&stats["cached"]),
         cache_write_tokens: 0,
@@ -98,11 +99,11 @@ fn read_result(seen: &mut Seen, result: &Value) {
     });
     // A router and other helpers are listed too. The model that did the work wrote the most.
     let models = stats["models"].as_object().into_iter().flatten().filter(|(_, stats)| output(stats) > 0);
-    seen.serve(models.max_by_key(|(_, stats)| output(stats)).map_or("", |(model, _)| model));
+    state.note_served_model(models.max_by_key(|(_, stats)| output(stats)).map_or("", |(model, _)| model));
     if result["status"] == "success" {
-        seen.outcome = Some(Ok(()));
+        state.outcome = Some(Ok(()));
     } else {
-        let message = result["error"]["message"].as_str().unwrap_or(&seen.warning).to_owned();
-        seen.fail(&message, None);
+        let message = result["error"]["message"].as_str().unwrap_or(&state.warning).to_owned();
+        state.fail(&message, None);
     }
 }

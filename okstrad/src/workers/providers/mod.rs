@@ -1,20 +1,20 @@
-//! Adapters for the agent CLIs. Each is an argv builder and stream reader, in one file.
+//! Adapters for the agent CLIs. Each is one file, which builds the command line and reads the event stream.
 
 mod antigravity;
 mod claude;
 mod codex;
+pub mod failures;
 mod gemini;
 mod mentions;
 mod opencode;
 mod reader;
-pub mod signs;
 #[cfg(test)]
 mod tests;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use reader::{EventReader, Seen, command_fault};
+pub use reader::{EventReader, StreamState, command_fault};
 use serde_json::Value;
 
 use crate::engine::run::McpServer;
@@ -27,9 +27,9 @@ pub const BUILT_IN: &[&Provider] =
 pub const COMMAND: &str = "command";
 
 /// How a `command` provider is started. Such a program is often a wrapper around Claude Code.
-pub fn own_command_line(request: &Request) -> CommandLine {
+pub fn custom_command_line(request: &Request) -> CommandLine {
     let mut line = CommandLine { args: request.extra_args.into(), ..Default::default() };
-    mentions::switch_off(&mut line, request);
+    mentions::disable_in_claude(&mut line, request);
     line
 }
 
@@ -47,15 +47,15 @@ pub struct Provider {
     /// What keeps a read-only worker from writing. `None` where the CLI itself does not.
     pub read_only_by: Option<&'static str>,
     pub login: LoginCheck,
-    /// What it needs of the environment to reach its vendor, beside the login's variables.
+    /// The environment variables that it needs to reach its vendor, in addition to the login's.
     pub other_variables: &'static [&'static str],
     /// Arguments that succeed when the CLI's sandbox can start.
     pub sandbox_check: Option<&'static [&'static str]>,
     pub command_line: fn(&Request) -> CommandLine,
-    read_event: fn(&mut Seen, &Value),
+    read_event: fn(&mut StreamState, &Value),
 }
 
-/// Ways to see a login without spending a token.
+/// Ways to detect a login without spending tokens.
 pub struct LoginCheck {
     pub variables: &'static [&'static str],
     /// Relative to `HOME`.
@@ -122,21 +122,21 @@ impl CommandLine {
         }
     }
 
-    /// For a CLI that cannot be kept from loading these files of the repository's, if it has any. It is started in
-    /// a folder that holds only `note`, which says where the repository is. Returns the note's path.
-    fn start_away_from(&mut self, loaded: &[&str], note: &str, request: &Request) -> Option<PathBuf> {
+    /// For a CLI that always loads the `loaded` files from its working directory. If the repository has any, the CLI
+    /// is started in a folder that holds only `note`, which says where the repository is. Returns the note's path.
+    fn start_outside_worktree(&mut self, loaded: &[&str], note: &str, request: &Request) -> Option<PathBuf> {
         loaded.iter().find(|name| request.worktree.join(name).exists())?;
         let note = self.cwd.insert(request.scratch.join("start")).join(note);
-        let words = format!(
+        let content = format!(
             "The repository is {}, not your working directory. Give tools absolute paths, and cite paths relative to it.\n",
             request.worktree.display()
         );
-        self.files.push((note.clone(), words));
+        self.files.push((note.clone(), content));
         Some(note)
     }
 
-    /// `args`, the model if one was named, and the user's own arguments.
-    fn starting(args: &[&str], request: &Request) -> Self {
+    /// A command line of `args`, then the model if one was named, then the user's extra arguments.
+    fn with_args(args: &[&str], request: &Request) -> Self {
         let mut line = Self::default();
         line.push(args);
         line.args.extend(request.model.into_iter().flat_map(|model| ["--model".into(), model.into()]));

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, Seen, number, text};
+use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
@@ -30,9 +30,9 @@ const AGENT: &str = "okstra-reader";
 
 fn command_line(request: &Request) -> CommandLine {
     // Without a title it pays for a model call to invent one.
-    let mut line = CommandLine::starting(&["run", "--format", "json", "--title", "okstra"], request);
+    let mut line = CommandLine::with_args(&["run", "--format", "json", "--title", "okstra"], request);
     match request.mode {
-        Mode::ReadOnly => confine(&mut line, request),
+        Mode::ReadOnly => make_read_only(&mut line, request),
         Mode::Writing => {
             line.push_path("--dir", request.worktree);
             line.push(&["--auto"]);
@@ -41,10 +41,12 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
-/// The permissions go on an agent of okstra's own, because those that the user gave `build` beat any global ones.
-fn confine(line: &mut CommandLine, request: &Request) {
-    let below = |folder: &Path| format!("{}/*", folder.display());
-    let outside = json!({"*": "deny", below(request.inputs): "allow", below(request.worktree): "allow"});
+/// Makes the worker read-only. It defines a new agent, because the user's permissions for the default `build` agent
+/// override global ones.
+fn make_read_only(line: &mut CommandLine, request: &Request) {
+    let glob_under = |folder: &Path| format!("{}/*", folder.display());
+    let outside =
+        json!({"*": "deny", glob_under(request.inputs): "allow", glob_under(request.worktree): "allow"});
     let mut permissions = json!({"*": "deny", "external_directory": outside});
     let servers = request.mcp_servers.iter().map(|server| format!("{}_*", server.name));
     for tool in ["glob", "grep", "list"].map(String::from).into_iter().chain(servers) {
@@ -56,9 +58,11 @@ fn confine(line: &mut CommandLine, request: &Request) {
     // Reading a file starts its language server, which opencode looks for in the repository's `node_modules`.
     let mut config = json!({"lsp": false, "agent": {AGENT: {"mode": "primary", "permission": permissions}}});
     // It loads plugins from these even when told to ignore the project's settings.
-    if let Some(note) =
-        line.start_away_from(&[".opencode", "opencode.json", "opencode.jsonc"], "repository.md", request)
-    {
+    if let Some(note) = line.start_outside_worktree(
+        &[".opencode", "opencode.json", "opencode.jsonc"],
+        "repository.md",
+        request,
+    ) {
         config["instructions"] = json!([note.to_string_lossy()]);
     }
     line.push_path("--dir", &line.cwd.clone().unwrap_or(request.worktree.into()));
@@ -69,45 +73,45 @@ fn confine(line: &mut CommandLine, request: &Request) {
     line.env.push(("OPENCODE_PERMISSION", json!({"edit": "deny", "bash": "deny"}).to_string()));
 }
 
-fn read_event(seen: &mut Seen, event: &Value) {
+fn read_event(state: &mut StreamState, event: &Value) {
     let part = &event["part"];
     match text(&event["type"]) {
-        "step_start" => (seen.outcome, seen.message) = (None, String::new()),
-        "tool_use" => seen.use_tool(text(&part["tool"]), &part["state"]["input"]),
+        "step_start" => (state.outcome, state.message) = (None, String::new()),
+        "tool_use" => state.note_tool_use(text(&part["tool"]), &part["state"]["input"]),
         "text" => {
-            seen.message.clear();
-            seen.say(text(&part["text"]));
+            state.message.clear();
+            state.append_text(text(&part["text"]));
         }
         "step_finish" => {
             let tokens = &part["tokens"];
-            seen.add_usage(Usage {
+            state.add_usage(Usage {
                 input_tokens: number(&tokens["input"]),
                 cache_read_tokens: number(&tokens["cache"]["read"]),
                 cache_write_tokens: number(&tokens["cache"]["write"]),
                 output_tokens: number(&tokens["output"]).saturating_add(number(&tokens["reasoning"])),
                 cost_usd: part["cost"].as_f64(),
             });
-            seen.outcome = (part["reason"] == "stop").then_some(Ok(()));
+            state.outcome = (part["reason"] == "stop").then_some(Ok(()));
         }
-        "error" => read_error(seen, &event["error"]),
+        "error" => read_error(state, &event["error"]),
         _ => {}
     }
 }
 
-fn read_error(seen: &mut Seen, error: &Value) {
+fn read_error(state: &mut StreamState, error: &Value) {
     let data = &error["data"];
     let message = text(&data["message"]);
     match (text(&error["name"]), data["responseHeaders"]["retry-after"].as_str()) {
-        ("ProviderAuthError", _) => seen.fail(message, Some(401)),
-        // This is all it says of a model that it does not know.
-        ("UnknownError", _) if seen.usage.is_none() && message.starts_with("Unexpected server error") => {
+        ("ProviderAuthError", _) => state.fail(message, Some(401)),
+        // This is the only error that it gives for an unknown model.
+        ("UnknownError", _) if state.usage.is_none() && message.starts_with("Unexpected server error") => {
             let message =
                 "opencode failed before its first request, as it does for a model that it does not know";
-            seen.outcome = Some(Err(Fault::new(FaultKind::UnknownModel, message)));
+            state.outcome = Some(Err(Fault::new(FaultKind::UnknownModel, message)));
         }
         (_, Some(seconds)) => {
-            seen.fail(&format!("{message} (retry after {seconds}s)"), data["statusCode"].as_u64())
+            state.fail(&format!("{message} (retry after {seconds}s)"), data["statusCode"].as_u64())
         }
-        (_, None) => seen.fail(message, data["statusCode"].as_u64()),
+        (_, None) => state.fail(message, data["statusCode"].as_u64()),
     }
 }

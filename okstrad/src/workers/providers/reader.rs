@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Provider, signs, text};
+use super::{Provider, failures, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 use crate::support::limits::{MIB, RESULT_BYTES};
@@ -11,44 +11,44 @@ use crate::workers::job::End;
 /// Room for the largest result, escaped. A longer line is logged and not read.
 const MAX_EVENT_BYTES: usize = 2 * RESULT_BYTES + MIB;
 
-/// What a stream has shown so far.
+/// What has been read from a CLI's event stream so far.
 #[derive(Debug, Default)]
-pub struct Seen {
+pub struct StreamState {
     pub message: String,
     /// Set by the final event.
     pub outcome: Option<Result<(), Fault>>,
-    /// A fault that the CLI would go on retrying for minutes.
-    pub hopeless: Option<Fault>,
+    /// A fault that retries cannot fix, but that the CLI would keep retrying for minutes.
+    pub unrecoverable: Option<Fault>,
     pub served_models: Vec<String>,
     pub usage: Option<Usage>,
     pub activity: String,
     pub(super) message_id: String,
-    /// The latest complaint that was not itself the end.
+    /// The latest error message that did not end the stream.
     pub(super) warning: String,
     pub(super) resets_at: Option<jiff::Timestamp>,
-    pub(super) refusals: u32,
+    pub(super) login_failures: u32,
     pub(super) tool_succeeded: bool,
     oversized: bool,
 }
 
-impl Seen {
-    pub(super) fn serve(&mut self, model: &str) {
+impl StreamState {
+    pub(super) fn note_served_model(&mut self, model: &str) {
         if !model.is_empty()
             && self.served_models.len() < 16
-            && !self.served_models.iter().any(|seen| seen == model)
+            && !self.served_models.iter().any(|served| served == model)
         {
             self.served_models.push(model.into());
         }
     }
 
-    pub(super) fn say(&mut self, more: &str) {
+    pub(super) fn append_text(&mut self, more: &str) {
         if self.message.len() <= RESULT_BYTES {
             self.message.push_str(more);
         }
         self.activity = "writing".into();
     }
 
-    pub(super) fn use_tool(&mut self, tool: &str, input: &Value) {
+    pub(super) fn note_tool_use(&mut self, tool: &str, input: &Value) {
         let keys = ["command", "pattern", "file_path", "filePath", "path", "dir_path"];
         let subject = keys.iter().find_map(|key| input[key].as_str()).unwrap_or(text(input));
         // The worktree's own path is long, and the same in every line.
@@ -64,21 +64,21 @@ impl Seen {
     }
 
     pub(super) fn fail(&mut self, message: &str, status: Option<u64>) {
-        self.outcome = Some(Err(Fault { resets_at: self.resets_at, ..signs::fault(message, status) }));
+        self.outcome = Some(Err(Fault { resets_at: self.resets_at, ..failures::fault(message, status) }));
     }
 
-    /// The first refusal may only be a token that the CLI is about to refresh.
-    pub(super) fn refused_login(&mut self, message: &str) {
-        self.refusals += 1;
-        if self.refusals >= 2 {
-            self.hopeless = Some(Fault::new(FaultKind::NoLogin, message));
+    /// Only the second failure in a row counts, since the first may be an expired token that the CLI will refresh.
+    pub(super) fn note_login_failure(&mut self, message: &str) {
+        self.login_failures += 1;
+        if self.login_failures >= 2 {
+            self.unrecoverable = Some(Fault::new(FaultKind::NoLogin, message));
         }
     }
 
-    /// Why a run that ended this way failed, if it did.
+    /// Why the job failed, given how its process ended. `None` if it succeeded.
     pub fn fault(&self, end: &End, stderr: &str) -> Option<Fault> {
         let clean_end = matches!(end, End::Exited { code: 0 } | End::Lingered);
-        match (&self.outcome, &self.hopeless) {
+        match (&self.outcome, &self.unrecoverable) {
             (Some(Ok(())), _) if clean_end => None,
             // Gemini CLI exits with the HTTP status modulo 256, and its message may not hold it.
             (Some(Err(fault)), _) if fault.kind == FaultKind::Crash => Some(match end {
@@ -89,11 +89,11 @@ impl Seen {
             }),
             (Some(Err(fault)), _) | (None, Some(fault)) => Some(fault.clone()),
             (None, None) if self.oversized => {
-                Some(Fault::new(FaultKind::UnreadableResult, signs::result_too_large()))
+                Some(Fault::new(FaultKind::UnreadableResult, failures::result_too_large()))
             }
             (Some(Ok(())), _) | (None, None) => {
-                let said = if stderr.trim().is_empty() { &self.warning } else { stderr };
-                let fault = signs::from_last_words(end, said);
+                let output = if stderr.trim().is_empty() { &self.warning } else { stderr };
+                let fault = failures::from_final_output(end, output);
                 Some(if clean_end && fault.kind == FaultKind::Crash {
                     Fault::new(FaultKind::EmptyResult, "it ended without an answer")
                 } else {
@@ -104,40 +104,41 @@ impl Seen {
     }
 }
 
+/// Why a `command` provider's job failed. `None` if it succeeded.
 pub fn command_fault(end: &End, stderr: &str, stdout: &[u8]) -> Option<Fault> {
-    let stdout = String::from_utf8_lossy(if stdout.len() <= signs::NOTICE_BYTES { stdout } else { b"" });
+    let stdout = String::from_utf8_lossy(if stdout.len() <= failures::NOTICE_BYTES { stdout } else { b"" });
     let failed = !matches!(end, End::Exited { code: 0 } | End::Lingered);
-    failed.then(|| signs::from_last_words(end, &format!("{stdout}\n{stderr}")))
+    failed.then(|| failures::from_final_output(end, &format!("{stdout}\n{stderr}")))
 }
 
 pub struct EventReader {
     provider: &'static Provider,
     line: Vec<u8>,
     skipping: bool,
-    seen: Seen,
+    state: StreamState,
 }
 
 impl EventReader {
     pub fn new(provider: &'static Provider) -> Self {
-        Self { provider, line: Vec::new(), skipping: false, seen: Seen::default() }
+        Self { provider, line: Vec::new(), skipping: false, state: StreamState::default() }
     }
 
-    pub fn seen(&self) -> &Seen {
-        &self.seen
+    pub fn state(&self) -> &StreamState {
+        &self.state
     }
 
     pub fn feed(&mut self, mut bytes: &[u8]) {
         while let Some(end) = memchr::memchr(b'\n', bytes) {
-            self.gather(&bytes[..end]);
+            self.append_to_line(&bytes[..end]);
             self.end_line();
             bytes = &bytes[end + 1..];
         }
-        self.gather(bytes);
+        self.append_to_line(bytes);
     }
 
-    fn gather(&mut self, part: &[u8]) {
+    fn append_to_line(&mut self, part: &[u8]) {
         if self.line.len() + part.len() > MAX_EVENT_BYTES {
-            (self.skipping, self.seen.oversized, self.line) = (true, true, Vec::new());
+            (self.skipping, self.state.oversized, self.line) = (true, true, Vec::new());
         } else if !self.skipping {
             self.line.extend_from_slice(part);
         }
@@ -147,16 +148,16 @@ impl EventReader {
         let line = std::mem::take(&mut self.line);
         self.skipping = false;
         match serde_json::from_slice::<Value>(&line) {
-            Ok(event) => (self.provider.read_event)(&mut self.seen, &event),
-            Err(_) if (1..signs::NOTICE_BYTES).contains(&line.len()) => {
-                self.seen.warning = String::from_utf8_lossy(&line).into()
+            Ok(event) => (self.provider.read_event)(&mut self.state, &event),
+            Err(_) if (1..failures::NOTICE_BYTES).contains(&line.len()) => {
+                self.state.warning = String::from_utf8_lossy(&line).into()
             }
             Err(_) => {}
         }
     }
 
-    pub fn finish(mut self) -> Seen {
+    pub fn finish(mut self) -> StreamState {
         self.end_line();
-        self.seen
+        self.state
     }
 }

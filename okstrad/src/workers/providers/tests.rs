@@ -6,10 +6,10 @@ use crate::engine::attempt::FaultKind;
 use crate::workers::job::End;
 
 fn command_line(provider: &Provider, mode: Mode) -> String {
-    started(provider, mode, "").args.join(" ")
+    build_command_line(provider, mode, "").args.join(" ")
 }
 
-fn started(provider: &Provider, mode: Mode, prompt: &str) -> CommandLine {
+fn build_command_line(provider: &Provider, mode: Mode, prompt: &str) -> CommandLine {
     let path = Path::new("/me@x");
     let request = Request {
         mode,
@@ -33,7 +33,7 @@ fn a_cli_with_no_switch_gets_no_live_mention_and_the_same_text() {
     let prompt =
         format!("- R1: see @a\n````\n{diff}````\nIn /me@x/log:\n```\n{json}\n```\n```\nplain\n```\n");
     for provider in [&gemini::PROVIDER, &antigravity::PROVIDER] {
-        let line = started(provider, Mode::Writing, &prompt);
+        let line = build_command_line(provider, Mode::Writing, &prompt);
         let (file, content) = &line.files[0];
         assert_eq!((file.parent(), content.as_str()), (Some(Path::new("/me@x")), diff));
         let pointer = format!("This text is in {} instead. Read all of it before you go on.", file.display());
@@ -85,7 +85,7 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
         ("busy", Some(529), Overloaded),
         ("line 503: call of overloaded function is ambiguous", None, Crash),
     ] {
-        assert_eq!(signs::fault(words, status).kind, kind, "{words}");
+        assert_eq!(failures::fault(words, status).kind, kind, "{words}");
     }
 }
 
@@ -116,11 +116,11 @@ fn antigravity_results_are_read_flat_or_nested() {
     let read = |line: &str| {
         let mut reader = EventReader::new(&antigravity::PROVIDER);
         reader.feed(line.as_bytes());
-        let seen = reader.finish();
+        let state = reader.finish();
         (
-            seen.fault(&End::Exited { code: 0 }, "").map(|fault| fault.kind),
-            seen.message,
-            seen.usage.map(|u| u.total_tokens()),
+            state.fault(&End::Exited { code: 0 }, "").map(|fault| fault.kind),
+            state.message,
+            state.usage.map(|u| u.total_tokens()),
         )
     };
     let body = r#""status":"SUCCESS","response":"hi","usage":{"input_tokens":140,"cache_read_tokens":40,"total_tokens":160}"#;
@@ -137,7 +137,7 @@ fn antigravity_results_are_read_flat_or_nested() {
 fn reset_times_are_read_from_the_wording() {
     let now: Timestamp = "2026-01-01T10:00:00Z".parse().unwrap();
     let minutes = |message| {
-        signs::reset_time(message, now, TimeZone::UTC).map(|reset| now.duration_until(reset).as_mins())
+        failures::reset_time(message, now, TimeZone::UTC).map(|reset| now.duration_until(reset).as_mins())
     };
     assert_eq!(minutes("usage limit reached|1767265200"), Some(60));
     assert_eq!(minutes("limit resets at 2026-01-01T12:00:00Z."), Some(120));
@@ -157,7 +157,7 @@ fn reset_times_are_read_from_the_wording() {
 
 #[test]
 fn a_line_number_is_not_an_http_status() {
-    let kind = |words| signs::from_last_words(&End::Exited { code: 1 }, words).kind;
+    let kind = |words| failures::from_final_output(&End::Exited { code: 1 }, words).kind;
     assert_eq!(kind("File \"rate_limiter.py\", line 401\nKeyError: 429"), FaultKind::Crash);
     assert_eq!(kind("HTTP 401 from the server"), FaultKind::NoLogin);
 }

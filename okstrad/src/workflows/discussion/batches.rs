@@ -19,7 +19,7 @@ pub async fn compose(turn: &Turn, discussion: &Discussion, kind: DispatchKind) -
             Ok(Batch::same_for(kind, uninstructed(turn.view()), &material).with("draft", draft))
         }
         DispatchKind::Question => {
-            let no_question = || Error::internal("this scope is not that of a question to a worker");
+            let no_question = || Error::internal("this scope has no question for a worker");
             let (id, worker) = discussion.direct_question(turn.scope()).ok_or_else(no_question)?;
             let (_, question) = discussion.question(&id).map_err(|_| no_question())?;
             let draft = discussion.draft().text;

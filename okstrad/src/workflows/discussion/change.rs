@@ -1,4 +1,5 @@
-//! Adds to the record. The rules are applied inside the write transaction, so of two callers one sees the other.
+//! Adds entries to a discussion's record. The rules are checked inside the write transaction, so concurrent callers
+//! see each other's changes.
 
 use jiff::Timestamp;
 
@@ -16,19 +17,22 @@ use crate::store::tasks::TaskNumber;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
+/// An uncommitted change to a discussion.
 pub struct Change {
     pub tx: Tx,
     pub task: TaskNumber,
-    /// As it is in this transaction.
+    /// The run as read in this transaction.
     pub run: Run,
     pub discussion: Discussion,
+    /// How many entries the discussion had before this change.
     stored: usize,
 }
 
 impl Change {
     pub async fn begin(turn: &Turn) -> Result<Self> {
         let mut tx = turn.app.store.write().await?;
-        let ((task, _), run) = (tx.task_of(&turn.run().id).await?, tx.run(&turn.run().id).await?);
+        let (task, _) = tx.task_of(&turn.run().id).await?;
+        let run = tx.run(&turn.run().id).await?;
         let discussion = tx.discussion(task).await?;
         Ok(Self { tx, task, run, stored: discussion.entries().len(), discussion })
     }
@@ -41,7 +45,10 @@ impl Change {
                 Kind::Refused,
                 format!("the discussion's run, {}, has ended", self.run.id),
             )
-            .hint(format!("Nothing is lost. Go on with it: {}", guidance::to_continue(&self.run))));
+            .hint(format!(
+                "Nothing is lost. To continue the discussion: {}",
+                guidance::to_continue(&self.run)
+            )));
         }
         Ok(receipt)
     }
@@ -55,10 +62,10 @@ impl Change {
             return turn.reload().await;
         }
         tx.add_entries(task, added).await?;
-        let is_moot =
+        let is_closed =
             |question| discussion.closing_of(&EntryId::numbered(prefix::QUESTION, question)).is_some();
         for invocation in tx.invocations(&run.id).await? {
-            if !invocation.is_settled() && is_moot(invocation.scope.question) {
+            if !invocation.is_settled() && is_closed(invocation.scope.question) {
                 let fault = Fault::new(FaultKind::Abandoned, "its question was closed");
                 dispatch::give_up(&turn.app, &mut tx, &run.id, &invocation, fault).await?;
             }
@@ -73,7 +80,7 @@ impl Change {
     }
 }
 
-/// In the same transaction as the entry, so that a `wait` which follows the verb never sees the old hold.
+/// Runs in the same transaction as the new entry, so that a `wait` right after the command never sees the old hold.
 async fn update_hold(tx: &mut Tx, run: &Run) -> Result<bool> {
     let mut progress = tx.progress(&run.id).await?;
     if !matches!(progress.run.state, RunState::Waiting { hold: Hold::Discussion { .. } }) {
@@ -91,14 +98,14 @@ async fn update_hold(tx: &mut Tx, run: &Run) -> Result<bool> {
 
 pub fn event(run: &Run, added: &[Entry]) -> Event {
     let claims = added.iter().filter(|entry| matches!(entry.body, Body::Claim(_))).count();
-    let told = |last: &Entry| match last.body {
+    let describe = |last: &Entry| match last.body {
         Body::CycleClosed { .. } => format!("{}, with {}", last.text(), text::count(claims, "claim")),
-        Body::Research(_) => "The research was taken in".into(),
+        Body::Research(_) => "The research was recorded".into(),
         _ => text::clip(&last.text(), 160),
     };
     Event::DiscussionChanged {
         task_key: run.task.to_string(),
         entries: added.iter().map(|entry| entry.id.to_string()).collect(),
-        change: added.last().map(told).unwrap_or_default(),
+        change: added.last().map(describe).unwrap_or_default(),
     }
 }

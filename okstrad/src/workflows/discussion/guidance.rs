@@ -6,10 +6,12 @@ use crate::engine::run::{Awaited, Hold, Run};
 use crate::support::error::{Error, Kind};
 use crate::support::text::{clip, count, shell_word};
 
+/// The command that continues the discussion in a new run.
 pub fn to_continue(run: &Run) -> String {
     format!("okstra run --type discussion --task-key {}", key_of(run))
 }
 
+/// An `okstra discussion` command line for this run's task.
 pub fn verb(run: &Run, verb: &str, flags: &str) -> String {
     format!("okstra discussion {verb} {} {flags}", key_of(run)).trim_end().into()
 }
@@ -39,7 +41,7 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
         UsersTurn::Recovery((entry, _)) => (
             Awaited::Recovery,
             format!(
-                "{}, {}\nChoose: retry it, replace it, or reduce the roster by it",
+                "{}, {}\nChoose: retry the worker, replace it, or reduce the roster to go on without it",
                 entry.id,
                 entry.text()
             ),
@@ -54,7 +56,7 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
             let or_complete =
                 if discussion.obstacles().is_empty() { ", or complete it as it is" } else { "" };
             let message =
-                format!("the draft has something new. Have it researched, or add more first{or_complete}");
+                format!("the draft has changed. Start research on it, or add more first{or_complete}");
             (Awaited::Decision, message, to_continue(run))
         }
         UsersTurn::Floor => {
@@ -76,7 +78,7 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
                     }
                 };
             let message = format!(
-                "the research is in, with {} and {}. Read it with `{}`, then add to it or conclude",
+                "the research is finished, with {} and {}. Read it with `{}`, then add to it or conclude",
                 count(discussion.standing_claims().len(), "claim"),
                 count(content.disagreements.len(), "disagreement"),
                 verb(run, "draft", "")
@@ -91,11 +93,12 @@ pub fn hold(progress: &Progress) -> Hold {
     users_turn(&progress.run, progress.discussion()).into_hold(&progress.run)
 }
 
-/// As it must be typed in a command.
+/// The task's key, quoted for the shell.
 pub fn key_of(run: &Run) -> String {
     shell_word(&run.task.to_string())
 }
 
+/// Converts the engine's refusal to an error, with the real task key in its hint.
 pub fn refused(run: &Run) -> impl Fn(Refusal) -> Error {
     |refusal| {
         let kind = match refusal.kind {

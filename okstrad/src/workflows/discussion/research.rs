@@ -18,11 +18,12 @@ use crate::store::Tx;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// Of each worker in each cycle. Every one of them must be answered before the discussion can be completed.
-const MOST_QUESTIONS: usize = 5;
+/// Per worker and cycle. The user must answer all of them before the discussion can be completed.
+const MAX_QUESTIONS: usize = 5;
 
 fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>) -> Command {
-    let fault = invocation.map(|own| own.last_fault().map_or("it was given up", |fault| &fault.message));
+    let fault = invocation
+        .map(|invocation| invocation.last_fault().map_or("it was given up", |fault| &fault.message));
     let message = text::one_line(fault.unwrap_or("it is no longer in this discussion"));
     Command::Fail(Failure { worker: worker.clone(), during, message })
 }
@@ -35,17 +36,22 @@ fn question_for_the_user(asked: results::Question) -> Question {
     Question { to: Author::User, text: text.trim().into(), why }
 }
 
-/// Records the cycle's analyses and failures and, to close it, its claims and its questions.
+/// Records the cycle's analyses and failures. With `closing`, it also records its claims and questions, and closes
+/// it.
 pub async fn record_cycle(turn: &mut Turn, closing: bool) -> Result<()> {
     audit::audit(turn).await?;
     let (at, cycle) = (turn.view(), turn.scope().cycle);
     let analyses =
         convergence::analyses(&mut turn.app.store.read().await?, at, DispatchKind::Initial).await?;
-    let (mut change, mut questions) = (Change::begin(turn).await?, Vec::new());
+    let mut change = Change::begin(turn).await?;
+    let mut questions = Vec::new();
     for (worker, analysis) in text::without_controls(analyses)? {
-        let asked =
-            analysis.questions.into_iter().map(question_for_the_user).filter(|own| !own.text.is_empty());
-        questions.extend(asked.take(MOST_QUESTIONS).map(|question| (worker.clone(), question)));
+        let asked = analysis
+            .questions
+            .into_iter()
+            .map(question_for_the_user)
+            .filter(|question| !question.text.is_empty());
+        questions.extend(asked.take(MAX_QUESTIONS).map(|question| (worker.clone(), question)));
         let research = Research { cycle, summary: analysis.summary, missing: analysis.missing_information };
         change.apply(Command::Report { worker, research }, None)?;
     }
@@ -66,7 +72,7 @@ pub async fn record_answer(turn: &mut Turn) -> Result<()> {
         .progress
         .discussion()
         .direct_question(turn.scope())
-        .ok_or_else(|| Error::internal("no question is in view"))?;
+        .ok_or_else(|| Error::internal("this scope has no question for a worker"))?;
     let invocation = turn.view().invocations().find(|each| each.worker == worker);
     let reply = match invocation {
         Some(invocation) => turn.app.store.read().await?.result(invocation).await?,
@@ -83,7 +89,8 @@ pub async fn record_answer(turn: &mut Turn) -> Result<()> {
     change.commit(turn).await
 }
 
-/// Handing a discussion to the daemon is the user's word that they have said what they had to.
+/// Opens a research cycle if the draft has changed. Handing a discussion to the daemon means that the user has
+/// finished adding to it.
 pub async fn research_what_is_new(tx: &mut Tx, run: &Run) -> Result<()> {
     if run.task_type != TaskType::Discussion || run.driver != Driver::Daemon {
         return Ok(());

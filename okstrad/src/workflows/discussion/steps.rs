@@ -42,7 +42,7 @@ pub async fn execute(turn: &mut Turn, step: DiscussStep) -> Result<()> {
         DiscussStep::CloseCycle => research::record_cycle(turn, true).await,
         DiscussStep::CollectAnswer => research::record_answer(turn).await,
         DiscussStep::Conclude => reports::assemble(turn).await,
-        // Each is over once a command has added to the record.
+        // Nothing to do here: these steps end when a command adds to the record.
         DiscussStep::OpenCycle | DiscussStep::UsersTurn => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
 //! Pushes accepted work, and opens its pull request.
 
-mod shipping;
+mod publish;
 pub mod steps;

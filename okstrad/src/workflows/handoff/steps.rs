@@ -1,6 +1,6 @@
 //! Who takes each step of a handoff, and what it does.
 
-use super::shipping;
+use super::publish;
 use crate::engine::handoff::HandoffStep;
 use crate::engine::step::Actor;
 use crate::runtime::turn::Turn;
@@ -15,7 +15,7 @@ pub fn actor(step: HandoffStep) -> Actor {
 
 pub async fn execute(turn: &Turn, step: HandoffStep) -> Result<()> {
     match step {
-        HandoffStep::Push => shipping::push(turn).await,
-        HandoffStep::OpenPullRequest => shipping::open_pull_request(turn).await,
+        HandoffStep::Push => publish::push(turn).await,
+        HandoffStep::OpenPullRequest => publish::open_pull_request(turn).await,
     }
 }

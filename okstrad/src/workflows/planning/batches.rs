@@ -17,9 +17,8 @@ use crate::support::blocking;
 use crate::support::error::Result;
 use crate::support::text::clip;
 
-const LARGE_FILES_NAMED: usize = 40;
-
-const FINDINGS_SHOWN: usize = 60;
+const MAX_LARGE_FILES: usize = 40;
+const MAX_FINDINGS_SHOWN: usize = 60;
 
 pub async fn compose(turn: &Turn, state: &PlanningState, kind: DispatchKind) -> Result<Batch> {
     let (at, review) = (turn.view(), state.review.as_ref());
@@ -31,11 +30,12 @@ pub async fn compose(turn: &Turn, state: &PlanningState, kind: DispatchKind) -> 
                 .map(|first| &first.worker)
                 .find(|worker| available.contains(worker));
             let planner = first_planner.or(available.first()).cloned();
-            let material = for_the_planner(turn, review).await?;
+            let material = planner_input(turn, review).await?;
             Ok(Batch::same_for(kind, planner, &material).with("selfFix", kind == DispatchKind::SelfFix))
         }
         DispatchKind::PlanVerify(_) => {
-            Ok(Batch::same_for(kind, plan_verifiers(at), &for_plan_verifiers(review)).with("planItems", true))
+            Ok(Batch::same_for(kind, plan_verifiers(at), &plan_verifier_input(review))
+                .with("planItems", true))
         }
         _ => convergence_batches::compose(turn, kind).await,
     }
@@ -48,19 +48,19 @@ fn finding_for_the_planner(finding: &Finding) -> Value {
         "detail": clip(&finding.detail, 600), "places": places})
 }
 
-async fn for_the_planner(turn: &Turn, review: Option<&PlanReview>) -> Result<Value> {
+async fn planner_input(turn: &Turn, review: Option<&PlanReview>) -> Result<Value> {
     let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
     let rules = ProjectConfig::load(&turn.run().root)?.file_size;
-    let (git, commit) = (turn.git()?, snapshots::snapshot_of(progress)?.commit.clone());
+    let (git, commit) = (turn.git()?, snapshots::require_snapshot(progress)?.commit.clone());
     let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
-    large.truncate(LARGE_FILES_NAMED);
+    large.truncate(MAX_LARGE_FILES);
     let findings = turn
         .view()
         .convergence()
         .into_iter()
         .flat_map(|state| &state.findings)
         .filter(|finding| finding.class != Some(Class::WorkerUnique));
-    let findings: Vec<_> = findings.take(FINDINGS_SHOWN).map(finding_for_the_planner).collect();
+    let findings: Vec<_> = findings.take(MAX_FINDINGS_SHOWN).map(finding_for_the_planner).collect();
     let mut material = json!({"findings": findings, "fileSizeLimit": rules.limit, "filesNearTheLimit": large,
         "tddBypasses": ledger.bypasses});
     if let Some(stored) = ledger.plan() {
@@ -86,8 +86,8 @@ async fn for_the_planner(turn: &Turn, review: Option<&PlanReview>) -> Result<Val
     Ok(material)
 }
 
-/// In the shape of a round's input, so that a program which votes on findings can vote on these.
-fn for_plan_verifiers(review: Option<&PlanReview>) -> Value {
+/// Shaped like a voting round's input, so that a program that votes on findings can also vote on plan items.
+fn plan_verifier_input(review: Option<&PlanReview>) -> Value {
     let items = review.into_iter().flat_map(|review| review.to_verify());
     let stages = review.into_iter().flat_map(|review| review.plan.live_stages());
     let outline = stages.map(|stage| {

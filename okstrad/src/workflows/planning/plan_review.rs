@@ -9,7 +9,7 @@ use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
 
-/// Takes in the first draft, or the self-fix, and splits it into items.
+/// Stores the planner's first draft, or its corrected draft, and splits it into items to vote on.
 pub async fn adopt(turn: &Turn) -> Result<()> {
     let progress = &turn.progress;
     let kind = if review_of(turn).is_some() { DispatchKind::SelfFix } else { DispatchKind::Plan };

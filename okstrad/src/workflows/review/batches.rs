@@ -7,6 +7,6 @@ use crate::runtime::{convergence_batches, review_diff};
 use crate::support::error::Result;
 
 pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
-    let change = review_diff::facts(&turn.app, &turn.progress).await?;
+    let change = review_diff::change_variable(&turn.app, &turn.progress).await?;
     Ok(convergence_batches::compose(turn, kind).await?.with("change", change))
 }

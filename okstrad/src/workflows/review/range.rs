@@ -9,8 +9,9 @@ use crate::git::Git;
 use crate::git::change::base::Tip;
 use crate::support::error::{Error, Kind, Result};
 
-const BRANCH_CHARS_IN_A_KEY: usize = 40;
+const MAX_BRANCH_CHARS_IN_KEY: usize = 40;
 
+/// What the user asked to review.
 pub struct Wanted {
     pub task_key: Option<String>,
     pub stage: Option<u32>,
@@ -19,6 +20,7 @@ pub struct Wanted {
     pub date: Option<String>,
 }
 
+/// The commits that a review covers.
 pub struct Target {
     pub base: String,
     /// `None` for a stage's recorded base.
@@ -29,16 +31,16 @@ pub struct Target {
     pub branch: Option<String>,
     /// Where the branch is checked out.
     pub worktree: Option<String>,
-    /// The caller's uncommitted work is part of it.
+    /// Whether the review includes the caller's uncommitted work.
     pub takes_the_working_tree: bool,
     pub has_uncommitted_work: bool,
     pub is_empty: bool,
     pub task_key: String,
-    /// For a user who gave none.
+    /// The default request, for when the user gave none.
     pub request: String,
 }
 
-/// What the ledger has of a stage.
+/// A stage's branch and commits, as the ledger records them.
 pub struct Recorded {
     pub branch: String,
     pub base: String,
@@ -47,6 +49,7 @@ pub struct Recorded {
 }
 
 impl Wanted {
+    /// Resolves the request to commits.
     pub fn in_git(self, git: &Git, stage: Option<Recorded>) -> Result<Target> {
         let current = git.current_branch()?;
         let takes_the_working_tree = stage.is_none() && (self.branch.is_none() || self.branch == current);
@@ -60,11 +63,11 @@ impl Wanted {
                 (Some(name), head)
             }
             (None, None) => {
-                let unborn = || {
+                let no_commit = || {
                     Error::new(Kind::Refused, "the repository has no commit to compare with")
                         .hint("Make a first commit, or ask about the code with `okstra run`.")
                 };
-                (current, git.commit("HEAD")?.ok_or_else(unborn)?)
+                (current, git.commit("HEAD")?.ok_or_else(no_commit)?)
             }
         };
         let merging = if takes_the_working_tree { git.merge_heads()? } else { Vec::new() };
@@ -80,7 +83,7 @@ impl Wanted {
         let name = branch.clone().unwrap_or_else(|| head.chars().take(12).collect());
         Ok(Target {
             worktree: branch.as_ref().map(|branch| git.holder_of(branch)).transpose()?.flatten(),
-            task_key: self.task_key.clone().map_or_else(|| self.usual_key(&name), Ok)?,
+            task_key: self.task_key.clone().map_or_else(|| self.default_task_key(&name), Ok)?,
             request: stage.map_or(format!("Review of {name}"), |stage| stage.request),
             base,
             base_name,
@@ -93,13 +96,14 @@ impl Wanted {
         })
     }
 
-    fn usual_key(&self, branch: &str) -> Result<String> {
+    fn default_task_key(&self, branch: &str) -> Result<String> {
         let today = Timestamp::now().to_zoned_datetime(TimeZone::system()).date();
         let date = self.date.as_ref().map_or(Ok(today), |date| date.parse::<Date>());
-        let date =
-            date.map_err(|_| Error::new(Kind::Usage, "--date is not a day").hint("Write it as YYYY-MM-DD."))?;
+        let date = date.map_err(|_| {
+            Error::new(Kind::Usage, "--date is not a valid date").hint("Write it as YYYY-MM-DD.")
+        })?;
         let name: String =
-            slug(branch).unwrap_or("branch".into()).chars().take(BRANCH_CHARS_IN_A_KEY).collect();
+            slug(branch).unwrap_or("branch".into()).chars().take(MAX_BRANCH_CHARS_IN_KEY).collect();
         Ok(format!("reviews/{name}-{date}"))
     }
 }

@@ -18,19 +18,17 @@ use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
 
-const CHANGED_PATHS_NAMED: usize = 300;
+const MAX_CHANGED_PATHS: usize = 300;
 
 pub async fn compose(turn: &Turn, state: &StagesState, kind: DispatchKind) -> Result<Batch> {
     let batch = match kind {
-        DispatchKind::Execute => {
-            Batch::same_for(kind, [state.spec.executor.clone()], &for_the_executor(turn)?)
-        }
+        DispatchKind::Execute => Batch::same_for(kind, [state.spec.executor.clone()], &executor_input(turn)?),
         DispatchKind::Initial => {
             let verifiers = match turn.scope().stage {
                 Some(_) => state.verifiers(&turn.progress),
                 None => turn.run().spec.roster.iter().map(|seat| seat.id.clone()).collect(),
             };
-            Batch::same_for(kind, verifiers, &for_verifiers(turn).await?)
+            Batch::same_for(kind, verifiers, &verifier_input(turn).await?)
         }
         _ => convergence_batches::compose(turn, kind).await?,
     };
@@ -42,7 +40,7 @@ pub async fn compose(turn: &Turn, state: &StagesState, kind: DispatchKind) -> Re
         .with("diffFile", diff_file))
 }
 
-/// The languages that have a file of conventions.
+/// The language of a path, if okstra has coding conventions for it.
 fn language_of(path: &str) -> Option<&'static str> {
     match path.rsplit('.').next()? {
         "rs" => Some("rust"),
@@ -53,10 +51,9 @@ fn language_of(path: &str) -> Option<&'static str> {
     }
 }
 
-fn for_the_executor(turn: &Turn) -> Result<Value> {
-    let (build, Some((stage, round))) = (turn.build()?, turn.view().stage_round()) else {
-        return Ok(json!({}));
-    };
+fn executor_input(turn: &Turn) -> Result<Value> {
+    let build = turn.build()?;
+    let Some((stage, round)) = turn.view().stage_round() else { return Ok(json!({})) };
     let contract = |Stage { number, title, exit_contract, acceptance, .. }: &Stage| json!({"stage": number, "title": title, "exitContract": exit_contract, "acceptance": acceptance});
     let dependencies = stage.depends_on.iter().filter_map(|number| build.plan.stage(*number));
     let folders = worktrees::writable(turn.run(), DispatchKind::Execute, &build.executor);
@@ -85,8 +82,8 @@ fn criteria(stage: &Stage) -> Value {
         "testCases": stage.test_cases, "exitContract": stage.exit_contract})
 }
 
-/// The diff, the criteria and the gates. Never the executor's account.
-async fn for_verifiers(turn: &Turn) -> Result<Value> {
+/// The diff, the criteria and the gates. It leaves out the executor's summary, which could bias a verifier.
+async fn verifier_input(turn: &Turn) -> Result<Value> {
     let (at, build) = (turn.view(), turn.build()?);
     let [diff, round_diff] = stage_workspace::diff_files(&turn.app, turn.run(), at.scope);
     let gates: Vec<_> = at.gates().into_iter().flatten().map(gate_for_a_verifier).collect();
@@ -113,7 +110,7 @@ async fn for_verifiers(turn: &Turn) -> Result<Value> {
         "laterStages": later.collect::<Vec<_>>(),
         "diffFile": diff,
         "thisRoundsDiffFile": (at.scope.correction > 0).then_some(round_diff),
-        "changedPaths": changed.iter().take(CHANGED_PATHS_NAMED).collect::<Vec<_>>(),
+        "changedPaths": changed.iter().take(MAX_CHANGED_PATHS).collect::<Vec<_>>(),
         "gates": gates,
         "possibleSelfMocks": self_mocks,
         "wasToBeFixed": to_fix.collect::<Vec<_>>(),

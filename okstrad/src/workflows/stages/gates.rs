@@ -10,7 +10,7 @@ use crate::engine::stages::stage::{Committed, StageRound};
 use crate::engine::stages::stranded;
 use crate::git::worktree::Worktree;
 use crate::runtime::exports::RunFiles;
-use crate::runtime::jobs::{Finished, Recipe, setup_script};
+use crate::runtime::jobs::{Finished, SetupSpec, setup_script};
 use crate::runtime::turn::Turn;
 use crate::runtime::{snapshots, stage_workspace};
 use crate::store::events::Event;
@@ -21,8 +21,8 @@ use crate::support::{blocking, text};
 pub async fn run(turn: &Turn) -> Result<()> {
     let (run, scope) = (turn.run(), turn.scope());
     let gates = match turn.view().stage_round() {
-        Some((stage, round)) => of_stage(turn, stage, round).await?,
-        None => of_the_plan(turn).await?,
+        Some((stage, round)) => stage_gates(turn, stage, round).await?,
+        None => plan_gates(turn).await?,
     };
     let name = if scope.stage.is_some() { scope.to_string() } else { "final".into() };
     write_audit::write_record(turn, RunFiles(run).task_dir().join(format!("qa/result-{name}.json")), &gates)
@@ -37,13 +37,19 @@ pub async fn run(turn: &Turn) -> Result<()> {
     tx.commit(&run.id, Event::GatesRan { stage: scope.stage, failed }).await
 }
 
-/// A command that several steps name is one job, and so runs once in each place.
-async fn shell(turn: &Turn, place: &str, command: &str, cwd: &Path) -> Result<Finished> {
-    turn.jobs().shell(&format!("{place}-{}", &text::sha256(command)[..8]), command, cwd).await
+/// The job is named after the command, so a command that several steps share runs once for each `job_prefix`.
+async fn shell(turn: &Turn, job_prefix: &str, command: &str, cwd: &Path) -> Result<Finished> {
+    turn.jobs().shell(&format!("{job_prefix}-{}", &text::sha256(command)[..8]), command, cwd).await
 }
 
-/// The commands that must pass. `label` comes before each one's number in its id.
-async fn commands(turn: &Turn, stage: &Stage, label: &str, place: &str, cwd: &Path) -> Result<Vec<Gate>> {
+/// Runs the stage's commands that must pass. `label` prefixes the number in each gate's id.
+async fn command_gates(
+    turn: &Turn,
+    stage: &Stage,
+    label: &str,
+    job_prefix: &str,
+    cwd: &Path,
+) -> Result<Vec<Gate>> {
     let mut wanted: Vec<_> = stage
         .steps
         .iter()
@@ -51,22 +57,31 @@ async fn commands(turn: &Turn, stage: &Stage, label: &str, place: &str, cwd: &Pa
         .filter(|(step, _)| step.must_pass())
         .map(|(step, n)| (GateKind::Step.about(format!("{label}{n}")), &step.command, GateStatus::Failed))
         .collect();
-    let or_else = |advisory| if advisory { GateStatus::Advisory } else { GateStatus::Failed };
+    let status_on_failure = |advisory| if advisory { GateStatus::Advisory } else { GateStatus::Failed };
     wanted.extend(stage.conformance.iter().zip(1..).map(|(check, n)| {
-        (GateKind::Conformance.about(format!("{label}{n}")), &check.command, or_else(check.is_advisory()))
+        (
+            GateKind::Conformance.about(format!("{label}{n}")),
+            &check.command,
+            status_on_failure(check.is_advisory()),
+        )
     }));
     let mut gates = Vec::new();
-    for (id, command, or_else) in wanted {
-        gates.push(Gate::passing(id, shell(turn, place, command, cwd).await?.as_ran(command), or_else));
+    for (id, command, status_on_failure) in wanted {
+        gates.push(Gate::passing(
+            id,
+            shell(turn, job_prefix, command, cwd).await?.to_gate_record(command),
+            status_on_failure,
+        ));
     }
     Ok(gates)
 }
 
-async fn of_stage(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<Gate>> {
+async fn stage_gates(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<Gate>> {
     let committed =
-        round.committed.as_ref().ok_or_else(|| Error::internal("the gates were to run before the commit"))?;
-    let (git, rules, base, head) =
-        (turn.git()?, turn.build()?.file_size, round.base.clone(), committed.head.clone());
+        round.committed.as_ref().ok_or_else(|| Error::internal("the gates cannot run before the commit"))?;
+    let git = turn.git()?;
+    let rules = turn.build()?.file_size;
+    let (base, head) = (round.base.clone(), committed.head.clone());
     let reopened_at =
         turn.progress.ledger.stages.get(&stage.number).and_then(|record| record.reopened_at.clone());
     let (sizes, same_as_before) = blocking(move || {
@@ -77,57 +92,63 @@ async fn of_stage(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<Vec<
         Ok((git.size_gates(&base, &head, rules)?, same_as_before))
     })
     .await?;
-    // What a hook left behind would be blamed on the verifiers, or committed with a correction.
-    let workplace = stage_workspace::prepare_stage(&turn.app, turn.view(), true).await?;
+    // Reset the worktree, or files left by a hook would be blamed on the verifiers, or committed with a correction.
+    let stage_worktree = stage_workspace::prepare_stage(&turn.app, turn.view(), true).await?;
     if committed.changed.is_empty() || same_as_before {
-        let mut all = uncommitted(turn, &workplace, None).await?;
+        let mut all = uncommitted_gates(turn, &stage_worktree, None).await?;
         all.push(Gate::new(GateKind::NoChange, GateStatus::Failed, "the stage changed nothing"));
         return Ok(all);
     }
 
     // The commands run in a new checkout, where nothing that the executor left outside the commit can help them.
-    let place = turn.scope().to_string();
-    let clean = turn.worktree(&format!("gates-{place}"))?;
+    let job_prefix = turn.scope().to_string();
+    let clean = turn.worktree(&format!("gates-{job_prefix}"))?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
-    all.extend(set_up(turn, &clean, &place, &committed.head).await?);
-    all.extend(commands(turn, stage, "", &place, clean.path()).await?);
-    all.extend(red(turn, stage, round, committed, clean.path()).await?);
+    all.extend(setup_gate(turn, &clean, &job_prefix, &committed.head).await?);
+    all.extend(command_gates(turn, stage, "", &job_prefix, clean.path()).await?);
+    all.extend(red_gates(turn, stage, round, committed, clean.path()).await?);
     all.extend(sizes);
     // First, since a missing file is the likely cause of the other failures.
-    all.splice(0..0, uncommitted(turn, &workplace, Some(clean.clone())).await?);
+    all.splice(0..0, uncommitted_gates(turn, &stage_worktree, Some(clean.clone())).await?);
     blocking(move || clean.remove()).await.map(|()| all)
 }
 
-/// Checks `commit` out and sets it up. The set-up worked on the stage's base, so a failure here is a gate's.
-async fn set_up(turn: &Turn, tree: &Worktree, place: &str, commit: &str) -> Result<Option<Gate>> {
-    let (build, jobs, job) = (turn.build()?, turn.jobs(), format!("{place}-install"));
+/// Checks out `commit` and runs the set-up. It worked on the stage's base, so a failure here counts as a failed gate.
+async fn setup_gate(turn: &Turn, tree: &Worktree, job_prefix: &str, commit: &str) -> Result<Option<Gate>> {
+    let (build, jobs) = (turn.build()?, turn.jobs());
+    let job = format!("{job_prefix}-install");
     if !tree.is_ready() {
         jobs.forget(&job).await?;
     }
-    jobs.set_up(tree, Recipe { name: place, commit, sync: &build.sync, setup: &[] }, |_| Ok(())).await?;
+    jobs.set_up(tree, SetupSpec { name: job_prefix, commit, sync: &build.sync, setup: &[] }, |_| Ok(()))
+        .await?;
     if build.setup.is_empty() {
         return Ok(None);
     }
     let finished = jobs.shell(&job, &setup_script(&build.setup), tree.path()).await?;
     Ok(Some(Gate::passing(
         GateKind::Setup.into(),
-        finished.as_ran(&build.setup.join(" && ")),
+        finished.to_gate_record(&build.setup.join(" && ")),
         GateStatus::Failed,
     )))
 }
 
-/// Fails for the work that the commit could not hold, and saves it before a correction can delete it.
-async fn uncommitted(turn: &Turn, workplace: &Worktree, clean: Option<Worktree>) -> Result<Vec<Gate>> {
-    let tree = workplace.clone();
+/// Failed gates for files that could not be committed. It saves them before a correction can delete them.
+async fn uncommitted_gates(
+    turn: &Turn,
+    stage_worktree: &Worktree,
+    clean: Option<Worktree>,
+) -> Result<Vec<Gate>> {
+    let tree = stage_worktree.clone();
     let missing = blocking(move || tree.missing_from_commit(clean.as_ref())).await?;
     if missing.is_empty() {
         return Ok(Vec::new());
     }
-    Ok(stranded::gates(&missing, stage::save_uncommitted(turn, workplace).await?.as_deref()))
+    Ok(stranded::gates(&missing, stage::save_uncommitted(turn, stage_worktree).await?.as_deref()))
 }
 
 /// Proves that each new test fails without the change: on the stage's base, with only the RED steps' paths applied.
-async fn red(
+async fn red_gates(
     turn: &Turn,
     stage: &Stage,
     round: &StageRound,
@@ -146,17 +167,18 @@ async fn red(
                 .collect());
         }
     };
-    let (build, place) = (turn.build()?, format!("red-{}", turn.scope()));
-    let (tree, head, no_test_was_written) =
-        (turn.worktree(&place)?, committed.head.clone(), tests.is_empty());
-    let recipe = Recipe { name: &place, commit: &round.base, sync: &build.sync, setup: &build.setup };
-    turn.jobs().set_up(&tree, recipe, move |tree| tree.take_paths(&head, &tests)).await?;
+    let (build, job_prefix) = (turn.build()?, format!("red-{}", turn.scope()));
+    let tree = turn.worktree(&job_prefix)?;
+    let head = committed.head.clone();
+    let no_test_was_written = tests.is_empty();
+    let spec = SetupSpec { name: &job_prefix, commit: &round.base, sync: &build.sync, setup: &build.setup };
+    turn.jobs().set_up(&tree, spec, move |tree| tree.restore_paths_from(&head, &tests)).await?;
     let mut gates = Vec::new();
     for (step, number) in steps {
-        let finished = shell(turn, &place, &step.command, tree.path()).await?;
+        let finished = shell(turn, &job_prefix, &step.command, tree.path()).await?;
         let printed_expected = step.expect_output.as_ref().is_none_or(|words| finished.printed(words));
         let mut gate =
-            Gate::red(GateKind::Red.about(number), finished.as_ran(&step.command), printed_expected);
+            Gate::red(GateKind::Red.about(number), finished.to_gate_record(&step.command), printed_expected);
         if gate.status == GateStatus::Passed && no_test_was_written && !step.planned_paths.is_empty() {
             (gate.status, gate.detail) =
                 (GateStatus::Failed, "no test was written: none of the RED steps' paths was changed".into());
@@ -166,7 +188,7 @@ async fn red(
             let with_the_change = shell(turn, &turn.scope().to_string(), &step.command, at_head).await?;
             if !with_the_change.succeeded() {
                 let failed = Gate::new(gate.id, GateStatus::Failed, "the test fails with the change too");
-                gate = Gate { ran: Some(with_the_change.as_ran(&step.command)), ..failed };
+                gate = Gate { ran: Some(with_the_change.to_gate_record(&step.command)), ..failed };
             }
         }
         gates.push(gate);
@@ -174,18 +196,18 @@ async fn red(
     blocking(move || tree.remove()).await.map(|()| gates)
 }
 
-async fn of_the_plan(turn: &Turn) -> Result<Vec<Gate>> {
+async fn plan_gates(turn: &Turn) -> Result<Vec<Gate>> {
     let (build, tree) = (turn.build()?, turn.worktree("final")?);
-    let recipe = Recipe {
+    let spec = SetupSpec {
         name: "final",
-        commit: &snapshots::snapshot_of(&turn.progress)?.commit,
+        commit: &snapshots::require_snapshot(&turn.progress)?.commit,
         sync: &build.sync,
         setup: &build.setup,
     };
-    turn.jobs().set_up(&tree, recipe, |_| Ok(())).await?;
+    turn.jobs().set_up(&tree, spec, |_| Ok(())).await?;
     let mut gates = Vec::new();
     for stage in build.plan.stages.iter().filter(|stage| build.wants(stage)).collect::<Vec<_>>() {
-        gates.extend(commands(turn, stage, &format!("{}.", stage.number), "final", tree.path()).await?);
+        gates.extend(command_gates(turn, stage, &format!("{}.", stage.number), "final", tree.path()).await?);
     }
     blocking(move || tree.remove()).await.map(|()| gates)
 }

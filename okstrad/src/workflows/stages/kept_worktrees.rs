@@ -10,7 +10,8 @@ use crate::support::blocking;
 use crate::support::env::Env;
 use crate::support::error::Result;
 
-/// An earlier run that failed keeps its stages' worktrees for a resume, and with them their branches.
+/// Removes the worktrees of closed runs. A failed run keeps them for a resume, which also keeps their branches
+/// checked out. Returns where any work in them was saved.
 pub async fn release_kept_worktrees(app: &Arc<App>, runs: &[Run], env: &Env) -> Result<Vec<String>> {
     let mut saved = Vec::new();
     for run in runs.iter().filter(|run| matches!(run.state, RunState::Closed { .. })) {
@@ -29,5 +30,5 @@ pub async fn release_earlier_worktrees(turn: &Turn) -> Result<()> {
     drop(tx);
     let saved = release_kept_worktrees(&turn.app, &runs, &turn.environment()?).await?;
     let saved = (!saved.is_empty()).then(|| saved.join(" and "));
-    notices::note_saved(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
+    notices::note_saved_ref(&turn.app, turn.run(), "The uncommitted work of an earlier run", saved).await
 }

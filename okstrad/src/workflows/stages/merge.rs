@@ -1,4 +1,5 @@
-//! Merges and rebases, in a worktree of their own. A conflict holds the run there, and loses nothing.
+//! Merges and rebases stages, in a separate worktree. A conflict puts the run on hold until the user resolves it
+//! there.
 
 use super::kept_worktrees;
 use crate::engine::ledger::{Fact, Position};
@@ -12,10 +13,10 @@ use crate::store::events::Event;
 use crate::support::error::{Error, Result};
 use crate::support::{blocking, fault_points, text};
 
-/// The hold for a git command that failed for want of a signature or a name, if that is why it failed.
+/// The hold to set if a git command failed because signing or the user's identity is not set up.
 pub fn credentials_hold(finished: &Finished) -> Option<Hold> {
-    let said = text::clip(&finished.output(), 400);
-    let printed = |signs: [&str; 3]| signs.iter().any(|sign| finished.printed(sign));
+    let output = text::clip(&finished.output(), 400);
+    let printed = |phrases: [&str; 3]| phrases.iter().any(|phrase| finished.printed(phrase));
     let (what, fix) = if printed(["failed to sign", "failed to write commit object", "signingkey"]) {
         (Repair::Signing, "Unlock or set up your signing key")
     } else if printed(["tell me who you are", "empty ident", "unable to auto-detect email"]) {
@@ -26,7 +27,7 @@ pub fn credentials_hold(finished: &Finished) -> Option<Hold> {
     Some(Hold::Repair {
         what,
         message: format!(
-            "git cannot make a commit in your name: {said}. {fix}, then resume. No work is lost"
+            "git cannot make a commit in your name: {output}. {fix}, then resume. No work is lost"
         ),
     })
 }
@@ -52,7 +53,7 @@ async fn worktree_for(turn: &Turn, name: &str, job: &str, start: &str) -> Result
 }
 
 /// Runs `begin`, or `finish` for what the user has since resolved. False if the run now waits for the user.
-async fn attempt(
+async fn run_or_hold(
     turn: &Turn,
     tree: &Worktree,
     job: &str,
@@ -64,17 +65,17 @@ async fn attempt(
     let mut hold = None;
     if with_git(tree, |tree, _| tree.conflicted_paths()).await?.is_empty() {
         jobs.forget(job).await?;
-        // With the user's identity and signing.
-        // Their hooks have seen each commit, and this worktree is not set up for them.
-        let words = if tree.is_mid_merge_or_rebase() { finish } else { begin };
+        // This uses the user's identity and signing key.
+        // Hooks are off: they already ran on each commit, and this worktree is not set up for them.
+        let args = if tree.is_mid_merge_or_rebase() { finish } else { begin };
         let finished = jobs
-            .program(job, &[&["git", "-c", "core.hooksPath=/dev/null"], words].concat(), tree.path())
+            .program(job, &[&["git", "-c", "core.hooksPath=/dev/null"], args].concat(), tree.path())
             .await?;
         if finished.succeeded() {
             return Ok(true);
         }
         let message = format!(
-            "{what} failed in {}: {}. Mend it there, then resume",
+            "{what} failed in {}: {}. Fix it in that worktree, then resume",
             tree.path().display(),
             text::clip(&finished.output(), 400)
         );
@@ -97,13 +98,13 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
     let (run, job) = (turn.run(), format!("{name}-merge"));
     let tree = worktree_for(turn, name, &job, start).await?;
     let all = heads.to_vec();
-    // A head that another holds would be merged a second way, and a conflict that was resolved there would return.
-    let newest = with_git(&tree, move |_, git| {
+    // Skip a head that another one contains. Merging it again would bring back conflicts that were already resolved.
+    let independent_heads = with_git(&tree, move |_, git| {
         let independent = ["merge-base", "--independent"].into_iter().chain(all.iter().map(String::as_str));
         if all.is_empty() { Ok(String::new()) } else { git.run(&independent.collect::<Vec<_>>()) }
     })
     .await?;
-    for head in heads.iter().filter(|head| newest.contains(head.as_str())) {
+    for head in heads.iter().filter(|head| independent_heads.contains(head.as_str())) {
         let stage = turn
             .progress
             .ledger
@@ -123,7 +124,7 @@ async fn merge(turn: &Turn, name: &str, start: &str, heads: &[String]) -> Result
             head,
         ];
         if !head_contains(&tree, head).await?
-            && !attempt(
+            && !run_or_hold(
                 turn,
                 &tree,
                 &job,
@@ -146,8 +147,8 @@ pub async fn base_of_stage(turn: &Turn, stage: u32, built_on: &[String]) -> Resu
     if others.is_empty() {
         return Ok(Some(first.clone()));
     }
-    let (git, name) =
-        (turn.git()?, format!("bases/{}-{stage}-{}", turn.run().id, &text::sha256(built_on.concat())[..8]));
+    let git = turn.git()?;
+    let name = format!("bases/{}-{stage}-{}", turn.run().id, &text::sha256(built_on.concat())[..8]);
     let (lookup, kept_as) = (git.clone(), name.clone());
     if let Some(base) = blocking(move || lookup.kept(&kept_as)).await? {
         return Ok(Some(base));
@@ -158,7 +159,7 @@ pub async fn base_of_stage(turn: &Turn, stage: u32, built_on: &[String]) -> Resu
     blocking(move || git.keep_commit(&name, &base).and_then(|()| tree.remove()).map(|()| Some(base))).await
 }
 
-/// Moves the stage in view onto what its dependencies have become. Its old commits are kept under a ref.
+/// Rebases this scope's stage onto the current heads of its dependencies. Its old commits are kept under a ref.
 pub async fn rebase(turn: &Turn) -> Result<()> {
     let (run, stage, ledger) = (turn.run(), turn.stage()?, &turn.progress.ledger);
     kept_worktrees::release_earlier_worktrees(turn).await?;
@@ -169,10 +170,10 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         .zip(ledger.foundation(&turn.build()?.plan, stage));
     let (old, built_on) = moved.ok_or_else(|| Error::internal("there is nothing to rebase"))?;
     let (git, head, wanted) = (turn.git()?, old.head.clone(), built_on.clone());
-    let user_has_done_it =
+    let is_already_rebased =
         blocking(move || wanted.iter().try_fold(true, |all, commit| Ok(all && git.contains(&head, commit)?)))
             .await?;
-    let (base, head, tree) = if user_has_done_it {
+    let (base, head, tree) = if is_already_rebased {
         (if let [only] = &built_on[..] { only.clone() } else { old.base }, old.head, None)
     } else {
         let Some(base) = base_of_stage(turn, stage.number, &built_on).await? else { return Ok(()) };
@@ -190,7 +191,7 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         ];
         let is_done = !tree.is_mid_merge_or_rebase() && head_contains(&tree, &base).await?;
         if !is_done
-            && !attempt(
+            && !run_or_hold(
                 turn,
                 &tree,
                 &job,
@@ -204,7 +205,9 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         }
         (base, with_git(&tree, |tree, _| tree.keep_head()).await?, Some(tree))
     };
-    let (git, branch, to) = (turn.git()?, run.task.stage_branch(stage.number), head.clone());
+    let git = turn.git()?;
+    let branch = run.task.stage_branch(stage.number);
+    let to = head.clone();
     let other_tip = old.other_tip.filter(|_| tree.is_none());
     if tree.is_some() {
         blocking(move || git.publish_branch(&branch, &to)).await?;
@@ -229,22 +232,28 @@ pub async fn integrate(turn: &Turn) -> Result<Option<String>> {
     let dropped: Vec<_> = cancelled
         .filter_map(|stage| Some((stage.number, ledger.stages.get(&stage.number)?.position.clone())))
         .collect();
-    let (git, branch, known) = (turn.git()?, run.task.branch("task"), ledger.clone());
+    let git = turn.git()?;
+    let branch = run.task.branch("task");
+    let owned_ledger = ledger.clone();
     let (lookup, name, wanted) = (git.clone(), branch.clone(), heads.clone());
-    let (start, is_shared, left_in) = blocking(move || {
-        let anchor = known.anchor.ok_or_else(|| Error::internal("the task has no anchor"))?;
+    let (start, is_shared, cancelled_but_merged) = blocking(move || {
+        let anchor = owned_ledger.anchor.ok_or_else(|| Error::internal("the task has no anchor"))?;
         let Some(tip) = lookup.branch_tip(&name)? else { return Ok((anchor, false, Vec::new())) };
-        let holds = |commit: &String| lookup.contains(&tip, commit).unwrap_or(false);
-        let left_in: Vec<_> =
-            dropped.into_iter().filter(|(_, at)| at.head != at.base && holds(&at.head)).collect();
-        let is_shared = known.is_shared
-            || known.integrated.is_some_and(|ours| ours != tip)
+        let is_merged = |commit: &String| lookup.contains(&tip, commit).unwrap_or(false);
+        let cancelled_but_merged: Vec<_> =
+            dropped.into_iter().filter(|(_, at)| at.head != at.base && is_merged(&at.head)).collect();
+        let is_shared = owned_ledger.is_shared
+            || owned_ledger.integrated.is_some_and(|ours| ours != tip)
             || !lookup.run(&["for-each-ref", &format!("refs/remotes/*/{name}")])?.is_empty();
-        let is_up_to_date = wanted.iter().all(holds) && left_in.is_empty();
-        Ok(if is_up_to_date || is_shared { (tip, is_shared, left_in) } else { (anchor, false, Vec::new()) })
+        let is_up_to_date = wanted.iter().all(is_merged) && cancelled_but_merged.is_empty();
+        Ok(if is_up_to_date || is_shared {
+            (tip, is_shared, cancelled_but_merged)
+        } else {
+            (anchor, false, Vec::new())
+        })
     })
     .await?;
-    for (stage, Position { base, head, .. }) in left_in {
+    for (stage, Position { base, head, .. }) in cancelled_but_merged {
         let message = format!(
             "Stage {stage} is cancelled, but {branch} was pushed or added to, so its commits stay in it. If you have not yet, run `git revert {base:.12}..{head:.12}` there."
         );

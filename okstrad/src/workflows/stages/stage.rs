@@ -45,35 +45,36 @@ pub async fn open(turn: &Turn) -> Result<()> {
             Position { head: base.clone(), base, built_on, other_tip: None }
         }
     };
-    let (git, branch, head, is_new) =
-        (turn.git()?, run.task.stage_branch(stage.number), position.head.clone(), earlier.is_none());
-    let recorded_head = std::mem::replace(
-        &mut position.head,
-        blocking(move || {
-            git.require_free(&branch)?;
-            match git.branch_tip(&branch)? {
-                Some(tip) if is_new && tip != head => Err(Error::new(
-                    Kind::Refused,
-                    format!("the branch {branch} exists, and okstra has no record of it"),
-                )
-                .hint("Rename or delete it.")),
-                // Commits that the user added to a failed stage are built on, and judged with the rest.
-                Some(tip) if git.contains(&tip, &head)? => Ok(tip),
-                _ => git.publish_branch(&branch, &head).map(|()| head),
-            }
-        })
-        .await?,
-    );
+    let git = turn.git()?;
+    let branch = run.task.stage_branch(stage.number);
+    let head = position.head.clone();
+    let is_new = earlier.is_none();
+    let branch_head = blocking(move || {
+        git.require_free(&branch)?;
+        match git.branch_tip(&branch)? {
+            Some(tip) if is_new && tip != head => Err(Error::new(
+                Kind::Refused,
+                format!("the branch {branch} exists, and okstra has no record of it"),
+            )
+            .hint(format!("Rename it with `git branch -m {branch} NEW_NAME`, or delete it."))),
+            // Commits that the user added to a failed stage are built on, and judged with the rest.
+            Some(tip) if git.contains(&tip, &head)? => Ok(tip),
+            _ => git.publish_branch(&branch, &head).map(|()| head),
+        }
+    })
+    .await?;
+    let recorded_head = std::mem::replace(&mut position.head, branch_head);
     fault_points::reach("stage-branch-made");
     let resting =
         earlier.and_then(|record| record.resting.clone()).filter(|_| position.head == recorded_head);
-    // It failed only for want of a verifier, so the executor has nothing to do.
-    let is_finished = resting.is_none()
+    // The stage failed only because no verifier answered, so the executor has nothing to do.
+    let needs_only_verifying = resting.is_none()
         && position.head != position.base
         && earlier.is_some_and(|record| record.status == StageStatus::Failed && record.blockers.is_empty());
-    let (git, Position { base, head, .. }) = (turn.git()?, position.clone());
+    let git = turn.git()?;
+    let Position { base, head, .. } = position.clone();
     let committed = blocking(move || {
-        let changed = is_finished.then(|| git.changed_paths(&base, &head)).transpose()?;
+        let changed = needs_only_verifying.then(|| git.changed_paths(&base, &head)).transpose()?;
         Ok(changed.map(|changed| Committed { resting: head.clone(), head, changed, summary: String::new() }))
     });
     let round = StageRound {
@@ -101,7 +102,8 @@ pub async fn open(turn: &Turn) -> Result<()> {
 
 /// Commits whatever the executor left uncommitted, with the user's identity, hooks and signing.
 pub async fn commit(turn: &Turn) -> Result<()> {
-    let (run, scope, stage, mut round) = (turn.run(), turn.scope(), turn.stage()?, round(turn)?.clone());
+    let (run, scope, stage) = (turn.run(), turn.scope(), turn.stage()?);
+    let mut round = round(turn)?.clone();
     let account = convergence::results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Execute)
         .await?
         .pop();
@@ -118,7 +120,8 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         let finished = jobs
             .program(&job, &["git", "commit", "--quiet", "--file", &message.to_string_lossy()], tree.path())
             .await?;
-        // A commit that was lost with its monitor may have been made, and then the second finds nothing to do.
+        // If the monitor was killed after git had committed, the retry finds nothing to commit. That is not a
+        // failure.
         if !finished.succeeded()
             && !finished.printed("nothing to commit")
             && !finished.printed("nothing added to commit")
@@ -132,18 +135,19 @@ pub async fn commit(turn: &Turn) -> Result<()> {
                 GateStatus::Failed,
                 "the repository's commit hook rejects the work",
             );
-            rejection = Some(Gate { ran: Some(finished.as_ran("git commit")), ..gate });
+            rejection = Some(Gate { ran: Some(finished.to_gate_record("git commit")), ..gate });
         }
     }
 
-    let (base, is_rejected, name) =
-        (round.base.clone(), rejection.is_some(), format!("stages/{}-{scope}", run.id));
+    let base = round.base.clone();
+    let is_rejected = rejection.is_some();
+    let name = format!("stages/{}-{scope}", run.id);
     let branch = run.task.stage_branch(stage.number);
     let committed = blocking(move || {
         let git = tree.git();
         let head = tree.publish(&branch)?;
         let resting = if is_rejected {
-            tree.commit_aside("okstra: work that the commit hook rejected")?
+            tree.commit_detached("okstra: work that the commit hook rejected")?
         } else {
             head.clone()
         };
@@ -174,16 +178,16 @@ fn commit_message(run: &Run, stage: &Stage, scope: Scope, subject: &str) -> Stri
     let subject = if subject.is_empty() { format!("{}{correction}", stage.title) } else { subject.into() };
     let wrapped = |words: &str| text::wrap(&text::clip(words, 600), 72).join("\n");
     let tickets: String = run.spec.tickets.iter().map(|ticket| format!("\nRefs: {ticket}")).collect();
-    let place = format!("Stage {} of {}{correction}.", stage.number, run.task);
+    let stage_line = format!("Stage {} of {}{correction}.", stage.number, run.task);
     format!(
         "{}\n\n{}\n\n{}\n{tickets}\n",
         text::clip(&subject, 100),
         wrapped(&stage.acceptance),
-        wrapped(&place)
+        wrapped(&stage_line)
     )
 }
 
-/// Files that a round added beside one that it had to split.
+/// The files that a round added next to an oversized file that it was told to split. They count as declared edits.
 async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> Result<Vec<DeclaredEdit>> {
     let oversized: Vec<_> = round
         .to_fix
@@ -201,7 +205,7 @@ async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> 
     })
     .await?;
     let folder = |path: &str| path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
-    let beside = |new: &str, old: &str| {
+    let is_next_to = |new: &str, old: &str| {
         folder(new) == folder(old) || Some(folder(new).as_str()) == old.rsplit_once('.').map(|(stem, _)| stem)
     };
     let split = |new: &str| {
@@ -209,7 +213,7 @@ async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> 
             path: new.into(),
             reason: format!(
                 "split from {}",
-                oversized.iter().find(|old| !new.is_empty() && beside(new, old))?
+                oversized.iter().find(|old| !new.is_empty() && is_next_to(new, old))?
             ),
         })
     };
@@ -252,18 +256,16 @@ pub async fn save_uncommitted(turn: &Turn, tree: &Worktree) -> Result<Option<Str
     let (run, round, name) = (turn.run(), round(turn)?, turn.scope().to_string());
     let saved = stage_workspace::save_edits(&turn.app, run, tree, round.head(), round.files(), &name).await?;
     let what = format!("What was left uncommitted in stage {}", turn.stage()?.number);
-    notices::note_saved(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
+    notices::note_saved_ref(&turn.app, run, &what, saved.clone()).await.map(|()| saved)
 }
 
-/// Settles the stage as done or as failed, whichever its round comes to. Its work stays on its branch either way.
+/// Records the stage as done or failed, as its round decided. Its work stays on its branch either way.
 pub async fn settle(turn: &Turn) -> Result<()> {
     let (run, scope, stage, round) = (turn.run(), turn.scope(), turn.stage()?, round(turn)?);
     let decision = turn.view().decision().ok_or_else(|| Error::internal("the stage has no decision"))?;
-    let (tree, branch, head) = (
-        worktrees::of_stage(&turn.app, run, stage.number)?,
-        run.task.stage_branch(stage.number),
-        round.head().to_owned(),
-    );
+    let tree = worktrees::of_stage(&turn.app, run, stage.number)?;
+    let branch = run.task.stage_branch(stage.number);
+    let head = round.head().to_owned();
     save_uncommitted(turn, &tree).await?;
     let (git, to, name) = (turn.git()?, head.clone(), branch.clone());
     blocking(move || tree.remove().and_then(|()| git.publish_branch(&name, &to))).await?;
@@ -295,7 +297,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
             Some(why.clone()),
         ),
         Decision::Correct { .. } => {
-            return Err(Error::internal("a stage that can be corrected was to be settled"));
+            return Err(Error::internal("cannot settle a stage that has a correction pending"));
         }
     };
     let mut tx = turn.write_facts(vec![fact]).await?;

@@ -7,8 +7,8 @@ use crate::git::Git;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;
 
-/// How far down a branch a stage's change is looked for.
-const COMMITS_SEARCHED: &str = "60";
+/// How many commits back from a branch's tip to search for a stage's change.
+const MAX_COMMITS_SEARCHED: &str = "60";
 
 keywords! {
     pub enum Freshness {
@@ -33,19 +33,19 @@ outputs! {
     }
 }
 
-/// The range that ends at `tip` and makes the same change, or else one such commit below it.
+/// Finds a `(base, head)` with the same patch as `old`: a range that ends at `tip`, or else a single earlier commit.
 pub fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(String, String)>> {
     if git.commit(&old.head)?.is_none() || git.commit(&old.base)?.is_none() {
         return Ok(None);
     }
     let wanted = git.patch_digest(&old.base, &old.head)?;
-    let listing = git.run(&["rev-list", "--first-parent", "--max-count", COMMITS_SEARCHED, tip, "--"])?;
-    let line: Vec<_> = listing.lines().collect();
-    let ranges = line
+    let listing = git.run(&["rev-list", "--first-parent", "--max-count", MAX_COMMITS_SEARCHED, tip, "--"])?;
+    let commits: Vec<_> = listing.lines().collect();
+    let ranges = commits
         .iter()
         .skip(1)
-        .map(|base| (*base, line[0]))
-        .chain(line.windows(2).skip(1).map(|pair| (pair[1], pair[0])));
+        .map(|base| (*base, commits[0]))
+        .chain(commits.windows(2).skip(1).map(|pair| (pair[1], pair[0])));
     for (base, head) in ranges {
         if git.patch_digest(base, head)? == wanted {
             return Ok(Some((base.into(), head.into())));
@@ -54,8 +54,8 @@ pub fn same_change(git: &Git, old: &Position, tip: &str) -> Result<Option<(Strin
     Ok(None)
 }
 
-/// The branches and tags that hold a commit, one to a line. None if the commit is gone.
-fn holders(git: &Git, commit: &str) -> Result<String> {
+/// The branches and tags that contain a commit, one on each line. Empty if the commit no longer exists.
+fn refs_containing(git: &Git, commit: &str) -> Result<String> {
     if git.commit(commit)?.is_none() {
         return Ok(String::new());
     }
@@ -70,27 +70,30 @@ fn holders(git: &Git, commit: &str) -> Result<String> {
     ])
 }
 
+/// Compares each live stage's recorded commit with its branch.
 pub fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<StageCommit>> {
     let live = ledger.plan().into_iter().flat_map(|stored| stored.plan.live_stages());
     let row = |(stage, record): (u32, &StageRecord)| {
-        let at = &record.position;
+        let position = &record.position;
         let branch = key.stage_branch(stage);
         let tip = git.branch_tip(&branch)?;
-        let was_added_to = tip.as_ref().map(|tip| git.contains(tip, &at.head)).transpose()?.unwrap_or(false);
-        // With its branch deleted, the work may have been merged or squashed into the user's own.
+        let was_added_to =
+            tip.as_ref().map(|tip| git.contains(tip, &position.head)).transpose()?.unwrap_or(false);
+        // If the branch was deleted, the work may have been merged or squashed into one of the user's branches.
         let is_current = match &tip {
-            // What the user adds to an unfinished stage is judged with it. Added to a done one, it would be left out.
+            // Commits added to an unfinished stage are verified with it. Those added to a done stage would be left
+            // out, so that is stale.
             Some(tip) => {
-                *tip == at.head
-                    || at.other_tip.as_ref() == Some(tip)
+                *tip == position.head
+                    || position.other_tip.as_ref() == Some(tip)
                     || (was_added_to && record.status != StageStatus::Done)
             }
-            None => at.head == at.base || !holders(git, &at.head)?.is_empty(),
+            None => position.head == position.base || !refs_containing(git, &position.head)?.is_empty(),
         };
         let found = if is_current || was_added_to {
             None
         } else {
-            same_change(git, at, tip.as_deref().unwrap_or("HEAD"))?
+            same_change(git, position, tip.as_deref().unwrap_or("HEAD"))?
         };
         let status = if is_current {
             Freshness::Current
@@ -102,7 +105,7 @@ pub fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<StageComm
             stage,
             status,
             branch,
-            recorded: at.head.clone(),
+            recorded: position.head.clone(),
             branch_tip: tip,
             matched,
             matched_base,
@@ -114,6 +117,6 @@ pub fn survey(git: &Git, key: &TaskKey, ledger: &Ledger) -> Result<Vec<StageComm
 /// Whether none of the user's own branches or tags holds the anchor any more.
 pub fn anchor_is_stale(git: &Git, ledger: &Ledger) -> Result<bool> {
     let Some(anchor) = &ledger.anchor else { return Ok(false) };
-    Ok(holders(git, anchor)?.lines().all(|name| name.contains("/okstra/"))
+    Ok(refs_containing(git, anchor)?.lines().all(|name| name.contains("/okstra/"))
         && !git.contains("HEAD", anchor).unwrap_or(false))
 }

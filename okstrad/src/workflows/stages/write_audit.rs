@@ -1,4 +1,4 @@
-//! The write audit after each batch of a stage: over its worktree, its HEAD, its branch, and okstra's own records.
+//! The write audit after each batch of a stage. It checks the worktree, HEAD, the branch and okstra's record files.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -49,7 +49,7 @@ pub async fn write_record(turn: &Turn, path: PathBuf, value: &impl serde::Serial
     Ok(())
 }
 
-async fn forged_records(turn: &Turn) -> Result<Vec<String>> {
+async fn tampered_records(turn: &Turn) -> Result<Vec<String>> {
     let guarded =
         turn.app.store.read().await?.get(&turn.run().id, records::GUARDED).await?.unwrap_or_default();
     let new = fingerprints(turn).into_keys().filter(|path| !guarded.contains_key(path));
@@ -64,24 +64,22 @@ async fn forged_records(turn: &Turn) -> Result<Vec<String>> {
 }
 
 pub async fn run(turn: &Turn) -> Result<()> {
-    let (violation, exported) = tokio::join!(violation(turn), audit::export_replies(turn));
+    let (violation, exported) = tokio::join!(find_violation(turn), audit::export_replies(turn));
     let violation = exported.and(violation)?;
     let mut tx = turn.write().await?;
     if let Some(violation) = &violation {
-        close_batch(turn, &mut tx, violation).await?;
+        fail_batch(turn, &mut tx, violation).await?;
     }
     audit::record(turn, tx, usize::from(violation.is_some())).await
 }
 
-/// What the batch changed and had no right to.
-/// Other refs and the user's checkout may be the user's doing, and are not looked at.
-async fn violation(turn: &Turn) -> Result<Option<String>> {
+/// Describes what the batch changed without permission, if anything.
+/// Other refs and the user's checkout are not checked, since the user may have changed them.
+async fn find_violation(turn: &Turn) -> Result<Option<String>> {
     let Some((stage, round)) = turn.view().stage_round() else { return Ok(None) };
-    let (tree, branch, round) = (
-        worktrees::of_stage(&turn.app, turn.run(), stage.number)?,
-        turn.run().task.stage_branch(stage.number),
-        round.clone(),
-    );
+    let tree = worktrees::of_stage(&turn.app, turn.run(), stage.number)?;
+    let branch = turn.run().task.stage_branch(stage.number);
+    let round = round.clone();
     let who = if round.committed.is_some() { "a verifier" } else { "the executor" };
     let mut writes = blocking(move || {
         if !tree.is_ready() {
@@ -101,13 +99,13 @@ async fn violation(turn: &Turn) -> Result<Option<String>> {
         Ok(writes)
     })
     .await?;
-    writes.extend(forged_records(turn).await?);
+    writes.extend(tampered_records(turn).await?);
     let named = text::clip(&Secrets::of(&turn.environment()?).hide(&writes.join(", ")), 600);
     Ok((!writes.is_empty()).then(|| format!("the write audit failed: {who} changed {named}")))
 }
 
-/// Closes the batch as `error`. Nobody can say which of its workers wrote, so no result of it is kept.
-async fn close_batch(turn: &Turn, tx: &mut Tx, violation: &str) -> Result<()> {
+/// Fails the whole batch. There is no telling which worker wrote, so none of its results is kept.
+async fn fail_batch(turn: &Turn, tx: &mut Tx, violation: &str) -> Result<()> {
     let (run, scope) = (&turn.run().id, turn.scope());
     for invocation in turn.view().to_audit() {
         for attempt in invocation.attempts.iter().filter(|attempt| attempt.fault().is_none()) {
@@ -116,8 +114,8 @@ async fn close_batch(turn: &Turn, tx: &mut Tx, violation: &str) -> Result<()> {
             tx.update_attempt(&attempt.id, &AttemptState::Ended(ending), None).await?;
         }
     }
-    let is_spoilt = |each: &&Invocation| !each.is_settled() || turn.view().to_audit().contains(each);
-    for invocation in turn.view().invocations().filter(is_spoilt) {
+    let is_affected = |each: &&Invocation| !each.is_settled() || turn.view().to_audit().contains(each);
+    for invocation in turn.view().invocations().filter(is_affected) {
         tx.update_invocation(&Invocation { state: InvocationState::Failed, ..invocation.clone() }).await?;
     }
     if let Some((_, round)) = turn.view().stage_round() {

@@ -1,4 +1,4 @@
-//! Tells the kind of a failure from its message. Only failures are read this way, never an accepted answer.
+//! Classifies a failure from its message. It is applied only to failures, never to an accepted answer.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?i){source}")).expect("a fixed pattern")
 }
 
-static SIGNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
+static FAULT_PATTERNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
     let login = [
         r"\b(status|error|http|code)\W{1,3}401\b|\b401\W{1,3}unauthori[sz]ed|not (logged|signed) in|please (run /login|log ?in)",
         r"(invalid|incorrect|missing|expired)[ _-](x-)?api[ _-]key|api key (is missing|not valid)|failed to authenticate",
@@ -45,25 +45,27 @@ static SIGNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
     ]
 });
 
-/// A fault of the kind that the HTTP status or else the wording shows, and otherwise a crash.
+/// Classifies by the HTTP status, or else by the wording. Anything unrecognised is a crash.
 pub fn fault(message: &str, status: Option<u64>) -> Fault {
     let message = text::clip(message, NOTICE_BYTES);
-    let worded = SIGNS.iter().find(|(_, sign)| sign.is_match(&message)).map(|(kind, _)| *kind);
+    let kind_from_text =
+        FAULT_PATTERNS.iter().find(|(_, regex)| regex.is_match(&message)).map(|(kind, _)| *kind);
     let kind = match status {
         // Vendors send these under any status, that of a usage limit included.
-        _ if worded == Some(FaultKind::Billing) => FaultKind::Billing,
+        _ if kind_from_text == Some(FaultKind::Billing) => FaultKind::Billing,
         Some(402) => FaultKind::Billing,
         Some(503 | 529) => FaultKind::Overloaded,
         Some(401) => FaultKind::NoLogin,
         Some(404) => FaultKind::UnknownModel,
         Some(429) => FaultKind::UsageLimit,
-        _ => worded.unwrap_or(FaultKind::Crash),
+        _ => kind_from_text.unwrap_or(FaultKind::Crash),
     };
     Fault::new(kind, message)
 }
 
-pub fn from_last_words(end: &End, words: &str) -> Fault {
-    let lines: Vec<_> = words.lines().filter(|line| !line.trim().is_empty()).collect();
+/// Classifies a failed process from the last lines that it printed.
+pub fn from_final_output(end: &End, output: &str) -> Fault {
+    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let mut faults = lines.iter().rev().take(12).map(|line| fault(line, None));
     faults.find(|fault| fault.kind != FaultKind::Crash).unwrap_or_else(|| {
         let last = text::clip(&lines[lines.len().saturating_sub(3)..].join(" "), NOTICE_BYTES);
@@ -72,7 +74,7 @@ pub fn from_last_words(end: &End, words: &str) -> Fault {
 }
 
 /// Some CLIs print a usage limit in place of an answer and exit 0.
-pub fn limit_in_place_of_answer(reply: &str, stderr: &str) -> Option<Fault> {
+pub fn usage_limit_in_reply(reply: &str, stderr: &str) -> Option<Fault> {
     let notice = if reply.trim().is_empty() { stderr } else { reply };
     let is_notice = notice.len() <= NOTICE_BYTES && !notice.contains('{');
     is_notice.then(|| fault(notice, None)).filter(|fault| fault.kind == FaultKind::UsageLimit)
@@ -112,7 +114,7 @@ pub fn reset_time(message: &str, now: Timestamp, zone: TimeZone) -> Option<Times
 }
 
 /// The moment that a time of day names, with or without a date.
-fn next_occurrence(found: &Captures, now: Timestamp, own_zone: TimeZone) -> Option<Timestamp> {
+fn next_occurrence(found: &Captures, now: Timestamp, default_zone: TimeZone) -> Option<Timestamp> {
     let part = |name| found.name(name).map(|part| part.as_str());
     let hour: i8 = part("hour")?.parse().ok()?;
     let hour = match part("half") {
@@ -122,7 +124,7 @@ fn next_occurrence(found: &Captures, now: Timestamp, own_zone: TimeZone) -> Opti
         None => part("minute").and(Some(hour))?,
     };
     let time = Time::new(hour, part("minute").unwrap_or("0").parse().ok()?, 0, 0).ok()?;
-    let zone = part("zone").or(part("utc")).and_then(|name| TimeZone::get(name).ok()).unwrap_or(own_zone);
+    let zone = part("zone").or(part("utc")).and_then(|name| TimeZone::get(name).ok()).unwrap_or(default_zone);
     let today = now.to_zoned_datetime(zone.clone()).date();
     let (date, period) = match part("month").zip(part("day")) {
         Some((month, day)) => {

@@ -7,7 +7,7 @@ use crate::engine::ledger::Fact;
 use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec};
 use crate::engine::workflow::Workflow;
 use crate::git::Git;
-use crate::runtime::jobs::{Finished, Recipe};
+use crate::runtime::jobs::{Finished, SetupSpec};
 use crate::runtime::turn::Turn;
 use crate::store::events::Event;
 use crate::store::records;
@@ -19,14 +19,16 @@ fn spec(turn: &Turn) -> Result<&HandoffSpec> {
     if let Workflow::Handoff(state) = &turn.progress.workflow {
         Ok(&state.spec)
     } else {
-        Err(Error::internal("this run is no handoff"))
+        Err(Error::internal("this run is not a handoff"))
     }
 }
 
-/// A worktree of the shipped commit, set up, so that a pre-push hook can run and sees that and not the user's own files.
+/// Sets up a worktree at the commit to push, so that a pre-push hook can run and checks that commit, not the user's
+/// working files.
 async fn checkout(turn: &Turn) -> Result<PathBuf> {
-    let (HandoffSpec { commit, sync, setup, .. }, tree) = (spec(turn)?, turn.worktree("handoff")?);
-    turn.jobs().set_up(&tree, Recipe { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
+    let HandoffSpec { commit, sync, setup, .. } = spec(turn)?;
+    let tree = turn.worktree("handoff")?;
+    turn.jobs().set_up(&tree, SetupSpec { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
     Ok(tree.path().into())
 }
 
@@ -37,7 +39,7 @@ async fn record(
     argv: &[&str],
     finished: &Finished,
     hint: &str,
-    note: &(dyn Fn(&mut HandoffLog) + Sync),
+    on_success: &(dyn Fn(&mut HandoffLog) + Sync),
 ) -> Result<()> {
     let (run, command) = (&turn.run().id, text::shell_line(argv));
     let mut tx = turn.write_facts(Vec::from_iter(finished.succeeded().then_some(Fact::Shared))).await?;
@@ -45,7 +47,7 @@ async fn record(
     let row = CommandRun { command: command.clone(), exit_code: finished.exit_code() };
     log.commands.extend(Some(row).filter(|row| log.commands.last() != Some(row)));
     if finished.succeeded() {
-        note(&mut log);
+        on_success(&mut log);
     }
     tx.put(run, records::HANDOFF, &log).await?;
     tx.commit(run, Event::HandoffCommandRan { command: command.clone(), exit_code: finished.exit_code() })
@@ -61,7 +63,8 @@ async fn record(
     turn.jobs().forget(job).await.and(Err(error))
 }
 
-/// The remote may have lost commits, or have been given another address, since the user saw the list.
+/// Refuses to push commits that the user was not shown. The remote may have lost commits, or changed its URL, since
+/// they saw the list.
 async fn require_all_shown(turn: &Turn, handoff: &HandoffSpec) -> Result<()> {
     let git = Git::new(&turn.run().root, &turn.environment()?);
     let (remote, tip) = (handoff.remote.clone(), handoff.commit.clone());
@@ -88,14 +91,16 @@ async fn require_all_shown(turn: &Turn, handoff: &HandoffSpec) -> Result<()> {
 }
 
 pub async fn push(turn: &Turn) -> Result<()> {
-    let (handoff, cwd, root) = (spec(turn)?, checkout(turn).await?, turn.run().root.clone());
+    let handoff = spec(turn)?;
+    let cwd = checkout(turn).await?;
+    let root = turn.run().root.clone();
     let (git, remote) = (turn.git()?, handoff.remote.clone());
     let (url, is_a_mirror) = blocking(move || {
-        let is_a_mirror = git.holds(&["config", "--get", &format!("remote.{remote}.mirror")])?;
+        let is_a_mirror = git.succeeds(&["config", "--get", &format!("remote.{remote}.mirror")])?;
         Ok((git.run(&["remote", "get-url", "--push", "--", &remote])?, is_a_mirror))
     })
     .await?;
-    // A relative path would be looked for beside the worktree.
+    // git would resolve a relative URL against the worktree, and not the user's repository.
     let target = if url.starts_with('.') {
         root.join(url).to_string_lossy().into_owned()
     } else {
@@ -124,9 +129,11 @@ pub async fn push(turn: &Turn) -> Result<()> {
 }
 
 pub async fn open_pull_request(turn: &Turn) -> Result<()> {
-    let (handoff, cwd, jobs) = (spec(turn)?, checkout(turn).await?, turn.jobs());
-    let (base, hint) =
-        (handoff.base.as_deref().unwrap_or_default(), "The branch is pushed. Check `gh auth status`.");
+    let handoff = spec(turn)?;
+    let cwd = checkout(turn).await?;
+    let jobs = turn.jobs();
+    let base = handoff.base.as_deref().unwrap_or_default();
+    let hint = "The branch is pushed. Check `gh auth status`.";
     if !jobs.was_started("pr-create").await? {
         let argv = ["gh", "pr", "list", "--head", &handoff.branch, "--state", "open", "--json", "url"];
         jobs.forget("pr-list").await?;
@@ -159,8 +166,8 @@ pub async fn open_pull_request(turn: &Turn) -> Result<()> {
         "--body-file",
         &body.to_string_lossy(),
     ];
-    // If it is lost it may have had its effect, so the step begins again with the list.
-    let Some(created) = jobs.once("pr-create", &argv, &cwd, &jobs.users_means()?).await? else {
+    // An interrupted job may have created the pull request, so the step starts again by listing them.
+    let Some(created) = jobs.run_once("pr-create", &argv, &cwd, &jobs.default_settings()?).await? else {
         return Ok(());
     };
     let url =

@@ -1,9 +1,10 @@
-//! A worktree in which commands run and work is committed: a stage's, or a throwaway one for a gate or a merge.
+//! Staging, resetting and inspecting changes in a writable worktree: a stage's, or a temporary one for a gate or a
+//! merge.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::history::names;
+use super::history::nul_separated_strings;
 use super::stranded::{nul_terminated, status};
 use super::worktree::Worktree;
 use crate::engine::stages::stranded::Cause;
@@ -15,13 +16,15 @@ impl Worktree {
         self.git_folder().join("okstra-local.json")
     }
 
-    /// What syncing and set-up left untracked or ignored: files, and folders with a final `/`. It is never committed and never cleaned away. `None` before set-up.
+    /// The untracked or ignored paths that syncing and set-up created; folders end in `/`. These "local" paths are
+    /// never committed or cleaned away. `None` before set-up.
     pub fn local_paths(&self) -> Result<Option<Vec<String>>> {
         self.unlink_if_old()?;
         if self.is_ready() { files::read_json(&self.local_list()) } else { Ok(None) }
     }
 
-    /// `planned` files are the stage's to commit, even if the set-up made them, as it may a lock file.
+    /// Records the local paths. `planned` files are excluded: the stage commits them even if set-up created them, as
+    /// with a lock file.
     pub fn mark_set_up(&self, planned: impl Fn(&str) -> bool) -> Result<()> {
         // Ignored paths are listed too, so that a stage which rewrites `.gitignore` cannot commit a synced `.env`.
         let entries = status(&self.git(), "--ignored=matching")?;
@@ -47,8 +50,8 @@ impl Worktree {
         name.strip_prefix("refs/heads/").map(String::from)
     }
 
-    /// The work that would be lost with the worktree.
-    pub fn dirt(&self) -> Result<Vec<String>> {
+    /// The paths whose changes would be lost if the worktree were removed.
+    pub fn unsaved_paths(&self) -> Result<Vec<String>> {
         self.changes(|_| true)
     }
 
@@ -57,16 +60,16 @@ impl Worktree {
         self.changes(|cause| matches!(cause, Cause::NestedRepository | Cause::Submodule))
     }
 
-    fn changes(&self, counts: impl Fn(Cause) -> bool) -> Result<Vec<String>> {
+    fn changes(&self, include_stranded: impl Fn(Cause) -> bool) -> Result<Vec<String>> {
         self.reveal_hidden_edits()?;
         let (is_local, entries) = (self.is_local()?, status(&self.git(), "--ignored=no")?);
         let visible = entries.iter().filter_map(|entry| entry.get(3..));
         let visible = visible.filter(|path| !is_local(path) && !path.ends_with('/')).map(String::from);
-        let stranded = self.stranded()?.into_iter().filter(|file| counts(file.cause));
+        let stranded = self.stranded()?.into_iter().filter(|file| include_stranded(file.cause));
         Ok(visible.chain(stranded.map(|file| file.path)).collect())
     }
 
-    /// Puts `branch` at `head` and checks it out, with the files of `files`.
+    /// Points `branch` at `head` and checks it out, with the index and working files taken from the commit `files`.
     /// Ignored and local files stay, and so do nested repositories.
     pub fn restore(&self, branch: &str, head: &str, files: &str) -> Result<()> {
         let git = self.git();
@@ -82,7 +85,8 @@ impl Worktree {
         self.reveal_hidden_edits()?;
         git.run(&["read-tree", "-u", "--reset", files])?;
         let is_local = self.is_local()?;
-        let untracked = names(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
+        let untracked =
+            nul_separated_strings(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
         untracked
             .iter()
             .filter(|path| !is_local(path) && !path.ends_with('/'))
@@ -96,7 +100,7 @@ impl Worktree {
         files::remove(&self.git_folder().join("index.lock"))?;
         self.reveal_hidden_edits()?;
         self.add_files(&git, start)?;
-        let staged = names(&git.bytes(&[
+        let staged = nul_separated_strings(&git.bytes(&[
             "diff",
             "--cached",
             "--name-only",
@@ -106,7 +110,7 @@ impl Worktree {
             start,
             "--",
         ])?);
-        let committed = names(&git.bytes(&[
+        let committed = nul_separated_strings(&git.bytes(&[
             "log",
             "--format=",
             "--name-only",
@@ -118,8 +122,9 @@ impl Worktree {
         ])?);
         let added = nul_terminated(staged.iter().chain(&committed));
         // It exits 1 when none is ignored.
-        let ignored =
-            names(&git.feed(&["check-ignore", "--no-index", "-z", "--stdin"], &added).unwrap_or_default());
+        let ignored = nul_separated_strings(
+            &git.feed(&["check-ignore", "--no-index", "-z", "--stdin"], &added).unwrap_or_default(),
+        );
         let is_forbidden = |path: &&String| is_local(path) || ignored.contains(path);
         let committed_links =
             self.unfetchable_links(&git, &["log", "--format=", &format!("{start}..HEAD")])?;
@@ -128,17 +133,17 @@ impl Worktree {
         }
         let unwanted = nul_terminated(staged.iter().filter(is_forbidden));
         git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &unwanted)?;
-        Ok(!git.holds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
+        Ok(!git.succeeds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
     }
 
-    /// A commit of the index that no branch holds.
-    pub fn commit_aside(&self, message: &str) -> Result<String> {
+    /// Commits the index without moving HEAD or any branch.
+    pub fn commit_detached(&self, message: &str) -> Result<String> {
         let git = self.git();
         git.run(&["commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, &git.run(&["write-tree"])?])
     }
 
     /// Makes these paths what they are in `commit`, deleting those that it lacks.
-    pub fn take_paths(&self, commit: &str, paths: &[String]) -> Result<()> {
+    pub fn restore_paths_from(&self, commit: &str, paths: &[String]) -> Result<()> {
         let listed = nul_terminated(paths);
         let restore = [
             "--literal-pathspecs",
@@ -156,10 +161,10 @@ impl Worktree {
     pub fn is_mid_merge_or_rebase(&self) -> bool {
         ["MERGE_HEAD", "rebase-merge", "rebase-apply"]
             .iter()
-            .any(|sign| self.git_folder().join(sign).exists())
+            .any(|marker| self.git_folder().join(marker).exists())
     }
 
     pub fn conflicted_paths(&self) -> Result<Vec<String>> {
-        Ok(names(&self.git().bytes(&["diff", "--name-only", "--diff-filter=U", "-z"])?))
+        Ok(nul_separated_strings(&self.git().bytes(&["diff", "--name-only", "--diff-filter=U", "-z"])?))
     }
 }
