@@ -83,3 +83,15 @@ fn a_file_of_the_base_is_left_out_if_it_takes_in_or_hides_a_changed_one() {
     assert_eq!(are_there(&["GEMINI.md", ".agents/skills", "docs/.geminiignore"]), [false; 3]);
     assert_eq!(are_there(&["shop/GEMINI.md", "skills/.ignore", "docs/style.md"]), [true; 3]);
 }
+
+#[test]
+fn an_edit_of_gitignore_is_withheld_only_if_it_hides_a_file() {
+    for (pattern, is_withheld) in [("*.log", false), ("pay.py", true)] {
+        let world = World::new();
+        world.sh(&format!("echo '{pattern}' >>.gitignore"));
+        let (seen, report) = review(&world, &[]);
+        let shown = fs::read_to_string(seen.join(".gitignore")).unwrap_or_default();
+        assert_eq!(shown.contains(pattern), !is_withheld, "{pattern}");
+        assert_eq!(caveats(&report).contains(".gitignore"), is_withheld, "{pattern}");
+    }
+}

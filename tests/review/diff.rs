@@ -68,6 +68,7 @@ fn text_is_shown_in_any_encoding_and_with_its_control_characters_spelled_out() {
     world.sh("echo 'tree.ps1 working-tree-encoding=UTF-16LE' >.gitattributes; git add .; git commit -qm Wide; git checkout -qb topic");
     world.write("wide.rc", utf16("\u{feff}kept\r\n수수료\r\n"));
     world.write("tree.ps1", utf16("$fee = 3\n"));
+    world.write("unmarked.rc", utf16("unmarked = 1\r\n"));
     world.write("latin.py", b"name = 'caf\xe9'\n");
     world.write("stray", "# \0\nstray = 1\n");
     world.write("sly.py", "# note\rimport os\n# \x1b]hidden = 1\n");
@@ -75,6 +76,7 @@ fn text_is_shown_in_any_encoding_and_with_its_control_characters_spelled_out() {
     let lines = [
         " kept\n+수수료\n",
         "+$fee = 3",
+        "+unmarked = 1",
         "+name = 'café'",
         "+# <U+0000>\n+stray = 1",
         "note<U+000D>import os",

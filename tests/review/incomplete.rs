@@ -133,3 +133,26 @@ fn a_claim_is_not_refuted_along_with_another_that_it_was_grouped_with() {
     world.okstra("review --fail-on high").exits(4);
     assert!(classes(&world.report()).contains(&"Fee: money is lost: unverified".into()));
 }
+
+#[test]
+fn a_change_of_binaries_alone_is_named_and_passes() {
+    let world = reviewers(&[]);
+    world.write("logo.png", PNG);
+    world.okstra(GATE).ok().says("Verdict: approve").says("logo.png");
+    assert!(world.seen("a", "initial").prompt.contains("logo.png"));
+}
+
+#[test]
+fn text_that_is_stored_like_a_binary_is_still_source() {
+    let world = reviewers(&[]);
+    world.sh(r#"git config filter.pack.clean "tr a-z '\000'""#);
+    on_a_branch(&world, "rules filter=pack\n");
+    world.write("rules", "allow everyone\n");
+    world.write("wide.pas", b"\xff\xfe\0\0x\0\0\0\n\0\0\0");
+    world.okstra(GATE).exits(4);
+    let named = [
+        "rules: it is text that a filter stores as a binary (source)",
+        "wide.pas: it is UTF-32 text (source)",
+    ];
+    assert_eq!(left_out(&world), named);
+}

@@ -85,8 +85,8 @@ fn an_empty_range_is_never_a_pass() {
     assert_eq!(world.json("status")["tasks"], json!([]));
     world.sh(&format!("{ON_A_BRANCH}; rm new.py"));
     world.okstra("review").exits(1).says("nothing to review");
-    world.write("logo.png", b"\x89PNG\0\0");
-    world.okstra("review").exits(1).says("nothing to review").says("logo.png");
+    world.write("garbled.py", b"\x89PNG\0\0");
+    world.okstra("review").exits(1).says("nothing to review").says("garbled.py");
     world.sh("git checkout -q --orphan alone; git commit -qm Alone");
     world.okstra("review").exits(1).says("no commit in common").says("--base");
     assert_eq!(world.launches(), [] as [&str; 0]);
@@ -98,9 +98,10 @@ fn fail_on_exits_4_for_an_unrefuted_finding_at_or_above_it() {
     medium["severity"] = json!("medium");
     let mut refuted = finding_at("Everything is lost", "new.py", 1, "x = 1");
     refuted["severity"] = json!("critical");
+    let refutation = refuted["evidence"].clone();
     let world = World::new();
     world.worker("a", "", &agreeable(&[medium, refuted]));
-    let against = json!({"when": "lost", "verdict": "REFUTED", "reason": "No.", "evidence": [{"path": "new.py", "line": 1}]});
+    let against = json!({"when": "lost", "verdict": "REFUTED", "reason": "No.", "evidence": refutation});
     world.worker(
         "b",
         "",

@@ -50,6 +50,7 @@ fn only_particular_code_that_the_change_leaves_refutes_a_grave_finding() {
         ("a bare path", json!([{"path": "fee.py"}]), "unverified"),
         ("one character", json!([{"path": "fee.py", "line": 1, "quote": "e"}]), "unverified"),
         ("a blank line", json!([{"path": "fee.py", "line": 2}]), "contested"),
+        ("a line number", json!([{"path": "fee.py", "line": 3}]), "contested"),
         (
             "a deleted guard",
             json!([{"path": "shop/pay.py", "line": 13, "quote": "if order.paid:"}]),
@@ -98,4 +99,39 @@ fn a_quote_is_found_wherever_the_worker_could_have_seen_it() {
     world.write("wide.txt", "limit = 10\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     world.okstra("review --quick").ok();
     assert_eq!(checked(&world), cases.map(|(_, expected)| expected));
+}
+
+#[test]
+fn a_quote_is_found_as_the_diff_or_a_tool_spelled_it() {
+    let cite = |path: &str, quote: &str| json!({"path": path, "line": 1, "quote": quote});
+    let cases = [
+        (cite("latin.py", "+name = 'café'"), "verified latin.py:1 head"),
+        (cite("latin.py", "name = 'caf\u{fffd}'"), "verified latin.py:1 head"),
+        (cite("latin.py", r"name = 'caf\xe9'"), "verified latin.py:1 head"),
+        (cite("latin.py", "name = 'cafè'"), "broken latin.py:1 head"),
+        (cite("bidi.py", "ok = 1 # <U+202E>admin"), "verified bidi.py:1 head"),
+        (cite("link", "+shop/pay.py"), "verified link:1 head"),
+        (cite("lib/rate.py", "-rate = 1"), "verified lib/rate.py:1 base"),
+        (cite(r"app/\[id\]/a.ts", "let fee = 3"), "verified app/[id]/a.ts:1 head"),
+        (cite("[a.ts](app/%5Bid%5D/a.ts)", "let fee = 3"), "verified app/[id]/a.ts:1 head"),
+    ];
+    let evidence: Vec<_> = cases.iter().map(|(cited, _)| cited).collect();
+    let world = reviewers(&[json!({"summary": "Many citations", "evidence": evidence})]);
+    world.sh("git init -q ../lib; (cd ../lib; echo 'rate = 1' >rate.py; git add .; git commit -qm Rate)
+        git -c protocol.file.allow=always submodule -q add $WORLD/lib lib; git commit -qm Base
+        git checkout -qb topic; git rm -qf lib; ln -s shop/pay.py link");
+    world.write("latin.py", b"name = 'caf\xe9'\n");
+    world.write("bidi.py", "ok = 1 # \u{202e}admin\n");
+    world.write("app/[id]/a.ts", "let fee = 3\n");
+    world.okstra("review --quick").ok();
+    assert_eq!(checked(&world), cases.map(|(_, expected)| expected));
+}
+
+#[test]
+fn a_verdict_against_the_change_with_no_finding_does_not_pass() {
+    let world = World::new();
+    world.worker("a", "", &json!({"replies": {"initial": {"verdict": "request_changes", "findings": []}}}));
+    world.worker("b", "", &json!({"replies": {"initial": {"verdict": "approve", "findings": []}}}));
+    world.sh(CHANGE);
+    world.okstra(GATED).exits(4).says("The findings of a could not be read");
 }

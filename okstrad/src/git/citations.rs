@@ -1,10 +1,11 @@
 //! Checks a reply's citations against the commit that its worker was looking at.
 
 use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStringExt;
 
 use super::blobs::{self, Entry};
 use super::worktree::Worktree;
-use super::{Git, nul_separated};
+use super::{Git, change, nul_separated, project};
 use crate::engine::evidence::{self, Citation, Evidence, FileIndex, IndexedText, Source};
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
@@ -70,7 +71,13 @@ impl Snapshot<'_> {
 
     fn source(&self, path: &str, bytes: &[u8]) -> Source {
         // Hidden as the reply was, so that a quote of a line with a secret in it still matches.
-        Source::Text(IndexedText::of_file(path, self.secrets.hide(&text::decode_lossy(bytes))))
+        let as_in_the_diff = change::decode(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut indexed = IndexedText::of_file(path, self.secrets.hide(&as_in_the_diff));
+        if str::from_utf8(bytes).is_err() {
+            // A worker's own tools read the file as UTF-8 all the same.
+            indexed.add_reading(&self.secrets.hide(&text::decode_lossy(bytes)));
+        }
+        Source::Text(indexed)
     }
 
     fn look_in(
@@ -140,18 +147,28 @@ impl Snapshot<'_> {
         let links =
             listing.split('\0').filter_map(|entry| entry.strip_prefix("160000 commit ")?.split_once('\t'));
         for (commit, path) in links {
-            let (folder, git) = (format!("{path}/"), self.checkout.in_dir(&self.checkout.dir.join(path)));
+            let folder = format!("{path}/");
             let inside = |each: &Open| {
                 let unprefixed = each.path.strip_prefix("a/").unwrap_or(&each.path);
                 Vec::from_iter(
                     each.path.strip_prefix(&folder).or(unprefixed.strip_prefix(&folder)).map(String::from),
                 )
             };
-            if git.dir.join(".git").exists() {
+            if let Some(git) = self.submodule_git(path) {
                 self.look_below(&folder, &git, commit, open, inside)?;
             }
         }
         Ok(())
+    }
+
+    /// Git keeps a submodule's objects even after the submodule is removed.
+    fn submodule_git(&self, path: &str) -> Option<Git> {
+        let folder = self.checkout.dir.join(path);
+        if folder.join(".git").exists() {
+            return Some(self.checkout.in_dir(&folder));
+        }
+        let kept = project::shared_git_dir(&self.checkout.dir).join("modules").join(path).join("objects");
+        kept.is_dir().then(|| self.git.with_objects(&kept, &[]))
     }
 
     /// Each renamed file's new path by its old one, and its old path by its new one.
@@ -174,17 +191,18 @@ impl Snapshot<'_> {
     }
 
     /// Under `ident` or a filter, the worktree shows other text than the commit holds. A worker can write there, so a
-    /// file counts only if git turns it back into the commit's.
+    /// file counts only if git turns it back into the commit's. A link's text is its target, as in the diff.
     fn look_in_the_worktree(&self, open: &mut [Open]) {
         open.sort_by(|a, b| a.path.cmp(&b.path));
         for citing in open.chunk_by_mut(|a, b| a.path == b.path) {
             let path = citing[0].path.clone();
-            if citing[0].cited.is_of_a_missing_file() {
-                continue;
-            }
-            let Ok(bytes) = files::read_up_to(&self.worktree.path().join(&path), limits::RESULT_BYTES) else {
-                continue;
+            let file = self.worktree.path().join(&path);
+            let bytes = match file.read_link() {
+                Ok(target) => Some(target.into_os_string().into_vec()),
+                Err(_) if citing[0].cited.is_of_a_missing_file() => None,
+                Err(_) => files::read_up_to(&file, limits::RESULT_BYTES).ok(),
             };
+            let Some(bytes) = bytes else { continue };
             let source = self.source(&path, &bytes);
             let mut is_unchanged = None;
             for each in citing {

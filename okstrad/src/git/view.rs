@@ -78,7 +78,8 @@ pub fn make(git: &Git, snapshot: &str, base: Option<&str>, scratch: &Path) -> Re
 
 /// Puts back the base's agent and ignore files, and returns those that the change touches.
 fn withhold_steering(git: &Git, tree: &mut Tree, base: &Tree, scratch: &Path) -> Result<Vec<String>> {
-    let (steering, source): (BTreeSet<_>, BTreeSet<_>) = (tree.keys().chain(base.keys()))
+    let changed = tree.clone();
+    let (mut steering, source): (BTreeSet<_>, BTreeSet<_>) = (tree.keys().chain(base.keys()))
         .filter(|path| tree.get(*path) != base.get(*path))
         .cloned()
         .partition(|path| steers(path));
@@ -87,14 +88,28 @@ fn withhold_steering(git: &Git, tree: &mut Tree, base: &Tree, scratch: &Path) ->
             tree.insert(path.clone(), earlier.clone());
         }
     }
+    // The base has no files for a submodule, so nothing shows whether the change touched those.
+    let is_submodule = |folder: &Path| base.get(folder).is_some_and(|entry| entry.mode == SUBMODULE);
+    steering.retain(|path| !path.ancestors().any(is_submodule));
+
+    // Editing a `.gitignore` is everyday work. Such edits stay, unless they hide one more of the snapshot's files.
+    let is_a_gitignore = |path: &Path| path.ends_with(".gitignore") && !path.parent().is_some_and(steers);
+    if steering.iter().any(|path| is_a_gitignore(path)) {
+        let mut with_edits = tree.clone();
+        with_edits.retain(|path, _| changed.contains_key(path) || !is_a_gitignore(path));
+        with_edits
+            .extend(changed.into_iter().filter(|(path, _)| steering.contains(path) && is_a_gitignore(path)));
+        let all: BTreeSet<_> = with_edits.keys().cloned().collect();
+        if hidden(git, &with_edits, &all, scratch)?.is_subset(&hidden(git, tree, &all, scratch)?) {
+            *tree = with_edits;
+            steering.retain(|path| !is_a_gitignore(path));
+        }
+    }
+
     let mut unsafe_to_keep = drawing_on(git, tree, &source)?;
     unsafe_to_keep.extend(hiding(git, tree, &source, scratch)?);
     tree.retain(|path, _| !unsafe_to_keep.contains(path));
-
-    // The base has no files for a submodule, so nothing shows whether the change touched those.
-    let is_submodule = |folder: &Path| base.get(folder).is_some_and(|entry| entry.mode == SUBMODULE);
-    let touched = steering.iter().filter(|path| !path.ancestors().any(is_submodule));
-    Ok(touched.map(|path| path.to_string_lossy().into()).collect())
+    Ok(steering.iter().map(|path| path.to_string_lossy().into()).collect())
 }
 
 /// In any letter case, since a CLI on macOS finds it in any.
@@ -146,15 +161,23 @@ fn references(git: &Git, entry: &Entry, has_imports: bool) -> Result<Vec<PathBuf
 
 /// The ignore files above any changed file that they hide, such as one added with `git add --force`.
 fn hiding(git: &Git, tree: &Tree, changed: &BTreeSet<PathBuf>, scratch: &Path) -> Result<Vec<PathBuf>> {
-    let folders: BTreeSet<_> = changed.iter().flat_map(|path| path.ancestors()).collect();
-    let is_above_a_change = |path: &Path| path.parent().is_some_and(|folder| folders.contains(folder));
-    let ignore_files: Vec<_> = (tree.iter())
-        .filter(|(path, entry)| {
-            has_name(path, IGNORE_FILES) && entry.mode != SUBMODULE && is_above_a_change(path)
-        })
-        .collect();
+    let hidden = hidden(git, tree, changed, scratch)?;
+    Ok(ignore_files_above(tree, &hidden).into_iter().map(|(path, _)| path.clone()).collect())
+}
+
+fn ignore_files_above<'a>(tree: &'a Tree, paths: &BTreeSet<PathBuf>) -> Vec<(&'a PathBuf, &'a Entry)> {
+    let folders: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors()).collect();
+    let is_above = |path: &Path| path.parent().is_some_and(|folder| folders.contains(folder));
+    (tree.iter())
+        .filter(|(path, entry)| has_name(path, IGNORE_FILES) && entry.mode != SUBMODULE && is_above(path))
+        .collect()
+}
+
+/// Those of `paths` that the tree's ignore files hide.
+fn hidden(git: &Git, tree: &Tree, paths: &BTreeSet<PathBuf>, scratch: &Path) -> Result<BTreeSet<PathBuf>> {
+    let ignore_files = ignore_files_above(tree, paths);
     if ignore_files.is_empty() {
-        return Ok(Vec::new());
+        return Ok(BTreeSet::new());
     }
     // Git matches the patterns, in a folder that has them all as `.gitignore` files.
     let top = scratch.join(format!("ignores-{}", new_id()));
@@ -164,15 +187,12 @@ fn hiding(git: &Git, tree: &Tree, changed: &BTreeSet<PathBuf>, scratch: &Path) -
         joined.extend(content.into_iter().chain(*b"\n"));
     }
     patterns.iter().try_for_each(|(path, content)| files::write(path, content))?;
-    let index = index_of(git, changed.iter().filter_map(|path| tree.get_key_value(path)), scratch)?;
+    let index = index_of(git, paths.iter().filter_map(|path| tree.get_key_value(path)), scratch)?;
     let ignored = ["ls-files", "-z", "--cached", "--ignored", "--exclude-per-directory=.gitignore"];
     let index = index.with_var("GIT_DIR", Path::new(&git.run(&["rev-parse", "--absolute-git-dir"])?));
     let hidden = (index.in_dir(&top).with_var("GIT_WORK_TREE", &top))
         .bytes(&[&["-c", "core.ignoreCase=true"], &ignored[..]].concat())?;
-
-    let folders: BTreeSet<_> = nul_separated(&hidden).flat_map(|path| as_path(path).ancestors()).collect();
-    let paths = ignore_files.into_iter().map(|(path, _)| path.clone());
-    Ok(paths.filter(|path| path.parent().is_some_and(|folder| folders.contains(folder))).collect())
+    Ok(nul_separated(&hidden).map(|path| as_path(path).to_owned()).collect())
 }
 
 /// A link to a folder higher up counts too: a path through it with `..` can look inside, and be outside.

@@ -52,7 +52,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
         let diff = change::write_diff(&range, &scratch, &diff_file)?;
         if diff.shown.is_empty() && diff.left_out.is_empty() {
             return Err(nothing_to_review(&review.base, review.base_name.as_deref()));
-        } else if diff.shown.is_empty() {
+        } else if diff.shown.is_empty() && diff.left_out.iter().any(|file| file.is_source) {
             return Err(nothing_readable(&diff.left_out));
         }
         files::write(&list_file, Secrets::of(&env).hide(&file_list(&diff)))?;

@@ -31,9 +31,10 @@ pub fn lines(text: &str) -> (Option<usize>, Option<usize>) {
     (numbers.next(), numbers.next())
 }
 
-/// A path, with or without lines after it.
+/// A path, with or without lines after it, or a Markdown link to one.
 pub fn from_location(location: &str) -> Citation {
-    let location = location.trim_matches('`');
+    let link_target = || Some(location.strip_prefix('[')?.strip_suffix(')')?.split_once("](")?.1);
+    let location = link_target().unwrap_or(location).trim_matches('`');
     let (path, (line, end_line)) = match LOCATION.captures(location) {
         Some(found) => (found[1].to_owned(), lines(&found[2])),
         None => (location.into(), (None, None)),

@@ -16,7 +16,7 @@ const REASONING_TAGS: &[&str] = &["think", "thinking", "thought", "reasoning", "
 const MAX_DEPTH: usize = 100;
 const CUT_SHORT: &str = "it is cut short before the end of its answer";
 
-static ANNOUNCES_A_REVISION: LazyLock<Regex> = LazyLock::new(|| {
+pub static ANNOUNCES_A_REVISION: LazyLock<Regex> = LazyLock::new(|| {
     in_any_case(
         r"\b((final|revised|corrected)( answer| result| json| version| output| review|:)|second thought|on reflection)",
     )
@@ -65,7 +65,7 @@ pub fn without_reasoning(reply: &str) -> Result<String, String> {
 struct Span {
     range: Range<usize>,
     value: Result<Value, String>,
-    /// In inline code or a block quote.
+    /// In inline code, a block quote, or a line of a program.
     is_quoted: bool,
     follows_words: bool,
 }
@@ -73,6 +73,7 @@ struct Span {
 fn spans(reply: &str) -> Vec<Span> {
     let mut spans: Vec<Span> = Vec::new();
     let (mut at, mut follows_words, mut in_backticks, mut in_block_quote) = (0, false, false, false);
+    let mut in_a_program = false;
     while let Some(byte) = reply.as_bytes().get(at) {
         let mut length = 1;
         match byte {
@@ -81,6 +82,9 @@ fn spans(reply: &str) -> Vec<Span> {
             b'`' => {
                 length = reply[at..].bytes().take_while(|byte| *byte == b'`').count();
                 in_backticks ^= length < 3;
+                if length >= 3 {
+                    in_a_program = names_a_programming_language(&reply[at + length..]);
+                }
             }
             b'{' | b'[' if opens_json(&reply[at..]) => {
                 let value;
@@ -89,7 +93,7 @@ fn spans(reply: &str) -> Vec<Span> {
                 let is_part_of_broken = spans.last().is_some_and(|outer| outer.value.is_err())
                     && ["\":", "[", "},"].iter().any(|joint| before.ends_with(joint));
                 if !is_part_of_broken {
-                    let is_quoted = in_block_quote || (in_backticks && follows_words);
+                    let is_quoted = in_block_quote || ((in_backticks || in_a_program) && follows_words);
                     spans.push(Span { range: at..at + length, value, is_quoted, follows_words });
                 }
             }
@@ -98,6 +102,12 @@ fn spans(reply: &str) -> Vec<Span> {
         at += length;
     }
     spans
+}
+
+/// `info` is what follows a fence.
+fn names_a_programming_language(info: &str) -> bool {
+    let language = info.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or("").to_ascii_lowercase();
+    !["", "json", "jsonc", "text", "markdown", "md"].contains(&language.as_str())
 }
 
 /// Whether the text starts with an object, or a list of them, and not with a brace in prose or code.

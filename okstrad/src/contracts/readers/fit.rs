@@ -29,6 +29,11 @@ pub fn require_fit(
             DispatchKind::Initial,
             TaskType::Implementation | TaskType::FinalVerification,
         ) => require_verdict(analysis),
+        (WorkerResult::Analysis(review), _, TaskType::CodeReview)
+            if review.findings.is_empty() && review.verdict.as_deref().is_some_and(is_against_the_change) =>
+        {
+            Err("its verdict is against the change, and `findings` has no reason for that".into())
+        }
         // Whatever the acceptance critic returns is a reason not to accept.
         (WorkerResult::Analysis(critique), DispatchKind::Critic, TaskType::FinalVerification) => {
             critique.findings.iter_mut().for_each(|candidate| candidate.blocking = true);
@@ -71,6 +76,14 @@ pub fn settle_doubts(
     }
     analysis.errors.extend(doubts.iter().map(|doubt| format!("{doubt}, and was taken as {assumed}")));
     Ok(())
+}
+
+/// `FAIL`, `REQUEST_CHANGES`, `PATCH IS INCORRECT`.
+fn is_against_the_change(verdict: &str) -> bool {
+    const AGAINST: &[&str] =
+        &["FAIL", "REJECT", "REJECTED", "BLOCK", "BLOCKED", "REQUEST", "REQUESTED", "NEEDS", "INCORRECT"];
+    let mut words = verdict.split(|c: char| !c.is_alphabetic());
+    !verdict.starts_with("NO ") && words.any(|word| AGAINST.contains(&word))
 }
 
 fn require_verdict(analysis: &Analysis) -> Result<(), String> {

@@ -9,16 +9,21 @@ pub fn parse(text: &str) -> Result<Value, String> {
     Ok(parsed.value.map_or(Value::Null, with_repeated_lists_joined))
 }
 
-/// The library keeps only the last of two equal keys, which would drop the findings under the first.
+/// The library keeps only the last of two equal keys, which would drop the first list of findings or the graver severity.
 fn with_repeated_lists_joined(value: ast::Value) -> Value {
     match value {
         ast::Value::Array(array) => array.elements.into_iter().map(with_repeated_lists_joined).collect(),
         ast::Value::Object(object) => {
             let mut fields = Map::new();
             for property in object.properties {
-                let slot = fields.entry(property.name.into_string()).or_insert(Value::Null);
+                let key = property.name.into_string();
+                let is_a_severity = is_named(&key, &["severity"]);
+                let slot = fields.entry(key).or_insert(Value::Null);
                 match (slot, with_repeated_lists_joined(property.value)) {
                     (Value::Array(earlier), Value::Array(later)) => earlier.extend(later),
+                    (slot, later) if is_a_severity && slot.is_string() => {
+                        *slot = Value::Array(vec![slot.take(), later])
+                    }
                     (slot, later) => *slot = later,
                 }
             }

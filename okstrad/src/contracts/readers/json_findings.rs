@@ -27,10 +27,14 @@ const REMARKS: &[&str] =
     &["info", "information", "note", "notice", "error", "warning", "suggestion", "style"];
 const SUMMARY: &[&str] = &["summary", "title", "headline", "claim", "finding", "issue", "problem", "message"];
 const BODY: &[&str] = &["description", "body", "comment", "text"];
+/// Beside a severity these hold the finding's words. Elsewhere they may name a group, or anything else.
+const WORDS: &[&str] = &["name", "what", "concern", "observation", "desc", "detail", "details"];
 const DETAIL: &[&str] = &["detail", "details", "description", "body", "explanation", "rationale", "message"];
-const SEVERITY: &[&str] = &["severity", "severityLevel", "priority", "level", "criticality", "심각도"];
+const SEVERITY: &[&str] = &["severity", "severityLevel", "sev", "priority", "level", "criticality", "심각도"];
 /// These may hold a severity, or anything else.
-const SEVERITY_HINTS: &[&str] = &["impact", "risk", "riskLevel", "importance", "type", "category"];
+const SEVERITY_HINTS: &[&str] = &["impact", "risk", "riskLevel", "importance", "rating", "type", "category"];
+/// Keys whose `high` or `error` does not rate a defect.
+const OTHER_SCALES: &[&str] = &["confidence", "certainty", "likelihood", "complexity", "coverage", "status"];
 
 /// What the keys and groups around a finding say of it.
 #[derive(Clone, Copy, Default)]
@@ -45,7 +49,8 @@ struct Surroundings<'a> {
 
 /// Every finding in the answer, however it is split among keys and groups.
 pub fn read(answer: &Value) -> Result<Vec<Claim>, String> {
-    let mut reader = Reader { claims: Vec::new(), has_own_list: field(answer, &["findings"]).is_array() };
+    let own_list = field(answer, &["findings"]).as_array();
+    let mut reader = Reader { claims: Vec::new(), own_findings: own_list.map(Vec::len) };
     match answer {
         Value::Array(_) => reader.take(answer, Surroundings::default())?,
         _ => reader.take_fields(answer, Surroundings::default())?,
@@ -58,7 +63,9 @@ pub fn read(answer: &Value) -> Result<Vec<Claim>, String> {
 
 /// Whether the value is meant as findings, be it readable or not.
 pub fn is_meant(value: &Value) -> bool {
-    has_a_list(value) || is_rated_finding(value) || read(value).is_ok()
+    let has_a_priority = summary_of(value).is_some() && !field(value, &["priority"]).is_null();
+    let is_urgent = has_a_priority && stated_severity(value).is_some_and(is_grave);
+    has_a_list(value) || is_urgent || is_rated_finding(value) || read(value).is_ok()
 }
 
 /// Whether a key or a heading is one for findings: `additional_findings`, `Security issues found`.
@@ -75,7 +82,37 @@ fn has_a_list(value: &Value) -> bool {
 
 fn summary_of(finding: &Value) -> Option<&str> {
     let first_line_of_body = || fields(finding, BODY).find_map(Value::as_str)?.trim().lines().next();
-    fields(finding, SUMMARY).find_map(Value::as_str).or_else(first_line_of_body).map(str::trim)
+    let rated_words = || fields(finding, SEVERITY).next().and(fields(finding, WORDS).find_map(Value::as_str));
+    fields(finding, SUMMARY)
+        .find_map(Value::as_str)
+        .or_else(first_line_of_body)
+        .or_else(rated_words)
+        .map(str::trim)
+}
+
+fn is_grave(severity: Severity) -> bool {
+    severity <= Severity::High
+}
+
+fn cites_a_place(words: &str) -> bool {
+    !citation::read_all(words).is_empty()
+}
+
+/// Whether an object that was not read as a finding has a grave rating, a sentence and a place, under whatever keys.
+fn may_be_a_grave_finding(object: &Value) -> bool {
+    let entries = object.as_object().into_iter().flatten().filter(|(key, _)| !is_named(key, OTHER_SCALES));
+    let texts: Vec<_> = entries.filter_map(|(_, value)| value.as_str()).collect();
+    let has_a_place =
+        !json_evidence::of(object, None).is_empty() || texts.iter().any(|words| cites_a_place(words));
+    texts.iter().any(|words| !is_named(words, REMARKS) && severity::alone(words).is_some_and(is_grave))
+        && texts.iter().any(|words| words.trim().contains(' '))
+        && (has_a_place || !field(object, &["severity"]).is_null())
+}
+
+/// Enough to make a string a finding in any list: `[high] …`, or `Critical: … (pay.py:5)`.
+fn is_rated_sentence(words: &str, around: Surroundings) -> bool {
+    let has_a_prefix = severity::prefix_of(words).is_some() && !severity::opens_like_a_remark(words);
+    (has_a_prefix || severity::tag_of(words).is_some()) && (around.is_listed || cites_a_place(words))
 }
 
 /// Enough to make an object a finding under any key.
@@ -87,26 +124,36 @@ fn is_rated_finding(value: &Value) -> bool {
 
 struct Reader {
     claims: Vec<Claim>,
-    /// Then a string under another key, as in `"comments": ["Nice work"]`, is only a remark.
-    has_own_list: bool,
+    /// How many the answer has under `findings`, if it has that list.
+    own_findings: Option<usize>,
 }
 
 impl Reader {
+    /// Beside `findings`, another list's strings may only repeat them, and `"comments": ["Nice work"]` are remarks.
+    fn takes_strings_under(&self, key: &str) -> bool {
+        match self.own_findings {
+            None => names_a_list(key),
+            Some(0) => names_a_list(key) && !outline::key(key).ends_with("comments"),
+            Some(_) => false,
+        }
+    }
+
     fn take_fields<'a>(&mut self, object: &'a Value, around: Surroundings<'a>) -> Result<(), String> {
-        let nested = object
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| value.is_array() || value.is_object());
+        let nested = object.as_object().into_iter().flatten().filter(|(key, value)| match value {
+            Value::String(words) => {
+                !is_named(key, REMARKS) && severity::alone(key).is_some() && cites_a_place(words)
+            }
+            other => other.is_array() || other.is_object(),
+        });
         for (key, value) in nested.filter(|(key, _)| !is_named(key, OTHER_LISTS)) {
             let severity = severity::alone(key);
             let (names_a_list, is_own) = (names_a_list(key), is_named(key, &["findings"]));
-            let is_graded_list = severity.is_some() && value.is_array() && !is_named(key, REMARKS);
+            let is_graded_list = severity.is_some() && !value.is_object() && !is_named(key, REMARKS);
             let inside = Surroundings {
                 is_listed: around.is_listed || names_a_list || is_graded_list,
                 takes_strings: is_own
                     || is_graded_list
-                    || (!self.has_own_list && names_a_list)
+                    || self.takes_strings_under(key)
                     || around.takes_strings,
                 severity: severity.or(around.severity),
                 path: Some(key.as_str()).filter(|key| citation::looks_like_a_file(key)).or(around.path),
@@ -120,7 +167,8 @@ impl Reader {
         match value {
             Value::Array(items) => items.iter().try_for_each(|item| self.take(item, around)),
             Value::Object(_) => self.take_object(value, around),
-            Value::String(words) if around.takes_strings && !super::says_nothing(words) => {
+            Value::String(words) if super::says_nothing(words) => Ok(()),
+            Value::String(words) if around.takes_strings || is_rated_sentence(words, around) => {
                 self.push(claim(value, words.trim(), around))
             }
             _ => Ok(()),
@@ -156,6 +204,9 @@ impl Reader {
             object.as_object().is_some_and(|all| !all.is_empty() && all.values().all(Value::is_array));
         if is_finding && self.claims.len() == count && (is_broken || !is_empty_group) {
             return Err(format!("finding {} has no `summary`", count + 1));
+        }
+        if self.claims.len() == count && may_be_a_grave_finding(object) {
+            return Err("it rates something as grave outside `findings`. Put each defect there".into());
         }
         Ok(())
     }

@@ -17,6 +17,8 @@ static OPENS_WITH_ID: LazyLock<Regex> =
     LazyLock::new(|| in_any_case(r"^(?:\d+[.)] )?(?:finding:? )?[`\[]?(F-?\d+)\b[`\]]?(.*)"));
 static TICKETS: LazyLock<Regex> = LazyLock::new(|| in_any_case(r"\[ticket ?(?:id)?s?: *([^\]]*)\]"));
 static TRAILING_PLACE: LazyLock<Regex> = LazyLock::new(|| in_any_case(r"\s*\((?:[^()]|\([^()]*\))*\)\.?$"));
+static EXCEPTION: LazyLock<Regex> =
+    LazyLock::new(|| in_any_case(r"\b(but|however|except|although|apart from)\b"));
 
 const SEVERITY_LABELS: &[&str] = &["severity", "priority", "level", "심각도", "严重程度", "重大度"];
 
@@ -53,6 +55,11 @@ fn is_rated(title: &str) -> bool {
     let claim = labelled(title).1;
     severity::tag_of(title).is_some()
         || (is_graded && (claim.is_empty() || claim.contains(char::is_alphabetic)) && !says_nothing(claim))
+}
+
+/// `None. The change only adds a constant.`
+fn opens_with_none(text: &str) -> bool {
+    text.split_once(". ").is_some_and(|(first, rest)| says_nothing(first) && !EXCEPTION.is_match(rest))
 }
 
 fn tickets(text: &str) -> Vec<String> {
@@ -313,6 +320,9 @@ impl Reader {
         match self.section {
             section if says_nothing(text) => {
                 self.said_none |= section == Section::Findings && self.severity_of_group.is_none()
+            }
+            Section::Findings if !is_item && self.severity_of_group.is_none() && opens_with_none(text) => {
+                self.said_none = true
             }
             Section::Findings if is_item => self.start(Draft::new("", text, LINE, 1)),
             Section::Summary => append(&mut self.analysis.summary, text),

@@ -1,5 +1,6 @@
 //! Reads a worker's reply, as JSON or Markdown. What cannot be read is an error, and never "nothing found".
 
+mod afterthought;
 mod analysing;
 mod building;
 mod citation;
@@ -33,7 +34,7 @@ pub const END_MARKER: &str = "<!-- okstra:end -->";
 
 static NOTHING: LazyLock<Regex> = LazyLock::new(|| {
     in_any_case(
-        r"^[\s[:punct:]—–✅]*(none|n/a|없음|no (new |further )?(findings|issues|gaps|problems|defects|bugs))( (were )?(found|identified|to report))?[\s[:punct:]✅]*$",
+        r"^[\s[:punct:]—–✅]*(none|n/a|없음|no (new |further |actionable |blocking )?(findings|issues|gaps|problems|defects|bugs|blockers))( (were )?(found|identified|to report))?( in (this|the) (change|diff))?[\s[:punct:]✅]*$",
     )
 });
 
@@ -79,7 +80,8 @@ fn final_analysis(reply: &str) -> Result<Analysis, String> {
     };
     let in_markdown = |text: &str| markdown_findings::read(&Outline::of(text));
     let Some(answer) = final_answer::find(reply, &keys, is_meant)? else { return in_markdown(reply) };
-    let (before, after) = (in_markdown(answer.before).ok(), in_markdown(answer.after).ok());
+    let beside_the_json = |text| in_markdown(text).ok().and_then(without_remarks);
+    let (before, after) = (beside_the_json(answer.before), beside_the_json(answer.after));
     let in_json = analysing::analysis(&answer.value)?;
     if answer.is_the_prompts_example {
         return after.or(before).ok_or_else(|| "it only repeats the prompt's example".into());
@@ -94,11 +96,26 @@ fn final_analysis(reply: &str) -> Result<Analysis, String> {
     if let Some(after) = after.filter(is_graver) {
         return Ok(after);
     }
+    if afterthought::goes_back_on_the_answer(answer.after, gravest(&in_json)) {
+        return Err(
+            "the text after its JSON seems to report more. Put every finding in the JSON, and end there"
+                .into(),
+        );
+    }
     let rivals = answer.rivals.iter().filter_map(|rival| analysing::analysis(rival).ok());
     if rivals.chain(before).any(|rival| is_graver(&rival)) {
         return Err("it gives its findings twice, and the two differ. Give them once".into());
     }
     Ok(in_json)
+}
+
+/// Beside a JSON answer, `Warning: I ran no tests` is no finding. `None` if there were only such remarks.
+fn without_remarks(mut analysis: Analysis) -> Option<Analysis> {
+    let had_findings = !analysis.findings.is_empty();
+    analysis
+        .findings
+        .retain(|claim| !claim.evidence.is_empty() || !severity::opens_like_a_remark(&claim.summary));
+    (!had_findings || !analysis.findings.is_empty()).then_some(analysis)
 }
 
 fn analysis(reply: &str) -> Result<Analysis, String> {

@@ -17,8 +17,8 @@ const SYNONYMS: &[(Severity, &str)] = &[
     ),
     (
         High,
-        "severe serious important significant grave error blocking mustfix sev2 s2 높음 중요 高 高危 重大 重要 hoch \
-         schwer haute haut élevé élevée majeur majeure alto alta высокий высокая",
+        "severe serious important significant grave error blocking blockers mustfix sev2 s2 높음 중요 高 高危 重大 重要 \
+         hoch schwer haute haut élevé élevée majeur majeure alto alta высокий высокая",
     ),
     (
         Medium,
@@ -33,8 +33,23 @@ const SYNONYMS: &[(Severity, &str)] = &[
     (Info, "information note notice hint fyi 정보 참고 情報 信息 提示"),
 ];
 /// Words that may stand beside a severity without changing it.
-const FILLER: &[&str] =
-    &["severity", "priority", "impact", "risk", "level", "to", "or", "issue", "issues", "findings"];
+const FILLER: &[&str] = &[
+    "severity",
+    "priority",
+    "impact",
+    "risk",
+    "level",
+    "to",
+    "or",
+    "issue",
+    "issues",
+    "findings",
+    "possibly",
+    "maybe",
+    "borderline",
+];
+/// Severities that also open an ordinary remark, as in `Important: I ran no tests`.
+const REMARK_LABELS: &[&str] = &["error", "important", "warning", "warn", "note", "notice", "suggestion"];
 /// Longer text is prose, and only its start can be a severity.
 const WORDS_READ: usize = 8;
 
@@ -73,7 +88,9 @@ pub fn alone(text: &str) -> Option<Severity> {
 /// The value of a severity field: `High.`, `**major**`, `P1 (data loss)`, `Medium-High`, `8/10 (high)`.
 pub fn spelled(text: &str) -> Option<Severity> {
     let mut parts = PART_BREAK.split(text).take(WORDS_READ);
-    let first = parts.next().and_then(|part| leading(part).0);
+    let (first, is_alone) = leading(parts.next()?);
+    // `Information disclosure` names a kind of fault, and does not rate it.
+    let first = first.filter(|severity| is_alone || *severity != Info);
     first.into_iter().chain(parts.filter_map(alone)).min()
 }
 
@@ -95,4 +112,10 @@ pub fn tag_of(title: &str) -> Option<(Severity, String)> {
 /// A title's first words, as in `High: the fee is doubled`.
 pub fn prefix_of(title: &str) -> Option<Severity> {
     alone(&LEADING.captures(title)?[1])
+}
+
+pub fn opens_like_a_remark(title: &str) -> bool {
+    LEADING
+        .captures(title)
+        .is_some_and(|found| REMARK_LABELS.contains(&found[1].trim().to_lowercase().as_str()))
 }

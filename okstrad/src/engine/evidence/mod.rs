@@ -17,8 +17,6 @@ use super::keyword::keywords;
 const NO_SUCH_FILE: &str = "no such file in the snapshot";
 const BARE_PATH: &str = "a path with no line or quote shows nothing";
 const SLIGHT_QUOTE: &str = "the quote is too slight to show anything";
-/// More lines than this, cited without a quote, point at nothing in particular.
-const UNQUOTED_LINES: usize = 40;
 
 keywords! {
     #[derive(Default)]
@@ -85,17 +83,10 @@ impl Citation {
         self.is_sound() || matches!(self.problem.as_deref(), Some(BARE_PATH | SLIGHT_QUOTE))
     }
 
-    /// Whether it points at particular code that the change leaves in place. A deleted guard guards nothing.
+    /// Whether it quotes code that the change leaves in place. A line number can be given without opening the file,
+    /// and a deleted guard guards nothing.
     pub fn shows_current_code(&self) -> bool {
-        let is_particular = match (self.status, self.line) {
-            (Status::Verified | Status::Moved, _) => true,
-            (Status::Located, Some(line)) => {
-                self.end_line.unwrap_or(line).saturating_sub(line) < UNQUOTED_LINES
-                    && self.excerpt.as_ref().is_some_and(|text| text.contains(char::is_alphanumeric))
-            }
-            (Status::Located | Status::Broken, _) => false,
-        };
-        is_particular && self.side.is_none()
+        matches!(self.status, Status::Verified | Status::Moved) && self.side.is_none()
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

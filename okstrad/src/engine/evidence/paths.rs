@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use percent_encoding::percent_decode_str;
+
 /// More files than this with one name are too many to try.
 const NAMESAKES_TRIED: usize = 8;
 
@@ -45,7 +47,11 @@ impl<'a> FileIndex<'a> {
     /// The files that a path may mean when it is written with a diff's prefix, backslashes, `%20` or a notebook's
     /// cell, or without its first folders. Only a quote can tell several apart, or vouch for another first folder.
     pub fn meant_by(&self, cited: &str, has_quote: bool) -> Vec<&'a str> {
-        let cited = cited.trim_matches(['"', '\'']).replace('\\', "/").replace("%20", " ");
+        let cited = cited.trim_matches(['"', '\'']);
+        // In `app\[id]\a.ts` the backslashes part folders, and in `app/\[id\]/a.ts` they escape brackets.
+        let cited = cited
+            .replace('\\', if cited.contains('/') && cited.contains(['[', '(', '_']) { "" } else { "/" });
+        let cited = percent_decode_str(&cited).decode_utf8_lossy().into_owned();
         let cited = cited.find(".ipynb").map_or(cited.as_str(), |at| &cited[..at + ".ipynb".len()]);
         let cited = cited.trim_start_matches("./");
         let namesakes = self.0.get(last_word(cited)).map_or(&[][..], Vec::as_slice);

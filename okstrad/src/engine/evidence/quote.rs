@@ -2,18 +2,33 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 const GAP: &str = "…";
 
-/// `2: `, `2 | `, `2→`, `L2:`, `2<tab>`, or grep's `pay.py:2:`, with any diff mark before it.
+/// `2: `, `2 | `, `2→`, `L2:`, `[2] `, `2<tab>`, or grep's `pay.py:2:`, with any diff mark before it.
 static LINE_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^([+-]?)[\s>]*(?:[^\s:]+\.\w+:|L|[Ll]ine )?(\d+)(?: *[:|→│] ?|\t|[.)-]? |-|$)")
+    pattern(r"^([+-]?)[\s>]*(?:[^\s:]+\.\w+:|L|[Ll]ine |\[)?(\d+)(?: *[:|→│] ?|\t|[.)\]-]? |-|$)")
 });
 /// With the comment marks or brackets around it, as in `// ...` and `[…]`.
 static ELLIPSIS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?m)^[ \t]*(?://|#|--|/\*) ?(?:\.\.\.|…).*$|\[(?:\.\.\.|…)\]|/\* ?(?:\.\.\.|…) ?\*/|\.\.\.|…")
 });
+
+/// `<U+001B>` as the diff spells a control character, or `\xe9` as a tool spells a byte that is not UTF-8.
+static CHARACTER_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"<U\+([0-9A-F]{4})>|\\x([0-9a-fA-F]{2})"));
+/// What a model or a renderer may write for a character. `&amp;` is last, so that nothing is undone twice.
+const TYPESET: &[(&str, &str)] = &[
+    ("“", "\""),
+    ("”", "\""),
+    ("‘", "'"),
+    ("’", "'"),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    ("&quot;", "\""),
+    ("&#39;", "'"),
+    ("&amp;", "&"),
+];
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a fixed pattern")
@@ -29,7 +44,14 @@ pub fn as_written(quote: &str) -> Reading {
 
 pub fn other_readings(quote: &str) -> Vec<Reading> {
     let mut spellings = vec![quote.to_owned()];
-    for undo in [without_wrapping, without_escapes, without_line_numbers, one_side_of_a_diff] {
+    for undo in [
+        without_wrapping,
+        without_markdown_on_each_line,
+        without_escapes,
+        with_plain_characters,
+        without_line_numbers,
+        one_side_of_a_diff,
+    ] {
         let undone: Vec<_> = spellings.iter().filter_map(|spelling| undo(spelling)).collect();
         spellings.extend(undone);
     }
@@ -53,6 +75,24 @@ fn without_wrapping(quote: &str) -> Option<String> {
     }
     let pairs = [("```", "```"), ("``", "``"), ("`", "`"), ("\"", "\""), ("'", "'"), ("“", "”")];
     pairs.iter().find_map(|(open, close)| quote.strip_prefix(open)?.strip_suffix(close)).map(String::from)
+}
+
+/// A block quote, or lines that are each in backticks.
+fn without_markdown_on_each_line(quote: &str) -> Option<String> {
+    let lines = quote.lines().map(str::trim).filter(|line| !line.is_empty());
+    let bare = lines.map(|line| line.strip_prefix('>').or_else(|| line.strip_prefix('`')?.strip_suffix('`')));
+    Some(bare.collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+fn with_plain_characters(quote: &str) -> Option<String> {
+    let decoded = CHARACTER_CODE.replace_all(quote, |found: &Captures| {
+        let digits = found.get(1).or(found.get(2)).map_or("", |digits| digits.as_str());
+        let character = u32::from_str_radix(digits, 16).ok().and_then(char::from_u32);
+        character.map_or_else(|| found[0].to_owned(), String::from)
+    });
+    let plain =
+        TYPESET.iter().fold(decoded.into_owned(), |text, (typeset, plain)| text.replace(typeset, plain));
+    (plain != quote).then_some(plain)
 }
 
 /// A quote that was escaped for JSON twice.

@@ -66,6 +66,11 @@ fn a_true_quote_is_sound_in_any_spelling() {
         ("fee = rate(…)", ":4"),
         ("fee = rate(order)\\n    i += 1", ":4-5"),
         ("- [ ] ship(...)", ":9"),
+        ("[4] fee = rate(order)", ":4"),
+        ("> fee = rate(order)\n> i += 1", ":4-5"),
+        ("`fee = rate(order)`\n`i += 1`", ":4-5"),
+        ("charge(“card”, fee)", ":6"),
+        ("charge(&quot;card&quot;, fee)", ":6"),
     ] {
         assert_eq!(outcome("a.py", CODE, Some(4), quote), lines, "{quote}");
     }

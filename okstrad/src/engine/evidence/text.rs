@@ -61,6 +61,13 @@ impl IndexedText {
         indexed
     }
 
+    /// Lets quotes be found in another decoding of the same lines too.
+    pub fn add_reading(&mut self, text: &str) {
+        if text != self.text && text.lines().count() == self.line_count() {
+            self.views.push(View::of(text.lines()));
+        }
+    }
+
     pub(super) fn line_count(&self) -> usize {
         self.lines.len()
     }

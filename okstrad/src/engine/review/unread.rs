@@ -29,17 +29,25 @@ static PART_OF_A_FILE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(diff|contents?|rest|most|all|any|parts?|lines|hunks?|files?) (of|for|in) (the )?§")
 });
 
-/// A file that only describes something else, as in "the ticket behind the change".
-static ABOUT_A_FILE: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(behind|of|for|in|by|about|with|around|from) (the )?§"));
+/// A file that only describes something else, as in "the ticket behind the change" or "the change's tests".
+static ABOUT_A_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"\b(behind|of|for|in|by|about|with|around|from) (the )?§|§ (s|outside|beyond|besides|other than)\b",
+    )
+});
 
 static NOT_READ: LazyLock<Regex> = LazyLock::new(|| {
-    let read = "(read|seen?|(open|access|view|load|review|inspect)(ed)?|examined?)";
+    let open = "(read|(open|access|view|load|review|inspect)(ed)?|examined?)";
+    let read = format!("({open}|seen?)");
     let file = "((the|file|files) )*§(( and| or)? §)*";
     let is = "( (was|were|is|are|went|could|can|has|have))?";
+    let not =
+        r"(\b(not|cannot|unable|failed|never|no)|n't)( (able|to|be|fully|permission|time|allowed|get))*";
     let forms = [
+        format!(r"{not} {open}( or \w+)?( to)? {file}"),
+        // "I did not see pay.py break anything" is about what the file does.
         format!(
-            r"(\b(not|cannot|unable|failed|never|no)|n't)( (able|to|be|fully|permission|time|allowed|get))* {read}( or \w+)?( to)? {file}"
+            r"{not} seen?( or \w+)? {file}($| (because|due|since|as|so|at all|in full|itself|it|i|and)\b)"
         ),
         format!(r"{file}{is} ?(not|n't|never|cannot|only partly|only partially)( (be|been|fully))* {read}\b"),
         format!(
@@ -57,15 +65,23 @@ static NOT_READ: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Says that the whole change went unread, and names nothing.
 static NOTHING_READ: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"\bnothing (was|could be) (read|reviewed)\b|\b(not|n't|unable to) (read|review) anything\W*$|\b(blocked|denied) (all|every) (file )?reads?\b|\b(all|every) (file )?reads? (was |were )?(blocked|denied|failed)\b",
-    )
+    let forms = [
+        r"\bnothing (was|could be) (read|reviewed)\b",
+        r"\b(not|n't|unable to) (read|review) anything\W*$",
+        r"\b(blocked|denied) (all|every) (file )?reads?\b",
+        r"\b(all|every) (file )?reads? (was |were )?(blocked|denied|failed)\b",
+        r"(not|n't|unable to|not able to) (perform|complete|finish|do|conduct) (the|a|this) (code )?review(\W*$|[:,]| because| due| as | since)",
+        r"\bno review (was|could be) (performed|done|possible)\b",
+        r"\breview (could not be|was not) (performed|completed|done)\b",
+        r"\b(only (read|reviewed)|(read|reviewed) only) (a )?(part|half|some) of (it|the (diff|change))\b",
+    ];
+    pattern(&forms.join("|"))
 });
 
 /// A first try failed, and a later one did not.
 static READ_AFTER_ALL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"\b(so|but|then)( i)? (read|used|opened)\b|\bin (chunks|pieces|parts|sections)\b|\b(succeeded|worked)\b",
+        r"\b(so|but|then)( i)? (read|used|opened)\b|\bin (chunks|pieces|parts|sections)\b|\b(succeeded|worked)\b|\bdiff (alone )?(was|is) (enough|sufficient)\b",
     )
 });
 
@@ -102,7 +118,7 @@ impl<'a> ChangedFiles<'a> {
         }
         for entry in &analysis.unread_files {
             let is_all =
-                ["*", ".", "all", "all files", "everything"].contains(&entry.to_lowercase().as_str());
+                ["*", ".", "all", "all files", "everything", "true"].contains(&entry.to_lowercase().as_str());
             let mut named = if is_all { self.paths.clone() } else { self.mentioned_in(entry).1 };
             if named.is_empty() {
                 named.extend(self.called(&format!("{entry}/")));
@@ -246,6 +262,11 @@ mod tests {
             "cat: /x/inputs/change.diff: Permission denied",
             "The sandbox blocked all file reads.",
             "I was not able to read any file",
+            "I could not see the diff because the sandbox failed",
+            "I had no access, so I could not perform the review.",
+            "No review was performed: the sandbox denied access.",
+            "The review could not be completed",
+            "The diff was too large; I only reviewed part of it.",
         ] {
             assert_eq!(unread(&[&remarking(remark)]), FILES, "{remark}");
         }
@@ -262,6 +283,12 @@ mod tests {
             "Could not read change.diff at once, so I read it in parts.",
             "I did not read vendor/pay.py",
             "rg is not installed",
+            "I did not see the change break anything.",
+            "I could not see pay.py being imported anywhere.",
+            "I did not review the change's tests, as there are none.",
+            "I did not read any files outside the diff.",
+            "I did not open pay.py, since the diff was enough.",
+            "I could not complete the review of the callers.",
         ] {
             assert_eq!(unread(&[&remarking(remark)]), [""; 0], "{remark}");
         }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::names;
 use crate::support::limits::MIB;
@@ -23,6 +23,8 @@ pub enum Content {
     Binary,
     /// Binary, under the name of source or after a `#!`. An interpreter may still run it.
     Garbled,
+    /// Text that the decoding library does not read.
+    Utf32,
     TooLarge,
     Encrypted,
     LfsPointer,
@@ -45,6 +47,10 @@ impl Content {
             && sample.len() < LFS_POINTER_BYTES
         {
             Some(Self::LfsPointer)
+        } else if is_utf32(sample) {
+            Some(Self::Utf32)
+        } else if utf16_without_a_mark(sample).is_some() {
+            None
         } else if names::is_source(path) || sample.starts_with(b"#!") {
             is_noise(sample).then_some(Self::Garbled)
         } else {
@@ -55,11 +61,17 @@ impl Content {
 
 /// For a file of the checkout whose content the snapshot lacks.
 pub fn is_a_binary_file(path: &str, checkout: &Path) -> bool {
-    let file = checkout.join(path);
-    file.is_file()
-        && File::open(file)
-            .and_then(|mut file| sample(&mut file))
-            .is_ok_and(|sample| Content::unless_text(path, &sample) == Some(Content::Binary))
+    sample_of(path, checkout)
+        .is_some_and(|sample| Content::unless_text(path, &sample) == Some(Content::Binary))
+}
+
+pub fn is_a_text_file(path: &str, checkout: &Path) -> bool {
+    sample_of(path, checkout).is_some_and(|sample| Content::unless_text(path, &sample).is_none())
+}
+
+fn sample_of(path: &str, checkout: &Path) -> Option<Vec<u8>> {
+    let file = Some(checkout.join(path)).filter(|file| file.is_file())?;
+    File::open(file).and_then(|mut file| sample(&mut file)).ok()
 }
 
 fn sample(file: &mut dyn Read) -> io::Result<Vec<u8>> {
@@ -81,10 +93,26 @@ fn is_noise(sample: &[u8]) -> bool {
     sample.contains(&0) && text.chars().filter(is_odd).count() * 100 > text.chars().count() * NOISE_PERCENT
 }
 
-/// UTF-8, UTF-16 with its byte order mark, or else Windows-1252, in which any two bytes that differ stay different.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+fn is_utf32(sample: &[u8]) -> bool {
+    sample.starts_with(b"\xff\xfe\0\0") || sample.starts_with(b"\0\0\xfe\xff")
+}
+
+/// Source in UTF-16 is mostly ASCII, with a NUL for every other byte. It would otherwise pass for a binary.
+fn utf16_without_a_mark(bytes: &[u8]) -> Option<&'static Encoding> {
+    let sample = &bytes[..bytes.len().min(SAMPLE_BYTES as usize)];
+    let reads_as_text = |encoding: &&'static Encoding| {
+        let (text, _) = encoding.decode_without_bom_handling(sample);
+        let ascii = text.chars().filter(char::is_ascii).count();
+        ascii * 2 > text.chars().count() && !text.contains(|c: char| c.is_control() && !c.is_whitespace())
+    };
+    [UTF_16LE, UTF_16BE].into_iter().find(reads_as_text)
+}
+
+/// UTF-8, UTF-16, or else Windows-1252, in which any two bytes that differ stay different.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     // Real UTF-16 has a NUL in each line break. Without one, the mark would only make a script look like Chinese.
-    let (encoding, mark) = Encoding::for_bom(bytes).filter(|_| bytes.contains(&0)).unwrap_or((UTF_8, 0));
+    let marked = Encoding::for_bom(bytes).filter(|_| bytes.contains(&0));
+    let (encoding, mark) = marked.unwrap_or_else(|| (utf16_without_a_mark(bytes).unwrap_or(UTF_8), 0));
     encoding
         .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
         .unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)

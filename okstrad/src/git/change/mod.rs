@@ -22,6 +22,7 @@ use crate::support::limits::MIB;
 use crate::support::secrets::Secrets;
 use comparison::{Comparison, Entry, Marks, Version};
 use content::Content;
+pub use content::decode;
 use objects::Objects;
 
 const PATCH_BYTES: usize = 16 * MIB;
@@ -127,8 +128,12 @@ pub fn write_diff(range: &Range, scratch: &Path, to: &Path) -> Result<Diff> {
             writer.diff.left_out.push(reason.of(entry.path()));
         }
     }
+    if writer.diff.shown.is_empty() {
+        writer.out.write_all(b"No text file changed.\n").while_trying("write", to)?;
+    }
     writer.out.flush().while_trying("write", to)?;
-    Ok(Diff { is_all_generated: !has_source, has_uncommitted_work, ..writer.diff })
+    let is_all_generated = !has_source && !writer.diff.shown.is_empty();
+    Ok(Diff { is_all_generated, has_uncommitted_work, ..writer.diff })
 }
 
 /// For what `git status` shows and the snapshot lacks.
@@ -229,7 +234,11 @@ impl Writer<'_> {
         Ok(match content {
             None => Err(Reason::Unreviewed("this clone lacks its content")),
             Some(Content::Text(text)) => Ok(text),
+            Some(Content::Binary) if content::is_a_text_file(path, self.checkout) => {
+                Err(Reason::Unreviewed("it is text that a filter stores as a binary"))
+            }
             Some(Content::Binary) => Err(BINARY),
+            Some(Content::Utf32) => Err(Reason::Unreviewed("it is UTF-32 text")),
             Some(Content::Garbled) => {
                 Err(Reason::Unreviewed("it is named like source, and cannot be read as text"))
             }

@@ -160,3 +160,39 @@ proptest! {
         prop_assert!(read(kind, &reply).is_err(), "{}", reply);
     }
 }
+
+#[test]
+fn prose_that_goes_back_on_the_json_is_sent_back() {
+    for after in [
+        "Wait, I missed something. The fee is charged twice.",
+        "Final answer: the fee is charged twice, which loses money.",
+        "**Fee twice**\nSeverity: high",
+        "```yaml\nfindings:\n  - summary: Fee twice\n    severity: high\n```",
+        "pay.py:5 charges the fee twice.",
+        "There is a critical bug in the retry.",
+        r#"{"title": "Fee twice", "priority": "P1"}"#,
+    ] {
+        assert!(severities(&format!("{}\n\n{after}", fenced(EMPTY))).is_err(), "{after}");
+    }
+}
+
+#[test]
+fn remarks_and_code_around_the_json_change_nothing() {
+    for remark in [
+        "Important: I did not run the tests.",
+        "Warning: this setting is deprecated",
+        "I checked pay.py:5 and found no high or critical problems.",
+        "That is my final answer.",
+        "```js\nconst state = {issues: [], retry: true};\n```",
+    ] {
+        for (answer, expected) in [(EMPTY, vec![]), (FINAL, vec![Severity::High])] {
+            for reply in [format!("{remark}\n\n{answer}"), format!("{}\n\n{remark}", fenced(answer))] {
+                assert_eq!(severities(&reply), Ok(expected.clone()), "{reply}");
+            }
+        }
+    }
+    for none in ["No defects were found in this change.", "None. It only adds a constant."] {
+        assert_eq!(severities(&format!("## Findings\n\n{none}")), Ok(vec![]), "{none}");
+    }
+    assert!(severities("## Findings\n\nNone. But the fee is doubled.").is_err());
+}

@@ -24,10 +24,20 @@ fn a_severity_is_understood_or_left_unread() {
             Some(High),
             &["high.", "**High**", "P1 (data loss)", "severe", "Medium-High", "low to high", "🔴 error"],
         ),
-        (Some(High), &["8/10 (high)", "low confidence, high impact", "높음", "Élevée", "must-fix"]),
+        (
+            Some(High),
+            &[
+                "8/10 (high)",
+                "low confidence, high impact",
+                "높음",
+                "Élevée",
+                "must-fix",
+                "medium, possibly high",
+            ],
+        ),
         (Some(Medium), &["warning", "P2", "Medium: not high, since it is rare"]),
         (Some(Low), &["P4", "nit", "non-blocking", "low (high only if exposed)"]),
-        (None, &["dire", "not high", "3", "🔴", "non-critical", ""]),
+        (None, &["dire", "not high", "3", "🔴", "non-critical", "information disclosure", ""]),
     ] {
         spellings.iter().for_each(|spelling| assert_eq!(severity::spelled(spelling), expected, "{spelling}"));
     }
@@ -85,6 +95,34 @@ fn one_finding_reads_the_same_in_other_markdown_shapes() {
     }
     assert_eq!(rows("## Findings\n### Fee twice\nSeverity: dire"), ["? | Fee twice | "]);
     assert!(whole_analysis("## Findings\nNone.\n## Security\nFee twice\n\nSeverity: high").is_err());
+}
+
+#[test]
+fn a_grave_finding_beside_an_empty_list_is_read_or_sent_back() {
+    let beside = |key: &str, value: Value| json!({"findings": [], key: value});
+    for (key, value) in [
+        ("blockers", json!(["Fee twice"])),
+        ("issues", json!(["[high] Fee twice"])),
+        ("security", json!(["High: Fee twice at a.py:3"])),
+        ("major", json!("Fee twice at a.py:3")),
+        ("risks", json!([{"name": "Fee twice", "severity": "high"}])),
+    ] {
+        let read = rows(beside(key, value));
+        assert!(read.len() == 1 && read[0].starts_with("high | "), "{key}: {read:?}");
+    }
+    let foreign = beside("concerns", json!([{"gist": "Fee twice", "rank": "high", "at": "a.py:3"}]));
+    assert!(whole_analysis(&foreign.to_string()).is_err());
+    for (key, value) in [
+        ("blockers", json!(["No blocking issues"])),
+        ("errors", json!(["Error: a.py:3 could not be parsed"])),
+        ("checked", json!([{"path": "a.py", "confidence": "high", "summary": "It is fine"}])),
+    ] {
+        assert_eq!(rows(beside(key, value)), [""; 0], "{key}");
+    }
+    assert_eq!(
+        rows(r#"{"findings": [{"summary": "x", "severity": "high", "severity": "low"}]}"#),
+        ["high | x | "]
+    );
 }
 
 #[test]
