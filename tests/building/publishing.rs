@@ -74,3 +74,47 @@ fn an_empty_remote_gets_the_main_branchs_history_and_no_other() {
     site.okstra(PUSH).ok();
     assert!(site.report()["handoff"].to_string().contains("Groundwork"));
 }
+
+#[test]
+fn a_commit_of_the_users_that_the_executor_fast_forwards_to_stops_the_push() {
+    let site = Site::new(&format!("executing && git merge -q --ff-only experiment\n{IMPLEMENT}"));
+    site.sh(&format!("git switch -qc experiment; {PRIVATE}; git switch -q main"));
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    site.okstra(VERIFICATION).ok();
+    assert_stopped(&site);
+}
+
+#[test]
+fn a_commit_that_holds_a_synced_secret_stops_the_push_until_it_is_allowed() {
+    let site = Site::new("executing && implement && cat .env >>part1.txt");
+    site.sh("echo .env >.git/info/exclude; echo PAY_TOKEN=q7zx41m9k2 >.env");
+    site.settings(&json!({"worktree": {"sync": [".env"]}}));
+    let site = site.approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok();
+    site.okstra(VERIFICATION).ok();
+    site.okstra(PUSH).exits(3).says("Add part 1  (holds the secret PAY_TOKEN)");
+    assert_eq!(site.remote("branch --list 'okstra/*'"), "");
+    site.okstra(&format!("{PUSH} --also-publish {TASK_BRANCH}")).ok();
+}
+
+#[test]
+fn no_title_or_commit_message_closes_an_issue_or_mentions_anybody() {
+    let commit = "git add -A; git -c user.name=a -c user.email=a@localhost commit -qm 'Closes #3'";
+    let site = Site::new(&format!("executing && implement && {{ {commit}; }}"));
+    let mut live = plan(&[stage(1, &[])]);
+    live["title"] = json!("Fixes #1 for @octocat");
+    live["stages"][0]["title"] = json!("Resolves #2 for @octocat");
+    site.import(&live).ok();
+    for words in
+        ["approve parts", IMPLEMENTATION, VERIFICATION, "handoff release parts --action pr --base main"]
+    {
+        site.okstra(words).ok();
+    }
+    let shown = |text: String| text.replace('\u{200b}', "~");
+    assert!(shown(site.read("../gh-calls")).contains("--title Fixes #~1 for @~octocat"));
+    assert_eq!(
+        shown(site.remote(&format!("log --format=%s main..{TASK_BRANCH}"))),
+        "Resolves #~2 for @~octocat"
+    );
+}

@@ -100,6 +100,10 @@ fn work_inside_a_submodule_fails_the_stage_and_leaves_its_link_alone() {
         assert_eq!(site.gates_not_passed()[0], ["UNCOMMITTED:sub failed", "STEP:2 failed"], "{then}");
         assert!(rescued(&site).contains("sub/README.md"), "{then}");
         assert_eq!(site.sh("git diff main okstra/general/parts/stage-1 -- sub"), "");
+        if then == commit {
+            site.sh("git -C sub -c user.name=a -c user.email=a@localhost am \"$OKSTRA_HOME\"/rescued/*-stage-1/sub.commits.patch");
+            assert_eq!(site.sh("git -C sub log -1 --format=%s"), "Mine");
+        }
     }
 }
 
@@ -152,4 +156,40 @@ fn a_failed_executors_ignored_and_nested_work_is_kept_and_its_retry_starts_witho
     site.okstra(IMPLEMENTATION).ok();
     assert_eq!(site.gates_not_passed(), [[] as [&str; 0]]);
     assert_eq!(rescued(&site), "lib/fee.py\nweb/app.js");
+}
+
+#[test]
+fn a_later_run_keeps_the_submodule_where_an_earlier_one_moved_it() {
+    let site =
+        site("test -f \"$WORLD/again\" && echo x >done.txt || git -C sub checkout -q origin/main", "true");
+    site.sh("git -c protocol.file.allow=always submodule -q add -b main \"$WORLD/remote.git\" sub; git commit -qm Submodule; git push -q origin main");
+    site.settings(
+        &json!({"worktree": {"setup": ["git -c protocol.file.allow=always submodule update --init"]}}),
+    );
+    let site = site.approving(&planning_also(&["sub", "done.txt"], "test -f done.txt"));
+    site.okstra(IMPLEMENTATION).exits(4);
+    site.write("../again", "");
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.sh(&format!("git rev-parse {}:sub", site.head(1))), site.remote("rev-parse main"));
+}
+
+#[test]
+fn what_the_executor_stashed_or_left_on_another_branch_is_kept() {
+    let git = "git -c user.name=a -c user.email=a@localhost";
+    let stash = format!("echo stashed >a.py; {git} stash -qu -- a.py");
+    let branch = format!(
+        "git switch -qc side; echo aside >b.py; git add b.py; {git} commit -qm Aside; git switch -q -"
+    );
+    let site = site(&format!("{stash}; {branch}"), "true").approving(&[stage(1, &[])]);
+    site.okstra(IMPLEMENTATION).ok().says("/rescued/");
+    assert_eq!(site.sh("git apply \"$OKSTRA_HOME\"/rescued/*/*.patch; cat a.py b.py"), "stashed\naside");
+}
+
+#[test]
+fn generated_source_that_differs_each_time_does_not_fail_the_stage() {
+    let generate = "mkdir -p lib; pwd >lib/version.py";
+    let site = site(generate, "true").approving(&planning_also(&[], generate));
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(site.gates_not_passed(), [[] as [&str; 0]]);
+    assert_eq!(rescued(&site), "lib/version.py", "it could have been edited by hand");
 }

@@ -193,3 +193,50 @@ fn a_synced_key_that_an_executor_a_hook_or_a_gate_prints_is_hidden() {
     site.okstra("report --format markdown").ok().says("refused [redacted:PAY_KEY]");
     assert_eq!(files_with_a_secret(&site), [] as [PathBuf; 0]);
 }
+
+#[test]
+fn a_test_with_the_words_of_a_harmless_setting_runs_as_it_was_written() {
+    let file = json!({"path": "user_sessions.sh", "content": "user_sessions=2; echo \"user_sessions is $user_sessions\"; exit 1"});
+    let mut found = finding("It counts twice");
+    found["repro"] =
+        json!({"files": [file], "command": "sh user_sessions.sh", "expectOutput": "user_sessions is 2"});
+    let mut world = with_secrets("");
+    world.worker("d", "", &agreeable(&[found]));
+    world.env.insert("CACHE_KEY".into(), "user_sessions".into());
+    world.okstra("run --quick --reproduce --workers a,d why").ok();
+
+    let report = world.report();
+    let reproduction = &finding_about(&report, "counts twice")["reproduction"];
+    assert_eq!((&reproduction["status"], &reproduction["files"][0]), (&json!("reproduced"), &file));
+}
+
+#[test]
+fn a_stage_keeps_the_words_of_a_harmless_setting_and_gets_no_password_of_the_replica() {
+    let write = r#"executing && implement && echo user_sessions >user_sessions.txt"#;
+    let site = Site::staffed(&format!("{RECORD}\n{write}"), &[planning(&json!({})), planning(&json!({}))]);
+    site.write(".git/info/exclude", ".env\n");
+    site.write(".env", "CACHE_KEY=user_sessions\n");
+    let project =
+        json!({"worktree": {"sync": [".env"]}, "qaEnv": {"db": format!("postgres://app:{MARK}@replica")}});
+    let settings = site.write(".okstra/project.json", project.to_string());
+    let mut sessions = stage(1, &[]);
+    sessions["steps"][0]["command"] = json!("sh tests/part1.sh || { echo no user_sessions; false; }");
+    sessions["steps"][0]["expectOutput"] = json!("no user_sessions");
+    sessions["steps"][1]["plannedPaths"] = json!(["part1.txt", "user_sessions.txt"]);
+    let site = site.approving(&[sessions]);
+    site.okstra(IMPLEMENTATION).ok();
+
+    for worker in ["a", "b"] {
+        let prompt = site.seen(worker, "initial").prompt;
+        assert!(prompt.contains("user_sessions") && !prompt.contains("[redacted:CACHE_KEY]"), "{prompt}");
+    }
+    assert_eq!(files_with_a_secret(&site), [settings]);
+}
+
+#[test]
+fn a_connection_string_that_is_pasted_into_the_request_loses_its_password() {
+    let world = World::with_three_workers(RECORD);
+    world.okstra(&format!("run --quick 'It says: no route to \"amqp://app:{MARK}@mq\".'")).ok();
+    assert!(world.seen("a", "initial").prompt.contains("amqp://app:[redacted:PASTED_URL]@mq"));
+    assert_eq!(files_with_a_secret(&world), [] as [PathBuf; 0]);
+}

@@ -3,6 +3,19 @@
 //! Backslashes stop Markdown's own syntax. They do not stop what GitHub finds in the rendered text: addresses, mentions,
 //! references to issues, math and emoji. Those go into code spans, where it does not look.
 
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+static MENTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\B(@)(\w)"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(#|\bgh-|/issues/|/pull/)(\d)"));
+/// The words with which GitHub or GitLab closes the issue that follows.
+static CLOSING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\b(clos|fix|resolv|implement)(e|s|es|ed|ing)?\b[\s:]*(issues?\s+)?\S*(#|gh-|/issues/|/pull/)\d",
+    )
+});
+
 /// cmark-gfm counts a fence's backticks up to 255, so a longer fence can be closed from inside.
 const LONGEST_FENCE: usize = 255;
 
@@ -58,6 +71,18 @@ pub fn lines(text: &str) -> String {
         format!("{}{}", &line[..indent], inline(line))
     };
     text.lines().map(escaped).collect::<Vec<_>>().join("\n")
+}
+
+/// For a commit message or a pull request's title, where a code span stops nothing. A zero-width space keeps it from
+/// mentioning anybody or closing an issue. A mere reference stays, since a commit hook may ask for one.
+pub fn inert_plain_text(text: &str) -> String {
+    const PARTED: &str = "${1}\u{200b}${2}";
+    let text = MENTION.replace_all(text, PARTED);
+    if CLOSING.is_match(&text) { REFERENCE.replace_all(&text, PARTED).into() } else { text.into() }
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a fixed pattern")
 }
 
 fn backticks_at(text: &str) -> usize {
@@ -190,6 +215,18 @@ mod tests {
             ["Call `add_fee(<x>)` once, in add_fee (pay.py:12)!", "C# & F# cost 1.5 | 2", "수수료가 `두` 번"]
         {
             assert_eq!(inline(text), text);
+        }
+    }
+
+    #[test]
+    fn a_title_mentions_nobody_and_closes_nothing() {
+        for (text, inert) in [
+            ("Fixes #12 and o/r#3 for @octocat", "Fixes #~12 and o/r#~3 for @~octocat"),
+            ("fix: GH-4", "fix: GH-~4"),
+            ("Closes\nhttps://e.invalid/o/r/issues/5", "Closes\nhttps://e.invalid/o/r/issues/~5"),
+            ("Fix the fee (#12), as a@e.invalid asks", "Fix the fee (#12), as a@e.invalid asks"),
+        ] {
+            assert_eq!(inert_plain_text(text).replace('\u{200b}', "~"), inert);
         }
     }
 

@@ -48,6 +48,14 @@ impl Git {
         String::from_utf8_lossy(&listed).lines().map(parse).collect()
     }
 
+    /// The text that a commit would publish.
+    pub fn message_and_patch(&self, commit: &str) -> Result<Vec<u8>> {
+        let as_stored = ["--no-color", "--no-ext-diff", "--no-textconv", "--text", "--unified=0"];
+        self.bytes(
+            &[&["--no-replace-objects", "show", "--format=%B"], &as_stored[..], &[commit, "--"]].concat(),
+        )
+    }
+
     /// The commits up to `tip` that `remote` lacks, at any of the addresses that it is pushed to.
     pub fn outgoing(&self, remote: &str, tip: &str) -> Result<Outgoing> {
         let fetch_url = self.run(&["remote", "get-url", "--", remote])?;

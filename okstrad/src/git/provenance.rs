@@ -22,8 +22,8 @@ pub struct Provenance<'a> {
 }
 
 impl Provenance<'_> {
-    /// The outgoing commits that are neither the task's nor allowed.
-    pub fn foreign(&self, git: &Git, outgoing: &Outgoing) -> Result<Vec<Commit>> {
+    /// Of the outgoing commits that the user has not allowed, those that are the task's and those that are not.
+    pub fn own_and_foreign(&self, git: &Git, outgoing: &Outgoing) -> Result<(Vec<Commit>, Vec<Commit>)> {
         let mut allowed = self.allowed.to_vec();
         if let Some(trunk) = self.trunk.filter(|_| outgoing.remote_is_empty) {
             allowed.extend(git.branch_tip(trunk)?);
@@ -36,15 +36,21 @@ impl Provenance<'_> {
             let is_our_merge = commit.is_merge && commit.line.ends_with(self.merge_subject);
             !inherited.contains(&commit.id) && (made.contains(&commit.authorship) || is_our_merge)
         };
-        let foreign =
-            outgoing.commits.iter().filter(|commit| !is_the_tasks(commit) && !allowed.contains(&commit.id));
-        Ok(foreign.cloned().collect())
+        Ok(outgoing
+            .commits
+            .iter()
+            .filter(|commit| !allowed.contains(&commit.id))
+            .cloned()
+            .partition(is_the_tasks))
     }
 
     /// First parents only, so that a branch which was merged in does not count as the task's work.
     fn made_for_the_task(&self, git: &Git) -> Result<Vec<Commit>> {
         let between = |from: &str, to: &str| vec![format!("^{from}"), to.to_owned()];
-        let mut ranges: Vec<_> = self.rounds.iter().map(|(_, start, head)| between(start, head)).collect();
+        let mut ranges = Vec::new();
+        for (_, start, head) in self.rounds {
+            ranges.push([between(start, head), not_on_the_users_branches(git, head)?].concat());
+        }
         // What was committed on the task's branch itself has had a final verification as the task's.
         let mut on_the_task_branch = vec![self.tip.to_owned()];
         for (number, record) in &self.ledger.stages {
@@ -61,6 +67,16 @@ impl Provenance<'_> {
         }
         Ok(made)
     }
+}
+
+/// An executor that fast-forwards to a branch of the user's has not made its commits. A branch into which the user has
+/// merged the round's `head` says nothing about who made them.
+fn not_on_the_users_branches(git: &Git, head: &str) -> Result<Vec<String>> {
+    if git.commit(head)?.is_none() {
+        return Ok(Vec::new());
+    }
+    let branches = git.run(&["for-each-ref", "--format=^%(refname)", "--no-contains", head, "refs/heads"])?;
+    Ok(branches.lines().filter(|name| !name.starts_with("^refs/heads/okstra/")).map(String::from).collect())
 }
 
 fn ids(commits: Vec<Commit>) -> BTreeSet<String> {

@@ -9,6 +9,25 @@ use super::worktree::Worktree;
 use crate::support::error::Result;
 use crate::support::{files, new_id, text};
 
+/// Makes a patch that `git apply` takes, whatever the user's settings for diffs.
+const APPLICABLE: &[&str] = &[
+    "--patch",
+    "--binary",
+    "--no-color",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--src-prefix=a/",
+    "--dst-prefix=b/",
+];
+
+impl Git {
+    /// The commits of these revisions, for `git am`.
+    pub(super) fn patches(&self, revisions: &[&str]) -> Result<Vec<u8>> {
+        let log = ["log", "--reverse", "--topo-order", "--format=email"];
+        self.bytes(&[&log[..], APPLICABLE, revisions, &["--"]].concat())
+    }
+}
+
 impl Worktree {
     /// Saves all the work that differs from `commit`. Returns where it is, for the user to read.
     /// `None` if there was nothing to save.
@@ -22,13 +41,41 @@ impl Worktree {
         git.run(&["read-tree", &before])?;
         self.add_files(&git, commit)?;
         let after = git.run(&["write-tree"])?;
-        let has_copies = self.copy_stranded(&git, &self.rescued_folder(name))?;
+        let folder = self.rescued_folder(name);
+        files::remove(&folder)?;
+        self.copy_stranded(&git, &folder)?;
+        for (file, patch) in self.work_set_aside()? {
+            files::write(&folder.join(file), patch)?;
+        }
         // The ref is written last, and also for copies alone: it says that the saving is complete.
-        if after == before && !has_copies {
+        if after == before && !folder.exists() {
             return Ok(None);
         }
         self.private.save_work(&git, &before, &after, name)?;
         self.rescued(name)
+    }
+
+    /// Stashes, and commits on other branches, as patches with a file name for each. They are only in the worktree's
+    /// own git folder, and would go with it.
+    pub(super) fn work_set_aside(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let (git, mut work) = (self.git(), Vec::new());
+        for (number, stash) in git.run(&["stash", "list", "--format=%H"])?.lines().enumerate() {
+            let show = ["stash", "show", "--include-untracked"];
+            work.push((
+                format!("stash-{number}.patch"),
+                git.bytes(&[&show[..], APPLICABLE, &[stash]].concat())?,
+            ));
+        }
+        let tips = git.bytes(&["for-each-ref", "--format=%(objectname)", "refs/heads"])?;
+        let lookups = self.repository().feed(&["cat-file", "--batch-check"], &tips)?;
+        let lookups = String::from_utf8_lossy(&lookups);
+        let only_here: Vec<_> = lookups.lines().filter_map(|row| row.strip_suffix(" missing")).collect();
+        if !only_here.is_empty() {
+            let patches = git.patches(&[&only_here[..], &["--not", "HEAD"]].concat())?;
+            work.push(("other-branches.patch".into(), patches));
+        }
+        work.retain(|(_, patch)| !patch.is_empty());
+        Ok(work)
     }
 
     /// Where the work of that name was saved and how to get it back, if it was.
@@ -43,8 +90,7 @@ impl Worktree {
             places.push(format!("{reference} in okstra's repository (to get it back: `{restore}`)"));
         }
         let folder = self.rescued_folder(name);
-        places
-            .extend(folder.exists().then(|| format!("{} (files that git cannot commit)", folder.display())));
+        places.extend(folder.exists().then(|| format!("{} (what could not be committed)", folder.display())));
         Ok((!places.is_empty()).then(|| places.join(" and ")))
     }
 

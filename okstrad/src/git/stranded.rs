@@ -101,19 +101,28 @@ impl Worktree {
         index.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &wanted).map(drop)
     }
 
-    /// Copies the stranded files to `folder`, each nested repository with its history. False if there are none.
-    pub(super) fn copy_stranded(&self, index: &Git, folder: &Path) -> Result<bool> {
-        let mut paths = BTreeSet::new();
+    /// Copies the stranded files to `folder`, with the history of each nested repository and the commits that were
+    /// made in each submodule.
+    pub(super) fn copy_stranded(&self, index: &Git, folder: &Path) -> Result<()> {
+        let (mut paths, mut submodules) = (BTreeSet::new(), BTreeSet::new());
         for file in self.stranded_from(index)? {
+            submodules.extend((file.cause == Cause::Submodule).then(|| file.root.clone()));
             paths.extend((file.cause == Cause::NestedRepository).then(|| format!("{}/.git", file.root)));
             paths.extend(Some(file.path).filter(|path| !self.is_folder(path)));
         }
-        files::remove(folder)?;
         for path in &paths {
             let from = self.path().join(path);
             copy_all(&from, &folder.join(path)).while_trying("copy", &from)?;
         }
-        Ok(!paths.is_empty())
+        for root in &submodules {
+            let Some(module) = self.submodule(root) else { continue };
+            // It fails in a repository with no commit.
+            let patches = module.patches(&["HEAD", "--branches", "--not", "--remotes"]).unwrap_or_default();
+            if !patches.is_empty() {
+                files::write(&folder.join(format!("{root}.commits.patch")), patches)?;
+            }
+        }
+        Ok(())
     }
 
     /// The paths of the gitlinks that this `diff` or `log` brings in, and that a clone could not fetch.
@@ -127,6 +136,29 @@ impl Worktree {
     fn can_be_fetched(&self, path: &str, commit: &str) -> bool {
         let holders = ["for-each-ref", "--count=1", "--contains", commit, "refs/remotes"];
         self.submodule(path).is_some_and(|module| module.run(&holders).is_ok_and(|found| !found.is_empty()))
+    }
+
+    /// The submodules that are at another commit than `index` records.
+    fn moved_submodules(&self, index: &Git) -> Result<Vec<String>> {
+        // The diff gives no commit for the worktree's side, so every one counts as unfetchable.
+        self.unfetchable_links(index, &["diff", "--no-ext-diff", "--diff-filter=M"])
+    }
+
+    /// Checks the files of `commit` out. A submodule follows, since `add_files` would otherwise commit its move back.
+    /// One that a worker has moved holds their work, and stays.
+    pub(super) fn check_out_with_submodules(&self, commit: &str) -> Result<()> {
+        let git = self.git();
+        let moved_by_a_worker = self.moved_submodules(&git)?;
+        git.run(&["read-tree", "-u", "--reset", commit])?;
+        for path in self.moved_submodules(&git)?.iter().filter(|path| !moved_by_a_worker.contains(path)) {
+            let Some(module) = self.submodule(path) else { continue };
+            let wanted = git.run(&["rev-parse", &format!("{commit}:{path}")])?;
+            if module.commit(&wanted)?.is_none() {
+                module.run(&["fetch", "--quiet", "origin", &wanted])?;
+            }
+            module.run(&["checkout", "--quiet", "--detach", "--recurse-submodules", &wanted])?;
+        }
+        Ok(())
     }
 
     /// The repository at `path`, if it is checked out and `.gitmodules` says where it comes from.
@@ -165,8 +197,7 @@ impl Worktree {
             }
         }
         // A submodule that was moved, with no file to show for it. `add_files` stages every move that can be fetched.
-        let moved = ["diff", "--no-ext-diff", "--diff-filter=M"];
-        for root in self.unfetchable_links(index, &moved)? {
+        for root in self.moved_submodules(index)? {
             if found.iter().all(|file| file.root != root) {
                 found.push(Stranded { path: root.clone(), root, cause: Cause::Submodule, is_text: false });
             }
@@ -248,17 +279,21 @@ impl Worktree {
         }
     }
 
-    /// The stranded files that the stage is incomplete without. An ignored file that is the same in `clean`, a
+    /// The stranded files that the stage is incomplete without. An ignored file that `clean` has too, a
     /// checkout of the commit in which the set-up and the plan's commands ran, is their output.
     pub fn missing_from_commit(&self, clean: Option<&Worktree>) -> Result<Vec<Stranded>> {
         let (planned, mut missing) = (self.planned()?, Vec::new());
         for file in self.stranded()? {
             let here = self.path().join(&file.path);
-            let is_output = matches!(file.cause, Cause::Ignored | Cause::Provided)
-                && clean.is_some_and(|clean| {
-                    fs::read(clean.path().join(&file.path)).is_ok_and(|made| files::holds(&here, &made))
-                });
-            if is_output && file.cause == Cause::Ignored {
+            let made = clean.and_then(|clean| fs::read(clean.path().join(&file.path)).ok());
+            let is_the_same = made.as_ref().is_some_and(|made| files::holds(&here, made));
+            let is_output = match file.cause {
+                // A generator may write the time or its folder into it. A file that the plan names is meant as work.
+                Cause::Ignored => is_the_same || (made.is_some() && !planned.contains(&file.path)),
+                Cause::Provided => is_the_same,
+                Cause::NestedRepository | Cause::Submodule => false,
+            };
+            if is_the_same && file.cause == Cause::Ignored {
                 // Or it would be saved as work when the stage ends.
                 files::remove(&here)?;
             } else if !is_output && file.is_needed(&planned) {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::history::nul_separated_strings;
 use super::stranded::{nul_terminated, status};
 use super::worktree::Worktree;
+use crate::engine::markdown;
 use crate::engine::stages::stranded::Cause;
 use crate::support::error::Result;
 use crate::support::files;
@@ -52,7 +53,8 @@ impl Worktree {
 
     /// The paths whose changes would be lost if the worktree were removed.
     pub fn unsaved_paths(&self) -> Result<Vec<String>> {
-        self.changes(|_| true)
+        let set_aside = self.work_set_aside()?.into_iter().map(|(file, _)| file);
+        Ok(self.changes(|_| true)?.into_iter().chain(set_aside).collect())
     }
 
     /// What differs from HEAD, apart from what is ignored or local.
@@ -83,7 +85,7 @@ impl Worktree {
         git.run(&["symbolic-ref", "HEAD", &reference])?;
         self.record_head(head)?;
         self.reveal_hidden_edits()?;
-        git.run(&["read-tree", "-u", "--reset", files])?;
+        self.check_out_with_submodules(files)?;
         let is_local = self.is_local()?;
         let untracked =
             nul_separated_strings(&git.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?);
@@ -128,7 +130,10 @@ impl Worktree {
         let is_forbidden = |path: &&String| is_local(path) || ignored.contains(path);
         let committed_links =
             self.unfetchable_links(&git, &["log", "--format=", &format!("{start}..HEAD")])?;
-        if committed.iter().any(|path| is_forbidden(&path)) || !committed_links.is_empty() {
+        let messages = git.run(&["log", "--first-parent", "--format=%B", &format!("{start}..HEAD"), "--"])?;
+        let has_live_message = markdown::inert_plain_text(&messages) != messages;
+        if committed.iter().any(|path| is_forbidden(&path)) || !committed_links.is_empty() || has_live_message
+        {
             git.run(&["reset", "--soft", start])?;
         }
         let unwanted = nul_terminated(staged.iter().filter(is_forbidden));

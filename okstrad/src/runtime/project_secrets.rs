@@ -21,9 +21,11 @@ pub fn with_copies(env: &Env, run: &Run, worktree: &Path, synced: &[String]) -> 
 pub fn find(callers: &Env, root: &Path, checkout: &Path, review: Option<&ReviewSpec>) -> Secrets {
     let env = callers.without_secrets();
     // Whatever would copy the files refuses a project.json that cannot be read.
-    let synced = ProjectConfig::load(root).unwrap_or_default().worktree.sync;
+    let project = ProjectConfig::load(root).unwrap_or_default();
+    let synced = project.worktree.sync;
     let mut secrets = Secrets::of(&env);
     secrets.add_synced(checkout, &synced);
+    secrets.add_setting("qaEnv", &project.qa_env);
     without_the_repositorys(secrets, &Git::new(checkout, &env), review, &synced)
 }
 
@@ -37,9 +39,9 @@ fn without_the_repositorys(
 ) -> Secrets {
     let base = review.map_or("HEAD", |review| &review.base);
     secrets.clear_found(Certainty::Certain, |values| git.found_in_commit(base, values));
-    secrets.clear_found(Certainty::Possible, |values| git.found_in_checkout(synced, values));
+    secrets.clear_found(Certainty::Likely, |values| git.found_in_checkout(synced, values));
     if let Some(branch) = review.and_then(|review| review.branch.as_deref()) {
-        secrets.clear_found(Certainty::Possible, |values| git.found_in_commit(branch, values));
+        secrets.clear_found(Certainty::Likely, |values| git.found_in_commit(branch, values));
     }
     secrets
 }

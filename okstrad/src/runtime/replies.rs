@@ -54,12 +54,18 @@ pub async fn read_and_check(
         match &mut result {
             WorkerResult::Analysis(analysis) => {
                 for claim in &mut analysis.findings {
+                    secrets.restore_words(&mut claim.repro)?;
                     claim.ticket_ids.sort();
                     claim.ticket_ids.dedup();
                     if claim.ticket_ids.is_empty() {
                         claim.ticket_ids = default_tickets.clone();
                     }
                 }
+            }
+            WorkerResult::Plan(plan) => secrets.restore_words(plan)?,
+            WorkerResult::Account(account) => {
+                secrets.restore_words(&mut account.commit_subject)?;
+                secrets.restore_words(&mut account.out_of_plan_edits)?;
             }
             WorkerResult::Experiments { checks } => {
                 save_experiments(checks, &logs, worktree.path(), &secrets)?

@@ -84,7 +84,7 @@ pub async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<
             .await?;
         trials.push(Trial {
             exit_code: finished.exit_code(),
-            printed_expected: finished.printed(&test.expect_output),
+            printed_expected: finished.printed(&Secrets::of(&caller_env).hide(&test.expect_output)),
             log: Secrets::of(&caller_env).hide(&finished.output()),
         });
     }

@@ -15,7 +15,7 @@ use crate::engine::stages::gate_id::GateKind;
 use crate::git::Git;
 use crate::git::worktree::Worktree;
 use crate::support::error::{Error, Result};
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{Certainty, Secrets};
 use crate::support::{blocking, files};
 
 /// The commit that citations in the scope are checked against, and the one before the change, if there is a change.
@@ -38,6 +38,19 @@ pub fn diff_files(app: &App, run: &Run, scope: Scope) -> [PathBuf; 2] {
     [format!("{name}.diff"), format!("{name}-only.diff")].map(|file| app.home.run_inputs(&run.id).join(file))
 }
 
+/// Ordinary words are code once a stage has committed them, whatever setting has them as its value. Hiding them would
+/// alter its diff, its quotes and its tests' output.
+pub async fn stop_hiding_words_of(app: &App, run: &Run, commit: &str) -> Result<()> {
+    let (env, commit) = (app.environment(&run.id)?, commit.to_owned());
+    let git = Git::with_snapshots(&run.root, &env, &app.home);
+    let fewer = blocking(move || {
+        let mut secrets = Secrets::of(&env);
+        let has_any = secrets.clear_found(Certainty::Possible, |values| git.found_in_commit(&commit, values));
+        Ok(has_any.then_some(secrets))
+    });
+    fewer.await?.map_or(Ok(()), |secrets| app.keep_secrets(&run.id, &secrets))
+}
+
 /// Writes the diffs that this scope's verifiers read.
 pub async fn write_diffs(app: &App, at: Scoped<'_>) -> Result<()> {
     let progress = at.progress;
@@ -51,6 +64,7 @@ pub async fn write_diffs(app: &App, at: Scoped<'_>) -> Result<()> {
     }
     // Without the submodules' files, which the base lacks too.
     let head = if round.is_some() { head } else { snapshots::require_snapshot(progress)?.commit.clone() };
+    stop_hiding_words_of(app, &progress.run, &head).await?;
     let diff_bases = [Some(base), round.filter(|_| at.scope.correction > 0).map(|round| round.start.clone())];
     let env = app.environment(&progress.run.id)?;
     let paths = diff_files(app, &progress.run, at.scope);
@@ -79,7 +93,8 @@ pub async fn prepare_stage(app: &App, at: Scoped<'_>, reset: bool) -> Result<Wor
     if (Jobs { app, run }).set_up(&tree, spec, |_| Ok(())).await? || reset {
         let (tree, round) = (tree.clone(), round.clone());
         let branch = run.task.stage_branch(stage.number);
-        let planned: Vec<String> = stage.planned_paths().map(String::from).collect();
+        let declared = round.declared.iter().map(|edit| edit.path.as_str());
+        let planned: Vec<String> = stage.planned_paths().chain(declared).map(String::from).collect();
         blocking(move || {
             tree.note_planned(&planned)?;
             tree.restore(&branch, round.head(), round.files())

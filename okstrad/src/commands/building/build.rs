@@ -339,7 +339,7 @@ impl Chain {
                 }
             }
             draft = release.draft(&self.call, task_state).await?;
-            if draft.spec.commits != shown || !draft.foreign.is_empty() {
+            if draft.spec.commits != shown || draft.stopped(task_state).is_some() {
                 return Ok(Next::Stop(
                     draft.stopped(task_state).unwrap_or_else(|| draft.pending(task_state)).into(),
                 ));

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::handoff_draft::Draft;
+use super::handoff_draft::{Draft, Publication};
 use crate::commands::runs::options::{Given, RunOptions};
 use crate::commands::runs::start_answer::{DryRun, StartAnswer};
 use crate::commands::runs::{creation, progress_view};
@@ -10,6 +10,7 @@ use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::engine::ledger::Fact;
+use crate::engine::markdown;
 use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::engine::work::{Acceptance, Action, HandoffSpec};
@@ -182,7 +183,7 @@ impl Release {
             Ok((remote, bases))
         })
         .await?;
-        let (commits, foreign) = match action {
+        let Publication { commits, foreign, holding_secrets } = match action {
             Action::Skip => Default::default(),
             Action::Push | Action::Pr => self.outgoing(call, task_state, &remote, &commit, &bases).await?,
         };
@@ -203,7 +204,8 @@ impl Release {
             .filter(|title| !title.is_empty())
             .unwrap_or(&task_state.task.title);
         let secrets = Secrets::of(&call.env);
-        let (title, body) = (text::clip(title, 120), secrets.hide(&own.unwrap_or(drafted)));
+        let title = markdown::inert_plain_text(&text::clip(title, 120));
+        let body = secrets.hide(&own.unwrap_or(drafted));
         Ok(Draft {
             spec: HandoffSpec {
                 action,
@@ -220,10 +222,10 @@ impl Release {
             bases,
             body_file,
             foreign,
+            holding_secrets,
         })
     }
 
-    /// A line for each commit that the push would publish, and those of the lines that are not the task's.
     async fn outgoing(
         &self,
         call: &Call,
@@ -231,7 +233,7 @@ impl Release {
         remote: &str,
         tip: &str,
         bases: &[String],
-    ) -> Result<(Vec<String>, Vec<String>)> {
+    ) -> Result<Publication> {
         let mut rounds = Vec::new();
         for run in task_state.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
             let progress = call.app.store.progress(&run.id).await?;
@@ -262,9 +264,17 @@ impl Release {
                 allowed: &allowed.collect::<Result<Vec<_>>>()?,
             };
             let outgoing = users_git.outgoing(&remote, &tip)?;
-            let lines =
-                |commits: &[Commit]| commits.iter().map(|commit| secrets.hide(&commit.line)).collect();
-            Ok((lines(&outgoing.commits), lines(&provenance.foreign(&git, &outgoing)?)))
+            let line = |commit: &Commit| secrets.hide(&commit.line);
+            let mut publication =
+                Publication { commits: outgoing.commits.iter().map(line).collect(), ..Default::default() };
+            let (own, foreign) = provenance.own_and_foreign(&git, &outgoing)?;
+            publication.foreign = foreign.iter().map(line).collect();
+            for commit in &own {
+                if let Some(name) = secrets.name_of_one_in(&git.message_and_patch(&commit.id)?) {
+                    publication.holding_secrets.insert(line(commit), name.into());
+                }
+            }
+            Ok(publication)
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! What a handoff would publish, as the user is shown it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use crate::commands::action_required::ActionRequired;
@@ -9,6 +9,14 @@ use crate::engine::task::TaskType;
 use crate::engine::work::{Action, HandoffSpec};
 use crate::support::text;
 
+/// What a push would publish, as a line for each commit.
+#[derive(Default)]
+pub struct Publication {
+    pub commits: Vec<String>,
+    pub foreign: Vec<String>,
+    pub holding_secrets: BTreeMap<String, String>,
+}
+
 pub struct Draft {
     pub spec: HandoffSpec,
     pub bases: Vec<String>,
@@ -16,6 +24,8 @@ pub struct Draft {
     pub body_file: PathBuf,
     /// Those of `spec.commits` that are not the task's, and so stop the push.
     pub foreign: Vec<String>,
+    /// Those that hold one of the user's secrets, with its name. They stop it too.
+    pub holding_secrets: BTreeMap<String, String>,
 }
 
 impl Draft {
@@ -28,7 +38,11 @@ impl Draft {
         let foreign: BTreeSet<_> = self.foreign.iter().collect();
         let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
         for line in commits {
-            let mark = if foreign.contains(line) { "  (not the task's)" } else { "" };
+            let mark = match self.holding_secrets.get(line) {
+                Some(name) => format!("  (holds the secret {name})"),
+                None if foreign.contains(line) => "  (not the task's)".into(),
+                None => String::new(),
+            };
             shown += &format!("  {line}{mark}\n");
         }
         if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
@@ -38,10 +52,17 @@ impl Draft {
                  `--reset-anchor {remote}/BRANCH` for those under its base, `--apply --stage N --use-ref REF` for those on a stage's branch.\n"
             );
         }
+        let holding = commits.iter().rfind(|line| self.holding_secrets.contains_key(*line));
+        if let Some(newest) = holding.and_then(|line| line.split(' ').next()) {
+            shown += &format!(
+                "okstra does not push a secret. Rewrite the stage's branch without it, and record that with `okstra git-reconcile`. \
+                 If it may be public, add `--also-publish {newest}` to `okstra handoff release`.\n"
+            );
+        }
         shown
     }
 
-    /// The answer in place of a push that would publish commits which are not the task's.
+    /// The answer in place of a push that would publish a secret, or commits which are not the task's.
     pub fn stopped(&self, task_state: &TaskState) -> Option<ActionRequired> {
         let HandoffSpec { action, remote, .. } = &self.spec;
         let command = format!(
@@ -50,7 +71,7 @@ impl Draft {
             text::shell_word(remote)
         );
         let message = format!("{}Nothing has been pushed.", self.commits_shown());
-        (!self.foreign.is_empty()).then(|| {
+        (!self.foreign.is_empty() || !self.holding_secrets.is_empty()).then(|| {
             ActionRequired::new(task_state, Some(TaskType::ReleaseHandoff), "handoff", message, command)
         })
     }

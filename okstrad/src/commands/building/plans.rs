@@ -90,7 +90,9 @@ pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
         Error::new(Kind::InvalidInput, format!("the plan {} cannot be read: {why}", path.display()))
             .hint("It must be one JSON object with `stages`.")
     };
-    let text = Secrets::of(&call.env).hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
+    let secrets = Secrets::of(&call.env);
+    let mut text = secrets.hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
+    secrets.restore_words(&mut text)?;
     let document = readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
     Plan::read(&document).map_err(invalid)
 }

@@ -12,7 +12,7 @@ use crate::engine::work::HandoffSpec;
 use crate::operation::call::Call;
 use crate::operation::registry::params;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{self, Secrets};
 use crate::support::{limits, text};
 
 keywords! {
@@ -139,7 +139,8 @@ impl RunOptions {
             return Err(Error::new(Kind::Usage, "the request is empty")
                 .hint("Say what you want to know, or fill the brief in."));
         }
-        Ok(Some(Secrets::of(&call.env).hide(&text::strip_controls(&whole))).filter(|whole| !whole.is_empty()))
+        let hidden = secrets::hide_pasted(&Secrets::of(&call.env).hide(&text::strip_controls(&whole)));
+        Ok(Some(hidden).filter(|whole| !whole.is_empty()))
     }
 }
 

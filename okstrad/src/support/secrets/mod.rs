@@ -13,25 +13,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use recognise::Certainty;
 use recognise::Found;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use suspect::suspect;
 
 use super::env::Env;
 
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// A shorter text could stand in other data by chance.
+const SHORTEST_BASE64: usize = 8;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Secret {
     value: String,
     /// The name of its setting, which several may share.
     label: String,
-    placeholder: String,
     certainty: Certainty,
-    /// The value, and the ways in which programs escape it.
+    /// The value, and its encodings.
+    forms: Vec<Form>,
+}
+
+/// Each has a placeholder of its own, so that a command gets back the very text that it was written with.
+#[derive(Clone, Serialize, Deserialize)]
+struct Form {
+    text: String,
+    placeholder: String,
+    /// The text, and the ways in which JSON escapes it.
     spellings: BTreeSet<String>,
 }
 
@@ -61,6 +74,11 @@ impl Secrets {
         self.known.len() > before
     }
 
+    /// Adds those in a JSON value of the project's settings, which goes by `name`.
+    pub fn add_setting(&mut self, name: &str, value: &Value) {
+        self.add(synced::secrets_in(name, value).into_iter());
+    }
+
     fn add(&mut self, found: impl Iterator<Item = Found>) {
         let mut found: Vec<_> = found.collect();
         // Of two settings with one value, the one that is surer to be a secret counts.
@@ -74,29 +92,27 @@ impl Secrets {
             }
             let label: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
             let number = uses.entry(label.clone()).or_default();
-            let placeholder = match number {
-                0 => format!("[redacted:{label}]"),
-                _ => format!("[redacted:{label}:{number}]"),
-            };
+            let unique_label = if *number == 0 { label.clone() } else { format!("{label}:{number}") };
             *number += 1;
-            self.known.push(Secret { spellings: spellings(&value), value, label, placeholder, certainty });
+            self.known.push(Secret { forms: forms(&value, &unique_label), value, label, certainty });
         }
     }
 
-    /// Stops hiding the values of this certainty that are in `search`'s answer. It is given one value a line.
-    pub fn clear_found(&mut self, certainty: Certainty, search: impl FnOnce(&str) -> String) {
+    /// Stops hiding the values up to this certainty that are in `search`'s answer. It is given one value a line.
+    /// True if there were any.
+    pub fn clear_found(&mut self, certainty: Certainty, search: impl FnOnce(&str) -> String) -> bool {
         let is_asked = |secret: &&mut Secret| {
             (Certainty::Possible..=certainty).contains(&secret.certainty) && !secret.value.contains('\n')
         };
-        let asked: Vec<_> = self.known.iter_mut().filter(is_asked).collect();
+        let mut asked: Vec<_> = self.known.iter_mut().filter(is_asked).collect();
         if asked.is_empty() {
-            return;
+            return false;
         }
         let values: Vec<_> = asked.iter().map(|secret| secret.value.as_str()).collect();
         let answer = search(&values.join("\n"));
-        for secret in asked.into_iter().filter(|secret| answer.contains(&secret.value)) {
-            secret.certainty = Certainty::Harmless;
-        }
+        asked.retain(|secret| answer.contains(&secret.value));
+        asked.iter_mut().for_each(|secret| secret.certainty = Certainty::Harmless);
+        !asked.is_empty()
     }
 
     /// For code that a model wrote, which must not get a secret by naming its placeholder.
@@ -110,8 +126,33 @@ impl Secrets {
 
     /// Only for the user's own commands, and for paths that are looked up and not stored.
     pub fn reveal(&self, text: &str) -> String {
-        let revealed = self.known.iter().filter(|_| !self.never_reveals);
-        revealed.fold(text.into(), |text, secret| text.replace(&secret.placeholder, &secret.value))
+        self.fill_in(text, |_| !self.never_reveals)
+    }
+
+    /// Puts back the ordinary words that were hidden only for their setting's name, as with `CACHE_KEY=user_sessions`.
+    /// In a plan or a test they are code, which must stay as it was written.
+    pub fn restore_words<T: Serialize + DeserializeOwned>(&self, code: &mut T) -> serde_json::Result<()> {
+        // Ordinary words need no escaping in JSON.
+        let is_words = |secret: &Secret| {
+            secret.certainty <= Certainty::Possible && recognise::is_ordinary(&secret.value)
+        };
+        *code = serde_json::from_str(&self.fill_in(&serde_json::to_string(code)?, is_words))?;
+        Ok(())
+    }
+
+    fn fill_in(&self, text: &str, is_wanted: impl Fn(&Secret) -> bool) -> String {
+        let forms = self.known.iter().filter(|secret| is_wanted(secret)).flat_map(|secret| &secret.forms);
+        forms.fold(text.into(), |text, form| text.replace(&form.placeholder, &form.text))
+    }
+
+    /// The name of a secret that `bytes` hold, of those that are certainly secret.
+    pub fn name_of_one_in(&self, bytes: &[u8]) -> Option<&str> {
+        let is_held = |secret: &&Secret| {
+            let mut spellings = secret.forms.iter().flat_map(|form| &form.spellings);
+            spellings.any(|spelling| memmem::find(bytes, spelling.as_bytes()).is_some())
+        };
+        let mut certain = self.known.iter().filter(|secret| secret.certainty == Certainty::Certain);
+        certain.find(is_held).map(|secret| secret.label.as_str())
     }
 
     pub fn hide_bytes(&self, mut bytes: Vec<u8>) -> Vec<u8> {
@@ -133,8 +174,8 @@ impl Secrets {
     /// Each spelling to hide, with its placeholder.
     fn hidden(&self) -> impl Iterator<Item = (&[u8], &str)> {
         let secrets = self.known.iter().filter(|secret| secret.certainty != Certainty::Harmless);
-        secrets.flat_map(|secret| {
-            secret.spellings.iter().map(|spelling| (spelling.as_bytes(), secret.placeholder.as_str()))
+        secrets.flat_map(|secret| &secret.forms).flat_map(|form| {
+            form.spellings.iter().map(|spelling| (spelling.as_bytes(), form.placeholder.as_str()))
         })
     }
 
@@ -160,7 +201,44 @@ impl Secrets {
     }
 }
 
-/// Agent CLIs print JSON, with a JSON reply inside it, and programs put passwords into URLs.
+/// Hides the passwords of the connection strings in prose, such as an error message that was pasted into a request.
+pub fn hide_pasted(text: &str) -> String {
+    let hide_in_word = |word: &str| {
+        if !word.contains("://") || word.contains("[redacted:") {
+            return word.to_owned();
+        }
+        let found = recognise::in_setting("PASTED_URL", word).into_iter();
+        let mut secrets = Secrets::default();
+        secrets.add(found.filter(|found| found.certainty == Certainty::Certain));
+        secrets.hide(word)
+    };
+    text.split_inclusive(char::is_whitespace).map(hide_in_word).collect()
+}
+
+/// Programs put passwords into URLs, and into the base64 of an `Authorization` header.
+fn forms(value: &str, label: &str) -> Vec<Form> {
+    let form = |suffix: &str, text: String| Form {
+        placeholder: format!("[redacted:{label}{suffix}]"),
+        spellings: spellings(&text),
+        text,
+    };
+    let mut forms = vec![form("", value.into())];
+    let in_url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
+    if in_url != value {
+        forms.push(form(":url", in_url));
+    }
+    // Base64 takes three bytes at a time, so what stands before the value shifts it in one of three ways.
+    for shift in 0..3 {
+        let bytes = value.as_bytes().get(shift..).unwrap_or_default();
+        let encoded = BASE64_STANDARD.encode(&bytes[..bytes.len() / 3 * 3]);
+        if encoded.len() >= SHORTEST_BASE64 {
+            forms.push(form(&format!(":base64-{shift}"), encoded));
+        }
+    }
+    forms
+}
+
+/// Agent CLIs print JSON, with a JSON reply inside it.
 fn spellings(value: &str) -> BTreeSet<String> {
     let in_json = |text: &str| {
         let quoted = serde_json::Value::from(text).to_string();
@@ -172,6 +250,5 @@ fn spellings(value: &str) -> BTreeSet<String> {
     };
     let json = in_json(value);
     let ascii_json: String = json.encode_utf16().map(as_ascii).collect();
-    let in_url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
-    [value.into(), in_url, in_json(&json), in_json(&ascii_json), json, ascii_json].into()
+    [value.into(), in_json(&json), in_json(&ascii_json), json, ascii_json].into()
 }

@@ -8,13 +8,18 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 /// People choose these, so they may be ordinary words.
-const PASSWORDS: Names =
-    Names { words: &["PASS", "PWD"], parts: &["PASSWORD", "PASSWD", "PASSPHRASE", "SECRET"] };
+const PASSWORDS: Names = Names {
+    words: &["PASS", "PW", "PWD", "DBPASS", "PGPASS"],
+    parts: &["PASSWORD", "PASSWD", "PASSPHRASE", "PASSCODE", "SECRET"],
+};
 /// Machines issue these.
 const KEYS: Names = Names {
-    words: &["KEY", "AUTH", "PAT", "DSN", "COOKIE", "HEADERS", "WEBHOOK"],
+    words: &["KEY", "AUTH", "PAT", "DSN", "COOKIE", "HEADERS", "WEBHOOK", "CREDS", "SALT", "PEPPER"],
     parts: &["APIKEY", "TOKEN", "CREDENTIAL", "AUTHORIZATION"],
 };
+
+/// A name that ends with one of these is seldom given to anything but a credential.
+const CREDENTIALS: &[&str] = &["TOKEN", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY"];
 
 /// The keys whose issuers mark them.
 pub const API_KEYS: &str = r"\b(sk-[\w-]{16,}|[sr]k_(live|test)_\w{12,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeprs]-[\w-]{10,}|(AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{30,}|npm_\w{30,})";
@@ -52,8 +57,10 @@ pub fn pattern(source: &str) -> Regex {
 pub enum Certainty {
     /// Not hidden. It is listed so that a placeholder in a stored command can still be filled in.
     Harmless,
-    /// Ordinary words under a secret's name, such as `SORT_KEY=created_at`.
+    /// Ordinary words under a secret's name, such as `SORT_KEY=created_at`. Hidden in output, and never in code.
     Possible,
+    /// Such as `API_KEY=my-own-key` or `app:letmein`. Hidden unless the user's own files have it too.
+    Likely,
     Certain,
 }
 
@@ -97,10 +104,14 @@ fn certainty(name: &str, value: &str) -> Option<Certainty> {
     let words = words_of(name);
     let last = words.last()?;
     let mentions = |names: &Names| words.iter().any(|word| names.mentioned_in(word));
+    let names_a_credential = CREDENTIALS.iter().any(|ending| words.concat().ends_with(ending));
+    let is_an_identifier = value.chars().all(|c| c.is_ascii_lowercase() || c == '_') && value.contains('_');
     if !mentions(&PASSWORDS) && !mentions(&KEYS) {
         None
     } else if PASSWORDS.end(last) || !is_ordinary(value) {
         Some(Certainty::Certain)
+    } else if names_a_credential && !is_an_identifier {
+        Some(Certainty::Likely)
     } else if KEYS.end(last) || mentions(&PASSWORDS) {
         Some(Certainty::Possible)
     } else {
@@ -126,7 +137,7 @@ fn has_digit(text: &str) -> bool {
 }
 
 /// Words, short numbers and the punctuation of names and paths, as in `bert-base-uncased` or `oauth2/token`.
-fn is_ordinary(value: &str) -> bool {
+pub fn is_ordinary(value: &str) -> bool {
     let is_word = |run: &str| {
         let longest = if has_digit(run) { 7 } else { 19 };
         run.len() <= longest && switches(run) < 3
@@ -135,7 +146,7 @@ fn is_ordinary(value: &str) -> bool {
 }
 
 /// Too long and too jumbled for anything but a key or a hash.
-pub fn is_random(word: &str) -> bool {
+fn is_random(word: &str) -> bool {
     let is_jumbled = |run: &str| switches(run) >= if has_digit(run) { 1 } else { 5 };
     !word.contains(char::is_whitespace) && runs(word).any(|run| run.len() >= 16 && is_jumbled(run))
 }
@@ -193,7 +204,7 @@ impl Setting<'_> {
     fn add_in_context(&mut self, password: &str, in_context: &str) {
         // `password=password` is how code passes one on.
         if !password.is_empty() && !PASSWORDS.end(&password.to_uppercase()) {
-            self.add(in_context, Certainty::Possible);
+            self.add(in_context, Certainty::Likely);
         }
     }
 
@@ -204,7 +215,7 @@ impl Setting<'_> {
         let is_material =
             |line: &&str| line.len() >= 12 && !line.starts_with("-----") && !is_json_syntax(line);
         for line in value.lines().map(str::trim).filter(is_material) {
-            self.add(line, if is_ordinary(line) { certainty.min(Certainty::Possible) } else { certainty });
+            self.add(line, if is_ordinary(line) { certainty.min(Certainty::Likely) } else { certainty });
         }
         let unescaped = value.replace("\\n", "\n");
         let words = unescaped.split(|c: char| c.is_whitespace() || "\"',;:".contains(c));
@@ -251,6 +262,22 @@ impl Setting<'_> {
             }
         }
     }
+}
+
+/// For a file of settings, where a jumbled value is a key whatever it is called.
+pub fn by_shape(name: &str, value: &str) -> Vec<Found> {
+    let mut setting = Setting { name, found: Vec::new() };
+    let is_jumbled = |run: &str| run.len() >= 8 && has_digit(run) && switches(run) >= 2;
+    if is_random(value) {
+        setting.add(value, Certainty::Certain);
+        // A program may print only the last part of a webhook's address.
+        for part in value.split('/').filter(|part| is_random(part)) {
+            setting.add(part, Certainty::Certain);
+        }
+    } else if !value.contains(char::is_whitespace) && !is_path(name, value) && runs(value).any(is_jumbled) {
+        setting.add(value, Certainty::Likely);
+    }
+    setting.found
 }
 
 pub fn in_setting(name: &str, value: &str) -> Vec<Found> {

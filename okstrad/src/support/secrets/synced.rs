@@ -37,12 +37,23 @@ const EXTENSIONS: &[&str] = &[
     "token",
     "txt",
 ];
+/// So are files of any kind with one of these in their name.
+const SETTINGS_NAMES: &[&str] = &["secret", "credential", "settings", "config", "env"];
+/// In a program only a quoted value is text. Any other is an expression.
+const PROGRAMS: &[&str] = &[".py", ".js", ".mjs", ".cjs", ".ts", ".php", ".rb", ".exs", ".lua"];
 
 /// `name = value` or `name: value`, commented out or not. Shells, dotenv libraries and INI readers each read such a
 /// line in their own way, and a parser for one of them would miss what the others print, or stop at an odd line.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?m)^[^=\n]*?([\w.-]+)["']?[ \t]*(?:=>?|:[ \t])[ \t]*("(?:\\[\s\S]|[^"\\])*"|'[^']*'|`[^`]*`)?(.*)"#,
+    )
+});
+/// Several of these may share a line: `A=1 B=2;`, `{'a': '1', 'b': '2'}` and `define('A', '1')`.
+static SHELL_WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|[\s;])(\w+)=([^\s;"'`#]+)"#));
+static QUOTED_PAIR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?:\(\s*["']([\w.-]+)["']\s*,|([\w.-]+)["']?[ \t]*(?::|=>?))[ \t]*(?:"([^"\\\n]+)"|'([^'\\\n]+)')"#,
     )
 });
 static ELEMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<([\w.-]+)>([^<]+)</|([\w.-]+)="([^"]+)""#));
@@ -73,6 +84,7 @@ fn in_folder(folder: &Path) -> Vec<Found> {
         if path.is_dir() {
             found.extend(in_folder(&path));
         } else if name.starts_with('.')
+            || SETTINGS_NAMES.iter().any(|word| name.contains(word))
             || name.rsplit_once('.').is_none_or(|(_, extension)| EXTENSIONS.contains(&extension))
         {
             found.extend(in_file(&path, false));
@@ -95,12 +107,22 @@ fn in_file(path: &Path, is_named_in_sync: bool) -> Vec<Found> {
         Some(document) => flatten(&file, document, &mut settings),
         None => settings = read_lines(&file, &text),
     }
+    in_settings(settings, holds_only_settings)
+}
+
+pub fn secrets_in(name: &str, document: &Value) -> Vec<Found> {
+    let mut settings = Settings::new();
+    flatten(name, document, &mut settings);
+    in_settings(settings, false)
+}
+
+fn in_settings(settings: Settings, judges_by_shape: bool) -> Vec<Found> {
     let mut found = Vec::new();
     for (name, value) in settings {
         let mut own = recognise::in_setting(&name, &value);
         own.retain(|found| found.certainty != Certainty::Harmless);
-        if own.is_empty() && holds_only_settings && recognise::is_random(&value) {
-            own.push(Found { name, value, certainty: Certainty::Certain });
+        if own.is_empty() && judges_by_shape {
+            own = recognise::by_shape(&name, &value);
         }
         found.extend(own);
     }
@@ -165,12 +187,16 @@ fn read_lines(file: &str, text: &str) -> Settings {
     }
     let mut settings = Settings::new();
     if text.trim_start().starts_with('<') {
-        let elements = ELEMENT.captures_iter(text).map(|found| found.extract::<2>().1);
-        settings.extend(elements.map(|[name, value]| (name.into(), value.into())));
+        settings.extend(pairs(&ELEMENT, text));
     }
-    for found in ASSIGNMENT.captures_iter(text) {
+    let is_a_program = PROGRAMS.iter().any(|extension| file.ends_with(extension));
+    for found in ASSIGNMENT.captures_iter(text).filter(|found| !is_a_program || found.get(2).is_some()) {
         let values = readings(found.get(2).map(|quoted| quoted.as_str()), &found[3]);
         settings.extend(values.into_iter().map(|value| (found[1].into(), value)));
+    }
+    settings.extend(pairs(&QUOTED_PAIR, text));
+    if !is_a_program {
+        settings.extend(pairs(&SHELL_WORD, text));
     }
     // A key, or a lone password or URL, goes by the name of its file.
     let name = file.trim_end_matches(".txt");
@@ -183,6 +209,12 @@ fn read_lines(file: &str, text: &str) -> Settings {
         settings.extend(text.lines().map(str::trim).filter(is_bare).map(|line| (name.into(), line.into())));
     }
     settings
+}
+
+/// Each match of `pattern` must capture a name and a value.
+fn pairs(pattern: &Regex, text: &str) -> Settings {
+    let matches = pattern.captures_iter(text).map(|found| found.extract::<2>().1);
+    matches.map(|[name, value]| (name.into(), value.into())).collect()
 }
 
 /// What the programs that read an assignment may take its value to be.

@@ -153,6 +153,23 @@ fn synced_files_are_read_as_people_write_them() {
         ("settings.xml", "<server><password>maven-pw</password></server>", &["maven-pw"]),
         ("id_rsa", key, &["MIIEow0line+of/key"]),
         ("master.key", "0123456789abcdef==\n", &["0123456789abcdef=="]),
+        (
+            ".env",
+            "DB_PW=hunter-2\nSALT=Zz81-pepper!\nHEROKU=3f2a9c1e-aaaa-4bbb\n",
+            &["hunter-2", "Zz81-pepper!", "3f2a9c1e-aaaa-4bbb"],
+        ),
+        (".env", "SLACK=https://hooks.example/T0/A1b2C3d4E5f6G7h8I9\n", &["A1b2C3d4E5f6G7h8I9"]),
+        (
+            "secrets.sh",
+            "A=1 B_TOKEN=second-w0rd C=2\nexport D_TOKEN=ended-t0ken;\n",
+            &["second-w0rd", "ended-t0ken"],
+        ),
+        ("wp-config.php", "<?php\ndefine('DB_PASSWORD', 'php-pw-1');\n", &["php-pw-1"]),
+        (
+            "settings.py",
+            "DB = {'USER': 'a', 'PASSWORD': 'dict-pw-1'}\nSECRET = shop.example.com\n",
+            &["dict-pw-1"],
+        ),
         ("db_password.txt", "just-the-pw\n", &["just-the-pw"]),
     ] {
         let checkout = tempfile::tempdir().unwrap();
@@ -178,5 +195,34 @@ fn a_secret_that_begins_with_another_is_hidden_whole_wherever_the_stream_is_cut(
             text.as_bytes().chunks(size).flat_map(|chunk| secrets.hide_chunk(&mut held, chunk)).collect();
         clear.extend(secrets.hide_bytes(held));
         assert_eq!(String::from_utf8(clear).unwrap(), "[redacted:A_KEY] [redacted:B_KEY] [redacted:A_KEY]");
+    }
+}
+
+#[test]
+fn an_encoded_secret_is_hidden_and_comes_back_as_it_was_written() {
+    let secrets = of_variable("DB_PASSWORD", "p@ss/w0rd-of-the-shop");
+    let logins =
+        ["a", "ab", "abc"].map(|user| BASE64_STANDARD.encode(format!("{user}:p@ss/w0rd-of-the-shop")));
+    for text in logins.iter().map(String::as_str).chain(["p%40ss%2Fw0rd-of-the-shop"]) {
+        let hidden = secrets.hide(text);
+        assert!(hidden.contains("[redacted:DB_PASSWORD:"), "{hidden}");
+        assert_eq!(secrets.reveal(&hidden), text);
+    }
+}
+
+#[test]
+fn code_gets_ordinary_words_back_and_no_credential() {
+    for (name, value, is_restored) in [
+        ("CACHE_KEY", "user_sessions", true),
+        ("PAD_TOKEN", "end_of_text", true),
+        ("CACHE_KEY", "q7zx41m9k2", false),
+        ("API_KEY", "my-own-key", false),
+        ("DB_PASSWORD", "user_sessions", false),
+    ] {
+        let secrets = of_variable(name, value);
+        let mut code = secrets.hide(value);
+        assert_ne!(code, value);
+        secrets.restore_words(&mut code).unwrap();
+        assert_eq!(code == value, is_restored, "{name}={value}");
     }
 }

@@ -16,10 +16,13 @@ use crate::runtime::{snapshots, stage_workspace};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
+use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
 
 pub async fn run(turn: &Turn) -> Result<()> {
     let (run, scope) = (turn.run(), turn.scope());
+    let (commit, _) = stage_workspace::commits(&turn.progress, scope)?;
+    stage_workspace::stop_hiding_words_of(&turn.app, run, &commit).await?;
     let gates = match turn.view().stage_round() {
         Some((stage, round)) => stage_gates(turn, stage, round).await?,
         None => plan_gates(turn).await?,
@@ -176,7 +179,10 @@ async fn red_gates(
     let mut gates = Vec::new();
     for (step, number) in steps {
         let finished = shell(turn, &job_prefix, &step.command, tree.path()).await?;
-        let printed_expected = step.expect_output.as_ref().is_none_or(|words| finished.printed(words));
+        // The log has its secrets hidden, which may be others than when the plan was stored.
+        let secrets = Secrets::of(&turn.environment()?);
+        let as_logged = step.expect_output.as_ref().map(|words| secrets.hide(&secrets.reveal(words)));
+        let printed_expected = as_logged.is_none_or(|words| finished.printed(&words));
         let mut gate =
             Gate::red(GateKind::Red.about(number), finished.to_gate_record(&step.command), printed_expected);
         if gate.status == GateStatus::Passed && no_test_was_written && !step.planned_paths.is_empty() {

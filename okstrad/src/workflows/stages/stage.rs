@@ -6,6 +6,7 @@ use super::kept_worktrees::release_earlier_worktrees;
 use super::{merge, write_audit};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ledger::{Fact, Position, StageStatus};
+use crate::engine::markdown;
 use crate::engine::planning::plan::Stage;
 use crate::engine::results::WorkerResult;
 use crate::engine::run::Run;
@@ -179,12 +180,8 @@ fn commit_message(run: &Run, stage: &Stage, scope: Scope, subject: &str) -> Stri
     let wrapped = |words: &str| text::wrap(&text::clip(words, 600), 72).join("\n");
     let tickets: String = run.spec.tickets.iter().map(|ticket| format!("\nRefs: {ticket}")).collect();
     let stage_line = format!("Stage {} of {}{correction}.", stage.number, run.task);
-    format!(
-        "{}\n\n{}\n\n{}\n{tickets}\n",
-        text::clip(&subject, 100),
-        wrapped(&stage.acceptance),
-        wrapped(&stage_line)
-    )
+    let by_models = format!("{}\n\n{}", text::clip(&subject, 100), wrapped(&stage.acceptance));
+    format!("{}\n\n{}\n{tickets}\n", markdown::inert_plain_text(&by_models), wrapped(&stage_line))
 }
 
 /// The files that a round added next to an oversized file that it was told to split. They count as declared edits.
