@@ -153,3 +153,26 @@ fn the_document_describes_every_method_and_each_that_it_describes_is_served() {
         assert_eq!(client.receive().unwrap()["error"]["code"], -32602, "{}", method["name"]);
     }
 }
+
+/// Whether `schema` is an object with named fields, a list of such objects, or a choice between them.
+fn names_its_fields(schema: &Value, document: &Value) -> bool {
+    if let Some(reference) = schema["$ref"].as_str() {
+        return names_its_fields(document.pointer(&reference[1..]).unwrap(), document);
+    }
+    let choices = ["oneOf", "anyOf", "allOf"].iter().find_map(|keyword| schema[keyword].as_array());
+    schema["properties"].as_object().is_some_and(|fields| !fields.is_empty())
+        || choices.is_some_and(|choices| choices.iter().all(|choice| names_its_fields(choice, document)))
+        || (schema["type"] == "array" && names_its_fields(&schema["items"], document))
+}
+
+#[test]
+fn every_method_has_a_result_with_named_fields() {
+    let world = serving();
+    let document = Client::connect(&world, Framing::Lines).call("rpc.discover", json!([]));
+    let untyped: Vec<_> = list(&document["methods"])
+        .iter()
+        .filter(|method| !names_its_fields(&method["result"]["schema"], &document))
+        .map(|method| text(&method["name"]))
+        .collect();
+    assert_eq!(untyped, [""; 0]);
+}

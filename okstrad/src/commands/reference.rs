@@ -7,7 +7,7 @@ use crate::config::user::UserConfig;
 use crate::engine::keyword::keywords;
 use crate::engine::planning::plan::Plan;
 use crate::engine::results::{Analysis, Ballot, ProposedGroups, Prose};
-use crate::engine::stages::stage::Account;
+use crate::engine::stages::stage::ExecutorReply;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::Report;
@@ -27,7 +27,7 @@ keywords! {
         Groups = "groups",
         Prose = "prose",
         Plan = "plan",
-        Account = "account",
+        ExecutorReply = "account",
         Report = "report",
     }
 }
@@ -93,7 +93,7 @@ impl Operation for ShowSchema {
             Shape::Groups => schemars::schema_for!(ProposedGroups),
             Shape::Prose => schemars::schema_for!(Prose),
             Shape::Plan => schemars::schema_for!(Plan),
-            Shape::Account => schemars::schema_for!(Account),
+            Shape::ExecutorReply => schemars::schema_for!(ExecutorReply),
             Shape::Report => schemars::schema_for!(Report),
         };
         Ok(JsonSchemaDocument(schema.to_value()))

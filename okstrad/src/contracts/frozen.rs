@@ -99,7 +99,7 @@ impl Contracts {
     }
 
     /// Loads stored contracts. Fails if they have another format or do not match `digest`.
-    pub fn thaw(frozen: &str, digest: &str) -> Result<Self> {
+    pub fn load(frozen: &str, digest: &str) -> Result<Self> {
         let refreeze =
             "If the user wants the current contracts for this run: `okstra agent-prompt refreeze-contracts`.";
         match Self::format_of(frozen) {

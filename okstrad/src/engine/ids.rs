@@ -45,7 +45,7 @@ impl EntryId {
     }
 
     /// Parses an id as people type it: `q1` and `Q-01` are `Q-0001`, and so is `1` if `default_prefix` is `Q`.
-    pub fn spelled(default_prefix: char, text: &str) -> Self {
+    pub fn parse_lenient(default_prefix: char, text: &str) -> Self {
         let text = text.trim().to_uppercase();
         let prefix = text.chars().next().filter(char::is_ascii_alphabetic);
         match text[usize::from(prefix.is_some())..].trim_start_matches('-').parse() {
@@ -65,7 +65,7 @@ impl FindingId {
     }
 
     /// Reads an id as a model may write it: `g-3` and `G003` are `G-003`.
-    pub fn spelled(text: &str) -> Self {
+    pub fn parse_lenient(text: &str) -> Self {
         let text = text.trim().to_uppercase();
         let mut chars = text.chars();
         let prefix = chars.next().filter(char::is_ascii_alphabetic);

@@ -9,7 +9,7 @@ use super::keyword::keywords;
 use super::planning::plan::Plan;
 use super::planning::review::PlanVote;
 use super::reproduction::Repro;
-use super::stages::stage::Account;
+use super::stages::stage::ExecutorReply;
 use super::work::Experiment;
 
 keywords! {
@@ -184,7 +184,7 @@ pub enum WorkerResult {
     Experiments { checks: Vec<Experiment> },
     Plan(Plan),
     PlanVotes { votes: Vec<PlanVote> },
-    Account(Account),
+    Account(ExecutorReply),
     Answer { text: String },
 }
 

@@ -77,14 +77,19 @@ pub fn spent_budget(budget: Budget, invocations: &[Invocation]) -> Option<Hold> 
 
 /// What to do about invocations that are still open.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Patience {
+pub enum WaitDecision {
     Wait { until: Option<Timestamp> },
     GoOnWithout(WorkerId),
     Hold(Hold),
 }
 
 /// Applies the budget and the longest wait for a usage limit to the open invocations.
-pub fn patience(invocations: &[Invocation], budget: Budget, limits: &Limits, now: Timestamp) -> Patience {
+pub fn check_limits(
+    invocations: &[Invocation],
+    budget: Budget,
+    limits: &Limits,
+    now: Timestamp,
+) -> WaitDecision {
     let gives_up_at =
         |invocation: &Invocation| limited_since(invocation)?.checked_add(limits.quota_wait).ok();
     let is_overdue =
@@ -99,20 +104,20 @@ pub fn patience(invocations: &[Invocation], budget: Budget, limits: &Limits, now
     // A running attempt may yet succeed, so it is never cut short.
     let mut overdue = open.iter().copied().filter(is_overdue).filter(|invocation| !invocation.is_running());
     if let Some(invocation) = overdue.find(|invocation| others_with_results(&invocation.worker) >= 2) {
-        return Patience::GoOnWithout(invocation.worker.clone());
+        return WaitDecision::GoOnWithout(invocation.worker.clone());
     }
     if !open.iter().any(|invocation| invocation.is_running())
         && let Some(hold) = spent_budget(budget, invocations)
     {
-        return Patience::Hold(hold);
+        return WaitDecision::Hold(hold);
     }
     match open.first() {
         Some(first) if open.iter().all(is_overdue) => {
-            Patience::Hold(Hold::UsageLimit { worker: first.worker.clone() })
+            WaitDecision::Hold(Hold::UsageLimit { worker: first.worker.clone() })
         }
-        _ => {
-            Patience::Wait { until: open.iter().filter_map(|i| gives_up_at(i)).filter(|at| *at > now).min() }
-        }
+        _ => WaitDecision::Wait {
+            until: open.iter().filter_map(|i| gives_up_at(i)).filter(|at| *at > now).min(),
+        },
     }
 }
 

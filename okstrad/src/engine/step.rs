@@ -4,7 +4,7 @@ use super::analysis::ConvergeStep;
 use super::discussion::steps::DiscussStep;
 use super::dispatch::DispatchKind;
 use super::handoff::HandoffStep;
-use super::planning::steps::PlanStep;
+use super::planning::steps::PlanningStep;
 use super::recheck::RecheckStep;
 use super::run::Hold;
 use super::stages::steps::StageStep;
@@ -29,7 +29,7 @@ steps! {
     Batch(BatchStep),
     Converge(ConvergeStep),
     Recheck(RecheckStep),
-    Plan(PlanStep),
+    Plan(PlanningStep),
     Stage(StageStep),
     Handoff(HandoffStep),
     Discuss(DiscussStep),

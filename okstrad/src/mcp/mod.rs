@@ -14,7 +14,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::admin::setup;
 use crate::client::{Client, Context, LocalCommand, Nothing};
-use crate::operation::registry::{Access, Answer};
+use crate::commands::building::build::Build;
+use crate::operation::registry::{Access, Answer, Operation};
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};
@@ -90,7 +91,7 @@ impl Server {
 
     /// What the command printed, and whether it failed.
     async fn run_command(&self, argv: Vec<String>) -> Result<(String, bool)> {
-        let is_a_build = argv.first().is_some_and(|command| command == "build");
+        let is_a_build = argv.first().is_some_and(|command| command == Build::NAME);
         let client = self.client.clone();
         let answer = tokio::time::timeout(CALL_TIMEOUT, blocking(move || client.command(&argv))).await;
         // The call stays open on its thread, which keeps the build running until it next needs the user.

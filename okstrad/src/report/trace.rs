@@ -123,7 +123,7 @@ fn find_finding<'a>(report: &'a Report, id: &str) -> Option<Found<'a>> {
         .chain(report.evidence.primary.iter().map(|row| (&row.id, &row.finding)))
         .chain(report.phase.options.iter().map(|row| (&row.id, &row.finding)));
     let finding_id = rows.find(|(row, _)| row.eq_ignore_ascii_case(id));
-    let finding_id = finding_id.map_or_else(|| FindingId::spelled(id), |(_, finding)| finding.clone());
+    let finding_id = finding_id.map_or_else(|| FindingId::parse_lenient(id), |(_, finding)| finding.clone());
     let is_match = |finding: &&ReportedFinding| {
         finding.id == finding_id
             || finding.id.as_str() == id

@@ -92,9 +92,10 @@ fn findings_input(state: &Convergence, show: impl Fn(&Finding) -> Value) -> Valu
 }
 
 fn finding_for_report_writer(finding: &Finding) -> Value {
-    let objections = finding.votes.iter().filter(|vote| {
-        vote.verdict != Verdict::Survives && finding.standing_vote(&vote.worker) == Some(vote)
-    });
+    let objections = finding
+        .votes
+        .iter()
+        .filter(|vote| vote.verdict != Verdict::Survives && finding.counted_vote(&vote.worker) == Some(vote));
     json!({
         "id": finding.id,
         "classification": finding.class,

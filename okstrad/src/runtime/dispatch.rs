@@ -8,7 +8,7 @@ use super::{audit, holds, workspace};
 use crate::engine::attempt::{AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId, WorkerId};
-use crate::engine::retry::{self, Patience};
+use crate::engine::retry::{self, WaitDecision};
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::Result;
@@ -46,10 +46,10 @@ pub async fn dispatch(turn: &Turn, batch: &[InvocationId]) -> Result<()> {
 /// Acts on spent budgets and usage limits. Returns the time at which to check again.
 pub async fn enforce_budget_and_usage_limits(turn: &Turn) -> Result<Option<Timestamp>> {
     let run = turn.run();
-    match retry::patience(&turn.progress.invocations, run.budget, &run.spec.limits, Timestamp::now()) {
-        Patience::Wait { until } => holds::set_hold(turn, None).await.map(|()| until),
-        Patience::Hold(hold) => holds::set_hold(turn, Some(hold)).await.map(|()| None),
-        Patience::GoOnWithout(worker) => {
+    match retry::check_limits(&turn.progress.invocations, run.budget, &run.spec.limits, Timestamp::now()) {
+        WaitDecision::Wait { until } => holds::set_hold(turn, None).await.map(|()| until),
+        WaitDecision::Hold(hold) => holds::set_hold(turn, Some(hold)).await.map(|()| None),
+        WaitDecision::GoOnWithout(worker) => {
             let why = format!("its usage limit did not lift within {:#}", run.spec.limits.quota_wait);
             drop_worker(&turn.app, &run.id, &worker, &why).await.map(|()| None)
         }

@@ -60,7 +60,7 @@ impl Batch {
 }
 
 pub async fn contracts_of(tx: &mut Tx, run: &Run) -> Result<Contracts> {
-    Contracts::thaw(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)
+    Contracts::load(&tx.contracts(&run.spec.contracts_digest).await?, &run.spec.contracts_digest)
 }
 
 pub async fn publish(turn: &Turn, Batch { kind, asks, extra_variables }: Batch) -> Result<()> {

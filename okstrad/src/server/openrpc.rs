@@ -3,7 +3,7 @@
 use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::cli::Printed;
 use super::message::REFUSED_CODE;
@@ -25,6 +25,16 @@ struct ErrorData {
     hint: String,
 }
 
+/// The fields of this document that the OpenRPC specification defines.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "it exists for its schema")]
+struct OpenRpcDocument {
+    openrpc: String,
+    info: Map<String, Value>,
+    methods: Vec<Map<String, Value>>,
+    components: Map<String, Value>,
+}
+
 pub fn document(operations: impl Iterator<Item = &'static Method>) -> Value {
     let mut settings = SchemaSettings::draft07().for_serialize();
     settings.definitions_path = "/components/schemas".into();
@@ -43,7 +53,12 @@ pub fn document(operations: impl Iterator<Item = &'static Method>) -> Value {
     let schema = in_place().into_root_schema_for::<CliCall>().into();
     described.push(method("cli.run", &schema, params_of(&schema), results.subschema_for::<Printed>().into()));
     let about = json!({"description": "Return this document"});
-    described.push(method("rpc.discover", &about, Vec::new(), json!({"type": "object"})));
+    described.push(method(
+        "rpc.discover",
+        &about,
+        Vec::new(),
+        results.subschema_for::<OpenRpcDocument>().into(),
+    ));
     let (event, error_data) = (results.subschema_for::<LoggedEvent>(), results.subschema_for::<ErrorData>());
     json!({
         "openrpc": "1.3.2",

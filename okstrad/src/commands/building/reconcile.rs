@@ -61,12 +61,12 @@ outputs! {
     pub struct Reconciliation {
         pub ok: bool,
         pub stale: bool,
-        pub anchor: Anchor,
+        pub anchor: AnchorCommit,
         pub stages: Vec<StageCommit>,
         pub warnings: Vec<String>,
     }
 
-    pub struct Anchor {
+    pub struct AnchorCommit {
         pub commit: Option<String>,
         pub stale: bool,
     }
@@ -245,7 +245,7 @@ step!(Reconcile, "git-reconcile", Write, Reconciliation, |self, call| {
     let stale = anchor_stale || rows.iter().any(|row| row.status != Freshness::Current);
     // An explicitly requested change has succeeded, even if other commits are still stale.
     let is_explicit = self.use_ref.is_some() || self.reset_anchor.is_some();
-    let anchor = Anchor { commit: task_state.ledger.anchor, stale: anchor_stale };
+    let anchor = AnchorCommit { commit: task_state.ledger.anchor, stale: anchor_stale };
     let details = Reconciliation { ok: !stale, stale, anchor, stages: rows, warnings };
     Ok(StepOutcome::new(lines.join("\n"), details).failing_if(stale && !is_explicit))
 });

@@ -8,7 +8,7 @@ use crate::commands::task_lookup::Key;
 use crate::commands::task_state::TaskState;
 use crate::driver::next_command::due_command;
 use crate::engine::ledger::{Fact, Position, StageStatus};
-use crate::engine::stages::stage::{Blocker, Decision};
+use crate::engine::stages::stage::{Blocker, RoundDecision};
 use crate::engine::stages::steps::StageStep;
 use crate::engine::task::TaskType;
 use crate::engine::work::Work;
@@ -192,10 +192,10 @@ step!(StageDone, "stage-done", Write, Stages, |self, call| {
     run_step_if_ready(&mut turn, StageStep::Finish).await?;
     if turn.progress.ledger.stages.get(&number).is_none_or(|record| record.status != StageStatus::Done) {
         let blockers = match turn.view().decision().filter(|_| turn.view().gates().is_some()) {
-            Some(Decision::Correct { blockers } | Decision::Fail { blockers, .. }) => {
+            Some(RoundDecision::Correct { blockers } | RoundDecision::Fail { blockers, .. }) => {
                 blocker_lines(&blockers)
             }
-            Some(Decision::Pass) | None => String::new(),
+            Some(RoundDecision::Pass) | None => String::new(),
         };
         return Err(out_of_order(
             &turn.progress,

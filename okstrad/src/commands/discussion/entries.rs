@@ -158,7 +158,7 @@ pub fn label(given: &str) -> Result<String> {
 }
 
 pub fn question_id(given: &str) -> EntryId {
-    EntryId::spelled(prefix::QUESTION, given)
+    EntryId::parse_lenient(prefix::QUESTION, given)
 }
 
 fn author(run: &Run, name: &str) -> Result<Author> {
@@ -264,6 +264,7 @@ step!(AddScope, "discussion.add-scope", Write, Recorded, |self, call| {
 
 step!(Withdraw, "discussion.withdraw", Write, Recorded, |self, call| {
     // A bare number could mean a requirement or a scope item, so it gets a prefix that matches neither.
-    let (item, reason) = (EntryId::spelled('?', &self.item), clean_text(&call, "--reason", &self.reason)?);
+    let (item, reason) =
+        (EntryId::parse_lenient('?', &self.item), clean_text(&call, "--reason", &self.reason)?);
     self.entry.add(&call, &|_| Ok(Command::Withdraw { item: item.clone(), reason: reason.clone() })).await
 });

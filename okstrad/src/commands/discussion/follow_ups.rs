@@ -14,7 +14,7 @@ use crate::engine::discussion::follow_up::{
     EndState, FollowUp, Link, LinkChange, LinkState, LinkStep, PlanState, Target, read_end_state,
 };
 use crate::engine::discussion::revision::Impact;
-use crate::engine::discussion::{Command, Uptake};
+use crate::engine::discussion::{Command, RevisionChoice};
 use crate::engine::ids::EntryId;
 use crate::engine::progress::Progress;
 use crate::engine::routing::NextPhase;
@@ -97,7 +97,7 @@ params! {
         pub task: FollowUpTask,
         /// adopt or keep
         #[arg(long, required = true)]
-        pub choice: Option<Uptake>,
+        pub choice: Option<RevisionChoice>,
         /// For a requirement that is new to the task. Default: EB, observed as the revision says
         #[arg(long, value_name = "N-0001=EB[:HOW]")]
         pub end_state: Vec<String>,
@@ -277,7 +277,7 @@ impl FollowUpTask {
         let source = turn.run().task.to_string();
         let revision = revision_id(&self.source.revision);
         let command =
-            FollowUp { target: target.clone(), revision, plan, source, end_states, wish: requested };
+            FollowUp { target: target.clone(), revision, plan, source, end_states, change: requested };
         let receipt = change.apply(Command::FollowUp(Box::new(command)), None)?;
         change.commit(turn).await?;
 

@@ -125,7 +125,8 @@ impl Change {
 }
 
 step!(Recover, "discussion.recover", Write, Recovered, |self, call| {
-    let (id, choice) = (EntryId::spelled(prefix::FAILURE, &self.failure), required("--choice", self.choice)?);
+    let (id, choice) =
+        (EntryId::parse_lenient(prefix::FAILURE, &self.failure), required("--choice", self.choice)?);
     if self.with.is_some() && choice != Recovery::Replace {
         return Err(Error::new(Kind::Usage, "--with names a replacement").hint("Add --choice replace."));
     }

@@ -213,7 +213,7 @@ step!(CycleClose, "discussion.cycle-close", Write, ClosedCycle, |self, call| {
     let (discussion, cycle) = (turn.progress.discussion(), turn.scope().cycle);
     let claims: Vec<_> = discussion.claims().filter(|(_, claim)| claim.cycle == cycle).collect();
     let row = |(entry, claim): &(&Entry, &Claim)| {
-        format!("\n  {} [{}] {}", entry.id, claim.standing(), text::clip(&claim.summary, 200))
+        format!("\n  {} [{}] {}", entry.id, claim.class_label(), text::clip(&claim.summary, 200))
     };
     let message = format!(
         "Cycle {cycle} is closed, with {}.{}",

@@ -136,7 +136,7 @@ outputs! {
 }
 
 pub fn revision_id(given: &str) -> EntryId {
-    EntryId::spelled(prefix::REVISION, given)
+    EntryId::parse_lenient(prefix::REVISION, given)
 }
 
 /// The error gives the secret's kind and location, but never the secret itself.

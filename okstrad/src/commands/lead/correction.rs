@@ -7,7 +7,7 @@ use crate::commands::step_outcome::step;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::keyword::keywords;
 use crate::engine::scope::Scope;
-use crate::engine::stages::stage::{Decision, MAX_CORRECTIONS};
+use crate::engine::stages::stage::{MAX_CORRECTIONS, RoundDecision};
 use crate::engine::stages::steps::StageStep;
 use crate::operation::registry::{Registry, params};
 use crate::runtime::turn::Turn;
@@ -105,7 +105,7 @@ step!(CorrectionPrompt, "correction.prompt", Write, PublishedPrompt, |self, call
             let ready = turn.view().stage_round().zip(turn.view().decision()).filter(|_| {
                 self.role == Some(Role::Executor) && turn.view().is_due(StageStep::OpenCorrection)
             });
-            let Some(((_, previous), Decision::Correct { blockers })) = ready else {
+            let Some(((_, previous), RoundDecision::Correct { blockers })) = ready else {
                 return Err(out_of_order(
                     &turn.progress,
                     format!("cannot give that prompt of correction round {} now", self.round),

@@ -6,7 +6,7 @@ use crate::commands::step_order::{out_of_order, run_step};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::planning::review::{Item, PlanReview, ReviewState};
-use crate::engine::planning::steps::PlanStep;
+use crate::engine::planning::steps::PlanningStep;
 use crate::operation::registry::{Registry, params};
 use crate::runtime::turn::Turn;
 use crate::support::error::Result;
@@ -78,8 +78,8 @@ fn items(turn: &Turn) -> Result<StepOutcome<PlanItems>> {
 
 step!(SeedItems, "plan-items.seed", Write, PlanItems, |self, call| {
     let mut turn = self.target.turn(&call, &[]).await?;
-    if turn.view().is_due(PlanStep::Adopt) || review_of(&turn).is_none() {
-        run_step(&mut turn, PlanStep::Adopt, "split the plan into items").await?;
+    if turn.view().is_due(PlanningStep::Adopt) || review_of(&turn).is_none() {
+        run_step(&mut turn, PlanningStep::Adopt, "split the plan into items").await?;
     }
     items(&turn)
 });
@@ -87,7 +87,7 @@ step!(SeedItems, "plan-items.seed", Write, PlanItems, |self, call| {
 step!(ApplyItemVotes, "plan-items.apply", Write, PlanItems, |self, call| {
     let mut turn = self.target.turn(&call, &[]).await?;
     if review_of(&turn).is_none_or(|review| matches!(review.phase, ReviewState::Voting(_))) {
-        run_step(&mut turn, PlanStep::ApplyVotes, "count the votes on the plan").await?;
+        run_step(&mut turn, PlanningStep::ApplyVotes, "count the votes on the plan").await?;
     }
     items(&turn)
 });

@@ -48,7 +48,7 @@ pub fn publish(
     audience: Option<&str>,
 ) -> Result<StepOutcome<StandalonePrompt>> {
     let frozen = read_frozen(&path)?.map_or_else(|| Contracts::current(&call.app.home)?.freeze(), Ok)?;
-    let contracts = Contracts::thaw(&frozen.0, &frozen.1)?;
+    let contracts = Contracts::load(&frozen.0, &frozen.1)?;
     let duty_of =
         |task_type: &TaskType| contracts.operation("initial", task_type.as_str()).map(|(_, duty)| duty).ok();
     let type_for_audience = TaskType::ALL

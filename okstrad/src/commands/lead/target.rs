@@ -52,7 +52,7 @@ impl StepTarget {
         let correction = self.correction_round.unwrap_or(default_scope.correction);
         let scope = match (self.cycle, &self.question) {
             (Some(cycle), _) => Activity::Cycle(cycle).scope(),
-            (_, Some(id)) => Activity::Question(EntryId::spelled(prefix::QUESTION, id)).scope(),
+            (_, Some(id)) => Activity::Question(EntryId::parse_lenient(prefix::QUESTION, id)).scope(),
             _ => Scope { stage: self.stage.or(default_scope.stage), correction, ..default_scope },
         };
         Ok(turn.at(scope))

@@ -40,7 +40,16 @@ outputs! {
     pub struct PaneRelease {
         /// The arguments to cmux that close the viewer's own surface.
         pub close: Option<Vec<String>>,
-    }
+}
+
+#[derive(serde::Deserialize)]
+pub struct PaneDismissed {
+    pub ticket: String,
+}
+
+pub struct RelayAccepted {
+    pub call: u64,
+}
 }
 
 fn release(pane: &WorkerPane, viewer_surface: Option<String>) -> PaneRelease {
@@ -94,15 +103,16 @@ impl Operation for Attend {
 impl Operation for Dismiss {
     const NAME: &'static str = "panes.dismiss";
     const ACCESS: Access = Access::Write;
-    type Output = ();
+    type Output = PaneDismissed;
 
-    async fn run(self, call: Call) -> Result<()> {
+    async fn run(self, call: Call) -> Result<PaneDismissed> {
         let dismiss = |pane: &mut WorkerPane| {
             if pane.state == PaneState::Open {
                 pane.state = PaneState::Dismissed;
             }
         };
-        amend_pane(&call.app, &RunId::new(self.run), &self.ticket, dismiss).await
+        amend_pane(&call.app, &RunId::new(self.run), &self.ticket, dismiss).await?;
+        Ok(PaneDismissed { ticket: self.ticket })
     }
 }
 
@@ -119,10 +129,10 @@ params! {
 impl Operation for Relayed {
     const NAME: &'static str = "panes.relayed";
     const ACCESS: Access = Access::Write;
-    type Output = ();
+    type Output = RelayAccepted;
 
-    async fn run(self, call: Call) -> Result<()> {
+    async fn run(self, call: Call) -> Result<RelayAccepted> {
         call.app.relays.answer(self.call, if self.ok { Ok(self.said) } else { Err(self.said) });
-        Ok(())
+        Ok(RelayAccepted { call: self.call })
     }
 }

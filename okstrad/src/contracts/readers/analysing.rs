@@ -84,7 +84,7 @@ pub fn ballot(answer: &Value) -> Result<Ballot, String> {
             _ if vote.on.is_empty() => unread.push(format!("vote {number} names no `finding`")),
             Err(why) => unread.push(format!("the verdict on {} cannot be read: {why}", vote.on)),
             Ok(verdict) => votes.push(CastVote {
-                finding: FindingId::spelled(&vote.on),
+                finding: FindingId::parse_lenient(&vote.on),
                 verdict,
                 basis: text_of(vote.fields, &["basis"]).parse().ok(),
                 reason: text_of(vote.fields, REASON),

@@ -7,7 +7,7 @@ use super::json::{field, is_set, list, own_text_or, required_list, text, text_of
 use crate::engine::planning::plan::Plan;
 use crate::engine::planning::review::PlanVote;
 use crate::engine::results::WorkerResult;
-use crate::engine::stages::stage::{Account, DeclaredEdit};
+use crate::engine::stages::stage::{DeclaredEdit, ExecutorReply};
 use crate::engine::work::{Experiment, FactOutcome};
 
 pub fn experiments(object: &Value) -> Result<WorkerResult, String> {
@@ -58,7 +58,7 @@ pub fn account(object: &Value) -> Result<WorkerResult, String> {
         .map(edit)
         .filter(|edit| !edit.path.trim_matches('/').is_empty())
         .collect();
-    Ok(WorkerResult::Account(Account {
+    Ok(WorkerResult::Account(ExecutorReply {
         summary: text_of(object, &["summary"]),
         commit_subject: text_of(object, &["commitSubject"]),
         out_of_plan_edits,

@@ -224,8 +224,9 @@ impl Reader {
 fn stated_severity(finding: &Value) -> Option<Severity> {
     // Only a priority has a customary numbering, in which 0 is the gravest.
     let numbered = severity::alone(&format!("P{}", text_of(finding, &["priority"])));
-    let spelled =
-        |value: &Value| severity::spelled(&text(fields(value, &["level", "label"]).next().unwrap_or(value)));
+    let spelled = |value: &Value| {
+        severity::parse_lenient(&text(fields(value, &["level", "label"]).next().unwrap_or(value)))
+    };
     fields(finding, SEVERITY).filter_map(spelled).chain(numbered).min()
 }
 

@@ -130,7 +130,7 @@ impl Draft {
                 );
                 rated.into_iter().for_each(|rated| self.rate(rated));
             }
-            _ if SEVERITY_LABELS.contains(&label) => match severity::spelled(value) {
+            _ if SEVERITY_LABELS.contains(&label) => match severity::parse_lenient(value) {
                 Some(stated) => self.rate(stated),
                 None => claim.unread_severity.iter_mut().for_each(|unread| *unread = value.into()),
             },

@@ -128,7 +128,7 @@ pub fn read(outline: &Outline) -> Vec<CastVote> {
             (Some(found), _) => {
                 let mut draft = Draft::default();
                 draft.take_title(&found[2]);
-                drafts.push((FindingId::spelled(&found[1]), draft));
+                drafts.push((FindingId::parse_lenient(&found[1]), draft));
                 open = Some(level);
             }
             (None, Some(((_, draft), own)))
@@ -149,5 +149,5 @@ fn from_row(cells: &[(String, String)]) -> Option<(FindingId, Draft)> {
         .iter()
         .filter(|(column, _)| LABELS.contains(&column.as_str()))
         .for_each(|(column, cell)| draft.take_field(column, cell));
-    Some((FindingId::spelled(&id[1]), draft))
+    Some((FindingId::parse_lenient(&id[1]), draft))
 }

@@ -86,7 +86,7 @@ pub fn alone(text: &str) -> Option<Severity> {
 }
 
 /// The value of a severity field: `High.`, `**major**`, `P1 (data loss)`, `Medium-High`, `8/10 (high)`.
-pub fn spelled(text: &str) -> Option<Severity> {
+pub fn parse_lenient(text: &str) -> Option<Severity> {
     let mut parts = PART_BREAK.split(text).take(WORDS_READ);
     let (first, is_alone) = leading(parts.next()?);
     // `Information disclosure` names a kind of fault, and does not rate it.

@@ -49,15 +49,15 @@ fn is_disproved(finding: &Finding, analysers: &[WorkerId]) -> bool {
     let shows_code = |vote: &Vote| citations(&vote.evidence).any(Citation::shows_current_code);
     let is_uncounted_support = |vote: &Vote| {
         matches!(vote.verdict, Verdict::Survives | Verdict::SurvivesWithCaveat)
-            && finding.standing_vote(&vote.worker).is_none()
+            && finding.counted_vote(&vote.worker).is_none()
     };
-    finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter)).any(shows_code)
+    finding.voters(analysers).filter_map(|voter| finding.counted_vote(voter)).any(shows_code)
         && !finding.votes.iter().any(is_uncounted_support)
 }
 
 fn classify_by_votes(finding: &Finding, analysers: &[WorkerId]) -> Classification {
     let voters = finding.voters(analysers).count();
-    let counted = finding.voters(analysers).filter_map(|voter| finding.standing_vote(voter));
+    let counted = finding.voters(analysers).filter_map(|voter| finding.counted_vote(voter));
     let (against, support): (Vec<_>, Vec<_>) = counted.partition(|vote| vote.verdict == Verdict::Refuted);
     let grounded = !finding.is_ungrounded() || support.iter().any(|vote| vote.has_sound_citation());
     let consensus = |class| if grounded { class } else { Class::Unverified };

@@ -49,7 +49,7 @@ impl Convergence {
 
     fn judge(&mut self, gap: &Finding) -> GapOutcome {
         let verdicts: Vec<_> =
-            self.analysers.iter().filter_map(|voter| Some(gap.standing_vote(voter)?.verdict)).collect();
+            self.analysers.iter().filter_map(|voter| Some(gap.counted_vote(voter)?.verdict)).collect();
         if verdicts.contains(&Verdict::Refuted) {
             return GapOutcome::Rejected;
         }

@@ -157,7 +157,7 @@ impl Finding {
 
     /// The voter's vote that counts. A later vote changes the verdict only if it has a sound citation, and repeating a
     /// verdict without its citation does not weaken it.
-    pub fn standing_vote(&self, voter: &WorkerId) -> Option<&Vote> {
+    pub fn counted_vote(&self, voter: &WorkerId) -> Option<&Vote> {
         let counted = self.votes.iter().filter(|vote| vote.worker == *voter && vote.is_countable());
         counted.reduce(|current, later| {
             let restates = later.verdict == current.verdict && !current.has_sound_citation();

@@ -102,7 +102,7 @@ impl Convergence {
 
     fn anonymize(&self, finding: &Finding) -> BlindFinding {
         let side = |refuting: bool| {
-            let counted = finding.voters(&self.analysers).filter_map(|voter| finding.standing_vote(voter));
+            let counted = finding.voters(&self.analysers).filter_map(|voter| finding.counted_vote(voter));
             let mut votes: Vec<_> =
                 counted.filter(|vote| (vote.verdict == Verdict::Refuted) == refuting).collect();
             votes.sort_by_key(|vote| &vote.reason);

@@ -78,7 +78,7 @@ keywords! {
 }
 
 keywords! {
-    pub enum Uptake {
+    pub enum RevisionChoice {
         Adopt = "adopt",
         Keep = "keep",
     }
@@ -94,7 +94,8 @@ recorded! {
         pub body: Body,
     }
 
-    pub struct Subject {
+    #[schemars(rename = "DiscussionSubject")]
+pub struct Subject {
         pub subject: String,
         pub question: String,
     }
@@ -131,7 +132,8 @@ recorded! {
     }
 
     /// A finding of a research cycle, with its authors, its class and its votes.
-    pub struct Claim {
+    #[schemars(rename = "ResearchClaim")]
+pub struct Claim {
         pub cycle: u32,
         pub finding: FindingId,
         pub summary: String,
@@ -271,7 +273,7 @@ impl ScopeItem {
 
 impl Claim {
     pub fn of(cycle: u32, finding: &Finding) -> Self {
-        let counted = finding.votes.iter().filter(|vote| finding.standing_vote(&vote.worker) == Some(vote));
+        let counted = finding.votes.iter().filter(|vote| finding.counted_vote(&vote.worker) == Some(vote));
         Self {
             cycle,
             finding: finding.id.clone(),
@@ -296,7 +298,7 @@ impl Claim {
     }
 
     /// Its class, as shown to the user.
-    pub fn standing(&self) -> &'static str {
+    pub fn class_label(&self) -> &'static str {
         if self.classification == Class::WorkerUnique { "refuted" } else { self.classification.as_str() }
     }
 }

@@ -99,7 +99,7 @@ pub fn read_end_state(text: &str) -> Result<(EntryId, EndState), String> {
     let (id, rest) = text.split_once('=').ok_or("it has no `=`")?;
     let (kind, how) = rest.split_once(':').unwrap_or((rest, ""));
     let observe = Some(how.trim().to_owned()).filter(|how| !how.is_empty());
-    Ok((EntryId::spelled(prefix::REQUIREMENT, id), EndState { kind: kind.parse()?, observe }))
+    Ok((EntryId::parse_lenient(prefix::REQUIREMENT, id), EndState { kind: kind.parse()?, observe }))
 }
 
 #[derive(Clone, Debug)]
@@ -110,13 +110,13 @@ pub struct FollowUp {
     /// The discussion's task key, which the brief names.
     pub source: String,
     pub end_states: BTreeMap<EntryId, EndState>,
-    pub wish: LinkChange,
+    pub change: LinkChange,
 }
 
 #[derive(Clone, Debug)]
 pub enum LinkChange {
     Link { label: String },
-    Apply(Uptake),
+    Apply(RevisionChoice),
     CompleteAmendment,
 }
 
@@ -208,7 +208,7 @@ impl Discussion {
 
     pub(super) fn follow_up(&self, command: FollowUp) -> Result<Effect, Refusal> {
         let key = &command.target.key;
-        match (&command.wish, self.link_of(&command.target)) {
+        match (&command.change, self.link_of(&command.target)) {
             (LinkChange::Link { label }, earlier) => self.link(&command, label, earlier),
             (_, None) => Err(Unknown.because(format!("{key} is not linked to this discussion"), SEE_LINKS)),
             (LinkChange::Apply(choice), Some(link)) => self.adopt_or_keep(&command, *choice, &link),
@@ -280,22 +280,31 @@ impl Discussion {
         }
     }
 
-    fn adopt_or_keep(&self, command: &FollowUp, choice: Uptake, link: &Link) -> Result<Effect, Refusal> {
+    fn adopt_or_keep(
+        &self,
+        command: &FollowUp,
+        choice: RevisionChoice,
+        link: &Link,
+    ) -> Result<Effect, Refusal> {
         let (revision, id) = (self.require_newest(&command.revision)?, &command.revision);
         let (target, stored) = (command.target.clone(), Effect::AlreadyStored(link.latest.clone()));
         let latest_binding = link.pending.map_or(link.binding, |amendment| &amendment.binding);
         let mut end_states = latest_binding.end_states.clone();
         end_states.extend(command.end_states.clone());
         match choice {
-            Uptake::Keep if link.kept == Some(id) => Ok(stored),
-            Uptake::Adopt if latest_binding.revision == *id && latest_binding.end_states == end_states => {
+            RevisionChoice::Keep if link.kept == Some(id) => Ok(stored),
+            RevisionChoice::Adopt
+                if latest_binding.revision == *id && latest_binding.end_states == end_states =>
+            {
                 Ok(stored)
             }
             _ if link.binding.revision == *id => {
                 Err(NotNow.because(format!("{} already follows {id}", target.key), SEE_LINKS))
             }
-            Uptake::Keep => Ok(Effect::add_one(Author::User, Body::Kept { target, revision: id.clone() })),
-            Uptake::Adopt => {
+            RevisionChoice::Keep => {
+                Ok(Effect::add_one(Author::User, Body::Kept { target, revision: id.clone() }))
+            }
+            RevisionChoice::Adopt => {
                 let applicable = revision.content.requirements_for(Some(link.label));
                 end_states.retain(|id, _| {
                     command.end_states.contains_key(id) || applicable.iter().any(|item| item.id == *id)

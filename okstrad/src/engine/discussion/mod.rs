@@ -10,10 +10,10 @@ pub mod steps;
 mod tests;
 pub mod wording;
 
-use std::collections::BTreeSet;
-
 pub use entry::*;
 pub use rules::{Command, Receipt, Refusal, RefusalKind};
+
+use std::collections::BTreeSet;
 
 use super::ids::{EntryId, WorkerId};
 use super::keyword::{fold, keywords};
@@ -48,7 +48,7 @@ pub enum UsersTurn<'a> {
     Recovery(TypedEntry<'a, Failure>),
     Answer(TypedEntry<'a, Question>),
     /// Nothing is asked of them: they may add to the draft, have it researched, or complete it.
-    Floor,
+    NothingRequired,
 }
 
 /// An entry, paired with its body as the concrete type.
@@ -224,18 +224,18 @@ impl Discussion {
         subject
             .or_else(|| self.open_failures().next().map(UsersTurn::Recovery))
             .or_else(|| self.next_question().map(UsersTurn::Answer))
-            .unwrap_or(UsersTurn::Floor)
+            .unwrap_or(UsersTurn::NothingRequired)
     }
 
     /// The current version of each claim: the one from the latest cycle that raised it.
-    pub fn standing_claims(&self) -> Vec<TypedEntry<'_, Claim>> {
+    pub fn current_claims(&self) -> Vec<TypedEntry<'_, Claim>> {
         let latest: std::collections::BTreeMap<_, _> =
             self.claims().map(|(_, claim)| (fold(&claim.summary), claim.cycle)).collect();
         self.claims().filter(|(_, claim)| latest[&fold(&claim.summary)] == claim.cycle).collect()
     }
 
     pub fn disagreements(&self) -> Vec<TypedEntry<'_, Claim>> {
-        self.standing_claims().into_iter().filter(|(_, claim)| claim.is_disputed()).collect()
+        self.current_claims().into_iter().filter(|(_, claim)| claim.is_disputed()).collect()
     }
 
     /// The requirements and scope items that have not been withdrawn.

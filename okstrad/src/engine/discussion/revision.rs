@@ -10,7 +10,8 @@ const ANSWER_BYTES: usize = 4000;
 const CLAIM_BYTES: usize = 600;
 
 recorded! {
-    pub struct Numbered<T> {
+    #[schemars(rename = "Numbered{T}")]
+pub struct Numbered<T> {
         pub id: EntryId,
         #[serde(flatten)]
         pub value: T,
@@ -43,7 +44,8 @@ recorded! {
         pub text: String,
     }
 
-    pub struct Change<T> {
+    #[schemars(rename = "{T}Changes")]
+pub struct Change<T> {
         pub added: Vec<Numbered<T>>,
         pub removed: Vec<Numbered<T>>,
     }
@@ -154,7 +156,7 @@ impl Discussion {
             .requirements
             .iter()
             .map(|item| format!("{}: {}", item.id, wording::requirement(&item.value)));
-        let claims = self.standing_claims();
+        let claims = self.current_claims();
         let claims_that = |are_disputed: bool| {
             let wanted = claims.iter().filter(move |(_, claim)| claim.is_disputed() == are_disputed);
             wanted.map(|(entry, claim)| format!("{} {}", entry.id, wording::claim(claim, CLAIM_BYTES)))

@@ -48,10 +48,10 @@ fn target(name: &str) -> Target {
     }
 }
 
-fn follow_up(name: &str, revision: EntryId, wish: LinkChange, ends: &[String], plan: PlanState) -> Command {
+fn follow_up(name: &str, revision: EntryId, change: LinkChange, ends: &[String], plan: PlanState) -> Command {
     let end_states = ends.iter().map(|text| read_end_state(text).unwrap()).collect();
     let source = "shop:g:talk".into();
-    Command::FollowUp(Box::new(FollowUp { target: target(name), revision, plan, source, end_states, wish }))
+    Command::FollowUp(Box::new(FollowUp { target: target(name), revision, plan, source, end_states, change }))
 }
 
 fn approved(plans: usize, digest: &str) -> PlanState {
@@ -148,11 +148,11 @@ fn an_amendment_needs_another_plan_and_its_approval() {
     };
     assert_eq!(states(&discussion), [LinkState::Affected, LinkState::Unaffected]);
 
-    let wish = |name, wish, plan| follow_up(name, id("R-0002"), wish, &[], plan);
-    discussion.take(wish("api", LinkChange::Apply(Uptake::Keep), approved(1, "old")));
+    let change = |name, link, plan| follow_up(name, id("R-0002"), link, &[], plan);
+    discussion.take(change("api", LinkChange::Apply(RevisionChoice::Keep), approved(1, "old")));
     assert_eq!(states(&discussion)[0], LinkState::Kept);
     for name in LABELS {
-        discussion.take(wish(name, LinkChange::Apply(Uptake::Adopt), approved(1, "old")));
+        discussion.take(change(name, LinkChange::Apply(RevisionChoice::Adopt), approved(1, "old")));
     }
     assert_eq!(states(&discussion), [LinkState::AmendmentPending, LinkState::Current]);
     for unmet in [
@@ -161,9 +161,9 @@ fn an_amendment_needs_another_plan_and_its_approval() {
         approved(3, "old"),
         PlanState { plans: 2, approval: None },
     ] {
-        discussion.refuses(wish("api", LinkChange::CompleteAmendment, unmet), "no amended plan");
+        discussion.refuses(change("api", LinkChange::CompleteAmendment, unmet), "no amended plan");
     }
-    discussion.take(wish("api", LinkChange::CompleteAmendment, approved(2, "new")));
+    discussion.take(change("api", LinkChange::CompleteAmendment, approved(2, "new")));
     let brief = &discussion.links()[0].binding.brief;
     assert!(
         brief.contains("(PB)\n\n- N-0001") && brief.contains("(EB)\n\n- N-0003") && !brief.contains("N-0002"),
@@ -239,7 +239,7 @@ fn command(discussion: &Discussion, (verb, x, y, z): Dice) -> Command {
             let ends: Vec<_> = applying.into_iter().flatten().map(|item| format!("{}=EB", item.id)).collect();
             follow_up(label, revision, LinkChange::Link { label: label.into() }, &ends, plan)
         }
-        30 => follow_up(label, revision, LinkChange::Apply(Uptake::ALL[x % 2]), &[], plan),
+        30 => follow_up(label, revision, LinkChange::Apply(RevisionChoice::ALL[x % 2]), &[], plan),
         31 => follow_up(label, revision, LinkChange::CompleteAmendment, &[], plan),
         // The rest lean towards what is due, so that sequences get as far as second revisions and amendments.
         _ => {

@@ -64,7 +64,7 @@ pub fn requirement(requirement: &Requirement) -> String {
 
 /// A claim with its evidence and what each voter said. No part of it is longer than `bytes`.
 pub fn claim(claim: &Claim, bytes: usize) -> String {
-    let head = format!("[{}; raised by {}] {}", claim.standing(), names(&claim.raised_by), claim.summary);
+    let head = format!("[{}; raised by {}] {}", claim.class_label(), names(&claim.raised_by), claim.summary);
     let votes = claim.votes.iter().map(|vote| {
         let cited: String = vote.evidence.iter().map(|piece| format!(" [{}]", evidence(piece))).collect();
         format!("{} votes {}: {}{cited}", vote.worker, vote.verdict, vote.reason)

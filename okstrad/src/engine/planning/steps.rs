@@ -7,7 +7,7 @@ use crate::engine::progress::Scoped;
 use crate::engine::step::{RunStep, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PlanStep {
+pub enum PlanningStep {
     /// Makes the first draft, or the self-fixed one, the plan under review.
     Adopt,
     ApplyVotes,
@@ -30,7 +30,7 @@ impl PlanningState {
         let has_workers = !at.available().is_empty();
         let Some(review) = &self.review else {
             return if at.has_accepted(DispatchKind::Plan) {
-                vec![PlanStep::Adopt.into()]
+                vec![PlanningStep::Adopt.into()]
             } else {
                 ask_then(DispatchKind::Plan, has_workers, RunStep::Fail.into())
             };
@@ -38,9 +38,9 @@ impl PlanningState {
         match review.phase {
             ReviewState::Voting(round) => {
                 let can_ask = has_workers && review.to_verify().next().is_some();
-                ask_then(DispatchKind::PlanVerify(round), can_ask, PlanStep::ApplyVotes.into())
+                ask_then(DispatchKind::PlanVerify(round), can_ask, PlanningStep::ApplyVotes.into())
             }
-            ReviewState::Fixing => ask_then(DispatchKind::SelfFix, has_workers, PlanStep::Adopt.into()),
+            ReviewState::Fixing => ask_then(DispatchKind::SelfFix, has_workers, PlanningStep::Adopt.into()),
             ReviewState::ForTheUser => vec![RunStep::Assemble.into()],
         }
     }

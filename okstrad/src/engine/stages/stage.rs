@@ -23,7 +23,7 @@ pub struct DeclaredEdit {
 /// The executor's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Account {
+pub struct ExecutorReply {
     pub summary: String,
     /// The commit's subject, in the project's convention. If it is empty, the stage's title is used.
     pub commit_subject: String,
@@ -63,7 +63,7 @@ pub struct StageRound {
     pub committed: Option<Committed>,
     /// What the write audit found.
     pub violation: Option<String>,
-    pub outcome: Option<Decision>,
+    pub outcome: Option<RoundDecision>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +78,7 @@ pub struct Committed {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "kebab-case")]
-pub enum Decision {
+pub enum RoundDecision {
     Pass,
     Correct { blockers: Vec<Blocker> },
     Fail { why: String, blockers: Vec<Blocker> },
@@ -134,7 +134,7 @@ pub struct RoundResults<'a> {
     pub findings: &'a [Finding],
 }
 
-pub fn decide(results: &RoundResults) -> Decision {
+pub fn decide(results: &RoundResults) -> RoundDecision {
     let RoundResults { stage, round, .. } = results;
     let changed = round.committed.as_ref().map_or(&[][..], |committed| &committed.changed);
     let gate_blockers =
@@ -156,12 +156,12 @@ pub fn decide(results: &RoundResults) -> Decision {
         () if let Some(violation) = &round.violation => violation.clone(),
         () if round.committed.is_none() => "the executor failed".into(),
         () if results.accepted_verifiers == Some(0) => "no verifier's result was accepted".into(),
-        () if blockers.is_empty() => return Decision::Pass,
+        () if blockers.is_empty() => return RoundDecision::Pass,
         () if let Some(why) = uncorrectable_reason => why,
         () if results.correction >= MAX_CORRECTIONS => {
             format!("blockers are left after {MAX_CORRECTIONS} correction rounds")
         }
-        () => return Decision::Correct { blockers },
+        () => return RoundDecision::Correct { blockers },
     };
-    Decision::Fail { why, blockers }
+    RoundDecision::Fail { why, blockers }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::gates::{Gate, leaves_something_to_verify};
-use super::stage::{self, Decision, RoundResults, StageRound};
+use super::stage::{self, RoundDecision, RoundResults, StageRound};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::planning::plan::Stage;
@@ -95,9 +95,9 @@ impl StagesState {
                 return at.convergence_steps();
             }
             match at.decision() {
-                Some(Decision::Pass) => StageStep::Finish,
-                Some(Decision::Correct { .. }) => StageStep::OpenCorrection,
-                Some(Decision::Fail { .. }) => StageStep::Fail,
+                Some(RoundDecision::Pass) => StageStep::Finish,
+                Some(RoundDecision::Correct { .. }) => StageStep::OpenCorrection,
+                Some(RoundDecision::Fail { .. }) => StageStep::Fail,
                 None => return Vec::new(),
             }
         } else {
@@ -134,7 +134,7 @@ impl<'a> Scoped<'a> {
     }
 
     /// The round's outcome, judged on what is known of it so far.
-    pub fn decision(self) -> Option<Decision> {
+    pub fn decision(self) -> Option<RoundDecision> {
         let (stage, round) = self.stage_round()?;
         let gates = self.gates().unwrap_or_default();
         Some(stage::decide(&RoundResults {

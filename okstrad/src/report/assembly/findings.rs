@@ -45,7 +45,7 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
         finding.blocks() && latest != Some(scope) && !open
     };
     let vote = |vote: &Vote| ReportedVote {
-        counted: finding.standing_vote(&vote.worker) == Some(vote),
+        counted: finding.counted_vote(&vote.worker) == Some(vote),
         vote: vote.clone(),
     };
     ReportedFinding {

@@ -11,7 +11,7 @@ use crate::engine::progress::Progress;
 use crate::engine::recheck::RecheckState;
 use crate::engine::reproduction::{ReproStatus, Reproduced, Reproduction};
 use crate::engine::run::Driver;
-use crate::engine::stages::stage::Decision;
+use crate::engine::stages::stage::RoundDecision;
 use crate::engine::stages::steps::StagesState;
 use crate::engine::task::TaskType;
 use crate::engine::work::{self, Acceptance, Experiment, FactOutcome};
@@ -107,7 +107,7 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
         let (record, status) = (progress.ledger.stages.get(&stage.number), progress.ledger.status(stage));
         let stage_rounds = || state.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage.number));
         let failure = stage_rounds().find_map(|(_, round)| {
-            if let Some(Decision::Fail { why, .. }) = &round.outcome { Some(why.clone()) } else { None }
+            if let Some(RoundDecision::Fail { why, .. }) = &round.outcome { Some(why.clone()) } else { None }
         });
         let rounds = stage_rounds().map(|(scope, round)| RoundRow {
             stage: stage.number,

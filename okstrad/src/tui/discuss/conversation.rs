@@ -30,8 +30,10 @@ fn pending(view: &View) -> Topic {
         UsersTurn::Subject => Topic::Subject,
         UsersTurn::Recovery((entry, _)) => Topic::Recover(entry.id.clone()),
         UsersTurn::Answer((entry, _)) => Topic::Answer(entry.id.clone()),
-        UsersTurn::Floor if view.is_working() && view.discussion.completion().is_none() => Topic::Working,
-        UsersTurn::Floor => Topic::Menu,
+        UsersTurn::NothingRequired if view.is_working() && view.discussion.completion().is_none() => {
+            Topic::Working
+        }
+        UsersTurn::NothingRequired => Topic::Menu,
     }
 }
 

@@ -48,7 +48,7 @@ impl Page {
     fn claim(&mut self, (entry, claim): TypedEntry<Claim>) {
         let plain = Style::new();
         self.add(0, plain.bold(), format!("{} {}", entry.id, claim.summary));
-        self.add(2, plain.dim(), format!("{}; raised by {}", claim.standing(), names(&claim.raised_by)));
+        self.add(2, plain.dim(), format!("{}; raised by {}", claim.class_label(), names(&claim.raised_by)));
         self.add(2, plain, &claim.detail);
         claim.evidence.iter().for_each(|piece| self.add(2, plain.dim(), wording::evidence(piece)));
         for vote in claim.votes.iter().filter(|vote| claim.is_disputed() || vote.verdict != Verdict::Survives)
@@ -114,7 +114,7 @@ pub fn page(view: &View) -> Page {
         page.heading(format!("{} on: {}", entry.author, asked.unwrap_or_default()));
         page.add(0, Style::new(), text);
     }
-    let mut claims = discussion.standing_claims();
+    let mut claims = discussion.current_claims();
     claims.sort_by_key(|(_, claim)| std::cmp::Reverse(claim.cycle));
     let (disputed, others): (Vec<_>, Vec<_>) = claims.into_iter().partition(|(_, claim)| claim.is_disputed());
     for (title, claims) in [("Disagreements", disputed), ("Findings", others)] {

@@ -52,14 +52,14 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
             format!("{}, from {}: {}", entry.id, entry.author, clip(&question.text, 2000)),
             verb(run, "answer", &format!("--question {} --author user --text TEXT", entry.id)),
         ),
-        UsersTurn::Floor if discussion.cycle_action() == CycleAction::Dispatch => {
+        UsersTurn::NothingRequired if discussion.cycle_action() == CycleAction::Dispatch => {
             let or_complete =
                 if discussion.obstacles().is_empty() { ", or complete it as it is" } else { "" };
             let message =
                 format!("the draft has changed. Start research on it, or add more first{or_complete}");
             (Awaited::Decision, message, to_continue(run))
         }
-        UsersTurn::Floor => {
+        UsersTurn::NothingRequired => {
             let content = discussion.content();
             let command =
                 match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| content.lacks(*kind))
@@ -79,7 +79,7 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
                 };
             let message = format!(
                 "the research is finished, with {} and {}. Read it with `{}`, then add to it or conclude",
-                count(discussion.standing_claims().len(), "claim"),
+                count(discussion.current_claims().len(), "claim"),
                 count(content.disagreements.len(), "disagreement"),
                 verb(run, "draft", "")
             );

@@ -1,22 +1,22 @@
 //! Who takes each step of planning, and what it does.
 
 use super::plan_review;
-use crate::engine::planning::steps::PlanStep;
+use crate::engine::planning::steps::PlanningStep;
 use crate::engine::progress::Scoped;
 use crate::engine::step::Actor;
 use crate::runtime::turn::Turn;
 use crate::support::error::Result;
 
-pub fn actor(at: Scoped, step: PlanStep) -> Actor {
+pub fn actor(at: Scoped, step: PlanningStep) -> Actor {
     match step {
-        PlanStep::Adopt => at.lead("plan-items seed"),
-        PlanStep::ApplyVotes => at.lead("plan-items apply"),
+        PlanningStep::Adopt => at.lead("plan-items seed"),
+        PlanningStep::ApplyVotes => at.lead("plan-items apply"),
     }
 }
 
-pub async fn execute(turn: &Turn, step: PlanStep) -> Result<()> {
+pub async fn execute(turn: &Turn, step: PlanningStep) -> Result<()> {
     match step {
-        PlanStep::Adopt => plan_review::adopt(turn).await,
-        PlanStep::ApplyVotes => plan_review::apply_votes(turn).await,
+        PlanningStep::Adopt => plan_review::adopt(turn).await,
+        PlanningStep::ApplyVotes => plan_review::apply_votes(turn).await,
     }
 }

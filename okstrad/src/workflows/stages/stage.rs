@@ -13,7 +13,7 @@ use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
-use crate::engine::stages::stage::{Blocker, Committed, Decision, DeclaredEdit, StageRound};
+use crate::engine::stages::stage::{Blocker, Committed, DeclaredEdit, RoundDecision, StageRound};
 use crate::git::worktree::Worktree;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
@@ -219,7 +219,7 @@ async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> 
 
 pub async fn open_correction(turn: &Turn) -> Result<()> {
     let (run, scope, round) = (&turn.run().id, turn.scope(), round(turn)?);
-    let Some(decision @ Decision::Correct { blockers }) = &turn.view().decision() else {
+    let Some(decision @ RoundDecision::Correct { blockers }) = &turn.view().decision() else {
         return Err(Error::internal("no correction is due"));
     };
     let next = StageRound {
@@ -269,7 +269,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
 
     let (declared, number) = (round.declared.clone(), stage.number);
     let (fact, failure) = match &decision {
-        Decision::Pass => {
+        RoundDecision::Pass => {
             let note =
                 round.committed.as_ref().map(|committed| committed.summary.clone()).unwrap_or_default();
             let position = Position {
@@ -283,7 +283,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
                 .await?;
             (Fact::StageDone { stage: number, head, note, declared }, None)
         }
-        Decision::Fail { why, blockers } => (
+        RoundDecision::Fail { why, blockers } => (
             Fact::StageFailed {
                 stage: number,
                 head,
@@ -293,7 +293,7 @@ pub async fn settle(turn: &Turn) -> Result<()> {
             },
             Some(why.clone()),
         ),
-        Decision::Correct { .. } => {
+        RoundDecision::Correct { .. } => {
             return Err(Error::internal("cannot settle a stage that has a correction pending"));
         }
     };

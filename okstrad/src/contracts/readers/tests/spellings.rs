@@ -39,7 +39,9 @@ fn a_severity_is_understood_or_left_unread() {
         (Some(Low), &["P4", "nit", "non-blocking", "low (high only if exposed)"]),
         (None, &["dire", "not high", "3", "🔴", "non-critical", "information disclosure", ""]),
     ] {
-        spellings.iter().for_each(|spelling| assert_eq!(severity::spelled(spelling), expected, "{spelling}"));
+        spellings
+            .iter()
+            .for_each(|spelling| assert_eq!(severity::parse_lenient(spelling), expected, "{spelling}"));
     }
 }
 
