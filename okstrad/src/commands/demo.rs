@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::building::build::Chain;
-use super::runs::options::{Given, RunOptions};
+use super::building::build::BuildPipeline;
+use super::runs::options::{RunOptions, RunOverrides};
 use super::runs::start_answer::StartAnswer;
 use super::runs::{creation, progress_view};
 use crate::engine::ids::WorkerId;
@@ -56,17 +56,17 @@ impl Operation for Demo {
             folder.display()
         );
         call.console.print_progress(&notice).await;
-        let given = Given { roster: Some(roster), scripted: true, ..Default::default() };
+        let overrides = RunOverrides { roster: Some(roster), scripted: true, ..Default::default() };
         let options_for = |request: &str, key: &str| RunOptions {
             request: Some(request.into()),
             task_key: Some(key.into()),
             ..Default::default()
         };
         if is_build {
-            return Chain {
+            return BuildPipeline {
                 call,
                 options: options_for("Add refunds", "demo/refunds"),
-                given,
+                overrides,
                 may_retry: false,
             }
             .run()
@@ -76,8 +76,8 @@ impl Operation for Demo {
             task_type: Some(TaskType::ErrorAnalysis),
             ..options_for("Why is the fee charged twice?", "demo/fee")
         };
-        let run = creation::create_at_once(&call, options, given).await?;
-        progress_view::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
+        let run = creation::create_for_daemon(&call, options, overrides).await?;
+        progress_view::follow_to_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `okstra recheck`.
 
-use super::runs::options::{Given, RunOptions};
+use super::runs::options::{RunOptions, RunOverrides};
 use super::runs::run_status::RunAnswer;
 use super::runs::{creation, progress_view};
 use super::selector::Selector;
@@ -80,8 +80,8 @@ impl Operation for Recheck {
             ..Default::default()
         };
         let recheck = Some(reproduction::Recheck { of, findings });
-        let overrides = Given { roster: Some(Vec::new()), recheck, ..Default::default() };
-        let run = creation::create_at_once(&call, options, overrides).await?;
-        progress_view::to_the_end(&call, &run.id, 0, None).await
+        let overrides = RunOverrides { roster: Some(Vec::new()), recheck, ..Default::default() };
+        let run = creation::create_for_daemon(&call, options, overrides).await?;
+        progress_view::follow_to_end(&call, &run.id, 0, None).await
     }
 }

@@ -1,6 +1,6 @@
 //! `okstra models` and `okstra schema`.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::config::catalog::{Catalog, Model};
 use crate::config::user::UserConfig;
@@ -52,7 +52,18 @@ outputs! {
         pub models: Vec<Model>,
     }
 
-    pub struct JsonSchemaDocument(Value);
+    pub struct JsonSchemaDocument(#[schemars(with = "SchemaKeywords")] Value);
+}
+
+/// The keywords at the top of each of these schemas.
+#[derive(schemars::JsonSchema)]
+#[expect(dead_code, reason = "it exists for its schema")]
+struct SchemaKeywords {
+    #[schemars(rename = "$schema")]
+    dialect: String,
+    title: String,
+    r#type: String,
+    properties: Map<String, Value>,
 }
 
 impl Operation for Models {

@@ -125,7 +125,7 @@ impl TaskState {
 
     /// Whether the plan, its set-up or an open stage has changed since the failed run started, so that it cannot be
     /// resumed.
-    pub fn has_outgrown(&self, failed: &Progress, call: &Call) -> bool {
+    pub fn has_changed_since(&self, failed: &Progress, call: &Call) -> bool {
         let Some(state) = failed.workflow.stages().filter(|_| !failed.run.state.is_active()) else {
             return false;
         };

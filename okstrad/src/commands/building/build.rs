@@ -1,10 +1,10 @@
-//! `okstra build`: planning, implementation and final verification in a row. It keeps no state of its own, so
-//! giving it the task again goes on from wherever the task stands.
+//! `okstra build`: planning, implementation and final verification in sequence. It keeps no state of its own, so
+//! running it again continues from the task's stored state.
 
 use super::handoff::{self, Release};
 use super::{decisions, plans};
 use crate::commands::action_required::ActionRequired;
-use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::options::{RunOptions, RunOverrides};
 use crate::commands::runs::resume::Resume;
 use crate::commands::runs::run_status::RunAnswer;
 use crate::commands::runs::start_answer::StartAnswer;
@@ -30,12 +30,12 @@ pub fn register(registry: &mut Registry) {
 params! {
     /// Plan a change, ask once, implement it stage by stage, verify it, and offer a pull request
     #[command(after_help = "It stops only for a blocking question, the approval and the push: on a terminal it asks, and \
-otherwise it exits 3 with the command to give. `okstra build --task-key KEY` goes on from there.")]
+otherwise it exits 3 and prints the command to run. `okstra build --task-key KEY` continues from there.")]
     pub struct Build {
         #[command(flatten)]
         #[serde(flatten)]
         pub options: RunOptions,
-        /// Follow what is under way, and try nothing again. A client that reconnects sends this
+        /// Follow the current run without retrying failures. Sent by a client that reconnects
         #[arg(long, hide = true)]
         pub reconnected: bool,
     }
@@ -53,64 +53,71 @@ impl Operation for Build {
                 Kind::Usage,
                 "`build` runs every phase and stage, so it takes no --type, --stage, --check or --reproduce",
             )
-            .hint("Use `okstra run` for one."));
+            .hint("Use `okstra run` for a single phase or stage."));
         }
-        Chain { call, options: self.options, given: Given::default(), may_retry: !self.reconnected }
-            .run()
-            .await
+        BuildPipeline {
+            call,
+            options: self.options,
+            overrides: RunOverrides::default(),
+            may_retry: !self.reconnected,
+        }
+        .run()
+        .await
     }
 }
 
-pub struct Chain {
+pub struct BuildPipeline {
     pub call: Call,
     pub options: RunOptions,
-    /// With scripted workers it is the demo, which answers its own questions.
-    pub given: Given,
-    /// Whether a failure that is found at the start is tried again. One that happens on the way never is.
+    /// Scripted workers mean that this is the demo, which answers its own questions.
+    pub overrides: RunOverrides,
+    /// Whether to retry a run that had already failed when the command started. Later failures are never retried.
     pub may_retry: bool,
 }
 
 enum Next {
-    GoOn,
+    Continue,
     Stop(StartAnswer),
 }
 
 enum Reply {
     Typed(String),
-    /// The command stops with this, and is sent again once the user has typed a line.
-    Awaited(StartAnswer),
+    /// The command returns this question, and the client sends the command again with the user's answer.
+    MustAsk(StartAnswer),
     NoTerminal,
 }
 
-impl Chain {
+impl BuildPipeline {
     pub async fn run(mut self) -> Result<StartAnswer> {
         if self.options.request.is_some() || self.options.brief.is_some() {
             let options =
                 RunOptions { task_type: Some(TaskType::Planning), executor: None, ..self.options.clone() };
-            let run = creation::create_at_once(&self.call, options, self.given.clone()).await?;
-            (self.options.task_key, self.may_retry) = (Some(run.task.to_string()), false);
+            let run = creation::create_for_daemon(&self.call, options, self.overrides.clone()).await?;
+            self.options.task_key = Some(run.task.to_string());
+            self.may_retry = false;
         }
         let no_task = || {
             Error::new(Kind::Usage, "there is no request")
-                .hint("Say what to build, or go on with a task by --task-key.")
+                .hint("Say what to build, or continue a task with --task-key.")
         };
         let key = self.options.task_key.clone().ok_or_else(no_task)?;
-        // Later runs are found again through the task, and not through the call.
+        // A call id identifies one run. The later phases' runs are found through the task instead.
         self.call.id = None;
         loop {
             let task_state = TaskState::of(&self.call, &key).await?;
-            let (whole_key, root) =
-                (task_state.task.key.to_string(), task_state.task.root.to_string_lossy().into_owned());
+            let full_key = task_state.task.key.to_string();
+            let root = task_state.task.root.to_string_lossy().into_owned();
             let executor = self.options.executor.iter().flat_map(|executor| ["--executor", executor]);
-            let words: Vec<_> = ["build", "--reconnected", "--task-key", &whole_key, "--project-root", &root]
-                .into_iter()
-                .chain(executor)
-                .collect();
-            let parting = format!(
-                "\nDetached. The run under way goes on. For the phases after it: okstra build --task-key {}\n",
+            let reconnect_args: Vec<_> =
+                ["build", "--reconnected", "--task-key", &full_key, "--project-root", &root]
+                    .into_iter()
+                    .chain(executor)
+                    .collect();
+            let detach_message = format!(
+                "\nDetached. The current run continues. To run the later phases: okstra build --task-key {}\n",
                 task_state.key()
             );
-            self.call.console.attach(&words, &parting).await;
+            self.call.console.attach(&reconnect_args, &detach_message).await;
             if let Next::Stop(answer) = self.step(task_state).await? {
                 return Ok(answer);
             }
@@ -135,11 +142,11 @@ impl Chain {
                 last.state,
                 RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
             ) || (last.driver == Driver::Lead && last.state.is_active());
-            let is_outgrown =
-                task_state.has_outgrown(&*self.call.app.store.progress(&last.id).await?, &self.call);
+            let is_outdated =
+                task_state.has_changed_since(&*self.call.app.store.progress(&last.id).await?, &self.call);
             if self.may_retry
                 && can_be_resumed
-                && !is_outgrown
+                && !is_outdated
                 && (last.state.is_active()
                     || task_state.ledger.next_phase().is_none_or(|next| next.phase() == Some(last.task_type)))
             {
@@ -148,7 +155,7 @@ impl Chain {
                     max_tokens: self.options.max_tokens,
                     ..Default::default()
                 };
-                return resume.revive(&self.call, last, Driver::Daemon).await.map(|()| Next::GoOn);
+                return resume.reactivate(&self.call, last, Driver::Daemon).await.map(|()| Next::Continue);
             }
             if last.state.status() == RunStatus::Running && self.call.app.stuck_on(&last.id).is_none() {
                 return self.follow(last).await;
@@ -188,33 +195,33 @@ impl Chain {
             progress.run.state.status() != RunStatus::Running
         })
         .await?;
-        Ok(Next::GoOn)
+        Ok(Next::Continue)
     }
 
-    /// `key` tells this question from the others that the same command may ask.
+    /// `key` distinguishes this question from the others that the same command may ask.
     fn ask(&self, key: &str, prompt: &str) -> Reply {
         let (key, console) = (format!("?{key}"), &self.call.console);
         let can_ask = console.streams && console.terminal.stdout && console.terminal.stderr && !console.json;
         match self.call.files.get(&key) {
             Some(ClientFile::Text(line)) => Reply::Typed(line.trim().into()),
             None if can_ask => {
-                Reply::Awaited(StartAnswer::Question(Question { key, prompt: text::strip_controls(prompt) }))
+                Reply::MustAsk(StartAnswer::Question(Question { key, prompt: text::strip_controls(prompt) }))
             }
             Some(_) | None => Reply::NoTerminal,
         }
     }
 
     async fn blocking_question(&self, task_state: &mut TaskState) -> Result<Option<Next>> {
-        let shapes_the_plan =
+        let affects_the_plan =
             |run: &&Run| run.task_type.leads_up_to_a_plan() || run.task_type == TaskType::Planning;
         let Some(last) =
-            task_state.last_phase().filter(shapes_the_plan).filter(|_| task_state.ledger.approval.is_none())
+            task_state.last_phase().filter(affects_the_plan).filter(|_| task_state.ledger.approval.is_none())
         else {
             return Ok(None);
         };
         let report = self.call.app.store.read().await?.get(&last.id, records::REPORT).await?;
         let is_open = |item: &Clarification| {
-            item.blocking && task_state.ledger.answers.iter().all(|given| given.question != item.question)
+            item.blocking && task_state.ledger.answers.iter().all(|answer| answer.question != item.question)
         };
         let Some(item) = report.into_iter().flat_map(|report| report.clarification_items).find(is_open)
         else {
@@ -222,11 +229,11 @@ impl Chain {
         };
         let message = format!("A question blocks the plan. {}: {} {}", item.id, item.question, item.why);
         match self.ask(&format!("{}-{}", last.id, item.id), &format!("\n{message}\nYour answer: ")) {
-            Reply::Awaited(question) => Ok(Some(Next::Stop(question))),
+            Reply::MustAsk(question) => Ok(Some(Next::Stop(question))),
             Reply::Typed(answer) if !answer.is_empty() => {
                 decisions::answer(&self.call, task_state, item.question, &answer)
                     .await
-                    .map(|()| Some(Next::GoOn))
+                    .map(|()| Some(Next::Continue))
             }
             Reply::Typed(_) | Reply::NoTerminal => {
                 let command = format!("okstra answer {} {} \"your answer\"", task_state.key(), item.id);
@@ -239,11 +246,11 @@ impl Chain {
     }
 
     async fn start(&self, task_state: &mut TaskState, phase: TaskType) -> Result<Next> {
-        // What the first run was given holds for the later ones.
-        let before = task_state
+        // Later phases inherit the workers and budgets of the previous one.
+        let previous = task_state
             .phases()
             .rfind(|run| !run.spec.roster.is_empty() && !run.task_type.leads_up_to_a_plan());
-        let seats = before
+        let seats = previous
             .filter(|run| self.options.workers.is_empty() && !run.spec.scripted)
             .into_iter()
             .flat_map(|run| &run.spec.roster);
@@ -253,47 +260,45 @@ impl Chain {
             task_key: Some(task_state.task.key.to_string()),
             workers: self.options.workers.iter().cloned().chain(inherited).collect(),
             executor: self.options.executor.clone().filter(|_| phase == TaskType::Implementation),
-            quick: self.options.quick || before.is_some_and(|run| run.spec.quick),
-            max_calls: self.options.max_calls.or(before.and_then(|run| run.budget.max_calls)),
-            max_tokens: self.options.max_tokens.or(before.and_then(|run| run.budget.max_tokens)),
+            quick: self.options.quick || previous.is_some_and(|run| run.spec.quick),
+            max_calls: self.options.max_calls.or(previous.and_then(|run| run.budget.max_calls)),
+            max_tokens: self.options.max_tokens.or(previous.and_then(|run| run.budget.max_tokens)),
             request: None,
             brief: None,
             clarification_response: None,
             ..self.options.clone()
         };
-        let given = before.filter(|run| run.spec.scripted).map_or(self.given.clone(), |run| Given {
-            roster: Some(run.spec.roster.clone()),
-            scripted: true,
-            ..Default::default()
+        let overrides = previous.filter(|run| run.spec.scripted).map_or(self.overrides.clone(), |run| {
+            RunOverrides { roster: Some(run.spec.roster.clone()), scripted: true, ..Default::default() }
         });
-        let pending = match creation::create(&self.call, options, Driver::Daemon, given).await? {
-            Ok(_) => return Ok(Next::GoOn),
-            Err(pending) => pending,
+        let required = match creation::create(&self.call, options, Driver::Daemon, overrides).await? {
+            Ok(_) => return Ok(Next::Continue),
+            Err(required) => required,
         };
-        let Some(digest) = pending.digest.clone() else {
-            return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+        let Some(digest) = required.digest.clone() else {
+            return Ok(Next::Stop(StartAnswer::ActionRequired(required)));
         };
-        if self.given.scripted {
+        if self.overrides.scripted {
             self.call
                 .console
-                .print_progress(&format!("\n{} The demo approves it for you.\n\n", pending.message))
+                .print_progress(&format!("\n{} The demo approves it for you.\n\n", required.message))
                 .await;
         } else {
-            match self.ask(&digest, &format!("\n{}\nApprove it? [y/N] ", pending.message)) {
-                Reply::Awaited(question) => return Ok(Next::Stop(question)),
+            match self.ask(&digest, &format!("\n{}\nApprove it? [y/N] ", required.message)) {
+                Reply::MustAsk(question) => return Ok(Next::Stop(question)),
                 Reply::Typed(line) if ["y", "yes"].contains(&line.to_lowercase().as_str()) => {}
                 Reply::Typed(_) | Reply::NoTerminal => {
-                    return Ok(Next::Stop(StartAnswer::ActionRequired(pending)));
+                    return Ok(Next::Stop(StartAnswer::ActionRequired(required)));
                 }
             }
         }
-        plans::approve(&self.call, task_state, Some(&digest)).await.map(|_| Next::GoOn)
+        plans::approve(&self.call, task_state, Some(&digest)).await.map(|_| Next::Continue)
     }
 
     async fn ship(&self, task_state: &mut TaskState) -> Result<Next> {
         let commit = handoff::record_verified(&self.call, task_state).await?;
         let mut release = Release {
-            action: Some(if self.given.scripted { Action::Push } else { Action::Pr }),
+            action: Some(if self.overrides.scripted { Action::Push } else { Action::Pr }),
             ..Default::default()
         };
         let mut draft = match release.draft(&self.call, task_state).await {
@@ -320,15 +325,15 @@ impl Chain {
         if let Some(stop) = draft.stopped(task_state) {
             return Ok(Next::Stop(stop.into()));
         }
-        if !self.given.scripted {
+        if !self.overrides.scripted {
             let question = format!(
                 "\nThe work is accepted.\n\n{}\nEdit it now if you wish. Type the base branch to open the pull request, `push` to push only, or nothing to stop: ",
                 draft.shown()
             );
-            // An answer holds for the commits that were shown with the question.
-            let shown = draft.spec.commits.clone();
-            match self.ask(&text::sha256(commit + &shown.concat()), &question) {
-                Reply::Awaited(question) => return Ok(Next::Stop(question)),
+            // The answer applies only to the commits that were shown with the question.
+            let shown_commits = draft.spec.commits.clone();
+            match self.ask(&text::sha256(commit + &shown_commits.concat()), &question) {
+                Reply::MustAsk(question) => return Ok(Next::Stop(question)),
                 Reply::Typed(line) if line == "push" => release.action = Some(Action::Push),
                 Reply::Typed(base) if !base.is_empty() => {
                     release.base = Some(base);
@@ -339,12 +344,12 @@ impl Chain {
                 }
             }
             draft = release.draft(&self.call, task_state).await?;
-            if draft.spec.commits != shown || draft.stopped(task_state).is_some() {
+            if draft.spec.commits != shown_commits || draft.stopped(task_state).is_some() {
                 return Ok(Next::Stop(
                     draft.stopped(task_state).unwrap_or_else(|| draft.pending(task_state)).into(),
                 ));
             }
         }
-        release.ship(&self.call, task_state, draft.spec).await.map(|_| Next::GoOn)
+        release.ship(&self.call, task_state, draft.spec).await.map(|_| Next::Continue)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::handoff_draft::{Draft, Publication};
-use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::options::{RunOptions, RunOverrides};
 use crate::commands::runs::start_answer::{DryRun, StartAnswer};
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::step_outcome::{StepOutcome, step};
@@ -290,8 +290,8 @@ impl Release {
             task_key: Some(task_state.task.key.to_string()),
             ..Default::default()
         };
-        let given = Given { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
-        creation::create_at_once(&call, options, given).await
+        let given = RunOverrides { roster: Some(Vec::new()), handoff: Some(spec), ..Default::default() };
+        creation::create_for_daemon(&call, options, given).await
     }
 }
 
@@ -332,6 +332,6 @@ impl Operation for Release {
             call.console.print_progress(&draft.commits_shown()).await;
         }
         let run = self.ship(&call, &task_state, draft.spec).await?;
-        progress_view::to_the_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
+        progress_view::follow_to_end(&call, &run.id, 0, None).await.map(StartAnswer::from)
     }
 }

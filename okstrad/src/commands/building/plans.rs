@@ -1,4 +1,4 @@
-//! A task's plan: bringing one, reading it, and approving it.
+//! `okstra plan import`, `okstra plan show` and `okstra approve`.
 
 use std::path::{Path, PathBuf};
 
@@ -22,19 +22,19 @@ use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, limits};
 
-/// Enough of a digest that no other plan has it.
+/// The shortest digest prefix that is accepted as identifying a plan.
 const SHORTEST_DIGEST: usize = 12;
 
 pub fn register(registry: &mut Registry) {
     registry
-        .group("plan", "Bring a plan of your own, or read a task's")
+        .group("plan", "Import your own plan, or show a task's plan")
         .add::<Import>()
         .add::<Show>()
         .add::<Approve>();
 }
 
 params! {
-    /// Validate a plan and make it the task's, creating the task if need be
+    /// Validate a plan and store it as the task's plan, creating the task if needed
     pub struct Import {
         #[command(flatten)]
         #[serde(flatten)]
@@ -97,8 +97,8 @@ pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
     Plan::read(&document).map_err(invalid)
 }
 
-/// `--tdd-bypass "<stage>:<reason>"`.
-pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
+/// Parses each `--tdd-bypass "<stage>:<reason>"`.
+pub fn parse_tdd_bypasses(call: &Call, values: &[String]) -> Result<Vec<Fact>> {
     let bypass = |text: &String| {
         let (stage, reason) = text.split_once(':').filter(|(_, reason)| !reason.trim().is_empty())?;
         Some(Fact::TddBypassed {
@@ -110,14 +110,14 @@ pub fn bypasses(call: &Call, given: &[String]) -> Result<Vec<Fact>> {
         Error::new(Kind::Usage, format!("--tdd-bypass `{text}` is not \"<stage>:<reason>\""))
             .hint("Give the stage's number, a colon, and why.")
     };
-    given.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
+    values.iter().map(|text| bypass(text).ok_or_else(|| malformed(text))).collect()
 }
 
 /// The commit that a plan is made against. It is never a snapshot, which may hold private files.
 pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -> Result<String> {
     match (ledger.anchor.clone().filter(|_| !ledger.stages.is_empty()), base) {
         (Some(anchor), Some(base)) if anchor != base => {
-            Err(Error::new(Kind::Refused, "stages have been built on another commit than --base-ref")
+            Err(Error::new(Kind::Refused, "stages have already been built on a commit other than --base-ref")
                 .hint(format!("To move them: `okstra git-reconcile {key} --reset-anchor REF`.")))
         }
         (Some(commit), _) | (None, Some(commit)) => Ok(commit),
@@ -127,8 +127,9 @@ pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -
     }
 }
 
-fn shown(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>> {
-    let ((digest, project), stored) = (task_state.digest()?, task_state.plan()?);
+fn latest_plan_outcome(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>> {
+    let (digest, project) = task_state.digest()?;
+    let stored = task_state.plan()?;
     let approved = task_state.ledger.approval.as_ref() == Some(&digest);
     let text = plan_text::render(stored, &task_state.ledger, &project.worktree.setup, &project.worktree.sync);
     let path = plan_path(&task_state.task.root, &task_state.task.key, task_state.ledger.plans.len());
@@ -161,15 +162,13 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
         .find(|title| !title.is_empty())
         .map(|title| task::title(title));
     let mut tx = call.app.store.read().await?;
-    let (task, known) =
+    let (task, existing) =
         find_or_name_task(&mut tx, Some(&self.task.key), title.as_deref(), &repository.root).await?;
     drop(tx);
-    known.iter().try_for_each(TaskState::require_idle)?;
+    existing.iter().try_for_each(TaskState::require_idle)?;
 
-    let (mut facts, mut ledger) = (
-        bypasses(&call, &self.tdd_bypass)?,
-        known.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default(),
-    );
+    let mut facts = parse_tdd_bypasses(&call, &self.tdd_bypass)?;
+    let mut ledger = existing.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default();
     ledger.extend(facts.clone());
     let faults = validate::faults(&plan, &ledger);
     if !faults.is_empty() {
@@ -179,20 +178,16 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
         )
         .hint("Fix those, and import it again. Nothing was stored."));
     }
-    let is_the_same =
+    let is_unchanged =
         ledger.plan().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
-    let (git, before, base, key) = (
-        Git::new(&repository.checkout, &call.env),
-        ledger.clone(),
-        self.base_ref.clone(),
-        task.key.to_string(),
-    );
+    let git = Git::new(&repository.checkout, &call.env);
+    let (before, base, key) = (ledger.clone(), self.base_ref.clone(), task.key.to_string());
     let anchor = blocking(move || {
         let base = base.map(|name| git.require_commit(&name, "--base-ref")).transpose()?;
-        anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_the_same)), &key)
+        anchor_for(&git, &before, base.or(before.anchor.clone().filter(|_| is_unchanged)), &key)
     });
     facts.push(Fact::Anchored { commit: anchor.await? });
-    if !is_the_same {
+    if !is_unchanged {
         let PlanReview { plan, items, self_fix_spent, .. } = PlanReview::begin(plan, &ledger);
         facts.push(Fact::Planned(Box::new(StoredPlan {
             plan,
@@ -204,7 +199,7 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
     }
 
     let mut tx = call.app.store.write().await?;
-    if let Some(task_state) = &known {
+    if let Some(task_state) = &existing {
         task_state.require_unchanged(&mut tx).await?;
     }
     let number = tx.save_task(&task).await?;
@@ -217,21 +212,21 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
         .await?;
     }
     write_plan(&task.root, &task.key, &ledger)?;
-    shown(&TaskState { number, task, ledger, runs: Vec::new() })
+    latest_plan_outcome(&TaskState { number, task, ledger, runs: Vec::new() })
 });
 
 step!(Show, "plan.show", Read, LatestPlan, |self, call| {
-    shown(&TaskState::of(&call, &self.task.key).await?)
+    latest_plan_outcome(&TaskState::of(&call, &self.task.key).await?)
 });
 
-pub async fn approve(call: &Call, task_state: &mut TaskState, read: Option<&str>) -> Result<String> {
+pub async fn approve(call: &Call, task_state: &mut TaskState, expected: Option<&str>) -> Result<String> {
     let (digest, _) = task_state.digest()?;
-    if let Some(read) = read
+    if let Some(expected) = expected
         .map(str::to_lowercase)
-        .filter(|read| read.len() < SHORTEST_DIGEST || !digest.starts_with(read.as_str()))
+        .filter(|expected| expected.len() < SHORTEST_DIGEST || !digest.starts_with(expected.as_str()))
     {
         let why = format!(
-            "{read} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"
+            "{expected} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"
         );
         return Err(Error::new(Kind::Refused, why)
             .hint(format!("Read it with `okstra plan show {}`, and approve that.", task_state.key())));

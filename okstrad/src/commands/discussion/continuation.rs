@@ -3,7 +3,7 @@
 use super::flags::clean_text;
 use super::selector::latest_run;
 use crate::commands::action_required::ActionRequired;
-use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::options::{RunOptions, RunOverrides};
 use crate::commands::runs::progress_view;
 use crate::commands::runs::resume::Resume;
 use crate::commands::runs::run_status::RunAnswer;
@@ -24,7 +24,7 @@ use crate::workflows::discussion::guidance::key_of;
 pub async fn continue_existing(
     call: &Call,
     options: &mut RunOptions,
-    overrides: &mut Given,
+    overrides: &mut RunOverrides,
     driver: Driver,
 ) -> Result<Option<Result<Run, Box<ActionRequired>>>> {
     let Some((task_state, run)) = existing_run(call, options).await? else { return Ok(None) };
@@ -111,7 +111,7 @@ async fn resume_discussion(
     if let Some(text) = new_text {
         if !run.state.is_active() {
             // Resume it as lead-driven, so that the daemon opens no cycle before the new text is recorded.
-            resume.revive(call, run, Driver::Lead).await?;
+            resume.reactivate(call, run, Driver::Lead).await?;
         }
         let mut turn = call.app.turn(&run.id).await?;
         let mut change = Change::begin(&turn).await?;
@@ -126,14 +126,14 @@ async fn resume_discussion(
     if is_already_lead_driven && (resume.max_calls, resume.max_tokens) == (None, None) {
         return Ok(());
     }
-    resume.revive(call, run, driver).await
+    resume.reactivate(call, run, driver).await
 }
 
 /// Follows the run until it needs the user. If `is_continued`, its earlier progress is not shown again.
 pub async fn follow(call: &Call, run: &Run, detach: bool, is_continued: bool) -> Result<RunAnswer> {
     if !detach {
         let after = if is_continued { call.app.store.read().await?.last_event(&run.id).await? } else { 0 };
-        return progress_view::to_the_end(call, &run.id, after, None).await;
+        return progress_view::follow_to_end(call, &run.id, after, None).await;
     }
     let is_working = |progress: &Progress| {
         progress.snapshot.is_some() && !progress.whole_run().is_due(DiscussStep::UsersTurn)

@@ -165,7 +165,7 @@ step!(Next, "next", Read, NextCommand, |self, call| {
 
 step!(TakeOver, "take-over", Write, TakenOver, |self, call| {
     let run = self.resume.selector.resolve(&call).await?;
-    self.resume.revive(&call, &run, Driver::Lead).await?;
+    self.resume.reactivate(&call, &run, Driver::Lead).await?;
     // Lock the run, to wait for any step that the driver has already started.
     let turn = call.app.turn(&run.id).await?;
     Ok(StepOutcome::of(

@@ -4,7 +4,7 @@ pub mod target;
 
 use std::path::PathBuf;
 
-use super::runs::options::{Given, RunOptions};
+use super::runs::options::{RunOptions, RunOverrides};
 use super::runs::start::StartRun;
 use super::runs::start_answer::StartAnswer;
 use super::step_outcome::{StepOutcome, step};
@@ -124,8 +124,10 @@ impl Operation for Review {
                 .hint("Name its range with --base and --branch."));
         }
         let review = aim(&call, &mut self.options, self.branch, self.base).await?;
-        let given =
-            Given { review: Some(ReviewSpec { fail_on: self.fail_on, ..review }), ..Default::default() };
+        let given = RunOverrides {
+            review: Some(ReviewSpec { fail_on: self.fail_on, ..review }),
+            ..Default::default()
+        };
         StartRun { options: self.options, detach: self.detach }.start(&call, given).await
     }
 }

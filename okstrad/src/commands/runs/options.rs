@@ -1,4 +1,4 @@
-//! The options of everything that starts a run.
+//! The options shared by all commands that start a run.
 
 use std::path::PathBuf;
 
@@ -92,7 +92,7 @@ params! {
         /// Wait for you before making more than this many agent calls
         #[arg(long, value_name = "N")]
         pub max_calls: Option<u64>,
-        /// Start no call once this many tokens are spent
+        /// Start no new agent call once this many tokens are spent
         #[arg(long, value_name = "N")]
         pub max_tokens: Option<u64>,
         /// auto or off. With auto, inside tmux or cmux, each worker gets a pane. Default: auto
@@ -130,23 +130,23 @@ impl RunOptions {
             .transpose()?;
         let parts: Vec<_> =
             [self.request.as_deref(), brief.as_deref()].into_iter().flatten().map(str::trim).collect();
-        let whole = parts.join("\n\n");
-        if whole.len() > limits::BRIEF_BYTES {
+        let combined = parts.join("\n\n");
+        if combined.len() > limits::BRIEF_BYTES {
             return Err(limits::too_large("the brief", limits::BRIEF_BYTES));
         }
-        let whole = briefs::without_unfilled_prompts(&whole);
-        if whole.is_empty() && !parts.is_empty() {
+        let combined = briefs::without_unfilled_prompts(&combined);
+        if combined.is_empty() && !parts.is_empty() {
             return Err(Error::new(Kind::Usage, "the request is empty")
                 .hint("Say what you want to know, or fill the brief in."));
         }
-        let hidden = secrets::hide_pasted(&Secrets::of(&call.env).hide(&text::strip_controls(&whole)));
-        Ok(Some(hidden).filter(|whole| !whole.is_empty()))
+        let hidden = secrets::hide_pasted(&Secrets::of(&call.env).hide(&text::strip_controls(&combined)));
+        Ok(Some(hidden).filter(|combined| !combined.is_empty()))
     }
 }
 
-/// What okstra's own commands can say of a run, and no flag can.
+/// Run settings that have no flag, and that only okstra's own commands can set.
 #[derive(Clone, Default)]
-pub struct Given {
+pub struct RunOverrides {
     pub roster: Option<Vec<Seat>>,
     pub scripted: bool,
     pub handoff: Option<HandoffSpec>,

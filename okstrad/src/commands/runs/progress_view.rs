@@ -59,7 +59,7 @@ pub async fn wait_for_snapshot(call: &Call, run: &RunId) -> Result<RunAnswer> {
 }
 
 /// Shows the events after `after` until the run ends or waits for the user.
-pub async fn to_the_end(
+pub async fn follow_to_end(
     call: &Call,
     run: &RunId,
     after: i64,

@@ -57,19 +57,19 @@ impl Operation for Resume {
     async fn run(self, call: Call) -> Result<RunAnswer> {
         let run = self.selector.resolve(&call).await?;
         let after = call.app.store.read().await?.last_event(&run.id).await?;
-        self.revive(&call, &run, Driver::Daemon).await?;
+        self.reactivate(&call, &run, Driver::Daemon).await?;
         if self.detach {
             requests::wait_for_panes(&call, &run.id).await;
             RunAnswer::load(&call, &run.id).await
         } else {
-            progress_view::to_the_end(&call, &run.id, after, None).await
+            progress_view::follow_to_end(&call, &run.id, after, None).await
         }
     }
 }
 
 impl Resume {
     /// Makes the run active again under `driver`, with the caller's environment. A run that is done stays done.
-    pub async fn revive(&self, call: &Call, run: &Run, driver: Driver) -> Result<()> {
+    pub async fn reactivate(&self, call: &Call, run: &Run, driver: Driver) -> Result<()> {
         let call = &call.with_secrets_of(run).await?;
         let (app, id) = (&call.app, &run.id);
         let without =
@@ -103,7 +103,7 @@ impl Resume {
             | RunState::Closed { .. } => {}
         }
         let task_state = TaskState::of_run(&mut tx, id).await?;
-        if task_state.has_outgrown(&tx.progress(id).await?, call) {
+        if task_state.has_changed_since(&tx.progress(id).await?, call) {
             return Err(Error::new(
                 Kind::Refused,
                 format!("the plan, its set-up or its stages have changed since run {id}"),

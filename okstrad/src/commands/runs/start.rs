@@ -1,7 +1,7 @@
 //! `okstra run`.
 
 use super::creation::create;
-use super::options::{Given, RunOptions};
+use super::options::{RunOptions, RunOverrides};
 use super::progress_view;
 use super::start_answer::StartAnswer;
 use crate::commands::discussion::continuation;
@@ -37,19 +37,19 @@ impl Operation for StartRun {
     type Output = StartAnswer;
 
     async fn run(self, call: Call) -> Result<StartAnswer> {
-        self.start(&call, Given::default()).await
+        self.start(&call, RunOverrides::default()).await
     }
 }
 
 impl StartRun {
-    pub async fn start(self, call: &Call, overrides: Given) -> Result<StartAnswer> {
+    pub async fn start(self, call: &Call, overrides: RunOverrides) -> Result<StartAnswer> {
         let began = jiff::Timestamp::now();
         Ok(match create(call, self.options, Driver::Daemon, overrides).await? {
             Ok(run) if run.task_type == TaskType::Discussion => {
                 continuation::follow(call, &run, self.detach, run.created_at < began).await?.into()
             }
             Ok(run) if self.detach => progress_view::wait_for_snapshot(call, &run.id).await?.into(),
-            Ok(run) => progress_view::to_the_end(call, &run.id, 0, None).await?.into(),
+            Ok(run) => progress_view::follow_to_end(call, &run.id, 0, None).await?.into(),
             Err(required) => StartAnswer::ActionRequired(required),
         })
     }

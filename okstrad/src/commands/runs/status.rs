@@ -93,6 +93,6 @@ impl Operation for Wait {
     async fn run(self, call: Call) -> Result<RunAnswer> {
         let (timeout, run) = (time_left(&call, self.timeout)?, self.selector.resolve(&call).await?);
         let after = call.app.store.read().await?.last_event(&run.id).await?;
-        progress_view::to_the_end(&call, &run.id, after, timeout).await
+        progress_view::follow_to_end(&call, &run.id, after, timeout).await
     }
 }

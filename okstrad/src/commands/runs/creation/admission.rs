@@ -1,7 +1,7 @@
 //! Checks whether a task may start a phase, and fills in the phase's part of the run's spec.
 
 use crate::commands::action_required::ActionRequired;
-use crate::commands::building::plans::{anchor_for, bypasses, read_plan};
+use crate::commands::building::plans::{anchor_for, parse_tdd_bypasses, read_plan};
 use crate::commands::building::reconcile;
 use crate::commands::runs::options::RunOptions;
 use crate::commands::task_state::TaskState;
@@ -42,7 +42,7 @@ impl Request {
     /// Completes `spec` for this phase. It reads git, and changes nothing.
     pub fn admit(&self, spec: &mut RunSpec) -> Result<Admission> {
         self.require_applicable_flags()?;
-        let (facts, mut warnings) = (bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
+        let (facts, mut warnings) = (parse_tdd_bypasses(&self.call, &self.options.tdd_bypass)?, Vec::new());
         let git = Git::with_snapshots(&spec.checkout, &self.call.env, &self.call.app.home);
         match self.task_type {
             TaskType::TechnicalVerification => spec.work = Work::Experiments { facts: self.unproven_facts() },

@@ -3,7 +3,7 @@
 pub mod admission;
 pub mod settings;
 
-use super::options::{Given, RunOptions};
+use super::options::{RunOptions, RunOverrides};
 use crate::commands::action_required::ActionRequired;
 use crate::commands::discussion::continuation;
 use crate::commands::follow_ups;
@@ -48,7 +48,7 @@ pub async fn create(
     call: &Call,
     mut options: RunOptions,
     driver: Driver,
-    mut overrides: Given,
+    mut overrides: RunOverrides,
 ) -> Result<Result<Run, Box<ActionRequired>>> {
     options.validate()?;
     if let Some(run) = run_created_by_call(&mut call.app.store.read().await?, call).await? {
@@ -103,7 +103,7 @@ pub async fn create(
 }
 
 /// Creates a daemon-driven run of a type that never needs the user to act first.
-pub async fn create_at_once(call: &Call, options: RunOptions, overrides: Given) -> Result<Run> {
+pub async fn create_for_daemon(call: &Call, options: RunOptions, overrides: RunOverrides) -> Result<Run> {
     let created = create(call, options, Driver::Daemon, overrides).await?;
     created.map_err(|required| Error::internal(format!("a run was not admitted: {}", required.message)))
 }
@@ -118,7 +118,7 @@ async fn run_created_by_call(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
 async fn draft(
     call: &Call,
     options: RunOptions,
-    overrides: Given,
+    overrides: RunOverrides,
 ) -> Result<Result<Draft, Box<ActionRequired>>> {
     let request_text = options.text(call)?;
     let response = options

@@ -1,6 +1,6 @@
 //! Resolves the caller's flags and the configuration into the settings that a new run keeps.
 
-use crate::commands::runs::options::{Given, RunOptions};
+use crate::commands::runs::options::{RunOptions, RunOverrides};
 use crate::config::project::ProjectConfig;
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
@@ -26,7 +26,7 @@ pub struct RunSettings {
     pub warnings: Vec<String>,
 }
 
-pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: Given) -> Result<RunSettings> {
+pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrides) -> Result<RunSettings> {
     let repository = call.repository()?;
     let (user, project) = (UserConfig::load(&call.app.home)?, ProjectConfig::load(&repository.root)?);
     let (mcp_servers, warnings) = project.mcp_servers();
