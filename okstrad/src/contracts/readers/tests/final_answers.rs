@@ -167,13 +167,18 @@ fn prose_that_goes_back_on_the_json_is_sent_back() {
         "Wait, I missed something. The fee is charged twice.",
         "Final answer: the fee is charged twice, which loses money.",
         "**Fee twice**\nSeverity: high",
-        "```yaml\nfindings:\n  - summary: Fee twice\n    severity: high\n```",
         "pay.py:5 charges the fee twice.",
         "There is a critical bug in the retry.",
         r#"{"title": "Fee twice", "priority": "P1"}"#,
     ] {
         assert!(severities(&format!("{}\n\n{after}", fenced(EMPTY))).is_err(), "{after}");
     }
+}
+
+#[test]
+fn a_finding_in_yaml_after_the_json_is_read() {
+    let yaml = "```yaml\nfindings:\n  - summary: Fee twice\n    severity: high\n```";
+    assert_eq!(severities(&format!("{}\n\n{yaml}", fenced(EMPTY))), Ok(vec![Severity::High]));
 }
 
 #[test]
