@@ -54,7 +54,7 @@ impl Content {
         } else if names::is_source(path) || sample.starts_with(b"#!") {
             is_noise(sample).then_some(Self::Garbled)
         } else {
-            (is_noise(sample) || has_a_binary_format(sample)).then_some(Self::Binary)
+            (is_noise(sample) || has_a_binary_format(path, sample)).then_some(Self::Binary)
         }
     }
 }
@@ -81,9 +81,11 @@ fn sample(file: &mut dyn Read) -> io::Result<Vec<u8>> {
 }
 
 /// A short signature, such as a bitmap's `BM`, can begin a text too, so it counts only where the rest is not plain text.
-fn has_a_binary_format(sample: &[u8]) -> bool {
+/// A PDF can begin as plain text, so it must be named as one.
+fn has_a_binary_format(path: &str, sample: &[u8]) -> bool {
     let is_known = infer::get(sample).is_some_and(|kind| kind.matcher_type() != infer::MatcherType::Text);
-    is_known && (sample.contains(&0) || infer::archive::is_pdf(sample)) && Encoding::for_bom(sample).is_none()
+    let is_a_pdf = infer::archive::is_pdf(sample) && path.to_ascii_lowercase().ends_with(".pdf");
+    is_known && (sample.contains(&0) || is_a_pdf) && Encoding::for_bom(sample).is_none()
 }
 
 /// Text in an 8-bit encoding is not UTF-8 either, but has no NUL.
@@ -116,4 +118,17 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding
         .decode_without_bom_handling_and_without_replacement(&bytes[mark..])
         .unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_begins_like_a_pdf_is_binary_only_under_the_name_of_one() {
+        let text = "%PDF-1.4\nrm -rf data\n";
+        let read = |path| Content::read(path, &mut text.as_bytes()).unwrap();
+        assert_eq!(read("docs/Manual.PDF"), Content::Binary);
+        assert_eq!(read("hooks/post-deploy"), Content::Text(text.into()));
+    }
 }
