@@ -8,6 +8,7 @@ mod building;
 mod discussion;
 mod first_use;
 mod fuzzed;
+mod help;
 mod hosts;
 mod lead;
 mod real_cli;

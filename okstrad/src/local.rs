@@ -71,8 +71,9 @@ pub struct Options {
 
 /// Returns the exit code.
 pub fn run(options: &Options) -> u8 {
-    let printed =
-        command_line().parse(&options.argv).map_or_else(|printed| printed, |parsed| answer(parsed, options));
+    let style = Style::of(std::io::stdout().is_terminal(), &Env::of_this_process());
+    let parsed = command_line().parse(&options.argv, style);
+    let printed = parsed.map_or_else(|printed| printed, |parsed| answer(parsed, options, style));
     let _ = std::io::stderr().write_all(printed.stderr.as_bytes());
     let _ = std::io::stdout().write_all(printed.stdout.as_bytes());
     printed.exit_code
@@ -84,7 +85,7 @@ fn run_command(name: &str, matches: &ArgMatches, context: &Context) -> Result<Bo
     (entry.run)(matches, context)
 }
 
-fn answer(parsed: Parsed, options: &Options) -> Printed {
+fn answer(parsed: Parsed, options: &Options, style: Style) -> Printed {
     let context = Context {
         env: Env::of_this_process(),
         json: parsed.json,
@@ -107,5 +108,5 @@ fn answer(parsed: Parsed, options: &Options) -> Printed {
             },
         },
     };
-    cli::present(outcome, context.json, Style::of(std::io::stdout().is_terminal(), &context.env))
+    cli::present(outcome, context.json, style)
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde::{Deserialize, Serialize};
 
+use super::help;
 use crate::commands::registry;
 use crate::operation::registry::{Answer, Entry};
 use crate::report::terminal::Style;
@@ -12,14 +13,6 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
 const ABOUT: &str = "Makes AI coding agents check each other, and shows you what survived";
-const EPILOGUE: &str = "Start with:
-  okstra demo      a whole run with scripted workers; it needs no account
-  okstra doctor    which of your agents are ready
-  okstra setup     use okstra from inside your own coding agent
-  okstra run --type error-analysis \"why is the fee charged twice?\"
-
-Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 waiting for you, 4 a negative verdict,
-5 `wait --timeout` ran out.";
 
 /// The operations' commands, and those that run in the caller's process. The daemon never runs the latter, but it
 /// parses every command line and prints all help, so it is told their syntax.
@@ -43,7 +36,12 @@ impl CommandLine {
     /// The parser is built for each call, so it is built with only the command that the call names.
     fn command_for(&self, argv: &[String]) -> Command {
         let named = self.command_with(|name| name.split('.').next() == argv.first().map(String::as_str));
-        if named.has_subcommands() { named } else { self.command() }
+        if named.has_subcommands() {
+            return named;
+        }
+        let all = self.command();
+        let first_page = help::first_page(&all);
+        all.override_help(first_page)
     }
 
     fn command_with(&self, is_wanted: impl Fn(&str) -> bool) -> Command {
@@ -53,11 +51,9 @@ impl CommandLine {
             .value_name("DIR")
             .value_parser(clap::value_parser!(PathBuf));
         let globals = [json, root.help("The project. Default: the git repository around the current folder")];
-        let mut top = Command::new("okstra").version(okstra::VERSION).about(ABOUT).after_help(EPILOGUE);
-        top = top
-            .subcommand_required(true)
-            .arg_required_else_help(true)
-            .args(globals.map(|arg| arg.global(true).display_order(900)));
+        let globals = globals.map(|arg| arg.global(true).display_order(900));
+        let mut top = Command::new("okstra").version(okstra::VERSION).about(ABOUT);
+        top = top.subcommand_required(true).arg_required_else_help(true).args(&globals);
         let served = registry().entries.iter().map(|entry| (entry.name, entry.add_arguments));
         let local = self.local_commands.iter().map(|entry| (entry.name, entry.add_arguments));
         for (name, add_arguments) in served.chain(local).filter(|(name, _)| is_wanted(name)) {
@@ -88,15 +84,26 @@ impl CommandLine {
                 }
             });
         }
-        top
+        // A command's own copy of a global flag takes the place of the inherited one, and is still accepted.
+        top.mut_subcommands(|command| {
+            let name = command.get_name().to_owned();
+            let idle = globals.iter().filter(|arg| !help::global_flag_applies(arg.get_id().as_str(), &name));
+            command.args(idle.map(|arg| arg.clone().hide(true)))
+        })
     }
 
-    /// For `--help`, `--version` and usage errors, the `Err` is the text to print.
-    pub fn parse(&self, argv: &[String]) -> Result<Parsed, Printed> {
+    /// For `--help`, `--version` and usage errors, the `Err` is the text to print. Help is wrapped as `style` says.
+    pub fn parse(&self, argv: &[String], style: Style) -> Result<Parsed, Printed> {
+        if let [first, topic] = argv
+            && first == "help"
+            && let Some(page) = help::topic_page(topic, || self.command())
+        {
+            return Err(help_page(page, style));
+        }
         let parsed = self
             .command_for(argv)
             .try_get_matches_from(["okstra"].into_iter().chain(argv.iter().map(String::as_str)));
-        let mut matches = parsed.map_err(|error| usage(&error, argv))?;
+        let mut matches = parsed.map_err(|error| usage(&error, argv, style))?;
         let mut words = Vec::new();
         while let Some((word, inner)) = matches.remove_subcommand() {
             words.push(word);
@@ -139,10 +146,15 @@ pub struct Printed {
     pub exit_code: u8,
 }
 
-fn usage(error: &clap::Error, argv: &[String]) -> Printed {
+fn help_page(page: String, style: Style) -> Printed {
+    let wrapped = style.columns.map(|columns| help::wrapped(&page, columns));
+    Printed { stdout: wrapped.unwrap_or(page), ..Default::default() }
+}
+
+fn usage(error: &clap::Error, argv: &[String], style: Style) -> Printed {
     let said = text::strip_controls(&error.render().to_string());
     if !error.use_stderr() {
-        return Printed { stdout: said, ..Default::default() };
+        return help_page(said, style);
     }
     let fact = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
     let as_error = Error::new(Kind::Usage, text::one_line(fact)).hint("See `okstra --help`.");

@@ -110,7 +110,8 @@ async fn run_command(
     let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
         format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it without interrupting runs.\n", okstra::VERSION)
     });
-    let mut printed = match command_line.parse(&argv) {
+    call.console.session.set_columns(request.terminal.columns);
+    let mut printed = match command_line.parse(&argv, call.style(request.terminal.stdout)) {
         Err(printed) => printed,
         Ok(parsed) => {
             let Target::Served(entry) = parsed.target else {
@@ -119,7 +120,6 @@ async fn run_command(
                 );
             };
             call.project_root = parsed.project_root;
-            call.console.session.set_columns(request.terminal.columns);
             call.console = Console {
                 streams: request.stream,
                 terminal: request.terminal,

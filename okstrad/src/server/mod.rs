@@ -3,6 +3,7 @@
 pub mod cli;
 mod connection;
 pub mod framing;
+mod help;
 pub mod message;
 mod methods;
 mod openrpc;

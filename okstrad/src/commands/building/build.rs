@@ -27,10 +27,30 @@ pub fn register(registry: &mut Registry) {
     registry.add::<Build>();
 }
 
+/// The options of `okstra run` that a build has no use for.
+const NOT_FOR_A_BUILD: &[&str] = &[
+    "task_type",
+    "check",
+    "reproduce",
+    "repeat",
+    "approve_setup",
+    "lens",
+    "max_candidates",
+    "stage",
+    "approved_plan",
+];
+
 params! {
     /// Plan a change, ask once, implement it stage by stage, verify it, and offer a pull request
     #[command(after_help = "It stops only for a blocking question, the approval and the push: on a terminal it asks, and \
 otherwise it exits 3 and prints the command to run. `okstra build --task-key KEY` continues from there.")]
+    #[command(mut_args = |arg| match arg.get_id().as_str() {
+        "request" => arg.help("What to build, in your own words"),
+        "base_ref" => arg.help("Build on this commit. Default: your last one"),
+        "executor" => arg.help("The worker that writes. The others verify. Default: the first"),
+        id if NOT_FOR_A_BUILD.contains(&id) => arg.hide(true),
+        _ => arg,
+    })]
     pub struct Build {
         #[command(flatten)]
         #[serde(flatten)]

@@ -28,7 +28,7 @@ pub fn register(registry: &mut Registry) {
 }
 
 /// The options of `okstra run` that a review has no use for.
-const NOT_FOR_A_REVIEW: [&str; 8] = [
+const NOT_FOR_A_REVIEW: &[&str] = &[
     "task_type",
     "work_category",
     "base_ref",
