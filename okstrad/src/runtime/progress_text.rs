@@ -7,6 +7,21 @@ use crate::store::events::{Event, StoredEvent};
 use crate::support::clock::clock;
 use crate::support::text::{self, count};
 
+/// Whether the event's line stays on a terminal. Routine steps only pass through its status line.
+pub fn is_lasting(event: &Event) -> bool {
+    !matches!(
+        event,
+        Event::SnapshotTaken { .. }
+            | Event::FindingTested { .. }
+            | Event::CheckRan { .. }
+            | Event::AttemptStarted { .. }
+            | Event::AttemptEnded { fault: None, .. }
+            | Event::FindingsGrouped { .. }
+            | Event::RoundApplied { .. }
+            | Event::GapsApplied { .. }
+    )
+}
+
 pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option<String> {
     Some(match &stored.event {
         Event::RunCreated { task_key, task_type, workers } => {

@@ -1,4 +1,4 @@
-//! Waits for a run, showing its progress: plain lines, and on a terminal a live line for each worker.
+//! Waits for a run, showing its progress: plain lines, or on a terminal a few that are redrawn in place.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use crate::engine::progress::Progress;
 use crate::engine::run::{RunState, RunStatus};
 use crate::operation::call::Call;
 use crate::runtime::console::ERASE_LIVE_ROWS;
-use crate::runtime::progress_text::describe;
+use crate::runtime::progress_text::{describe, is_lasting};
 use crate::support::clock::clock;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
@@ -88,6 +88,7 @@ pub async fn watch(
     let deadline = timeout.map(|timeout| Instant::now() + timeout);
     let live = call.console.live;
     let mut changes = call.app.store.changes();
+    let (mut latest_step, mut has_printed) = (String::new(), false);
     requests::offer_relay(call, run);
     loop {
         // Read the events first, so that the state includes everything they refer to.
@@ -101,19 +102,26 @@ pub async fn watch(
         let should_return = done || deadline.is_some_and(|deadline| deadline <= Instant::now());
 
         let mut screen = String::from(if live { ERASE_LIVE_ROWS } else { "" });
-        screen.extend(
-            events
-                .iter()
-                .filter_map(|event| describe(event, &progress, live))
-                .map(|line| text::one_line(&line) + "\n"),
-        );
-        let lines = if live && !should_return { live_lines(call, &progress) } else { Vec::new() };
+        for stored in &events {
+            let Some(line) = describe(stored, &progress, live) else { continue };
+            if live && !is_lasting(&stored.event) {
+                latest_step = line;
+            } else {
+                screen += &(text::one_line(&line) + "\n");
+                has_printed = true;
+            }
+        }
+        let mut lines = Vec::new();
+        if live && !should_return {
+            lines = worker_lines(call, &progress);
+            lines.insert(0, status_line(call, &progress, &latest_step));
+        }
         let drawn = lines.len();
         // With wrapping off a long line takes one row, whatever the terminal's width.
         screen.extend(lines.iter().map(|line| format!("\x1b[?7l{line}\x1b[?7h\n")));
         // Move the cursor above the live lines now: if the terminal is narrowed, they may wrap onto more rows.
         screen.extend((drawn > 0).then(|| format!("\x1b[{drawn}F")));
-        if should_return && live && !events.is_empty() {
+        if should_return && live && has_printed {
             screen.push('\n');
         }
         call.console.print_progress(&screen).await;
@@ -131,7 +139,19 @@ pub async fn watch(
     }
 }
 
-fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
+/// The last column is left free, since some terminals wrap on reaching it.
+fn usable_columns(call: &Call) -> usize {
+    call.console.session.columns().unwrap_or(DEFAULT_COLUMNS) - 1
+}
+
+fn status_line(call: &Call, progress: &Progress, latest_step: &str) -> String {
+    let elapsed = text::duration(progress.run.created_at.duration_until(Timestamp::now()).as_secs_f64());
+    let calls = progress.invocations.iter().map(|invocation| invocation.attempts.len()).sum();
+    let line = format!("{elapsed} · {} · {latest_step}", text::count(calls, "call"));
+    text::clip(line.trim_end_matches([' ', '·']), usable_columns(call))
+}
+
+fn worker_lines(call: &Call, progress: &Progress) -> Vec<String> {
     let row = |invocation: &Invocation| {
         let attempt = invocation.open_attempt()?;
         let (time, doing) = match attempt.state {
@@ -155,8 +175,7 @@ fn live_lines(call: &Call, progress: &Progress) -> Vec<String> {
     };
     let (heads, activities): (Vec<_>, Vec<_>) =
         progress.invocations.iter().filter_map(row).take(MAX_LIVE_LINES).unzip();
-    // The last column is left free, since some terminals wrap on reaching it.
-    let columns = call.console.session.columns().unwrap_or(DEFAULT_COLUMNS) - 1;
+    let columns = usable_columns(call);
     let fit = |(head, doing): (&str, String)| {
         // The `|` is a placeholder that stops the table from trimming the trailing padding.
         let head = head.trim_end_matches('|');
