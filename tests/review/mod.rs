@@ -1,6 +1,7 @@
 //! `okstra review`, reproductions and rechecks.
 
 mod base;
+mod context;
 mod diff;
 mod incomplete;
 mod range;

@@ -11,7 +11,9 @@ pub fn due_command(progress: &Progress) -> Option<String> {
     let run = &progress.run.id;
     match &progress.run.state {
         RunState::Waiting { hold } => Some(explain_hold(hold, run).command),
-        RunState::Closed { outcome: Outcome::Failed { .. } } => Some(format!("okstra resume {run}")),
+        RunState::Closed { outcome: Outcome::Failed { is_final: false, .. } } => {
+            Some(format!("okstra resume {run}"))
+        }
         RunState::Closed { .. } => None,
         RunState::Running | RunState::Closing { .. } if progress.run.driver == Driver::Daemon => {
             Some(format!("okstra wait {run}"))

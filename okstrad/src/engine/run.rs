@@ -51,7 +51,13 @@ pub enum RunState {
 #[serde(tag = "is", rename_all = "kebab-case")]
 pub enum Outcome {
     Done,
-    Failed { message: String, hint: String },
+    Failed {
+        message: String,
+        hint: String,
+        /// Resuming would only fail again.
+        #[serde(default, rename = "isFinal", skip_serializing_if = "std::ops::Not::not")]
+        is_final: bool,
+    },
     Cancelled,
 }
 
@@ -302,6 +308,7 @@ keywords! {
         Unreadable = "unreadable",
         UninitialisedSubmodule = "uninitialised-submodule",
         LfsPointer = "lfs-pointer",
+        Dependencies = "untracked-dependencies",
     }
 }
 

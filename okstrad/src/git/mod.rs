@@ -5,6 +5,7 @@ pub mod blobs;
 mod branches;
 pub mod change;
 pub mod citations;
+mod dependencies;
 mod git_folder;
 mod history;
 mod listing;

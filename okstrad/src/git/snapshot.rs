@@ -7,6 +7,7 @@ use std::path::Path;
 
 use nix::unistd::{AccessFlags, access};
 
+use super::dependencies::DependencyFolders;
 use super::listing::{Listing, Submodule};
 use super::private::PrivateRepository;
 use super::{Git, nul_separated, project, view};
@@ -27,6 +28,8 @@ fn is_ours(path: &[u8]) -> bool {
 struct Builder<'a> {
     private: &'a PrivateRepository,
     scratch: &'a Path,
+    /// In a review they would bury the change.
+    omits_dependencies: bool,
     omitted: Vec<Omission>,
 }
 
@@ -49,7 +52,8 @@ pub fn take(
     files::create_private_dir(scratch)?;
     let private = git.private()?;
     let _held = private.hold_objects()?;
-    let mut builder = Builder { private, scratch, omitted: Vec::new() };
+    let mut builder =
+        Builder { private, scratch, omits_dependencies: before_change.is_some(), omitted: Vec::new() };
     let (head, staged) =
         both(|| private.move_old_refs().and_then(|()| git.commit("HEAD")), || builder.stage(git, "", base));
     let (head, staged) = (head?, staged?);
@@ -138,8 +142,16 @@ impl Builder<'_> {
 
     fn add_untracked(&mut self, index: &Git, prefix: &str, untracked: &[u8]) -> Result<()> {
         let mut wanted = Vec::new();
+        let (mut dependencies, mut installed) = (DependencyFolders::of(index), BTreeSet::new());
         for path in nul_separated(untracked).filter(|path| !is_ours(path)) {
-            let file = index.dir.join(OsStr::from_bytes(path));
+            let relative = Path::new(OsStr::from_bytes(path));
+            if self.omits_dependencies
+                && let Some(folder) = dependencies.above(relative)?
+            {
+                installed.insert(folder);
+                continue;
+            }
+            let file = index.dir.join(relative);
             match file.symlink_metadata() {
                 Ok(found) if found.is_dir() => self.omit(prefix, path, OmissionReason::NestedRepository),
                 Ok(found) if found.len() > MAX_UNTRACKED_BYTES => {
@@ -150,6 +162,9 @@ impl Builder<'_> {
                 }
                 Ok(_) | Err(_) => self.omit(prefix, path, OmissionReason::Unreadable),
             }
+        }
+        for folder in installed {
+            self.omit(prefix, folder.join("").as_os_str().as_bytes(), OmissionReason::Dependencies);
         }
         if !wanted.is_empty() {
             index.feed(&["update-index", "--add", "--remove", "--replace", "-z", "--stdin"], &wanted)?;

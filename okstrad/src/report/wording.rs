@@ -7,7 +7,7 @@ use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
-use crate::engine::review::Change;
+use crate::engine::review::{Change, RuleFile, RuleUse};
 use crate::engine::task::TaskType;
 use crate::engine::work::FactOutcome;
 use crate::support::text::thousands;
@@ -212,7 +212,19 @@ impl Change {
         if !self.left_out.is_empty() {
             line += &labels.fill(" Left out: {0}.", &[&labels.count(self.left_out.len(), "file")]);
         }
+        line.extend(self.rules_line(labels).map(|rules| format!(" {rules}")));
         line
+    }
+
+    /// `None` if the base has no rules for the changed files.
+    pub(super) fn rules_line(&self, labels: Labels) -> Option<String> {
+        let name = |file: &RuleFile| match file.used {
+            RuleUse::Whole => file.path.clone(),
+            RuleUse::Cut => labels.fill("{0} (only its beginning)", &[&file.path]),
+            RuleUse::LeftOut => labels.fill("{0} (left out)", &[&file.path]),
+        };
+        let names: Vec<_> = self.rules.iter().map(name).collect();
+        (!names.is_empty()).then(|| labels.fill("Rules: {0}.", &[&first_few(&names, labels)]))
     }
 
     /// `None` if all the changed source was reviewed.

@@ -67,8 +67,8 @@ impl App {
     /// The state to show the user: the stored one, or `Failed` if the run is stuck on an error that was not stored.
     pub fn shown_state(&self, run: &RunId, stored: &RunState) -> RunState {
         match self.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. })) {
-            Some(Error { message, hint, .. }) => {
-                RunState::Closed { outcome: Outcome::Failed { message, hint } }
+            Some(Error { message, hint, is_final, .. }) => {
+                RunState::Closed { outcome: Outcome::Failed { message, hint, is_final } }
             }
             None => stored.clone(),
         }

@@ -26,7 +26,8 @@ pub async fn decide(mut tx: Tx, id: &RunId, outcome: Outcome) -> Result<()> {
 }
 
 pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
-    decide(app.store.write().await?, run, Outcome::Failed { message: error.message, hint: error.hint }).await
+    let Error { message, hint, is_final, .. } = error;
+    decide(app.store.write().await?, run, Outcome::Failed { message, hint, is_final }).await
 }
 
 /// The error for a batch in which every worker failed, with each one's reason.

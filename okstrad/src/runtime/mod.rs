@@ -24,6 +24,7 @@ pub mod prompts;
 mod replies;
 pub mod reports;
 pub mod reproduction;
+mod review_context;
 pub mod review_diff;
 pub mod roster;
 pub mod snapshots;

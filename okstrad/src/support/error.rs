@@ -38,15 +38,28 @@ pub struct Error {
     /// Set when the call can succeed once the client has sent this file, which only it can open.
     #[serde(skip)]
     pub needs_client_file: Option<String>,
+    /// A run that fails with this would fail again if it were resumed.
+    #[serde(skip)]
+    pub is_final: bool,
 }
 
 impl Error {
     pub fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), hint: String::new(), needs_client_file: None }
+        Self {
+            kind,
+            message: message.to_string(),
+            hint: String::new(),
+            needs_client_file: None,
+            is_final: false,
+        }
     }
 
     pub fn hint(self, hint: impl Display) -> Self {
         Self { hint: hint.to_string(), ..self }
+    }
+
+    pub fn without_resuming(self) -> Self {
+        Self { is_final: true, ..self }
     }
 
     pub fn internal(cause: impl Display) -> Self {

@@ -219,7 +219,7 @@ impl Operation for ShowRun {
                 let HoldText { message: why, command, .. } = explain_hold(hold, &id);
                 Some(format!("{}. Next: {command}", why.trim_end_matches('.').replace('\n', ". ")))
             }
-            RunState::Closed { outcome: Outcome::Failed { message, hint } } => {
+            RunState::Closed { outcome: Outcome::Failed { message, hint, .. } } => {
                 Some(format!("{message}. {hint}"))
             }
             _ => None,

@@ -86,6 +86,9 @@ impl TaskProgress {
             next == Some(NextPhase::Phase(TaskType::Implementation)) && ledger.approval.is_none();
         let next_action = match (last.map(|run| &run.state), next) {
             (Some(RunState::Running | RunState::Closing { .. }), _) => NextAction::Wait,
+            (Some(RunState::Closed { outcome: Outcome::Failed { is_final: true, .. } }), _) => {
+                NextAction::Restart
+            }
             (Some(RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }), _) => {
                 NextAction::Resume
             }

@@ -5,6 +5,7 @@ mod unread;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::keyword::keywords;
 use super::results::{Analysis, Severity};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +49,27 @@ pub struct Change {
     pub is_all_generated: bool,
     /// Changed files whose diff the workers were not given, or did not read.
     pub left_out: Vec<LeftOut>,
+    /// How many of `files`, from the first, had their diff in the prompt itself.
+    #[serde(default)]
+    pub pasted: usize,
+    /// The base's rule files that apply to the changed files.
+    #[serde(default)]
+    pub rules: Vec<RuleFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RuleFile {
+    pub path: String,
+    pub used: RuleUse,
+}
+
+keywords! {
+    /// How much of a rule file the workers were given.
+    pub enum RuleUse {
+        Whole = "whole",
+        Cut = "cut",
+        LeftOut = "left-out",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,11 +4,13 @@
 //! setting, whether the change's or the user's, decides what the workers see.
 
 pub mod base;
+mod claim;
 mod comparison;
 mod content;
 mod names;
 mod objects;
 mod patch;
+mod rules;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -35,6 +37,10 @@ pub struct ShownFile {
     pub removed: u32,
     /// The line of the diff at which its patch begins.
     pub line: usize,
+    /// The size of the diff up to the end of its patch.
+    pub end_byte: usize,
+    /// Where it was, if it was moved.
+    pub old_path: Option<String>,
 }
 
 #[derive(Default)]
@@ -44,6 +50,13 @@ pub struct Diff {
     /// What is shown is lock files and generated ones, since no source changed.
     pub is_all_generated: bool,
     pub has_uncommitted_work: bool,
+}
+
+impl Diff {
+    /// The changed files that the workers can read, a moved one under both its paths.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.shown.iter().flat_map(|file| file.old_path.iter().chain([&file.path])).map(String::as_str)
+    }
 }
 
 pub struct Range<'a> {
@@ -78,7 +91,8 @@ impl Reason {
 
 /// Writes the diff to `to`, with one file's contents in memory at a time.
 pub fn write_diff(range: &Range, scratch: &Path, to: &Path) -> Result<Diff> {
-    let comparison = Comparison::of(range, scratch)?;
+    let mut comparison = Comparison::of(range, scratch)?;
+    comparison.entries.sort_by_cached_key(|entry| names::looks_machine_written(entry.path()));
     let untracked: Vec<_> = range
         .snapshot
         .omitted
@@ -146,6 +160,8 @@ fn why_omitted(omission: &Omission) -> Option<Reason> {
         OmissionReason::Ignored | OmissionReason::UninitialisedSubmodule | OmissionReason::LfsPointer => {
             return None;
         }
+        // These are no part of the change.
+        OmissionReason::Dependencies => return None,
     };
     Some(Reason::Unreviewed(reason))
 }
@@ -196,8 +212,14 @@ impl Writer<'_> {
         }
         let text = self.secrets.hide_bytes(patch.text.into_bytes());
         self.out.write_all(&text).while_trying("write", self.to)?;
-        let (path, line) = (entry.path().into(), self.lines + 1);
-        self.diff.shown.push(ShownFile { path, added: patch.added, removed: patch.removed, line });
+        self.diff.shown.push(ShownFile {
+            path: entry.path().into(),
+            added: patch.added,
+            removed: patch.removed,
+            line: self.lines + 1,
+            end_byte: self.bytes + text.len(),
+            old_path: entry.old.as_ref().map(|old| old.path.clone()).filter(|old| old != entry.path()),
+        });
         self.lines += memchr::memchr_iter(b'\n', &text).count();
         self.bytes += text.len();
         Ok(Ok(()))

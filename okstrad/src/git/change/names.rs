@@ -12,12 +12,24 @@ const SOURCE: &str = "rs py pyi js jsx mjs cjs ts tsx mts cts vue svelte go java
     sql proto graphql tf hcl nix cmake mk html htm css scss xml json ipynb yaml yml toml ini cfg conf properties env csv \
     tsv txt md rst makefile dockerfile jenkinsfile gemfile rakefile gitattributes gitmodules";
 
+const MACHINE_WRITTEN_ENDINGS: &str = ".min.js .min.css .map .snap .golden .svg .csv .tsv .jsonl .ndjson .po .lock .pb.go \
+    _pb2.py .pb.cc .pb.h .g.dart .designer.cs .pbxproj";
+const MACHINE_WRITTEN_FOLDERS: &str =
+    "node_modules vendor third_party dist generated __generated__ __snapshots__ testdata fixtures";
+
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 pub fn is_a_lock_file(path: &str) -> bool {
     LOCK_FILES.split(' ').any(|name| name == file_name(path))
+}
+
+/// A guess, which only puts the file after the others. A change could give any file such a name, so it hides none.
+pub fn looks_machine_written(path: &str) -> bool {
+    let is_such_a_folder = |folder: &str| MACHINE_WRITTEN_FOLDERS.split(' ').any(|name| name == folder);
+    MACHINE_WRITTEN_ENDINGS.split(' ').any(|ending| path.ends_with(ending))
+        || path.rsplit('/').skip(1).any(is_such_a_folder)
 }
 
 /// Whether the file is source whatever its bytes are, so that it can never pass for a binary.
