@@ -113,7 +113,7 @@ fn a_critics_gap_fails_the_gate_unless_it_was_refuted() {
         &json!({"replies": critic, "votes": [{"when": "Disputed", "verdict": "SURVIVES"}]}),
     );
     on_a_branch(&world, "");
-    world.okstra("review --fail-on high").exits(4);
+    world.okstra("review --deep --fail-on high").exits(4);
     assert_eq!(classes(&world.report()), ["Disputed: contested", "Unjudged: unverified"]);
 }
 

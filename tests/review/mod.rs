@@ -4,6 +4,7 @@ mod base;
 mod context;
 mod diff;
 mod incomplete;
+mod process;
 mod range;
 mod replies;
 mod reproduction;

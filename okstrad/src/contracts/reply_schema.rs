@@ -12,6 +12,15 @@ const SET_BY_OKSTRA: &[&str] = &["status", "excerpt", "side", "problem"];
 /// The keywords that every vendor accepts.
 const PORTABLE_KEYWORDS: &[&str] = &["type", "properties", "required", "items", "anyOf", "enum", "const"];
 
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct GroupsAndSecondLook {
+    #[serde(flatten)]
+    groups: ProposedGroups,
+    #[serde(flatten)]
+    second_look: Analysis,
+}
+
 /// The schema of a reply of this kind. `None` if the reply is prose, or differs in shape from the type that stores it.
 ///
 /// One type serves many task types, so the schema has only the optional fields that `prompt` names. Under a strict
@@ -20,6 +29,7 @@ pub fn of(kind: DispatchKind, prompt: &str) -> Option<Value> {
     let mut schema = match kind {
         DispatchKind::Initial | DispatchKind::Critic => portable_schema::<Analysis>(),
         DispatchKind::Reverify(_) | DispatchKind::CriticVerify => portable_schema::<Ballot>(),
+        DispatchKind::Grouping if prompt.contains("\"findings\"") => portable_schema::<GroupsAndSecondLook>(),
         DispatchKind::Grouping => portable_schema::<ProposedGroups>(),
         DispatchKind::Report => portable_schema::<Prose>(),
         DispatchKind::Question

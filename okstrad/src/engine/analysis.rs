@@ -5,6 +5,7 @@ use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
 use super::ids::AttemptId;
 use super::progress::Scoped;
+use super::review::Process;
 use super::step::{RunStep, Step};
 use super::workflow::Workflow;
 
@@ -27,7 +28,7 @@ pub(super) fn steps(at: Scoped) -> Vec<Step> {
     if !at.is_converged() {
         return at.convergence_steps();
     }
-    let wants_prose = !at.run().spec.quick && !at.available().is_empty();
+    let wants_prose = at.run().spec.is_deep() && !at.run().spec.quick && !at.available().is_empty();
     let mut steps = at.batch_steps(wants_prose.then_some(DispatchKind::Report));
     steps.extend(at.is_all_settled().then_some(Step::Run(RunStep::Assemble)));
     steps
@@ -67,15 +68,34 @@ impl Scoped<'_> {
         if finding_counts.is_empty() && self.progress.build().is_none() {
             return self.batch_then(DispatchKind::Initial, RunStep::Fail);
         }
-        let spec = &self.run().spec;
-        let needs_grouper = !spec.quick
-            && spec.rules.enabled
-            && finding_counts.iter().filter(|count| **count > 0).count() >= 2
-            && finding_counts.iter().sum::<usize>() <= MAX_ITEMS_FOR_A_GROUPER
-            && !self.available().is_empty();
-        let mut steps = self.batch_steps(needs_grouper.then_some(DispatchKind::Grouping));
+        let call = self.call_before_seeding(&finding_counts).filter(|_| !self.available().is_empty());
+        let mut steps = self.batch_steps(call);
         steps.extend(self.is_all_settled().then_some(Step::Converge(ConvergeStep::Seed)));
         steps
+    }
+
+    /// The grouper, who also takes a review's second look, or the critic for a second look with nothing to group.
+    fn call_before_seeding(self, finding_counts: &[usize]) -> Option<DispatchKind> {
+        let spec = &self.run().spec;
+        let items = finding_counts.iter().sum::<usize>();
+        let authors = finding_counts.iter().filter(|count| **count > 0).count();
+        let can_group = !spec.quick && spec.rules.enabled && (2..=MAX_ITEMS_FOR_A_GROUPER).contains(&items);
+        if can_group && (authors >= 2 || self.takes_second_look()) {
+            Some(DispatchKind::Grouping)
+        } else {
+            self.takes_second_look().then_some(DispatchKind::Critic)
+        }
+    }
+
+    /// Whether a worker looks for what the analysers missed before the votes, and not as a critic beside them.
+    pub fn takes_second_look(self) -> bool {
+        let spec = &self.run().spec;
+        let cross_verifies = spec.rules.enabled && self.accepted(DispatchKind::Initial).count() >= 2;
+        match spec.process() {
+            _ if spec.quick => false,
+            Process::Deep | Process::FollowUp => false,
+            Process::Standard => cross_verifies,
+        }
     }
 
     fn needs_critic(self, state: &Convergence) -> bool {

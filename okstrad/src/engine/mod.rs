@@ -26,6 +26,7 @@ pub mod review;
 pub mod routing;
 pub mod run;
 pub mod scope;
+pub mod shorten;
 pub mod stages;
 pub mod step;
 pub mod task;

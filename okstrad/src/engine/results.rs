@@ -143,12 +143,29 @@ pub struct CastVote {
     pub reason: String,
     #[serde(default)]
     pub evidence: Vec<Evidence>,
+    /// In a code review: the voter's own rating.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// In a code review: the change means to behave this way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intended: bool,
 }
 
 /// The grouper's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ProposedGroups {
     pub groups: Vec<Vec<String>>,
+    /// In a code review: sets of ids whose claims one fix would mend.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub same_fix: Vec<Vec<String>>,
+    /// The analysis that a review's grouper gives beside its groups, in the same object.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub second_look: Option<Box<Analysis>>,
+    /// The reply has a second look, and no `groups` at all.
+    #[serde(skip)]
+    pub lacks_groups: bool,
 }
 
 /// The report writer's result.
@@ -189,20 +206,28 @@ pub enum WorkerResult {
 }
 
 impl WorkerResult {
-    pub fn evidence_mut(&mut self) -> Vec<&mut Evidence> {
+    /// The analysis that it is, or that comes with its groups.
+    pub fn analysis_mut(&mut self) -> Option<&mut Analysis> {
         match self {
-            Self::Analysis(analysis) => {
-                analysis.findings.iter_mut().flat_map(|claim| &mut claim.evidence).collect()
-            }
-            Self::Ballot(ballot) => ballot.votes.iter_mut().flat_map(|vote| &mut vote.evidence).collect(),
-            _ => Vec::new(),
+            Self::Analysis(analysis) => Some(analysis),
+            Self::Groups(proposal) => proposal.second_look.as_deref_mut(),
+            _ => None,
         }
+    }
+
+    pub fn evidence_mut(&mut self) -> Vec<&mut Evidence> {
+        if let Self::Ballot(ballot) = self {
+            return ballot.votes.iter_mut().flat_map(|vote| &mut vote.evidence).collect();
+        }
+        let claims = self.analysis_mut().into_iter().flat_map(|analysis| &mut analysis.findings);
+        claims.flat_map(|claim| &mut claim.evidence).collect()
     }
 
     /// Problems that the worker reported itself, and parts of its reply that could not be used.
     pub fn errors(&self) -> &[String] {
         match self {
             Self::Analysis(analysis) => &analysis.errors,
+            Self::Groups(ProposedGroups { second_look: Some(analysis), .. }) => &analysis.errors,
             Self::Ballot(ballot) => &ballot.errors,
             _ => &[],
         }

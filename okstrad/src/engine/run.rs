@@ -9,7 +9,7 @@ use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
 use super::reproduction::{Recheck, ReproduceSpec};
 use super::results::Severity;
-use super::review::{Change, ReviewSpec};
+use super::review::{Change, Process, ReviewSpec};
 use super::task::{TaskKey, TaskType};
 use super::work::Work;
 
@@ -234,6 +234,10 @@ pub struct ConvergenceRules {
     /// Set in a review: a finding at least this severe is refuted only by code that a voter cites.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub needs_disproof_from: Option<Severity>,
+    /// Set in a review that is not deep: a round starts only for a finding at least this severe, and a later round only
+    /// if that finding is disputed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worth_a_round_from: Option<Severity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -284,6 +288,15 @@ impl RunSpec {
             .chain(test_setup)
             .find(|(setup, approved)| !setup.is_empty() && !approved)
             .map(|(setup, _)| &setup[..])
+    }
+
+    /// Only a review can have another process than the deep one.
+    pub fn process(&self) -> Process {
+        self.review.as_ref().map_or(Process::Deep, |review| review.process)
+    }
+
+    pub fn is_deep(&self) -> bool {
+        self.process() == Process::Deep
     }
 
     pub fn recheck(&self) -> Option<&Recheck> {

@@ -2,6 +2,7 @@
 
 pub mod assembly;
 mod columns;
+pub mod entries;
 pub mod html;
 mod labels;
 pub mod markdown;

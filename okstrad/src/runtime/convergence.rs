@@ -9,13 +9,13 @@ use crate::engine::convergence::{Convergence, GapOutcome, Reply, SourceItem, gro
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::progress::Scoped;
-use crate::engine::results::{Analysis, Claim, WorkerResult};
+use crate::engine::results::{Analysis, Claim, ProposedGroups, WorkerResult};
 use crate::engine::run::{ConvergenceRules, Notice, NoticeKind};
 use crate::engine::scope::Scope;
 use crate::store::events::Event;
 use crate::store::{Tx, records};
 use crate::support::error::{Error, IoContext, Result};
-use crate::support::{files, text};
+use crate::support::{blocking, files, text};
 
 /// A reply can contain any number of invalid votes. The log needs only enough to show the problem.
 const MAX_DROPPED_VOTES_LOGGED: usize = 200;
@@ -52,6 +52,22 @@ pub async fn gaps(tx: &mut Tx, at: Scoped<'_>) -> Result<Vec<Claim>> {
         .into_iter()
         .flat_map(|(_, critique)| critique.findings)
         .collect())
+}
+
+/// The look at what the analysers missed, and who took it: the critic, or in a review the grouper.
+pub async fn second_look(tx: &mut Tx, at: Scoped<'_>) -> Result<Option<(WorkerId, Analysis)>> {
+    if let Some(critique) = analyses(tx, at, DispatchKind::Critic).await?.pop() {
+        return Ok(Some(critique));
+    }
+    let proposal = proposal(tx, at).await?.filter(|_| !at.run().spec.is_deep());
+    Ok(proposal.and_then(|(worker, proposal)| Some((worker, *proposal.second_look?))))
+}
+
+async fn proposal(tx: &mut Tx, at: Scoped<'_>) -> Result<Option<(WorkerId, ProposedGroups)>> {
+    Ok(match results(tx, at, DispatchKind::Grouping).await?.pop() {
+        Some((worker, WorkerResult::Groups(proposal))) => Some((worker, proposal)),
+        _ => None,
+    })
 }
 
 /// The findings that this invocation was asked to vote on.
@@ -92,13 +108,26 @@ pub async fn source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 /// Groups the findings as the grouping worker proposed, or by rule if there is no proposal.
 pub async fn seed(turn: &Turn) -> Result<()> {
     let items = source_items(turn).await?;
-    let proposal =
-        results(&mut turn.app.store.read().await?, turn.view(), DispatchKind::Grouping).await?.pop();
-    let groups = match proposal {
-        Some((_, WorkerResult::Groups(proposal))) => grouping::enforce(&items, &proposal.groups),
-        _ => grouping::by_rule(&items),
-    };
-    store_seed(turn, seeded(turn.view(), groups)).await
+    let mut tx = turn.app.store.read().await?;
+    let proposal = proposal(&mut tx, turn.view()).await?.map(|(_, proposal)| proposal);
+    let second_look = second_look(&mut tx, turn.view()).await?;
+    drop(tx);
+    let (progress, scope) = (turn.progress.clone(), turn.scope());
+    let state = blocking(move || {
+        let groups = match proposal.as_ref().filter(|proposal| !proposal.groups.is_empty()) {
+            Some(proposal) => grouping::enforce(&items, &proposal.groups),
+            None => grouping::by_rule(&items),
+        };
+        let mut state = seeded(progress.at(scope), groups);
+        if !progress.run.spec.is_deep() {
+            state.add_second_look(second_look.as_ref().map(|(worker, look)| (worker, &look.findings[..])));
+        }
+        if let Some(proposal) = proposal.filter(|_| progress.run.spec.review.is_some()) {
+            state.link_same_fixes(&items, &proposal);
+        }
+        Ok(state)
+    });
+    store_seed(turn, state.await?).await
 }
 
 /// The initial convergence state for these groups.

@@ -5,18 +5,24 @@ use serde_json::{Value, json};
 use super::convergence;
 use super::prompts::{Ask, Batch};
 use super::turn::Turn;
-use crate::engine::convergence::{Assignment, Convergence, Finding, grouping};
+use crate::engine::convergence::{Assignment, BlindFinding, Finding, grouping};
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::evidence::citations;
+use crate::engine::evidence::{Citation, Evidence, citations};
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Scoped;
 use crate::engine::results::Verdict;
+use crate::engine::shorten;
 use crate::store::Tx;
 use crate::support::error::{Error, Result};
-use crate::support::text::clip;
 
 /// The critic and the writer are shown this many findings, the most severe first.
 const MAX_FINDINGS_SHOWN: usize = 200;
+/// The size of a whole list of findings in a prompt, and of one finding in it.
+const LIST_BYTES: usize = 96 * 1024;
+const ITEM_BYTES: usize = 4 * 1024;
+/// With less room than this an item loses its detail, so that its summary stays whole.
+const ITEM_BYTES_WITH_DETAIL: usize = 600;
+const PLACES_SHOWN: usize = 8;
 
 /// The worker for a single-worker role. The critic differs from the grouper, so that no one model shapes the whole
 /// run.
@@ -25,7 +31,9 @@ pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
 }
 
 pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
-    Ok(Batch::new(kind, asks(&mut turn.app.store.read().await?, turn.view(), kind).await?))
+    let asks = asks(&mut turn.app.store.read().await?, turn.view(), kind).await?;
+    let is_second_look = kind == DispatchKind::Grouping && turn.view().takes_second_look();
+    Ok(Batch::new(kind, asks).with("secondLook", is_second_look))
 }
 
 async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask>> {
@@ -41,7 +49,7 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
         let ask = |assignment: Assignment| Ask {
             worker: assignment.worker,
             part: assignment.part,
-            material: json!({"findings": assignment.findings}),
+            material: json!({"findings": assignment.findings.iter().map(BlindFinding::material).collect::<Vec<_>>()}),
         };
         assignments.into_iter().map(ask).collect()
     };
@@ -53,26 +61,18 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
             .iter()
             .map(|seat| Ask { worker: seat.id.clone(), part: 1, material: json!({}) })
             .collect(),
-        DispatchKind::Grouping => {
-            let items = grouping::source_items(&convergence::analyses(tx, at, DispatchKind::Initial).await?);
-            let anonymous = items.iter().enumerate().map(|(index, item)| {
-                let places: Vec<_> = citations(&item.claim.evidence).take(8).map(|cited| cited.location()).collect();
-                let claim = &item.claim;
-                json!({"id": grouping::anonymous_id(index), "summary": clip(&claim.summary, 600), "detail": clip(&claim.detail, 600), "places": places})
-            });
-            ask_one(json!({"items": anonymous.collect::<Vec<_>>()}))
-        }
+        DispatchKind::Grouping => ask_one(json!({"items": fitted(anonymous_items(tx, at).await?)})),
         DispatchKind::Reverify(_) => ask_each(convergence::state_of(at)?.plan_round(&available)),
         DispatchKind::CriticVerify => {
             ask_each(convergence::state_of(at)?.plan_gaps(&convergence::gaps(tx, at).await?, &available))
         }
-        DispatchKind::Critic => ask_one(findings_input(
-            convergence::state_of(at)?,
-            |finding| json!({"id": finding.id, "summary": clip(&finding.summary, 600)}),
+        DispatchKind::Critic => ask_one(findings_input(match at.convergence() {
+            Some(state) => state.findings.iter().map(finding_for_critic).collect(),
+            None => anonymous_items(tx, at).await?,
+        })),
+        DispatchKind::Report => ask_one(findings_input(
+            convergence::state_of(at)?.findings.iter().map(finding_for_report_writer).collect(),
         )),
-        DispatchKind::Report => {
-            ask_one(findings_input(convergence::state_of(at)?, finding_for_report_writer))
-        }
         DispatchKind::Experiment
         | DispatchKind::Plan
         | DispatchKind::SelfFix
@@ -82,13 +82,49 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
     })
 }
 
-fn findings_input(state: &Convergence, show: impl Fn(&Finding) -> Value) -> Value {
-    let mut material =
-        json!({"findings": state.findings.iter().take(MAX_FINDINGS_SHOWN).map(show).collect::<Vec<_>>()});
-    if state.findings.len() > MAX_FINDINGS_SHOWN {
-        material["lessSevereFindingsNotShown"] = json!(state.findings.len() - MAX_FINDINGS_SHOWN);
+async fn anonymous_items(tx: &mut Tx, at: Scoped<'_>) -> Result<Vec<Value>> {
+    let items = grouping::source_items(&convergence::analyses(tx, at, DispatchKind::Initial).await?);
+    let mut numbered: Vec<_> = items.iter().enumerate().collect();
+    if items.len() > MAX_FINDINGS_SHOWN {
+        numbered.sort_by_key(|(_, item)| item.claim.severity);
+    }
+    let anonymous = numbered.into_iter().map(|(index, item)| {
+        let claim = &item.claim;
+        json!({"id": grouping::anonymous_id(index), "summary": claim.summary, "detail": claim.detail,
+            "places": places(&claim.evidence), "suggestion": claim.suggestion})
+    });
+    Ok(anonymous.collect())
+}
+
+fn places(evidence: &[Evidence]) -> Vec<String> {
+    citations(evidence).take(PLACES_SHOWN).map(Citation::location).collect()
+}
+
+/// Gives each item an equal share of the room for a list.
+fn fitted(items: Vec<Value>) -> Vec<Value> {
+    let share = (LIST_BYTES / items.len().max(1)).min(ITEM_BYTES);
+    let fit = |mut item: Value| {
+        if share < ITEM_BYTES_WITH_DETAIL {
+            item["detail"] = json!("");
+            item["suggestion"] = json!("");
+        }
+        shorten::json(item, share)
+    };
+    items.into_iter().map(fit).collect()
+}
+
+fn findings_input(mut findings: Vec<Value>) -> Value {
+    let not_shown = findings.len().saturating_sub(MAX_FINDINGS_SHOWN);
+    findings.truncate(MAX_FINDINGS_SHOWN);
+    let mut material = json!({"findings": fitted(findings)});
+    if not_shown > 0 {
+        material["lessSevereFindingsNotShown"] = json!(not_shown);
     }
     material
+}
+
+fn finding_for_critic(finding: &Finding) -> Value {
+    json!({"id": finding.id, "summary": finding.summary, "detail": finding.detail, "places": places(&finding.evidence)})
 }
 
 fn finding_for_report_writer(finding: &Finding) -> Value {
@@ -99,11 +135,11 @@ fn finding_for_report_writer(finding: &Finding) -> Value {
     json!({
         "id": finding.id,
         "classification": finding.class,
-        "severity": finding.severity,
-        "summary": clip(&finding.summary, 600),
-        "detail": clip(&finding.detail, 600),
-        "suggestion": clip(&finding.suggestion, 300),
+        "severity": finding.judged_severity(),
+        "summary": finding.summary,
+        "detail": finding.detail,
+        "suggestion": finding.suggestion,
         "itsTest": finding.reproduction.as_ref().map(|reproduction| reproduction.status),
-        "objections": objections.map(|vote| clip(&vote.reason, 300)).collect::<Vec<_>>(),
+        "objections": objections.map(|vote| &vote.reason).collect::<Vec<_>>(),
     })
 }

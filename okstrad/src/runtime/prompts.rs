@@ -13,6 +13,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::Run;
+use crate::engine::shorten;
 use crate::store::events::Event;
 use crate::store::invocations::Briefing;
 use crate::store::{Tx, records};
@@ -135,7 +136,7 @@ fn common_variables(progress: &Progress, brief: &str, inputs: &Inputs) -> Value 
     let spec = &progress.run.spec;
     let mut variables = request_facts(brief);
     if brief.len() > INLINE_REQUEST_BYTES {
-        variables["request"] = json!(brief[..brief.floor_char_boundary(2048)]);
+        variables["request"] = json!(shorten::at_sentence(brief, 2048));
         variables["requestFile"] = json!(inputs.request);
     }
     variables["tickets"] = json!(spec.tickets);
@@ -165,7 +166,9 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
             "change",
             "reproduce",
         ],
-        DispatchKind::Critic | DispatchKind::Report => &["language", "corrections"],
+        DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change"],
+        DispatchKind::Critic => &["language", "change"],
+        DispatchKind::Report => &["language", "corrections"],
         DispatchKind::Plan
         | DispatchKind::SelfFix
         | DispatchKind::Experiment

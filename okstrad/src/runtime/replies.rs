@@ -51,17 +51,15 @@ pub async fn read_and_check(
             Ok(result) => result,
             Err(why) => return Ok(Err(Fault::new(FaultKind::UnreadableResult, text::clip(&why, 4000)))),
         };
-        match &mut result {
-            WorkerResult::Analysis(analysis) => {
-                for claim in &mut analysis.findings {
-                    secrets.restore_words(&mut claim.repro)?;
-                    claim.ticket_ids.sort();
-                    claim.ticket_ids.dedup();
-                    if claim.ticket_ids.is_empty() {
-                        claim.ticket_ids = default_tickets.clone();
-                    }
-                }
+        for claim in result.analysis_mut().into_iter().flat_map(|analysis| &mut analysis.findings) {
+            secrets.restore_words(&mut claim.repro)?;
+            claim.ticket_ids.sort();
+            claim.ticket_ids.dedup();
+            if claim.ticket_ids.is_empty() {
+                claim.ticket_ids = default_tickets.clone();
             }
+        }
+        match &mut result {
             WorkerResult::Plan(plan) => secrets.restore_words(plan)?,
             WorkerResult::Account(account) => {
                 secrets.restore_words(&mut account.commit_subject)?;

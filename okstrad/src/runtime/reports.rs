@@ -24,7 +24,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     audited?;
     note_if_head_moved(turn, head).await?;
     let mut tx = turn.app.store.read().await?;
-    let critique = convergence::analyses(&mut tx, progress.whole_run(), DispatchKind::Critic).await?.pop();
+    let critique = convergence::second_look(&mut tx, progress.whole_run()).await?;
     let prose = convergence::results(&mut tx, progress.whole_run(), DispatchKind::Report).await?.pop();
     let results = convergence::results(&mut tx, progress.whole_run(), DispatchKind::Experiment).await?;
     let checks = |(worker, result): (WorkerId, _)| {

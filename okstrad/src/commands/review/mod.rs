@@ -10,7 +10,7 @@ use super::runs::start_answer::StartAnswer;
 use super::step_outcome::{StepOutcome, step};
 use super::task_state::find_or_name_task;
 use crate::engine::results::Severity;
-use crate::engine::review::ReviewSpec;
+use crate::engine::review::{Process, ReviewSpec};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
@@ -64,6 +64,9 @@ Examples:
         /// Exit 4 if the review is incomplete, or for an unrefuted finding at or above this: critical, high, medium, low or info
         #[arg(long, value_name = "SEVERITY")]
         pub fail_on: Option<Severity>,
+        /// Spend more calls: a separate critic, votes on every finding, and a summary written by a model
+        #[arg(long, conflicts_with = "quick")]
+        pub deep: bool,
         #[command(flatten)]
         #[serde(flatten)]
         pub options: RunOptions,
@@ -124,8 +127,9 @@ impl Operation for Review {
                 .hint("Name its range with --base and --branch."));
         }
         let review = aim(&call, &mut self.options, self.branch, self.base).await?;
+        let process = if self.deep { Process::Deep } else { review.process };
         let given = RunOverrides {
-            review: Some(ReviewSpec { fail_on: self.fail_on, ..review }),
+            review: Some(ReviewSpec { fail_on: self.fail_on, process, ..review }),
             ..Default::default()
         };
         StartRun { options: self.options, detach: self.detach }.start(&call, given).await

@@ -2,7 +2,7 @@
 
 use crate::commands::runs::options::RunOptions;
 use crate::commands::task_state::TaskState;
-use crate::engine::review::ReviewSpec;
+use crate::engine::review::{Process, ReviewSpec};
 use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::operation::call::Call;
@@ -70,5 +70,6 @@ pub async fn aim(
         merging: target.merging,
         branch: target.branch,
         fail_on: None,
+        process: Process::Standard,
     })
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::{field, is_set, list, own_text_or, required_list, text, text_of, texts, texts_of};
-use super::{json_evidence, json_findings};
+use super::{json_evidence, json_findings, severity};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{
     Analysis, Ballot, CastVote, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
@@ -89,6 +89,10 @@ pub fn ballot(answer: &Value) -> Result<Ballot, String> {
                 basis: text_of(vote.fields, &["basis"]).parse().ok(),
                 reason: text_of(vote.fields, REASON),
                 evidence: json_evidence::of(vote.fields, None),
+                severity: severity::parse_lenient(&text_of(vote.fields, &["severity"])),
+                // Not `is_set`, by which "unclear" would count as a yes.
+                intended: ["true", "yes"]
+                    .contains(&text_of(vote.fields, &["intended"]).to_lowercase().as_str()),
             }),
         }
     }
@@ -104,7 +108,11 @@ pub fn groups(object: &Value) -> Result<ProposedGroups, String> {
         Value::Object(_) => texts_of(group, &["items", "ids", "members", "findings"]),
         _ => texts(group),
     };
-    Ok(ProposedGroups { groups: required_list(object, "groups")?.iter().map(members).collect() })
+    Ok(ProposedGroups {
+        groups: required_list(object, "groups")?.iter().map(members).collect(),
+        same_fix: list(field(object, &["sameFix"])).iter().map(members).collect(),
+        ..Default::default()
+    })
 }
 
 pub fn prose(object: &Value) -> Result<Prose, String> {

@@ -257,7 +257,7 @@ fn unwrapped(value: Value, keys: &[&str]) -> Value {
     }
 }
 
-fn names_a_key(text: &str, keys: &[&str]) -> bool {
+pub fn names_a_key(text: &str, keys: &[&str]) -> bool {
     let mut labels = text.split(':').rev().skip(1).map(|before| before.trim_end());
     labels.any(|label| {
         let unquoted = label.trim_end_matches(['"', '\'', '“', '”', '\\']);

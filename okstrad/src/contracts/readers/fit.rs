@@ -4,9 +4,11 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
 use crate::engine::ledger::Ledger;
 use crate::engine::planning::validate;
-use crate::engine::results::{Analysis, Severity, WorkerResult};
+use crate::engine::results::{Analysis, ProposedGroups, Severity, WorkerResult};
 use crate::engine::task::TaskType;
 use crate::support::text;
+
+const NO_GROUPS: &str = "it has findings, and no `groups`";
 
 pub fn require_fit(
     result: &mut WorkerResult,
@@ -14,7 +16,20 @@ pub fn require_fit(
     task_type: TaskType,
     ledger: &Ledger,
 ) -> Result<(), String> {
+    let is_review = task_type == TaskType::CodeReview;
+    if is_review && result.analysis_mut().is_some_and(|review| rejects_without_a_finding(review)) {
+        return Err("its verdict is against the change, and `findings` has no reason for that".into());
+    }
     match (result, kind, task_type) {
+        // Only a review asks for these.
+        (WorkerResult::Ballot(ballot), ..) if !is_review => {
+            ballot.votes.iter_mut().for_each(|vote| (vote.severity, vote.intended) = (None, false));
+            Ok(())
+        }
+        (WorkerResult::Groups(proposal), ..) if !is_review => {
+            proposal.second_look = None;
+            if proposal.lacks_groups { Err(NO_GROUPS.into()) } else { Ok(()) }
+        }
         (WorkerResult::Plan(plan), ..) => match validate::faults(plan, ledger) {
             none if none.is_empty() => Ok(()),
             faults => Err(format!("the plan is not valid: {}", faults.join("; "))),
@@ -29,11 +44,6 @@ pub fn require_fit(
             DispatchKind::Initial,
             TaskType::Implementation | TaskType::FinalVerification,
         ) => require_verdict(analysis),
-        (WorkerResult::Analysis(review), _, TaskType::CodeReview)
-            if review.findings.is_empty() && review.verdict.as_deref().is_some_and(is_against_the_change) =>
-        {
-            Err("its verdict is against the change, and `findings` has no reason for that".into())
-        }
         // Whatever the acceptance critic returns is a reason not to accept.
         (WorkerResult::Analysis(critique), DispatchKind::Critic, TaskType::FinalVerification) => {
             critique.findings.iter_mut().for_each(|candidate| candidate.blocking = true);
@@ -52,6 +62,10 @@ pub fn settle_doubts(
 ) -> Result<(), String> {
     let analysis = match result {
         WorkerResult::Analysis(analysis) => analysis,
+        WorkerResult::Groups(proposal) if proposal.lacks_groups && !is_last_try => {
+            return Err(NO_GROUPS.into());
+        }
+        WorkerResult::Groups(ProposedGroups { second_look: Some(analysis), .. }) => &mut **analysis,
         WorkerResult::Ballot(ballot) if gate.is_some() && !is_last_try && !ballot.unread.is_empty() => {
             return Err(ballot.unread.join("; "));
         }
@@ -76,6 +90,10 @@ pub fn settle_doubts(
     }
     analysis.errors.extend(doubts.iter().map(|doubt| format!("{doubt}, and was taken as {assumed}")));
     Ok(())
+}
+
+fn rejects_without_a_finding(review: &Analysis) -> bool {
+    review.findings.is_empty() && review.verdict.as_deref().is_some_and(is_against_the_change)
 }
 
 /// `FAIL`, `REQUEST_CHANGES`, `PATCH IS INCORRECT`.

@@ -1,5 +1,7 @@
 //! Reads JSON as models write it: with comments and raw tabs, `"line": "41"`, `null` for nothing, `end_line` for `endLine`.
 
+use std::borrow::Cow;
+
 use jsonc_parser::ast;
 use serde_json::{Map, Value};
 
@@ -52,6 +54,16 @@ pub fn fields<'a>(object: &'a Value, names: &[&str]) -> impl Iterator<Item = &'a
 /// The first of [`fields`], or null.
 pub fn field<'a>(object: &'a Value, names: &[&str]) -> &'a Value {
     fields(object, names).next().unwrap_or(&Value::Null)
+}
+
+/// The object without its fields under `names`.
+pub fn without<'a>(object: &'a Value, names: &[&str]) -> Cow<'a, Value> {
+    match object.as_object().filter(|fields| fields.keys().any(|key| is_named(key, names))) {
+        Some(fields) => {
+            Cow::Owned(fields.clone().into_iter().filter(|(key, _)| !is_named(key, names)).collect())
+        }
+        None => Cow::Borrowed(object),
+    }
 }
 
 pub fn text(value: &Value) -> String {

@@ -99,6 +99,8 @@ impl Draft {
             basis: self.basis,
             reason: reason.clone(),
             evidence: evidence.clone(),
+            severity: None,
+            intended: false,
         };
         Verdict::ALL.iter().copied().filter(|verdict| self.verdicts.contains(verdict)).map(vote).collect()
     }

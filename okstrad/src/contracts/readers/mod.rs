@@ -11,6 +11,7 @@ mod json_evidence;
 mod json_findings;
 mod markdown_findings;
 mod markdown_votes;
+mod nothing_found;
 mod outline;
 mod severity;
 #[cfg(test)]
@@ -26,7 +27,7 @@ use regex_lite::Regex;
 use serde_json::Value;
 
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::results::{Analysis, Ballot, Severity, WorkerResult};
+use crate::engine::results::{Analysis, Ballot, ProposedGroups, Severity, WorkerResult};
 use crate::support::{limits, text};
 
 /// Ends a Markdown result file, which otherwise gives no sign of being whole.
@@ -52,7 +53,7 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
         }
         DispatchKind::Execute => building::account(&object(&["summary", "outOfPlanEdits"])?),
         DispatchKind::Question => answer(reply),
-        DispatchKind::Grouping => analysing::groups(&object(&["groups"])?).map(WorkerResult::Groups),
+        DispatchKind::Grouping => groups(reply).map(WorkerResult::Groups),
         DispatchKind::Report => {
             analysing::prose(&object(&["summary", "conclusion"])?).map(WorkerResult::Prose)
         }
@@ -73,16 +74,18 @@ fn gravest(analysis: &Analysis) -> Option<Severity> {
 
 /// The final analysis, in JSON or in Markdown. Where it is unclear which of two is final, and taking the last would
 /// lose the gravest finding, the reply is refused.
-fn final_analysis(reply: &str) -> Result<Analysis, String> {
+fn final_analysis(reply: &str, set_aside: &[&str]) -> Result<Analysis, String> {
     let keys = [json_findings::LISTS, &["verdict"]].concat();
     let is_meant = |value: &Value| {
-        final_answer::has_key(value, &["findings", "verdict"]) || json_findings::is_meant(value)
+        final_answer::has_key(value, &["findings", "verdict"])
+            || json_findings::is_meant(&json::without(value, set_aside))
     };
     let in_markdown = |text: &str| markdown_findings::read(&Outline::of(text));
     let Some(answer) = final_answer::find(reply, &keys, is_meant)? else { return in_markdown(reply) };
     let beside_the_json = |text| in_markdown(text).ok().and_then(without_remarks);
     let (before, after) = (beside_the_json(answer.before), beside_the_json(answer.after));
-    let in_json = analysing::analysis(&answer.value)?;
+    let read_json = |value| analysing::analysis(&json::without(value, set_aside));
+    let in_json = read_json(&answer.value)?;
     if answer.is_the_prompts_example {
         return after.or(before).ok_or_else(|| "it only repeats the prompt's example".into());
     }
@@ -102,7 +105,7 @@ fn final_analysis(reply: &str) -> Result<Analysis, String> {
                 .into(),
         );
     }
-    let rivals = answer.rivals.iter().filter_map(|rival| analysing::analysis(rival).ok());
+    let rivals = answer.rivals.iter().filter_map(|rival| read_json(rival).ok());
     if rivals.chain(before).any(|rival| is_graver(&rival)) {
         return Err("it gives its findings twice, and the two differ. Give them once".into());
     }
@@ -119,7 +122,35 @@ fn without_remarks(mut analysis: Analysis) -> Option<Analysis> {
 }
 
 fn analysis(reply: &str) -> Result<Analysis, String> {
-    let mut analysis = final_analysis(reply)?;
+    if nothing_found::is_all_that_it_says(reply) {
+        return Ok(Analysis::default());
+    }
+    with_checked_ids(final_analysis(reply, &[])?)
+}
+
+/// The groups, and the second look if the reply has one. Either may be missing, but findings are never passed over.
+fn groups(reply: &str) -> Result<ProposedGroups, String> {
+    // A group may be written as an object that looks like a finding.
+    const GROUP_KEYS: &[&str] = &["groups", "sameFix"];
+    let second_look = final_analysis(reply, GROUP_KEYS).and_then(with_checked_ids).map(Box::new);
+    let has_groups = |value: &Value| final_answer::has_key(value, &["groups"]);
+    let Some(answer) = final_answer::find(reply, &["groups"], has_groups)? else {
+        let second_look = second_look.map_err(|_| "the reply has no JSON object with `groups`")?;
+        return Ok(ProposedGroups {
+            second_look: Some(second_look),
+            lacks_groups: true,
+            ..Default::default()
+        });
+    };
+    let others = json::without(&answer.value, GROUP_KEYS);
+    let offers_findings = json_findings::is_meant(&others)
+        || !json::field(&others, &["findings"]).is_null()
+        || [answer.before, answer.after].iter().any(|text| final_answer::names_a_key(text, &["findings"]));
+    let second_look = if offers_findings { Some(second_look?) } else { second_look.ok() };
+    Ok(ProposedGroups { second_look, ..analysing::groups(&answer.value)? })
+}
+
+fn with_checked_ids(mut analysis: Analysis) -> Result<Analysis, String> {
     if analysis.findings.len() > limits::FINDINGS {
         return Err(too_many(analysis.findings.len()));
     }

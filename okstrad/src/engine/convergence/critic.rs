@@ -8,7 +8,7 @@ use super::rounds::{self, Assignment, Reply};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::results::{Claim, Verdict};
 
-/// The author of every gap. The critic is a separate invocation and not an analyser, so all analysers vote on its gaps.
+/// The author of every gap. The critic is a separate invocation, and not an analyser.
 pub(super) const AUTHOR: &str = "critic";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,29 @@ impl Convergence {
             }
         }
         self.gaps = Some(gaps);
+    }
+
+    /// Queues the findings of a review's second look beside the analysers', so that one round covers both. No critic
+    /// is asked afterwards.
+    pub fn add_second_look(&mut self, second_look: Option<(&WorkerId, &[Claim])>) {
+        self.gaps = Some(Vec::new());
+        let Some((worker, claims)) = second_look else { return };
+        for gap in as_findings(claims) {
+            let id = FindingId::numbered('G', self.findings.len() + 1);
+            self.findings.push(Finding { id, found_by: Some(worker.clone()), ..gap });
+        }
+    }
+
+    /// Lists the second look's findings as gaps once they are classified. As with any gap, a refuted one is no finding.
+    pub(super) fn record_gaps_of_second_look(&mut self) {
+        let is_rejected =
+            |finding: &Finding| finding.found_by.is_some() && finding.class == Some(Class::WorkerUnique);
+        for finding in self.findings.iter().filter(|finding| finding.found_by.is_some()) {
+            let merged = GapOutcome::Merged { finding: finding.id.clone() };
+            let outcome = if is_rejected(finding) { GapOutcome::Rejected } else { merged };
+            self.gaps.get_or_insert_default().push(Gap { finding: finding.clone(), outcome });
+        }
+        self.findings.retain(|finding| !is_rejected(finding));
     }
 
     fn adopt(&mut self, gap: &Finding, class: Class) -> GapOutcome {

@@ -56,6 +56,12 @@ pub struct Vote {
     pub basis: Option<Basis>,
     pub reason: String,
     pub evidence: Vec<Evidence>,
+    /// The voter's own rating, in a review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// The voter says that the change means to behave this way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub intended: bool,
 }
 
 impl Vote {
@@ -79,6 +85,12 @@ pub struct Finding {
     pub ticket_ids: Vec<String>,
     pub evidence: Vec<Evidence>,
     pub authors: Vec<WorkerId>,
+    /// The worker whose second look raised it. Its author is then the critic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_by: Option<WorkerId>,
+    /// The first of the findings that one fix would mend along with this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub same_fix: Option<FindingId>,
     pub sources: Vec<SourceItem>,
     pub votes: Vec<Vote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,6 +125,8 @@ impl Finding {
             ticket_ids: best.ticket_ids,
             evidence,
             authors,
+            found_by: None,
+            same_fix: None,
             sources,
             votes: Vec::new(),
             reproduction: None,
@@ -151,8 +165,12 @@ impl Finding {
         evidence::is_ungrounded(&self.evidence)
     }
 
+    pub fn was_raised_by(&self, worker: &WorkerId) -> bool {
+        self.authors.contains(worker) || self.found_by.as_ref() == Some(worker)
+    }
+
     pub fn voters<'a>(&'a self, analysers: &'a [WorkerId]) -> impl Iterator<Item = &'a WorkerId> {
-        analysers.iter().filter(|analyser| !self.authors.contains(analyser))
+        analysers.iter().filter(|analyser| !self.was_raised_by(analyser))
     }
 
     /// The voter's vote that counts. A later vote changes the verdict only if it has a sound citation, and repeating a

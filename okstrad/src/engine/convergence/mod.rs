@@ -1,10 +1,13 @@
 //! From independent analyses to classified findings: grouping, blind rounds and the critic's gaps.
 
+mod by_rule;
 mod classify;
 mod critic;
 mod finding;
 pub mod grouping;
 mod rounds;
+mod same_fix;
+mod severity;
 #[cfg(test)]
 mod tests;
 
@@ -124,6 +127,7 @@ impl Convergence {
     /// Gives every finding that is still queued its final class.
     pub fn finalize(&mut self) {
         self.classify_queue(|classification| Some(classification.final_class()));
+        self.record_gaps_of_second_look();
         self.finalized = true;
     }
 

@@ -3,19 +3,22 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::Convergence;
 use super::classify::Classification;
-use super::finding::{Finding, Vote};
+use super::finding::{Class, Finding, Vote};
 use crate::engine::evidence::Evidence;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::reproduction::Reproduction;
 use crate::engine::results::{Basis, CastVote, Severity, Verdict};
+use crate::engine::shorten;
 
 /// A queue is split above either limit, since a voter gives each item of a long list less care.
 const FINDINGS_PER_INVOCATION: usize = 40;
-const BYTES_PER_INVOCATION: usize = 128 * 1024;
+const BYTES_PER_INVOCATION: usize = 96 * 1024;
+const BYTES_PER_FINDING: usize = 16 * 1024;
 
 /// A finding as a voter sees it: no authors, vendors or tallies.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,6 +35,13 @@ pub struct BlindFinding {
     pub arguments_for: Option<Arguments>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_against: Option<Arguments>,
+}
+
+impl BlindFinding {
+    /// What a prompt quotes of it.
+    pub fn material(&self) -> Value {
+        shorten::json(json!(self), BYTES_PER_FINDING)
+    }
 }
 
 /// The reasons for or against a finding, joined into one text so that a voter cannot count the votes.
@@ -63,11 +73,17 @@ impl Convergence {
         let has_voter =
             |finding: &Finding| finding.voters(&self.analysers).any(|voter| available.contains(voter));
         let open = !self.finalized && self.rounds_applied < self.rules.max_rounds;
-        (open && self.queue().any(has_voter)).then_some(self.rounds_applied + 1)
+        let is_worth_a_round = |finding: &&Finding| {
+            self.rules.worth_a_round_from.is_none_or(|least| finding.gate_severity() <= least)
+        };
+        (open && self.queue().filter(is_worth_a_round).any(has_voter)).then_some(self.rounds_applied + 1)
     }
 
     fn queue(&self) -> impl Iterator<Item = &Finding> + Clone {
-        self.findings.iter().filter(|finding| finding.class.is_none())
+        let disputes_only = self.rules.worth_a_round_from.is_some() && self.rounds_applied > 0;
+        let is_disputed = |finding| self.classify(finding).final_class() == Class::Contested;
+        let unsettled = self.findings.iter().filter(|finding| finding.class.is_none());
+        unsettled.filter(move |finding| !disputes_only || is_disputed(finding))
     }
 
     pub fn plan_round(&self, available: &[WorkerId]) -> Vec<Assignment> {
@@ -85,7 +101,7 @@ impl Convergence {
     ) -> Vec<Assignment> {
         let mut assignments = Vec::new();
         for worker in self.analysers.iter().filter(|worker| available.contains(worker)) {
-            let raised_by_others = queue.clone().filter(|finding| !finding.authors.contains(worker));
+            let raised_by_others = queue.clone().filter(|finding| !finding.was_raised_by(worker));
             let mut shown: Vec<_> = raised_by_others.map(|finding| self.anonymize(finding)).collect();
             shown.sort_by_cached_key(|finding| {
                 Sha256::digest(format!("{}/{round}/{worker}/{}", self.seed, finding.id))
@@ -135,7 +151,7 @@ impl Convergence {
 fn split_into_parts(queue: Vec<BlindFinding>) -> Vec<Vec<BlindFinding>> {
     let (mut parts, mut bytes) = (Vec::<Vec<BlindFinding>>::new(), 0);
     for finding in queue {
-        let size = serde_json::to_vec(&finding).map_or(0, |json| json.len());
+        let size = finding.material().to_string().len();
         bytes += size;
         match parts.last_mut() {
             Some(part) if part.len() < FINDINGS_PER_INVOCATION && bytes <= BYTES_PER_INVOCATION => {
@@ -165,7 +181,7 @@ pub(super) fn record_votes(
     for (reply, vote) in replies.iter().flat_map(|reply| reply.votes.iter().map(move |vote| (reply, vote))) {
         match index.get(&vote.finding) {
             None => drop_vote(&reply.worker, &vote.finding, "there is no such finding"),
-            Some(&at) if findings[at].authors.contains(&reply.worker) => {
+            Some(&at) if findings[at].was_raised_by(&reply.worker) => {
                 drop_vote(&reply.worker, &vote.finding, "the voter raised it");
             }
             Some(&at) if findings[at].class.is_some() || !reply.shown.contains(&vote.finding) => {
@@ -189,6 +205,8 @@ pub(super) fn record_votes(
             basis: (vote.verdict == Verdict::Refuted).then(|| vote.basis.unwrap_or(default_basis)),
             reason: vote.reason.clone(),
             evidence: vote.evidence.clone(),
+            severity: vote.severity,
+            intended: vote.intended,
         });
     }
     dropped.sort();

@@ -40,6 +40,7 @@ fn rules(max_rounds: u32) -> ConvergenceRules {
         trust_agreement: false,
         blockers_only: false,
         needs_disproof_from: None,
+        worth_a_round_from: None,
     }
 }
 
@@ -52,6 +53,8 @@ fn cast(finding: &FindingId, (verdict, cites): (Verdict, Cites)) -> CastVote {
         basis: None,
         reason: "because".into(),
         evidence: evidence(cites, 2),
+        severity: None,
+        intended: false,
     }
 }
 
@@ -328,4 +331,40 @@ proptest! {
         let second: Vec<_> = others.into_iter().chain([None]).collect();
         prop_assert_eq!(strength(class_after(1, Sound, &[&first, &second])), 0);
     }
+}
+
+#[test]
+fn the_rule_finds_each_match_among_thousands_of_like_items() {
+    let groups = |summary: fn(usize) -> String, line: fn(usize) -> usize| {
+        let claim =
+            |n| Claim { summary: summary(n), evidence: evidence(Sound, line(n)), ..Default::default() };
+        let analysis = Analysis { findings: (0..1000).map(claim).collect(), ..Default::default() };
+        let analyses: Vec<_> = (0..3).map(|n| (worker(n), analysis.clone())).collect();
+        grouping::by_rule(&grouping::source_items(&analyses)).len()
+    };
+    assert_eq!(groups(|n| format!("the fee is added twice in path p{n}"), |_| 1), 1000);
+    assert_eq!(groups(|_| "the fee is added twice".into(), |n| n + 1), 1000);
+    assert_eq!(groups(|_| "the fee is added twice".into(), |_| 1), 1000);
+}
+
+#[test]
+fn severity_moves_only_as_far_as_every_counted_voter_moves_it() {
+    use crate::engine::results::Severity::{self, Critical, High, Low, Medium};
+    let judged = |ratings: &[(Option<Severity>, Cites)]| {
+        let claim = Claim { severity: High, ..claim("x", Sound) };
+        let item = SourceItem { worker: worker(0), position: 0, claim };
+        let mut state = Convergence::seed(vec![vec![item]], (0..3).map(worker).collect(), rules(1), 1);
+        let stances: Vec<_> = ratings.iter().map(|(_, cites)| Some((Survives, *cites))).collect();
+        let mut replies = replies_on(&FindingId::numbered('G', 1), 1, &stances);
+        replies.iter_mut().zip(ratings).for_each(|(reply, (rating, _))| reply.votes[0].severity = *rating);
+        state.apply_round(&replies);
+        (state.findings[0].judged_severity(), state.findings[0].gate_severity())
+    };
+    assert_eq!(judged(&[]), (High, High));
+    assert_eq!(judged(&[(Some(Low), Sound), (Some(Medium), Nothing)]), (Medium, Medium));
+    assert_eq!(judged(&[(Some(Low), Sound), (None, Sound)]), (High, High));
+    assert_eq!(judged(&[(Some(Low), Sound), (Some(Critical), Sound)]), (High, High));
+    assert_eq!(judged(&[(Some(Low), Nothing), (Some(Low), Nothing)]), (Low, High));
+    assert_eq!(judged(&[(Some(Low), Sound), (Some(Low), Broken)]), (Low, High));
+    assert_eq!(judged(&[(Some(Critical), Nothing)]), (Critical, Critical));
 }

@@ -21,6 +21,22 @@ pub struct ReviewSpec {
     /// `None` on a detached HEAD.
     pub branch: Option<String>,
     pub fail_on: Option<Severity>,
+    #[serde(default)]
+    pub process: Process,
+}
+
+keywords! {
+    /// Which calls follow a review's analyses.
+    #[derive(Default)]
+    pub enum Process {
+        /// Those of any other analysis. A run that was stored without a process takes these.
+        #[default]
+        Deep = "deep",
+        /// One call groups the findings and takes a second look, one round votes on both, and code writes the summary.
+        Standard = "standard",
+        /// Like `Standard`, with a second look only for files that nobody read.
+        FollowUp = "follow-up",
+    }
 }
 
 /// The change between the base and the snapshot.

@@ -9,7 +9,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
-use crate::report::{Confidence, Labels};
+use crate::report::Confidence;
 use crate::support::text;
 
 pub fn confidence(sources: &Sources) -> Confidence {
@@ -62,7 +62,7 @@ pub fn list(sources: &Sources) -> Vec<String> {
     caveats.extend(
         current
             .filter(|invocation| invocation.state == InvocationState::Failed)
-            .map(|invocation| describe_failure(invocation, labels)),
+            .map(|invocation| describe_failure(invocation, sources)),
     );
     caveats.extend(spec.left_out.iter().map(|worker| {
         labels.fill("You chose to go on without {0}, which was asked nothing more.", &[worker])
@@ -84,12 +84,14 @@ pub fn list(sources: &Sources) -> Vec<String> {
         )
     }));
     caveats.extend(skipped_votes(sources));
+    caveats.extend(lowered_and_still_failing(sources));
     let has_writer = task_type.has_report_writer();
     if has_writer && spec.quick {
         caveats.push(
             labels.say("A quick run: one round, grouping by rule, no critic and no written summary.").into(),
         );
     } else if has_writer
+        && spec.is_deep()
         && sources.prose.is_none()
         && !sources.progress.whole_run().is_published(DispatchKind::Report)
     {
@@ -99,8 +101,26 @@ pub fn list(sources: &Sources) -> Vec<String> {
     caveats
 }
 
-fn describe_failure(invocation: &Invocation, labels: Labels) -> String {
-    let worker = &invocation.worker;
+/// Without this a review could fail its gate and show no finding that is severe enough.
+fn lowered_and_still_failing(sources: &Sources) -> Vec<String> {
+    let Some(gate) = sources.progress.run.spec.review.as_ref().and_then(|review| review.fail_on) else {
+        return Vec::new();
+    };
+    let labels = sources.labels();
+    let open =
+        sources.convergence.findings.iter().filter(|finding| finding.class != Some(Class::WorkerUnique));
+    open.filter(|finding| finding.gate_severity() <= gate && gate < finding.judged_severity())
+        .map(|finding| {
+            labels.fill(
+                "{0} still counts as {1} for --fail-on. Lowering that takes two voters, one with a sound citation.",
+                &[&finding.id, &labels.say(finding.gate_severity().as_str())],
+            )
+        })
+        .collect()
+}
+
+fn describe_failure(invocation: &Invocation, sources: &Sources) -> String {
+    let (worker, labels) = (&invocation.worker, sources.labels());
     let what = match invocation.kind {
         DispatchKind::Initial => {
             labels.fill("The run went on without {0}, which gave no analysis", &[worker])
@@ -116,6 +136,10 @@ fn describe_failure(invocation: &Invocation, labels: Labels) -> String {
             labels.say("The planner's self-fix failed, so the plan is its first draft").into()
         }
         DispatchKind::PlanVerify(_) => labels.fill("Votes of {0} on the plan are missing", &[worker]),
+        DispatchKind::Grouping if sources.progress.whole_run().takes_second_look() => labels.fill(
+            "The grouper ({0}) failed, so findings were grouped by rule and nobody looked for gaps",
+            &[worker],
+        ),
         DispatchKind::Grouping => {
             labels.fill("The grouper ({0}) failed, so findings were grouped by rule", &[worker])
         }
@@ -147,7 +171,7 @@ fn skipped_votes(sources: &Sources) -> Vec<String> {
             asked.peek().is_some() && asked.all(|invocation| invocation.state == InvocationState::Accepted);
         let unvoted = state.findings.iter().filter(|finding| {
             finding.class != Some(Class::FullConsensus)
-                && !finding.authors.contains(worker)
+                && !finding.was_raised_by(worker)
                 && finding.votes.iter().all(|vote| vote.worker != *worker)
         });
         Some(unvoted.count()).filter(|number| answered && *number > 0).map(|number| {

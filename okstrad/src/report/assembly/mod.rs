@@ -5,6 +5,7 @@ mod findings;
 mod follow_ups;
 mod open_items;
 mod phase;
+mod review_summary;
 mod verdict;
 mod workers;
 
@@ -130,8 +131,12 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         workers: run.spec.roster.iter().map(|seat| workers::worker_row(seat, sources, &attempts)).collect(),
         token_usage: token_usage(attempts.iter()),
         attempts,
+        entries: if run.spec.review.is_some() { super::entries::of(&findings) } else { Vec::new() },
         findings,
     };
+    if !run.spec.is_deep() && !run.spec.quick {
+        review_summary::write(&mut report, sources.convergence.analysers.len());
+    }
     report.ticket_coverage = open_items::ticket_coverage(sources, &report);
     report.follow_ups = follow_ups::follow_ups(sources, &report);
     let facts = phase::facts(sources.progress, &report.phase);

@@ -91,7 +91,8 @@ fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
             && faults.any(|fault| fault.kind == FaultKind::UnreadableResult)
     };
     let run = progress.whole_run();
-    let reviews = run.batch(DispatchKind::Initial).chain(run.batch(DispatchKind::Critic));
+    let second_look = run.batch(DispatchKind::Grouping).filter(|_| run.takes_second_look());
+    let reviews = run.batch(DispatchKind::Initial).chain(run.batch(DispatchKind::Critic)).chain(second_look);
     reviews.filter(was_unreadable).map(|invocation| invocation.worker.as_str()).collect()
 }
 
@@ -131,7 +132,8 @@ impl VerdictBuilder<'_> {
         let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
         let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
-        let failing = fail_on.filter(|severity| at_least(*severity) > 0);
+        let at_the_gate = |gate: Severity| open().filter(|finding| finding.gate_severity() <= gate).count();
+        let failing = fail_on.filter(|gate| at_the_gate(*gate) > 0);
         let unreviewed = header.review.as_ref().and_then(|change| change.unreviewed_line(labels));
         let direction = match failing {
             Some(_) => Direction::Reject,
@@ -142,7 +144,7 @@ impl VerdictBuilder<'_> {
         let mut conclusion = verdict.conclusion.clone();
         if conclusion.is_empty() || failing.is_some() {
             let severity = failing.unwrap_or(Severity::Medium);
-            let number = labels.count(at_least(severity), "unrefuted finding");
+            let number = labels.count(failing.map_or(at_least(severity), at_the_gate), "unrefuted finding");
             let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
             conclusion = format!("{counted} {conclusion}").trim_end().into();
         }

@@ -65,6 +65,9 @@ report_parts! {
         pub verdict: Conclusion,
         /// In reading order: consensus, differences, refuted, unverified, each most severe first.
         pub findings: Vec<ReportedFinding>,
+        /// In a code review: the open findings, one entry for each fix. By proof, then severity, then support.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub entries: Vec<Entry>,
         pub cross_verification: CrossVerification,
         pub evidence: EvidenceIndex,
         /// For `improvement-discovery`: the confirmed findings within the cap.
@@ -103,7 +106,7 @@ report_parts! {
     }
 
     pub struct Conclusion {
-        /// Written by the report writer, like `summary` and `nextSteps`. Empty if no writer ran.
+        /// Like `summary` and `nextSteps`, written by the report writer, or in a review by okstra. Otherwise empty.
         pub conclusion: String,
         pub summary: String,
         pub next_steps: Vec<String>,
@@ -120,6 +123,18 @@ report_parts! {
         pub detail: String,
         pub suggestion: String,
         pub severity: Severity,
+        /// The severity that its authors gave, if the voters changed it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub claimed_severity: Option<Severity>,
+        /// The severity that `--fail-on` goes by, if the votes that lowered it are too weak to pass a gate.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub fail_on_severity: Option<Severity>,
+        /// The change means to behave this way, so this is changed behaviour and perhaps no defect.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub intended: bool,
+        /// The same on all the findings that one fix would mend.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub same_fix: Option<FindingId>,
         pub classification: Class,
         pub ticket_ids: Vec<String>,
         pub authors: Vec<WorkerId>,
@@ -138,6 +153,22 @@ report_parts! {
         pub stage: Option<u32>,
         /// `convergence`, `convergence correction-r<N>` or `gate`.
         pub source: String,
+    }
+
+    /// The findings that one fix would mend.
+    #[schemars(rename = "ReviewEntry")]
+    pub struct Entry {
+        /// The first speaks for them all.
+        pub findings: Vec<FindingId>,
+        /// That of the gravest.
+        pub severity: Severity,
+        pub places: Vec<Place>,
+    }
+
+    #[schemars(rename = "ReviewPlace")]
+    pub struct Place {
+        pub path: String,
+        pub line: Option<usize>,
     }
 
     pub struct ReportedVote {
@@ -286,6 +317,11 @@ report_parts! {
 impl ReportedFinding {
     pub(super) fn is_gate(&self) -> bool {
         self.source == GATE
+    }
+
+    /// The severity that `--fail-on` goes by.
+    pub fn gate_severity(&self) -> Severity {
+        self.fail_on_severity.unwrap_or(self.severity)
     }
 
     /// Neither refuted nor corrected.

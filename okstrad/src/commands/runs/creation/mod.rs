@@ -13,6 +13,7 @@ use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::engine::census;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::Fact;
+use crate::engine::review::Process;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{Budget, Driver, Notice, NoticeKind, Run, RunSpec};
 use crate::engine::task::{TaskType, WorkCategory};
@@ -55,7 +56,12 @@ pub async fn create(
         return Ok(Ok(run));
     }
     if options.task_type == Some(TaskType::CodeReview) && overrides.review.is_none() {
-        overrides.review = Some(target::aim(call, &mut options, None, None).await?);
+        let mut review = target::aim(call, &mut options, None, None).await?;
+        // A lead has a command for each step of the deep process, and decides itself what to spend.
+        if driver == Driver::Lead {
+            review.process = Process::Deep;
+        }
+        overrides.review = Some(review);
     }
     let call = &call.with_secrets_for_new_run(overrides.review.clone()).await?;
     if let Some(continued) =

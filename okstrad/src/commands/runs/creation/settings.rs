@@ -6,6 +6,7 @@ use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
 use crate::engine::reproduction::ReproduceSpec;
 use crate::engine::results::Severity;
+use crate::engine::review::Process;
 use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
 use crate::engine::work::Work;
 use crate::git::Git;
@@ -64,6 +65,11 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
                 .review
                 .as_ref()
                 .map(|review| review.fail_on.map_or(Severity::High, |gate| gate.max(Severity::High))),
+            worth_a_round_from: overrides
+                .review
+                .as_ref()
+                .filter(|review| review.process != Process::Deep)
+                .map(|review| review.fail_on.map_or(Severity::Medium, |gate| gate.max(Severity::Medium))),
         },
         quick: options.quick,
         language: project

@@ -68,7 +68,15 @@ fn the_other_sections_and_fields_of_a_markdown_result_are_kept() {
 
 #[test]
 fn unreadable_is_not_the_same_as_no_findings() {
-    for none in [r#"{"findings": []}"#, "## Findings\n\nNone.", "**Findings:** no issues found"] {
+    for none in [
+        r#"{"findings": []}"#,
+        "## Findings\n\nNone.",
+        "**Findings:** no issues found",
+        "No issues found.",
+        "[]",
+        "```json\n[ ]\n```",
+        r#"{"summary": "No defects found.", "findings": null, "errors": []}"#,
+    ] {
         assert!(findings(none).is_empty());
     }
     for unreadable in [
@@ -77,6 +85,13 @@ fn unreadable_is_not_the_same_as_no_findings() {
         "## Findings\n\nThe fee is wrong somewhere.",
         r#"{"summary": "x"}"#,
         r#"{"findings": null}"#,
+        r#"{"summary": "The request timed out.", "findings": null}"#,
+        r#"{"summary": "No issues found.", "findings": null, "error": "rate limited"}"#,
+        "null",
+        "None",
+        "{}",
+        "No issues found, since I could not open the diff.",
+        "Error: []",
         r#"{"findings": [{"detail": "no summary"}]}"#,
         r#"{"findings": [{"summary": "cut sho"#,
         "The format is `{\"findings\": []}`, but I had no access.",
