@@ -1,5 +1,6 @@
 //! From a request to a pull request.
 
+mod approval;
 mod audit;
 mod by_hand;
 mod checkout;

@@ -114,6 +114,7 @@ fn a_decision_is_reached_changed_and_followed() {
             && text(&told.input["earlier"]["amendment"]["brief"]).contains("Five tries")
     );
     talk.refuses(amend, 1, "no amended plan");
+    world.json("plan show pay/api");
     world.json("approve pay/api");
     world.sh(text(&talk.json("links")["links"][0]["next"]));
     assert_eq!(talk.links(), ["shop:pay:api R-0002 current", "shop:pay:web R-0001 unaffected"]);

@@ -24,6 +24,7 @@ use crate::support::secrets::Secrets;
 use crate::support::text::shell_word;
 
 /// A task with its ledger and runs, as they were when it was read.
+#[derive(Clone)]
 pub struct TaskState {
     pub number: TaskNumber,
     pub task: Task,

@@ -9,8 +9,10 @@ use super::digest::sha256;
 use super::ids::RunId;
 use super::keyword::keywords;
 use super::planning::plan::{Plan, Stage};
+use super::planning::questions::OpenQuestion;
 use super::planning::review::Item;
 use super::routing::NextPhase;
+use super::stages::gate_id::GateKind;
 use super::stages::stage::{Blocker, DeclaredEdit, REOPENED};
 use super::task::TaskType;
 use super::work::{Acceptance, Action};
@@ -72,6 +74,12 @@ pub enum Fact {
         reason: String,
     },
     Planned(Box<StoredPlan>),
+    Shown {
+        digest: String,
+    },
+    SizeWaived {
+        path: String,
+    },
     Approved {
         digest: String,
     },
@@ -160,13 +168,17 @@ pub struct StageRecord {
 pub struct Ledger {
     pub selection: Option<Selection>,
     pub answers: Vec<Answer>,
-    /// Whether an answer came after the latest plan was written.
+    /// Whether an answer that calls for a new plan came after the latest was written.
     pub answered_since_plan: bool,
     pub bypasses: BTreeMap<u32, String>,
     pub plans: Vec<StoredPlan>,
     /// The number of the plan under which the first stage started.
     pub source_plan: Option<usize>,
+    /// The digest of the plan that the user last saw, imported or approved.
+    pub shown: Option<String>,
     pub approval: Option<String>,
+    /// The files that the size gate lets grow.
+    pub size_waivers: BTreeSet<String>,
     /// The commit that stages without dependencies are built on.
     pub anchor: Option<String>,
     pub prepared: BTreeSet<u32>,
@@ -199,9 +211,12 @@ impl Ledger {
             Fact::Selected(selection) => self.selection = Some(selection),
             Fact::Answered(answer) if self.answers.contains(&answer) => {}
             Fact::Answered(answer) => {
+                // No model rewrites the user's own plan because they answered its question.
+                let imported = self.plan().filter(|stored| stored.run.is_none());
+                let mut own_questions = imported.into_iter().flat_map(|stored| stored.plan.questions());
+                self.answered_since_plan |= own_questions.all(|asked| asked.text != answer.question);
                 self.answers.retain(|earlier| earlier.question != answer.question);
                 self.answers.push(answer);
-                self.answered_since_plan = true;
             }
             Fact::TddBypassed { stage, reason } => _ = self.bypasses.insert(stage, reason),
             Fact::Planned(stored) => {
@@ -216,7 +231,19 @@ impl Ledger {
                 self.plans.push(*stored);
                 self.answered_since_plan = false;
             }
-            Fact::Approved { digest } => self.approval = Some(digest),
+            Fact::Shown { digest } => self.shown = Some(digest),
+            Fact::SizeWaived { path } => {
+                // A failed stage's next executor would otherwise be told to shrink the file.
+                let gate = GateKind::FileSize.about(&path).to_string();
+                for record in self.stages.values_mut() {
+                    record.blockers.retain(|blocker| blocker.id != gate);
+                }
+                self.size_waivers.insert(path);
+            }
+            Fact::Approved { digest } => {
+                self.shown = Some(digest.clone());
+                self.approval = Some(digest);
+            }
             Fact::Anchored { commit } => self.anchor = Some(commit),
             Fact::Prepared { stage } => _ = self.prepared.insert(stage),
             Fact::StageStarted { stage, position } => {
@@ -288,6 +315,15 @@ impl Ledger {
 
     pub fn plan(&self) -> Option<&StoredPlan> {
         self.plans.last()
+    }
+
+    pub fn answer_to(&self, question: &str) -> Option<&str> {
+        self.answers.iter().find(|given| given.question == question).map(|given| given.answer.as_str())
+    }
+
+    /// The first of `questions` that is blocking and has no answer.
+    pub fn first_blocking(&self, questions: impl IntoIterator<Item = OpenQuestion>) -> Option<OpenQuestion> {
+        questions.into_iter().find(|asked| asked.blocking && self.answer_to(&asked.text).is_none())
     }
 
     pub fn status(&self, stage: &Stage) -> StageStatus {

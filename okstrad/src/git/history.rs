@@ -135,13 +135,18 @@ impl Git {
             .collect())
     }
 
-    /// The source files with more than `lines` lines, longest first.
-    pub fn files_longer_than(&self, commit: &str, lines: usize) -> Result<Vec<(String, usize)>> {
+    /// The wanted source files with more than `lines` lines, longest first.
+    pub fn files_longer_than(
+        &self,
+        commit: &str,
+        lines: usize,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, usize)>> {
         let is_source = self.counts_as_source()?;
         let paths: Vec<_> =
             nul_separated_strings(&self.bytes(&["ls-tree", "-r", "-z", "--name-only", commit])?)
                 .into_iter()
-                .filter(|path| is_source(path))
+                .filter(|path| is_wanted(path) && is_source(path))
                 .collect();
         let counts = self.line_counts(commit, &paths)?;
         let mut long: Vec<_> = paths

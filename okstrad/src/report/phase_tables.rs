@@ -156,7 +156,8 @@ fn plan(StoredPlan { plan, items, .. }: &StoredPlan) -> Vec<Table> {
         let objections: Vec<_> = item.objections().map(|vote| vote.reason.as_str()).collect();
         cells![item.id, item.status(), item.summary, paths, command, objections.join(" ")]
     });
-    let notes = plan.notes().into_iter().map(|(id, text)| vec![id, text]);
+    let questions = plan.questions().into_iter().map(|question| cells![question.id, question.sentence()]);
+    let notes = plan.notes().into_iter().map(|(id, text)| vec![id, text]).chain(questions);
     vec![
         table("Approach", &[text("Approach")], approach.into_iter().collect()),
         table(

@@ -62,7 +62,14 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[St
             lines.push(format!("  {number}. {}{paths}", one_line(&step.action)));
         }
     }
-    let notes = plan.notes();
+    let mut notes = plan.notes();
+    for question in plan.questions() {
+        let text = match ledger.answer_to(&question.text) {
+            Some(answer) => format!("{} You answered: {answer}", question.text),
+            None => question.sentence(),
+        };
+        notes.push((question.id, text));
+    }
     lines.extend(
         (!notes.is_empty())
             .then(String::new)
@@ -105,5 +112,7 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[St
         (!sync.is_empty())
             .then(|| format!("It will copy these there from your checkout: {}", one_line(&sync.join(", ")))),
     );
+    let waived = ledger.size_waivers.iter();
+    lines.extend(waived.map(|path| format!("You waived the size gate for {}", one_line(path))));
     lines.join("\n").trim_start().to_owned() + "\n"
 }

@@ -13,6 +13,7 @@ pub mod dispatch;
 pub mod earlier;
 pub mod exports;
 pub mod follow_ups;
+pub mod forecast;
 pub mod holds;
 pub mod jobs;
 pub mod lifecycle;

@@ -81,8 +81,10 @@ impl Tx {
     pub async fn add_facts(&mut self, task: TaskNumber, facts: Vec<Fact>) -> Result<(Ledger, bool)> {
         let (mut ledger, mut changed) = (self.ledger(task).await?, false);
         for fact in facts {
-            let (row, routes) =
-                (to_json(&fact)?, !matches!(fact, Fact::Answered(_) | Fact::TddBypassed { .. }));
+            let (row, routes) = (
+                to_json(&fact)?,
+                !matches!(fact, Fact::Answered(_) | Fact::TddBypassed { .. } | Fact::Shown { .. }),
+            );
             if ledger.apply(fact) {
                 changed = true;
                 let insert = sqlx::query("INSERT INTO ledger (task, at, fact) VALUES (?, ?, ?)");

@@ -1,8 +1,9 @@
 //! `okstra build`: planning, implementation and final verification in sequence. It keeps no state of its own, so
 //! running it again continues from the task's stored state.
 
+use super::approval::{self, Proposal};
+use super::decisions;
 use super::handoff::{self, Release};
-use super::{decisions, plans};
 use crate::commands::action_required::ActionRequired;
 use crate::commands::runs::options::{RunOptions, RunOverrides};
 use crate::commands::runs::resume::Resume;
@@ -11,15 +12,15 @@ use crate::commands::runs::start_answer::StartAnswer;
 use crate::commands::runs::{creation, progress_view};
 use crate::commands::task_state::TaskState;
 use crate::engine::ids::RunId;
+use crate::engine::planning::reply::ApprovalReply;
 use crate::engine::routing::NextPhase;
 use crate::engine::run::{Driver, Outcome, Run, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::engine::work::{Acceptance, Action};
 use crate::operation::call::{Call, ClientFile};
 use crate::operation::registry::{Access, Operation, Present, Question, Registry, params};
-use crate::report::Clarification;
+use crate::report::Report;
 use crate::runtime::roster;
-use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
@@ -183,15 +184,15 @@ impl BuildPipeline {
             if !self.may_retry && RunAnswer::load(&self.call, &last.id).await?.exit_code() != 0 {
                 return self.stop_at(&last.id).await;
             }
-            if let Some(next) = self.blocking_question(&mut task_state).await? {
-                return Ok(next);
-            }
+        }
+        if let Some(next) = self.blocking_question(&mut task_state).await? {
+            return Ok(next);
         }
         let ledger = &task_state.ledger;
         let must_plan_again = ledger.answered_since_plan && ledger.approval.is_none();
         match ledger.next_phase().filter(|_| !must_plan_again).unwrap_or(NextPhase::Phase(TaskType::Planning))
         {
-            NextPhase::Phase(phase) => self.start(&mut task_state, phase).await,
+            NextPhase::Phase(phase) => self.start(&task_state, phase).await,
             NextPhase::PendingReleaseHandoff => self.ship(&mut task_state).await,
             NextPhase::PendingRoutingDecision | NextPhase::Done => {
                 let last = task_state
@@ -232,40 +233,42 @@ impl BuildPipeline {
     }
 
     async fn blocking_question(&self, task_state: &mut TaskState) -> Result<Option<Next>> {
-        let affects_the_plan =
-            |run: &&Run| run.task_type.leads_up_to_a_plan() || run.task_type == TaskType::Planning;
-        let Some(last) =
-            task_state.last_phase().filter(affects_the_plan).filter(|_| task_state.ledger.approval.is_none())
-        else {
+        let ledger = &task_state.ledger;
+        if ledger.approval.is_some() {
+            return Ok(None);
+        }
+        let reports = task_state.reports(&mut self.call.app.store.read().await?).await?;
+        let leading_up = task_state.last_phase().filter(|run| run.task_type.leads_up_to_a_plan());
+        let its_report =
+            reports.iter().filter(|report| leading_up.is_some_and(|run| run.id == report.header.run));
+        let before_the_plan = ledger.first_blocking(its_report.flat_map(Report::questions));
+        let Some(question) = before_the_plan.or_else(|| approval::blocking_question(ledger, &reports)) else {
             return Ok(None);
         };
-        let report = self.call.app.store.read().await?.get(&last.id, records::REPORT).await?;
-        let is_open = |item: &Clarification| {
-            item.blocking && task_state.ledger.answers.iter().all(|answer| answer.question != item.question)
-        };
-        let Some(item) = report.into_iter().flat_map(|report| report.clarification_items).find(is_open)
-        else {
-            return Ok(None);
-        };
-        let message = format!("A question blocks the plan. {}: {} {}", item.id, item.question, item.why);
-        match self.ask(&format!("{}-{}", last.id, item.id), &format!("\n{message}\nYour answer: ")) {
+        let required = approval::answer_required(task_state, &question);
+        let prompt = format!("\n{}\nYour answer: ", required.message);
+        match self.ask(&text::sha256(&question.text), &prompt) {
             Reply::MustAsk(question) => Ok(Some(Next::Stop(question))),
             Reply::Typed(answer) if !answer.is_empty() => {
-                decisions::answer(&self.call, task_state, item.question, &answer)
-                    .await
-                    .map(|()| Some(Next::Continue))
+                decisions::answer(&self.call, task_state, question.text, &answer).await?;
+                Ok(Some(Next::Continue))
             }
-            Reply::Typed(_) | Reply::NoTerminal => {
-                let command = format!("okstra answer {} {} \"your answer\"", task_state.key(), item.id);
-                Ok(Some(Next::Stop(
-                    ActionRequired::new(task_state, Some(TaskType::Planning), "answer", message, command)
-                        .into(),
-                )))
-            }
+            Reply::Typed(_) | Reply::NoTerminal => Ok(Some(Next::Stop(required.into()))),
         }
     }
 
-    async fn start(&self, task_state: &mut TaskState, phase: TaskType) -> Result<Next> {
+    async fn start(&self, task_state: &TaskState, phase: TaskType) -> Result<Next> {
+        match self.create_run(task_state, phase).await? {
+            Ok(_) => Ok(Next::Continue),
+            Err(required) => self.ask_for_approval(*required).await,
+        }
+    }
+
+    async fn create_run(
+        &self,
+        task_state: &TaskState,
+        phase: TaskType,
+    ) -> Result<Result<Run, Box<ActionRequired>>> {
         // Later phases inherit the workers and budgets of the previous one.
         let previous = task_state
             .phases()
@@ -291,28 +294,48 @@ impl BuildPipeline {
         let overrides = previous.filter(|run| run.spec.scripted).map_or(self.overrides.clone(), |run| {
             RunOverrides { roster: Some(run.spec.roster.clone()), scripted: true, ..Default::default() }
         });
-        let required = match creation::create(&self.call, options, Driver::Daemon, overrides).await? {
-            Ok(_) => return Ok(Next::Continue),
-            Err(required) => required,
-        };
-        let Some(digest) = required.digest.clone() else {
-            return Ok(Next::Stop(StartAnswer::ActionRequired(required)));
-        };
+        creation::create(&self.call, options, Driver::Daemon, overrides).await
+    }
+
+    /// Stops at once if `required` is anything other than the plan's approval.
+    async fn ask_for_approval(&self, required: ActionRequired) -> Result<Next> {
+        let Some(digest) = required.digest.clone() else { return Ok(Next::Stop(required.into())) };
+        // Read again, since showing the plan has added to the ledger.
+        let task_state = &mut TaskState::of(&self.call, &required.task_key).await?;
         if self.overrides.scripted {
-            self.call
-                .console
-                .print_progress(&format!("\n{} The demo approves it for you.\n\n", required.message))
-                .await;
-        } else {
-            match self.ask(&digest, &format!("\n{}\nApprove it? [y/N] ", required.message)) {
-                Reply::MustAsk(question) => return Ok(Next::Stop(question)),
-                Reply::Typed(line) if ["y", "yes"].contains(&line.to_lowercase().as_str()) => {}
-                Reply::Typed(_) | Reply::NoTerminal => {
-                    return Ok(Next::Stop(StartAnswer::ActionRequired(required)));
-                }
-            }
+            let message = format!("\n{} The demo approves it for you.\n\n", required.message);
+            self.call.console.print_progress(&message).await;
+            return approval::approve(&self.call, task_state, Some(&digest), &[])
+                .await
+                .map(|_| Next::Continue);
         }
-        plans::approve(&self.call, task_state, Some(&digest)).await.map(|_| Next::Continue)
+        let full_files = Proposal::load(&self.call, task_state).await?.forecast.full_files;
+        let to_waive: Vec<_> = full_files.into_iter().map(|file| file.path).collect();
+        let waive = if to_waive.is_empty() {
+            ""
+        } else {
+            "`w` approves it and waives the size gate for those files. "
+        };
+        let prompt = format!(
+            "\n{}\n{waive}To have it planned again, type what should change.\nApprove it? [y/N] ",
+            required.message
+        );
+        // A planner may return the same plan, and the feedback that asked for it must not be taken again.
+        let line = match self.ask(&format!("{digest}-{}", task_state.runs.len()), &prompt) {
+            Reply::MustAsk(question) => return Ok(Next::Stop(question)),
+            Reply::Typed(line) => line,
+            Reply::NoTerminal => String::new(),
+        };
+        let waivers = match ApprovalReply::read(&line) {
+            ApprovalReply::Approve => Vec::new(),
+            ApprovalReply::Waive if !to_waive.is_empty() => to_waive,
+            ApprovalReply::Feedback(words) => {
+                decisions::give_feedback(&self.call, task_state, words).await?;
+                return self.create_run(task_state, TaskType::Planning).await.map(|_| Next::Continue);
+            }
+            ApprovalReply::Waive | ApprovalReply::Stop => return Ok(Next::Stop(required.into())),
+        };
+        approval::approve(&self.call, task_state, Some(&digest), &waivers).await.map(|_| Next::Continue)
     }
 
     async fn ship(&self, task_state: &mut TaskState) -> Result<Next> {

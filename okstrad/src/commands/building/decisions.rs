@@ -7,6 +7,7 @@ use crate::engine::ledger::{Answer, Fact, Selection};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::operation::registry::{Registry, params};
+use crate::report::Report;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
@@ -16,12 +17,12 @@ pub fn register(registry: &mut Registry) {
 }
 
 params! {
-    /// Answer a question from the task's latest report. Later runs get the answer
+    /// Answer a question from the task's latest report or its plan. Later runs get the answer
     pub struct GiveAnswer {
         #[command(flatten)]
         #[serde(flatten)]
         pub task: Key,
-        /// Such as Q1
+        /// Such as Q1 or OQ-001
         #[arg(required = true)]
         pub question: String,
         #[arg(required = true)]
@@ -59,42 +60,50 @@ pub async fn answer(call: &Call, task_state: &mut TaskState, question: String, t
     task_state.record(call, "answered", vec![fact]).await.map(drop)
 }
 
+/// Records what the user wants changed in the plan, as an answer that the planner and later reports take up.
+pub async fn give_feedback(call: &Call, task_state: &mut TaskState, text: &str) -> Result<()> {
+    const QUESTION: &str = "What should change in the plan?";
+    // Numbered, since an answer replaces the earlier one to the same question.
+    let earlier = task_state.ledger.answers.iter().filter(|given| given.question.starts_with(QUESTION));
+    let question = format!("{QUESTION} ({})", earlier.count() + 1);
+    answer(call, task_state, question, text).await
+}
+
 /// `O-1`, `o1` and `1` are the same.
 fn id_matches(id: &str, given: &str) -> bool {
-    let number = |text: &str| {
-        text.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '-').parse::<u32>().ok()
+    let parts = |text: &str| {
+        let (letters, digits) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);
+        Some((letters.trim_end_matches('-').to_ascii_uppercase(), digits.parse::<u32>().ok()?))
     };
-    let letter = given.chars().next().filter(char::is_ascii_alphabetic);
-    number(given).is_some()
-        && number(id) == number(given)
-        && letter.is_none_or(|letter| id.starts_with(letter.to_ascii_uppercase()))
+    match (parts(id), parts(given)) {
+        (Some((letters, number)), Some((given_letters, given_number))) => {
+            number == given_number && (given_letters.is_empty() || given_letters == letters)
+        }
+        _ => false,
+    }
 }
 
 step!(GiveAnswer, "answer", Write, AnsweredQuestion, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
-    let questions = reports
-        .into_iter()
-        .rev()
-        .map(|report| report.clarification_items)
-        .find(|items| !items.is_empty())
-        .unwrap_or_default();
+    let latest = reports.iter().rfind(|report| !report.clarification_items.is_empty());
+    let mut questions: Vec<_> = latest.into_iter().flat_map(Report::questions).collect();
+    questions.extend(task_state.ledger.plan().into_iter().flat_map(|stored| stored.plan.questions()));
     let item = questions.iter().find(|item| id_matches(&item.id, &self.question)).ok_or_else(|| {
-        let listed: String =
-            questions.iter().map(|item| format!("\n  {} {}", item.id, item.question)).collect();
+        let listed: String = questions.iter().map(|item| format!("\n  {} {}", item.id, item.text)).collect();
         Error::new(Kind::NotFound, format!("the task has no question {}", self.question)).hint(
             if questions.is_empty() {
-                "Its reports have no questions.".into()
+                "Neither its reports nor its plan have any.".into()
             } else {
                 format!("It asks:{listed}")
             },
         )
     })?;
-    answer(&call, &mut task_state, item.question.clone(), &self.text).await?;
+    answer(&call, &mut task_state, item.text.clone(), &self.text).await?;
     let command = if task_state.ledger.plan().is_some() { "build" } else { "run" };
     let outcome = StepOutcome::new(
-        format!("{} is answered: {}", item.id, item.question),
-        AnsweredQuestion { question: item.id.clone(), text: item.question.clone() },
+        format!("{} is answered: {}", item.id, item.text),
+        AnsweredQuestion { question: item.id.clone(), text: item.text.clone() },
     );
     Ok(outcome.then(format!("okstra {command} --task-key {}", task_state.key())))
 });

@@ -1,5 +1,6 @@
 //! The commands that lead from a plan to a pull request, and those that read and write a task's ledger.
 
+pub mod approval;
 pub mod build;
 pub mod checks;
 pub mod decisions;

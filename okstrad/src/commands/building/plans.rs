@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::approval::{self, Proposal};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::commands::task_lookup::Key;
 use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::contracts::readers;
 use crate::engine::ledger::{Fact, Ledger, StoredPlan};
+use crate::engine::planning::keys::unknown_keys;
 use crate::engine::planning::plan::Plan;
 use crate::engine::planning::review::{Item, PlanReview};
 use crate::engine::planning::validate;
@@ -14,16 +16,13 @@ use crate::engine::task;
 use crate::git::Git;
 use crate::operation::call::Call;
 use crate::operation::registry::{Registry, params};
-use crate::report::plan_text;
 use crate::runtime::exports::{plan_path, write_plan};
+use crate::runtime::forecast::Forecast;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, limits};
-
-/// The shortest digest prefix that is accepted as identifying a plan.
-const SHORTEST_DIGEST: usize = 12;
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -62,9 +61,12 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub task: Key,
-        /// The digest of the plan that you read. Any other plan is refused. Default: the latest
+        /// The digest of the plan that you read. Any other plan is refused. Default: the one last shown or imported
         #[arg(long)]
         pub digest: Option<String>,
+        /// Let this file grow beyond the size limit, in this task. Can be repeated
+        #[arg(long, value_name = "PATH")]
+        pub waive_size: Vec<String>,
     }
 }
 
@@ -77,6 +79,7 @@ outputs! {
         pub path: PathBuf,
         pub plan: Plan,
         pub items: Vec<Item>,
+        pub bound_to_fail: Forecast,
     }
 
     pub struct Approval {
@@ -86,6 +89,10 @@ outputs! {
 }
 
 pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
+    read_plan_and_unknown_keys(call, path).map(|(plan, _)| plan)
+}
+
+fn read_plan_and_unknown_keys(call: &Call, path: &Path) -> Result<(Plan, Vec<String>)> {
     let invalid = |why: String| {
         Error::new(Kind::InvalidInput, format!("the plan {} cannot be read: {why}", path.display()))
             .hint("It must be one JSON object with `stages`.")
@@ -94,7 +101,8 @@ pub fn read_plan(call: &Call, path: &Path) -> Result<Plan> {
     let mut text = secrets.hide(&call.read_text(path, "the plan", limits::BRIEF_BYTES)?);
     secrets.restore_words(&mut text)?;
     let document = readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
-    Plan::read(&document).map_err(invalid)
+    let unknown = unknown_keys(&document).iter().map(ToString::to_string).collect();
+    Ok((Plan::read(&document).map_err(invalid)?, unknown))
 }
 
 /// Parses each `--tdd-bypass "<stage>:<reason>"`.
@@ -127,11 +135,12 @@ pub fn anchor_for(git: &Git, ledger: &Ledger, base: Option<String>, key: &str) -
     }
 }
 
-fn latest_plan_outcome(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>> {
-    let (digest, project) = task_state.digest()?;
+async fn show_latest_plan(call: &Call, task_state: &TaskState) -> Result<StepOutcome<LatestPlan>> {
+    let Proposal { digest, text, forecast } = Proposal::load(call, task_state).await?;
+    approval::record_shown(call, task_state, &digest).await?;
+    let reports = task_state.reports(&mut call.app.store.read().await?).await?;
     let stored = task_state.plan()?;
     let approved = task_state.ledger.approval.as_ref() == Some(&digest);
-    let text = plan_text::render(stored, &task_state.ledger, &project.worktree.setup, &project.worktree.sync);
     let path = plan_path(&task_state.task.root, &task_state.task.key, task_state.ledger.plans.len());
     let details = LatestPlan {
         task_key: task_state.task.key.to_string(),
@@ -141,9 +150,12 @@ fn latest_plan_outcome(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>
         path,
         plan: stored.plan.clone(),
         items: stored.items.clone(),
+        bound_to_fail: forecast,
     };
     let next = if approved {
         task_state.build_command()
+    } else if let Some(question) = approval::blocking_question(&task_state.ledger, &reports) {
+        approval::answer_required(task_state, &question).next_command
     } else {
         format!("okstra approve {} --digest {digest}", task_state.key())
     };
@@ -155,7 +167,8 @@ fn latest_plan_outcome(task_state: &TaskState) -> Result<StepOutcome<LatestPlan>
 }
 
 step!(Import, "plan.import", Write, LatestPlan, |self, call| {
-    let (plan, repository) = (read_plan(&call, &self.file)?, call.repository()?);
+    let (plan, unknown_keys) = read_plan_and_unknown_keys(&call, &self.file)?;
+    let repository = call.repository()?;
     let title = [&plan.title]
         .into_iter()
         .chain(plan.stages.first().map(|stage| &stage.title))
@@ -170,7 +183,7 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
     let mut facts = parse_tdd_bypasses(&call, &self.tdd_bypass)?;
     let mut ledger = existing.as_ref().map(|task_state| task_state.ledger.clone()).unwrap_or_default();
     ledger.extend(facts.clone());
-    let faults = validate::faults(&plan, &ledger);
+    let faults = [unknown_keys, validate::faults(&plan, &ledger)].concat();
     if !faults.is_empty() {
         return Err(Error::new(
             Kind::InvalidInput,
@@ -212,31 +225,18 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
         .await?;
     }
     write_plan(&task.root, &task.key, &ledger)?;
-    latest_plan_outcome(&TaskState { number, task, ledger, runs: Vec::new() })
+    let runs = existing.map(|task_state| task_state.runs).unwrap_or_default();
+    show_latest_plan(&call, &TaskState { number, task, ledger, runs }).await
 });
 
 step!(Show, "plan.show", Read, LatestPlan, |self, call| {
-    latest_plan_outcome(&TaskState::of(&call, &self.task.key).await?)
+    show_latest_plan(&call, &TaskState::of(&call, &self.task.key).await?).await
 });
-
-pub async fn approve(call: &Call, task_state: &mut TaskState, expected: Option<&str>) -> Result<String> {
-    let (digest, _) = task_state.digest()?;
-    if let Some(expected) = expected
-        .map(str::to_lowercase)
-        .filter(|expected| expected.len() < SHORTEST_DIGEST || !digest.starts_with(expected.as_str()))
-    {
-        let why = format!(
-            "{expected} is not the digest of the latest plan: the plan, or the set-up that goes with it, has changed"
-        );
-        return Err(Error::new(Kind::Refused, why)
-            .hint(format!("Read it with `okstra plan show {}`, and approve that.", task_state.key())));
-    }
-    task_state.record(call, "approved", vec![Fact::Approved { digest: digest.clone() }]).await.map(|_| digest)
-}
 
 step!(Approve, "approve", Write, Approval, |self, call| {
     let mut task_state = TaskState::of(&call, &self.task.key).await?;
-    let digest = approve(&call, &mut task_state, self.digest.as_deref()).await?;
-    Ok(StepOutcome::new(format!("The plan {digest} is approved."), Approval { digest, approved: true })
-        .then(task_state.build_command()))
+    let digest = approval::approve(&call, &mut task_state, self.digest.as_deref(), &self.waive_size).await?;
+    let warnings = Proposal::load(&call, &task_state).await?.forecast.text(&task_state.key());
+    let outcome = format!("The plan {digest} is approved.\n{warnings}").trim_end().to_owned();
+    Ok(StepOutcome::new(outcome, Approval { digest, approved: true }).then(task_state.build_command()))
 });

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::analysing::{REASON, WrittenVote, written_votes};
 use super::json::{field, is_set, list, own_text_or, required_list, text, text_of};
+use crate::engine::planning::keys::unknown_keys;
 use crate::engine::planning::plan::Plan;
 use crate::engine::planning::review::PlanVote;
 use crate::engine::results::WorkerResult;
@@ -25,6 +26,12 @@ pub fn experiments(object: &Value) -> Result<WorkerResult, String> {
 }
 
 pub fn plan(object: &Value) -> Result<WorkerResult, String> {
+    // A key that a model made up is harmless, and not worth another call. A misspelled one would drop a gate.
+    let misspelled = unknown_keys(object).into_iter().filter(|key| key.is_a_misspelling);
+    let faults: Vec<_> = misspelled.map(|key| key.to_string()).collect();
+    if !faults.is_empty() {
+        return Err(format!("the plan is not valid: {}", faults.join("; ")));
+    }
     Plan::read(object).map(WorkerResult::Plan).map_err(|why| format!("the plan cannot be read: {why}"))
 }
 

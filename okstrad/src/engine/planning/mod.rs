@@ -1,6 +1,9 @@
 //! Plans, their validation and their review.
 
+pub mod keys;
 pub mod plan;
+pub mod questions;
+pub mod reply;
 pub mod review;
 pub mod steps;
 pub mod validate;

@@ -85,15 +85,17 @@ pub fn prose(entry: &Value) -> String {
 }
 
 impl Plan {
-    /// Reads a plan, or an export or report that holds one. A single value is accepted for a list, and null fields are
-    /// ignored.
-    pub fn read(document: &Value) -> Result<Self, String> {
-        let mut plan = [&document["plan"]["plan"], &document["plan"], document]
-            .into_iter()
-            .find(|plan| plan.get("stages").is_some())
-            .ok_or("it has no `stages`")?
-            .clone();
+    /// The plan's own JSON, from a plan, an export or a report. A single value is accepted for a list, and null fields
+    /// are ignored.
+    pub(super) fn json_in(document: &Value) -> Option<Value> {
+        let places = [&document["plan"]["plan"], &document["plan"], document];
+        let mut plan = places.into_iter().find(|plan| plan.get("stages").is_some())?.clone();
         normalize_json(&mut plan);
+        Some(plan)
+    }
+
+    pub fn read(document: &Value) -> Result<Self, String> {
+        let plan = Self::json_in(document).ok_or("it has no `stages`")?;
         let mut plan: Self =
             serde_json::from_value(plan).map_err(|error| format!("a field has the wrong type: {error}"))?;
         for stage in &mut plan.stages {
@@ -117,14 +119,10 @@ impl Plan {
         self.stages.iter().filter(|stage| !stage.cancelled)
     }
 
-    /// The risks, validation checklist, rollback steps and open questions, each with its id.
+    /// The risks, validation checklist and rollback steps, each with its id.
     pub fn notes(&self) -> Vec<(String, String)> {
-        let lists = [
-            ("DM", &self.migration_risks),
-            ("VC", &self.validation_checklist),
-            ("RB", &self.rollback),
-            ("OQ", &self.open_questions),
-        ];
+        let lists =
+            [("DM", &self.migration_risks), ("VC", &self.validation_checklist), ("RB", &self.rollback)];
         let numbered = lists.into_iter().flat_map(|(prefix, entries)| {
             entries
                 .iter()
@@ -153,6 +151,7 @@ fn normalize_json(value: &mut Value) {
             fields.retain(|_, value| !value.is_null());
             if fields.get("status").and_then(Value::as_str).is_some_and(|status| fold(status) == "cancelled")
             {
+                fields.shift_remove("status");
                 fields.insert("cancelled".into(), true.into());
             }
             for (key, value) in fields.iter_mut() {

@@ -1,5 +1,7 @@
 //! The file-size rule, for hand-written code in a known language.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::gate_id::GateKind;
@@ -77,6 +79,18 @@ impl SizeRules {
             status,
             format!("{kind}:{path}:{} {before}->{after}", threshold + 1),
         ))
+    }
+}
+
+/// Makes a size gate advisory if the user waived it for that file.
+pub fn unless_waived(gate: Gate, waivers: &BTreeSet<String>) -> Gate {
+    match gate.id.subject.as_ref().filter(|path| waivers.contains(*path)) {
+        Some(path) if gate.status == GateStatus::Failed => Gate::new(
+            GateKind::FileSizeAdvisory.about(path),
+            GateStatus::Advisory,
+            "the file grew beyond the limit, and you waived the gate for it",
+        ),
+        _ => gate,
     }
 }
 

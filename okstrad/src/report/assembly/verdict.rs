@@ -171,7 +171,8 @@ impl VerdictBuilder<'_> {
             "A plan of {0} awaits your approval, with {1} disputed.",
             &[&labels.count(stored.plan.live_stages().count(), "stage"), &labels.count(disputed, "item")],
         );
-        let direction = if disputed > 0 || self.findings_require_hold() {
+        let awaits_an_answer = self.ledger.first_blocking(stored.plan.questions()).is_some();
+        let direction = if disputed > 0 || awaits_an_answer || self.findings_require_hold() {
             Direction::Hold
         } else {
             Direction::BeginImplementation

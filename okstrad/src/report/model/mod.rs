@@ -13,6 +13,7 @@ use crate::engine::convergence::{Class, SourceItem, Vote};
 use crate::engine::evidence::{Citation, Evidence, citations};
 use crate::engine::ids::{AttemptId, FindingId, RunId, WorkerId};
 use crate::engine::keyword::keywords;
+use crate::engine::planning::questions::OpenQuestion;
 use crate::engine::results::Severity;
 use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::{CheckRun, Omission};
@@ -311,6 +312,19 @@ report_parts! {
         /// Its cost comes from the user's prices.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub priced: bool,
+    }
+}
+
+impl Report {
+    pub fn questions(&self) -> impl Iterator<Item = OpenQuestion> {
+        self.clarification_items.iter().cloned().map(
+            |Clarification { id, question, why, blocking, .. }| OpenQuestion {
+                id,
+                text: question,
+                why,
+                blocking,
+            },
+        )
     }
 }
 

@@ -52,7 +52,9 @@ async fn planner_input(turn: &Turn, review: Option<&PlanReview>) -> Result<Value
     let (progress, ledger) = (&turn.progress, &turn.progress.ledger);
     let rules = ProjectConfig::load(&turn.run().root)?.file_size;
     let (git, commit) = (turn.git()?, snapshots::require_snapshot(progress)?.commit.clone());
-    let mut large = blocking(move || git.files_longer_than(&commit, rules.target)).await?;
+    let waived = ledger.size_waivers.clone();
+    let mut large =
+        blocking(move || git.files_longer_than(&commit, rules.target, |path| !waived.contains(path))).await?;
     large.truncate(MAX_LARGE_FILES);
     let findings = turn
         .view()

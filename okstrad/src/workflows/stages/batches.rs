@@ -63,6 +63,7 @@ fn executor_input(turn: &Turn) -> Result<Value> {
         "dependencies": dependencies.map(contract).collect::<Vec<_>>(),
         "toFix": round.to_fix,
         "fileSizeLimit": build.file_size.limit,
+        "filesThatMayExceedTheLimit": turn.progress.ledger.size_waivers,
         "qaFolders": folders,
         "qaEnv": build.qa_env,
     }))

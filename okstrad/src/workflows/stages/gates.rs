@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{stage, write_audit};
 use crate::engine::planning::plan::Stage;
+use crate::engine::stages::file_size::unless_waived;
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{self, Gate, GateStatus};
 use crate::engine::stages::stage::{Committed, StageRound};
@@ -110,7 +111,7 @@ async fn stage_gates(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<V
     all.extend(setup_gate(turn, &clean, &job_prefix, &committed.head).await?);
     all.extend(command_gates(turn, stage, "", &job_prefix, clean.path()).await?);
     all.extend(red_gates(turn, stage, round, committed, clean.path()).await?);
-    all.extend(sizes);
+    all.extend(sizes.into_iter().map(|gate| unless_waived(gate, &turn.progress.ledger.size_waivers)));
     // First, since a missing file is the likely cause of the other failures.
     all.splice(0..0, uncommitted_gates(turn, &stage_worktree, Some(clean.clone())).await?);
     blocking(move || clean.remove()).await.map(|()| all)

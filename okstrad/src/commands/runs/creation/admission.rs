@@ -1,11 +1,12 @@
 //! Checks whether a task may start a phase, and fills in the phase's part of the run's spec.
 
 use crate::commands::action_required::ActionRequired;
+use crate::commands::building::approval::Proposal;
 use crate::commands::building::plans::{anchor_for, parse_tdd_bypasses, read_plan};
 use crate::commands::building::reconcile;
 use crate::commands::runs::options::RunOptions;
 use crate::commands::task_state::TaskState;
-use crate::config::project::{ProjectConfig, WorktreeConfig};
+use crate::config::project::ProjectConfig;
 use crate::engine::census;
 use crate::engine::ledger::{Fact, Ledger};
 use crate::engine::run::{RunSpec, Seat};
@@ -13,7 +14,7 @@ use crate::engine::task::TaskType;
 use crate::engine::work::{BuildSpec, UnprovenFact, Work};
 use crate::git::Git;
 use crate::operation::call::Call;
-use crate::report::{Report, plan_text};
+use crate::report::Report;
 use crate::runtime::roster;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
@@ -99,18 +100,12 @@ impl Request {
         };
         let task_state = self.task_state.as_ref().ok_or_else(no_task)?;
         let (digest, project) = task_state.digest()?;
-        let (key, WorktreeConfig { setup, sync }) = (task_state.key(), &project.worktree);
+        let (key, setup) = (task_state.key(), &project.worktree.setup);
         self.require_the_latest_plan(task_state)?;
         if task_state.ledger.approval.as_ref() != Some(&digest) {
-            let plan = plan_text::render(task_state.plan()?, &task_state.ledger, setup, sync);
-            let message = format!("{plan}\nThis plan needs your approval.");
-            let command = format!("okstra approve {key} --digest {digest}");
             let required =
-                ActionRequired::new(task_state, Some(self.task_type), "approval", message, command);
-            return Ok(Admission::ActionRequired(Box::new(ActionRequired {
-                digest: Some(digest),
-                ..required
-            })));
+                Proposal::of(&self.call, task_state)?.awaited(task_state, self.task_type, &self.reports);
+            return Ok(Admission::ActionRequired(Box::new(required)));
         }
         let lacks_submodules =
             task_state.task.root.join(".gitmodules").exists() && !setup.concat().contains("submodule");

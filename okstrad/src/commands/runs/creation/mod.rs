@@ -5,6 +5,7 @@ pub mod settings;
 
 use super::options::{RunOptions, RunOverrides};
 use crate::commands::action_required::ActionRequired;
+use crate::commands::building::approval;
 use crate::commands::discussion::continuation;
 use crate::commands::follow_ups;
 use crate::commands::panes::requests;
@@ -92,7 +93,12 @@ pub async fn create(
         blocking(move || draft.request.admit(&mut draft.settings.spec).map(|admission| (draft, admission)))
             .await?;
     match admission {
-        Admission::ActionRequired(required) => return Ok(Err(required)),
+        Admission::ActionRequired(required) => {
+            if let (Some(task_state), Some(digest)) = (&draft.request.task_state, &required.digest) {
+                approval::record_shown(call, task_state, digest).await?;
+            }
+            return Ok(Err(required));
+        }
         Admission::Admitted { facts, warnings } => {
             draft.facts = facts;
             draft.settings.warnings.extend(warnings);

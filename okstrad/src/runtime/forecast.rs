@@ -1,0 +1,98 @@
+//! What a plan is bound to fail on, as far as that can be told without running anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::engine::ledger::{Ledger, StageStatus};
+use crate::engine::planning::plan::{Plan, Stage, covers};
+use crate::engine::stages::file_size::SizeRules;
+use crate::git::Git;
+use crate::support::error::Result;
+use crate::support::text::{count, one_line};
+
+/// A file with this much room under the limit, or less, is unlikely to take a change.
+const LITTLE_ROOM: usize = 20;
+/// A planned folder may hold any number of large files that the stage never touches.
+const MAX_FILES_IN_FOLDERS: usize = 5;
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    /// The planned files that the size gate lets grow by little or nothing.
+    pub full_files: Vec<FullFile>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct FullFile {
+    pub path: String,
+    pub lines: usize,
+    pub limit: usize,
+}
+
+impl Forecast {
+    pub fn of(git: &Git, plan: &Plan, ledger: &Ledger, rules: SizeRules) -> Result<Self> {
+        let to_build: Vec<_> =
+            plan.live_stages().filter(|stage| ledger.status(stage) != StageStatus::Done).collect();
+        Ok(Self { full_files: full_files(git, &to_build, ledger, rules)? })
+    }
+
+    /// A paragraph for the user, or nothing if no failure is foreseen. `task` is the task's key, quoted for the shell.
+    pub fn text(&self, task: &str) -> String {
+        let mut lines: Vec<_> = self.full_files.iter().map(FullFile::sentence).collect();
+        if !lines.is_empty() {
+            lines.push(format!(
+                "Plan a new file or a split, change `fileSize` in .okstra/project.json, or waive the gate for a file: \
+                 okstra approve {task} --waive-size PATH"
+            ));
+        }
+        if lines.is_empty() { String::new() } else { format!("\nBound to fail:\n  {}\n", lines.join("\n  ")) }
+    }
+}
+
+impl FullFile {
+    fn sentence(&self) -> String {
+        let growth = match self.limit.saturating_sub(self.lines) {
+            0 => "at all".into(),
+            room => format!("by more than {}", count(room, "line")),
+        };
+        let (path, lines, limit) = (one_line(&self.path), self.lines, self.limit);
+        format!("FILE-SIZE, if {path} grows {growth}: it has {lines} lines, and the limit is {limit} lines.")
+    }
+}
+
+/// The commit that the stage starts from, or the nearest that exists so far.
+fn known_base<'a>(stage: &Stage, ledger: &'a Ledger) -> Option<&'a String> {
+    let own = ledger.stages.get(&stage.number).map(|record| &record.position.base);
+    let dependency = stage.depends_on.iter().filter_map(|number| ledger.stages.get(number)).next_back();
+    own.or(dependency.map(|record| &record.position.head)).or(ledger.anchor.as_ref())
+}
+
+fn full_files(git: &Git, stages: &[&Stage], ledger: &Ledger, rules: SizeRules) -> Result<Vec<FullFile>> {
+    let mut planned_on = BTreeMap::<_, BTreeSet<_>>::new();
+    for stage in stages {
+        if let Some(base) = known_base(stage, ledger) {
+            planned_on.entry(base).or_default().extend(stage.planned_paths());
+        }
+    }
+    let (mut named, mut in_folders, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for (base, planned) in planned_on {
+        // The plan can still be read after its commit was lost. The implementation says how to mend that.
+        if git.commit(base)?.is_none() {
+            continue;
+        }
+        let is_gated = |path: &str| {
+            !ledger.size_waivers.contains(path) && planned.iter().any(|planned| covers(planned, path))
+        };
+        let nearly_full = rules.limit.saturating_sub(LITTLE_ROOM + 1);
+        for (path, lines) in git.files_longer_than(base, nearly_full, is_gated)? {
+            if (lines <= rules.limit || rules.block_growth) && seen.insert(path.clone()) {
+                let list = if planned.contains(path.as_str()) { &mut named } else { &mut in_folders };
+                list.push(FullFile { path, lines, limit: rules.limit });
+            }
+        }
+    }
+    named.extend(in_folders.into_iter().take(MAX_FILES_IN_FOLDERS));
+    Ok(named)
+}
