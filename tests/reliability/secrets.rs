@@ -146,7 +146,7 @@ cat "$WORLD"/*/.env >&2"#
 fn what_the_repository_holds_is_not_rewritten_but_a_key_that_the_change_adds_is_hidden() {
     let code = "sort=created_at model=bert-base-uncased fixture=test-4eC39HqLyj";
     let test = format!(
-        "grep -q '{code}' pay.sh && echo \"wrong created_at [redacted:VENDOR_API_KEY]\" | tr a-z A-Z; exit 1"
+        "[ -e pay.sh ] || exit 0; grep -q '{code}' pay.sh && echo \"wrong created_at [redacted:VENDOR_API_KEY]\" | tr a-z A-Z; exit 1"
     );
     let mut found = finding("It sorts by the wrong column");
     found["evidence"] = json!([{"path": "pay.sh", "line": 1, "quote": code}]);
@@ -196,10 +196,11 @@ fn a_synced_key_that_an_executor_a_hook_or_a_gate_prints_is_hidden() {
 
 #[test]
 fn a_test_with_the_words_of_a_harmless_setting_runs_as_it_was_written() {
-    let file = json!({"path": "user_sessions.sh", "content": "user_sessions=2; echo \"user_sessions is $user_sessions\"; exit 1"});
+    let file = json!({"path": "user_sessions.sh", "content": "[ -e user_sessions ] && exit; user_sessions=2; echo \"user_sessions is $user_sessions\"; exit 1"});
     let mut found = finding("It counts twice");
     found["repro"] =
         json!({"files": [file], "command": "sh user_sessions.sh", "expectOutput": "user_sessions is 2"});
+    found["edits"] = json!([{"path": "user_sessions", "old": "", "new": "1"}]);
     let mut world = with_secrets("");
     world.worker("d", "", &agreeable(&[found]));
     world.env.insert("CACHE_KEY".into(), "user_sessions".into());

@@ -77,12 +77,13 @@ fn a_review_shows_its_range_its_tests_and_a_deleted_line_in_every_format() {
     let shown = |format: &str| world.okstra(&format!("report --format {format}")).ok();
     for format in ["text", "markdown", "html", "sarif"] {
         let ran = shown(format).says("deleted by the change").says("logo.png").says("$ sh repro.sh");
-        let ran = ran.says("the test fails as it said it would").says("not reproduced").says("charged twice");
+        let ran =
+            ran.says("the test fails, and passes on the base").says("not reproduced").says("charged twice");
         assert!(format == "sarif" || ran.stdout.contains(&range), "{ran}");
     }
     // What its own test did not show is not the worst, however severe it claims to be.
     shown("markdown").says("Most severe: G-002 (**high**, full consensus, reproduced)");
-    let deleted = shown("sarif").json()["runs"][0]["results"][1]["locations"][0].take();
+    let deleted = shown("sarif").json()["runs"][0]["results"][0]["locations"][0].take();
     assert!(
         deleted["physicalLocation"]["region"].is_null()
             && text(&deleted["message"]["text"]).contains("if order.paid:")

@@ -5,6 +5,7 @@ mod context;
 mod diff;
 mod incomplete;
 mod process;
+mod proof;
 mod range;
 mod replies;
 mod reproduction;

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::reliability::sweep::{Extent, sweep};
 use crate::support::{classes, finding_about, list, text};
 
 const BUGGY: &str = "refund() { echo $(($1 + 30)); }\nfee() { echo 30; }\n";
@@ -13,6 +12,7 @@ fn tested(summary: &str, line: u32, test: &str) -> Value {
     let file = json!({"path": "tests/new/repro.sh", "content": format!(". ./refund.sh\n{test}\n")});
     finding["repro"] =
         json!({"files": [file], "command": "sh tests/new/repro.sh", "expectOutput": "wrong sum"});
+    finding["edits"] = json!([{"path": "refund.sh", "old": " + 30", "new": ""}]);
     finding
 }
 
@@ -89,7 +89,7 @@ fn without_the_flag_no_such_code_runs() {
     world.worker("a", RECORD, &agreeable(&[marking]));
     world.okstra("review").ok();
     assert!(!world.dir.join("ran").exists() && !world.seen("a", "initial").prompt.contains("expectOutput"));
-    world.okstra("recheck").exits(1).says("--reproduce");
+    world.okstra("recheck").exits(1).says("reproduced no finding");
     world.okstra("run --type error-analysis --reproduce why").ok();
     assert!(world.dir.join("ran").exists());
 }
@@ -153,7 +153,7 @@ fn one_matching_failure_in_the_repeats_is_enough_and_the_set_up_needs_approval()
     let flaky = tested(
         "It fails at times",
         1,
-        r#"echo x >>built; [ "$(wc -l <built)" -lt 4 ] || { echo wrong sum; exit 1; }"#,
+        r#"echo x >>built; [ "$(wc -l <built)" -lt 4 -o "$(refund 1)" = 1 ] || { echo wrong sum; exit 1; }"#,
     );
     let world = with_a_bug(reviewers(&[flaky]));
     world.write(".okstra/project.json", json!({"worktree": {"setup": ["echo set-up >built"]}}).to_string());
@@ -164,21 +164,4 @@ fn one_matching_failure_in_the_repeats_is_enough_and_the_set_up_needs_approval()
     world.okstra("review --quick --reproduce --repeat 9 --approve-setup").ok();
     assert_eq!(finding_about(&world.report(), "at times")["reproduction"]["runs"], 3);
     world.okstra("recheck").exits(4).says("Fixed: 0 of 1");
-}
-
-#[test]
-#[ignore = "slow: scripts/full-check runs it"]
-fn a_review_with_a_reproduction_survives_a_crash_at_every_point() {
-    let build = || {
-        let world = with_a_bug(World::new());
-        let counted = format!("echo test >>{}/launches; echo wrong sum; exit 1", world.dir.display());
-        world.worker("a", "", &agreeable(&[tested("It is wrong", 1, &counted)]));
-        world.worker("b", "", &agreeable(&[]));
-        world
-    };
-    let drive = |world: &World| drop(world.json("review --quick --reproduce"));
-    let reached = sweep(Extent::EveryArrival, build, drive, |world| {
-        (classes(&world.report()), status_of(world, "wrong"))
-    });
-    assert!(reached.contains_key("commit:finding-tested"));
 }

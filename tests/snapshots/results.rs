@@ -92,8 +92,10 @@ fn a_leads_own_subagent() {
 fn a_review() {
     let world = World::new();
     let mut found = finding("The fee is added on each try");
-    let test = json!({"path": "tests/new/fee.sh", "content": "echo wrong sum; exit 1\n"});
+    let test =
+        json!({"path": "tests/new/fee.sh", "content": "[ -e mended ] && exit; echo wrong sum; exit 1\n"});
     found["repro"] = json!({"files": [test], "command": "sh tests/new/fee.sh", "expectOutput": "wrong sum"});
+    found["edits"] = json!([{"path": "mended", "old": "", "new": "yes"}]);
     world.worker("a", "", &agreeable(&[found]));
     world.worker("b", "", &agreeable(&[]));
     world.sh("git checkout -qb retries; echo '# retried' >>shop/pay.py; git commit -qam Retry");

@@ -11,7 +11,9 @@ use crate::support::finding;
 fn site() -> Site {
     let mut script = planning(&fork_and_join());
     let mut tested = finding("The fee is added at each retry");
-    tested["repro"] = json!({"files": [], "command": "echo twice; exit 1", "expectOutput": "twice"});
+    tested["repro"] =
+        json!({"files": [], "command": "[ -e mended ] && exit; echo twice; exit 1", "expectOutput": "twice"});
+    tested["edits"] = json!([{"path": "mended", "old": "", "new": "yes"}]);
     let options = json!({"findings": [finding("Keep a ledger"), finding("Use keys at the gateway")], "unprovenFacts": ["Keys are accepted"]});
     let check = json!({"fact": "TF-001", "command": "probe", "log": "probe.log", "outcome": "holds"});
     let question = json!({"question": "Which currency?", "why": "Rounding.", "blocking": false});

@@ -61,7 +61,7 @@ impl Operation for Recheck {
             .collect();
         let Some(original_spec) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
             return Err(Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
-                .hint("Tests are run only in a run or review with --reproduce."));
+                .hint("A review writes tests unless it is --quick, and another run only with --reproduce."));
         };
         // Test the caller's checkout if it belongs to this project, and otherwise the one that the run used.
         let is_here = call.repository().is_ok_and(|repository| repository.root == named.root);

@@ -17,6 +17,8 @@ pub struct ProjectConfig {
     project_id: Option<String>,
     pub report_language: Option<Language>,
     pub convergence: ConvergenceConfig,
+    /// False turns off the proof that a review makes by default.
+    pub reproduce: Option<bool>,
     pub worktree: WorktreeConfig,
     mcp_servers: Vec<Value>,
     pub file_size: SizeRules,

@@ -120,8 +120,15 @@ impl Contracts {
 
     fn operations_file(&self) -> Result<OperationsFile> {
         let path = "contracts/operations.toml";
-        toml::from_str(self.files.get(path).map_or("", String::as_str))
-            .map_err(|error| invalid_contract(path, error.message()))
+        let parse = |text| {
+            toml::from_str::<OperationsFile>(text).map_err(|error| invalid_contract(path, error.message()))
+        };
+        let mut file = parse(self.files.get(path).map_or("", String::as_str))?;
+        // A user's override may be older than an operation.
+        for (name, operation) in parse(assets::text(path)?)?.operations {
+            file.operations.entry(name).or_insert(operation);
+        }
+        Ok(file)
     }
 
     /// An operation's contract, and its duty in a task of this type.

@@ -5,7 +5,7 @@ use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
 use crate::engine::dispatch::DispatchKind;
-use crate::engine::results::{Analysis, Ballot, ProposedGroups, Prose};
+use crate::engine::results::{Analysis, Ballot, OfferedProofs, ProposedGroups, Prose};
 
 /// Fields of a citation that okstra fills in. A prompt names them when it shows another worker's evidence.
 const SET_BY_OKSTRA: &[&str] = &["status", "excerpt", "side", "problem"];
@@ -31,6 +31,7 @@ pub fn of(kind: DispatchKind, prompt: &str) -> Option<Value> {
         DispatchKind::Reverify(_) | DispatchKind::CriticVerify => portable_schema::<Ballot>(),
         DispatchKind::Grouping if prompt.contains("\"findings\"") => portable_schema::<GroupsAndSecondLook>(),
         DispatchKind::Grouping => portable_schema::<ProposedGroups>(),
+        DispatchKind::Prove(_) => portable_schema::<OfferedProofs>(),
         DispatchKind::Report => portable_schema::<Prose>(),
         DispatchKind::Question
         | DispatchKind::Experiment

@@ -12,7 +12,7 @@ use crate::engine::workflow::Workflow;
 use crate::runtime::turn::Turn;
 use crate::runtime::{audit, check, dispatch, holds, lifecycle, prompts, reports, snapshots};
 use crate::support::error::Result;
-use crate::workflows::{analysis, discussion, handoff, planning, recheck, stages};
+use crate::workflows::{analysis, discussion, handoff, planning, recheck, review, stages};
 
 /// What the driver does after a step.
 pub enum Next {
@@ -39,6 +39,7 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
         Step::Batch(BatchStep::Dispatch(kind)) => at.lead(format!("team dispatch --dispatch-kind {kind}")),
         Step::Batch(BatchStep::Await) => Actor::Daemon,
         Step::Converge(step) => analysis::actor(at, step),
+        Step::Proof(_) => Actor::Daemon,
         Step::Recheck(step) => recheck::actor(step),
         Step::Plan(step) => planning::steps::actor(at, step),
         Step::Stage(step) => stages::steps::actor(at, step),
@@ -69,6 +70,7 @@ pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
             return dispatch::enforce_budget_and_usage_limits(turn).await.map(|until| Next::Wait { until });
         }
         Step::Converge(step) => analysis::execute(turn, step).await?,
+        Step::Proof(step) => review::proof::execute(turn, step).await?,
         Step::Recheck(step) => recheck::execute(turn, step).await?,
         Step::Plan(step) => planning::steps::execute(turn, step).await?,
         Step::Stage(step) => stages::steps::execute(turn, step).await?,

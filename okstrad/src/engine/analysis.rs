@@ -5,6 +5,7 @@ use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
 use super::ids::AttemptId;
 use super::progress::Scoped;
+use super::proof;
 use super::review::Process;
 use super::step::{RunStep, Step};
 use super::workflow::Workflow;
@@ -27,6 +28,9 @@ pub enum ConvergeStep {
 pub(super) fn steps(at: Scoped) -> Vec<Step> {
     if !at.is_converged() {
         return at.convergence_steps();
+    }
+    if let Some(steps) = proof::steps(at) {
+        return steps;
     }
     let wants_prose = at.run().spec.is_deep() && !at.run().spec.quick && !at.available().is_empty();
     let mut steps = at.batch_steps(wants_prose.then_some(DispatchKind::Report));
@@ -51,7 +55,7 @@ impl Scoped<'_> {
         let Some(state) = self.convergence() else { return self.steps_before_grouping() };
         if self.progress.seeded_from.get(&self.scope) != Some(&self.accepted_analyses()) {
             vec![ConvergeStep::Reseed.into()]
-        } else if self.run().spec.reproduce.is_some() && state.untested().is_some() {
+        } else if self.run().spec.requested_tests().is_some() && state.untested().is_some() {
             vec![ConvergeStep::Reproduce.into()]
         } else {
             self.steps_after_grouping(state)

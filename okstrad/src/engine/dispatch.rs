@@ -12,6 +12,8 @@ pub enum DispatchKind {
     Reverify(u32),
     Critic,
     CriticVerify,
+    /// Tests and fixes for a review's findings. Round 2 repairs those that were inconclusive.
+    Prove(u32),
     Report,
     Experiment,
     Plan,
@@ -43,6 +45,7 @@ impl DispatchKind {
             Self::Reverify(_) => "reverify",
             Self::Critic => "critic",
             Self::CriticVerify => "critic-verify",
+            Self::Prove(_) => "prove",
             Self::Report => "report",
             Self::Experiment => "experiment",
             Self::Plan => "plan",
@@ -61,7 +64,7 @@ impl DispatchKind {
 impl std::fmt::Display for DispatchKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Reverify(round) | Self::PlanVerify(round) => {
+            Self::Reverify(round) | Self::PlanVerify(round) | Self::Prove(round @ 2..) => {
                 f.pad(&format!("{}-r{round}", self.operation()))
             }
             plain => f.pad(plain.operation()),
@@ -78,6 +81,7 @@ impl std::str::FromStr for DispatchKind {
             Self::Grouping,
             Self::Critic,
             Self::CriticVerify,
+            Self::Prove(1),
             Self::Report,
             Self::Experiment,
             Self::Plan,
@@ -88,6 +92,7 @@ impl std::str::FromStr for DispatchKind {
         let round =
             || match text.rsplit_once("-r").and_then(|(name, round)| Some((name, round.parse().ok()?)))? {
                 ("reverify", round) => Some(Self::Reverify(round)),
+                ("prove", round) => Some(Self::Prove(round)),
                 ("plan-verify", round) => Some(Self::PlanVerify(round)),
                 // The correction round's number is stored in the scope.
                 ("correction", _) => Some(Self::Initial),

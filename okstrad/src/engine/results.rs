@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::edits::Edit;
 use super::evidence::Evidence;
 use super::ids::FindingId;
 use super::keyword::keywords;
@@ -104,6 +105,9 @@ pub struct Claim {
     /// A test that fails because of the defect. It is run only if the user gave `--reproduce`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro: Option<Repro>,
+    /// The fix with which that test passes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -168,6 +172,26 @@ pub struct ProposedGroups {
     pub lacks_groups: bool,
 }
 
+/// The prover's result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OfferedProofs {
+    pub proofs: Vec<OfferedProof>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OfferedProof {
+    pub finding: FindingId,
+    pub repro: Option<Repro>,
+    /// The fix with which the test passes.
+    #[serde(default)]
+    pub edits: Vec<Edit>,
+    /// Why no test can show the finding.
+    #[serde(default)]
+    pub cannot: String,
+    /// Where the author asks for the behaviour that the finding calls wrong.
+    pub intended: Option<String>,
+}
+
 /// The report writer's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -197,6 +221,7 @@ pub enum WorkerResult {
     Analysis(Analysis),
     Ballot(Ballot),
     Groups(ProposedGroups),
+    Proofs(OfferedProofs),
     Prose(Prose),
     Experiments { checks: Vec<Experiment> },
     Plan(Plan),

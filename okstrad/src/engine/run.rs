@@ -283,7 +283,7 @@ impl RunSpec {
     /// The project's set-up commands, if this run needs them and the user has yet to allow them.
     pub fn unapproved_setup(&self) -> Option<&[String]> {
         let check_setup = self.check.iter().map(|check| (&check.setup, check.setup_approved));
-        let test_setup = self.reproduce.iter().map(|tests| (&tests.setup, tests.setup_approved));
+        let test_setup = self.requested_tests().map(|tests| (&tests.setup, tests.setup_approved));
         check_setup
             .chain(test_setup)
             .find(|(setup, approved)| !setup.is_empty() && !approved)
@@ -297,6 +297,15 @@ impl RunSpec {
 
     pub fn is_deep(&self) -> bool {
         self.process() == Process::Deep
+    }
+
+    /// The settings for tests, if the user asked for them with `--reproduce` or `recheck`.
+    pub fn requested_tests(&self) -> Option<&ReproduceSpec> {
+        self.reproduce.as_ref().filter(|tests| !tests.is_implied)
+    }
+
+    pub fn proves(&self) -> bool {
+        self.reproduce.as_ref().is_some_and(|tests| tests.proves)
     }
 
     pub fn recheck(&self) -> Option<&Recheck> {

@@ -5,6 +5,7 @@ use super::discussion::steps::DiscussStep;
 use super::dispatch::DispatchKind;
 use super::handoff::HandoffStep;
 use super::planning::steps::PlanningStep;
+use super::proof::ProofStep;
 use super::recheck::RecheckStep;
 use super::run::Hold;
 use super::stages::steps::StageStep;
@@ -28,6 +29,7 @@ steps! {
     Run(RunStep),
     Batch(BatchStep),
     Converge(ConvergeStep),
+    Proof(ProofStep),
     Recheck(RecheckStep),
     Plan(PlanningStep),
     Stage(StageStep),

@@ -19,6 +19,7 @@ mod seal;
 pub mod snapshot;
 pub mod spare;
 mod stranded;
+mod test_tree;
 mod upgrade;
 mod view;
 pub mod worktree;

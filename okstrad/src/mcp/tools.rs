@@ -65,6 +65,7 @@ const PARAMS_OF_TOOL: &[(&str, &[&str])] = &[
             "workers",
             "quick",
             "reproduce",
+            "noReproduce",
             "maxCalls",
             "maxTokens",
         ],

@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use super::model::{Entry, Place, ReportedFinding};
-use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::{Severity, Verdict};
 
 /// The entries, ordered by proof, then severity, then support. The findings of each are in that order too.
 pub fn of(findings: &[ReportedFinding]) -> Vec<Entry> {
     let mut open: Vec<_> = findings.iter().filter(|finding| finding.is_open()).collect();
-    open.sort_by_cached_key(|finding| (is_unproven(finding), finding.severity, weakness_of_support(finding)));
+    open.sort_by_cached_key(|finding| (!finding.is_proven(), finding.severity, weakness_of_support(finding)));
 
     let mut groups: Vec<Vec<&ReportedFinding>> = Vec::new();
     let mut group_with_fix = HashMap::new();
@@ -23,12 +22,8 @@ pub fn of(findings: &[ReportedFinding]) -> Vec<Entry> {
         }
     }
     // Sorted again, since an entry's gravest finding need not be its proven one.
-    groups.sort_by_cached_key(|group| (is_unproven(group[0]), gravest(group)));
+    groups.sort_by_cached_key(|group| (!group[0].is_proven(), gravest(group)));
     groups.iter().map(|group| entry(group)).collect()
-}
-
-fn is_unproven(finding: &ReportedFinding) -> bool {
-    finding.intended || finding.repro_status() != Some(ReproStatus::Reproduced)
 }
 
 fn weakness_of_support(finding: &ReportedFinding) -> impl Ord + use<> {

@@ -1,6 +1,7 @@
 //! The report as Markdown. No model text can open a link, an image, a tag, a heading or a table cell.
 
 use super::columns::Kind;
+use super::proof::TestView;
 use super::sections::{Cell, Section};
 use super::view::{EvidenceView, FindingView, View};
 use super::{Labels, Report};
@@ -60,17 +61,8 @@ fn finding(finding: &FindingView, labels: Labels) -> Vec<String> {
         blocks.extend((!numbered.is_empty()).then(|| code_block(&numbered.join("\n"))));
     }
     blocks.extend((!finding.log.is_empty()).then(|| code_block(finding.log)));
-    if let Some(shown) = finding.reproduction {
-        blocks.push(escape(&finding.reproduced));
-        blocks.extend(
-            shown
-                .test
-                .files
-                .iter()
-                .flat_map(|file| [escape(&file.path), code_block(file.content.trim_end())]),
-        );
-        blocks.push(code_block(format!("$ {}\n{}", shown.test.command, shown.log).trim_end()));
-    }
+    blocks.extend(finding.test.iter().flat_map(|shown| test(shown, labels)));
+    blocks.extend(finding.proof_remarks.iter().map(|remark| escape(remark)));
     blocks.extend(list(finding.votes.iter().map(|vote| {
         let places: String = vote.evidence.iter().map(|piece| format!(" · {}", place(piece))).collect();
         let stance = labels.say(vote.stance.words());
@@ -78,6 +70,19 @@ fn finding(finding: &FindingView, labels: Labels) -> Vec<String> {
     })));
     if !finding.suggestion.is_empty() {
         blocks.push(format!("{}: {}", labels.say("Suggestion"), escape(finding.suggestion)));
+    }
+    blocks
+}
+
+fn test(shown: &TestView, labels: Labels) -> Vec<String> {
+    let mut blocks = vec![escape(&shown.result)];
+    blocks.extend(list(shown.failed_controls.iter().map(|line| escape(line))));
+    blocks.extend(
+        shown.files.iter().flat_map(|file| [escape(&file.path), code_block(file.content.trim_end())]),
+    );
+    blocks.push(code_block(format!("$ {}\n{}", shown.command, shown.log).trim_end()));
+    if !shown.fix.is_empty() {
+        blocks.extend([format!("{}:", labels.say("Verified fix")), code_block(&shown.fix)]);
     }
     blocks
 }

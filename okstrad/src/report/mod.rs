@@ -9,6 +9,7 @@ pub mod markdown;
 mod model;
 mod phase_tables;
 pub mod plan_text;
+mod proof;
 pub mod pull_request;
 pub mod sarif;
 mod sections;

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::markdown::escape;
+use super::proof::TestView;
 use super::wording::ShownClass;
 use super::{Labels, Report, ReportedFinding};
 use crate::engine::evidence::Citation;
@@ -56,6 +57,18 @@ fn location(cited: &Citation, labels: Labels) -> Value {
     location
 }
 
+fn proof(finding: &ReportedFinding, labels: Labels) -> Vec<String> {
+    let mut paragraphs = finding.proof_remarks(labels);
+    if let Some(shown) = finding.reproduction.as_ref().map(|shown| TestView::of(shown, labels)) {
+        paragraphs
+            .push(format!("{}\n$ {}\n{}", shown.result, shown.command, shown.failure).trim_end().into());
+        paragraphs.extend(
+            (!shown.fix.is_empty()).then(|| format!("{}:\n{}", labels.say("Verified fix"), shown.fix)),
+        );
+    }
+    paragraphs
+}
+
 fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
     let mut sound = finding.supporting_citations();
     sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
@@ -74,12 +87,7 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
         .into_iter()
         .chain((!finding.suggestion.is_empty()).then_some(suggestion))
         .chain([format!("{}: {}", finding.id, finding.status_line(labels))])
-        .chain(
-            finding
-                .reproduction
-                .iter()
-                .map(|shown| format!("{}\n$ {}", shown.line(labels), shown.test.command)),
-        )
+        .chain(proof(finding, labels))
         .chain(votes)
         .filter(|paragraph| !paragraph.is_empty())
         .collect();
@@ -97,6 +105,7 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
         "properties": {
             "id": finding.id, "severity": finding.severity, "classification": finding.classification,
             "authors": finding.authors, "ticketIds": finding.ticket_ids, "reproduction": finding.reproduction,
+            "notRun": finding.not_run,
         },
     })
 }

@@ -1,9 +1,10 @@
 //! The report prepared for display: translated, and with ids resolved. The output formats only lay it out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use super::proof::TestView;
 use super::sections::{self, Section};
 use super::wording::{ShownClass, Stance, group_name};
 use super::{EvidenceRow, Labels, Report, ReportedFinding, ReportedVote};
@@ -11,7 +12,7 @@ use crate::engine::convergence::Class;
 use crate::engine::discussion::wording::names;
 use crate::engine::evidence::{Citation, Evidence, Status};
 use crate::engine::ids::WorkerId;
-use crate::engine::reproduction::{ReproStatus, Reproduction};
+use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Severity;
 
 #[derive(Serialize)]
@@ -53,9 +54,9 @@ pub struct FindingView<'a> {
     pub log: &'a str,
     pub suggestion: &'a str,
     pub evidence: Vec<EvidenceView<'a>>,
-    pub reproduction: Option<&'a Reproduction>,
-    /// The result of the reproduction test, as a sentence.
-    pub reproduced: String,
+    pub test: Option<TestView<'a>>,
+    /// Why it has no test, or may be intended.
+    pub proof_remarks: Vec<String>,
     pub votes: Vec<VoteView<'a>>,
     /// One for each of the view's `voters`.
     pub cells: Vec<Stance>,
@@ -172,7 +173,7 @@ impl<'a> FindingView<'a> {
             reported,
             id: reported.id.as_str(),
             anchor,
-            group: group_name(reported.shown_class()),
+            group: if reported.is_proven() { "Proven" } else { group_name(reported.shown_class()) },
             severity: reported.severity,
             class: reported.shown_class(),
             is_open: reported.is_open(),
@@ -183,8 +184,8 @@ impl<'a> FindingView<'a> {
             log,
             suggestion: &reported.suggestion,
             evidence,
-            reproduction: reported.reproduction.as_ref(),
-            reproduced: reported.reproduction.iter().map(|shown| shown.line(labels)).collect(),
+            test: reported.reproduction.as_ref().map(|shown| TestView::of(shown, labels)),
+            proof_remarks: reported.proof_remarks(labels),
             votes: reported.votes.iter().map(vote).collect(),
             cells: voters.iter().map(|worker| reported.stance_of(worker)).collect(),
             other_wordings: others.map(|item| (item.reference(), item.claim.summary.as_str())).collect(),
@@ -202,7 +203,7 @@ fn worst(findings: &[FindingView]) -> Option<usize> {
         .enumerate()
         .filter(|(_, each)| each.is_open() && is_a_fault(each));
     let worst = faults.min_by_key(|(_, each)| {
-        let is_proven = each.repro_status() == Some(ReproStatus::Reproduced);
+        let is_proven = each.is_proven();
         let is_doubtful = each.classification == Class::Unverified
             || each.repro_status() == Some(ReproStatus::NotReproduced);
         (!each.blocking, is_doubtful && !is_proven, each.severity, !is_proven, each.classification)
@@ -217,13 +218,12 @@ impl<'a> View<'a> {
         let took_part =
             |worker: &&WorkerId| report.findings.iter().any(|each| each.stance_of(worker) != Stance::Silent);
         let voters: Vec<_> = report.workers.iter().map(|worker| &worker.id).filter(took_part).collect();
-        // Both lists are in the findings' order, so one pass pairs them up.
-        let mut anchors =
-            cross_verification.consensus.iter().chain(&cross_verification.differences).peekable();
+        let anchors = cross_verification.consensus.iter().chain(&cross_verification.differences);
+        let anchors: HashMap<_, _> = anchors.map(|anchor| (&anchor.finding, anchor.id.as_str())).collect();
+        // The rows are in the findings' order, so one pass pairs them up.
         let mut rows = report.evidence.primary.iter().peekable();
         let finding = |reported: &'a ReportedFinding| {
-            let anchor =
-                anchors.next_if(|anchor| anchor.finding == reported.id).map(|anchor| anchor.id.as_str());
+            let anchor = anchors.get(&reported.id).copied();
             let numbered = std::iter::from_fn(|| rows.next_if(|row| row.finding == reported.id)).collect();
             FindingView::of(reported, anchor, numbered, &voters, labels)
         };

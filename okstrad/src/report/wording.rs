@@ -5,7 +5,6 @@ use crate::engine::convergence::Class;
 use crate::engine::evidence::is_ungrounded;
 use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::keyword::keywords;
-use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::Verdict;
 use crate::engine::review::{Change, RuleFile, RuleUse};
 use crate::engine::task::TaskType;
@@ -49,14 +48,6 @@ pub fn group_name(class: ShownClass) -> &'static str {
         ShownClass::Contested => "Differences",
         ShownClass::Refuted => "Refuted",
         ShownClass::Unverified => "Unverified",
-    }
-}
-
-fn repro_name(status: ReproStatus, labels: Labels) -> &'static str {
-    match status {
-        ReproStatus::Reproduced => labels.say("reproduced"),
-        ReproStatus::NotReproduced => labels.say("not reproduced"),
-        ReproStatus::Inconclusive => labels.say("test inconclusive"),
     }
 }
 
@@ -116,7 +107,10 @@ impl Report {
             }
             0 if self.phase.handoff.is_some() || !self.phase.rechecks.is_empty() => None,
             0 => Some(labels.say("No findings").into()),
-            all => Some(format!("{}: {}", labels.count(all, "finding"), classes.join(", "))),
+            all => {
+                let tests = self.proof_tally().map(|tests| format!(". {tests}")).unwrap_or_default();
+                Some(format!("{}: {}{tests}", labels.count(all, "finding"), classes.join(", ")))
+            }
         }
     }
 }
@@ -133,15 +127,11 @@ impl ReportedFinding {
         }
     }
 
-    pub(super) fn repro_status(&self) -> Option<ReproStatus> {
-        self.reproduction.as_ref().map(|shown| shown.status)
-    }
-
     /// Its class, the result of its reproduction test, and its stage and status in a build.
     pub(super) fn status_line(&self, labels: Labels) -> String {
         let parts = [
             Some(labels.say(class_name(self.shown_class())).into()),
-            self.repro_status().map(|status| repro_name(status, labels).into()),
+            self.proof_status(labels).map(String::from),
             self.stage.map(|stage| labels.fill("stage {0}", &[&stage])),
             self.corrected.then(|| labels.say("corrected").into()),
             (self.blocking && self.is_open()).then(|| labels.say("blocking").into()),
@@ -173,17 +163,6 @@ impl ReportedVote {
             Verdict::SurvivesWithCaveat => Stance::Caveat,
             Verdict::Refuted => Stance::Refuted,
         }
-    }
-}
-
-impl Reproduction {
-    pub(super) fn line(&self, labels: Labels) -> String {
-        let runs = if self.runs > 1 {
-            format!(" ({})", labels.count(self.runs as usize, "run"))
-        } else {
-            String::new()
-        };
-        format!("{}: {}{runs}", labels.say("Its own test"), labels.say(&self.detail))
     }
 }
 

@@ -209,7 +209,12 @@ pub async fn finalize(turn: &Turn) -> Result<()> {
     save(turn, state, Vec::new(), Event::ConvergenceFinalized { findings }).await
 }
 
-async fn save(turn: &Turn, state: Convergence, dropped: Vec<(WorkerId, String)>, event: Event) -> Result<()> {
+pub async fn save(
+    turn: &Turn,
+    state: Convergence,
+    dropped: Vec<(WorkerId, String)>,
+    event: Event,
+) -> Result<()> {
     let run = turn.run();
     // The state names each finding's authors, so it is exported only after voting, when it cannot bias a voter.
     if state.finalized {

@@ -77,6 +77,7 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
         | DispatchKind::Plan
         | DispatchKind::SelfFix
         | DispatchKind::PlanVerify(_)
+        | DispatchKind::Prove(_)
         | DispatchKind::Question
         | DispatchKind::Execute => return Err(Error::internal(format!("this run has no {kind} batch"))),
     })

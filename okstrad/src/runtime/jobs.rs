@@ -55,13 +55,14 @@ impl Finished {
         String::from_utf8_lossy(&files::read_end(&self.dir.stdout(), 64 * 1024).unwrap_or_default()).into()
     }
 
-    /// Whether stdout or stderr contains `expected`.
     pub fn printed(&self, expected: &str) -> bool {
-        let is_in = |log: &Path| {
-            std::fs::read(log)
-                .is_ok_and(|bytes| text::strip_controls(&String::from_utf8_lossy(&bytes)).contains(expected))
-        };
-        is_in(&self.dir.stdout()) || is_in(&self.dir.stderr())
+        self.whole_output().contains(expected)
+    }
+
+    /// All of stdout, and then of stderr.
+    pub fn whole_output(&self) -> String {
+        let logs = [self.dir.stdout(), self.dir.stderr()].map(|log| std::fs::read(log).unwrap_or_default());
+        text::strip_controls(&String::from_utf8_lossy(&logs.join(&b'\n')))
     }
 }
 

@@ -30,6 +30,8 @@ pub mod review_diff;
 pub mod roster;
 pub mod snapshots;
 pub mod stage_workspace;
+pub mod test_files;
+pub mod test_runner;
 pub mod turn;
 pub mod workspace;
 pub mod worktrees;

@@ -33,6 +33,8 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
         Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
+        Event::ProofsTaken { tests: tests @ 1.., .. } => format!("Running {}", count(*tests, "test")),
+        Event::ProofSkipped { why } => format!("No further test is run: {why}"),
         Event::CheckRan { number, passed } => {
             format!("Check {number}: {}", if *passed { "passed" } else { "failed" })
         }

@@ -73,7 +73,7 @@ pub async fn publish(turn: &Turn, Batch { kind, asks, extra_variables }: Batch) 
     drop(tx);
 
     let mut variables = common_variables(progress, &brief, &Inputs::of(&turn.app, run));
-    variables["reproduce"] = json!(run.spec.reproduce.is_some().then_some(true));
+    variables["reproduce"] = json!(run.spec.requested_tests().map(|_| true));
     variables["laterRound"] = json!(matches!(kind, DispatchKind::Reverify(2..)));
     variables["writes"] = json!(kind.writes());
     variables["correction"] = json!(scope.correction);
@@ -169,6 +169,7 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
         DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change"],
         DispatchKind::Critic => &["language", "change"],
         DispatchKind::Report => &["language", "corrections"],
+        DispatchKind::Prove(_) => &["language", "change", "tests"],
         DispatchKind::Plan
         | DispatchKind::SelfFix
         | DispatchKind::Experiment

@@ -53,6 +53,7 @@ pub async fn read_and_check(
         };
         for claim in result.analysis_mut().into_iter().flat_map(|analysis| &mut analysis.findings) {
             secrets.restore_words(&mut claim.repro)?;
+            secrets.restore_words(&mut claim.edits)?;
             claim.ticket_ids.sort();
             claim.ticket_ids.dedup();
             if claim.ticket_ids.is_empty() {
@@ -60,6 +61,7 @@ pub async fn read_and_check(
             }
         }
         match &mut result {
+            WorkerResult::Proofs(proofs) => secrets.restore_words(proofs)?,
             WorkerResult::Plan(plan) => secrets.restore_words(plan)?,
             WorkerResult::Account(account) => {
                 secrets.restore_words(&mut account.commit_subject)?;

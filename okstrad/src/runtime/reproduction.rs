@@ -1,117 +1,141 @@
-//! Runs the tests that workers wrote for their findings, each in a throwaway worktree.
+//! Tries the tests that workers wrote for their findings: on the snapshot, and then on the controls.
 
-use std::io::Write;
-use std::path::Path;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::Instant;
 
-use super::jobs::{JobSettings, Jobs, SetupSpec};
+use super::test_runner::{NOT_CODE, TestRunner, Version};
 use super::turn::Turn;
-use super::{convergence, snapshots, worktrees};
-use crate::engine::ids::FindingId;
-use crate::engine::reproduction::{Repro, ReproFile, ReproStatus, Reproduction, Trial};
+use super::{convergence, snapshots};
+use crate::engine::convergence::Convergence;
+use crate::engine::edits::path_inside;
+use crate::engine::proof::{self, OUT_OF_TIME};
+use crate::engine::reproduction::{Proof, Repro, Reproduction};
+use crate::engine::run::Snapshot;
+use crate::engine::stages::file_size::is_source;
 use crate::store::events::Event;
-use crate::support::error::{Error, Result};
-use crate::support::secrets::Secrets;
-use crate::support::{bare_env, blocking, files, text};
+use crate::support::error::{Error, Kind, Result};
 
-const TEST_TIMEOUT: Duration = Duration::from_mins(3);
-/// Each test needs a checkout and a set-up, so a run tests only its most severe findings.
+/// Each test needs checkouts and set-ups, so a run tests only its most severe findings.
 const MAX_FINDINGS_TESTED: usize = 50;
 const MAX_TESTS_PER_FINDING: usize = 3;
 
+pub fn runner(turn: &Turn) -> Result<TestRunner<'_>> {
+    let spec =
+        turn.run().spec.reproduce.as_ref().ok_or_else(|| Error::internal("this run may run no test"))?;
+    TestRunner::new(turn.jobs(), spec)
+}
+
+/// Tries the tests that the next finding's authors attached to it.
 pub async fn test_next_finding(turn: &Turn) -> Result<()> {
     let mut state = convergence::state_of(turn.view())?.clone();
     let finding = state.untested().cloned().ok_or_else(|| Error::internal("no finding has a test to run"))?;
-    let tested = state.findings.iter().filter(|each| each.reproduction.is_some()).count();
     let mut outcomes: Vec<Reproduction> = Vec::new();
-    for test in finding.tests().take(MAX_TESTS_PER_FINDING) {
-        if tested >= MAX_FINDINGS_TESTED {
-            outcomes.push(Reproduction::not_run(
-                test,
-                format!("a run tests {MAX_FINDINGS_TESTED} findings at most"),
-            ));
-        } else if outcomes.iter().all(|done| done.status != ReproStatus::Reproduced && done.test != *test) {
-            outcomes.push(try_test(turn, &finding.id, test).await?);
+    for proof in finding.proofs().take(MAX_TESTS_PER_FINDING) {
+        if !outcomes.iter().any(Reproduction::fails_as_expected) {
+            outcomes.push(try_proof(turn, &mut state, finding.id.as_str(), &proof).await?);
         }
     }
     let outcome = outcomes.into_iter().min_by_key(|outcome| outcome.status);
     let outcome = outcome.ok_or_else(|| Error::internal("the finding has no test"))?;
-    let status = outcome.status;
+    let event = Event::FindingTested { finding: finding.id.clone(), status: outcome.status };
     state.record_reproduction(&finding.id, outcome);
-    let mut tx = turn.write().await?;
-    tx.put_convergence(&turn.run().id, turn.scope(), state).await?;
-    tx.commit(&turn.run().id, Event::FindingTested { finding: finding.id, status }).await
+
+    let spec = &turn.run().spec;
+    if state.findings.iter().filter(|each| each.reproduction.is_some()).count() >= MAX_FINDINGS_TESTED {
+        state.leave_untested(&format!("a run tests {MAX_FINDINGS_TESTED} findings at most"));
+    } else if proof::time_left(spec, &state).is_zero() {
+        state.leave_untested(OUT_OF_TIME);
+    } else if let Some(why) = proof::why_no_test_can_run(spec) {
+        state.leave_untested(&why);
+    }
+    convergence::save(turn, state, Vec::new(), event).await
 }
 
-pub async fn try_test(turn: &Turn, finding: &FindingId, test: &Repro) -> Result<Reproduction> {
-    let (app, run) = (&turn.app, turn.run());
-    let spec = run.spec.reproduce.as_ref().ok_or_else(|| Error::internal("this run may run no test"))?;
-    if let Some(fault) = test.fault() {
-        return Ok(Reproduction::not_run(test, fault));
-    }
-    // Named after its content, so that a restarted daemon adopts the same jobs.
-    let name = format!("test-{finding}-{}", &text::sha256(serde_json::to_string(test)?)[..8]);
-    let caller_env = app.environment(&run.id)?;
-    let jobs = Jobs { app, run };
-    let tree = worktrees::named(app, run, &caller_env, &name);
-    // Nothing is synced: a file such as `.env` holds credentials.
-    let commit = &snapshots::require_snapshot(&turn.progress)?.filled;
-    let is_fresh = jobs
-        .set_up(&tree, SetupSpec { name: &name, commit, sync: &[], setup: &spec.setup }, |_| Ok(()))
-        .await?;
-    let mut outcome = None;
-    if is_fresh || !jobs.was_started(&format!("{name}-1")).await? {
-        // In a recheck the user may have added the test itself to the repository.
-        let written =
-            test.files.iter().try_for_each(|file| write_test_file(tree.path(), file, spec.recheck.is_some()));
-        outcome = written.err().map(|why| Reproduction::not_run(test, why));
-    }
-
-    let home = app.home.run_scratch(&run.id).join(format!("{name}-home"));
-    files::create_private_dir(&home)?;
-    let settings = JobSettings {
-        env: bare_env::bare(&caller_env, &home),
-        timeout: jobs.default_settings()?.timeout.min(TEST_TIMEOUT),
-    };
-    let mut trials: Vec<Trial> = Vec::new();
-    while outcome.is_none()
-        && trials.len() < spec.repeat as usize
-        && trials.last().is_none_or(Trial::is_worth_repeating)
-    {
-        let job = format!("{name}-{}", trials.len() + 1);
-        let finished = jobs
-            .program_with_settings(&job, &["/bin/sh", "-c", &test.command], tree.path(), &settings)
-            .await?;
-        trials.push(Trial {
-            exit_code: finished.exit_code(),
-            printed_expected: finished.printed(&Secrets::of(&caller_env).hide(&test.expect_output)),
-            log: Secrets::of(&caller_env).hide(&finished.output()),
-        });
-    }
-    blocking(move || tree.remove()).await?;
-    Ok(outcome.unwrap_or_else(|| Reproduction::of(test, &trials)))
+/// Tries a test with its controls, and charges the time to `state`.
+pub async fn try_proof(
+    turn: &Turn,
+    state: &mut Convergence,
+    label: &str,
+    proof: &Proof,
+) -> Result<Reproduction> {
+    let (mut runner, began) = (runner(turn)?, Instant::now());
+    runner.time_left = proof::time_left(&turn.run().spec, state);
+    let outcome =
+        run_with_controls(&mut runner, snapshots::require_snapshot(&turn.progress)?, label, proof).await;
+    state.proof.seconds_spent += began.elapsed().as_secs_f64();
+    outcome
 }
 
-/// Writes a test's file without following symbolic links. Unless `may_replace`, it refuses to overwrite a file, which
-/// would let a test plant the defect that it claims to find.
-fn write_test_file(worktree: &Path, file: &ReproFile, may_replace: bool) -> Result<(), String> {
-    let relative = file.relative_path().ok_or("a path leads out of the worktree")?;
-    let path = worktree.join(&relative);
-    if relative.ancestors().any(|part| !part.as_os_str().is_empty() && worktree.join(part).is_symlink()) {
-        return Err(format!("{:?} leads through a symbolic link", file.path));
+async fn run_with_controls(
+    runner: &mut TestRunner<'_>,
+    snapshot: &Snapshot,
+    label: &str,
+    proof: &Proof,
+) -> Result<Reproduction> {
+    let Proof { test, edits } = proof;
+    let as_it_is = Version { commit: snapshot.filled.clone(), ..Version::default() };
+    let on_snapshot = runner.run(label, test, &as_it_is).await?;
+    if !on_snapshot.fails_as_expected() {
+        return Ok(on_snapshot);
     }
-    if path.exists() && !may_replace {
-        let is_the_same = std::fs::read(&path).is_ok_and(|content| content == file.content.as_bytes());
-        return if is_the_same {
-            Ok(())
-        } else {
-            Err(format!("{:?} would replace a file of the repository", file.path))
-        };
+
+    // The version on which the test passed, with the files in which that differs from the snapshot.
+    let mut passing: Option<(Version, Vec<&str>)> = None;
+    let mut on_base = None;
+    if let Some(change) = &snapshot.change {
+        let base = Version { commit: change.base.clone(), test_may_replace: true, ..Version::default() };
+        if on_base.insert(run_control(runner, label, test, &base).await?).passes() {
+            let changed = change.files.iter().chain(change.left_out.iter().map(|file| &file.path));
+            passing = Some((base, changed.map(String::as_str).collect()));
+        }
     }
-    let write = || {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        files::if_present(std::fs::remove_file(&path))?;
-        std::fs::File::create_new(&path)?.write_all(file.content.as_bytes())
-    };
-    write().map_err(|error| format!("{:?} cannot be written: {error}", file.path))
+    let mut with_fix = None;
+    if let Some(path) = proof.edited_test() {
+        with_fix = Some(Reproduction::not_run(test, format!("the edits touch the test {path:?}")));
+    } else if !edits.is_empty() {
+        let fixed = Version { edits: edits.clone(), ..as_it_is };
+        if with_fix.insert(run_control(runner, label, test, &fixed).await?).passes() {
+            passing = Some((fixed, edits.iter().map(|edit| edit.path.as_str()).collect()));
+        }
+    }
+
+    let outcome = on_snapshot.with_controls(on_base, with_fix, edits);
+    match passing {
+        Some((version, files)) if ignores_the_code(runner, label, test, version.clone(), &files).await? => {
+            Ok(outcome.without_running_the_code())
+        }
+        _ => Ok(outcome),
+    }
+}
+
+/// The set-up worked on the snapshot, so its failure here says only that this version does not build.
+async fn run_control(
+    runner: &mut TestRunner<'_>,
+    label: &str,
+    test: &Repro,
+    version: &Version,
+) -> Result<Reproduction> {
+    match runner.run(label, test, version).await {
+        Err(error) if error.kind == Kind::Refused => Ok(Reproduction::not_run(test, error.message)),
+        outcome => outcome,
+    }
+}
+
+/// Whether the test still passes, with no complaint, when the `files` that made it pass have a syntax error. A test
+/// that only searches their text does. It cannot be told if any of them is data, which has no such error.
+async fn ignores_the_code(
+    runner: &mut TestRunner<'_>,
+    label: &str,
+    test: &Repro,
+    passing: Version,
+    files: &[&str],
+) -> Result<bool> {
+    if files.is_empty() || !files.iter().all(|path| is_source(path)) {
+        return Ok(false);
+    }
+    let broken: Vec<PathBuf> = files.iter().flat_map(|path| path_inside(path)).collect();
+    let outcome = run_control(runner, label, test, &Version { broken, ..passing }).await?;
+    let mut names = files.iter().filter_map(|path| path.rsplit('/').next());
+    let complains = outcome.log.contains(NOT_CODE) || names.any(|name| outcome.log.contains(name));
+    Ok(outcome.passes() && !complains)
 }

@@ -34,6 +34,13 @@ pub enum Event {
         finding: crate::engine::ids::FindingId,
         status: crate::engine::reproduction::ReproStatus,
     },
+    ProofsTaken {
+        round: u32,
+        tests: usize,
+    },
+    ProofSkipped {
+        why: String,
+    },
     PromptsPublished {
         dispatch_kind: DispatchKind,
         invocations: usize,

@@ -18,6 +18,8 @@ struct Script {
     replies: BTreeMap<String, Box<RawValue>>,
     /// For each finding, the first entry whose `when` is in its summary gives the vote.
     votes: Vec<Value>,
+    /// Likewise for each finding's proof.
+    proofs: Vec<Value>,
     /// Items whose summaries hold the same one of these phrases are grouped.
     groups: Vec<String>,
     /// The first turn that matches the call overrides all of the above.
@@ -45,6 +47,16 @@ pub fn run(script: &Path) -> Result<()> {
     let input_array = |key: &str| input[key].as_array().map_or(&[][..], Vec::as_slice);
     let summary_contains =
         |item: &Value, phrase: &str| item["summary"].as_str().is_some_and(|summary| summary.contains(phrase));
+
+    let for_each_finding = |entries: &[Value]| {
+        let answer = |finding: &Value| {
+            let is_for_it = |entry: &&Value| summary_contains(finding, entry["when"].as_str().unwrap_or(""));
+            let mut entry = entries.iter().find(is_for_it)?.clone();
+            entry.as_object_mut()?.insert("finding".into(), finding["id"].clone());
+            Some(entry)
+        };
+        input_array("findings").iter().filter_map(answer).collect::<Vec<_>>()
+    };
 
     let kind = variable("OKSTRA_DISPATCH_KIND")?;
     let audience = variable("OKSTRA_AUDIENCE")?;
@@ -77,18 +89,8 @@ pub fn run(script: &Path) -> Result<()> {
             };
             json!({"groups": script.groups.iter().map(group).collect::<Vec<Vec<_>>>()})
         }
-        (None, _) => {
-            let vote = |finding: &Value| {
-                let mut vote = script
-                    .votes
-                    .iter()
-                    .find(|vote| summary_contains(finding, vote["when"].as_str().unwrap_or("")))?
-                    .clone();
-                vote.as_object_mut()?.insert("finding".into(), finding["id"].clone());
-                Some(vote)
-            };
-            json!({"votes": input_array("findings").iter().filter_map(vote).collect::<Vec<_>>()})
-        }
+        (None, "prove" | "prove-r2") => json!({"proofs": for_each_finding(&script.proofs)}),
+        (None, _) => json!({"votes": for_each_finding(&script.votes)}),
     };
     // In one write, where `println!` would make one for each line.
     let reply = serde_json::to_string_pretty(&reply)? + "\n";

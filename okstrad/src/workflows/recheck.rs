@@ -3,8 +3,8 @@
 use crate::engine::recheck::RecheckStep;
 use crate::engine::step::Actor;
 use crate::engine::workflow::Workflow;
-use crate::runtime::reproduction;
 use crate::runtime::turn::Turn;
+use crate::runtime::{reproduction, snapshots};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Result};
@@ -26,7 +26,8 @@ async fn run_next_test(turn: &Turn) -> Result<()> {
         return Err(Error::internal("this run is not a recheck"));
     };
     let finding = state.untested().ok_or_else(|| Error::internal("every test has been run"))?;
-    let outcome = reproduction::try_test(turn, &finding.id, &finding.test).await?;
+    let commit = &snapshots::require_snapshot(&turn.progress)?.filled;
+    let outcome = reproduction::runner(turn)?.rerun(finding.id.as_str(), &finding.test, commit, &[]).await?;
     let event = Event::FindingTested { finding: finding.id.clone(), status: outcome.status };
     let results = state.results.iter().cloned().chain([outcome]).collect();
     let mut tx = turn.write().await?;

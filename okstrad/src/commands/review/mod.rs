@@ -45,7 +45,7 @@ params! {
 
 Examples:
   okstra review
-  okstra review --reproduce \"This adds refunds. Look hardest at rounding.\"
+  okstra review \"This adds refunds. Look hardest at rounding.\"
   okstra review --quick --base origin/main --fail-on high && okstra report --format sarif")]
     #[command(mut_args = |arg| match arg.get_id().as_str() {
         "request" => arg.help("What the change is meant to do, or what to look at hardest"),

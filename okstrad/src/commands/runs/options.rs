@@ -59,9 +59,12 @@ params! {
         /// A shell command to run on the snapshot first. Workers get its output
         #[arg(long, value_name = "COMMAND")]
         pub check: Option<String>,
-        /// Have workers write a test for each defect, and run it. This runs code that a model wrote
+        /// Have every worker attach a test to each defect, and run it before the votes
         #[arg(long)]
         pub reproduce: bool,
+        /// For a review: write and run no tests for its findings
+        #[arg(long)]
+        pub no_reproduce: bool,
         /// How many times to run --check or such a test, for a flaky one
         #[arg(long, value_name = "N")]
         pub repeat: Option<u32>,
@@ -110,7 +113,10 @@ impl RunOptions {
                 usage("--quick means one round, which --max-rounds contradicts")
             }
             Self { repeat: Some(0 | 1001..), .. } => usage("--repeat must be from 1 to 1000"),
-            Self { repeat: Some(_), check: None, reproduce: false, .. } => {
+            Self { reproduce: true, no_reproduce: true, .. } => {
+                usage("--reproduce and --no-reproduce contradict each other")
+            }
+            Self { repeat: Some(_), check: None, reproduce: false, .. } if !self.asks_for_proof() => {
                 usage("--repeat needs --check or --reproduce")
             }
             Self { check: Some(command), .. } if command.trim().is_empty() => {
@@ -119,6 +125,11 @@ impl RunOptions {
             Self { max_candidates: Some(0), .. } => usage("--max-candidates must be at least 1"),
             _ => Ok(()),
         }
+    }
+
+    /// Whether these are the options of a review that proves its findings, unless the project turns that off.
+    pub fn asks_for_proof(&self) -> bool {
+        self.task_type == Some(TaskType::CodeReview) && !self.quick && !self.no_reproduce
     }
 
     /// The request and the brief together. `None` if there is neither.

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::json::{field, fields, is_named, is_set, list, text, text_of, texts_of};
-use super::{citation, json_evidence, outline, severity};
-use crate::engine::reproduction::{Repro, ReproFile};
+use super::{citation, json_evidence, outline, proofs, severity};
 use crate::engine::results::{Claim, Severity};
 use crate::support::limits;
 
@@ -262,18 +261,7 @@ fn claim(finding: &Value, summary: &str, around: Surroundings) -> Claim {
         next_phase: field(finding, &["nextPhase"]).as_str().map(String::from),
         blocking: fields(finding, &["blocking", "isBlocking", "blocker"]).any(is_set),
         plan_change: is_set(field(finding, &["planChange"])),
-        repro: repro(field(finding, &["repro"])),
+        repro: proofs::repro(finding),
+        edits: proofs::edits(finding),
     }
-}
-
-fn repro(object: &Value) -> Option<Repro> {
-    // Not trimmed, since a file's leading spaces and last line break matter.
-    let content = |value: &Value| value.as_str().map_or_else(|| text(value), String::from);
-    let file = |file: &Value| ReproFile { path: text(&file["path"]), content: content(&file["content"]) };
-    let is_given = object.as_object().is_some_and(|fields| !fields.values().all(Value::is_null));
-    is_given.then(|| Repro {
-        files: list(&object["files"]).iter().map(file).collect(),
-        command: text(&object["command"]),
-        expect_output: text_of(object, &["expectOutput"]),
-    })
 }

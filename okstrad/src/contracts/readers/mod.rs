@@ -13,6 +13,7 @@ mod markdown_findings;
 mod markdown_votes;
 mod nothing_found;
 mod outline;
+mod proofs;
 mod severity;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,7 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
         DispatchKind::Execute => building::account(&object(&["summary", "outOfPlanEdits"])?),
         DispatchKind::Question => answer(reply),
         DispatchKind::Grouping => groups(reply).map(WorkerResult::Groups),
+        DispatchKind::Prove(_) => proofs::read(&object(&["proofs"])?).map(WorkerResult::Proofs),
         DispatchKind::Report => {
             analysing::prose(&object(&["summary", "conclusion"])?).map(WorkerResult::Prose)
         }

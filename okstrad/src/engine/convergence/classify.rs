@@ -4,7 +4,7 @@ use super::Convergence;
 use super::finding::{Class, Finding, Vote};
 use crate::engine::evidence::{Citation, citations, has_sound_citation};
 use crate::engine::ids::WorkerId;
-use crate::engine::reproduction::ReproStatus;
+use crate::engine::reproduction::Reproduction;
 use crate::engine::results::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ fn classify_by_votes(finding: &Finding, analysers: &[WorkerId]) -> Classificatio
         (false, true) => Classification::Settled(consensus(Class::PartialConsensus)),
         (true, false)
             if has_one_author
-                && !finding.has_repro_status(ReproStatus::Reproduced)
+                && !finding.reproduction.as_ref().is_some_and(Reproduction::fails_as_expected)
                 && (against.iter().any(|vote| vote.has_sound_citation())
                     || !has_sound_citation(&finding.evidence)) =>
         {

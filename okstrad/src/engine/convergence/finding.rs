@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::evidence::{self, Evidence};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::keyword::keywords;
-use crate::engine::reproduction::{Repro, ReproStatus, Reproduction};
+use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::results::{Basis, Claim, Severity, Verdict};
 
 keywords! {
@@ -95,6 +95,12 @@ pub struct Finding {
     pub votes: Vec<Vote>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reproduction: Option<Reproduction>,
+    /// Why the prover gave no test for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_run: Option<String>,
+    /// Set if the prover calls the behaviour intended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub intended_because: Option<String>,
     /// Absent while the finding is queued.
     pub class: Option<Class>,
 }
@@ -130,13 +136,10 @@ impl Finding {
             sources,
             votes: Vec::new(),
             reproduction: None,
+            not_run: None,
+            intended_because: None,
             class: None,
         }
-    }
-
-    /// The reproduction tests that its authors wrote.
-    pub fn tests(&self) -> impl Iterator<Item = &Repro> {
-        self.sources.iter().filter_map(|item| item.claim.repro.as_ref())
     }
 
     pub(super) fn has_repro_status(&self, status: ReproStatus) -> bool {

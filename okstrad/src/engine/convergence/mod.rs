@@ -5,6 +5,7 @@ mod classify;
 mod critic;
 mod finding;
 pub mod grouping;
+mod proof;
 mod rounds;
 mod same_fix;
 mod severity;
@@ -16,10 +17,10 @@ use serde::{Deserialize, Serialize};
 use classify::Classification;
 pub use critic::{Gap, GapOutcome};
 pub use finding::{Class, Finding, SourceItem, Vote};
+pub use proof::ProofState;
 pub use rounds::{Assignment, BlindFinding, Reply};
 
 use super::ids::{FindingId, WorkerId};
-use super::reproduction::Reproduction;
 use super::run::ConvergenceRules;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,8 @@ pub struct Convergence {
     /// Absent until the critic's gaps have been applied.
     pub gaps: Option<Vec<Gap>>,
     pub finalized: bool,
+    #[serde(default)]
+    pub proof: ProofState,
 }
 
 impl Convergence {
@@ -62,6 +65,7 @@ impl Convergence {
             rounds_applied: 0,
             gaps: None,
             finalized: false,
+            proof: ProofState::default(),
         };
         for mut finding in findings {
             finding.class = state.class_without_votes(&finding);
@@ -109,25 +113,11 @@ impl Convergence {
         recomputed.filter(|(finding, class)| finding.class != *class).collect()
     }
 
-    /// The first finding with a test that has not been run.
-    pub fn untested(&self) -> Option<&Finding> {
-        self.findings
-            .iter()
-            .find(|finding| finding.reproduction.is_none() && finding.tests().next().is_some())
-    }
-
-    pub fn record_reproduction(&mut self, id: &FindingId, reproduction: Reproduction) {
-        let Some(finding) = self.findings.iter_mut().find(|finding| finding.id == *id) else { return };
-        finding.reproduction = Some(reproduction);
-        if finding.class == Some(Class::FullConsensus) {
-            finding.class = Some(finding.full_consensus());
-        }
-    }
-
     /// Gives every finding that is still queued its final class.
     pub fn finalize(&mut self) {
         self.classify_queue(|classification| Some(classification.final_class()));
         self.record_gaps_of_second_look();
+        self.findings.iter_mut().for_each(Finding::mark_if_intended);
         self.finalized = true;
     }
 

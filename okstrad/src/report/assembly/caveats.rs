@@ -85,6 +85,11 @@ pub fn list(sources: &Sources) -> Vec<String> {
     }));
     caveats.extend(skipped_votes(sources));
     caveats.extend(lowered_and_still_failing(sources));
+    let skipped_proof =
+        sources.progress.whole_run().convergence().and_then(|state| state.proof.skipped.as_ref());
+    caveats.extend(
+        skipped_proof.map(|why| labels.fill("Proof was skipped or cut short: {0}", &[&labels.say(why)])),
+    );
     let has_writer = task_type.has_report_writer();
     if has_writer && spec.quick {
         caveats.push(
@@ -148,6 +153,8 @@ fn describe_failure(invocation: &Invocation, sources: &Sources) -> String {
         }
         DispatchKind::Critic => labels.fill("The critic ({0}) failed, so nobody looked for gaps", &[worker]),
         DispatchKind::CriticVerify => labels.fill("Votes of {0} on the critic's gaps are missing", &[worker]),
+        DispatchKind::Prove(1) => labels.fill("The prover ({0}) failed, so it wrote no tests", &[worker]),
+        DispatchKind::Prove(_) => labels.fill("The prover ({0}) failed to repair its tests", &[worker]),
         DispatchKind::Report => {
             labels.fill("The report writer ({0}) failed, so its prose is missing", &[worker])
         }

@@ -30,7 +30,7 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
     findings.sort_by_key(|finding| {
         let section =
             if finding.classification.is_consensus() { Class::FullConsensus } else { finding.classification };
-        (section, finding.corrected, finding.severity, finding.classification)
+        (!finding.is_proven(), section, finding.corrected, finding.severity, finding.classification)
     });
     findings
 }
@@ -57,7 +57,7 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
         severity,
         claimed_severity: Some(finding.severity).filter(|claimed| *claimed != severity),
         fail_on_severity: Some(finding.gate_severity()).filter(|for_the_gate| *for_the_gate != severity),
-        intended: finding.is_intended(),
+        intended: finding.is_intended() || finding.intended_because.is_some(),
         same_fix: finding.same_fix.clone(),
         classification: finding.class.unwrap_or(Class::Unverified),
         ticket_ids: finding.ticket_ids.clone(),
@@ -67,6 +67,8 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
         evidence: finding.evidence.clone(),
         votes: finding.votes.iter().map(vote).collect(),
         reproduction: finding.reproduction.clone(),
+        not_run: why_not_run(finding, progress),
+        intended_because: finding.intended_because.clone(),
         blocking: finding.is_blocking(),
         corrected: scope.stage.is_some_and(was_corrected),
         stage: scope.stage,
@@ -76,6 +78,24 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
             "convergence".into()
         },
     }
+}
+
+/// `None` for a finding that has a test or was refuted, and in a run from which nobody expects tests.
+fn why_not_run(finding: &Finding, progress: &Progress) -> Option<String> {
+    let spec = &progress.run.spec;
+    let expects_tests = spec.review.is_some() || spec.reproduce.is_some();
+    if !expects_tests || finding.reproduction.is_some() || finding.class == Some(Class::WorkerUnique) {
+        return None;
+    }
+    let skipped = progress.whole_run().convergence().and_then(|state| state.proof.skipped.as_deref());
+    let why = match &finding.not_run {
+        Some(why) => why,
+        None if spec.reproduce.is_none() => "this review ran no tests",
+        None if !spec.proves() => "no worker gave a test for it",
+        None if !finding.is_worth_proving() => "only findings of medium severity and above are tested",
+        None => skipped.unwrap_or("a review tests ten findings at most"),
+    };
+    Some(why.into())
 }
 
 /// Each gate that still fails, as a blocking finding under its own id.
@@ -106,6 +126,8 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         evidence: gate.ran.iter().map(|ran| Evidence::Note { note: format!("$ {}", ran.command) }).collect(),
         votes: Vec::new(),
         reproduction: None,
+        not_run: None,
+        intended_because: None,
         blocking: true,
         corrected: false,
         stage: scope.stage,

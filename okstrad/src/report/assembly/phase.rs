@@ -173,7 +173,7 @@ fn rechecks(state: &RecheckState) -> Vec<RecheckRow> {
         finding: earlier.id.clone(),
         summary: earlier.summary.clone(),
         status: match now.status {
-            ReproStatus::Reproduced => RecheckStatus::StillFails,
+            ReproStatus::Reproduced | ReproStatus::ChangedBehaviour => RecheckStatus::StillFails,
             ReproStatus::NotReproduced => RecheckStatus::Fixed,
             ReproStatus::Inconclusive => RecheckStatus::Inconclusive,
         },

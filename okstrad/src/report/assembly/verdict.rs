@@ -7,7 +7,6 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::{Ledger, StageStatus, StoredPlan};
 use crate::engine::progress::Progress;
-use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Severity;
 use crate::engine::routing::{self, Direction, Findings, NextPhase};
 use crate::engine::work::Acceptance;
@@ -155,7 +154,7 @@ impl VerdictBuilder<'_> {
         if let Some(unreviewed) = unreviewed {
             conclusion = format!("{unreviewed} {conclusion}");
         }
-        let can_be_rechecked = open().any(|finding| finding.repro_status() == Some(ReproStatus::Reproduced));
+        let can_be_rechecked = open().any(ReportedFinding::is_proven);
         let next = if can_be_rechecked {
             format!("okstra recheck {}", header.run)
         } else {

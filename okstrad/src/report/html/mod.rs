@@ -24,7 +24,9 @@ fn tone(word: &str) -> &'static str {
         "approve" | "full-consensus" | "partial-consensus" | "verified" | "upheld" | "ok" | "passed"
         | "done" | "agreed" | "feasible" | "holds" | "fixed" => "good",
         "hold" | "contested" | "caveat" | "moved" | "partial" | "advisory" | "disputed" | "inconclusive"
-        | "single-vendor" | "reduced" | "started" | "blocking" | "not-reproduced" => "warn",
+        | "single-vendor" | "reduced" | "started" | "blocking" | "not-reproduced" | "changed-behaviour" => {
+            "warn"
+        }
         "reject" | "incomplete" | "failed-gate" | "refuted" | "broken" | "failed" | "fails"
         | "not feasible" | "error" | "timeout" | "lost" | "confirmed" | "reproduced" | "still-fails" => "bad",
         "begin-implementation" | "continue-investigation" | "raised" | "todo" => "note",

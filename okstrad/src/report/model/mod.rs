@@ -64,7 +64,7 @@ report_parts! {
         pub schema_version: String,
         pub header: Header,
         pub verdict: Conclusion,
-        /// In reading order: consensus, differences, refuted, unverified, each most severe first.
+        /// In reading order: proven, consensus, differences, refuted, unverified, each most severe first.
         pub findings: Vec<ReportedFinding>,
         /// In a code review: the open findings, one entry for each fix. By proof, then severity, then support.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -147,6 +147,12 @@ report_parts! {
         /// The result of its reproduction test, if that was run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub reproduction: Option<crate::engine::reproduction::Reproduction>,
+        /// Why it has no test, and so rests on the workers' reading alone.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub not_run: Option<String>,
+        /// Set if the prover calls the behaviour intended.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub intended_because: Option<String>,
         /// Whether it keeps a stage or a task from passing, unless it was refuted.
         pub blocking: bool,
         /// A blocker that a later round fixed.

@@ -9,6 +9,7 @@ pub use style::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::columns::Kind;
+use super::proof::TestView;
 use super::sections::{Cell, Row, Section};
 use super::view::{FindingView, View};
 use super::wording::open_report_command;
@@ -76,15 +77,9 @@ impl Writer {
                 self.page.lines.push(format!("        {}", self.page.style.dim((start + &code).trim_end())));
             }
         }
-        if let Some(shown) = finding.reproduction {
-            self.page.item(6, &finding.reproduced, 2);
-            self.page.lines.push(format!("        $ {}", clip(&shown.test.command, available_width - 2)));
-        }
-        let log: Vec<_> =
-            finding.reproduction.map_or(finding.log, |shown| shown.log.trim_end()).lines().collect();
-        for line in &log[log.len().saturating_sub(if whole { 20 } else { 3 })..] {
-            self.page.lines.push(format!("        {}", self.page.style.dim(&clip(line, available_width))));
-        }
+        self.log(finding.log);
+        finding.test.iter().for_each(|shown| self.test(shown));
+        finding.proof_remarks.iter().filter(|_| whole).for_each(|remark| self.page.item(6, remark, 2));
         for vote in finding.votes.iter().filter(|vote| vote.is_final_vote) {
             let cited = vote.evidence.iter().find(|piece| piece.is_sound());
             let place = cited.map(|piece| format!(" ({})", piece.place)).unwrap_or_default();
@@ -101,6 +96,38 @@ impl Writer {
         }
         if whole && !finding.suggestion.is_empty() {
             self.page.item(6, &format!("{}: {}", labels.say("Suggestion"), finding.suggestion), 2);
+        }
+    }
+
+    fn log(&mut self, log: &str) {
+        let lines: Vec<_> = log.lines().collect();
+        let shown = if self.length == Length::Whole { 20 } else { 3 };
+        for line in &lines[lines.len().saturating_sub(shown)..] {
+            self.page
+                .lines
+                .push(format!("        {}", self.page.style.dim(&clip(line, self.page.width() - 8))));
+        }
+    }
+
+    /// Lines of code, with their indentation.
+    fn code(&mut self, code: &str) {
+        let shown = if self.length == Length::Whole { usize::MAX } else { MAX_ITEMS_IN_SUMMARY };
+        let lines = code.lines().take(shown).map(|line| format!("        {line}").trim_end().to_owned());
+        self.page.lines.extend(lines);
+    }
+
+    fn test(&mut self, shown: &TestView) {
+        let whole = self.length == Length::Whole;
+        self.page.item(6, &shown.result, 2);
+        if whole {
+            shown.failed_controls.iter().for_each(|line| self.page.item(6, line, 2));
+            shown.files.iter().for_each(|file| self.code(&format!("--- {}\n{}", file.path, file.content)));
+        }
+        self.page.lines.push(format!("        $ {}", clip(shown.command, self.page.width() - 10)));
+        self.log(if whole || shown.failure.is_empty() { shown.log } else { shown.failure });
+        if !shown.fix.is_empty() {
+            self.page.item(6, &format!("{}:", self.labels.say("Verified fix")), 2);
+            self.code(&shown.fix);
         }
     }
 

@@ -8,5 +8,9 @@ use crate::support::error::Result;
 
 pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
     let change = review_diff::change_variable(&turn.app, &turn.progress).await?;
-    Ok(convergence_batches::compose(turn, kind).await?.with("change", change))
+    let batch = match kind {
+        DispatchKind::Prove(round) => super::proof::batch(turn, round)?,
+        _ => convergence_batches::compose(turn, kind).await?,
+    };
+    Ok(batch.with("change", change))
 }

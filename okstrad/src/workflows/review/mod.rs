@@ -1,4 +1,5 @@
 //! A code review: an analysis whose workers are also shown a change.
 
 pub mod batches;
+pub mod proof;
 pub mod range;

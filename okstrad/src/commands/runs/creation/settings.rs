@@ -42,6 +42,7 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
         .or(project.convergence.max_rounds.map(|rounds| rounds.0))
         .unwrap_or(DEFAULT_ROUNDS);
     let setup: Vec<_> = project.worktree.setup.iter().map(|command| secrets.hide(command)).collect();
+    let proves = options.asks_for_proof() && (options.reproduce || project.reproduce != Some(false));
     let spec = RunSpec {
         checkout: repository.checkout.clone(),
         base_commit: base_commit.transpose()?,
@@ -92,11 +93,13 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
             setup_approved: options.approve_setup,
         }),
         review: overrides.review,
-        reproduce: options.reproduce.then(|| ReproduceSpec {
+        reproduce: (options.reproduce || proves).then(|| ReproduceSpec {
             repeat: options.repeat.unwrap_or(1),
             setup,
             setup_approved: options.approve_setup,
             recheck: overrides.recheck,
+            proves,
+            is_implied: !options.reproduce,
         }),
         lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
         max_candidates: options.max_candidates,
