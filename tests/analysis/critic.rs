@@ -18,10 +18,7 @@ fn a_gap_is_merged_rejected_or_listed_as_missing() {
 
     let critic = world.seen("b", "critic").input;
     assert_eq!(critic["request"], "why twice");
-    assert_eq!(
-        critic["findings"],
-        json!([{"id": "G-001", "summary": "Known", "detail": "", "places": ["shop/pay.py:16"]}])
-    );
+    assert_eq!(critic["findings"], json!([{"id": "G-001", "summary": "Known"}]));
     assert_eq!(world.launches().iter().filter(|launch| launch.ends_with("critic-verify")).count(), 2);
     let report = world.report();
     assert_eq!(classes(&report), ["Known: full-consensus", "Merged: partial-consensus"]);

@@ -1,6 +1,7 @@
 //! The real agent CLIs: their captured streams, and the programs themselves against the mock model.
 
 mod replayed;
+mod reviewing;
 pub mod rig;
 mod streams;
 mod structured;

@@ -11,7 +11,7 @@ fn run(rig: &Rig, cli: &str) -> Vec<Value> {
 }
 
 /// The schema that the model was given in this request.
-fn schema_in(request: &str) -> Option<Value> {
+pub fn schema_in(request: &str) -> Option<Value> {
     let request: Value = serde_json::from_str(request).unwrap();
     let mut tools = request["tools"].as_array().into_iter().flatten();
     let of_claude = tools.find(|tool| tool["name"] == "StructuredOutput").map(|tool| &tool["input_schema"]);

@@ -2,6 +2,7 @@
 
 mod base;
 mod context;
+pub mod coverage;
 mod diff;
 mod incomplete;
 mod process;

@@ -36,13 +36,11 @@ fn calls_within(most: usize, world: &World) -> Vec<String> {
 }
 
 /// `a` and `b` each raise a finding, and `a`, as the grouper, finds a third.
-fn minority_findings_and_a_gap(third_worker: Value) -> World {
+fn minority_findings_and_a_gap(proofs: Value, third_worker: Value) -> World {
     let second_look = json!({"groups": [["S-1"], ["S-2"]], "findings": [rated("A gap", "high")]});
-    panel([
-        replying(agreeable(&[rated("Of a", "medium")]), "grouping", second_look),
-        agreeable(&[rated("Of b", "medium")]),
-        third_worker,
-    ])
+    let mut first = replying(agreeable(&[rated("Of a", "medium")]), "grouping", second_look);
+    first["proofs"] = proofs;
+    panel([first, agreeable(&[rated("Of b", "medium")]), third_worker])
 }
 
 #[test]
@@ -63,6 +61,7 @@ fn findings_that_all_three_raised_cost_five_calls() {
     }));
     world.okstra("review").ok();
     assert_eq!(calls_within(5, &world), ["a grouping"]);
+    assert!(world.launches().contains(&"a prove".into()));
     let report = world.report();
     assert_eq!(classes(&report), ["Fee twice: full-consensus"]);
     assert_eq!(report["verdict"]["summary"], "3 workers raised 1 finding. Start with G-001: Fee twice");
@@ -71,7 +70,7 @@ fn findings_that_all_three_raised_cost_five_calls() {
 
 #[test]
 fn minority_findings_and_a_gap_share_one_round_and_cost_eight_calls() {
-    let world = minority_findings_and_a_gap(agreeable(&[]));
+    let world = minority_findings_and_a_gap(json!([]), agreeable(&[]));
     world.okstra("review --fail-on high").exits(4);
     assert_eq!(calls_within(8, &world), ["a grouping", "a reverify-r1", "b reverify-r1", "c reverify-r1"]);
     let report = world.report();
@@ -83,8 +82,13 @@ fn minority_findings_and_a_gap_share_one_round_and_cost_eight_calls() {
 
 #[test]
 fn only_a_dispute_gets_a_second_round_within_twelve_calls() {
-    let world = minority_findings_and_a_gap(voting(json!({"verdict": "REFUTED", "reason": "No."})));
+    let files = json!([{"path": "test_it.sh", "content": "exit 2"}]);
+    let needs_repair =
+        json!([{"repro": {"files": files, "command": "sh test_it.sh", "expectOutput": "charged twice"}}]);
+    let against = voting(json!({"verdict": "REFUTED", "reason": "No."}));
+    let world = minority_findings_and_a_gap(needs_repair, against);
     world.okstra("review").ok();
+    assert!(world.launches().contains(&"a prove-r2".into()));
     assert_eq!(calls_within(12, &world).iter().filter(|call| call.ends_with("reverify-r2")).count(), 3);
 
     let unsure = voting(json!({"verdict": "UNVERIFIABLE"}));

@@ -23,7 +23,8 @@ fn a_review_from_a_linked_worktree_covers_every_commit_and_can_cite_a_deleted_li
     let printed = world.sh("cd ../linked; okstra review");
 
     let prompt = world.seen("b", "initial").prompt;
-    for shown in ["-    if order.paid:", "+two = 1", "+three = 1", "+four = 1", "Do not flag"] {
+    for shown in ["-    if order.paid:", "+two = 1", "+three = 1", "+four = 1", "These do not: older faults"]
+    {
         assert!(prompt.contains(shown), "{shown} is not in:\n{prompt}");
     }
     assert!(!prompt.contains("not_ours"));

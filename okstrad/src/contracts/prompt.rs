@@ -10,6 +10,17 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::task::TaskType;
 use crate::support::error::{Error, Result};
 
+/// Ends the instructions that every call of a kind shares. Whatever a prompt quotes comes after it.
+const OWN_PART_HEADING: &str = "# This call";
+
+/// A prompt's shared instructions, and the rest of it, which keeps the first line. `None` for a prompt without that
+/// division, such as one that an earlier release stored.
+pub fn split_off_instructions(prompt: &str) -> Option<(&str, String)> {
+    let (first_line, body) = prompt.split_once("\n\n")?;
+    let (instructions, own_part) = body.split_once(&format!("\n\n{OWN_PART_HEADING}\n\n"))?;
+    Some((instructions, format!("{first_line}\n\n{own_part}")))
+}
+
 /// Makes the prompts of one batch.
 pub struct Composer {
     pub audience: String,
@@ -41,6 +52,7 @@ impl Composer {
                 self.templates.get_template(path).and_then(|template| template.render(variables.clone()));
             parts.push(rendered.map_err(|error| invalid_contract(path, error))?.trim().into());
         }
+        parts.insert(parts.len() - 1, OWN_PART_HEADING.into());
         Ok(parts.join("\n\n") + "\n")
     }
 }

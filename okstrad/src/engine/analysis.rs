@@ -95,10 +95,14 @@ impl Scoped<'_> {
     pub fn takes_second_look(self) -> bool {
         let spec = &self.run().spec;
         let cross_verifies = spec.rules.enabled && self.accepted(DispatchKind::Initial).count() >= 2;
+        let mut endings =
+            self.accepted(DispatchKind::Initial).filter_map(|analysis| analysis.attempts.last()?.ending());
+        let nobody_saw_everything = endings.all(|ending| ending.left_files_unseen);
         match spec.process() {
             _ if spec.quick => false,
-            Process::Deep | Process::FollowUp => false,
-            Process::Standard => cross_verifies,
+            Process::Deep => false,
+            Process::Standard => cross_verifies || nobody_saw_everything,
+            Process::FollowUp => nobody_saw_everything,
         }
     }
 

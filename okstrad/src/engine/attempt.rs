@@ -98,11 +98,22 @@ pub struct Ending {
     pub exit_code: Option<i32>,
     pub served_model: Option<String>,
     pub usage: Option<Usage>,
+    /// In a review: the worker did not see some changed file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub left_files_unseen: bool,
 }
 
 impl Ending {
     pub fn failed(fault: Fault, started_at: Option<Timestamp>, ended_at: Timestamp) -> Self {
-        Self { started_at, ended_at, fault: Some(fault), exit_code: None, served_model: None, usage: None }
+        Self {
+            started_at,
+            ended_at,
+            fault: Some(fault),
+            exit_code: None,
+            served_model: None,
+            usage: None,
+            left_files_unseen: false,
+        }
     }
 }
 

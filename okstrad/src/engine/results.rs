@@ -10,6 +10,7 @@ use super::keyword::keywords;
 use super::planning::plan::Plan;
 use super::planning::review::PlanVote;
 use super::reproduction::Repro;
+use super::review::coverage::Observed;
 use super::stages::stage::ExecutorReply;
 use super::work::Experiment;
 
@@ -54,6 +55,10 @@ pub struct Analysis {
     /// In a code review: the changed files whose diff the worker did not read whole.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread_files: Vec<String>,
+    /// In a code review. Set by okstra, and never read from a reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub observed: Option<Observed>,
     #[serde(default)]
     pub questions: Vec<Question>,
     /// Ids of the brief's requirements and tickets that were examined.
@@ -168,7 +173,8 @@ pub struct ProposedGroups {
     #[schemars(skip)]
     pub second_look: Option<Box<Analysis>>,
     /// The reply has a second look, and no `groups` at all.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
     pub lacks_groups: bool,
 }
 

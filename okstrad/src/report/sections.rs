@@ -179,6 +179,9 @@ impl Builder<'_> {
             &[name("Path"), word("Left out as")],
             unread.map(|row| [row.path.clone(), labels.say(&row.reason).into()]),
         );
+        let coverage = report.header.review.iter().flat_map(|change| &change.coverage);
+        let coverage = coverage.map(|file| [file.path.clone(), file.seen.to_string()]);
+        self.add("What the workers saw", &[name("Path"), word("Seen")], coverage).in_summary = false;
         let omitted = report.not_in_snapshot.iter().map(|row| [row.path.clone(), row.reason.to_string()]);
         self.add("Not in the snapshot", &[name("Path"), word("Left out as")], omitted).in_summary = false;
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::app::App;
+use super::coverage;
 use super::exports::RunFiles;
 use super::replies::read_and_check;
 use crate::config::catalog::Catalog;
@@ -16,6 +17,7 @@ use crate::engine::attempt::{
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::results::WorkerResult;
 use crate::engine::retry::{self, AfterFault};
+use crate::engine::review::coverage::FileRead;
 use crate::engine::run::{Notice, NoticeKind, Run, Seat};
 use crate::store::events::Event;
 use crate::support::error::{IoContext, Result};
@@ -51,9 +53,24 @@ impl Judged {
                 exit_code: None,
                 served_model: None,
                 usage: None,
+                left_files_unseen: false,
             },
             result: read.ok(),
         }
+    }
+
+    /// In a review, adds which of the changed files the worker saw. `reads` is `None` if they cannot be seen.
+    async fn with_coverage(
+        mut self,
+        app: &App,
+        run: &Run,
+        invocation: &Invocation,
+        reads: Option<Vec<FileRead>>,
+    ) -> Result<Self> {
+        if let Some(analysis) = self.result.as_mut().and_then(WorkerResult::analysis_mut) {
+            self.ending.left_files_unseen = coverage::observe(app, run, invocation, reads, analysis).await?;
+        }
+        Ok(self)
     }
 
     pub fn fault(&self) -> Option<&Fault> {
@@ -135,11 +152,12 @@ pub async fn judge(
     };
     judged.ending.served_model = record.served_models.last().map(|model| text::clip(model, 100));
     judged.ending.usage = record.usage;
-    Ok(judged)
+    judged.with_coverage(app, run, invocation, record.reads).await
 }
 
 pub async fn judge_native(app: &App, run: &Run, invocation: &Invocation, reply: &str) -> Result<Judged> {
-    Ok(Judged::of(read_and_check(app, run, invocation, reply.into()).await?, Timestamp::now()))
+    let judged = Judged::of(read_and_check(app, run, invocation, reply.into()).await?, Timestamp::now());
+    judged.with_coverage(app, run, invocation, None).await
 }
 
 /// Saves a subagent's reply where a process's reply would be, and ends its attempt.

@@ -114,7 +114,7 @@ pub async fn seed(turn: &Turn) -> Result<()> {
     drop(tx);
     let (progress, scope) = (turn.progress.clone(), turn.scope());
     let state = blocking(move || {
-        let groups = match proposal.as_ref().filter(|proposal| !proposal.groups.is_empty()) {
+        let groups = match proposal.as_ref().filter(|proposal| !proposal.lacks_groups) {
             Some(proposal) => grouping::enforce(&items, &proposal.groups),
             None => grouping::by_rule(&items),
         };

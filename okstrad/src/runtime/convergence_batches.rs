@@ -67,7 +67,7 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
             ask_each(convergence::state_of(at)?.plan_gaps(&convergence::gaps(tx, at).await?, &available))
         }
         DispatchKind::Critic => ask_one(findings_input(match at.convergence() {
-            Some(state) => state.findings.iter().map(finding_for_critic).collect(),
+            Some(state) => state.findings.iter().map(|finding| finding_for_critic(finding, at)).collect(),
             None => anonymous_items(tx, at).await?,
         })),
         DispatchKind::Report => ask_one(findings_input(
@@ -105,9 +105,8 @@ fn places(evidence: &[Evidence]) -> Vec<String> {
 fn fitted(items: Vec<Value>) -> Vec<Value> {
     let share = (LIST_BYTES / items.len().max(1)).min(ITEM_BYTES);
     let fit = |mut item: Value| {
-        if share < ITEM_BYTES_WITH_DETAIL {
-            item["detail"] = json!("");
-            item["suggestion"] = json!("");
+        for key in ["detail", "suggestion"].iter().filter(|_| share < ITEM_BYTES_WITH_DETAIL) {
+            item.get_mut(key).into_iter().for_each(|text| *text = json!(""));
         }
         shorten::json(item, share)
     };
@@ -124,8 +123,14 @@ fn findings_input(mut findings: Vec<Value>) -> Value {
     material
 }
 
-fn finding_for_critic(finding: &Finding) -> Value {
-    json!({"id": finding.id, "summary": finding.summary, "detail": finding.detail, "places": places(&finding.evidence)})
+/// A review's critic must tell a new defect from another consequence of a listed one, which a summary does not show.
+fn finding_for_critic(finding: &Finding, at: Scoped) -> Value {
+    let mut shown = json!({"id": finding.id, "summary": finding.summary});
+    if at.run().spec.review.is_some() {
+        shown["detail"] = json!(finding.detail);
+        shown["places"] = json!(places(&finding.evidence));
+    }
+    shown
 }
 
 fn finding_for_report_writer(finding: &Finding) -> Value {

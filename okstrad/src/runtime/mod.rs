@@ -9,6 +9,7 @@ pub mod check;
 pub mod console;
 pub mod convergence;
 pub mod convergence_batches;
+pub mod coverage;
 pub mod dispatch;
 pub mod earlier;
 pub mod exports;

@@ -166,8 +166,8 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
             "change",
             "reproduce",
         ],
-        DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change"],
-        DispatchKind::Critic => &["language", "change"],
+        DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change", "unseen"],
+        DispatchKind::Critic => &["language", "change", "unseen"],
         DispatchKind::Report => &["language", "corrections"],
         DispatchKind::Prove(_) => &["language", "change", "tests"],
         DispatchKind::Plan

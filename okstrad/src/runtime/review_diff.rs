@@ -16,9 +16,9 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
-const INLINE_DIFF_BYTES: usize = 48 * 1024;
+pub(super) const INLINE_DIFF_BYTES: usize = 48 * 1024;
 const PATCH_START: &str = "\ndiff --git ";
-const MAX_FILES_IN_PROMPT: usize = 100;
+pub(super) const MAX_FILES_IN_PROMPT: usize = 100;
 const MAX_FILES_IN_ERROR: usize = 20;
 
 pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
@@ -31,6 +31,11 @@ pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
 /// The paths of the diff and of the list of changed files.
 fn paths(app: &App, run: &Run) -> [PathBuf; 2] {
     ["change.diff", "changed-files.txt"].map(|name| app.home.run_inputs(&run.id).join(name))
+}
+
+pub(super) fn diff_path(app: &App, run: &Run) -> PathBuf {
+    let [diff, _] = paths(app, run);
+    diff
 }
 
 fn context_path(app: &App, run: &Run) -> PathBuf {
@@ -79,6 +84,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
             files: diff.shown.into_iter().map(|file| file.path).collect(),
             is_all_generated: diff.is_all_generated,
             left_out: diff.left_out,
+            coverage: Vec::new(),
             base: review.base,
             base_branch: review.base_name,
             branch: review.branch,

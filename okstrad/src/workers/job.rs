@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::processes::Identity;
 use crate::engine::attempt::Fault;
+use crate::engine::review::coverage::FileRead;
 use crate::engine::usage::Usage;
 use crate::support::env;
 
@@ -92,6 +93,9 @@ pub struct ExitRecord {
     pub fault: Option<Fault>,
     pub served_models: Vec<String>,
     pub usage: Option<Usage>,
+    /// `None` if the provider does not show what its worker reads.
+    #[serde(default)]
+    pub reads: Option<Vec<FileRead>>,
     /// The end of stderr.
     #[serde(rename = "lastWords")]
     pub stderr_tail: String,

@@ -38,6 +38,7 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
             object,
             &["unreadFiles", "unreviewedFiles", "filesNotReviewed", "filesNotRead"],
         ),
+        observed: None,
         questions: questions.map(question).collect(),
         addresses: texts_of(object, &["addresses"]),
         verdict: field(object, &["verdict", "overallCorrectness"]).as_str().map(verdict),

@@ -2,7 +2,7 @@
 //!
 //! An item is compared only with the groups that share a rare word and a place with it, which keeps the work linear.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::finding::SourceItem;
 use super::grouping::tickets;
@@ -33,7 +33,7 @@ type Key<'a> = (&'a str, &'a str, usize);
 pub fn by_rule(items: &[SourceItem]) -> Vec<Vec<SourceItem>> {
     let candidates: Vec<_> =
         items.iter().map(|item| Candidate { item, words: words(&item.claim.summary) }).collect();
-    let mut uses_of_word: HashMap<&str, usize> = HashMap::new();
+    let mut uses_of_word: BTreeMap<&str, usize> = BTreeMap::new();
     let mut by_worker: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for candidate in &candidates {
         candidate.words.iter().for_each(|word| *uses_of_word.entry(word).or_default() += 1);
@@ -41,7 +41,7 @@ pub fn by_rule(items: &[SourceItem]) -> Vec<Vec<SourceItem>> {
     }
     let mut groups: Vec<Vec<&Candidate>> = Vec::new();
     for own in by_worker.into_values() {
-        let mut index: HashMap<Key, VecDeque<usize>> = HashMap::new();
+        let mut index: BTreeMap<Key, VecDeque<usize>> = BTreeMap::new();
         for (at, group) in groups.iter().enumerate() {
             keys(group[0], &uses_of_word)
                 .into_iter()
@@ -61,7 +61,7 @@ pub fn by_rule(items: &[SourceItem]) -> Vec<Vec<SourceItem>> {
 fn take_match<'a>(
     candidate: &Candidate,
     keys: &[Key<'a>],
-    index: &mut HashMap<Key<'a>, VecDeque<usize>>,
+    index: &mut BTreeMap<Key<'a>, VecDeque<usize>>,
     groups: &[Vec<&Candidate>],
 ) -> Option<usize> {
     let mut comparisons = 0;
@@ -84,7 +84,7 @@ fn take_match<'a>(
 
 /// Two items that make the same claim share a key. A near-equal summary lacks only a few of this one's words, so it has
 /// one of any more than that. The rarest are taken, since they lead to the fewest other items.
-fn keys<'a>(candidate: &'a Candidate, uses_of_word: &HashMap<&str, usize>) -> Vec<Key<'a>> {
+fn keys<'a>(candidate: &'a Candidate, uses_of_word: &BTreeMap<&str, usize>) -> Vec<Key<'a>> {
     let mut words: Vec<_> = candidate.words.iter().map(String::as_str).collect();
     words.sort_by_key(|word| uses_of_word[word]);
     words.truncate(words.len() - fewest_shared(words.len()) + 1);

@@ -1,10 +1,12 @@
 //! What a code review covers.
 
+pub mod coverage;
 mod unread;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::coverage::{FileCoverage, Seen};
 use super::keyword::keywords;
 use super::results::{Analysis, Severity};
 
@@ -65,6 +67,9 @@ pub struct Change {
     pub is_all_generated: bool,
     /// Changed files whose diff the workers were not given, or did not read.
     pub left_out: Vec<LeftOut>,
+    /// For each of `files`, the most that any worker saw of it.
+    #[serde(default)]
+    pub coverage: Vec<FileCoverage>,
     /// How many of `files`, from the first, had their diff in the prompt itself.
     #[serde(default)]
     pub pasted: usize,
@@ -99,10 +104,11 @@ pub struct LeftOut {
 }
 
 impl Change {
-    /// Adds the files that none of the workers read to those left out, and puts source first.
+    /// Adds the coverage, and the files that no worker saw to those left out, with source first.
     pub fn after_reading(mut self, analyses: &[&Analysis]) -> Self {
-        let unread = unread::by_everyone(&self.files, analyses).into_iter().map(|path| LeftOut {
-            path: path.into(),
+        self.coverage = coverage::of(&self.files, analyses);
+        let unread = self.coverage.iter().filter(|file| file.seen == Seen::Unseen).map(|file| LeftOut {
+            path: file.path.clone(),
             reason: "no worker read it".into(),
             is_source: !self.is_all_generated,
         });

@@ -1,4 +1,4 @@
-//! Which changed files no worker read, going by what the workers say themselves.
+//! Which changed files a worker did not read, going by what it says itself.
 //!
 //! A worker is asked to list them in `unreadFiles`. Many say it in a sentence instead, which counts only if the file
 //! is what could not be read: "I could not read pay.py" does, and "I could not read the callers of pay.py" does not.
@@ -85,11 +85,8 @@ static READ_AFTER_ALL: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The files that every one of the analyses left unread. One reader is enough.
-pub fn by_everyone<'a>(files: &'a [String], analyses: &[&Analysis]) -> BTreeSet<&'a str> {
-    let changed = ChangedFiles::new(files);
-    let each = analyses.iter().map(|analysis| changed.unread_in(analysis));
-    each.reduce(|so_far, next| &so_far & &next).unwrap_or(changed.paths)
+pub fn by_worker<'a>(files: &'a [String], analysis: &Analysis) -> BTreeSet<&'a str> {
+    ChangedFiles::new(files).unread_in(analysis)
 }
 
 struct ChangedFiles<'a> {
@@ -199,11 +196,13 @@ fn bare(word: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::review::coverage::{self, Seen};
 
     const FILES: [&str; 3] = ["docs/my notes.md", "pay.py", "shop/tax.py"];
 
     fn unread(analyses: &[&Analysis]) -> Vec<String> {
-        by_everyone(&FILES.map(String::from), analyses).into_iter().map(String::from).collect()
+        let files = coverage::of(&FILES.map(String::from), analyses).into_iter();
+        files.filter(|file| file.seen == Seen::Unseen).map(|file| file.path).collect()
     }
 
     fn remarking(remark: &str) -> Analysis {

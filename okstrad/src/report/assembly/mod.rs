@@ -85,7 +85,8 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
     };
     let attempts = workers::priced_attempts(sources);
     let change = snapshot.as_ref().and_then(|snapshot| snapshot.change.clone());
-    let analyses: Vec<_> = sources.analyses.iter().map(|(_, analysis)| analysis).collect();
+    let analyses: Vec<_> =
+        sources.analyses.iter().map(|(_, analysis)| analysis).chain(sources.critique).collect();
     let mut report = Report {
         schema_version: "1".into(),
         header: Header {

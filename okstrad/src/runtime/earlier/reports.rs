@@ -3,11 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::engine::ledger::Ledger;
+use crate::engine::shorten;
 use crate::engine::task::TaskType;
 use crate::report::Report;
 use crate::support::text::clip;
 
 const FIRST_REQUEST_BYTES: usize = 8000;
+const CONCLUSION_BYTES: usize = 8000;
 const MAX_CONCLUSIONS: usize = 3;
 const MAX_FINDINGS: usize = 20;
 
@@ -22,7 +24,7 @@ pub fn summarise(
         phase.is_analysis() || phase == TaskType::OptionSelection
     });
     let mut summary = json!({
-        "firstRequest": first_brief.map(|brief| &brief[..brief.floor_char_boundary(FIRST_REQUEST_BYTES)]),
+        "firstRequest": first_brief.map(|brief| shorten::at_sentence(brief, FIRST_REQUEST_BYTES)),
         "conclusions": analyses.rev().take(MAX_CONCLUSIONS).map(conclusion).collect::<Vec<_>>(),
         "usersAnswers": ledger.answers,
         "usersClarification": response,
@@ -37,8 +39,9 @@ pub fn summarise(
 
 fn conclusion(report: &Report) -> Value {
     let confirmed = report.findings.iter().filter(|finding| finding.classification.is_consensus());
-    let confirmed: Vec<_> = confirmed.take(MAX_FINDINGS).map(|finding| clip(&finding.summary, 300)).collect();
-    json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed})
+    let confirmed: Vec<_> = confirmed.take(MAX_FINDINGS).map(|finding| &finding.summary).collect();
+    let shown = json!({"phase": report.header.task_type, "conclusion": report.verdict.conclusion, "confirmed": confirmed});
+    shorten::json(shown, CONCLUSION_BYTES)
 }
 
 fn experiments(report: &Report) -> impl Iterator<Item = Value> {

@@ -151,13 +151,16 @@ impl Capture {
             fault: None,
             served_models: Vec::new(),
             usage: None,
+            reads: None,
             stderr_tail,
         };
         let message = match self.sink {
             Sink::Events(reader) => {
+                let shows_reads = reader.provider.shows_reads;
                 let state = reader.finish();
                 record.fault = state.fault(&record.end, &record.stderr_tail);
                 (record.served_models, record.usage) = (state.served_models, state.usage);
+                record.reads = shows_reads.then_some(state.reads.completed);
                 state.message.into_bytes()
             }
             Sink::Reply(stdout) => {

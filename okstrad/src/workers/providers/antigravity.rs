@@ -17,6 +17,7 @@ pub const PROVIDER: Provider = Provider {
     login: LoginCheck { variables: &[], files: &[], command: None },
     other_variables: &[],
     sandbox_check: None,
+    shows_reads: false,
     command_line,
     read_event,
 };

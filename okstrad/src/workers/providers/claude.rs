@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
+use crate::contracts::prompt::split_off_instructions;
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
 
@@ -28,6 +29,7 @@ pub const PROVIDER: Provider = Provider {
         "AWS_REGION",
     ],
     sandbox_check: None,
+    shows_reads: true,
     command_line,
     read_event,
 };
@@ -36,11 +38,12 @@ fn command_line(request: &Request) -> CommandLine {
     let headless = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"];
     let mut line = CommandLine::with_args(&headless, request);
     mentions::disable_in_claude(&mut line, request);
+    move_instructions_to_the_system_prompt(&mut line, request);
     if let Some(schema) = request.schema_for("--json-schema") {
         line.push(&["--json-schema", &schema.to_string()]);
         // A model that writes the object in a message is made to write it a second time.
         let how = "Give that JSON object to the StructuredOutput tool, instead of writing it in a message.";
-        line.prompt = Some(format!("{}\n{how}\n", request.prompt));
+        line.prompt = Some(format!("{}\n{how}\n", line.prompt.as_deref().unwrap_or(request.prompt)));
     }
     match request.mode {
         // Without `--tools` the user's own allow rules let it write; without `--setting-sources` it runs the repository's hooks.
@@ -70,6 +73,19 @@ fn command_line(request: &Request) -> CommandLine {
     line
 }
 
+/// Claude Code caches its system prompt for later calls, and the start of a message never.
+fn move_instructions_to_the_system_prompt(line: &mut CommandLine, request: &Request) {
+    let user_appends = request.extra_args.iter().any(|arg| arg.starts_with("--append-system-prompt"));
+    let Some((instructions, own_part)) = split_off_instructions(request.prompt).filter(|_| !user_appends)
+    else {
+        return;
+    };
+    let file = request.scratch.join("instructions.md");
+    line.push_path("--append-system-prompt-file", &file);
+    line.files.push((file, instructions.into()));
+    line.prompt = Some(own_part);
+}
+
 fn read_event(state: &mut StreamState, event: &Value) {
     match (text(&event["type"]), text(&event["subtype"])) {
         ("system", "api_retry") if event["error_status"] == 401 => {
@@ -82,6 +98,11 @@ fn read_event(state: &mut StreamState, event: &Value) {
         }
         // A subagent may run on another model by design.
         ("assistant", _) if event["parent_tool_use_id"].is_null() => read_turn(state, &event["message"]),
+        ("user", _) => {
+            for block in event["message"]["content"].as_array().into_iter().flatten() {
+                state.reads.finish(text(&block["tool_use_id"]), block["is_error"] != true);
+            }
+        }
         ("result", _) => read_result(state, event),
         _ => {}
     }
@@ -99,7 +120,10 @@ fn read_turn(state: &mut StreamState, message: &Value) {
     }
     for block in message["content"].as_array().into_iter().flatten() {
         match text(&block["type"]) {
-            "tool_use" => state.note_tool_use(text(&block["name"]), &block["input"]),
+            "tool_use" => {
+                state.reads.request(text(&block["id"]), text(&block["name"]), &block["input"]);
+                state.note_tool_use(text(&block["name"]), &block["input"]);
+            }
             "text" => state.append_text(text(&block["text"])),
             _ => state.activity = "thinking".into(),
         }

@@ -17,6 +17,7 @@ pub const PROVIDER: Provider = Provider {
     login: LoginCheck { variables: &["CODEX_API_KEY"], files: &[], command: Some(&["login", "status"]) },
     other_variables: &["CODEX_HOME", "OPENAI_API_KEY", "OPENAI_BASE_URL"],
     sandbox_check: Some(&["sandbox", "--", "true"]),
+    shows_reads: true,
     command_line,
     read_event,
 };
@@ -63,6 +64,9 @@ fn read_event(state: &mut StreamState, event: &Value) {
         ("item.completed", "command_execution") => {
             state.login_failures = 0;
             state.tool_succeeded |= item["exit_code"] == 0;
+            if item["exit_code"] == 0 {
+                state.reads.ran(text(&item["command"]));
+            }
             let output = text(&item["aggregated_output"]);
             // It would go on to answer without having read a file, and exit 0.
             if !state.tool_succeeded

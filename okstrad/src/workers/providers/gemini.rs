@@ -25,6 +25,7 @@ pub const PROVIDER: Provider = Provider {
         "GOOGLE_APPLICATION_CREDENTIALS",
     ],
     sandbox_check: None,
+    shows_reads: true,
     command_line,
     read_event,
 };
@@ -74,8 +75,14 @@ fn command_line(request: &Request) -> CommandLine {
 fn read_event(state: &mut StreamState, event: &Value) {
     match text(&event["type"]) {
         "message" if event["role"] == "assistant" => state.append_text(text(&event["content"])),
-        "tool_use" => state.note_tool_use(text(&event["tool_name"]), &event["parameters"]),
-        "tool_result" => state.message.clear(),
+        "tool_use" => {
+            state.reads.request(text(&event["tool_id"]), text(&event["tool_name"]), &event["parameters"]);
+            state.note_tool_use(text(&event["tool_name"]), &event["parameters"]);
+        }
+        "tool_result" => {
+            state.reads.finish(text(&event["tool_id"]), event["status"] == "success");
+            state.message.clear();
+        }
         "error" => state.warning = text(&event["message"]).into(),
         "result" => read_result(state, event),
         _ => {}

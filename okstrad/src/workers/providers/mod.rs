@@ -8,6 +8,7 @@ mod gemini;
 mod mentions;
 mod opencode;
 mod reader;
+mod reads;
 #[cfg(test)]
 mod tests;
 
@@ -51,6 +52,8 @@ pub struct Provider {
     pub other_variables: &'static [&'static str],
     /// Arguments that succeed when the CLI's sandbox can start.
     pub sandbox_check: Option<&'static [&'static str]>,
+    /// Whether its events say which files the worker read.
+    pub shows_reads: bool,
     pub command_line: fn(&Request) -> CommandLine,
     read_event: fn(&mut StreamState, &Value),
 }

@@ -22,6 +22,7 @@ pub const PROVIDER: Provider = Provider {
     },
     other_variables: &["OPENCODE_CONFIG"],
     sandbox_check: None,
+    shows_reads: true,
     command_line,
     read_event,
 };
@@ -77,7 +78,12 @@ fn read_event(state: &mut StreamState, event: &Value) {
     let part = &event["part"];
     match text(&event["type"]) {
         "step_start" => (state.outcome, state.message) = (None, String::new()),
-        "tool_use" => state.note_tool_use(text(&part["tool"]), &part["state"]["input"]),
+        "tool_use" => {
+            let (call, tool, input) = (text(&part["callID"]), text(&part["tool"]), &part["state"]["input"]);
+            state.reads.request(call, tool, input);
+            state.reads.finish(call, part["state"]["status"] == "completed");
+            state.note_tool_use(tool, input);
+        }
         "text" => {
             state.message.clear();
             state.append_text(text(&part["text"]));

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::reads::ReadLog;
 use super::{Provider, failures, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
@@ -22,6 +23,7 @@ pub struct StreamState {
     pub served_models: Vec<String>,
     pub usage: Option<Usage>,
     pub activity: String,
+    pub reads: ReadLog,
     pub(super) message_id: String,
     /// The latest error message that did not end the stream.
     pub(super) warning: String,
@@ -112,7 +114,7 @@ pub fn command_fault(end: &End, stderr: &str, stdout: &[u8]) -> Option<Fault> {
 }
 
 pub struct EventReader {
-    provider: &'static Provider,
+    pub provider: &'static Provider,
     line: Vec<u8>,
     skipping: bool,
     state: StreamState,
