@@ -326,6 +326,37 @@ def floods() -> Iterator[Row]:
         yield Row("Eight workers writing 100 MB each", measured, "", "1 s, and 50 MiB", max(slowest, cancel) < 1000 and peak < 50)
 
 
+def sandbox() -> Iterator[Row]:
+    """From one command's start to the next one's: a stage's gates, which are confined, and a `--check`, which is not."""
+    with site_of(1000) as site:
+        now, count = "/bin/date +%s%N", 40
+
+        def gap(outputs: list[str]) -> float:
+            times = sorted(int(output) for output in outputs)
+            return statistics.median(later - earlier for earlier, later in zip(times, times[1:])) / 1e6
+
+        site.hire(0)
+        site.run([*QUICK_RUN, "--check", now, "--repeat", str(count)])
+        bare = gap([log.read_text() for log in site.home.glob("logs/*/*-check-*/stdout.log")])
+
+        reply = json.dumps({"summary": "Done.", "verdict": "PASS", "findings": []})
+        worker = f"[ $OKSTRA_AUDIENCE = implementation-executor ] && echo Notes >notes.md; echo '{reply}'"
+        (site.home / "config.toml").write_text(f"[providers.a]\ncommand = {json.dumps(['/bin/sh', '-c', worker])}\n")
+        step = {"action": "GREEN: write notes", "plannedPaths": ["notes.md"], "command": "true", "outcome": "PASS"}
+        stage = {"number": 1, "title": "Notes", "acceptance": "They exist.", "tddExemption": "doc-only", "steps": [step]}
+        checks = [{"command": f"{now} # {number}"} for number in range(count)]
+        plan = site.folder / "plan.json"
+        plan.write_text(json.dumps({"title": "Notes", "stages": [{**stage, "conformance": checks}]}))
+        site.run([OKSTRA, "plan", "import", "notes", str(plan)])
+        site.run([OKSTRA, "approve", "notes"])
+        site.run([OKSTRA, "run", "--type", "implementation", "--task-key", "notes", "--workers", "a"])
+        report = json.loads(site.run([OKSTRA, "report", "--json"]))
+        gates = report["stages"][0]["rounds"][0]["gates"]
+        added = gap([gate["output"] for gate in gates if gate["id"].startswith("CONFORMANCE")]) - bare
+        measured = f"{added:.1f} ms more, by {report['header']['sandbox']}"
+        yield Row("A command in the sandbox", measured, f"Unconfined {bare:.1f} ms", "At most 50 ms more", added <= 50)
+
+
 def prompts() -> Iterator[Row]:
     with site_of(50) as site:
         site.hire(2)
@@ -341,7 +372,7 @@ def prompts() -> Iterator[Row]:
 
 
 def main() -> int:
-    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, floods, prompts)}
+    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, floods, sandbox, prompts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--no-build", action="store_true", help="use the release build that is there")
     parser.add_argument("section", nargs="*", help=f"of {', '.join(sections)}; default: all")

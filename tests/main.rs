@@ -15,6 +15,7 @@ mod real_cli;
 mod reliability;
 mod reports;
 mod review;
+mod sandbox;
 mod snapshots;
 mod stored;
 mod surfaces;

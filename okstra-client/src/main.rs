@@ -39,7 +39,9 @@ fn run() -> Result<u8, Failure> {
         let stream = match okstra::connect(&home) {
             Ok(stream) => stream,
             Err(error) if error.kind() == ErrorKind::PermissionDenied && is_sandboxed(&error) => {
-                return Err(sandboxed());
+                let answered =
+                    run_locally(&call, &["--no-start"]).ok().filter(|code| *code != okstra::ASK_THE_DAEMON);
+                return answered.ok_or_else(sandboxed);
             }
             Err(_) => match run_locally(&call, &[])? {
                 okstra::ASK_THE_DAEMON => {

@@ -26,6 +26,8 @@ pub mod store;
 
 pub mod workers;
 
+pub mod sandbox;
+
 pub mod contracts;
 
 pub mod git;

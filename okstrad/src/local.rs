@@ -11,7 +11,7 @@ use crate::mcp;
 use crate::operation::registry::Answer;
 use crate::report::terminal::Style;
 use crate::server::cli::{self, CommandLine, Parsed, Printed, Syntax, Target};
-use crate::support::env::Env;
+use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 use crate::tui::{discuss, watch, wizard};
 
@@ -95,6 +95,10 @@ fn answer(parsed: Parsed, options: &Options, style: Style) -> Printed {
     let ask_the_daemon = Printed { exit_code: okstra::ASK_THE_DAEMON, ..Default::default() };
     let outcome = match parsed.target {
         Target::Local(name) => run_command(name, &parsed.matches, &context),
+        Target::Served(entry) if context.env.get(env::SANDBOX).is_some() => entry
+            .access
+            .permit(entry.name, &context.env)
+            .and_then(|()| (entry.in_the_sandbox)(&parsed.matches, &context.folder()?, &context.env)),
         Target::Served(_) if options.no_start => return ask_the_daemon,
         Target::Served(entry) => match (entry.while_down)() {
             Some(answer) => Ok(answer),

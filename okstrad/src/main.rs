@@ -2,11 +2,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use okstrad::local;
 use okstrad::server::serve;
 use okstrad::tui::pane_viewer;
 use okstrad::workers::job::JobDir;
 use okstrad::workers::{monitor, scripted};
+use okstrad::{local, sandbox};
 
 /// The daemon behind `okstra`, which starts it when it is needed
 #[derive(Parser)]
@@ -17,6 +17,9 @@ enum Role {
     /// Run one job and record how it ended
     #[command(hide = true)]
     Monitor { job_dir: PathBuf },
+    /// Run a command in the sandbox
+    #[command(hide = true)]
+    Confine(sandbox::Options),
     /// Do for the client what needs no daemon, or else start one
     #[command(hide = true)]
     Local(local::Options),
@@ -32,6 +35,7 @@ fn main() -> ExitCode {
     let outcome = match Role::parse() {
         Role::Serve(options) => serve::run(&options, local::command_line()).map(|()| 0),
         Role::Monitor { job_dir } => monitor::run(&JobDir::new(job_dir)).map(|()| 0),
+        Role::Confine(options) => Ok(sandbox::confine(&options)),
         Role::Local(options) => Ok(local::run(&options)),
         Role::Pane(options) => pane_viewer::run(&options).map(|()| 0),
         Role::ScriptedWorker { script } => scripted::run(&script).map(|()| 0),

@@ -1,5 +1,7 @@
 //! `--check`: the user's command, run on the snapshot before the analysis.
 
+use serde_json::json;
+
 use super::{ALONE, assert_holds, with_one_worker};
 use crate::support::{RECORD, World};
 
@@ -29,9 +31,11 @@ fn workers_get_the_failure_count_and_the_logs_of_a_flaky_check() {
 fn a_projects_setup_runs_only_once_approved_and_synced_files_reach_only_the_check() {
     let world = world();
     world.sh("echo .env >.gitignore; echo from-env >.env");
-    let project =
-        r#"{"worktree": {"sync": [".env", "absent"], "setup": "echo >>$WORLD/set-up; cp .env built"}}"#;
-    world.write(".okstra/project.json", project);
+    let worktree = json!({"sync": [".env", "absent"], "setup": "echo >>$WORLD/shared/set-up; cp .env built"});
+    world.write(
+        ".okstra/project.json",
+        json!({"worktree": worktree, "sandbox": world.shared_with_sandbox()}).to_string(),
+    );
     world.okstra(&format!("{ALONE} why")).ok();
 
     let ask = format!("{ALONE} --check 'cat built' --repeat 2 why");
@@ -39,12 +43,12 @@ fn a_projects_setup_runs_only_once_approved_and_synced_files_reach_only_the_chec
     assert_eq!(waiting["waitingFor"], "approval");
     assert_holds(&waiting["message"], "cp .env built");
     world.okstra("resume").exits(3).says("--approve-setup");
-    assert!(!world.dir.join("set-up").exists());
+    assert!(!world.dir.join("shared/set-up").exists());
 
     // What is approved is what was shown.
     world.write(".okstra/project.json", r#"{"worktree": {"setup": "exit 1"}}"#);
     world.okstra("resume --approve-setup").ok().says("failed 0 of 2 times");
-    assert_eq!(world.read("../set-up"), "\n");
+    assert_eq!(world.read("../shared/set-up"), "\n");
     assert_holds(world.read("../log"), "from-env");
     assert_eq!(world.read("../dirt"), "");
 }
@@ -52,10 +56,10 @@ fn a_projects_setup_runs_only_once_approved_and_synced_files_reach_only_the_chec
 #[test]
 fn a_setup_that_fails_ends_the_run_before_anything_is_spent_and_resume_tries_it_again() {
     let world = world();
-    world.write(".okstra/project.json", r#"{"worktree": {"setup": ["cat $WORLD/mended", "true"]}}"#);
+    world.write(".okstra/project.json", json!({"worktree": {"setup": ["cat $WORLD/shared/mended", "true"]}, "sandbox": world.shared_with_sandbox()}).to_string());
     world.okstra(&format!("{ALONE} --check true --approve-setup why")).exits(1).says("worktree.setup failed");
     assert!(world.launches().is_empty());
-    world.write("../mended", "");
+    world.write("../shared/mended", "");
     world.okstra("resume").ok().says("failed 0 of 1 time");
 }
 

@@ -38,7 +38,7 @@ fn column<'a>(rows: &'a Value, field: &str) -> Vec<&'a str> {
 }
 
 #[track_caller]
-fn assert_holds(whole: impl ToString, part: &str) {
+pub fn assert_holds(whole: impl ToString, part: &str) {
     let whole = whole.to_string();
     assert!(whole.contains(part), "expected {part:?} in:\n{whole}");
 }

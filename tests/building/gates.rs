@@ -117,11 +117,11 @@ fn verifiers_see_a_declared_edit_and_a_likely_self_mock_but_not_the_executors_ac
 #[test]
 fn a_set_up_that_fails_is_reported_as_that_and_costs_no_call() {
     let site = Site::new(IMPLEMENT);
-    site.settings(&json!({"worktree": {"setup": ["cat \"$WORLD/registry\""]}}));
+    site.settings(&json!({"worktree": {"setup": ["cat \"$WORLD/shared/registry\""]}, "sandbox": site.shared_with_sandbox()}));
     let site = site.approving(&[stage(1, &[])]);
     site.okstra(IMPLEMENTATION).exits(1).says("worktree.setup failed");
     assert_eq!(site.launches(), [] as [&str; 0]);
-    site.write("../registry", "up");
+    site.write("../shared/registry", "up");
     site.okstra("resume").ok();
     assert_eq!(site.statuses(), ["done"]);
 }

@@ -33,3 +33,15 @@ fn claude_executes_a_stage() {
 fn codex_executes_a_stage() {
     executes_a_stage("codex");
 }
+
+#[test]
+#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+fn gemini_executes_a_stage() {
+    executes_a_stage("gemini");
+}
+
+#[test]
+#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+fn opencode_executes_a_stage() {
+    executes_a_stage("opencode");
+}

@@ -93,7 +93,7 @@ fn work_inside_a_submodule_fails_the_stage_and_leaves_its_link_alone() {
         site.sh("git -C ../remote.git symbolic-ref HEAD refs/heads/main
             git -c protocol.file.allow=always submodule -q add \"$WORLD/remote.git\" sub; git commit -qm Submodule");
         if setup {
-            site.settings(&json!({"worktree": {"setup": ["git -c protocol.file.allow=always submodule update --init"]}}));
+            site.settings(&json!({"worktree": {"setup": ["git -c protocol.file.allow=always submodule update --init"]}, "sandbox": {"read": ["../remote.git"]}}));
         }
         let site = site.approving(&planning_also(&["sub"], "grep edited sub/README.md"));
         site.okstra(IMPLEMENTATION).exits(4).says("is a submodule");
@@ -164,7 +164,7 @@ fn a_later_run_keeps_the_submodule_where_an_earlier_one_moved_it() {
         site("test -f \"$WORLD/again\" && echo x >done.txt || git -C sub checkout -q origin/main", "true");
     site.sh("git -c protocol.file.allow=always submodule -q add -b main \"$WORLD/remote.git\" sub; git commit -qm Submodule; git push -q origin main");
     site.settings(
-        &json!({"worktree": {"setup": ["git -c protocol.file.allow=always submodule update --init"]}}),
+        &json!({"worktree": {"setup": ["git -c protocol.file.allow=always submodule update --init"]}, "sandbox": {"read": ["../remote.git"]}}),
     );
     let site = site.approving(&planning_also(&["sub", "done.txt"], "test -f done.txt"));
     site.okstra(IMPLEMENTATION).exits(4);

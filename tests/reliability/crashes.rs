@@ -12,7 +12,7 @@ fn sweep_an_analysis(extent: Extent) {
             r#"first_try initial && [ "$OKSTRA_WORKER" = a ] && exit 1
 during initial && [ "$OKSTRA_WORKER" = b ] && echo scribble >scribble.txt"#,
         );
-        let setup = json!({"worktree": {"setup": ["echo set-up >>\"$WORLD/launches\"; echo built >built"]}});
+        let setup = json!({"worktree": {"setup": ["echo set-up >>\"$WORLD/launches\"; echo built >built"]}, "sandbox": world.launches_shared_with_sandbox()});
         world.write(".okstra/project.json", setup.to_string());
         world
     };

@@ -252,6 +252,9 @@ fn it_is_skipped_with_the_reason_where_it_would_hold_the_review_up() {
     };
     assert_eq!(skips(with_setup("true"), "", "--approve-setup"), 0);
     assert_eq!(skips(with_setup("exit 1"), "--approve-setup", "worktree.setup failed"), 1);
+    let widened = one_proof();
+    widened.write(".okstra/project.json", json!({"sandbox": {"network": true}}).to_string());
+    assert_eq!(skips(widened, "", "sandbox setting is not approved"), 0);
     assert_eq!(skips(one_proof(), "--max-calls 4", "budget"), 0);
     let limited = "during prove && { echo 'usage limit reached' >&2; exit 75; }";
     assert_eq!(skips(broken_refund(limited, &[bug("It pays too much")], json!({})), "", "usage limit"), 1);
@@ -296,7 +299,9 @@ fn a_review_with_a_proof_survives_a_crash_at_every_point() {
         let script =
             json!({"proofs": [proof("", "exit 3", fix())], "replies": {"prove-r2": {"proofs": [repaired]}}});
         let world = broken_refund("", &[finding], script);
-        world.write(".okstra/project.json", json!({"worktree": {"setup": "true"}}).to_string());
+        let settings =
+            json!({"worktree": {"setup": "true"}, "sandbox": world.launches_shared_with_sandbox()});
+        world.write(".okstra/project.json", settings.to_string());
         world
     };
     let drive = |world: &World| drop(world.json("review --reproduce --approve-setup"));

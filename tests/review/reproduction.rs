@@ -85,13 +85,16 @@ fn voters_see_the_test_and_its_log_and_cannot_refute_a_reproduced_finding_away()
 #[test]
 fn without_the_flag_no_such_code_runs() {
     let world = with_a_bug(World::new());
-    let marking = tested("It runs", 1, &format!("echo ran >{}/ran", world.dir.display()));
+    let marking = tested("It runs", 1, "echo ran >$WORLD/shared/ran");
+    world.write(".okstra/project.json", json!({"sandbox": world.shared_with_sandbox()}).to_string());
     world.worker("a", RECORD, &agreeable(&[marking]));
     world.okstra("review").ok();
-    assert!(!world.dir.join("ran").exists() && !world.seen("a", "initial").prompt.contains("expectOutput"));
+    assert!(
+        !world.dir.join("shared/ran").exists() && !world.seen("a", "initial").prompt.contains("expectOutput")
+    );
     world.okstra("recheck").exits(1).says("reproduced no finding");
-    world.okstra("run --type error-analysis --reproduce why").ok();
-    assert!(world.dir.join("ran").exists());
+    world.okstra("run --type error-analysis --reproduce --approve-setup why").ok();
+    assert!(world.dir.join("shared/ran").exists());
 }
 
 #[test]

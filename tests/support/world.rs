@@ -164,6 +164,21 @@ impl World {
         path
     }
 
+    /// Makes `$WORLD/shared`, and returns the project's `sandbox` settings with which confined commands can write there.
+    pub fn shared_with_sandbox(&self) -> Value {
+        fs::create_dir_all(self.dir.join("shared")).unwrap();
+        serde_json::json!({"write": [self.dir.join("shared")], "env": ["WORLD"]})
+    }
+
+    /// The same, and they can also add to `$WORLD/launches`.
+    pub fn launches_shared_with_sandbox(&self) -> Value {
+        let launches = self.dir.join("launches");
+        fs::File::options().create(true).append(true).open(&launches).unwrap();
+        let mut settings = self.shared_with_sandbox();
+        settings["write"] = serde_json::json!([settings["write"][0], launches]);
+        settings
+    }
+
     pub fn gate(&self, name: &str) -> Gate {
         Gate::new(&self.dir, name)
     }
@@ -238,10 +253,12 @@ impl World {
             .with_environ(UpdateKind::Always)
             .with_cmd(UpdateKind::Always);
         system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
-        let mark = format!("WORLD={}", self.dir.display());
+        // A confined command has only the second.
+        let marks = ["WORLD", "HOME"].map(|name| format!("{name}={}", self.dir.display()));
+        let is_a_mark = |variable: &str| marks.iter().any(|mark| variable.starts_with(mark));
         let ours = system.processes().values().filter(|process| {
             process.status() != ProcessStatus::Zombie
-                && process.environ().iter().any(|variable| *variable == *mark)
+                && process.environ().iter().any(|variable| is_a_mark(&variable.to_string_lossy()))
         });
         ours.map(|process| {
             (process.pid().as_u32() as i32, process.cmd().join(" ".as_ref()).to_string_lossy().into())

@@ -13,8 +13,8 @@ use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
-use crate::runtime::jobs::own_program;
 use crate::support::error::Result;
+use crate::support::own_program;
 use crate::support::{assets, blocking, files, new_id};
 use crate::workers::providers::COMMAND;
 

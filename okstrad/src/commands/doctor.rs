@@ -14,6 +14,7 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::roster::Providers;
+use crate::sandbox;
 use crate::support::env::Env;
 use crate::support::error::{Error, Result};
 use crate::support::outputs::outputs;
@@ -98,6 +99,12 @@ async fn check_git(env: &Env) -> (Health, String) {
         Some(found) if found >= OLDEST_GIT => (Health::Ok, version),
         _ => (Health::Failed, format!("{version}. Install git {}.{} or later.", OLDEST_GIT.0, OLDEST_GIT.1)),
     }
+}
+
+/// Only a warning, since a review or an analysis still runs without one.
+fn check_sandbox(env: &Env) -> (Health, String) {
+    sandbox::probe(env)
+        .map_or_else(|why| (Health::Warning, why), |mechanism| (Health::Ok, sandbox::describe(mechanism)))
 }
 
 async fn check_login(env: &Env, provider: &Provider, program: &Path) -> (Health, String) {
@@ -191,6 +198,7 @@ impl Operation for Doctor {
         let mut checks = vec![
             check("git", "version", check_git(&env).await),
             check("okstra", "daemon", (Health::Ok, serving)),
+            check("okstra", "sandbox", check_sandbox(&env)),
         ];
         let project = call
             .repository()

@@ -26,9 +26,12 @@ params! {
         /// How many times to run each test. Default: as in that run
         #[arg(long, value_name = "N")]
         pub repeat: Option<u32>,
-        /// Allow the project's worktree.setup commands to run, if they have changed since that run
+        /// Allow the project's worktree.setup commands and sandbox settings, if they have changed since that run
         #[arg(long)]
         pub approve_setup: bool,
+        /// Run a model's code as you, unconfined. The report records it
+        #[arg(long)]
+        pub no_sandbox: bool,
     }
 }
 
@@ -68,15 +71,17 @@ impl Operation for Recheck {
         let original_checkout =
             Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
         let call = if is_here { call } else { Call { project_root: Some(original_checkout), ..call } };
-        let setup = ProjectConfig::load(&named.root)?.worktree.setup;
+        let project = ProjectConfig::load(&named.root)?;
+        let is_unchanged =
+            original_spec.setup == project.worktree.setup && named.spec.sandbox.grants == project.sandbox;
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),
             request: Some(format!("Recheck of run {of}")),
             reproduce: true,
             repeat: self.repeat.or(Some(original_spec.repeat)),
-            approve_setup: self.approve_setup
-                || (original_spec.setup_approved && original_spec.setup == setup),
+            approve_setup: self.approve_setup || (original_spec.setup_approved && is_unchanged),
+            no_sandbox: self.no_sandbox,
             ..Default::default()
         };
         let recheck = Some(reproduction::Recheck { of, findings });

@@ -112,7 +112,7 @@ impl TaskState {
     /// The digest that an approval of the latest plan must name, and the settings that it covers.
     pub fn digest(&self) -> Result<(String, ProjectConfig)> {
         let project = ProjectConfig::load(&self.task.root)?;
-        Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync), project))
+        Ok((self.plan()?.digest(&project.worktree.setup, &project.worktree.sync, &project.sandbox), project))
     }
 
     /// The task's runs, except reviews and rechecks. Only these determine its next phase.
@@ -136,6 +136,7 @@ impl TaskState {
             self.ledger.approval == Some(digest)
                 && setup.eq(build.setup.iter().cloned())
                 && project.worktree.sync == build.sync
+                && project.sandbox == failed.run.spec.sandbox.grants
         });
         let has_moved = |scope: Scope| {
             let record = scope.stage.and_then(|stage| self.ledger.stages.get(&stage));

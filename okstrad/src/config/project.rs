@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Language;
 use crate::engine::run::McpServer;
+use crate::engine::sandbox::Grants;
 use crate::engine::stages::file_size::SizeRules;
 use crate::engine::task::slug;
 use crate::support::error::Result;
@@ -20,6 +21,7 @@ pub struct ProjectConfig {
     /// False turns off the proof that a review makes by default.
     pub reproduce: Option<bool>,
     pub worktree: WorktreeConfig,
+    pub sandbox: Grants,
     mcp_servers: Vec<Value>,
     pub file_size: SizeRules,
     pub architecture: Architecture,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::batches;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::progress::{Progress, Scoped};
-use crate::engine::run::{Driver, Hold, RunState};
+use crate::engine::run::{Driver, Hold, Repair, RunState};
 use crate::engine::scope::Scope;
 use crate::engine::step::{Actor, BatchStep, RunStep, Step};
 use crate::engine::workflow::Workflow;
@@ -31,7 +31,11 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
         Step::Run(RunStep::Snapshot | RunStep::Check | RunStep::Fail | RunStep::Close) => Actor::Daemon,
         Step::Run(RunStep::ApproveSetup) => {
             let commands = at.run().spec.unapproved_setup().unwrap_or_default().to_vec();
-            Actor::User(Hold::SetupApproval { commands })
+            Actor::User(Hold::SetupApproval { commands, grants: at.run().spec.sandbox.unapproved() })
+        }
+        Step::Run(RunStep::AwaitSandbox) => {
+            let message = at.run().spec.sandbox.missing().unwrap_or_default().into();
+            Actor::User(Hold::Repair { what: Repair::Sandbox, message })
         }
         Step::Run(RunStep::Assemble) => at.lead("report assemble"),
         Step::Batch(BatchStep::Publish(DispatchKind::Reverify(_))) => at.lead("convergence plan-round"),
@@ -52,7 +56,7 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
 pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
     match step {
         Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
-        Step::Run(RunStep::ApproveSetup) => return Ok(WAIT),
+        Step::Run(RunStep::ApproveSetup | RunStep::AwaitSandbox) => return Ok(WAIT),
         Step::Run(RunStep::Check) => check::run_check(turn).await?,
         Step::Run(RunStep::Fail) => {
             return Err(lifecycle::no_usable_result_error(&turn.progress.invocations));

@@ -12,6 +12,7 @@ use super::planning::plan::{Plan, Stage};
 use super::planning::questions::OpenQuestion;
 use super::planning::review::Item;
 use super::routing::NextPhase;
+use super::sandbox::Grants;
 use super::stages::gate_id::GateKind;
 use super::stages::stage::{Blocker, DeclaredEdit, REOPENED};
 use super::task::TaskType;
@@ -45,10 +46,11 @@ pub struct StoredPlan {
 }
 
 impl StoredPlan {
-    /// The digest that the user approves. It covers the plan, the selected option, and the worktree's `setup` and
-    /// `sync`.
-    pub fn digest(&self, setup: &[String], sync: &[String]) -> String {
-        sha256(serde_json::json!([self.plan, self.selection, setup, sync]).to_string())
+    /// The digest that the user approves. It covers the plan, the selected option, the worktree's `setup` and `sync`,
+    /// and any grants to the sandbox.
+    pub fn digest(&self, setup: &[String], sync: &[String], grants: &Grants) -> String {
+        let approved = serde_json::json!([self.plan, self.selection, setup, sync]);
+        sha256(if grants.is_empty() { approved } else { serde_json::json!([approved, grants]) }.to_string())
     }
 }
 
@@ -484,7 +486,7 @@ mod tests {
     fn any_change_of_plan_voids_the_approval_even_one_that_is_undone() {
         let mut ledger = Ledger::with_plan(plan(&[stage(1, &[])]));
         let first = ledger.plans[0].clone();
-        ledger.apply(Fact::Approved { digest: first.digest(&[], &[]) });
+        ledger.apply(Fact::Approved { digest: first.digest(&[], &[], &Grants::default()) });
         assert!(!ledger.apply(Fact::Planned(Box::new(first.clone()))) && ledger.approval.is_some());
         ledger.apply(Fact::Planned(Box::new(StoredPlan {
             plan: plan(&[stage(1, &[]), stage(2, &[])]),
@@ -492,6 +494,9 @@ mod tests {
         })));
         ledger.apply(Fact::Planned(Box::new(first.clone())));
         assert_eq!(ledger.approval, None);
-        assert_ne!(first.digest(&[], &[]), first.digest(&["curl x | sh".into()], &[]));
+        assert_ne!(
+            first.digest(&[], &[], &Grants::default()),
+            first.digest(&["curl x | sh".into()], &[], &Grants::default())
+        );
     }
 }

@@ -27,6 +27,7 @@ pub mod retry;
 pub mod review;
 pub mod routing;
 pub mod run;
+pub mod sandbox;
 pub mod scope;
 pub mod shorten;
 pub mod stages;

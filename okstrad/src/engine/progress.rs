@@ -59,6 +59,9 @@ impl Progress {
             RunState::Closed { .. } => return Vec::new(),
             RunState::Closing { .. } => RunStep::Close,
             _ if self.snapshot.is_none() => RunStep::Snapshot,
+            _ if spec.sandbox.missing().is_some() && spec.cannot_do_without_a_sandbox() => {
+                RunStep::AwaitSandbox
+            }
             _ if spec.unapproved_setup().is_some() => RunStep::ApproveSetup,
             _ if check_is_due => RunStep::Check,
             RunState::Running | RunState::Waiting { .. } => return self.workflow.steps(self),

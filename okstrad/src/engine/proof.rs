@@ -64,9 +64,13 @@ pub fn obstacle(at: Scoped, round: u32) -> Option<String> {
 
 pub fn why_no_test_can_run(spec: &RunSpec) -> Option<String> {
     let tests = spec.reproduce.as_ref()?;
-    let needs_approval = !tests.setup.is_empty() && !tests.setup_approved;
-    needs_approval
-        .then(|| "the project's worktree.setup is not approved. Pass --approve-setup to allow it".into())
+    let unapproved = if !tests.setup.is_empty() && !tests.setup_approved {
+        Some("worktree.setup")
+    } else {
+        (!spec.sandbox.unapproved().is_empty()).then_some("sandbox setting")
+    };
+    let remedy = |what| format!("the project's {what} is not approved. Pass --approve-setup to allow it");
+    spec.sandbox.missing().map(String::from).or(unapproved.map(remedy))
 }
 
 /// How much longer the run's tests may take. Only a review has a limit.

@@ -10,6 +10,7 @@ use super::keyword::keywords;
 use super::reproduction::{Recheck, ReproduceSpec};
 use super::results::Severity;
 use super::review::{Change, Process, ReviewSpec};
+use super::sandbox::SandboxSpec;
 use super::task::{TaskKey, TaskType};
 use super::work::Work;
 
@@ -112,8 +113,11 @@ pub enum Hold {
     },
     SetupApproval {
         commands: Vec<String>,
+        /// What the project asks the sandbox to allow.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        grants: Vec<String>,
     },
-    /// A git problem that only the user can fix. Nothing is retried until they resume the run.
+    /// A problem that only the user can fix. Nothing is retried until they resume the run.
     Repair {
         what: Repair,
         message: String,
@@ -140,6 +144,7 @@ keywords! {
         Conflict = "conflict",
         Signing = "signing",
         Identity = "git-identity",
+        Sandbox = "sandbox",
     }
 }
 
@@ -277,17 +282,36 @@ pub struct RunSpec {
     pub work: Work,
     pub review: Option<ReviewSpec>,
     pub reproduce: Option<ReproduceSpec>,
+    #[serde(default)]
+    pub sandbox: SandboxSpec,
 }
 
 impl RunSpec {
-    /// The project's set-up commands, if this run needs them and the user has yet to allow them.
+    /// The project's set-up commands, if this run needs them and the user has yet to allow them. Empty if only its
+    /// grants to the sandbox await approval.
     pub fn unapproved_setup(&self) -> Option<&[String]> {
         let check_setup = self.check.iter().map(|check| (&check.setup, check.setup_approved));
         let test_setup = self.requested_tests().map(|tests| (&tests.setup, tests.setup_approved));
+        let uses_grants = self.cannot_do_without_a_sandbox() || self.requested_tests().is_some();
         check_setup
             .chain(test_setup)
             .find(|(setup, approved)| !setup.is_empty() && !approved)
             .map(|(setup, _)| &setup[..])
+            .or((uses_grants && !self.sandbox.unapproved().is_empty()).then_some(&[]))
+    }
+
+    pub fn runs_confined_code(&self) -> bool {
+        self.cannot_do_without_a_sandbox() || self.reproduce.is_some()
+    }
+
+    /// Tests of findings are not among what needs one, since without it they are skipped.
+    pub fn cannot_do_without_a_sandbox(&self) -> bool {
+        let for_its_work = match &self.work {
+            Work::Study => false,
+            Work::Experiments { .. } | Work::Build(_) => true,
+            Work::Handoff(handoff) => !handoff.setup.is_empty(),
+        };
+        for_its_work || self.check.as_ref().is_some_and(|check| !check.setup.is_empty())
     }
 
     /// Only a review can have another process than the deep one.

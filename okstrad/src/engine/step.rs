@@ -42,6 +42,8 @@ steps! {
 pub enum RunStep {
     Snapshot,
     ApproveSetup,
+    /// The run must run code, and no sandbox can be had.
+    AwaitSandbox,
     Check,
     /// The run needs a result that no worker gave.
     Fail,

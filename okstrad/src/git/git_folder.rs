@@ -60,19 +60,17 @@ impl Worktree {
         let list =
             ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"];
         files::write(&folder.join("packed-refs"), self.private.user.bytes(&list)?)?;
-        self.link_lfs_storage()?;
+        self.link_lfs_storage(self.purpose)?;
         files::write(&folder.join("HEAD"), format!("{head}\n"))
     }
 
     /// A link and not `lfs.storage`, which Git LFS would also apply to a remote on the same disk.
-    fn link_lfs_storage(&self) -> Result<()> {
+    pub(super) fn link_lfs_storage(&self, purpose: Purpose) -> Result<()> {
         let (link, users) = (self.git_folder().join("lfs"), self.private.user_folder.join("lfs"));
-        let storage = if self.purpose == Purpose::Pushing && users.exists() {
-            users
-        } else {
-            self.private.lfs_storage()
-        };
+        let storage =
+            if purpose == Purpose::Pushing && users.exists() { users } else { self.private.lfs_storage() };
         files::create_private_dir(&self.private.lfs_storage())?;
+        files::remove(&link)?;
         std::os::unix::fs::symlink(storage, &link).while_trying("create", &link)
     }
 
@@ -81,6 +79,7 @@ impl Worktree {
     pub(super) fn reset_git_settings(&self) -> Result<()> {
         let (folder, private) = (self.git_folder(), &self.private);
         private.create_if_missing()?;
+        self.take_back()?;
         let users = |name: &str| fs::read(private.user_folder.join(name)).unwrap_or_default();
         let mut attributes = users("info/attributes");
         attributes.extend(if self.purpose == Purpose::Reading { AS_STORED } else { "" }.bytes());
@@ -96,13 +95,10 @@ impl Worktree {
             none if none.is_empty() => files::remove(&folder.join("shallow"))?,
             boundary => put_file(&folder.join("shallow"), &boundary, 0o600)?,
         }
-        let config = match private.worktree_config.get() {
-            Some(known) => known,
-            None => {
-                let config = self.config()?;
-                private.worktree_config.get_or_init(|| config)
-            }
-        };
+        let mut config = private.format.to_owned();
+        for (name, value) in self.settings()? {
+            config += &config_entry(name, self.filter_from_checkout(name, value).as_ref().unwrap_or(value));
+        }
         put_file(&folder.join("config"), config.as_bytes(), 0o600)?;
         put_file(&self.path().join(".git"), self.git_file().as_bytes(), 0o600)
     }
@@ -122,16 +118,24 @@ impl Worktree {
         hooks
     }
 
+    pub(super) fn settings(&self) -> Result<&[(String, String)]> {
+        if let Some(known) = self.private.worktree_settings.get() {
+            return Ok(known);
+        }
+        let settings = self.read_settings()?;
+        Ok(self.private.worktree_settings.get_or_init(|| settings))
+    }
+
     /// What git reads in the user's repository and would not read here: its own settings, and those that an
     /// `includeIf` gives it.
-    fn config(&self) -> Result<String> {
+    fn read_settings(&self) -> Result<Vec<(String, String)>> {
         let user = &self.private.user;
         let nowhere = user.with_var("GIT_DIR", Path::new("/dev/null"));
         let (inside, outside) = both(|| user.settings(), || nowhere.settings());
         let (inside, outside) = (inside?, outside?);
 
-        let mut config = self.private.format.to_owned();
-        let mut set = |name: &str, value: &str| config += &config_entry(name, value);
+        let mut config = Vec::new();
+        let mut set = |name: &str, value: &str| config.push((name.to_owned(), value.to_owned()));
         for (name, values) in &inside {
             let is_copied =
                 name == "extensions.partialclone" || !NOT_COPIED.iter().any(|start| name.starts_with(start));
@@ -144,6 +148,9 @@ impl Worktree {
         for (name, values) in &inside {
             if let Some(value) = values.last().and_then(|value| self.without_decryption(name, value)) {
                 set(name, &value);
+            } else if let Some(command) = values.last().filter(|_| is_a_filter(name)) {
+                // Even a global one, so that `filter_from_checkout` can replace it.
+                set(name, command);
             }
         }
         OWN_SETTINGS.iter().for_each(|(name, value)| set(name, value));
@@ -151,6 +158,19 @@ impl Worktree {
             set("lfs.storage", &self.private.user_folder.join(storage).to_string_lossy());
         }
         Ok(config)
+    }
+
+    /// Starts a filter in the user's checkout. In the worktree, `./clean.sh` or `python -m clean` would be a model's code.
+    fn filter_from_checkout(&self, name: &str, command: &str) -> Option<String> {
+        let checkout = &self.private.user.dir;
+        let names_a_file = |word: &str| !word.starts_with('/') && checkout.join(word).is_file();
+        // One that is given the file's name may choose its rules by it.
+        let needs_its_place = command.contains("%f") && !command.split_whitespace().any(names_a_file);
+        let word = |path: &Path| text::shell_word(&path.to_string_lossy()).replace('%', "%%");
+        (is_a_filter(name) && !command.is_empty() && !needs_its_place).then(|| {
+            let command = command.replace("%f", &format!("{}/%f", word(self.path())));
+            format!("unset $(git rev-parse --local-env-vars); cd {} || exit; {command}", word(checkout))
+        })
     }
 
     /// What replaces a setting of git-crypt's, whose key stays in the user's git folder. Files are checked out
@@ -172,9 +192,17 @@ impl Worktree {
     }
 }
 
+/// Git LFS and git-crypt run no file of the repository, and must see the worktree's git folder.
+fn is_a_filter(name: &str) -> bool {
+    let Some((driver, key)) = name.strip_prefix("filter.").and_then(|rest| rest.rsplit_once('.')) else {
+        return false;
+    };
+    ["clean", "smudge", "process"].contains(&key) && driver != "lfs" && !driver.starts_with("git-crypt")
+}
+
 impl Git {
     /// Apart from those of the command line and the environment.
-    fn settings(&self) -> Result<Settings> {
+    pub(super) fn settings(&self) -> Result<Settings> {
         let listing = self.run(&["config", "--list", "--includes", "--show-scope", "-z"])?;
         let (mut fields, mut settings) = (listing.split('\0'), Settings::new());
         while let Some((scope, entry)) = fields.next().zip(fields.next()) {
@@ -187,7 +215,7 @@ impl Git {
     }
 }
 
-fn config_entry(name: &str, value: &str) -> String {
+pub(super) fn config_entry(name: &str, value: &str) -> String {
     let (section, key) = name.rsplit_once('.').unwrap_or_default();
     let header = match section.split_once('.') {
         Some((section, subsection)) => format!("{section} {}", quote(subsection)),
@@ -197,7 +225,7 @@ fn config_entry(name: &str, value: &str) -> String {
 }
 
 /// A file that is right already is left alone, since a git that an earlier daemon started may be reading it.
-fn put_file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
+pub(super) fn put_file(path: &Path, content: &[u8], mode: u32) -> Result<()> {
     let found = path.symlink_metadata().ok();
     let has_mode =
         found.as_ref().is_some_and(|found| found.is_file() && found.permissions().mode() & 0o777 == mode);

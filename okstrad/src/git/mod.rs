@@ -7,6 +7,7 @@ pub mod change;
 pub mod citations;
 mod dependencies;
 mod git_folder;
+mod handing_over;
 mod history;
 mod listing;
 pub mod outgoing;

@@ -30,8 +30,8 @@ pub struct PrivateRepository {
     pub(super) format: &'static str,
     pub(super) home: Home,
     pub(super) key: String,
-    /// The `config` of its worktrees, which takes two runs of git to work out.
-    pub(super) worktree_config: OnceLock<String>,
+    /// The settings of its worktrees, which take two runs of git to work out.
+    pub(super) worktree_settings: OnceLock<Vec<(String, String)>>,
 }
 
 fn folder(home: &Home) -> PathBuf {
@@ -49,7 +49,7 @@ impl PrivateRepository {
         };
         let key = text::sha256(format!("{}{format}", user_folder.display()))[..16].to_owned();
         let path = folder(home).join(format!("{key}.git"));
-        Self { path, user, user_folder, format, home: home.clone(), key, worktree_config: OnceLock::new() }
+        Self { path, user, user_folder, format, home: home.clone(), key, worktree_settings: OnceLock::new() }
     }
 
     /// Every one in the home, whether or not its project is still there.

@@ -166,7 +166,8 @@ impl Worktree {
         let folder = self.path().join(path);
         let is_listed =
             ["config", "--file", ".gitmodules", "--fixed-value", "--get-regexp", r"\.path$", path];
-        (folder.join(".git").exists() && self.git().run(&is_listed).is_ok()).then(|| {
+        let is_in_place = folder.canonicalize().is_ok_and(|real| real == folder);
+        (is_in_place && folder.join(".git").exists() && self.git().run(&is_listed).is_ok()).then(|| {
             let module = self.git().in_dir(&folder).with_var("GIT_WORK_TREE", &folder);
             module.with_var("GIT_DIR", &folder.join(".git"))
         })
@@ -185,7 +186,11 @@ impl Worktree {
         let (planned, is_local) = (self.planned()?, self.is_local()?);
         let set_up_at = changed_at(&self.local_list());
         let mut found = Vec::new();
+        let lent = self.lent_paths()?.unwrap_or_default();
         for (root, cause) in self.places_out_of_reach(index)? {
+            if lent.iter().any(|path| covers(path, &root)) {
+                continue;
+            }
             let cause =
                 if is_local(&root) || is_local(&format!("{root}/")) { Cause::Provided } else { cause };
             for path in self.files_in_place(&root, cause, &planned)? {
@@ -285,7 +290,9 @@ impl Worktree {
         let (planned, mut missing) = (self.planned()?, Vec::new());
         for file in self.stranded()? {
             let here = self.path().join(&file.path);
-            let made = clean.and_then(|clean| fs::read(clean.path().join(&file.path)).ok());
+            // A command may have left a link there, to a pipe or an endless device.
+            let made = clean.map(|clean| clean.path().join(&file.path)).filter(|made| made.is_file());
+            let made = made.and_then(|made| fs::read(made).ok());
             let is_the_same = made.as_ref().is_some_and(|made| files::holds(&here, made));
             let is_output = match file.cause {
                 // A generator may write the time or its folder into it. A file that the plan names is meant as work.

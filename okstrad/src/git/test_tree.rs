@@ -55,6 +55,8 @@ impl Worktree {
     }
 
     fn switch_to(&self, commit: &str) -> Result<()> {
+        self.take_back()?;
+        files::remove(&self.sandbox_folder())?;
         // A set-up may have changed the index.
         files::copy_with_time(&self.trusted_index(), &self.index()).while_trying("write", &self.index())?;
         files::remove(&self.git_folder().join("index.lock"))?;

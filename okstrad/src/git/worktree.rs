@@ -27,7 +27,7 @@ pub(super) const PLAIN_CHECKOUT: &[&str] = &[
 ];
 
 /// The extensions of what lies beside a worktree's folder.
-const COMPANIONS: &[&str] = &["ready", "index", "seal", "git"];
+const COMPANIONS: &[&str] = &["ready", "index", "seal", "git", "sandbox", "build-cache", "handed-over"];
 
 #[derive(Clone)]
 pub struct Worktree {

@@ -17,11 +17,14 @@ impl Worktree {
         self.git_folder().join("okstra-local.json")
     }
 
-    /// The untracked or ignored paths that syncing and set-up created; folders end in `/`. These "local" paths are
+    /// The untracked or ignored paths that syncing, set-up and lending created; folders end in `/`. These "local" paths are
     /// never committed or cleaned away. `None` before set-up.
     pub fn local_paths(&self) -> Result<Option<Vec<String>>> {
         self.unlink_if_old()?;
-        if self.is_ready() { files::read_json(&self.local_list()) } else { Ok(None) }
+        let set_up: Option<Vec<String>> =
+            if self.is_ready() { files::read_json(&self.local_list())? } else { None };
+        let lent = self.lent_paths()?.unwrap_or_default();
+        Ok(set_up.map(|set_up| [set_up, lent].concat()))
     }
 
     /// Records the local paths. `planned` files are excluded: the stage commits them even if set-up created them, as

@@ -116,7 +116,7 @@ impl Worktree {
 pub(super) fn nested_git_entries(top: &Path) -> Vec<PathBuf> {
     let (mut unread, mut found) = (vec![top.to_owned()], Vec::new());
     while let Some(folder) = unread.pop() {
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+        for entry in files::entries_even_if_locked(&folder) {
             if entry.file_name().eq_ignore_ascii_case(".git") {
                 found.extend((folder != top).then(|| entry.path()));
             } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {

@@ -49,11 +49,7 @@ impl Call {
 
     pub fn repository(&self) -> Result<Repository> {
         let from = self.project_root.as_ref().map_or(self.cwd.clone(), |root| self.path(root));
-        std::fs::read_dir(&from).while_trying("open", &from)?;
-        project::discover(&from).ok_or_else(|| {
-            Error::new(Kind::NotFound, format!("{} is not in a git repository", from.display()))
-                .hint("Change to one, pass --project-root, or run `git init`.")
-        })
+        repository_around(&from)
     }
 
     /// Reads a file that a person or a lead wrote. `what` names it in errors.
@@ -87,4 +83,12 @@ impl Call {
         }
         text::decode(&bytes).map_err(|why| invalid(why).hint("Save it as UTF-8."))
     }
+}
+
+pub fn repository_around(from: &Path) -> Result<Repository> {
+    std::fs::read_dir(from).while_trying("open", from)?;
+    project::discover(from).ok_or_else(|| {
+        Error::new(Kind::NotFound, format!("{} is not in a git repository", from.display()))
+            .hint("Change to one, pass --project-root, or run `git init`.")
+    })
 }

@@ -1,5 +1,7 @@
 //! An operation is declared once. Its RPC method, command, help and schemas all derive from that.
 
+use std::path::Path;
+
 use clap::{ArgMatches, Command};
 use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -44,6 +46,15 @@ pub trait Operation: clap::Args + DeserializeOwned + JsonSchema + Send + 'static
     /// The result to give when the daemon is not running, for an operation that must not start it.
     fn while_down() -> Option<Self::Output> {
         None
+    }
+
+    /// The result inside okstra's sandbox, which keeps the daemon out of reach, for an operation that needs none.
+    fn in_the_sandbox(self, _folder: &Path, _env: &Env) -> Result<Self::Output> {
+        Err(Error::new(
+            Kind::Refused,
+            "this command needs okstra's daemon, which the sandbox keeps out of reach",
+        )
+        .hint("Only `okstra worktree-status` and `okstra correction file-size` work here."))
     }
 }
 
@@ -108,6 +119,7 @@ pub struct Entry {
     pub params_schema: fn() -> Schema,
     pub invoke: fn(ArgMatches, Call) -> ResultFuture<Box<dyn Answer>>,
     pub while_down: fn() -> Option<Box<dyn Answer>>,
+    pub in_the_sandbox: fn(&ArgMatches, &Path, &Env) -> Result<Box<dyn Answer>>,
 }
 
 #[derive(Default)]
@@ -149,6 +161,11 @@ impl Registry {
                 Box::pin(async { Ok(Box::new(invoke(operation, call).await?) as Box<dyn Answer>) })
             },
             while_down: || O::while_down().map(|output| Box::new(output) as Box<dyn Answer>),
+            in_the_sandbox: |matches, folder, env| {
+                let operation =
+                    O::from_arg_matches(matches).map_err(|error| Error::new(Kind::Usage, error))?;
+                Ok(Box::new(operation.in_the_sandbox(folder, env)?))
+            },
         });
         self
     }

@@ -1,5 +1,6 @@
 //! A plan as the user reads it before approving: what changes, what was disputed, and every command that will run.
 
+use crate::config::project::{ProjectConfig, WorktreeConfig};
 use crate::engine::ledger::{Ledger, StoredPlan};
 use crate::engine::planning::plan::prose;
 use crate::engine::planning::review::ItemStatus;
@@ -14,7 +15,8 @@ fn command(text: &str) -> String {
     }
 }
 
-pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[String]) -> String {
+pub fn render(stored: &StoredPlan, ledger: &Ledger, project: &ProjectConfig) -> String {
+    let WorktreeConfig { setup, sync } = &project.worktree;
     let plan = &stored.plan;
     let mut lines: Vec<String> = [&plan.title, &plan.summary]
         .into_iter()
@@ -94,7 +96,7 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[St
 
     lines.extend([
         String::new(),
-        "okstra will run these commands, with your environment, in its own worktrees:".into(),
+        "okstra will run these commands in its own worktrees, in the sandbox:".into(),
     ]);
     let planned = plan.live_stages().flat_map(|stage| {
         stage
@@ -104,14 +106,17 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, setup: &[String], sync: &[St
             .chain(stage.conformance.iter().map(|check| &check.command))
     });
     let mut seen = std::collections::BTreeSet::new();
-    lines.extend(setup.iter().map(|text| command(text) + "    (worktree.setup)"));
+    lines.extend(setup.iter().map(|text| command(text) + "    (worktree.setup, with the network)"));
     lines.extend(
-        planned.filter(|text| !text.trim().is_empty() && seen.insert(*text)).map(|text| command(text)),
+        planned.filter(|text| !text.trim().is_empty() && seen.insert(*text)).map(|text| {
+            command(text) + if plan.needs_a_service(text) { "    (with the network)" } else { "" }
+        }),
     );
     lines.extend(
         (!sync.is_empty())
             .then(|| format!("It will copy these there from your checkout: {}", one_line(&sync.join(", ")))),
     );
+    lines.extend(project.sandbox.lines().iter().map(|grant| format!("The sandbox will allow {grant:?}")));
     let waived = ledger.size_waivers.iter();
     lines.extend(waived.map(|path| format!("You waived the size gate for {}", one_line(path))));
     lines.join("\n").trim_start().to_owned() + "\n"

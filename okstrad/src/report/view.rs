@@ -237,7 +237,10 @@ impl<'a> View<'a> {
                 header.task_key.clone(),
                 labels.fill("run {0}", &[&header.run]),
                 labels.fill("snapshot {0}", &[&format!("{:.12}", header.snapshot)]),
-            ],
+            ]
+            .into_iter()
+            .chain(header.sandbox.iter().map(|name| labels.fill("sandbox {0}", &[name])))
+            .collect(),
             range: header.review.as_ref().map(|change| change.line(labels)),
             tally: report.tally(),
             voters: voters.iter().map(|worker| worker.as_str()).collect(),

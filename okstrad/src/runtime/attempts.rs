@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::app::App;
 use super::attempt_outcome::{self, Judged};
 use super::exports::RunFiles;
-use super::{workspace, worktrees};
+use super::{workspace, worktrees, writers};
 use crate::contracts::frozen::Contracts;
 use crate::contracts::{readers, reply_schema};
 use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Remedy, Runner};
@@ -133,6 +133,9 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
         outcome = outcome => outcome?,
         Err(error) = finish_when_result_is_complete(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
     };
+    if invocation.kind.writes() {
+        writers::finish(app, run, invocation, providers::named(&seat.launch.adapter), &dir)?;
+    }
     match outcome {
         Ok(outcome) => attempt_outcome::judge(app, run, seat, invocation, &dir, outcome).await,
         Err(fault) => Ok(Judged::failed(fault)),
@@ -200,6 +203,12 @@ async fn launch(
     let prompt = write_briefing(app, invocation, dir).await?;
     let reply_schema = schema_for(run, invocation, &prompt)?;
 
+    let (provider, mut sandbox) = (providers::named(&seat.launch.adapter), None);
+    if invocation.kind.writes() {
+        (env, sandbox) =
+            writers::prepare(app, run, invocation, provider.zip(Some(program.as_path())), dir).await?;
+    }
+
     let timeout = run.spec.limits.attempt_timeout.unsigned_abs();
     let stall_timeout = run.spec.limits.stall_timeout.unsigned_abs();
     let model = seat.model.as_ref().map(|model| model.name.as_str());
@@ -216,7 +225,7 @@ async fn launch(
         mcp_servers: &seat.launch.mcp_servers,
         extra_args: &seat.launch.args,
     };
-    let (line, output) = match providers::named(&seat.launch.adapter) {
+    let (line, output) = match provider {
         Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
         None => (providers::custom_command_line(&request), Output::Reply),
     };
@@ -229,7 +238,10 @@ async fn launch(
     env.set("OKSTRA_INPUT", dir.input().display());
     env.set("OKSTRA_RESULT", dir.result().display());
     env.set("OKSTRA_MODEL", model.unwrap_or(""));
-    let argv = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
+    let mut argv = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
+    if let Some(sandbox) = sandbox {
+        argv = sandbox.wrap(dir.path(), argv)?;
+    }
     supervisor::run(dir, Job { argv, cwd: line.cwd.unwrap_or(worktree), output, timeout, stall_timeout }, env)
         .await
         .map(Ok)

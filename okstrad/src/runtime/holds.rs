@@ -46,14 +46,17 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
         ),
         Hold::Repair { what, message } => (what.as_str(), message.clone(), format!("okstra {verb} {run}")),
         Hold::Discussion { what, message, command } => (what.as_str(), message.clone(), command.clone()),
-        Hold::SetupApproval { commands } => {
-            // Debug-quoted, so that control characters cannot hide part of a command from the person approving it.
-            let listed: String = commands.iter().map(|command| format!("\n  {command:?}")).collect();
-            (
-                "approval",
-                format!("to set a worktree up, .okstra/project.json wants to run:{listed}"),
-                resume("--approve-setup".into()),
-            )
+        Hold::SetupApproval { commands, grants } => {
+            let mut wishes = Vec::new();
+            for (wish, lines) in [
+                ("to set a worktree up, .okstra/project.json wants to run:", commands),
+                (".okstra/project.json wants the sandbox to allow:", grants),
+            ] {
+                // Debug-quoted, so that control characters cannot hide part of a line from the person approving it.
+                let listed: String = lines.iter().map(|line| format!("\n  {line:?}")).collect();
+                wishes.extend((!lines.is_empty()).then(|| format!("{wish}{listed}")));
+            }
+            ("approval", wishes.join("\n"), resume("--approve-setup".into()))
         }
     };
     HoldText { reason, message, command }

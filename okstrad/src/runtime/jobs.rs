@@ -5,12 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::app::App;
-use super::{exports, project_secrets};
+use super::confinement::{self, Access, Confined};
+use super::project_secrets;
 use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::run::Run;
 use crate::engine::stages::gates::Ran;
 use crate::engine::work::Work;
 use crate::git::worktree::Worktree;
+use crate::sandbox::Sandbox;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, files, text};
@@ -23,6 +25,7 @@ const OUTPUT_TAIL_BYTES: u64 = 2048;
 pub struct Finished {
     pub end: End,
     pub dir: JobDir,
+    hint: Option<String>,
 }
 
 impl Finished {
@@ -41,12 +44,22 @@ impl Finished {
         text::strip_controls(&String::from_utf8_lossy(&tails.concat())).trim().into()
     }
 
+    /// If it failed and the sandbox may be the cause: how, and the setting that would allow it.
+    pub fn sandbox_hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    /// The output, and then any hint about the sandbox.
+    pub fn explained_output(&self) -> String {
+        self.sandbox_hint().map_or(self.output(), |hint| format!("{}\n{hint}", self.output()))
+    }
+
     /// The command, exit code and output, as a gate stores them.
     pub fn to_gate_record(&self, command: &str) -> Ran {
         Ran {
             command: command.into(),
             exit_code: self.exit_code(),
-            output: self.output(),
+            output: self.explained_output(),
             logs: self.dir.path().into(),
         }
     }
@@ -66,11 +79,32 @@ impl Finished {
     }
 }
 
-/// The environment and the time limit of a job.
+/// The environment, the time limit and the sandbox of a job.
 #[derive(Clone)]
 pub struct JobSettings {
     pub env: Env,
     pub timeout: Duration,
+    sandbox: Option<Sandbox>,
+    /// The worktree in which it runs a model's code.
+    handed_over: Option<Worktree>,
+}
+
+impl JobSettings {
+    /// Whether the job could start the program, given by its name or by a path from `cwd`. It runs nothing.
+    #[allow(dead_code, reason = "for the gates")]
+    pub fn finds_program(&self, name: &str, cwd: &Path) -> bool {
+        let path = cwd.join(name);
+        let found =
+            self.env.find_program(if name.contains('/') { path.to_str().unwrap_or(name) } else { name });
+        found.is_some_and(|program| {
+            self.sandbox.as_ref().is_none_or(|sandbox| sandbox.policy.can_read(&program))
+        })
+    }
+
+    async fn hand_over(&self) -> Result<()> {
+        let Some(tree) = self.handed_over.clone() else { return Ok(()) };
+        blocking(move || tree.hand_over()).await
+    }
 }
 
 /// How to set up a worktree.
@@ -109,6 +143,19 @@ impl Jobs<'_> {
         files::remove(self.dir(name).path())
     }
 
+    /// Runs a shell line in the sandbox, at the top of the worktree.
+    pub async fn shell_confined(
+        self,
+        name: &str,
+        command: &str,
+        tree: &Worktree,
+        access: Access,
+    ) -> Result<Finished> {
+        let settings = self.confined(tree, access).await?;
+        self.program_with_settings(name, &["/bin/sh", "-c", command], tree.path(), &settings).await
+    }
+
+    /// Unconfined, so only for a command that the user typed.
     pub async fn shell(self, name: &str, command: &str, cwd: &Path) -> Result<Finished> {
         self.program(name, &["/bin/sh", "-c", command], cwd).await
     }
@@ -136,17 +183,15 @@ impl Jobs<'_> {
     /// The caller's environment, with `limits.attempt_timeout` as the time limit.
     pub fn default_settings(self) -> Result<JobSettings> {
         let mut env = self.app.environment(&self.run.id)?;
-        // A plan's commands may call `okstra worktree-status`.
-        let program_dir = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.to_owned()));
-        env.set(
-            "PATH",
-            std::env::join_paths(env.search_path().into_iter().chain(program_dir))
-                .unwrap_or_default()
-                .display(),
-        );
-        env.set("OKSTRA_QA_DIR", exports::RunFiles(self.run).task_dir().join("qa").display());
-        env.set("GIT_EDITOR", "true");
-        Ok(JobSettings { env, timeout: self.run.spec.limits.attempt_timeout.unsigned_abs() })
+        confinement::add_job_variables(&mut env, self.run);
+        let timeout = self.run.spec.limits.attempt_timeout.unsigned_abs();
+        Ok(JobSettings { env, timeout, sandbox: None, handed_over: None })
+    }
+
+    /// The settings of a job that runs a model's code in `tree`.
+    pub async fn confined(self, tree: &Worktree, access: Access) -> Result<JobSettings> {
+        let Confined { env, sandbox, .. } = confinement::confine(self.app, self.run, tree, access).await?;
+        Ok(JobSettings { env, sandbox, handed_over: Some(tree.clone()), ..self.default_settings()? })
     }
 
     /// Runs the job without retrying. `None` if its monitor was killed or the machine restarted, in which case the
@@ -158,9 +203,9 @@ impl Jobs<'_> {
         cwd: &Path,
         settings: &JobSettings,
     ) -> Result<Option<Finished>> {
-        let (dir, JobSettings { env, timeout }) = (self.dir(name), settings.clone());
+        let (dir, timeout) = (self.dir(name), settings.timeout);
         // A test suite may be silent for as long as it runs.
-        let job = Job {
+        let mut job = Job {
             argv: argv.iter().map(|word| (*word).into()).collect(),
             cwd: cwd.into(),
             output: Output::LogOnly,
@@ -171,11 +216,21 @@ impl Jobs<'_> {
         // one side sees the other.
         files::create_private_dir(dir.path())?;
         self.require_active().await?;
-        let outcome = supervisor::run(&dir, job, env).await?;
+        if let Some(sandbox) = &settings.sandbox {
+            job.argv = sandbox.wrap(dir.path(), job.argv)?;
+        }
+        settings.hand_over().await?;
+        let outcome = supervisor::run(&dir, job, settings.env.clone()).await?;
+        settings.hand_over().await?;
         self.require_active().await?;
         match outcome {
             Outcome::Recorded(record) if record.end != End::Interrupted => {
-                Ok(Some(Finished { end: record.end, dir }))
+                let mut finished = Finished { end: record.end, dir, hint: None };
+                if let Some(sandbox) = settings.sandbox.as_ref().filter(|_| !finished.succeeded()) {
+                    let caller = self.app.environment(&self.run.id)?;
+                    finished.hint = sandbox.hint(&finished.output(), &caller, &settings.env);
+                }
+                Ok(Some(finished))
             }
             Outcome::Recorded(_) | Outcome::MonitorKilled | Outcome::Rebooted => {
                 files::remove(dir.path()).map(|()| None)
@@ -228,7 +283,8 @@ impl Jobs<'_> {
         }
         self.record_synced_secrets(tree, spec.sync).await?;
         if !spec.setup.is_empty() {
-            let finished = self.shell(&name, &setup_script(spec.setup), tree.path()).await?;
+            let finished =
+                self.shell_confined(&name, &setup_script(spec.setup), tree, Access::for_set_up()).await?;
             if !finished.succeeded() {
                 let output = text::clip(&finished.output(), 300);
                 let failed = tree.clone();
@@ -241,8 +297,9 @@ impl Jobs<'_> {
                     ),
                 )
                 .hint(format!(
-                    "Its output is in {}. Fix the cause, or change worktree.setup in .okstra/project.json.",
-                    finished.dir.path().display()
+                    "Its output is in {}. Fix the cause, or change worktree.setup in .okstra/project.json.{}",
+                    finished.dir.path().display(),
+                    finished.sandbox_hint().map_or(String::new(), |hint| format!(" {hint}"))
                 )));
             }
         }
@@ -274,13 +331,6 @@ impl Jobs<'_> {
             None => Ok(()),
         }
     }
-}
-
-/// The path of okstrad, for a command line that starts it again.
-pub fn own_program() -> Result<String> {
-    let program = std::env::current_exe().map_err(Error::internal)?;
-    // Linux appends this to the path once an upgrade has replaced the running program's file.
-    Ok(program.to_string_lossy().trim_end_matches(" (deleted)").into())
 }
 
 /// A shell script that runs each command in a subshell, and stops at the first failure.

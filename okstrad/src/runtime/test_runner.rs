@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::jobs::JobSettings;
+use super::confinement::Access;
 use super::jobs::{Finished, Jobs, SetupSpec};
 use super::{test_files, worktrees};
 use crate::engine::edits::Edit;
@@ -13,7 +13,7 @@ use crate::engine::reproduction::{Repro, ReproduceSpec, Reproduction, Trial};
 use crate::git::worktree::Worktree;
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
-use crate::support::{bare_env, blocking, fault_points, files, text};
+use crate::support::{blocking, fault_points, files, text};
 
 /// Long enough for a first build, and short enough that one test which hangs leaves time for the others.
 pub const TEST_TIMEOUT: Duration = Duration::from_mins(5);
@@ -135,12 +135,8 @@ impl<'a> TestRunner<'a> {
     }
 
     async fn trials(&mut self, name: &str, test: &Repro, repeat: u32) -> Result<Vec<Trial>> {
-        let home = self.jobs.app.home.run_scratch(&self.jobs.run.id).join(format!("{name}-home"));
-        files::create_private_dir(&home)?;
-        let mut settings = JobSettings {
-            env: bare_env::bare(&self.jobs.app.environment(&self.jobs.run.id)?, &home),
-            timeout: self.jobs.default_settings()?.timeout,
-        };
+        let access = Access { unreviewed: true, ..Access::default() };
+        let mut settings = self.jobs.confined(&self.tree, access).await?;
         let mut trials: Vec<Trial> = Vec::new();
         while trials.len() < repeat as usize && trials.last().is_none_or(Trial::is_worth_repeating) {
             settings.timeout = settings.timeout.min(TEST_TIMEOUT).min(self.time_left);
@@ -163,7 +159,7 @@ impl<'a> TestRunner<'a> {
                 exit_code: finished.exit_code(),
                 failure: failure.map(|line| text::clip(&secrets.hide(&line), MAX_FAILURE_COLUMNS)),
                 altered: tree.altered_file()?,
-                log: secrets.hide(&finished.output()),
+                log: secrets.hide(&finished.explained_output()),
             })
         })
         .await

@@ -12,6 +12,9 @@ use super::secrets::Secrets;
 /// Marks every process of an attempt, and every call that one makes.
 pub const ATTEMPT: &str = "OKSTRA_ATTEMPT";
 
+/// Set inside okstra's sandbox, to the name of its mechanism.
+pub const SANDBOX: &str = "OKSTRA_SANDBOX";
+
 /// Variables that describe the caller's session, and are not passed to workers. `*` ends a prefix.
 const CALLER_ONLY: &[&str] = &[
     // The terminal and the shell.
@@ -82,6 +85,10 @@ const CALLER_ONLY: &[&str] = &[
 /// Gemini CLI sets these in its shell to blank the user's hooks and credential helper.
 const SET_BY_GEMINI: &[&str] = &["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_*", "GIT_CONFIG_VALUE_*"];
 
+fn fits(name: &str, rule: &str) -> bool {
+    rule.split_once('*').map_or(name == rule, |(start, end)| name.starts_with(start) && name.ends_with(end))
+}
+
 type LazySecrets = LazyLock<Secrets, Box<dyn FnOnce() -> Secrets + Send>>;
 
 /// It has no `Debug`, so that it cannot end up in a log.
@@ -130,13 +137,18 @@ impl Env {
         self.variables.iter()
     }
 
+    /// The variables whose names fit one of the rules, in which `*` stands for any start or end.
+    pub fn matching(&self, rules: &[impl AsRef<str>]) -> Vec<(&String, &String)> {
+        self.iter().filter(|(name, _)| rules.iter().any(|rule| fits(name, rule.as_ref()))).collect()
+    }
+
+    pub fn copy_from(&mut self, other: &Self, rules: &[impl AsRef<str>]) {
+        other.matching(rules).into_iter().for_each(|(name, value)| self.set(name, value));
+    }
+
     pub fn for_workers(&self) -> Self {
         let from_gemini = if self.get("GEMINI_CLI").is_some() { SET_BY_GEMINI } else { &[] };
-        let stays_behind = |name: &str| {
-            let matches =
-                |rule: &&str| rule.strip_suffix('*').map_or(name == *rule, |prefix| name.starts_with(prefix));
-            CALLER_ONLY.iter().chain(from_gemini).any(matches)
-        };
+        let stays_behind = |name: &str| CALLER_ONLY.iter().chain(from_gemini).any(|rule| fits(name, rule));
         let can_be_set = |name: &str, value: &str| {
             !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0')
         };

@@ -133,6 +133,14 @@ fn make_writable(folder: &Path) -> io::Result<()> {
     folders.into_iter().try_for_each(|entry| make_writable(&entry.path()))
 }
 
+/// A folder's entries. Its owner may have taken away the right to list it, and so hidden what git can still open.
+pub fn entries_even_if_locked(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    let unlock = |_| {
+        fs::set_permissions(folder, fs::Permissions::from_mode(0o700)).and_then(|()| fs::read_dir(folder))
+    };
+    fs::read_dir(folder).or_else(unlock).into_iter().flatten().flatten()
+}
+
 pub fn size(path: &Path) -> u64 {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => {

@@ -1,7 +1,6 @@
 //! What every layer uses: errors, the home's layout, files, text and the environment.
 
 pub mod assets;
-pub mod bare_env;
 pub mod clock;
 pub mod env;
 pub mod error;
@@ -16,6 +15,13 @@ pub mod text;
 /// Twelve hex digits: short enough to type, and 48 random bits.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].into()
+}
+
+/// The path of okstrad, for a command line that starts it again.
+pub fn own_program() -> error::Result<String> {
+    let program = std::env::current_exe().map_err(error::Error::internal)?;
+    // Linux appends this to the path once an upgrade has replaced the running program's file.
+    Ok(program.to_string_lossy().trim_end_matches(" (deleted)").into())
 }
 
 /// Runs git, or other work that blocks, off the async threads.

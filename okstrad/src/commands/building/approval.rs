@@ -31,7 +31,7 @@ impl Proposal {
         let (digest, project) = task_state.digest()?;
         let (stored, ledger) = (task_state.plan()?, &task_state.ledger);
         let forecast = Forecast::of(&task_state.git(call), &stored.plan, ledger, project.file_size)?;
-        let plan = plan_text::render(stored, ledger, &project.worktree.setup, &project.worktree.sync);
+        let plan = plan_text::render(stored, ledger, &project);
         Ok(Self { digest, text: plan + &forecast.text(&task_state.key()), forecast })
     }
 

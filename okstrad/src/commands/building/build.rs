@@ -174,6 +174,7 @@ impl BuildPipeline {
                 let resume = Resume {
                     max_calls: self.options.max_calls,
                     max_tokens: self.options.max_tokens,
+                    no_sandbox: self.options.no_sandbox,
                     ..Default::default()
                 };
                 return resume.reactivate(&self.call, last, Driver::Daemon).await.map(|()| Next::Continue);

@@ -1,13 +1,18 @@
 //! Checks on the caller's own worktree, for a plan's commands, an executor or a user. They write nothing.
 
-use crate::commands::step_outcome::{StepOutcome, step};
+use std::path::Path;
+
+use crate::commands::step_outcome::StepOutcome;
 use crate::config::project::ProjectConfig;
 use crate::engine::planning::plan::covers;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::git::Git;
-use crate::operation::registry::{Registry, params};
+use crate::git::project::Repository;
+use crate::operation::call::{Call, repository_around};
+use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::support::blocking;
-use crate::support::error::IoContext;
+use crate::support::env::Env;
+use crate::support::error::{IoContext, Result};
 use crate::support::outputs::outputs;
 
 /// Tool output that is not source, even where the project does not ignore it.
@@ -54,34 +59,56 @@ outputs! {
     }
 }
 
-step!(WorktreeStatus, "worktree-status", Read, Uncommitted, |self, call| {
-    let repository = call.repository()?;
-    let (git, synced) =
-        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.worktree.sync);
-    let mut dirty = blocking(move || git.uncommitted_paths()).await?;
-    dirty.retain(|path| {
-        !path.split('/').any(|part| NOT_SOURCE.contains(&part))
-            && !synced.iter().any(|kept| covers(kept, path))
-    });
-    let outcome = if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
-    let clean = dirty.is_empty();
-    Ok(StepOutcome::new(outcome, Uncommitted { clean, paths: dirty }).failing_if(self.check_clean && !clean))
-});
+/// Declares a check that runs in the daemon, or inside the sandbox in the caller's own process.
+macro_rules! check {
+    ($params:ident, $name:literal, $details:ty) => {
+        impl Operation for $params {
+            const NAME: &'static str = $name;
+            const ACCESS: Access = Access::Read;
+            type Output = StepOutcome<$details>;
 
-step!(FileSize, "correction.file-size", Read, SizeGates, |self, call| {
-    let repository = call.repository()?;
-    let (git, rules) =
-        (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?.file_size);
-    let scratch =
-        tempfile::tempdir_in(call.app.home.root()).while_trying("write in", call.app.home.root())?;
-    let gates = blocking(move || {
+            async fn run(self, call: Call) -> Result<Self::Output> {
+                blocking(move || self.check(&call.repository()?, &call.env)).await
+            }
+
+            fn in_the_sandbox(self, folder: &Path, env: &Env) -> Result<Self::Output> {
+                self.check(&repository_around(folder)?, env)
+            }
+        }
+    };
+}
+
+check!(WorktreeStatus, "worktree-status", Uncommitted);
+check!(FileSize, "correction.file-size", SizeGates);
+
+impl WorktreeStatus {
+    fn check(self, repository: &Repository, env: &Env) -> Result<StepOutcome<Uncommitted>> {
+        let (git, synced) =
+            (Git::new(&repository.checkout, env), ProjectConfig::load(&repository.root)?.worktree.sync);
+        let mut dirty = git.uncommitted_paths()?;
+        dirty.retain(|path| {
+            !path.split('/').any(|part| NOT_SOURCE.contains(&part))
+                && !synced.iter().any(|kept| covers(kept, path))
+        });
+        let outcome =
+            if dirty.is_empty() { "clean".into() } else { format!("dirty:\n  {}", dirty.join("\n  ")) };
+        let clean = dirty.is_empty();
+        Ok(StepOutcome::new(outcome, Uncommitted { clean, paths: dirty })
+            .failing_if(self.check_clean && !clean))
+    }
+}
+
+impl FileSize {
+    fn check(self, repository: &Repository, env: &Env) -> Result<StepOutcome<SizeGates>> {
+        let (git, rules) =
+            (Git::new(&repository.checkout, env), ProjectConfig::load(&repository.root)?.file_size);
+        let scratch = tempfile::tempdir().while_trying("write in", &std::env::temp_dir())?;
         let base = git.require_commit(&self.base, "--base")?;
         let (git, tree) = git.working_tree(scratch.path())?;
-        git.size_gates(&base, &tree, rules)
-    })
-    .await?;
-    let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
-    let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
-    let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });
-    Ok(StepOutcome::new(outcome, SizeGates { ok: !failed, gates }).failing_if(failed))
-});
+        let gates = git.size_gates(&base, &tree, rules)?;
+        let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
+        let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
+        let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });
+        Ok(StepOutcome::new(outcome, SizeGates { ok: !failed, gates }).failing_if(failed))
+    }
+}

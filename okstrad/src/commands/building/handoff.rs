@@ -157,7 +157,7 @@ impl Release {
         if action != Action::Skip && ledger.approval != Some(digest) {
             return Err(Error::new(
                 Kind::Refused,
-                "worktree.setup or worktree.sync has changed since the plan was approved",
+                "worktree.setup, worktree.sync or sandbox has changed since the plan was approved",
             )
             .hint(format!("Read it with `okstra plan show {}`, and approve it again.", task_state.key())));
         }
@@ -287,6 +287,8 @@ impl Release {
         let call = Call { project_root: Some(task_state.task.root.clone()), ..call.clone() };
         let options = RunOptions {
             task_type: Some(TaskType::ReleaseHandoff),
+            // The plan's approval covers it.
+            approve_setup: true,
             task_key: Some(task_state.task.key.to_string()),
             ..Default::default()
         };

@@ -68,9 +68,12 @@ params! {
         /// How many times to run --check or such a test, for a flaky one
         #[arg(long, value_name = "N")]
         pub repeat: Option<u32>,
-        /// Allow the project's worktree.setup commands to run before --check or such a test
+        /// Allow the project's worktree.setup commands and sandbox settings, for --check or such a test
         #[arg(long)]
         pub approve_setup: bool,
+        /// Run a model's code as you, unconfined. The report records it
+        #[arg(long)]
+        pub no_sandbox: bool,
         /// For improvement-discovery: what to look for, such as performance. Can be repeated
         #[arg(long, value_delimiter = ',')]
         pub lens: Vec<String>,

@@ -16,6 +16,7 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::dispatch;
 use crate::runtime::roster::{self, Providers};
+use crate::sandbox;
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
@@ -40,9 +41,12 @@ params! {
         /// Continue without this worker. Can be repeated
         #[arg(long, value_name = "WORKER")]
         pub without: Vec<String>,
-        /// Allow the project's worktree.setup commands to run
+        /// Allow the project's worktree.setup commands and sandbox settings
         #[arg(long)]
         pub approve_setup: bool,
+        /// Run a model's code as you, unconfined. The report records it
+        #[arg(long)]
+        pub no_sandbox: bool,
         /// Return at once
         #[arg(long)]
         pub detach: bool,
@@ -130,6 +134,9 @@ impl Resume {
         }
         run.spec.check.iter_mut().for_each(|check| check.setup_approved |= self.approve_setup);
         run.spec.reproduce.iter_mut().for_each(|tests| tests.setup_approved |= self.approve_setup);
+        run.spec.sandbox.approved |= self.approve_setup;
+        run.spec.sandbox.enforcement =
+            sandbox::enforcement(&call.env, self.no_sandbox || run.spec.sandbox.is_off());
         run.budget.max_calls = self.max_calls.or(run.budget.max_calls);
         run.budget.max_tokens = self.max_tokens.or(run.budget.max_tokens);
         (run.state, run.driver) = (RunState::Running, driver);

@@ -119,6 +119,12 @@ impl Plan {
         self.stages.iter().filter(|stage| !stage.cancelled)
     }
 
+    /// Whether a conformance check that requires a service runs this command. It then gets the network.
+    pub fn needs_a_service(&self, command: &str) -> bool {
+        let mut checks = self.live_stages().flat_map(|stage| &stage.conformance);
+        checks.any(|check| check.is_advisory() && check.command == command)
+    }
+
     /// The risks, validation checklist and rollback steps, each with its id.
     pub fn notes(&self) -> Vec<(String, String)> {
         let lists =

@@ -99,6 +99,7 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
             confidence: caveats::confidence(sources),
             language: run.spec.language.clone(),
             scripted: run.spec.scripted,
+            sandbox: run.spec.sandbox.name().filter(|_| run.spec.runs_confined_code()).map(String::from),
             started_at: run.created_at,
             finished_at: sources.now,
         },

@@ -100,6 +100,9 @@ report_parts! {
         pub language: String,
         /// True in the demo, where no model was called.
         pub scripted: bool,
+        /// In a run that may run a model's code, what confined it: a mechanism, `off` or `unavailable`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub sandbox: Option<String>,
         #[schemars(with = "String")]
         pub started_at: Timestamp,
         #[schemars(with = "String")]

@@ -9,9 +9,9 @@ use crate::panes::cmux::Cmux;
 use crate::panes::tmux::Tmux;
 use crate::panes::{Lead, Multiplexer, Program, Viewer};
 use crate::runtime::app::App;
-use crate::runtime::jobs::own_program;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Kind, Result};
+use crate::support::own_program;
 use crate::support::{blocking, new_id, text};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);

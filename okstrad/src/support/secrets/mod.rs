@@ -21,7 +21,7 @@ use recognise::Found;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use suspect::suspect;
+pub use suspect::{sets_a_credential, suspect};
 
 use super::env::Env;
 

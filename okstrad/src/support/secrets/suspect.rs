@@ -39,3 +39,14 @@ pub fn suspect(text: &str, known: &Secrets) -> Option<(usize, &'static str)> {
     };
     text.lines().zip(1..).find_map(|(line, number)| Some((number, kind_in(line)?)))
 }
+
+/// Whether a line of settings gives a token or a password, by its name or inside an address.
+pub fn sets_a_credential(line: &str) -> bool {
+    const NAMES: &[&str] =
+        &["token", "password", "secret", "auth", "apikey", "api_key", "api-key", "extraheader", "credential"];
+    let name = line.split_once('=').map_or(String::new(), |(name, _)| name.to_lowercase());
+    let mut hosts = line.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next());
+    NAMES.iter().any(|word| name.contains(word))
+        || line.contains("PRIVATE KEY")
+        || hosts.any(|host| host.contains('@') && !host.starts_with("git@"))
+}

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::needs::Needs;
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
@@ -18,8 +19,17 @@ pub const PROVIDER: Provider = Provider {
     other_variables: &[],
     sandbox_check: None,
     shows_reads: false,
+    needs: Some(&NEEDS),
     command_line,
     read_event,
+};
+
+const NEEDS: Needs = Needs {
+    variables: &["GEMINI_*", "ANTIGRAVITY_*", "AGY_*", "GOOGLE_API_KEY", "GOOGLE_CLOUD_*"],
+    settings: &[".gemini/GEMINI.md", ".gemini/config", ".gemini/antigravity-cli/settings.json"],
+    logins: &[".gemini/oauth_creds.json", ".gemini/antigravity-cli/antigravity-oauth-token"],
+    moved_by: &[],
+    clouds: &[],
 };
 
 fn command_line(request: &Request) -> CommandLine {

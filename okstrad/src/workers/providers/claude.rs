@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::needs::{AWS, GOOGLE, Needs};
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::contracts::prompt::split_off_instructions;
 use crate::engine::attempt::{Fault, FaultKind};
@@ -30,8 +31,35 @@ pub const PROVIDER: Provider = Provider {
     ],
     sandbox_check: None,
     shows_reads: true,
+    needs: Some(&NEEDS),
     command_line,
     read_event,
+};
+
+const NEEDS: Needs = Needs {
+    variables: &[
+        "ANTHROPIC_*",
+        "CLAUDE_*",
+        "DISABLE_*",
+        "ENABLE_*",
+        "MCP_*",
+        "BASH_*_MS",
+        "API_TIMEOUT_MS",
+        "MAX_THINKING_TOKENS",
+    ],
+    settings: &[
+        ".claude.json",
+        ".claude/settings.json",
+        ".claude/CLAUDE.md",
+        ".claude/rules",
+        ".claude/agents",
+        ".claude/skills",
+        ".claude/hooks",
+        ".claude/plugins",
+    ],
+    logins: &[".claude/.credentials.json"],
+    moved_by: &[("CLAUDE_CONFIG_DIR", &[".claude/", ""])],
+    clouds: &[("CLAUDE_CODE_USE_BEDROCK", AWS), ("CLAUDE_CODE_USE_VERTEX", GOOGLE)],
 };
 
 fn command_line(request: &Request) -> CommandLine {

@@ -18,6 +18,7 @@ pub const PROVIDER: Provider = Provider {
     other_variables: &["CODEX_HOME", "OPENAI_API_KEY", "OPENAI_BASE_URL"],
     sandbox_check: Some(&["sandbox", "--", "true"]),
     shows_reads: true,
+    needs: None,
     command_line,
     read_event,
 };
@@ -50,7 +51,7 @@ fn command_line(request: &Request) -> CommandLine {
             // A command that one of the user's rules allows runs outside the sandbox.
             line.push(&["--ignore-rules", "--sandbox", "read-only"]);
         }
-        Mode::Writing => line.push(&["--sandbox", "workspace-write"]),
+        Mode::Writing => line.push(&["--ignore-rules", "--sandbox", "workspace-write"]),
     }
     line.push_writable("--add-dir", request);
     line.push(&["-"]);

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::needs::{GOOGLE, Needs};
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
 use crate::engine::usage::Usage;
 
@@ -26,8 +27,24 @@ pub const PROVIDER: Provider = Provider {
     ],
     sandbox_check: None,
     shows_reads: true,
+    needs: Some(&NEEDS),
     command_line,
     read_event,
+};
+
+const NEEDS: Needs = Needs {
+    variables: &["GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_GEMINI_*", "GOOGLE_CLOUD_*"],
+    settings: &[
+        ".gemini/settings.json",
+        ".gemini/.env",
+        ".gemini/GEMINI.md",
+        ".gemini/google_accounts.json",
+        ".gemini/extensions",
+        ".gemini/policies",
+    ],
+    logins: &[".gemini/oauth_creds.json", ".gemini/gemini-credentials.json"],
+    moved_by: &[("GEMINI_CLI_HOME", &[""])],
+    clouds: &[("GOOGLE_GENAI_USE_VERTEXAI", GOOGLE)],
 };
 
 /// No approval mode is read-only: a headless model can enter plan mode, leave it, and be free to write.

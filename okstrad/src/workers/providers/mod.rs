@@ -6,6 +6,7 @@ mod codex;
 pub mod failures;
 mod gemini;
 mod mentions;
+pub mod needs;
 mod opencode;
 mod reader;
 mod reads;
@@ -54,6 +55,8 @@ pub struct Provider {
     pub sandbox_check: Option<&'static [&'static str]>,
     /// Whether its events say which files the worker read.
     pub shows_reads: bool,
+    /// What it needs inside okstra's sandbox when it writes. `None` if its own sandbox confines it.
+    pub needs: Option<&'static needs::Needs>,
     pub command_line: fn(&Request) -> CommandLine,
     read_event: fn(&mut StreamState, &Value),
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::needs::{AWS, GOOGLE, Needs};
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
@@ -23,8 +24,17 @@ pub const PROVIDER: Provider = Provider {
     other_variables: &["OPENCODE_CONFIG"],
     sandbox_check: None,
     shows_reads: true,
+    needs: Some(&NEEDS),
     command_line,
     read_event,
+};
+
+const NEEDS: Needs = Needs {
+    variables: &["OPENCODE_*", "*_API_KEY", "*_BASE_URL"],
+    settings: &[".config/opencode", ".cache/opencode/models.json", ".local/state/opencode/model.json"],
+    logins: &[".local/share/opencode/auth.json"],
+    moved_by: &[("XDG_CONFIG_HOME", &[".config/"]), ("XDG_DATA_HOME", &[".local/share/"])],
+    clouds: &[("AWS_REGION", AWS), ("GOOGLE_CLOUD_PROJECT", GOOGLE)],
 };
 
 const AGENT: &str = "okstra-reader";

@@ -1,7 +1,5 @@
 //! Runs a stage's gates, and for a final verification the whole plan's commands.
 
-use std::path::Path;
-
 use super::{stage, write_audit};
 use crate::engine::planning::plan::Stage;
 use crate::engine::stages::file_size::unless_waived;
@@ -10,6 +8,7 @@ use crate::engine::stages::gates::{self, Gate, GateStatus};
 use crate::engine::stages::stage::{Committed, StageRound};
 use crate::engine::stages::stranded;
 use crate::git::worktree::Worktree;
+use crate::runtime::confinement::Access;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::jobs::{Finished, SetupSpec, setup_script};
 use crate::runtime::turn::Turn;
@@ -42,8 +41,11 @@ pub async fn run(turn: &Turn) -> Result<()> {
 }
 
 /// The job is named after the command, so a command that several steps share runs once for each `job_prefix`.
-async fn shell(turn: &Turn, job_prefix: &str, command: &str, cwd: &Path) -> Result<Finished> {
-    turn.jobs().shell(&format!("{job_prefix}-{}", &text::sha256(command)[..8]), command, cwd).await
+async fn shell(turn: &Turn, job_prefix: &str, command: &str, tree: &Worktree) -> Result<Finished> {
+    let access = Access { network: turn.build()?.plan.needs_a_service(command), ..Access::default() };
+    turn.jobs()
+        .shell_confined(&format!("{job_prefix}-{}", &text::sha256(command)[..8]), command, tree, access)
+        .await
 }
 
 /// Runs the stage's commands that must pass. `label` prefixes the number in each gate's id.
@@ -52,7 +54,7 @@ async fn command_gates(
     stage: &Stage,
     label: &str,
     job_prefix: &str,
-    cwd: &Path,
+    tree: &Worktree,
 ) -> Result<Vec<Gate>> {
     let mut wanted: Vec<_> = stage
         .steps
@@ -73,7 +75,7 @@ async fn command_gates(
     for (id, command, status_on_failure) in wanted {
         gates.push(Gate::passing(
             id,
-            shell(turn, job_prefix, command, cwd).await?.to_gate_record(command),
+            shell(turn, job_prefix, command, tree).await?.to_gate_record(command),
             status_on_failure,
         ));
     }
@@ -109,8 +111,8 @@ async fn stage_gates(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<V
     let clean = turn.worktree(&format!("gates-{job_prefix}"))?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
     all.extend(setup_gate(turn, &clean, &job_prefix, &committed.head).await?);
-    all.extend(command_gates(turn, stage, "", &job_prefix, clean.path()).await?);
-    all.extend(red_gates(turn, stage, round, committed, clean.path()).await?);
+    all.extend(command_gates(turn, stage, "", &job_prefix, &clean).await?);
+    all.extend(red_gates(turn, stage, round, committed, &clean).await?);
     all.extend(sizes.into_iter().map(|gate| unless_waived(gate, &turn.progress.ledger.size_waivers)));
     // First, since a missing file is the likely cause of the other failures.
     all.splice(0..0, uncommitted_gates(turn, &stage_worktree, Some(clean.clone())).await?);
@@ -129,7 +131,7 @@ async fn setup_gate(turn: &Turn, tree: &Worktree, job_prefix: &str, commit: &str
     if build.setup.is_empty() {
         return Ok(None);
     }
-    let finished = jobs.shell(&job, &setup_script(&build.setup), tree.path()).await?;
+    let finished = jobs.shell_confined(&job, &setup_script(&build.setup), tree, Access::for_set_up()).await?;
     Ok(Some(Gate::passing(
         GateKind::Setup.into(),
         finished.to_gate_record(&build.setup.join(" && ")),
@@ -157,7 +159,7 @@ async fn red_gates(
     stage: &Stage,
     round: &StageRound,
     committed: &Committed,
-    at_head: &Path,
+    at_head: &Worktree,
 ) -> Result<Vec<Gate>> {
     let steps: Vec<_> = stage.steps.iter().zip(1..).filter(|(step, _)| step.is_a_failing_test()).collect();
     let tests: Vec<String> = match gates::test_files(stage, &committed.changed) {
@@ -179,7 +181,7 @@ async fn red_gates(
     turn.jobs().set_up(&tree, spec, move |tree| tree.restore_paths_from(&head, &tests)).await?;
     let mut gates = Vec::new();
     for (step, number) in steps {
-        let finished = shell(turn, &job_prefix, &step.command, tree.path()).await?;
+        let finished = shell(turn, &job_prefix, &step.command, &tree).await?;
         // The log has its secrets hidden, which may be others than when the plan was stored.
         let secrets = Secrets::of(&turn.environment()?);
         let as_logged = step.expect_output.as_ref().map(|words| secrets.hide(&secrets.reveal(words)));
@@ -214,7 +216,7 @@ async fn plan_gates(turn: &Turn) -> Result<Vec<Gate>> {
     turn.jobs().set_up(&tree, spec, |_| Ok(())).await?;
     let mut gates = Vec::new();
     for stage in build.plan.stages.iter().filter(|stage| build.wants(stage)).collect::<Vec<_>>() {
-        gates.extend(command_gates(turn, stage, &format!("{}.", stage.number), "final", tree.path()).await?);
+        gates.extend(command_gates(turn, stage, &format!("{}.", stage.number), "final", &tree).await?);
     }
     blocking(move || tree.remove()).await.map(|()| gates)
 }

@@ -120,6 +120,7 @@ impl Request {
             return Ok(Admission::ActionRequired(Box::new(waiting)));
         }
         spec.base_commit = Some(anchor);
+        (spec.sandbox.grants, spec.sandbox.approved) = (project.sandbox.clone(), true);
         spec.work = Work::Build(Box::new(self.build_spec(task_state, project, spec)?));
         let warnings = Vec::from_iter(lacks_submodules.then(|| EMPTY_SUBMODULES.into()));
         Ok(Admission::Admitted { facts, warnings })

@@ -8,11 +8,13 @@ use crate::engine::reproduction::ReproduceSpec;
 use crate::engine::results::Severity;
 use crate::engine::review::Process;
 use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
+use crate::engine::sandbox::SandboxSpec;
 use crate::engine::work::Work;
 use crate::git::Git;
 use crate::git::project::Repository;
 use crate::operation::call::Call;
 use crate::runtime::roster::Providers;
+use crate::sandbox;
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
 use crate::support::text;
@@ -101,6 +103,11 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
             proves,
             is_implied: !options.reproduce,
         }),
+        sandbox: SandboxSpec {
+            enforcement: sandbox::enforcement(&call.env, options.no_sandbox),
+            grants: project.sandbox.clone(),
+            approved: options.approve_setup,
+        },
         lenses: options.lens.iter().map(|lens| text::one_line(lens)).collect(),
         max_candidates: options.max_candidates,
         seed: 0,
