@@ -56,6 +56,7 @@ fn experiments_cover_exactly_the_given_facts_and_make_no_option_feasible() {
     let site = site(RECORD, "UNVERIFIABLE");
     assert_eq!(site.json(OPTIONS)["nextRecommendedPhase"], "technical-verification");
     site.okstra("run --task-key parts").ok();
+    let tested = text(&site.report()["header"]["snapshot"]).to_owned();
     let facts = site.report()["facts"].take();
     let outcomes: Vec<_> =
         list(&facts).iter().map(|fact| (text(&fact["id"]), text(&fact["outcome"]))).collect();
@@ -66,7 +67,12 @@ fn experiments_cover_exactly_the_given_facts_and_make_no_option_feasible() {
 
     let voted_before = site.count("a reverify-r1");
     assert_eq!(site.json("run --task-key parts")["taskType"], "implementation-option-selection");
-    assert!(site.seen_at("a", "reverify-r1", voted_before + 1).prompt.contains("It answered 200."));
+    let voter = site.seen_at("a", "reverify-r1", voted_before + 1);
+    for shown in ["It answered 200.", "sh probe", "experiments/001/a/check-1.log", "200 OK", &tested] {
+        assert!(voter.prompt.contains(shown), "{shown}");
+    }
+    assert!(!voter.prompt.contains("absent.log"));
+    assert_eq!(voter.input["experiments"][0]["commit"], tested);
     assert!(list(&site.report()["options"]).iter().all(|option| option["feasibility"] == "unproven"));
 }
 
@@ -77,4 +83,85 @@ fn a_review_leaves_the_choice_of_an_option_open() {
     site.write("new.py", "x = 1\n");
     site.okstra("review --quick --task-key parts").ok();
     site.okstra("run --task-key parts").exits(3).says("okstra select");
+}
+
+#[test]
+fn the_options_are_compared_and_a_refuted_favourite_is_not_recommended() {
+    let rated = |summary: &str, recommended: bool, why: &str| {
+        let mut option = finding(summary);
+        option["evidence"] = json!([{"note": summary}]);
+        option["option"] = json!({"files": ["shop/ledger.py"], "blastRadius": "Every payment", "cost": "low: a day",
+            "risk": "high: stale rows", "reversibility": "low: a migration", "recommended": recommended, "why": why});
+        option
+    };
+    let against = json!({"when": "nightly", "verdict": "REFUTED", "basis": "counter-evidence",
+        "reason": "There is no scheduler.", "evidence": finding("")["evidence"]});
+    let script = |findings: [Value; 2]| json!({"replies": {"initial": {"findings": findings}}, "votes": [against, {"verdict": "SURVIVES", "reason": "It holds."}]});
+    let site = Site::staffed(
+        RECORD,
+        &[
+            script([
+                rated("Keep a ledger of fees", false, "It needs a table."),
+                rated("Send idempotency keys", true, "The gateway does the work."),
+            ]),
+            script([
+                rated("Refund duplicates nightly", true, "Nothing else changes."),
+                finding("Charge once, outside the loop"),
+            ]),
+        ],
+    );
+    let next = site.json(OPTIONS)["nextCommand"].take();
+    let options = site.report()["options"].take();
+    let option = |words| list(&options).iter().find(|option| text(&option["title"]).contains(words)).unwrap();
+    assert_eq!(list(&options).iter().filter(|option| option["recommended"] == true).count(), 1);
+    assert_eq!(option("keys")["why"], "The pick of a. The gateway does the work.");
+    assert_eq!(option("ledger")["why"], "No worker picks it. It needs a table.");
+    assert!(text(&option("nightly")["why"]).contains("There is no scheduler."));
+    assert_eq!(option("outside")["files"], json!(["shop/pay.py"]));
+    assert!(text(&next).ends_with(text(&option("keys")["id"])), "{next}");
+    assert!(
+        site.seen("a", "report").prompt.contains(&format!("recommends {}", text(&option("keys")["finding"])))
+    );
+    let shown = site.okstra("report --format markdown").ok();
+    ["Blast radius", "Every payment", "high: stale rows", "low: a migration", "not recommended"]
+        .into_iter()
+        .fold(shown, Ran::says);
+    site.okstra("run --task-key parts").exits(3).says("okstra select");
+}
+
+#[test]
+fn a_later_report_says_what_became_of_each_answer() {
+    let questions = json!(["Keep the fee?", "Which currency?", "Any deadline?", "Who pays?"]);
+    let later = json!({"findings": [], "questions": ["Any deadline?"], "answerUse": [
+        {"id": "U1", "outcome": "followed", "note": "The fee stays."},
+        {"id": "u-2", "outcome": "conflicts", "note": "The gateway takes only won."},
+        {"id": "U0", "outcome": "not relevant"}]});
+    let quirk = format!(
+        r#"{RECORD}during initial && grep -q usersAnswers "$OKSTRA_INPUT" && echo '{later}' && exit"#
+    );
+    let site =
+        Site::staffed(&quirk, &[json!({"replies": {"initial": {"findings": [], "questions": questions}}})]);
+    let analysis = "run --quick --type error-analysis --task-key parts why";
+    site.okstra(analysis).ok();
+    for (number, answer) in [(1, "Yes"), (2, "Euros"), (3, "Soon"), (4, "We")] {
+        site.okstra(&format!("answer parts Q{number} {answer}")).ok();
+    }
+    site.write("../more.md", "It began on Monday.");
+    site.okstra(&format!("{analysis} --clarification-response ../more.md"))
+        .ok()
+        .says("The gateway takes only won.");
+    assert!(site.seen_at("a", "initial", 2).prompt.contains("answerUse"));
+    let rows = site.report()["earlierAnswers"].take();
+    let outcomes: Vec<_> =
+        list(&rows).iter().map(|row| [text(&row["answer"]), text(&row["outcome"])].join(" ")).collect();
+    assert_eq!(
+        outcomes,
+        [
+            "It began on Monday. not-relevant",
+            "Yes followed",
+            "Euros conflicts",
+            "Soon asked-again",
+            "We not-mentioned"
+        ]
+    );
 }

@@ -94,6 +94,9 @@ fn a_commit_that_holds_a_synced_secret_stops_the_push_until_it_is_allowed() {
     site.okstra(IMPLEMENTATION).ok();
     site.okstra(VERIFICATION).ok();
     site.okstra(PUSH).exits(3).says("Add part 1  (holds the secret PAY_TOKEN)");
+    let dry_run = site.json(&format!("{PUSH} --dry-run"));
+    assert_eq!(dry_run["foreignCommits"], dry_run["handoff"]["commits"]);
+    assert_eq!(dry_run["commitsWithSecrets"][text(&dry_run["foreignCommits"][0])], "PAY_TOKEN");
     assert_eq!(site.remote("branch --list 'okstra/*'"), "");
     site.okstra(&format!("{PUSH} --also-publish {TASK_BRANCH}")).ok();
 }

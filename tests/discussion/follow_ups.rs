@@ -84,7 +84,7 @@ fn a_brief_needs_an_observable_end_state_for_each_requirement() {
 }
 
 #[test]
-fn building_under_a_pending_amendment_keeps_the_approved_brief_and_warns() {
+fn an_implementation_waits_for_a_pending_amendment_unless_the_user_keeps_the_earlier_plan() {
     let world = panel(RECORD);
     let talk = Talk::open(&world);
     talk.fill("The fee is charged once");
@@ -94,7 +94,43 @@ fn building_under_a_pending_amendment_keeps_the_approved_brief_and_warns() {
     world.json("approve api");
     revise(&talk, 1, "N-0001", "The fee is waived");
     talk.json("apply --revision 2 --target-task api --choice adopt");
-    world.okstra("run --type implementation --task-key api --workers d").says("amendment is not completed");
+    let implementation = "run --type implementation --task-key api --workers d";
+    for command in [implementation, "build --task-key api"] {
+        world.okstra(command).exits(3).says("nothing is built until").says("--type implementation-planning");
+    }
+    import_plan(&world, "api", "Second");
+    world.json("approve api");
+    world.okstra(implementation).exits(3).says("Next: okstra discussion complete-amendment");
+    assert_eq!(world.launches(), [] as [&str; 0]);
+
+    talk.json("apply --revision 2 --target-task api --choice keep");
+    world.okstra(implementation);
     let prompt = world.seen("d", "initial").prompt;
     assert!(prompt.contains("charged once") && !prompt.contains("waived"), "{prompt}");
+}
+
+#[test]
+fn a_new_direction_affects_every_follow_up_and_a_retyped_one_affects_none() {
+    let world = panel("");
+    let talk = Talk::open(&world);
+    talk.fill("The fee is charged once");
+    talk.complete("Use a queue");
+    for label in ["api", "web"] {
+        talk.json(&format!(
+            "follow-up-brief --revision 1 --follow-up {label} --target-task {label} --end-state N-0001=EB"
+        ));
+    }
+    for (revision, direction, status) in
+        [(1, "use a  queue.", "unaffected"), (2, "Keep the loop", "affected")]
+    {
+        talk.id(&format!("reopen --revision {revision} --reason Changed"));
+        talk.complete(direction);
+        assert_eq!(talk.links(), ["api", "web"].map(|task| format!("shop:general:{task} R-0001 {status}")));
+    }
+    world
+        .okstra("run --quick --type feature-analysis --task-key web --workers d")
+        .ok()
+        .says("A newer revision");
+    let adopted = talk.json("apply --revision 3 --target-task api --choice adopt");
+    assert!(world.read(text(&adopted["brief"])).contains("Keep the loop"));
 }

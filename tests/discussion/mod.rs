@@ -5,6 +5,7 @@ mod crashes;
 mod failures;
 mod follow_ups;
 mod memory;
+mod positions;
 mod races;
 mod refusals;
 mod terminal;

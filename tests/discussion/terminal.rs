@@ -83,14 +83,11 @@ fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
     let world = panel("[ $OKSTRA_WORKER = c ] && exit 1\nfirst_try initial && gate hold");
     let gate = world.gate("hold");
     let terminal = Terminal::start(&world, "okstra discuss talk '결제 재시도' --workers a,b,c");
-    terminal.answer(&[("Enter takes: 결제 재시도", "")]);
-    terminal.shows(&["What is to be decided?"]);
+    terminal.shows(&["What is to be decided?", "결제 재시도\nEnter has the workers"]);
     terminal.tmux(&["send-keys", "-l", "큐를 쓸까요요"]);
     terminal.press("BSpace");
-    terminal.answer(&[("> 큐를 쓸까요\n", "?"), ("have not seen", "10")]);
-    terminal.shows(&["Not yet: there is no requirement"]);
-    terminal.answer(&[("\n>\n", "1")]);
-    terminal.shows(&["결제 재시도: 큐를 쓸까요?", "a is researching", "b is researching"]);
+    terminal.answer(&[("> 큐를 쓸까요\n", "?")]);
+    terminal.shows(&["큐를 쓸까요?\n", "a is researching", "b is researching"]);
     gate.open();
     terminal.answer(&[("X-0001: a worker failed", "2"), ("Who takes its place?", "d")]);
 
@@ -104,12 +101,10 @@ fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
         "shop/pay.py:16 (verified)",
     ]);
     world.kill_daemon();
-    terminal.answer(&[
-        (ASKED, "아니요"),
-        ("What next?", "2"),
-        ("Ask whom?", "2"),
-        ("What do you ask b?", "--왜요?"),
-    ]);
+    terminal.answer(&[(ASKED, "아니요")]);
+    terminal.shows(&["What do you decide?", "have not seen"]);
+    terminal.press("Escape");
+    terminal.answer(&[("What next?", "2"), ("Ask whom?", "2"), ("What do you ask b?", "--왜요?")]);
     terminal.shows(&["b on: --왜요?", "큐가 낫습니다.", "What next?"]);
 
     // What another client asks is put to the user at once.
@@ -126,14 +121,14 @@ fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
         ("B-0001 recorded", "8"),
         ("What is excluded?", "none"),
     ]);
-    terminal.answer(&[("B-0002 recorded", "10")]);
-    terminal.shows(&["[Draft]", "N-0001: 수수료는 한 번만"]);
+    terminal.answer(&[("B-0002 recorded", "10"), ("What do you decide?", "큐를 쓴다")]);
+    terminal.shows(&["[Draft]", "N-0001: 수수료는 한 번만", "Publish this revision?"]);
     talk.id("decide --text 'Keep the gateway'");
-    terminal.answer(&[("The draft changed.", "10")]);
     terminal.answer(&[
-        ("Which direction", "큐를 쓴다"),
+        ("The draft changed.", "10"),
+        ("Publish this revision?", "2"),
         ("Which risk", "지연"),
-        ("Publish this revision?", "1"),
+        ("Risk: 지연", "1"),
     ]);
     terminal.answer(&[
         ("It is decided.", "1"),
@@ -162,5 +157,44 @@ fn a_user_with_no_lead_decides_in_korean_one_question_at_a_time() {
     {
         assert!(revision.contains(words), "{words}: {revision}");
     }
-    world.okstra("memory search 수수료").ok().says("결제 재시도");
+    world.okstra("memory search 수수료").ok().says("큐를 쓸까요?");
+}
+
+/// Each reply is one input. With the command that opens the discussion, at most five are allowed.
+fn decide(replies: &[(&str, &str)], revision_holds: &[&str]) {
+    assert!(replies.len() < 5);
+    let world = super::positions::split_panel();
+    let terminal =
+        Terminal::start(&world, "okstra discuss talk 'Should retries use a queue?' --workers a,b,c");
+    terminal.answer(&replies[..1]);
+    terminal.shows(&[
+        "1 disagreement",
+        "Yes (a, c)",
+        "A crash loses no payment.",
+        "no (b)",
+        "one more thing to run",
+    ]);
+    terminal.answer(&replies[1..]);
+    terminal.shows(&["It is decided."]);
+    let revision = Talk(&world).say("revision-show --revision 1").ok();
+    revision_holds.iter().copied().fold(revision, Ran::says);
+}
+
+#[test]
+#[ignore = "needs tmux: .ci/steps/discuss runs it"]
+fn a_yes_or_no_question_is_decided_in_three_replies() {
+    let replies =
+        [("What is to be decided?", ""), ("What do you decide?", "1"), ("A retry survives a restart", "1")];
+    decide(&replies, &["Should retries use a queue?", "Retry from a queue", "Late charges", "Refunds"]);
+}
+
+#[test]
+#[ignore = "needs tmux: .ci/steps/discuss runs it"]
+fn a_direction_that_no_worker_drafted_takes_no_more_replies() {
+    let replies = [
+        ("What is to be decided?", ""),
+        ("What do you decide?", "Only for cards"),
+        ("Publish this revision?", "1"),
+    ];
+    decide(&replies, &["N-0001: Only for cards", "None stated"]);
 }

@@ -2,6 +2,7 @@
 
 pub mod accounts;
 pub mod analysis;
+pub mod answers;
 pub mod attempt;
 pub mod census;
 pub mod convergence;
@@ -17,10 +18,12 @@ pub mod keyword;
 pub mod ledger;
 pub mod markdown;
 pub mod memory;
+pub mod options;
 pub mod planning;
 pub mod progress;
 pub mod proof;
 pub mod recheck;
+pub mod repository_address;
 pub mod reproduction;
 pub mod results;
 pub mod retry;

@@ -3,10 +3,13 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::answers::AnswerUse;
+use super::discussion::position::Position;
 use super::edits::Edit;
 use super::evidence::Evidence;
 use super::ids::FindingId;
 use super::keyword::keywords;
+use super::options::Rating;
 use super::planning::plan::Plan;
 use super::planning::review::PlanVote;
 use super::reproduction::Repro;
@@ -73,6 +76,12 @@ pub struct Analysis {
     /// In an option selection: technical facts that an option rests on, and that reading cannot prove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unproven_facts: Vec<String>,
+    /// In a discussion: what the worker would decide.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+    /// What the worker did with each of the user's earlier answers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answer_use: Vec<AnswerUse>,
     #[serde(default)]
     pub errors: Vec<String>,
 }
@@ -101,6 +110,9 @@ pub struct Claim {
     /// For an improvement candidate: the task type that should take it up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_phase: Option<String>,
+    /// In an option selection: how this direction compares.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub option: Option<Rating>,
     /// From a verifier: whether the finding keeps the work from passing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub blocking: bool,

@@ -48,6 +48,9 @@ pub struct Experiment {
     pub log: String,
     pub outcome: FactOutcome,
     pub observed: String,
+    /// The end of the log, as okstra read it.
+    #[serde(default)]
+    pub output: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,6 +90,12 @@ pub struct HandoffSpec {
     pub branch: String,
     pub remote: String,
     pub base: Option<String>,
+    /// Where the pull request is opened, as `HOST/OWNER/NAME`. Without one, `gh` chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
+    /// The owner of the fork that is pushed to, if `repository` is another's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_owner: Option<String>,
     pub title: String,
     pub body: String,
     /// One line for each commit that is shipped.
@@ -94,6 +103,17 @@ pub struct HandoffSpec {
     /// With `setup`, the approved preparation of the worktree in which a pre-push hook runs.
     pub sync: Vec<String>,
     pub setup: Vec<String>,
+}
+
+impl HandoffSpec {
+    /// The pushed branch, as the pull request's repository knows it.
+    pub fn head(&self) -> String {
+        self.fork_owner.as_ref().map_or(self.branch.clone(), |owner| format!("{owner}:{}", self.branch))
+    }
+
+    pub fn repository_flag(&self) -> Vec<&str> {
+        self.repository.iter().flat_map(|repository| ["--repo", repository.as_str()]).collect()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -66,6 +66,13 @@ impl Git {
         Ok(text::sha256(essential.flatten().copied().collect::<Vec<_>>()))
     }
 
+    /// The first changed files with their line counts, and the totals.
+    pub fn diff_summary(&self, from: &str, to: &str) -> Result<String> {
+        let stat = ["--stat=100", "--stat-count=20", "--find-renames", from, to, "--"];
+        let printed = self.bytes(&[&["-c", "core.quotePath=false"], PLAIN_DIFF, &stat].concat())?;
+        Ok(String::from_utf8_lossy(&printed).into())
+    }
+
     /// Tracked changes and untracked files, apart from okstra's own.
     pub fn uncommitted_paths(&self) -> Result<Vec<String>> {
         let entries = nul_separated_strings(&self.bytes(&[

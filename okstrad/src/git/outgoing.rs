@@ -24,6 +24,13 @@ pub struct Outgoing {
     /// Oldest first.
     pub commits: Vec<Commit>,
     pub remote_is_empty: bool,
+    /// The remote's branches, each with its tip.
+    pub branches: BTreeMap<String, String>,
+}
+
+pub struct RemoteBranches {
+    pub default: Option<String>,
+    pub tips: BTreeMap<String, String>,
 }
 
 impl Git {
@@ -59,24 +66,49 @@ impl Git {
     /// The commits up to `tip` that `remote` lacks, at any of the addresses that it is pushed to.
     pub fn outgoing(&self, remote: &str, tip: &str) -> Result<Outgoing> {
         let fetch_url = self.run(&["remote", "get-url", "--", remote])?;
-        let mut outgoing = Outgoing { commits: Vec::new(), remote_is_empty: true };
+        let mut outgoing = Outgoing { commits: Vec::new(), remote_is_empty: true, branches: BTreeMap::new() };
         let mut seen = BTreeSet::new();
         for url in self.run(&["remote", "get-url", "--push", "--all", "--", remote])?.lines() {
             // By name where that is the same place, so that the remote's own settings apply.
             let held = self.tips_of(if url == fetch_url { remote } else { url })?;
             outgoing.remote_is_empty &= held.is_empty();
-            let revisions: Vec<_> = held.iter().map(|id| format!("^{id}")).chain([tip.into()]).collect();
+            let revisions: Vec<_> = held.values().map(|id| format!("^{id}")).chain([tip.into()]).collect();
             let lacking = self.commits(&revisions, &["--ignore-missing"])?;
             outgoing.commits.extend(lacking.into_iter().filter(|commit| seen.insert(commit.id.clone())));
+            for (name, tip) in held {
+                outgoing.branches.extend(name.strip_prefix("refs/heads/").map(|branch| (branch.into(), tip)));
+            }
         }
         Ok(outgoing)
     }
 
-    /// The tips of a remote's branches and tags. A branch that has moved on is fetched, without changing any ref here:
-    /// nothing else shows which of our commits it holds.
-    fn tips_of(&self, remote: &str) -> Result<Vec<String>> {
+    /// Fetches nothing.
+    pub fn branches_of(&self, remote: &str) -> Result<RemoteBranches> {
+        let listing = self.ask_remote(&["ls-remote", "--symref", "--", remote, "HEAD", "refs/heads/*"])?;
+        let default =
+            listing.lines().find_map(|row| row.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        let rows = listing.lines().filter(|row| !row.starts_with("ref: "));
+        let tips = rows
+            .filter_map(|row| row.split_once("\trefs/heads/"))
+            .map(|(tip, name)| (name.into(), tip.into()));
+        Ok(RemoteBranches { default: default.map(String::from), tips: tips.collect() })
+    }
+
+    /// As they were when the remote was last fetched.
+    pub fn tracked_branches_of(&self, remote: &str) -> Result<BTreeMap<String, String>> {
+        let folder = format!("refs/remotes/{remote}/");
+        let listing = self.run(&["for-each-ref", "--format=%(objectname)%(refname)", &folder])?;
+        let rows =
+            listing.lines().filter_map(|row| row.split_once(&folder)).filter(|(_, name)| *name != "HEAD");
+        Ok(rows.map(|(tip, name)| (name.into(), tip.into())).collect())
+    }
+
+    /// The tips of a remote's branches and tags, by their full names. A branch that has moved on is fetched, without
+    /// changing any ref here: nothing else shows which of our commits it holds.
+    fn tips_of(&self, remote: &str) -> Result<BTreeMap<String, String>> {
         let listing = self.ask_remote(&["ls-remote", "--heads", "--tags", "--", remote])?;
-        let names: BTreeMap<_, _> = listing.lines().rev().filter_map(|row| row.split_once('\t')).collect();
+        let rows = || listing.lines().filter_map(|row| row.split_once('\t'));
+        let names: BTreeMap<_, _> = rows().rev().collect();
         let ids: String = names.keys().map(|id| format!("{id}\n")).collect();
         let known = self.feed(&["cat-file", "--batch-check"], ids.as_bytes())?;
         let known = String::from_utf8_lossy(&known);
@@ -86,7 +118,7 @@ impl Git {
         for some in branches.chunks(500) {
             self.ask_remote(&[&fetch[..], &["--recurse-submodules=no", "--", remote], some].concat())?;
         }
-        Ok(names.into_keys().map(String::from).collect())
+        Ok(rows().map(|(id, name)| (name.into(), id.into())).collect())
     }
 
     /// Must be called on one of the runtime's blocking threads.

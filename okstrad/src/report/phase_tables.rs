@@ -4,8 +4,10 @@ use super::columns::{Column, code, figure, log, name, sentence, shell_command, t
 use super::{
     AcceptanceRow, DiscussionPart, FactRow, HandoffRow, OptionRow, PhaseParts, RecheckRow, StageRow,
 };
+use crate::engine::discussion::position::Side;
 use crate::engine::discussion::wording::names;
 use crate::engine::ledger::StoredPlan;
+use crate::engine::options::Rating;
 use crate::engine::planning::plan::prose;
 use crate::engine::stages::gates::Gate;
 
@@ -29,7 +31,8 @@ fn table(title: &'static str, columns: &[Column], rows: Vec<Vec<String>>) -> Tab
 impl PhaseParts {
     /// The tables that are not empty.
     pub fn tables(&self) -> Vec<Table> {
-        let mut tables = vec![rechecks(&self.rechecks), options(&self.options)];
+        let mut tables =
+            vec![rechecks(&self.rechecks), options(&self.options), recommendation(&self.options)];
         tables.extend(facts(&self.facts));
         tables.extend(self.discussion.iter().flat_map(discussion));
         tables.extend(self.plan.iter().flat_map(plan));
@@ -69,18 +72,48 @@ fn rechecks(rows: &[RecheckRow]) -> Table {
 }
 
 fn options(rows: &[OptionRow]) -> Table {
-    let rows = rows.iter().map(|row| cells![row.id, row.feasibility, row.title, row.finding]);
-    table(
-        "Options",
-        &[name("Option"), word("Feasibility"), text("Direction"), name("Finding")],
-        rows.collect(),
-    )
+    let rows = rows.iter().map(|row| {
+        let Rating { files, blast_radius, cost, risk, reversibility, .. } = &row.rating;
+        cells![
+            row.id,
+            row.feasibility,
+            row.title,
+            files.join(", "),
+            blast_radius,
+            cost,
+            risk,
+            reversibility,
+            row.finding
+        ]
+    });
+    let columns = &[
+        name("Option"),
+        word("Feasibility"),
+        text("Direction"),
+        text("Files"),
+        text("Blast radius"),
+        text("Cost"),
+        text("Risk"),
+        text("Reversibility"),
+        name("Finding"),
+    ];
+    table("Options", columns, rows.collect())
+}
+
+fn recommendation(rows: &[OptionRow]) -> Table {
+    let mut judged: Vec<_> = rows.iter().filter(|row| !row.rating.why.is_empty()).collect();
+    judged.sort_by_key(|row| !row.rating.recommended);
+    let rows = judged.into_iter().map(|row| {
+        cells![row.id, if row.rating.recommended { "recommended" } else { "not recommended" }, row.rating.why]
+    });
+    table("Recommendation", &[name("Option"), word("Outcome"), text("Why")], rows.collect())
 }
 
 fn facts(rows: &[FactRow]) -> Vec<Table> {
     let facts = rows.iter().map(|row| cells![row.id, row.outcome, row.text]);
-    let experiments = (rows.iter().flat_map(|row| &row.experiments))
-        .map(|(worker, each)| cells![each.fact, worker, each.outcome, each.observed, each.command, each.log]);
+    let experiments = (rows.iter().flat_map(|row| &row.experiments)).map(|(worker, each)| {
+        cells![each.fact, worker, each.outcome, each.observed, each.command, each.log, each.output]
+    });
     vec![
         table("Technical facts", &[name("Fact"), word("Outcome"), text("Claim")], facts.collect()),
         table(
@@ -92,6 +125,7 @@ fn facts(rows: &[FactRow]) -> Vec<Table> {
                 text("Observed"),
                 shell_command("Command"),
                 text("Log"),
+                log("Output"),
             ],
             experiments.collect(),
         ),
@@ -115,6 +149,10 @@ fn discussion(part: &DiscussionPart) -> Vec<Table> {
     });
     let scope = content.scope.iter().map(|item| cells![item.id, item.value.scope, item.value.text]);
     let decisions = content.decisions.iter().map(|item| cells![item.id, item.value.text]);
+    let positions = content.positions.iter().map(|item| {
+        let Side { held_by, position, .. } = &item.value;
+        cells![item.id, position.answer, names(held_by), position.reason]
+    });
     let disagreements = content.disagreements.iter().map(|item| {
         let against: Vec<_> =
             item.value.objections().map(|vote| format!("{}: {}", vote.worker, vote.reason)).collect();
@@ -132,6 +170,11 @@ fn discussion(part: &DiscussionPart) -> Vec<Table> {
         ),
         table("Scope", &[name("ID"), word("Kind"), text("What")], scope.collect()),
         table("Decisions", &[name("ID"), text("Decision")], decisions.collect()),
+        table(
+            "The workers' answers",
+            &[name("ID"), text("Answer"), text("Held by"), text("Why")],
+            positions.collect(),
+        ),
         table(
             "Still disputed",
             &[name("ID"), text("Claim"), text("Raised by"), text("Objections")],

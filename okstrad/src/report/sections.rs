@@ -8,6 +8,7 @@ use super::columns::{Column, Kind, figure, name, shell_command, text, word};
 use super::phase_tables::Table;
 use super::view::FindingView;
 use super::{Labels, Report, TicketRow, WorkerRow};
+use crate::engine::answers::AnswerOutcome;
 use crate::engine::task::{TaskType, slug};
 use crate::support::text::{duration, shell_word};
 
@@ -57,6 +58,7 @@ pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
     let mut builder = Builder { report, labels: report.labels(), sections: Vec::new() };
     builder.phase();
     builder.supporting_material(findings);
+    builder.earlier_answers();
     builder.open_items();
     builder.tickets();
     builder.follow_ups();
@@ -166,6 +168,18 @@ impl Builder<'_> {
                 &[&labels.count(gaps.proposed, "gap"), &gaps.merged, &gaps.rejected.len(), &gaps.unverified],
             );
         }
+    }
+
+    fn earlier_answers(&mut self) {
+        let report = self.report;
+        let rows = (report.earlier_answers.iter()).map(|row| {
+            [row.outcome.to_string(), row.question.clone(), row.answer.clone(), row.notes.join("\n")]
+        });
+        let columns = &[word("Outcome"), text("Question"), text("Answer"), text("Note")];
+        let section = self.add("Your earlier answers", columns, rows);
+        section.as_records = true;
+        section.in_summary = report.header.task_type.informs_the_plan()
+            || report.earlier_answers.iter().any(|row| row.outcome == AnswerOutcome::Conflicts);
     }
 
     fn open_items(&mut self) {

@@ -11,7 +11,8 @@ use crate::engine::evidence::{Citation, Evidence, citations};
 use crate::engine::ids::WorkerId;
 use crate::engine::progress::Scoped;
 use crate::engine::results::Verdict;
-use crate::engine::shorten;
+use crate::engine::task::TaskType;
+use crate::engine::{options, shorten};
 use crate::store::Tx;
 use crate::support::error::{Error, Result};
 
@@ -33,7 +34,9 @@ pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
 pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
     let asks = asks(&mut turn.app.store.read().await?, turn.view(), kind).await?;
     let is_second_look = kind == DispatchKind::Grouping && turn.view().takes_second_look();
-    Ok(Batch::new(kind, asks).with("secondLook", is_second_look))
+    let options = turn.view().convergence().filter(|_| turn.run().task_type == TaskType::OptionSelection);
+    let recommended = options.and_then(|state| options::recommended(&state.findings)).map(|best| &best.id);
+    Ok(Batch::new(kind, asks).with("secondLook", is_second_look).with("recommended", recommended))
 }
 
 async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask>> {

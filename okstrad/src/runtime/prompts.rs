@@ -178,7 +178,12 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
         DispatchKind::Grouping
         | DispatchKind::Reverify(_)
         | DispatchKind::CriticVerify
-        | DispatchKind::PlanVerify(_) => return material,
+        | DispatchKind::PlanVerify(_) => {
+            if let Some(experiments) = variables["earlier"].get("experiments") {
+                material["experiments"] = experiments.clone();
+            }
+            return material;
+        }
     };
     material["request"] = json!(brief);
     included

@@ -17,6 +17,9 @@ use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
+/// This much of an experiment's log goes into later prompts, since a confined worker may be unable to open the file.
+const EXPERIMENT_OUTPUT_BYTES: usize = 1000;
+
 pub async fn read_and_check(
     app: &App,
     run: &Run,
@@ -114,7 +117,9 @@ fn save_experiments(
             Some((log, path)) => {
                 let kept =
                     inside(folder).map_or_else(|| folder.join(format!("check-{number}.log")), |_| path);
-                files::write(&kept, secrets.hide_bytes(log))?;
+                let log = secrets.hide_bytes(log);
+                check.output = text::decode_lossy(&log[log.len().saturating_sub(EXPERIMENT_OUTPUT_BYTES)..]);
+                files::write(&kept, log)?;
                 check.log = kept.display().to_string();
             }
             None => check.outcome = FactOutcome::NotRun,

@@ -42,6 +42,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
         progress,
         convergence: &assembly::all_convergences(progress),
         brief: &tx.get(&run.id, records::BRIEF).await?.unwrap_or_default(),
+        earlier: &tx.get(&run.id, records::EARLIER).await?.unwrap_or_default(),
         analyses: &analyses,
         experiments: &results.into_iter().flat_map(checks).collect::<Vec<_>>(),
         critique: critique.as_ref().map(|(_, critique)| critique),

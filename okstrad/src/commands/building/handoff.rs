@@ -19,13 +19,12 @@ use crate::git::outgoing::Commit;
 use crate::git::provenance::Provenance;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
-use crate::report::pull_request;
+use crate::report::{Report, pull_request};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
-
-const USUAL_BASES: &[&str] = &["main", "master", "dev", "staging", "preprod", "prod"];
+use crate::workflows::handoff::destination::{Destination, Wanted};
 
 pub fn register(registry: &mut Registry) {
     registry.group("handoff", "Ship a task's accepted commit").add::<RecordVerified>().add::<Release>();
@@ -56,6 +55,12 @@ params! {
         /// Default: origin, or the only remote
         #[arg(long)]
         pub remote: Option<String>,
+        /// The remote whose repository gets the pull request. Default: gh's, which is upstream if there is one
+        #[arg(long, value_name = "REMOTE")]
+        pub base_remote: Option<String>,
+        /// The branch's name on the remote. Default: the one last pushed to, or else its name here
+        #[arg(long, value_name = "NAME")]
+        pub branch: Option<String>,
         /// Publish this commit and its history too, although they are not the task's. May be repeated
         #[arg(long, value_name = "COMMIT")]
         pub also_publish: Vec<String>,
@@ -104,19 +109,6 @@ step!(RecordVerified, "handoff.record-verified", Write, VerifiedCommit, |self, c
         .then(format!("okstra handoff release {} --action pr", task_state.key())))
 });
 
-fn remote_of(git: &Git, named: Option<String>) -> Result<String> {
-    let listing = git.run(&["remote"])?;
-    let remotes: Vec<_> = listing.lines().collect();
-    let wanted =
-        named.unwrap_or_else(|| if let [only] = remotes[..] { only.into() } else { "origin".into() });
-    if remotes.contains(&wanted.as_str()) {
-        Ok(wanted)
-    } else {
-        Err(Error::new(Kind::NotFound, format!("the repository has no remote `{wanted}`"))
-            .hint("Add one with `git remote add`, or pass --remote."))
-    }
-}
-
 impl Release {
     /// Refuses any commit but the accepted one.
     pub async fn draft(&self, call: &Call, task_state: &TaskState) -> Result<Draft> {
@@ -161,34 +153,17 @@ impl Release {
             )
             .hint(format!("Read it with `okstra plan show {}`, and approve it again.", task_state.key())));
         }
-        let (named, base) = (self.remote.clone(), self.base.clone());
-        let (remote, bases) = blocking(move || {
-            let remote = if action == Action::Skip { String::new() } else { remote_of(&git, named)? };
-            let exists = |name: &str| {
-                [format!("refs/heads/{name}"), format!("refs/remotes/{remote}/{name}")]
-                    .iter()
-                    .any(|name| git.commit(name).is_ok_and(|found| found.is_some()))
-            };
-            let bases: Vec<String> =
-                USUAL_BASES.iter().filter(|name| exists(name)).map(|name| (*name).into()).collect();
-            if let Some(base) =
-                base.filter(|base| !exists(base) || base.starts_with(['-']) || base.starts_with("okstra/"))
-            {
-                return Err(Error::new(
-                    Kind::NotFound,
-                    format!("`{base}` is not a branch that a pull request can go to"),
-                )
-                .hint(format!("These exist: {}.", bases.join(", "))));
-            }
-            Ok((remote, bases))
-        })
-        .await?;
-        let Publication { commits, foreign, holding_secrets } = match action {
-            Action::Skip => Default::default(),
-            Action::Push | Action::Pr => self.outgoing(call, task_state, &remote, &commit, &bases).await?,
-        };
-
         let reports = task_state.reports(&mut call.app.store.read().await?).await?;
+        let (branch, publication) = match action {
+            Action::Skip => (branch, Publication::default()),
+            Action::Push | Action::Pr => {
+                let wanted = self.wanted(branch, &commit, &reports);
+                (wanted.branch.clone(), self.publication(call, task_state, wanted).await?)
+            }
+        };
+        let Publication { remote, target, bases, diff_summary, commits, foreign, holding_secrets } =
+            publication;
+
         let drafted =
             pull_request::body(task_state.plan()?, ledger, &task_state.task.tickets, &reports, &commit);
         let body_file = task_state.folder().join(format!("handoff/pull-request-{}.md", &commit[..12]));
@@ -206,6 +181,13 @@ impl Release {
         let secrets = Secrets::of(&call.env);
         let title = markdown::inert_plain_text(&text::clip(title, 120));
         let body = secrets.hide(&own.unwrap_or(drafted));
+        if action == Action::Pr && body.chars().count() > pull_request::MAX_BODY_CHARACTERS {
+            let why = format!(
+                "GitHub takes a body of at most {} characters, so nothing was pushed",
+                pull_request::MAX_BODY_CHARACTERS
+            );
+            return Err(Error::new(Kind::Usage, why).hint("Give --body-file a shorter one."));
+        }
         Ok(Draft {
             spec: HandoffSpec {
                 action,
@@ -213,6 +195,8 @@ impl Release {
                 branch,
                 remote,
                 base: self.base.clone(),
+                repository: target.as_ref().map(|target| target.repository.to_string()),
+                fork_owner: target.and_then(|target| target.fork_owner),
                 title,
                 body,
                 commits,
@@ -220,20 +204,30 @@ impl Release {
                 setup: project.worktree.setup.iter().map(|command| secrets.hide(command)).collect(),
             },
             bases,
+            diff_summary,
             body_file,
             foreign,
             holding_secrets,
         })
     }
 
-    async fn outgoing(
-        &self,
-        call: &Call,
-        task_state: &TaskState,
-        remote: &str,
-        tip: &str,
-        bases: &[String],
-    ) -> Result<Publication> {
+    fn wanted(&self, task_branch: String, commit: &str, reports: &[Report]) -> Wanted {
+        let pushes =
+            reports.iter().filter_map(|report| report.phase.handoff.as_ref()).filter(|row| row.log.pushed);
+        let pushed_to: Vec<_> = pushes.map(|row| row.choices.branch.clone()).collect();
+        Wanted {
+            remote: self.remote.clone(),
+            // The same name again, so that an open pull request gets the new commits.
+            branch: self.branch.as_ref().or(pushed_to.last()).unwrap_or(&task_branch).clone(),
+            own_branches: [pushed_to, vec![task_branch]].concat(),
+            base: self.base.clone(),
+            base_remote: self.base_remote.clone(),
+            commit: commit.into(),
+            is_a_pull_request: self.action == Some(Action::Pr),
+        }
+    }
+
+    async fn publication(&self, call: &Call, task_state: &TaskState, wanted: Wanted) -> Result<Publication> {
         let mut rounds = Vec::new();
         for run in task_state.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
             let progress = call.app.store.progress(&run.id).await?;
@@ -249,24 +243,26 @@ impl Release {
             task_state.ledger.clone(),
             Secrets::of(&call.env),
         );
-        let (remote, tip, named) = (remote.to_owned(), tip.to_owned(), self.also_publish.clone());
-        let (trunk, callers_git) = (self.base.as_ref().or(bases.first()).cloned(), task_state.git(call));
-        let users_git = Git::new(&task_state.task.root, &call.env);
+        let (named, callers_git) = (self.also_publish.clone(), task_state.git(call));
+        let (users_git, env) = (Git::new(&task_state.task.root, &call.env), call.env.clone());
         let merge_subject = format!(" of {}", task_state.task.key);
         blocking(move || {
             let allowed = named.iter().map(|name| callers_git.require_commit(name, "--also-publish"));
             let provenance = Provenance {
                 ledger: &ledger,
-                tip: &tip,
+                tip: &wanted.commit,
                 rounds: &rounds,
                 merge_subject: &merge_subject,
-                trunk: trunk.as_deref(),
+                trunk: wanted.base.as_deref().or_else(|| Destination::trunk(&users_git)),
                 allowed: &allowed.collect::<Result<Vec<_>>>()?,
             };
-            let outgoing = users_git.outgoing(&remote, &tip)?;
+            let destination = Destination::find(&users_git, &env, &wanted)?;
+            let diff_summary = destination.diff_summary(&git, &wanted, ledger.anchor.as_ref())?;
+            let Destination { remote, target, bases, outgoing, .. } = destination;
             let line = |commit: &Commit| secrets.hide(&commit.line);
+            let commits = outgoing.commits.iter().map(line).collect();
             let mut publication =
-                Publication { commits: outgoing.commits.iter().map(line).collect(), ..Default::default() };
+                Publication { remote, target, bases, diff_summary, commits, ..Default::default() };
             let (own, foreign) = provenance.own_and_foreign(&git, &outgoing)?;
             publication.foreign = foreign.iter().map(line).collect();
             for commit in &own {
@@ -311,10 +307,12 @@ impl Operation for Release {
                 outcome,
                 DryRun {
                     dry_run: true,
+                    foreign_commits: draft.commits_that_stop_it(),
+                    commits_with_secrets: draft.holding_secrets,
+                    diff_summary: draft.diff_summary,
                     handoff: draft.spec,
                     bases: draft.bases,
                     body_file: draft.body_file,
-                    foreign_commits: draft.foreign,
                 },
             ))));
         }
@@ -324,6 +322,8 @@ impl Operation for Release {
         if draft.spec.action == Action::Pr && self.base.is_none() {
             let mut pending = draft.pending(&task_state);
             let flags = self.remote.iter().map(|remote| ("remote", remote));
+            let flags = flags.chain(self.base_remote.iter().map(|remote| ("base-remote", remote)));
+            let flags = flags.chain(self.branch.iter().map(|branch| ("branch", branch)));
             for (flag, value) in flags.chain(self.also_publish.iter().map(|commit| ("also-publish", commit)))
             {
                 pending.next_command += &format!(" --{flag} {}", text::shell_word(value));
@@ -331,7 +331,7 @@ impl Operation for Release {
             return Ok(StartAnswer::ActionRequired(Box::new(pending)));
         }
         if draft.spec.action != Action::Skip {
-            call.console.print_progress(&draft.commits_shown()).await;
+            call.console.print_progress(&text::strip_controls(&draft.commits_shown())).await;
         }
         let run = self.ship(&call, &task_state, draft.spec).await?;
         progress_view::follow_to_end(&call, &run.id, 0, None).await.map(StartAnswer::from)

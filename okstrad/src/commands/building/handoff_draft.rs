@@ -8,10 +8,16 @@ use crate::commands::task_state::TaskState;
 use crate::engine::task::TaskType;
 use crate::engine::work::{Action, HandoffSpec};
 use crate::support::text;
+use crate::workflows::handoff::destination::list_of_bases;
+use crate::workflows::handoff::fork::Target;
 
-/// What a push would publish, as a line for each commit.
+/// Where a push would go, and what it would publish, as a line for each commit.
 #[derive(Default)]
 pub struct Publication {
+    pub remote: String,
+    pub target: Option<Target>,
+    pub bases: Vec<String>,
+    pub diff_summary: String,
     pub commits: Vec<String>,
     pub foreign: Vec<String>,
     pub holding_secrets: BTreeMap<String, String>,
@@ -20,6 +26,7 @@ pub struct Publication {
 pub struct Draft {
     pub spec: HandoffSpec,
     pub bases: Vec<String>,
+    pub diff_summary: String,
     /// The user may edit it.
     pub body_file: PathBuf,
     /// Those of `spec.commits` that are not the task's, and so stop the push.
@@ -29,6 +36,12 @@ pub struct Draft {
 }
 
 impl Draft {
+    pub fn commits_that_stop_it(&self) -> Vec<String> {
+        let foreign: BTreeSet<_> = self.foreign.iter().collect();
+        let stops_it = |line: &&String| foreign.contains(line) || self.holding_secrets.contains_key(*line);
+        self.spec.commits.iter().filter(stops_it).cloned().collect()
+    }
+
     /// Every commit that the push would publish, and what to do about those that stop it.
     pub fn commits_shown(&self) -> String {
         let HandoffSpec { remote, commits, .. } = &self.spec;
@@ -44,6 +57,9 @@ impl Draft {
                 None => String::new(),
             };
             shown += &format!("  {line}{mark}\n");
+        }
+        if !self.diff_summary.is_empty() {
+            shown += &format!("The branch changes:\n{}", self.diff_summary);
         }
         if let Some(newest) = self.foreign.last().and_then(|line| line.split(' ').next()) {
             shown += &format!(
@@ -77,23 +93,26 @@ impl Draft {
     }
 
     pub fn shown(&self) -> String {
-        let HandoffSpec { action, commit, branch, remote, base, title, body, .. } = &self.spec;
+        let HandoffSpec { action, commit, branch, remote, base, repository, title, body, .. } = &self.spec;
         let push = format!("git push {remote} {commit}:refs/heads/{branch}");
         let commits = self.commits_shown();
         match action {
             Action::Skip => "Nothing is to be pushed.".into(),
             Action::Push => format!("{commits}To be run: {push}"),
             Action::Pr => format!(
-                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {branch} --base {}\nBases that exist: {}\nThe draft is in {}",
+                "# {title}\n\n{body}\n{commits}To be run: {push}\n           gh pr create --head {} --base {}{}\nBases on {}: {}\nThe draft is in {}",
+                self.spec.head(),
                 base.as_deref().unwrap_or("BASE"),
-                self.bases.join(", "),
+                repository.as_ref().map(|address| format!(" --repo {address}")).unwrap_or_default(),
+                repository.as_ref().unwrap_or(remote),
+                list_of_bases(&self.bases),
                 self.body_file.display()
             ),
         }
     }
 
     pub fn pending(&self, task_state: &TaskState) -> ActionRequired {
-        let base = self.bases.first().map_or("BRANCH", String::as_str);
+        let base = self.bases.first().map_or("BRANCH".into(), |base| text::shell_word(base));
         let command = format!(
             "okstra handoff release {} --action pr --base {base} --body-file {}",
             task_state.key(),

@@ -21,7 +21,7 @@ use crate::workflows::discussion::guidance::key_of;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<ConfirmSubject>().add::<Ask>().add::<Address>().add::<GiveAnswer>().add::<Decide>();
-    registry.add::<AddMaterial>().add::<AddRequirement>().add::<AddScope>().add::<Withdraw>();
+    registry.add::<AddMaterial>().add::<AddRequirement>().add::<AddScope>().add::<Withdraw>().add::<Choose>();
 }
 
 params! {
@@ -100,6 +100,16 @@ params! {
         /// The question that it closes
         #[arg(long, value_name = "Q")]
         pub question: Option<String>,
+    }
+
+    /// Record the user's direction, and put the requirements and scope that were drafted for it in the draft
+    pub struct Choose {
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub entry: EntryFlags,
+        /// A position of the workers, such as P-0001, or the user's own words
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        pub direction: String,
     }
 
     /// Add evidence or an alternative, for the next cycle to research
@@ -237,6 +247,11 @@ step!(Decide, "discussion.decide", Write, Recorded, |self, call| {
         question: self.question.as_deref().map(question_id),
     };
     self.entry.add(&call, &|_| Ok(Command::Decide(decision.clone()))).await
+});
+
+step!(Choose, "discussion.choose", Write, Recorded, |self, call| {
+    let direction = clean_text(&call, "--direction", &self.direction)?;
+    self.entry.add(&call, &|_| Ok(Command::Choose(direction.clone()))).await
 });
 
 step!(AddMaterial, "discussion.add-material", Write, Recorded, |self, call| {

@@ -1,5 +1,6 @@
 //! The `okstra discussion` subcommands.
 
+pub mod amendment;
 pub mod continuation;
 pub mod entries;
 pub mod flags;

@@ -3,6 +3,7 @@
 use super::outcome;
 use super::selector::DiscussionSelector;
 use crate::commands::step_outcome::{StepOutcome, step};
+use crate::engine::discussion::position::{self, Side};
 use crate::engine::discussion::revision::{Content, Numbered, numbered};
 use crate::engine::discussion::wording::{self, section};
 use crate::engine::discussion::{Claim, CycleAction, Entry, Phase};
@@ -11,6 +12,7 @@ use crate::engine::run::{Driver, RunStatus};
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
+use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::{self, Secrets};
@@ -61,6 +63,8 @@ outputs! {
         /// Null until the subject is confirmed.
         pub subject: Option<String>,
         pub title: String,
+        /// The request that opened it, until the subject is confirmed.
+        pub request: Option<String>,
         pub workers: Vec<WorkerId>,
         pub cycles: u32,
         /// What `cycle-open` would do.
@@ -70,6 +74,8 @@ outputs! {
         pub open_questions: Vec<EntryId>,
         pub failures: Vec<Entry>,
         pub disagreements: Vec<Numbered<Claim>>,
+        /// What the workers would decide. More than one is the first of the `disagreements`.
+        pub positions: Vec<Numbered<Side>>,
         /// What prevents the discussion from being completed.
         pub obstacles: Vec<String>,
         pub draft_version: String,
@@ -152,13 +158,15 @@ impl Operation for Status {
             phase: discussion.phase(),
             subject: discussion.subject().map(|(_, confirmed)| confirmed.subject.clone()),
             title: run.title.clone(),
+            request: tx.get(&id, records::BRIEF).await?.filter(|_| discussion.subject().is_none()),
             workers: progress.seated(),
             cycles: discussion.cycles(),
             cycle_action: discussion.cycle_action(),
             next_question: discussion.next_question().map(|(entry, _)| entry.clone()),
             open_questions: discussion.open_questions().map(|(entry, _)| entry.id.clone()).collect(),
             failures: discussion.open_failures().map(|(entry, _)| entry.clone()).collect(),
-            disagreements: discussion.disagreements().into_iter().map(numbered).collect(),
+            disagreements: discussion.disagreements(),
+            positions: discussion.current_sides().into_iter().map(numbered).collect(),
             obstacles: discussion.obstacles(),
             draft_version: discussion.draft().version,
             latest_revision: discussion.newest_revision().map(|(entry, _)| entry.id.clone()),
@@ -172,8 +180,8 @@ impl Present for DiscussionStatus {
     fn text(&self, style: Style) -> String {
         let entry_line = |entry: &Entry| format!("{}, {}: {}", entry.id, entry.author, entry.text());
         let failures = self.failures.iter().map(|entry| format!("{}: {}", entry.id, entry.text()));
-        let disputes =
-            self.disagreements.iter().map(|item| format!("{} {}", item.id, wording::claim(&item.value, 400)));
+        let claims = self.disagreements.iter().skip(usize::from(self.positions.len() > 1));
+        let disputes = claims.map(|item| format!("{} {}", item.id, wording::claim(&item.value, 400)));
         let memory = self
             .memory_registration
             .iter()
@@ -183,6 +191,7 @@ impl Present for DiscussionStatus {
         let body = [
             format!("{}: {}; {}", self.task_key, self.phase, count(self.cycles as usize, "cycle")),
             format!("{revision}; workers {}\n", wording::names(&self.workers)),
+            position::section(&self.positions),
             section("Disagreements", disputes),
             section("Failures", failures),
             section("Before it can be completed", self.obstacles.clone()),

@@ -2,6 +2,7 @@
 
 use super::progress_view;
 use super::run_status::RunAnswer;
+use crate::commands::discussion::amendment;
 use crate::commands::panes::requests;
 use crate::commands::selector::Selector;
 use crate::commands::task_state::TaskState;
@@ -113,6 +114,14 @@ impl Resume {
                 format!("the plan, its set-up or its stages have changed since run {id}"),
             )
             .hint(format!("Continue with `okstra build --task-key {}`.", task_state.key())));
+        }
+        if run.task_type == TaskType::Implementation
+            && !run.state.is_active()
+            && let Some(required) = amendment::awaited(&mut tx, &task_state).await?
+        {
+            return Err(
+                Error::new(Kind::Refused, required.message).hint(format!("Next: {}", required.next_command))
+            );
         }
         let later_phase = task_state
             .last_phase()

@@ -1,5 +1,6 @@
 //! The result of a command that starts a run: the run, or what is needed before it can start.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::run_status::RunAnswer;
@@ -27,8 +28,12 @@ outputs! {
         pub handoff: HandoffSpec,
         pub bases: Vec<String>,
         pub body_file: PathBuf,
-        /// The commits to be published that are not the task's.
+        /// The commits that stop the push: those that are not the task's, and those that hold a secret.
         pub foreign_commits: Vec<String>,
+        /// Each of the latter, with the secret's name.
+        pub commits_with_secrets: BTreeMap<String, String>,
+        /// As `git diff --stat` prints it.
+        pub diff_summary: String,
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::{field, is_set, list, own_text_or, required_list, text, text_of, texts, texts_of};
-use super::{json_evidence, json_findings, severity};
+use super::{deciding, json_evidence, json_findings, severity};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{
     Analysis, Ballot, CastVote, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
@@ -44,6 +44,8 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         verdict: field(object, &["verdict", "overallCorrectness"]).as_str().map(verdict),
         conditions: texts_of(object, &["conditions"]),
         unproven_facts: texts_of(object, &["unprovenFacts"]),
+        position: deciding::position(object),
+        answer_use: deciding::answer_use(object),
         errors: texts_of(object, &["errors"]),
     })
 }

@@ -19,6 +19,7 @@ pub fn experiments(object: &Value) -> Result<WorkerResult, String> {
         log: text(&check["log"]),
         outcome: text(&check["outcome"]).parse().unwrap_or(FactOutcome::Inconclusive),
         observed: text(&check["observed"]),
+        output: String::new(),
     };
     Ok(WorkerResult::Experiments {
         checks: required_list(object, "checks")?.iter().map(experiment).collect(),

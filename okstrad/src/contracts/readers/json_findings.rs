@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::json::{field, fields, is_named, is_set, list, text, text_of, texts_of};
-use super::{citation, json_evidence, outline, proofs, severity};
+use super::{citation, deciding, json_evidence, outline, proofs, severity};
 use crate::engine::results::{Claim, Severity};
 use crate::support::limits;
 
@@ -12,6 +12,8 @@ pub const LISTS: &[&str] =
 /// Keys whose entries may look like findings, and are not.
 const OTHER_LISTS: &[&str] = &[
     "questions",
+    "position",
+    "answerUse",
     "followUps",
     "nextSteps",
     "strengths",
@@ -259,6 +261,7 @@ fn claim(finding: &Value, summary: &str, around: Surroundings) -> Claim {
         evidence,
         suggestion: text_of(finding, &["suggestion", "fix", "suggestedFix", "recommendation", "remediation"]),
         next_phase: field(finding, &["nextPhase"]).as_str().map(String::from),
+        option: deciding::rating(finding),
         blocking: fields(finding, &["blocking", "isBlocking", "blocker"]).any(is_set),
         plan_change: is_set(field(finding, &["planChange"])),
         repro: proofs::repro(finding),

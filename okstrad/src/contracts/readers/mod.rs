@@ -4,6 +4,7 @@ mod afterthought;
 mod analysing;
 mod building;
 mod citation;
+mod deciding;
 mod final_answer;
 mod fit;
 mod json;
@@ -21,6 +22,7 @@ mod tests;
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+pub use deciding::position_in_summary;
 pub use final_answer::require as json_object;
 pub use fit::{require_fit, settle_doubts};
 use outline::Outline;

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::choice::Choice;
 use super::follow_up::{Amendment, Binding, Target};
+use super::position::Side;
 use super::revision::Revision;
 use crate::engine::convergence::{Class, Finding, Vote};
 use crate::engine::evidence::Evidence;
@@ -179,6 +181,8 @@ pub enum Body {
     },
     Research(Research),
     Claim(Box<Claim>),
+    Position(Box<Side>),
+    Choice(Choice),
     CycleClosed {
         cycle: u32,
     },
@@ -231,7 +235,8 @@ impl Body {
             Self::Subject(_) => 'S',
             Self::Question(_) => prefix::QUESTION,
             Self::Answer { .. } => 'A',
-            Self::Decision(_) => 'D',
+            Self::Decision(_) | Self::Choice(_) => 'D',
+            Self::Position(_) => 'P',
             Self::Material { .. } => 'M',
             Self::CycleOpened { .. } => 'Y',
             Self::Claim(_) => 'C',

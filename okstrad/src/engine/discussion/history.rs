@@ -24,6 +24,8 @@ impl Entry {
             Body::Claim(body) => {
                 format!("Claim of cycle {}: {}", body.cycle, wording::claim(body, usize::MAX))
             }
+            Body::Position(body) => format!("Position of cycle {}: {}", body.cycle, body.text()),
+            Body::Choice(body) => format!("Direction chosen: {}", body.direction),
             Body::CycleClosed { cycle } => format!("Cycle {cycle} closed"),
             Body::Failure(body) => format!("{} failed in {}: {}", body.worker, body.during, body.message),
             Body::Recovery { failure, choice, replacement } => {

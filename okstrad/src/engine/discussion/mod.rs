@@ -1,8 +1,10 @@
 //! A discussion: an append-only record, the state derived from it, and the rules for adding to it.
 
+pub mod choice;
 mod entry;
 pub mod follow_up;
 pub mod history;
+pub mod position;
 pub mod revision;
 mod rules;
 pub mod steps;
@@ -17,7 +19,9 @@ use std::collections::BTreeSet;
 
 use super::ids::{EntryId, WorkerId};
 use super::keyword::{fold, keywords};
-use revision::Revision;
+use choice::Choice;
+use position::Side;
+use revision::{Numbered, Revision, numbered};
 
 keywords! {
     pub enum Phase {
@@ -72,7 +76,7 @@ pub struct Discussion {
 
 impl Discussion {
     entries_of!(subjects: Subject, questions: Question, decisions: Decision, failures: Failure);
-    entries_of!(research: Research, claims: Claim, revisions: Revision);
+    entries_of!(research: Research, claims: Claim, revisions: Revision, choices: Choice);
 
     pub fn of(entries: Vec<Entry>) -> Self {
         Self { entries }
@@ -134,7 +138,8 @@ impl Discussion {
         replacement.map_or(question.to.clone(), Author::Worker)
     }
 
-    /// The entry that closed a question: an answer, a decision, or the choice to continue without its worker.
+    /// The entry that closed a question: an answer, a decision, the choice to continue without its worker, or the
+    /// choice of a direction.
     pub fn closing_of(&self, id: &EntryId) -> Option<&Entry> {
         let closes = |body: &Body| match body {
             Body::Answer { question, .. } => question == id,
@@ -142,7 +147,14 @@ impl Discussion {
             _ => false,
         };
         let drops = |entry: &&Entry| matches!(entry.body, Body::Recovery { choice: Recovery::Reduce, .. });
-        self.last(closes).or_else(|| self.recoveries_for(id).find(drops))
+        self.last(closes).or_else(|| self.recoveries_for(id).find(drops)).or_else(|| self.choice_after(id))
+    }
+
+    /// Workers ask in order to advise, so their questions lapse once the user has chosen.
+    fn choice_after(&self, question: &EntryId) -> Option<&Entry> {
+        let mut later = self.entries.iter().skip_while(|entry| entry.id != *question);
+        later.next().filter(|asked| matches!(asked.author, Author::Worker(_)))?;
+        later.find(|entry| matches!(entry.body, Body::Choice(_)))
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = TypedEntry<'_, Question>> {
@@ -189,6 +201,7 @@ impl Discussion {
                 Body::Subject(_)
                     | Body::Answer { .. }
                     | Body::Decision(_)
+                    | Body::Choice(_)
                     | Body::Material { .. }
                     | Body::Reopened { .. }
             )
@@ -234,8 +247,9 @@ impl Discussion {
         self.claims().filter(|(_, claim)| latest[&fold(&claim.summary)] == claim.cycle).collect()
     }
 
-    pub fn disagreements(&self) -> Vec<TypedEntry<'_, Claim>> {
-        self.current_claims().into_iter().filter(|(_, claim)| claim.is_disputed()).collect()
+    pub fn disagreements(&self) -> Vec<Numbered<Claim>> {
+        let disputed = self.current_claims().into_iter().filter(|(_, claim)| claim.is_disputed());
+        self.difference_of_answers().into_iter().chain(disputed.map(numbered)).collect()
     }
 
     /// The requirements and scope items that have not been withdrawn.

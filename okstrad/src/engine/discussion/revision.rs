@@ -1,5 +1,6 @@
 //! The draft, the revisions that are frozen from it, and how two of those differ.
 
+use super::choice::is_same_direction;
 use super::wording::{self, abridged, section, single_line};
 use super::*;
 use crate::engine::digest::sha256;
@@ -25,6 +26,9 @@ pub struct Numbered<T> {
         pub scope: Vec<Numbered<ScopeItem>>,
         pub decisions: Vec<Numbered<Decision>>,
         pub disagreements: Vec<Numbered<Claim>>,
+        /// What the workers would decide.
+        #[serde(default)]
+        pub positions: Vec<Numbered<Side>>,
     }
 
     pub struct Draft {
@@ -51,7 +55,7 @@ pub struct Change<T> {
     }
 
     pub struct Impact {
-        /// Whether the requirements or the scope differ. Decisions affect a task only through those.
+        /// Whether the direction, the requirements or the scope differ. Decisions affect a task only through those.
         pub touched: bool,
         pub requirements: Change<Requirement>,
         pub scope: Change<ScopeItem>,
@@ -102,7 +106,8 @@ impl Discussion {
             requirements: Vec::new(),
             scope: Vec::new(),
             decisions: self.decisions().map(numbered).collect(),
-            disagreements: self.disagreements().into_iter().map(numbered).collect(),
+            disagreements: self.disagreements(),
+            positions: self.current_sides().into_iter().map(numbered).collect(),
         };
         for entry in self.live_items() {
             match &entry.body {
@@ -117,7 +122,9 @@ impl Discussion {
     pub fn draft(&self) -> Draft {
         let title =
             self.subject().map_or("No subject yet".into(), |(_, subject)| single_line(&subject.subject));
-        let text = format!("# {title}\n{}", self.draft_sections());
+        let chosen =
+            section("Chosen direction", self.current_choice().map(|(_, choice)| choice.direction.clone()));
+        let text = format!("# {title}\n{chosen}{}", self.draft_sections());
         Draft { version: sha256(&text), text }
     }
 
@@ -130,6 +137,7 @@ impl Discussion {
                 format!("{}: {}", closing.author, abridged(text, bytes))
             }
             Some((closing, Body::Decision(_))) => format!("Closed by the decision {}.", closing.id),
+            Some((_, Body::Choice(_))) => "Never answered: the user chose a direction without it.".into(),
             Some(_) => "Never answered: the user went on without that worker.".into(),
         };
         format!("{}, {} to {}: {}\n{outcome}", entry.id, entry.author, question.to, question.text)
@@ -167,6 +175,7 @@ impl Discussion {
             section("Requirements", requirements),
             content.common_sections(),
             section("Withdrawn", withdrawn),
+            position::section(&content.positions),
             section("Disagreements", claims_that(true)),
             section("Other claims", claims_that(false)),
             section("Material", material),
@@ -213,21 +222,21 @@ impl Impact {
         let (before, after) = (&from.content, &to.content);
         let requirements = Change::between(&before.requirements_for(label), &after.requirements_for(label));
         let scope = Change::between(&before.scope, &after.scope);
+        let has_turned = !is_same_direction(&from.direction, &to.direction);
         Self {
-            touched: !requirements.is_empty() || !scope.is_empty(),
+            touched: has_turned || !requirements.is_empty() || !scope.is_empty(),
             requirements,
             scope,
             decisions: Change::between(&before.decisions, &after.decisions),
-            direction: (from.direction != to.direction)
-                .then(|| (from.direction.clone(), to.direction.clone())),
+            direction: has_turned.then(|| (from.direction.clone(), to.direction.clone())),
         }
     }
 
     pub fn text(&self) -> String {
         let verdict = if self.touched {
-            "The requirements or the scope differ."
+            "The direction, the requirements or the scope differ."
         } else {
-            "The requirements and the scope are the same."
+            "The direction, the requirements and the scope are the same."
         };
         let direction =
             self.direction.iter().flat_map(|(was, is)| [format!("Was: {was}"), format!("Is: {is}")]);

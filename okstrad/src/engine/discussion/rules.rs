@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::follow_up::FollowUp;
+use super::position::plain_words;
 use super::revision::Revision;
 use super::*;
 
@@ -13,12 +14,13 @@ pub enum Command {
     Address { to: WorkerId, text: String },
     Answer { question: EntryId, author: Author, text: String },
     Decide(Decision),
+    Choose(String),
     AddMaterial { author: Author, material: MaterialKind, text: String },
     OpenCycle,
     Report { worker: WorkerId, research: Research },
     Fail(Failure),
     Recover { failure: EntryId, choice: Recovery, replacement: Option<WorkerId> },
-    CloseCycle { claims: Vec<Claim>, questions: Vec<(WorkerId, Question)> },
+    CloseCycle { claims: Vec<Claim>, sides: Vec<Side>, questions: Vec<(WorkerId, Question)> },
     AddRequirement { author: Author, requirement: Requirement },
     AddScope { author: Author, item: ScopeItem },
     Withdraw { item: EntryId, reason: String },
@@ -177,7 +179,8 @@ impl Discussion {
             Command::Recover { failure, choice, replacement } => {
                 self.recover(failure, choice, replacement)?
             }
-            Command::CloseCycle { claims, questions } => self.close_cycle(claims, questions)?,
+            Command::CloseCycle { claims, sides, questions } => self.close_cycle(claims, sides, questions)?,
+            Command::Choose(words) => self.choose(&words)?,
             Command::AddRequirement { author, requirement } => {
                 Effect::add_unless_duplicate(self.live_items(), author, Body::Requirement(requirement))
             }
@@ -284,7 +287,12 @@ impl Discussion {
         }
     }
 
-    fn close_cycle(&self, claims: Vec<Claim>, asked: Vec<(WorkerId, Question)>) -> Result<Effect, Refusal> {
+    fn close_cycle(
+        &self,
+        claims: Vec<Claim>,
+        sides: Vec<Side>,
+        asked: Vec<(WorkerId, Question)>,
+    ) -> Result<Effect, Refusal> {
         if let (None, Some(closed)) = (self.open_cycle(), self.last_cycle_closed()) {
             return Ok(Effect::AlreadyStored(closed.id.clone()));
         }
@@ -297,18 +305,29 @@ impl Discussion {
             let author = claim.raised_by.first().cloned().map_or(Author::Leader, Author::Worker);
             (author, Body::Claim(Box::new(Claim { cycle, ..claim })))
         });
-        // Skip questions that the user was already asked, by any worker.
+        let sides = sides.into_iter().map(|side| {
+            (
+                side.held_by.first().cloned().map_or(Author::Leader, Author::Worker),
+                Body::Position(Box::new(side)),
+            )
+        });
+        // Skip questions that the user was already asked, by any worker, and the discussion's own.
         let mut known: BTreeSet<_> = self
             .questions()
             .filter(|(_, question)| question.to == Author::User)
-            .map(|(_, question)| fold(&question.text))
+            .map(|(_, question)| plain_words(&question.text))
+            .chain(self.subject().map(|(_, subject)| plain_words(&subject.question)))
             .collect();
         let questions = asked
             .into_iter()
-            .filter(|(_, question)| known.insert(fold(&question.text)))
+            .filter(|(_, question)| known.insert(plain_words(&question.text)))
             .map(|(worker, question)| (Author::Worker(worker), Body::Question(question)));
         Ok(Effect::Add(
-            claims.chain(questions).chain([(Author::Leader, Body::CycleClosed { cycle })]).collect(),
+            claims
+                .chain(sides)
+                .chain(questions)
+                .chain([(Author::Leader, Body::CycleClosed { cycle })])
+                .collect(),
         ))
     }
 

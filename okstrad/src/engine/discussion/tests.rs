@@ -223,7 +223,7 @@ fn command(discussion: &Discussion, (verb, x, y, z): Dice) -> Command {
                 votes: Vec::new(),
             };
             let asked = (z == 0).then(|| (worker, Question { to: Author::User, text, why: String::new() }));
-            Command::CloseCycle { claims: vec![claim], questions: Vec::from_iter(asked) }
+            Command::CloseCycle { claims: vec![claim], sides: Vec::new(), questions: Vec::from_iter(asked) }
         }
         16 | 17 => requirement(&text, &LABELS[..y % 3]),
         18 | 19 => scope(ScopeKind::ALL[y % 2], &text),

@@ -1,9 +1,11 @@
 //! Builds the report from a finalized convergence. It is on every run's path, so nothing here is quadratic in findings.
 
+mod answers;
 mod caveats;
 mod findings;
 mod follow_ups;
 mod open_items;
+mod options;
 mod phase;
 mod review_summary;
 mod verdict;
@@ -31,6 +33,8 @@ pub struct Sources<'a> {
     pub progress: &'a Progress,
     pub convergence: &'a Convergence,
     pub brief: &'a str,
+    /// What the workers were told of the task's history.
+    pub earlier: &'a serde_json::Value,
     pub analyses: &'a [(WorkerId, Analysis)],
     pub experiments: &'a [(WorkerId, Experiment)],
     pub critique: Option<&'a Analysis>,
@@ -75,6 +79,8 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         findings::cross_verification_rows("D", &findings, &primary, |class| class == Class::Contested);
     let clarification_items = open_items::clarifications(sources.analyses);
     let parts = phase::parts(sources, &findings);
+    let mut asked: Vec<_> = clarification_items.iter().map(|item| item.question.clone()).collect();
+    asked.extend(parts.plan.iter().flat_map(|stored| stored.plan.questions()).map(|question| question.text));
     let found = Findings {
         unproven_facts: parts.facts.len(),
         task_type: run.task_type,
@@ -126,6 +132,7 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         }),
         missing_information: open_items::missing_information(sources),
         clarification_items,
+        earlier_answers: answers::rows(sources, &asked),
         ticket_coverage: Vec::new(),
         follow_ups: Vec::new(),
         phase: parts,

@@ -1,7 +1,7 @@
 //! Builds the phase-specific part of a report, and the facts that it adds to the task's ledger.
 
-use super::Sources;
-use crate::engine::convergence::{Class, GapOutcome};
+use super::{Sources, options};
+use crate::engine::convergence::GapOutcome;
 use crate::engine::discussion::{Body, Discussion};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
@@ -23,7 +23,7 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
     let mut parts = PhaseParts::default();
     match &progress.workflow {
         Workflow::Analysis if progress.run.task_type == TaskType::OptionSelection => {
-            parts.options = options(findings);
+            parts.options = options::rows(sources, findings);
             parts.facts = unproven_facts_of(sources);
         }
         Workflow::Analysis | Workflow::Review => {}
@@ -48,25 +48,6 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
         Workflow::Discussion(record) => parts.discussion = discussion(record),
     }
     parts
-}
-
-fn options(findings: &[ReportedFinding]) -> Vec<OptionRow> {
-    let option = |(finding, number): (&ReportedFinding, usize)| {
-        let feasibility = match finding.classification {
-            Class::FullConsensus | Class::PartialConsensus => "feasible",
-            Class::Contested => "disputed",
-            Class::WorkerUnique => "not feasible",
-            Class::Unverified => "unproven",
-        };
-        OptionRow {
-            id: format!("O-{number}"),
-            finding: finding.id.clone(),
-            title: finding.summary.clone(),
-            trade_offs: finding.detail.clone(),
-            feasibility: feasibility.into(),
-        }
-    };
-    findings.iter().zip(1..).map(option).collect()
 }
 
 fn unproven_facts_of(sources: &Sources) -> Vec<FactRow> {

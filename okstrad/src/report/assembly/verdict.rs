@@ -71,9 +71,9 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
         )
     } else {
         if report.verdict.next_recommended_phase == NextPhase::PendingRoutingDecision
-            && let Some(first) = parts.options.first()
+            && let Some(best) = parts.options.iter().min_by_key(|option| !option.rating.recommended)
         {
-            report.verdict.next_command = format!("okstra select {key} {}", first.id);
+            report.verdict.next_command = format!("okstra select {key} {}", best.id);
         }
         return;
     };

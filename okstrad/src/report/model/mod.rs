@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::engine::accounts::TokenUsage;
+use crate::engine::answers::AnswerOutcome;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::convergence::{Class, SourceItem, Vote};
 use crate::engine::evidence::{Citation, Evidence, citations};
@@ -78,6 +79,9 @@ report_parts! {
         pub phase: PhaseParts,
         pub missing_information: Vec<MissingRow>,
         pub clarification_items: Vec<Clarification>,
+        /// What became of each answer that the user had given before this run.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub earlier_answers: Vec<AnswerRow>,
         pub ticket_coverage: Vec<TicketRow>,
         pub follow_ups: Vec<FollowUp>,
         /// What the snapshot left out.
@@ -263,6 +267,14 @@ report_parts! {
         pub why: String,
         pub blocking: bool,
         pub asked_by: WorkerId,
+    }
+
+    pub struct AnswerRow {
+        pub question: String,
+        pub answer: String,
+        pub outcome: AnswerOutcome,
+        /// What each worker says that it did with the answer.
+        pub notes: Vec<String>,
     }
 
     pub struct TicketRow {

@@ -8,6 +8,7 @@ use crate::engine::discussion::revision::Content;
 use crate::engine::ids::{EntryId, FindingId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::ledger::{StageStatus, StoredPlan};
+use crate::engine::options::Rating;
 use crate::engine::reproduction::Reproduction;
 use crate::engine::stages::gates::Gate;
 use crate::engine::stages::stage::{Blocker, DeclaredEdit};
@@ -51,6 +52,9 @@ report_parts! {
         pub trade_offs: String,
         /// `feasible`, `disputed`, `not feasible` or `unproven`.
         pub feasibility: String,
+        /// Its authors' ratings together. `recommended` and `why` are okstra's, from the picks and the votes.
+        #[serde(flatten)]
+        pub rating: Rating,
     }
 
     pub struct FactRow {

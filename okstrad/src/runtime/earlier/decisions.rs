@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::engine::discussion::follow_up::{Binding, Target};
+use crate::engine::discussion::follow_up::{Binding, LinkState, Target};
 use crate::engine::discussion::wording::abridged;
 use crate::engine::memory::{is_match, request_queries};
 use crate::engine::run::Run;
@@ -27,6 +27,8 @@ pub struct Decided {
     is_from_this_task: bool,
     /// The brief that awaits an amended plan.
     amendment: Option<Binding>,
+    /// Whether a newer revision affects the task, and the user has neither adopted nor declined it.
+    is_outdated: bool,
     memories: Vec<Value>,
 }
 
@@ -55,6 +57,7 @@ impl Decided {
                 let is_newest = last_run.is_none_or(|last| last.created_at < link.bound_at);
                 briefs.extend(is_newest.then(|| current.clone()));
                 decided.decision = Some(current);
+                decided.is_outdated = discussion.state_of(&link) == LinkState::Affected;
                 decided.amendment = link.pending.map(|amendment| amendment.binding.clone());
             } else {
                 decided.decision = discussion.newest_revision().map(|(_, revision)| revision.summary());
@@ -78,11 +81,15 @@ impl Decided {
         if !self.memories.is_empty() {
             earlier["memoryBook"] = json!(self.memories);
         }
+        if self.is_outdated {
+            return Some(
+                "A newer revision of the task's discussion affects it, and this run has the earlier brief. \
+                 `okstra discussion links` shows how to adopt it."
+                    .into(),
+            );
+        }
         let Binding { revision, brief, .. } = self.amendment?;
-        if matches!(
-            task_type,
-            TaskType::Implementation | TaskType::FinalVerification | TaskType::ReleaseHandoff
-        ) {
+        if matches!(task_type, TaskType::FinalVerification | TaskType::ReleaseHandoff) {
             return Some(format!(
                 "The task adopted revision {revision} of its discussion, and that amendment is not completed, so this \
                  run has the earlier brief. `okstra discussion links` shows what to do next."

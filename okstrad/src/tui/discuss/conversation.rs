@@ -1,13 +1,15 @@
 //! Which topic the user is asked about, and what each reply does to that.
 
-use super::topics::{Prompt, Topic, menu};
+use super::concluding;
+use super::prompt::{Action, Prompt, Topic};
+use super::topics::menu;
 use super::view::View;
-use crate::engine::discussion::{CycleAction, UsersTurn};
+use crate::engine::discussion::{CycleAction, Phase, UsersTurn};
 
 pub enum Reply {
     Invalid(String),
     Accepted,
-    Command(Vec<String>),
+    Commands(Vec<Vec<String>>),
 }
 
 pub enum Changed {
@@ -29,6 +31,7 @@ fn pending(view: &View) -> Topic {
         _ if view.why_stopped().is_some() => Topic::Stopped,
         UsersTurn::Subject => Topic::Subject,
         UsersTurn::Recovery((entry, _)) => Topic::Recover(entry.id.clone()),
+        _ if let Some(topic) = concluding::pending_topic(view) => topic,
         UsersTurn::Answer((entry, _)) => Topic::Answer(entry.id.clone()),
         UsersTurn::NothingRequired if view.is_working() && view.discussion.completion().is_none() => {
             Topic::Working
@@ -52,6 +55,7 @@ fn obstacle(view: &View, topic: &Topic) -> Option<String> {
         Topic::Withdraw => {
             discussion.live_items().next().is_none().then(|| "There is nothing to withdraw.".into())
         }
+        Topic::Choose if discussion.phase() != Phase::Discussing => obstacle(view, &Topic::Research),
         Topic::Complete(_) => Some(discussion.obstacles())
             .filter(|all| !all.is_empty())
             .map(|all| format!("Not yet: {}.", all.join("; "))),
@@ -89,8 +93,12 @@ impl Conversation {
         matches!(self.topic, Topic::Complete(_)) && self.answers.is_empty()
     }
 
+    pub fn is_about_the_positions(&self) -> bool {
+        self.topic == Topic::Choose
+    }
+
     pub fn prompt(&self, view: &View) -> Prompt {
-        self.topic.command(view, &self.answers).err().unwrap_or_default()
+        self.topic.action(view, &self.answers).err().unwrap_or_default()
     }
 
     pub fn reply(&mut self, view: &View, typed: &str) -> Reply {
@@ -102,7 +110,9 @@ impl Conversation {
                 return Reply::Invalid("Press Esc to add something meanwhile.".into());
             }
             (Some((value, _)), _) => value.clone(),
-            (None, _) if !prompt.choices.is_empty() => {
+            (None, _)
+                if !prompt.choices.is_empty() && (!prompt.takes_words || typed.parse::<usize>().is_ok()) =>
+            {
                 return Reply::Invalid(format!(
                     "Type a number from 1 to {}, and Enter.",
                     prompt.choices.len()
@@ -122,18 +132,18 @@ impl Conversation {
         } else {
             self.answers.push(answer);
         }
-        match self.topic.command(view, &self.answers) {
+        match self.topic.action(view, &self.answers) {
             Err(_) => Reply::Accepted,
-            Ok(argv) if argv.is_empty() => {
-                *self = Self::new(view);
+            Ok(Action::Open(topic)) => {
+                *self = Self { topic, ..Self::new(view) };
                 Reply::Accepted
             }
-            Ok(argv) => {
+            Ok(Action::Run(commands)) => {
                 // If the command is refused, the last question is asked again.
                 if self.answers.pop().is_none() {
                     self.topic = Topic::Menu;
                 }
-                Reply::Command(argv)
+                Reply::Commands(commands)
             }
         }
     }

@@ -4,7 +4,7 @@ use ratatui::style::Style;
 
 use super::view::View;
 use crate::engine::discussion::wording::{self, names};
-use crate::engine::discussion::{Author, Body, Claim, Entry, TypedEntry};
+use crate::engine::discussion::{Author, Body, Claim, Discussion, Entry, TypedEntry, position};
 use crate::engine::results::Verdict;
 
 /// A paragraph, which is wrapped at its indent.
@@ -63,6 +63,27 @@ impl Page {
         }
     }
 
+    /// What the workers would decide, and what they still want to know.
+    fn positions(&mut self, discussion: &Discussion) {
+        let sides = discussion.current_sides();
+        if sides.is_empty() {
+            return;
+        }
+        self.heading(position::title(sides.len()));
+        for (_, side) in sides {
+            self.add(0, Style::new().bold(), side.heading());
+            self.add(2, Style::new(), &side.position.reason);
+        }
+        let asked: Vec<_> =
+            discussion.open_questions().filter(|(_, asked)| asked.to == Author::User).collect();
+        if !asked.is_empty() {
+            self.heading("They ask");
+            asked.iter().for_each(|(entry, asked)| {
+                self.add(0, Style::new(), format!("{}: {}", entry.author, asked.text))
+            });
+        }
+    }
+
     fn conclusion(&mut self, view: &View) {
         let Some((entry, revision)) = view.discussion.completion() else { return };
         self.heading(format!("Revision {}", entry.id));
@@ -114,6 +135,7 @@ pub fn page(view: &View) -> Page {
         page.heading(format!("{} on: {}", entry.author, asked.unwrap_or_default()));
         page.add(0, Style::new(), text);
     }
+    page.positions(discussion);
     let mut claims = discussion.current_claims();
     claims.sort_by_key(|(_, claim)| std::cmp::Reverse(claim.cycle));
     let (disputed, others): (Vec<_>, Vec<_>) = claims.into_iter().partition(|(_, claim)| claim.is_disputed());

@@ -1,9 +1,11 @@
 //! `okstra discuss`: a discussion on a terminal, for a user with no lead. It keeps no state of its own: each reply
 //! becomes the command that a lead would give.
 
+mod concluding;
 mod conversation;
 mod editor;
 mod evidence;
+mod prompt;
 mod screen;
 mod session;
 mod topics;

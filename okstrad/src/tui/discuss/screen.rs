@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::editor::Editor;
 use super::evidence::{self, Page, TextBlock};
-use super::topics::Prompt;
+use super::prompt::Prompt;
 use super::view::View;
 use crate::support::text::{clip, count};
 use crate::tui::full_screen::wrap;

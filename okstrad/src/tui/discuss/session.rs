@@ -32,6 +32,7 @@ pub fn run(daemon: Daemon, view: View) -> Result<View> {
     report_changes(daemon.clone(), view.seq, inbox);
     let conversation = Conversation::new(&view);
     let mut session = Session { terminal, daemon, view, conversation, screen: Screen::default() };
+    session.show_the_topics_page();
     loop {
         session.draw()?;
         match wakes.recv().map_err(Error::internal)? {
@@ -70,6 +71,14 @@ impl Session {
         self.terminal.draw(&mut |frame| self.screen.draw(frame, &self.view, &prompt))
     }
 
+    fn show_the_topics_page(&mut self) {
+        if self.conversation.is_about_the_draft() {
+            self.screen.show(Tab::Draft);
+        } else if self.conversation.is_about_the_positions() {
+            self.screen.show(Tab::Evidence);
+        }
+    }
+
     fn toggle_menu(&mut self) {
         self.conversation.toggle_menu(&self.view);
         self.screen.notice = None;
@@ -92,7 +101,7 @@ impl Session {
     }
 
     fn reply(&mut self) -> Result<()> {
-        let argv = match self.conversation.reply(&self.view, &self.screen.editor.text()) {
+        let commands = match self.conversation.reply(&self.view, &self.screen.editor.text()) {
             Reply::Invalid(why) => {
                 if !self.conversation.prompt(&self.view).choices.is_empty() {
                     self.screen.editor.clear();
@@ -103,21 +112,20 @@ impl Session {
             Reply::Accepted => {
                 self.screen.editor.clear();
                 self.screen.notice = None;
-                if self.conversation.is_about_the_draft() {
-                    self.screen.show(Tab::Draft);
-                }
+                self.show_the_topics_page();
                 return Ok(());
             }
-            Reply::Command(argv) => argv,
+            Reply::Commands(commands) => commands,
         };
         self.screen.notice = Some(Notice::Done("One moment…".into()));
         self.draw()?;
-        let outcome = self.daemon.command(argv);
+        let outcome = commands.into_iter().try_fold(String::new(), |_, argv| self.daemon.command(argv));
         self.refresh()?;
         self.screen.notice = Some(match outcome {
             Ok(message) => {
                 self.conversation = Conversation::new(&self.view);
                 self.screen.editor.clear();
+                self.show_the_topics_page();
                 Notice::Done(message)
             }
             // Keep what was typed, so that it can be corrected or sent again.

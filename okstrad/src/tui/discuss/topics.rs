@@ -1,54 +1,17 @@
 //! The topics of the conversation: each one's questions, and the command that their answers make.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use super::concluding;
+use super::prompt::{Action, Answers, Prompt, Topic, command};
 use super::view::View;
 use crate::commands::discussion::follow_ups::ListedLink;
 use crate::engine::discussion::CycleAction;
 use crate::engine::discussion::follow_up::LinkStep;
-use crate::engine::ids::EntryId;
 use crate::support::text::{clip, shell_line};
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Topic {
-    Subject,
-    Answer(EntryId),
-    Recover(EntryId),
-    Stopped,
-    Working,
-    Menu,
-    Research,
-    Decide,
-    Material(&'static str),
-    AskWorker,
-    Requirement,
-    Scope(&'static str),
-    Withdraw,
-    /// With the version of the draft that is on the screen.
-    Complete(String),
-    FollowUp,
-    Reopen,
-    AdoptOrKeep {
-        task: String,
-        root: PathBuf,
-    },
-    CompleteAmendment {
-        task: String,
-        root: PathBuf,
-        revision: EntryId,
-    },
-}
-
-#[derive(Default)]
-pub struct Prompt {
-    pub title: String,
-    pub text: String,
-    /// Each as its value and its label. They are chosen by number.
-    pub choices: Vec<(String, String)>,
-    /// What an empty reply means. With `None`, one is not accepted.
-    pub default: Option<String>,
-}
+const MAX_QUESTION_BYTES: usize = 1000;
 
 /// What the user can do now, with the name of each.
 pub fn menu(view: &View) -> Vec<(Topic, String)> {
@@ -84,48 +47,14 @@ pub fn menu(view: &View) -> Vec<(Topic, String)> {
         (Topic::Scope("in-scope"), "Say what is in scope"),
         (Topic::Scope("excluded"), "Say what is excluded"),
         (Topic::Withdraw, "Withdraw an item"),
-        (Topic::Complete(discussion.draft().version), "Complete it"),
+        (concluding::next_topic(view), "Complete it"),
     ];
     all.map(|(topic, label)| (topic, label.into())).into()
 }
 
-impl Prompt {
-    fn new(title: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { title: title.into(), text: text.into(), ..Self::default() }
-    }
-
-    fn or(self, default: &str) -> Self {
-        Self { default: Some(default.into()), ..self }
-    }
-
-    fn with_choices<S: ToString>(self, choices: impl IntoIterator<Item = (S, S)>) -> Self {
-        Self {
-            choices: choices
-                .into_iter()
-                .map(|(value, label)| (value.to_string(), label.to_string()))
-                .collect(),
-            ..self
-        }
-    }
-}
-
-/// The answers so far. Asking for one more than there are yields the prompt for it.
-struct Answers<'a>(std::slice::Iter<'a, String>);
-
-impl Answers<'_> {
-    fn to(&mut self, prompt: Prompt) -> Result<String, Prompt> {
-        self.0.next().cloned().ok_or(prompt)
-    }
-
-    /// As `--name=answer`, so that no answer can be read as an option. An empty answer gives no flag.
-    fn flag(&mut self, name: &str, prompt: Prompt) -> Result<Option<String>, Prompt> {
-        self.to(prompt).map(|answer| (!answer.is_empty()).then(|| format!("--{name}={answer}")))
-    }
-}
-
 impl Topic {
-    /// The command, or the prompt for the next missing answer. The command is empty if the user backed out.
-    pub fn command(&self, view: &View, answers: &[String]) -> Result<Vec<String>, Prompt> {
+    /// The action, or the prompt for the next missing answer.
+    pub fn action(&self, view: &View, answers: &[String]) -> Result<Action, Prompt> {
         let (discussion, given) = (&view.discussion, &mut Answers(answers.iter()));
         let fixed = |flag: &str| Some(flag.to_owned());
         let by_user = || fixed("--author=user");
@@ -149,19 +78,11 @@ impl Topic {
 
                 let go_on = ("go".into(), format!("Go on: okstra {}", shell_line(&argv)));
                 given.to(Prompt::new("The discussion has stopped", why).with_choices([go_on]))?;
-                return Ok([argv, vec!["--detach".into()]].concat());
+                return Ok(Action::Run(vec![[argv, vec!["--detach".into()]].concat()]));
             }
-            Topic::Subject => {
-                let title = clip(&view.title, 120);
-                let subject =
-                    Prompt::new("What is the subject?", format!("A short title. Enter takes: {title}"));
-                let question =
-                    Prompt::new("What is to be decided?", "The one question that this discussion settles.");
-                (
-                    "confirm-subject",
-                    vec![given.flag("subject", subject.or(&title))?, given.flag("question", question)?],
-                )
-            }
+            Topic::Subject => return confirm_and_research(view, given),
+            Topic::Choose => return concluding::choose(view, given),
+            Topic::Complete(version) => return concluding::confirm(view, version, given),
             Topic::Answer(id) => {
                 let asked = discussion.question(id).map(|(entry, question)| {
                     let left =
@@ -246,19 +167,6 @@ impl Topic {
                     vec![item, given.flag("reason", Prompt::new("Why does it no longer hold?", ""))?],
                 )
             }
-            Topic::Complete(version) => {
-                let direction =
-                    Prompt::new("Which direction do you choose?", "The draft above is what will be frozen.");
-                let (direction, risk) =
-                    (given.to(direction)?, given.to(Prompt::new("Which risk do you accept?", ""))?);
-                let sure =
-                    Prompt::new("Publish this revision?", format!("Direction: {direction}\nRisk: {risk}"));
-                if given.to(sure.with_choices([("yes", "Yes, it is decided"), ("no", "Not yet")]))? == "no" {
-                    return Ok(Vec::new());
-                }
-                let flags = [("draft-version", version), ("direction", &direction), ("risk", &risk)];
-                ("confirm-completion", flags.map(|(name, value)| Some(format!("--{name}={value}"))).into())
-            }
             Topic::Reopen => {
                 ("reopen", vec![of_newest(), given.flag("reason", Prompt::new("What has changed?", ""))?])
             }
@@ -276,9 +184,20 @@ impl Topic {
                 ("complete-amendment", [vec![revision], target_flags(task, root)].concat())
             }
         };
-        let head = ["discussion", verb].map(String::from).into_iter();
-        Ok(head.chain(flags.into_iter().flatten()).chain(["--".into(), view.key.clone()]).collect())
+        Ok(Action::Run(vec![command(view, verb, flags.into_iter().flatten())]))
     }
+}
+
+/// The request is taken as the question, unless it is a whole brief.
+fn confirm_and_research(view: &View, given: &mut Answers) -> Result<Action, Prompt> {
+    let request = view.request.as_deref().filter(|request| request.len() <= MAX_QUESTION_BYTES);
+    let proposed = request.unwrap_or(&view.title).trim();
+    let text =
+        format!("{proposed}\nEnter has the workers research that. Or type the question in other words.");
+    let question = given.to(Prompt::new("What is to be decided?", text).or(proposed))?;
+    let subject = if question == proposed { view.title.clone() } else { clip(&question, 120) };
+    let flags = [format!("--subject={subject}"), format!("--question={question}")];
+    Ok(Action::Run(vec![command(view, "confirm-subject", flags), command(view, "cycle-open", [])]))
 }
 
 fn target_flags(task: &str, root: &Path) -> Vec<Option<String>> {

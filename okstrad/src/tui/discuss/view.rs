@@ -24,6 +24,8 @@ pub struct Daemon {
 pub struct View {
     pub key: String,
     pub title: String,
+    /// Present until the subject is confirmed.
+    pub request: Option<String>,
     pub seq: i64,
     pub workers: Vec<String>,
     pub discussion: Discussion,
@@ -66,6 +68,7 @@ impl Daemon {
         Ok(View {
             key: status.task_key,
             title: status.title,
+            request: status.request,
             seq: status.seq,
             workers: status.workers.iter().map(ToString::to_string).collect(),
             unregistered: status.memory_registration,

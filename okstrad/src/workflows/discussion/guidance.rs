@@ -52,6 +52,19 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
             format!("{}, from {}: {}", entry.id, entry.author, clip(&question.text, 2000)),
             verb(run, "answer", &format!("--question {} --author user --text TEXT", entry.id)),
         ),
+        UsersTurn::NothingRequired
+            if let Some((_, choice)) = discussion.current_choice()
+                && discussion.obstacles().is_empty() =>
+        {
+            let risk = if choice.risk.is_empty() { "TEXT".into() } else { shell_word(&choice.risk) };
+            let (version, direction) = (discussion.draft().version, shell_word(&choice.direction));
+            let message = format!(
+                "a direction is chosen. Read `{}`, then change it or confirm it",
+                verb(run, "draft", "")
+            );
+            let flags = format!("--draft-version {version} --direction={direction} --risk={risk}");
+            (Awaited::Decision, message, verb(run, "confirm-completion", &flags))
+        }
         UsersTurn::NothingRequired if discussion.cycle_action() == CycleAction::Dispatch => {
             let or_complete =
                 if discussion.obstacles().is_empty() { ", or complete it as it is" } else { "" };
@@ -64,6 +77,9 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
             let command =
                 match [ScopeKind::InScope, ScopeKind::Excluded].into_iter().find(|kind| content.lacks(*kind))
                 {
+                    _ if content.requirements.is_empty() && !content.positions.is_empty() => {
+                        verb(run, "choose", "--direction POSITION")
+                    }
                     _ if content.requirements.is_empty() => {
                         verb(run, "add-requirement", "--author user --text TEXT")
                     }

@@ -4,9 +4,12 @@ use jiff::Timestamp;
 
 use super::change::{self, Change};
 use super::guidance;
+use crate::contracts::readers;
 use crate::engine::attempt::Invocation;
 use crate::engine::discussion::steps::unrecovered;
-use crate::engine::discussion::{Activity, Author, Claim, Command, CycleAction, Failure, Question, Research};
+use crate::engine::discussion::{
+    Activity, Author, Claim, Command, CycleAction, Failure, Question, Research, position,
+};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::results::{self, WorkerResult};
@@ -18,7 +21,7 @@ use crate::store::Tx;
 use crate::support::error::{Error, Result};
 use crate::support::text;
 
-/// Per worker and cycle. The user must answer all of them before the discussion can be completed.
+/// Per worker and cycle.
 const MAX_QUESTIONS: usize = 5;
 
 fn failure(worker: &WorkerId, during: Activity, invocation: Option<&Invocation>) -> Command {
@@ -44,7 +47,7 @@ pub async fn record_cycle(turn: &mut Turn, closing: bool) -> Result<()> {
     let analyses =
         convergence::analyses(&mut turn.app.store.read().await?, at, DispatchKind::Initial).await?;
     let mut change = Change::begin(turn).await?;
-    let mut questions = Vec::new();
+    let (mut questions, mut positions) = (Vec::new(), Vec::new());
     for (worker, analysis) in text::without_controls(analyses)? {
         let asked = analysis
             .questions
@@ -52,6 +55,8 @@ pub async fn record_cycle(turn: &mut Turn, closing: bool) -> Result<()> {
             .map(question_for_the_user)
             .filter(|question| !question.text.is_empty());
         questions.extend(asked.take(MAX_QUESTIONS).map(|question| (worker.clone(), question)));
+        let position = analysis.position.or_else(|| readers::position_in_summary(&analysis.summary));
+        positions.extend(position.map(|position| (worker.clone(), position)));
         let research = Research { cycle, summary: analysis.summary, missing: analysis.missing_information };
         change.apply(Command::Report { worker, research }, None)?;
     }
@@ -59,9 +64,11 @@ pub async fn record_cycle(turn: &mut Turn, closing: bool) -> Result<()> {
         change.apply(failure(&failed.worker, Activity::Cycle(cycle), Some(failed)), None)?;
     }
     if closing {
-        let findings = convergence::state_of(at)?.findings.iter();
-        let claims = text::without_controls(findings.map(|finding| Claim::of(cycle, finding)).collect())?;
-        change.apply(Command::CloseCycle { claims, questions }, None)?;
+        let findings = &convergence::state_of(at)?.findings;
+        let claims =
+            text::without_controls(findings.iter().map(|finding| Claim::of(cycle, finding)).collect())?;
+        let sides = position::sides(cycle, positions, findings);
+        change.apply(Command::CloseCycle { claims, sides, questions }, None)?;
     }
     change.commit(turn).await
 }

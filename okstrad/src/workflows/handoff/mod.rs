@@ -1,4 +1,6 @@
 //! Pushes accepted work, and opens its pull request.
 
+pub mod destination;
+pub mod fork;
 mod publish;
 pub mod steps;

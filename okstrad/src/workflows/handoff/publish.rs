@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::engine::ledger::Fact;
 use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec};
 use crate::engine::workflow::Workflow;
@@ -128,20 +130,39 @@ pub async fn push(turn: &Turn) -> Result<()> {
     .await
 }
 
+/// `gh` lists by the branch's name alone, which somebody else's fork may have too.
+fn own_pull_request(handoff: &HandoffSpec, listed: &str) -> Option<String> {
+    let is_ours = |row: &&Value| match &handoff.fork_owner {
+        Some(owner) => row["headRepositoryOwner"]["login"]
+            .as_str()
+            .is_some_and(|login| login.eq_ignore_ascii_case(owner)),
+        None => row["isCrossRepository"] != true,
+    };
+    let rows: Vec<Value> = serde_json::from_str(listed).ok()?;
+    rows.iter().find(is_ours)?["url"].as_str().map(String::from)
+}
+
 pub async fn open_pull_request(turn: &Turn) -> Result<()> {
     let handoff = spec(turn)?;
     let cwd = checkout(turn).await?;
     let jobs = turn.jobs();
     let base = handoff.base.as_deref().unwrap_or_default();
-    let hint = "The branch is pushed. Check `gh auth status`.";
+    let (head, repository) = (handoff.head(), handoff.repository_flag());
+    let mut hint = "The branch is pushed. Check `gh auth status`.".to_owned();
+    if let (Some(address), Some(_)) = (&handoff.repository, &handoff.fork_owner) {
+        hint += &format!(
+            " gh cannot open one from an organisation's fork: use https://{address}/compare/{base}...{head}"
+        );
+    }
     if !jobs.was_started("pr-create").await? {
-        let argv = ["gh", "pr", "list", "--head", &handoff.branch, "--state", "open", "--json", "url"];
+        let mut argv =
+            vec!["gh", "pr", "list", "--head", &handoff.branch, "--state", "open", "--limit", "200"];
+        argv.extend(["--json", "url,headRepositoryOwner,isCrossRepository"]);
+        argv.extend(&repository);
         jobs.forget("pr-list").await?;
         let listed = jobs.program("pr-list", &argv, &cwd).await?;
-        let open = serde_json::from_str::<serde_json::Value>(&listed.stdout())
-            .ok()
-            .and_then(|list| Some(list[0]["url"].as_str()?.to_owned()));
-        record(turn, "pr-list", &argv, &listed, hint, &|log| {
+        let open = own_pull_request(handoff, &listed.stdout());
+        record(turn, "pr-list", &argv, &listed, &hint, &|log| {
             (log.reused, log.pull_request) = (open.is_some(), open.clone())
         })
         .await?;
@@ -153,24 +174,15 @@ pub async fn open_pull_request(turn: &Turn) -> Result<()> {
     files::write(&body, &handoff.body)?;
     // The monitor would turn a placeholder in an argument back into its secret.
     let title = handoff.title.replace("[redacted:", "[hidden:");
-    let argv = [
-        "gh",
-        "pr",
-        "create",
-        "--head",
-        &handoff.branch,
-        "--base",
-        base,
-        "--title",
-        &title,
-        "--body-file",
-        &body.to_string_lossy(),
-    ];
+    let body = body.to_string_lossy();
+    let mut argv = vec!["gh", "pr", "create", "--head", &head, "--base", base];
+    argv.extend(&repository);
+    argv.extend(["--title", title.as_str(), "--body-file", &*body]);
     // An interrupted job may have created the pull request, so the step starts again by listing them.
     let Some(created) = jobs.run_once("pr-create", &argv, &cwd, &jobs.default_settings()?).await? else {
         return Ok(());
     };
     let url =
         text::one_line(created.stdout().trim().lines().last().unwrap_or("created; gh printed no address"));
-    record(turn, "pr-create", &argv, &created, hint, &|log| log.pull_request = Some(url.clone())).await
+    record(turn, "pr-create", &argv, &created, &hint, &|log| log.pull_request = Some(url.clone())).await
 }

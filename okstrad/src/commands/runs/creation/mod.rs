@@ -6,7 +6,7 @@ pub mod settings;
 use super::options::{RunOptions, RunOverrides};
 use crate::commands::action_required::ActionRequired;
 use crate::commands::building::approval;
-use crate::commands::discussion::continuation;
+use crate::commands::discussion::{amendment, continuation};
 use crate::commands::follow_ups;
 use crate::commands::panes::requests;
 use crate::commands::review::target;
@@ -103,6 +103,11 @@ pub async fn create(
             draft.facts = facts;
             draft.settings.warnings.extend(warnings);
         }
+    }
+    if let (TaskType::Implementation, Some(task_state)) = (draft.request.task_type, &draft.request.task_state)
+        && let Some(required) = amendment::awaited(&mut call.app.store.read().await?, task_state).await?
+    {
+        return Ok(Err(Box::new(required)));
     }
     let id = RunId::new(new_id());
     call.app.keep_environment(&id, &call.env)?;
