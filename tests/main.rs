@@ -6,6 +6,7 @@ mod analysis;
 mod architecture;
 mod building;
 mod discussion;
+mod findings;
 mod first_use;
 mod fuzzed;
 mod help;

@@ -82,7 +82,7 @@ fn a_review_shows_its_range_its_tests_and_a_deleted_line_in_every_format() {
         assert!(format == "sarif" || ran.stdout.contains(&range), "{ran}");
     }
     // What its own test did not show is not the worst, however severe it claims to be.
-    shown("markdown").says("Most severe: G-002 (**high**, full consensus, reproduced)");
+    shown("markdown").says("Most severe: G-002 (**high**, #1 open, full consensus, reproduced)");
     let deleted = shown("sarif").json()["runs"][0]["results"][0]["locations"][0].take();
     assert!(
         deleted["physicalLocation"]["region"].is_null()

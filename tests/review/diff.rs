@@ -12,7 +12,7 @@ const SUBMODULE: &str = "git config --global protocol.file.allow always
 /// Reviews, expecting a pass, and returns what a worker was sent.
 #[track_caller]
 fn shown(world: &World, flags: &str) -> String {
-    world.okstra(&format!("review --quick --workers a --fail-on high {flags}")).ok();
+    world.okstra(&format!("review --quick --full --workers a --fail-on high {flags}")).ok();
     world.seen_at("a", "initial", world.launches().len()).prompt
 }
 

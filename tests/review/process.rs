@@ -103,7 +103,7 @@ fn low_findings_alone_start_no_round_unless_they_could_fail_the_gate() {
     world.okstra("review --fail-on medium").ok();
     assert_eq!(calls_within(4, &world), ["c critic"]);
     assert_eq!(classes(&world.report()), ["A nit: unverified"]);
-    world.okstra("review --fail-on low").exits(4);
+    world.okstra("review --full --fail-on low").exits(4);
     assert_eq!(classes(&world.report()), ["A nit: full-consensus"]);
 }
 

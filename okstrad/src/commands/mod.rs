@@ -7,6 +7,7 @@ pub mod building;
 mod demo;
 pub mod discussion;
 mod doctor;
+pub mod findings;
 pub mod follow_ups;
 pub mod lead;
 pub mod maintenance;
@@ -34,6 +35,7 @@ pub fn registry() -> &'static Registry {
         for register in [
             runs::start::register,
             review::register,
+            findings::register,
             recheck::register,
             runs::status::register,
             runs::logs::register,

@@ -64,6 +64,7 @@ pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'static>> {
     templates.set_syntax(syntax.map_err(Error::internal)?);
     templates.set_auto_escape_callback(|_| AutoEscape::None);
     templates.add_filter("fenced", fenced);
+    templates.add_filter("json_lines", json_lines);
     let files = contracts.files.clone();
     templates.set_loader(move |path| Ok(files.get(path).cloned()));
     Ok(templates)
@@ -74,6 +75,10 @@ fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())
+}
+
+fn json_lines(items: Vec<Value>) -> String {
+    items.iter().flat_map(serde_json::to_string).collect::<Vec<_>>().join("\n")
 }
 
 /// Formats other workers' text as JSON for a prompt, with one list item on each line.

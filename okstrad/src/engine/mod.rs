@@ -12,6 +12,7 @@ pub mod dispatch;
 pub mod edits;
 pub mod evidence;
 mod experiments;
+pub mod finding_list;
 pub mod handoff;
 pub mod ids;
 pub mod keyword;

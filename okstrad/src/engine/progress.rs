@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::attempt::{Invocation, InvocationState};
 use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
-use super::ids::{AttemptId, WorkerId};
+use super::finding_list::recall::{Recall, Since};
+use super::ids::{AttemptId, RunId, WorkerId};
 use super::ledger::Ledger;
 use super::retry;
 use super::run::{CheckRun, Run, RunState, Snapshot};
@@ -23,6 +24,8 @@ pub struct Progress {
     pub workflow: Workflow,
     pub invocations: Vec<Invocation>,
     pub snapshot: Option<Snapshot>,
+    /// What a review takes over from the earlier ones of its branch.
+    pub recall: Option<Recall>,
     pub checks: Vec<CheckRun>,
     pub convergences: BTreeMap<Scope, Arc<Convergence>>,
     /// The attempts whose analyses each convergence was seeded from.
@@ -45,6 +48,22 @@ impl Progress {
     /// The settings that an implementation or a final verification stored when it started.
     pub fn build(&self) -> Option<&BuildSpec> {
         self.workflow.stages().map(|state| &state.spec)
+    }
+
+    /// The review whose findings stand for this one's.
+    pub fn reuses(&self) -> Option<&RunId> {
+        self.recall.as_ref()?.reuses.as_ref()
+    }
+
+    /// Set if this review's workers are asked only about what has changed since an earlier one.
+    pub fn since(&self) -> Option<&Since> {
+        self.recall.as_ref()?.since.as_ref()
+    }
+
+    pub fn runs_confined_code(&self) -> bool {
+        let spec = &self.run.spec;
+        let has_retests = self.recall.as_ref().is_some_and(|recall| !recall.retests.is_empty());
+        spec.cannot_do_without_a_sandbox() || spec.proves() || spec.requested_tests().is_some() || has_retests
     }
 
     pub fn seated(&self) -> Vec<WorkerId> {

@@ -11,11 +11,13 @@ use super::run::{Budget, RunSpec};
 use super::step::Step;
 
 /// For all of a review's tests together.
-const TIME_FOR_TESTS: Duration = Duration::from_mins(10);
+pub const TIME_FOR_TESTS: Duration = Duration::from_mins(10);
 pub const OUT_OF_TIME: &str = "the review's ten minutes for tests are spent";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProofStep {
+    /// Before the workers are asked: runs the test of a finding from an earlier review.
+    Retest,
     /// Queues the tests that the prover gave in this round.
     Take(u32),
     RunTest,

@@ -82,8 +82,21 @@ pub struct Analysis {
     /// What the worker did with each of the user's earlier answers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answer_use: Vec<AnswerUse>,
+    /// In a code review: the open findings of earlier reviews that the worker says are fixed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixed: Vec<FixClaim>,
+    /// The claims that okstra took out of `findings`, because they repeat listed ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub repeated: Vec<Claim>,
     #[serde(default)]
     pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FixClaim {
+    pub number: u32,
+    pub evidence: Vec<Evidence>,
 }
 
 /// A finding as one worker wrote it.
@@ -119,6 +132,9 @@ pub struct Claim {
     /// From a verifier: the fix needs a change to the approved plan.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plan_change: bool,
+    /// In a code review: the number of the listed finding that it restates, or 0 if it is new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<u32>,
     /// A test that fails because of the defect. It is run only if the user gave `--reproduce`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repro: Option<Repro>,
@@ -262,8 +278,9 @@ impl WorkerResult {
         if let Self::Ballot(ballot) = self {
             return ballot.votes.iter_mut().flat_map(|vote| &mut vote.evidence).collect();
         }
-        let claims = self.analysis_mut().into_iter().flat_map(|analysis| &mut analysis.findings);
-        claims.flat_map(|claim| &mut claim.evidence).collect()
+        let Some(analysis) = self.analysis_mut() else { return Vec::new() };
+        let of_findings = analysis.findings.iter_mut().flat_map(|claim| &mut claim.evidence);
+        of_findings.chain(analysis.fixed.iter_mut().flat_map(|claim| &mut claim.evidence)).collect()
     }
 
     /// Problems that the worker reported itself, and parts of its reply that could not be used.

@@ -300,10 +300,6 @@ impl RunSpec {
             .or((uses_grants && !self.sandbox.unapproved().is_empty()).then_some(&[]))
     }
 
-    pub fn runs_confined_code(&self) -> bool {
-        self.cannot_do_without_a_sandbox() || self.reproduce.is_some()
-    }
-
     /// Tests of findings are not among what needs one, since without it they are skipped.
     pub fn cannot_do_without_a_sandbox(&self) -> bool {
         let for_its_work = match &self.work {

@@ -1,13 +1,15 @@
 //! The kinds of run, each with the state that only it has.
 
 use super::discussion::Discussion;
+use super::finding_list::recall::Recall;
 use super::handoff::HandoffState;
 use super::planning::steps::PlanningState;
 use super::progress::Progress;
+use super::proof::ProofStep;
 use super::recheck::RecheckState;
 use super::scope::Scope;
 use super::stages::steps::StagesState;
-use super::step::Step;
+use super::step::{RunStep, Step};
 use super::{analysis, experiments, work};
 
 /// Built once, when a run is loaded.
@@ -30,6 +32,10 @@ impl Workflow {
     pub(super) fn steps(&self, progress: &Progress) -> Vec<(Scope, Step)> {
         let whole_run = progress.whole_run();
         let steps = match self {
+            Self::Review if progress.reuses().is_some() => vec![RunStep::Assemble.into()],
+            Self::Review if progress.recall.as_ref().and_then(Recall::next_retest).is_some() => {
+                vec![ProofStep::Retest.into()]
+            }
             Self::Analysis | Self::Review => analysis::steps(whole_run),
             Self::Recheck(state) => vec![state.step()],
             Self::Experiments(_) => experiments::steps(whole_run),

@@ -9,7 +9,7 @@ use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
 
 /// Only this much of a file is read, and so can be cited.
-const MAX_BYTES: u64 = 16 * MIB as u64;
+pub(super) const MAX_BYTES: u64 = 16 * MIB as u64;
 const PIPE_BYTES: usize = 64 * 1024;
 /// The patterns are passed on stdin, since any user can read a process's arguments.
 const GREP: &[&str] = &["grep", "--no-color", "-I", "-h", "--only-matching", "--fixed-strings", "-f", "-"];

@@ -4,6 +4,7 @@
 pub mod blobs;
 mod branches;
 pub mod change;
+mod checkout;
 pub mod citations;
 mod dependencies;
 mod git_folder;

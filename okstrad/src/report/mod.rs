@@ -5,6 +5,7 @@ mod columns;
 pub mod entries;
 pub mod html;
 mod labels;
+mod list;
 pub mod markdown;
 mod model;
 mod phase_tables;

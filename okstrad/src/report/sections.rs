@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::columns::{Column, Kind, figure, name, shell_command, text, word};
+use super::columns::{Column, Kind, figure, name, sentence, shell_command, text, word};
 use super::phase_tables::Table;
 use super::view::FindingView;
 use super::{Labels, Report, TicketRow, WorkerRow};
@@ -56,6 +56,7 @@ struct Builder<'a> {
 
 pub fn of(report: &Report, findings: &[FindingView]) -> Vec<Section> {
     let mut builder = Builder { report, labels: report.labels(), sections: Vec::new() };
+    builder.list();
     builder.phase();
     builder.supporting_material(findings);
     builder.earlier_answers();
@@ -117,6 +118,18 @@ impl Builder<'_> {
             rows: rows.map(Vec::from).collect(),
             in_summary: true,
         })
+    }
+
+    fn list(&mut self) {
+        let (Some(list), labels) = (&self.report.list, self.labels) else { return };
+        let fixed = list
+            .fixed
+            .iter()
+            .map(|row| [format!("#{}", row.number), row.summary.clone(), row.reason.clone()]);
+        let section =
+            self.add("Since the last review", &[name("Fixed"), text("Finding"), sentence("Because")], fixed);
+        section.remark =
+            list.origin_line(labels).into_iter().chain(list.tally(labels)).collect::<Vec<_>>().join(" ");
     }
 
     fn phase(&mut self) {

@@ -131,7 +131,7 @@ impl<'a> EvidenceView<'a> {
 }
 
 impl<'a> FindingView<'a> {
-    fn of(
+    pub(super) fn of(
         reported: &'a ReportedFinding,
         anchor: Option<&'a str>,
         mut numbered: Vec<&'a EvidenceRow>,

@@ -130,6 +130,7 @@ impl ReportedFinding {
     /// Its class, the result of its reproduction test, and its stage and status in a build.
     pub(super) fn status_line(&self, labels: Labels) -> String {
         let parts = [
+            self.state.map(|state| format!("{} {}", self.label(), labels.say(state.as_str()))),
             Some(labels.say(class_name(self.shown_class())).into()),
             self.proof_status(labels).map(String::from),
             self.stage.map(|stage| labels.fill("stage {0}", &[&stage])),

@@ -10,6 +10,7 @@ use crate::engine::ids::RunId;
 use crate::engine::run::{Outcome, RunState};
 use crate::panes::Lead;
 use crate::store::Store;
+use crate::store::finding_lists::ListKey;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::files;
@@ -27,6 +28,8 @@ pub struct App {
     pub relays: Relays,
     /// Runs with the same lead share one column of panes. This lock lets only one of them change it at a time.
     pub columns: KeyedLocks<Lead>,
+    /// Held from reading a branch's findings until the changed ones are stored.
+    pub finding_lists: KeyedLocks<ListKey>,
     pub(super) turn_locks: KeyedLocks<RunId>,
     /// Runs that stopped on an error which could not itself be stored, as on a full disk.
     stuck: Mutex<BTreeMap<RunId, Error>>,
@@ -56,8 +59,8 @@ impl<K: Clone + Ord> KeyedLocks<K> {
 
 impl App {
     pub fn new(home: Home, store: Store) -> Arc<Self> {
-        let (slots, watcher, relays, columns, turn_locks, stuck) = Default::default();
-        Arc::new(Self { home, store, slots, watcher, relays, columns, turn_locks, stuck })
+        let (slots, watcher, relays, columns, finding_lists, turn_locks, stuck) = Default::default();
+        Arc::new(Self { home, store, slots, watcher, relays, columns, finding_lists, turn_locks, stuck })
     }
 
     pub fn stuck_on(&self, run: &RunId) -> Option<Error> {

@@ -14,6 +14,7 @@ pub mod coverage;
 pub mod dispatch;
 pub mod earlier;
 pub mod exports;
+pub mod finding_lists;
 pub mod follow_ups;
 pub mod forecast;
 pub mod holds;

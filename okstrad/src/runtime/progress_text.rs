@@ -13,6 +13,7 @@ pub fn is_lasting(event: &Event) -> bool {
         event,
         Event::SnapshotTaken { .. }
             | Event::FindingTested { .. }
+            | Event::FindingRetested { .. }
             | Event::CheckRan { .. }
             | Event::AttemptStarted { .. }
             | Event::AttemptEnded { fault: None, .. }
@@ -32,6 +33,7 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
         Event::SnapshotTaken { commit } if progress.run.task_type < TaskType::Planning => {
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
+        Event::FindingRetested { number, status } => format!("The test of #{number}: {status}"),
         Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
         Event::ProofsTaken { tests: tests @ 1.., .. } => format!("Running {}", count(*tests, "test")),
         Event::ProofSkipped { why } => format!("No further test is run: {why}"),

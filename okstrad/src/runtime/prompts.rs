@@ -164,6 +164,7 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
             "maxCandidates",
             "earlier",
             "change",
+            "listed",
             "reproduce",
         ],
         DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change", "unseen"],

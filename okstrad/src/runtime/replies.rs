@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use super::app::App;
+use super::finding_lists::recall::recalled;
 use super::{stage_workspace, worktrees};
 use crate::contracts::readers;
 use crate::engine::attempt::{Attempt, Fault, FaultKind, Invocation, Remedy};
 use crate::engine::evidence::Evidence;
+use crate::engine::finding_list::recall::set_repeats_aside;
 use crate::engine::results::WorkerResult;
 use crate::engine::run::Run;
 use crate::engine::work::{Experiment, FactOutcome};
@@ -44,6 +46,7 @@ pub async fn read_and_check(
     let checkout = Git::new(&run.spec.checkout, &env);
     let fail_on_severity = run.spec.review.as_ref().and_then(|review| review.fail_on);
     let is_last_try = is_last_try(invocation);
+    let known = if progress.since().is_some() { recalled(app, &progress).await?.known } else { Vec::new() };
     blocking(move || {
         let secrets = Secrets::of(&env);
         let validate = |mut result| {
@@ -86,6 +89,11 @@ pub async fn read_and_check(
             secrets: &secrets,
         };
         snapshot.check(result.evidence_mut())?;
+        if let WorkerResult::Analysis(analysis) = &mut result
+            && !known.is_empty()
+        {
+            set_repeats_aside(analysis, &known);
+        }
         Ok(Ok(result))
     })
     .await

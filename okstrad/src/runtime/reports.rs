@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::exports::{self, ReportFiles, RunFiles};
+use super::finding_lists::entry;
 use super::turn::Turn;
 use super::{audit, convergence, follow_ups, lifecycle, notices, snapshots};
 use crate::config::user::UserConfig;
@@ -19,7 +20,7 @@ use crate::support::{blocking, both, fault_points};
 
 /// Builds the report from stored state, and ends the run.
 pub async fn assemble(turn: &Turn) -> Result<()> {
-    let (progress, run) = (&turn.progress, turn.run());
+    let (progress, run) = (&entry::progress_to_report(turn).await?, turn.run());
     let (head, audited) = tokio::join!(checkout_head(turn), audit::audit(turn));
     audited?;
     note_if_head_moved(turn, head).await?;
@@ -38,7 +39,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     for scope in progress.convergences.keys().filter(|scope| scope.is_current()) {
         analyses.extend(convergence::analyses(&mut tx, progress.at(*scope), DispatchKind::Initial).await?);
     }
-    let (report, facts) = assembly::build(&Sources {
+    let sources = Sources {
         progress,
         convergence: &assembly::all_convergences(progress),
         brief: &tx.get(&run.id, records::BRIEF).await?.unwrap_or_default(),
@@ -51,8 +52,12 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
         // A mistake made in config.toml since the run began must not prevent the report.
         prices: &UserConfig::load(&turn.app.home).unwrap_or_default().prices,
         now: Timestamp::now(),
-    })?;
+        list: None,
+    };
     drop(tx);
+    let entry = entry::enter(turn, &sources).await?;
+    let (report, facts) =
+        assembly::build(&Sources { list: entry.as_ref().map(|entry| &entry.standing), ..sources })?;
     let owned_run = run.clone();
     let report = blocking(move || export(&owned_run, &report).map(|()| report)).await?;
     if report.phase.plan.is_some() {
@@ -68,6 +73,9 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     task.next_phase = unchanged_phase.or(Some(report.verdict.next_recommended_phase));
     tx.save_task(&task).await?;
     tx.put(&run.id, records::REPORT, &report).await?;
+    if let Some(entry) = &entry {
+        entry.save(&mut tx).await?;
+    }
     follow_ups::spawn_automatic(&mut tx, &run.id, &report.follow_ups).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::app::App;
 use super::review_context::Context;
 use crate::engine::progress::Progress;
-use crate::engine::review::{Change, LeftOut, ReviewSpec, RuleUse};
+use crate::engine::review::{Change, LeftOut, Part, ReviewSpec, RuleUse};
 use crate::engine::run::{OmissionReason, Run, Snapshot};
 use crate::git::Git;
 use crate::git::change::{self, Diff, Range};
@@ -21,11 +21,19 @@ const PATCH_START: &str = "\ndiff --git ";
 pub(super) const MAX_FILES_IN_PROMPT: usize = 100;
 const MAX_FILES_IN_ERROR: usize = 20;
 
-pub fn nothing_to_review(base: &str, name: Option<&str>) -> Error {
+pub fn nothing_to_review(base: &str, name: Option<&str>, part: &Part) -> Error {
+    let within = if part.paths.is_empty() { String::new() } else { format!(" in {}", part.paths.join(", ")) };
+    if part.staged {
+        return Error::new(Kind::Refused, format!("nothing to review: nothing is staged{within}"))
+            .hint("Stage it with `git add`, or review all uncommitted work with `--base HEAD`.");
+    }
     let name = name.map(|name| format!(" ({name})")).unwrap_or_default();
-    Error::new(Kind::Refused, format!("nothing to review: no file differs from the base, {base:.12}{name}"))
-        .hint("Name another range with --base or --branch. `--base HEAD~1` covers the last commit.")
-        .without_resuming()
+    Error::new(
+        Kind::Refused,
+        format!("nothing to review: no file{within} differs from the base, {base:.12}{name}"),
+    )
+    .hint("Name another range with --base or --branch. `--base HEAD~1` covers the last commit.")
+    .without_resuming()
 }
 
 /// The paths of the diff and of the list of changed files.
@@ -62,10 +70,11 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
             base: &review.base,
             committed: &committed,
             snapshot: &snapshot,
+            part: &review.part,
         };
         let mut diff = change::write_diff(&range, &scratch, &diff_file)?;
         if diff.shown.is_empty() && diff.left_out.is_empty() {
-            return Err(nothing_to_review(&review.base, review.base_name.as_deref()));
+            return Err(nothing_to_review(&review.base, review.base_name.as_deref(), &review.part));
         } else if diff.shown.is_empty() && diff.left_out.iter().any(|file| file.is_source) {
             return Err(nothing_readable(&diff.left_out));
         }

@@ -1,7 +1,7 @@
 //! Takes a run's snapshot.
 
 use super::turn::Turn;
-use super::{exports, review_diff};
+use super::{exports, finding_lists, review_diff};
 use crate::engine::progress::Progress;
 use crate::engine::run::Snapshot;
 use crate::engine::task::TaskType;
@@ -25,7 +25,12 @@ pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
     let git = Git::with_snapshots(&run.spec.checkout, &app.environment(&run.id)?, &app.home);
     let reference = format!("refs/okstra/snapshots/{}", run.id);
     let scratch = app.home.run_scratch(&run.id);
+    let staged = run.spec.review.clone().filter(|review| review.part.staged);
     let taking = blocking(move || {
+        let commit = match staged {
+            Some(review) => Some(git.commit_staged(review.index_file.as_deref(), &review.base, &scratch)?),
+            None => commit,
+        };
         snapshot::take(&git, commit.as_deref(), before_change.as_deref(), &reference, &scratch)
     });
     let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
@@ -34,7 +39,11 @@ pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
     if let Some(review) = &turn.run().spec.review {
         taken.change = Some(review_diff::write(app, turn.run(), review, &taken).await?);
     }
+    let recalled = finding_lists::recall::recall(turn, &taken).await?;
     let mut tx = turn.write().await?;
+    if let Some((recall, recalled)) = &recalled {
+        finding_lists::recall::store(&mut tx, &run.id, recall, recalled).await?;
+    }
     tx.put(&turn.run().id, records::SNAPSHOT, &taken).await?;
     tx.commit(&turn.run().id, Event::SnapshotTaken { commit: taken.commit }).await
 }

@@ -11,6 +11,9 @@ const EVERYDAY: &[(&str, &[(&str, &str)])] = &[
         "Review a change",
         &[
             ("review", "Have several agents review your branch and check each other"),
+            ("findings", "List the branch's open findings"),
+            ("show", "Show one finding in full, with its test and its history"),
+            ("dismiss", "Say why a finding is no defect, so that later reviews leave it be"),
             ("recheck", "After a fix, run the findings' tests again"),
         ],
     ),

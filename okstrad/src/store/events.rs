@@ -30,6 +30,11 @@ pub enum Event {
         number: usize,
         passed: bool,
     },
+    /// The test of a finding in the branch's list was run again.
+    FindingRetested {
+        number: u32,
+        status: crate::engine::reproduction::ReproStatus,
+    },
     FindingTested {
         finding: crate::engine::ids::FindingId,
         status: crate::engine::reproduction::ReproStatus,
@@ -161,6 +166,12 @@ pub enum Event {
         entries: Vec<String>,
         /// A line about the last of them.
         change: String,
+    },
+    /// The user dismissed a listed finding, or undid that. It belongs to no run.
+    FindingStateChanged {
+        branch: String,
+        number: u32,
+        state: crate::engine::finding_list::FindingState,
     },
     /// It belongs to no run.
     MemoryForgotten {

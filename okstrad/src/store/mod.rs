@@ -4,6 +4,7 @@
 pub mod accounts;
 mod discussions;
 pub mod events;
+pub mod finding_lists;
 pub mod invocations;
 mod latest;
 pub mod listing;

@@ -88,7 +88,7 @@ impl Tx {
         let (run, invocations) = (self.run(id).await?, self.invocations(id).await?);
         let query = sqlx::query(
             "SELECT rowid, scope, kind, iif(kind = 'convergence', '', body) AS body FROM records
-             WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'report')",
+             WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'recalled', 'report')",
         );
         let rows = Rows(query.bind(id.as_str()).fetch_all(&mut *self.sql).await?);
         let ledger = if run.task_type.is_analysis() {
@@ -101,6 +101,7 @@ impl Tx {
             workflow: self.workflow(&run, &rows).await?,
             invocations,
             snapshot: rows.one(records::SNAPSHOT)?,
+            recall: rows.one(records::RECALL)?,
             checks: rows.one(records::CHECKS)?.unwrap_or_default(),
             convergences: self.convergences(&run, &rows).await?,
             seeded_from: rows.all(records::SEEDED_FROM)?,

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Tx, json, parsed, to_json};
 use crate::engine::convergence::Convergence;
+use crate::engine::finding_list::recall::{Recall, Recalled};
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::planning::review::PlanReview;
 use crate::engine::reproduction::Reproduction;
@@ -24,6 +25,8 @@ pub struct Record<T>(pub(super) &'static str, PhantomData<fn() -> T>);
 
 pub const BRIEF: Record<String> = Record("brief", PhantomData);
 pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
+pub const RECALL: Record<Recall> = Record("recall", PhantomData);
+pub const RECALLED: Record<Recalled> = Record("recalled", PhantomData);
 pub const CHECKS: Record<Vec<CheckRun>> = Record("checks", PhantomData);
 pub const RECHECKED: Record<Vec<Reproduction>> = Record("rechecked", PhantomData);
 /// The attempts whose batch has been audited and exported.

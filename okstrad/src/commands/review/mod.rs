@@ -18,7 +18,7 @@ use crate::runtime::exports::{last_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::workflows::review::range::Wanted;
-use target::aim;
+use target::{TargetFlags, aim};
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -55,13 +55,13 @@ Examples:
         _ => arg,
     })]
     pub struct Review {
-        /// Review this branch. Unless it is the current one, only its commits count
-        #[arg(long, value_name = "BRANCH")]
-        pub branch: Option<String>,
-        /// Review what was changed since the history parted from this commit. Default: the default branch
-        #[arg(long, value_name = "REF")]
-        pub base: Option<String>,
-        /// Exit 4 if the review is incomplete, or for an unrefuted finding at or above this: critical, high, medium, low or info
+        #[command(flatten)]
+        #[serde(flatten)]
+        pub target: TargetFlags,
+        /// Review the whole change afresh, although an earlier review saw some or all of it
+        #[arg(long)]
+        pub full: bool,
+        /// Exit 4 if the review is incomplete, or for an open finding at or above this: critical, high, medium, low or info
         #[arg(long, value_name = "SEVERITY")]
         pub fail_on: Option<Severity>,
         /// Spend more calls: a separate critic, votes on every finding, and a summary written by a model
@@ -126,10 +126,10 @@ impl Operation for Review {
             return Err(Error::new(Kind::Usage, "a review takes no --type or --base-ref")
                 .hint("Name its range with --base and --branch."));
         }
-        let review = aim(&call, &mut self.options, self.branch, self.base).await?;
+        let review = aim(&call, &mut self.options, self.target).await?;
         let process = if self.deep { Process::Deep } else { review.process };
         let given = RunOverrides {
-            review: Some(ReviewSpec { fail_on: self.fail_on, process, ..review }),
+            review: Some(ReviewSpec { fail_on: self.fail_on, process, starts_again: self.full, ..review }),
             ..Default::default()
         };
         StartRun { options: self.options, detach: self.detach }.start(&call, given).await
@@ -142,7 +142,8 @@ step!(ShowTarget, "code-review.target", Read, ReviewTarget, |self, call| {
         ..call
     };
     let Self { task_key, stage, branch, base, date, .. } = self;
-    let target = target::resolve(Wanted { task_key, stage, branch, base, date }, &call).await?;
+    let target =
+        target::resolve(Wanted { task_key, stage, branch, base, date, ..Wanted::default() }, &call).await?;
     let root = call.repository()?.root;
     let mut tx = call.app.store.read().await?;
     let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;

@@ -1,15 +1,57 @@
 //! Turns a command's flags into the range of a review.
 
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
+
 use crate::commands::runs::options::RunOptions;
-use crate::commands::task_state::TaskState;
-use crate::engine::review::{Process, ReviewSpec};
+use crate::commands::task_state::{TaskState, find_or_name_task};
+use crate::engine::review::{Part, Process, ReviewSpec};
+use crate::engine::run::Run;
 use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::operation::call::Call;
+use crate::operation::registry::params;
 use crate::runtime::review_diff;
-use crate::support::blocking;
+use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::{blocking, text};
 use crate::workflows::review::range::{Recorded, Target, Wanted};
+
+params! {
+    pub struct TargetFlags {
+        /// Review this branch. Unless it is the current one, only its commits count
+        #[arg(long, value_name = "BRANCH")]
+        pub branch: Option<String>,
+        /// Review what was changed since the history parted from this commit. Default: the default branch
+        #[arg(long, value_name = "REF")]
+        pub base: Option<String>,
+        /// Review only what is staged
+        #[arg(long)]
+        pub staged: bool,
+        /// Review only this commit
+        #[arg(long, value_name = "REV")]
+        pub commit: Option<String>,
+        /// Review only the changes in this file or folder. Can be repeated
+        #[arg(long, value_name = "PATH")]
+        pub path: Vec<PathBuf>,
+    }
+}
+
+impl TargetFlags {
+    fn validate(&self, options: &RunOptions) -> Result<()> {
+        let names_a_range = self.branch.is_some() || self.base.is_some() || options.stage.is_some();
+        if [self.staged, self.commit.is_some(), names_a_range]
+            .into_iter()
+            .filter(|is_given| *is_given)
+            .count()
+            > 1
+        {
+            return Err(Error::new(Kind::Usage, "--staged and --commit each name the whole range")
+                .hint("Give one of them alone, without --base, --branch or --stage."));
+        }
+        Ok(())
+    }
+}
 
 pub async fn resolve(wanted: Wanted, call: &Call) -> Result<Target> {
     let recorded = recorded_stage(&wanted, call).await?;
@@ -45,25 +87,44 @@ async fn recorded_stage(wanted: &Wanted, call: &Call) -> Result<Option<Recorded>
 }
 
 /// Makes `options` those of a review of this range.
-pub async fn aim(
-    call: &Call,
-    options: &mut RunOptions,
-    branch: Option<String>,
-    base: Option<String>,
-) -> Result<ReviewSpec> {
-    let branch = branch.or(options.base_ref.take());
-    let wanted =
-        Wanted { task_key: options.task_key.clone(), stage: options.stage.take(), branch, base, date: None };
+pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> Result<ReviewSpec> {
+    flags.validate(options)?;
+    refuse_a_path_as_request(call, options)?;
+    let paths = flags.path.iter().map(|path| in_repository(call, path)).collect::<Result<BTreeSet<_>>>()?;
+    let part = Part {
+        // The top of the repository is all of it.
+        paths: if paths.contains("") { Vec::new() } else { paths.into_iter().collect() },
+        commit: flags.commit.is_some(),
+        staged: flags.staged,
+    };
+    let index_file =
+        call.env.get("GIT_INDEX_FILE").filter(|_| flags.staged).map(|file| call.path(file.as_ref()));
+    let is_of_a_stage = options.stage.is_some();
+    let wanted = Wanted {
+        task_key: options.task_key.clone(),
+        stage: options.stage.take(),
+        branch: flags.branch.or(options.base_ref.take()),
+        base: flags.base,
+        date: None,
+        commit: flags.commit,
+        part: part.clone(),
+        index_file: index_file.clone(),
+    };
     let target = resolve(wanted, call).await?;
     if target.is_empty {
-        return Err(review_diff::nothing_to_review(&target.base, target.base_name.as_deref()));
+        return Err(review_diff::nothing_to_review(&target.base, target.base_name.as_deref(), &part));
+    }
+    let lacks_a_request = |options: &RunOptions| options.request.is_none() && options.brief.is_none();
+    if let Some(key) = options.task_key.as_ref().filter(|_| lacks_a_request(options) && !is_of_a_stage) {
+        options.request = last_request(call, key).await?;
+    }
+    let has_own_request = !lacks_a_request(options);
+    if !has_own_request {
+        options.request = Some(target.request);
     }
     options.task_type = Some(TaskType::CodeReview);
     options.task_key = Some(target.task_key);
     options.base_ref = Some(target.head).filter(|_| !target.takes_the_working_tree);
-    if options.request.is_none() && options.brief.is_none() {
-        options.request = Some(target.request);
-    }
     Ok(ReviewSpec {
         base: target.base,
         base_name: target.base_name,
@@ -71,5 +132,64 @@ pub async fn aim(
         branch: target.branch,
         fail_on: None,
         process: Process::Standard,
+        part,
+        list: Some(target.list),
+        starts_again: false,
+        is_of_an_earlier_commit: target.is_of_an_earlier_commit,
+        has_own_request,
+        index_file,
     })
+}
+
+/// The last request that the user gave the task, if there is such a task.
+async fn last_request(call: &Call, key: &str) -> Result<Option<String>> {
+    let mut tx = call.app.store.read().await?;
+    let (_, known) = find_or_name_task(&mut tx, Some(key), None, &call.repository()?.root).await?;
+    let is_the_users = |run: &&Run| match &run.spec.review {
+        Some(review) => review.has_own_request,
+        None => !run.task_type.is_an_inspection(),
+    };
+    match known.as_ref().and_then(|task_state| task_state.runs.iter().rfind(is_the_users)) {
+        Some(run) => tx.get(&run.id, records::BRIEF).await,
+        None => Ok(None),
+    }
+}
+
+/// `okstra review src/pay.py` would otherwise review, and charge for, the whole change.
+fn refuse_a_path_as_request(call: &Call, options: &RunOptions) -> Result<()> {
+    let request = options.request.as_deref().map(str::trim).unwrap_or_default();
+    if request.is_empty() || call.cwd.join(request).symlink_metadata().is_err() {
+        return Ok(());
+    }
+    let path = text::shell_word(&text::one_line(request));
+    Err(Error::new(
+        Kind::Usage,
+        format!("the request is only a path, {path}, and would not narrow the review"),
+    )
+    .hint(format!("Use `okstra review --path {path}`, or --brief for a file that holds the request.")))
+}
+
+/// A path that the caller typed, from the top of the repository. It need not exist: the change may have deleted it.
+fn in_repository(call: &Call, given: &Path) -> Result<String> {
+    let checkout = call.repository()?.checkout;
+    let from = call.project_root.as_ref().map_or(call.cwd.clone(), |root| call.path(root));
+    let mut path = PathBuf::new();
+    for component in from.join(given).components() {
+        // The way to the repository may lead through links. One inside it is a file like any other.
+        if !path.starts_with(&checkout) {
+            path = path.canonicalize().unwrap_or(path);
+        }
+        match component {
+            Component::ParentDir => drop(path.pop()),
+            other => path.push(other),
+        }
+    }
+    if !path.starts_with(&checkout) {
+        path = path.canonicalize().unwrap_or(path);
+    }
+    let inside = path.strip_prefix(&checkout).map_err(|_| {
+        Error::new(Kind::Usage, format!("--path {} is outside the repository", given.display()))
+            .hint(format!("Name a file or folder in {}.", checkout.display()))
+    })?;
+    Ok(inside.to_string_lossy().into())
 }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::json::{field, is_set, list, own_text_or, required_list, text, text_of, texts, texts_of};
+use super::json::{field, is_set, list, number, own_text_or, required_list, text, text_of, texts, texts_of};
 use super::{deciding, json_evidence, json_findings, severity};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{
-    Analysis, Ballot, CastVote, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
+    Analysis, Ballot, CastVote, FixClaim, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
 };
 
 pub const VOTE_LISTS: &[&str] = &["votes", "verdicts"];
@@ -30,6 +30,10 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         other => other.into(),
     };
     let questions = list(field(object, &["questions"])).iter().filter(|asked| !text(asked).is_empty());
+    let fix_claim = |claim: &Value| {
+        let number = number(field(claim, &["number", "finding", "id"]))?;
+        Some(FixClaim { number, evidence: json_evidence::of(claim, None) })
+    };
     Ok(Analysis {
         summary: text_of(object, &["summary", "overallExplanation"]),
         findings: json_findings::read(object)?,
@@ -46,6 +50,8 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         unproven_facts: texts_of(object, &["unprovenFacts"]),
         position: deciding::position(object),
         answer_use: deciding::answer_use(object),
+        fixed: list(field(object, &["fixed"])).iter().filter_map(fix_claim).collect(),
+        repeated: Vec::new(),
         errors: texts_of(object, &["errors"]),
     })
 }

@@ -97,6 +97,11 @@ pub fn is_set(value: &Value) -> bool {
     !["", "false", "no", "none", "0"].contains(&text(value).to_lowercase().as_str())
 }
 
+/// A finding's number, written `3`, `"3"` or `"#3"`.
+pub fn number(value: &Value) -> Option<u32> {
+    text(value).trim_start_matches('#').parse().ok()
+}
+
 pub fn texts(value: &Value) -> Vec<String> {
     list(value).iter().map(text).filter(|text| !text.is_empty()).collect()
 }

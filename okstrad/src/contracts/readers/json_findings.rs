@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::json::{field, fields, is_named, is_set, list, text, text_of, texts_of};
+use super::json::{field, fields, is_named, is_set, list, number, text, text_of, texts_of};
 use super::{citation, deciding, json_evidence, outline, proofs, severity};
 use crate::engine::results::{Claim, Severity};
 use crate::support::limits;
@@ -18,6 +18,7 @@ const OTHER_LISTS: &[&str] = &[
     "nextSteps",
     "strengths",
     "dismissed",
+    "fixed",
     "rejected",
     "ruledOut",
     "falsePositives",
@@ -264,6 +265,7 @@ fn claim(finding: &Value, summary: &str, around: Surroundings) -> Claim {
         option: deciding::rating(finding),
         blocking: fields(finding, &["blocking", "isBlocking", "blocker"]).any(is_set),
         plan_change: is_set(field(finding, &["planChange"])),
+        repeats: number(field(finding, &["repeats"])),
         repro: proofs::repro(finding),
         edits: proofs::edits(finding),
     }

@@ -3,6 +3,8 @@
 pub mod coverage;
 mod unread;
 
+use std::path::{Path, PathBuf};
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,31 @@ pub struct ReviewSpec {
     pub fail_on: Option<Severity>,
     #[serde(default)]
     pub process: Process,
+    #[serde(default)]
+    pub part: Part,
+    /// The list that its findings go to.
+    #[serde(default)]
+    pub list: Option<ListName>,
+    /// `--full`: it neither reuses nor follows an earlier review.
+    #[serde(default)]
+    pub starts_again: bool,
+    /// It is of a commit that is not the last of its branch.
+    #[serde(default)]
+    pub is_of_an_earlier_commit: bool,
+    /// False if okstra made the request up.
+    #[serde(default)]
+    pub has_own_request: bool,
+    /// With `--staged`: the index that a commit hook was given.
+    #[serde(default)]
+    pub index_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListName {
+    /// A commit, where the review is of no branch.
+    pub branch: String,
+    pub is_checked_out: bool,
 }
 
 keywords! {
@@ -38,6 +65,36 @@ keywords! {
         Standard = "standard",
         /// Like `Standard`, with a second look only for files that nobody read.
         FollowUp = "follow-up",
+    }
+}
+
+/// What narrows a review to part of its branch's change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Part {
+    /// Files and folders, from the top of the repository.
+    pub paths: Vec<String>,
+    pub commit: bool,
+    pub staged: bool,
+}
+
+impl Part {
+    pub fn is_whole(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether it is one commit, made or about to be.
+    pub fn is_one_commit(&self) -> bool {
+        self.commit || self.staged
+    }
+
+    /// Whether any of this folder is included.
+    pub fn reaches_into(&self, folder: &str) -> bool {
+        self.includes(folder) || self.paths.iter().any(|path| Path::new(path).starts_with(folder))
+    }
+
+    pub fn includes(&self, file: &str) -> bool {
+        self.paths.is_empty() || self.paths.iter().any(|path| Path::new(file).starts_with(path))
     }
 }
 

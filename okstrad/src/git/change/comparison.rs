@@ -75,7 +75,7 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn of(range: &Range, scratch: &Path) -> Result<Self> {
-        let Range { snapshots, checkout, base, committed, snapshot } = *range;
+        let Range { snapshots, checkout, base, committed, snapshot, part } = *range;
         fetch_old_contents(range)?;
         files::create_private_dir(scratch)?;
         let folder = tempfile::tempdir_in(scratch).while_trying("write in", scratch)?;
@@ -110,7 +110,7 @@ impl Comparison {
             (Some(old), _) => old.is_a_submodule() && is_still_a_submodule(&old.path),
             (None, _) => false,
         };
-        let unavailable: BTreeSet<String> =
+        let mut unavailable: BTreeSet<String> =
             entries.iter().filter(is_unavailable).map(|entry| entry.path().into()).collect();
 
         let listed: HashSet<&str> =
@@ -118,6 +118,8 @@ impl Comparison {
         links.retain(|link| !listed.contains(link.path()));
         entries.extend(links);
         entries.retain(|entry| !unavailable.iter().any(|module| Path::new(entry.path()).starts_with(module)));
+        entries.retain(|entry| entry.versions().any(|version| part.includes(&version.path)));
+        unavailable.retain(|module| part.reaches_into(module));
         entries.sort_by(|a, b| a.path().cmp(b.path()));
         Ok(Self { git, entries, unavailable_submodules: unavailable, has_uncommitted_work, _folder: folder })
     }

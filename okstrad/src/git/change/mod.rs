@@ -11,13 +11,14 @@ mod names;
 mod objects;
 mod patch;
 mod rules;
+pub mod since;
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use super::Git;
-use crate::engine::review::LeftOut;
+use crate::engine::review::{LeftOut, Part};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
@@ -68,6 +69,7 @@ pub struct Range<'a> {
     /// The user's last commit.
     pub committed: &'a str,
     pub snapshot: &'a Snapshot,
+    pub part: &'a Part,
 }
 
 /// Why a changed file is not in the diff.
@@ -97,6 +99,7 @@ pub fn write_diff(range: &Range, scratch: &Path, to: &Path) -> Result<Diff> {
         .snapshot
         .omitted
         .iter()
+        .filter(|omission| range.part.includes(&omission.path))
         .filter_map(|omission| Some((omission, why_omitted(omission)?)))
         .collect();
     let changed_paths = comparison.entries.iter().flat_map(Entry::versions).map(|version| &version.path);

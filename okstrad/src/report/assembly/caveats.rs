@@ -41,7 +41,7 @@ pub fn list(sources: &Sources) -> Vec<String> {
     if spec.scripted {
         caveats.push(labels.say("The workers were scripted. No model was called.").into());
     }
-    if spec.sandbox.is_off() && spec.runs_confined_code() {
+    if spec.sandbox.is_off() && sources.progress.runs_confined_code() {
         caveats.push(labels.say("With --no-sandbox, code that a model wrote ran as you, unconfined.").into());
     }
     let task_type = sources.progress.run.task_type;

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Sources;
 use crate::engine::convergence::{Class, Convergence, Finding, GapOutcome, Vote};
 use crate::engine::evidence::Evidence;
+use crate::engine::finding_list::Listed;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::ledger::StageStatus;
 use crate::engine::progress::Progress;
@@ -12,6 +13,8 @@ use crate::engine::results::{Severity, Verdict};
 use crate::engine::scope::Scope;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::report::model::*;
+
+const NO_TEST: &str = "no worker gave a test for it";
 
 pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
     let progress = sources.progress;
@@ -27,6 +30,12 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
             .iter()
             .map(|finding| reported(finding, scopes.get(&finding.id).copied().unwrap_or_default(), progress)),
     );
+    if let Some(list) = sources.list {
+        findings.extend(list.carried.iter().map(unplaced));
+        for finding in &mut findings {
+            (finding.number, finding.state) = list.numbers.get(&finding.id).copied().unzip();
+        }
+    }
     findings.sort_by_key(|finding| {
         let section =
             if finding.classification.is_consensus() { Class::FullConsensus } else { finding.classification };
@@ -44,6 +53,25 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
         let latest = progress.workflow.stages().and_then(|state| state.latest_scope_of(stage));
         finding.blocks() && latest != Some(scope) && !open
     };
+    ReportedFinding {
+        corrected: scope.stage.is_some_and(was_corrected),
+        stage: scope.stage,
+        source: if scope.correction > 0 {
+            format!("convergence correction-r{}", scope.correction)
+        } else {
+            "convergence".into()
+        },
+        not_run: why_not_run(finding, progress),
+        ..unplaced(finding)
+    }
+}
+
+pub fn listed_finding(listed: &Listed) -> ReportedFinding {
+    ReportedFinding { number: Some(listed.number), state: Some(listed.state), ..unplaced(&listed.finding) }
+}
+
+/// A finding with nothing of the run that it is reported in.
+fn unplaced(finding: &Finding) -> ReportedFinding {
     let vote = |vote: &Vote| ReportedVote {
         counted: finding.counted_vote(&vote.worker) == Some(vote),
         vote: vote.clone(),
@@ -51,6 +79,8 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
     let severity = finding.judged_severity();
     ReportedFinding {
         id: finding.id.clone(),
+        number: None,
+        state: None,
         summary: finding.summary.clone(),
         detail: finding.detail.clone(),
         suggestion: finding.suggestion.clone(),
@@ -67,31 +97,31 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
         evidence: finding.evidence.clone(),
         votes: finding.votes.iter().map(vote).collect(),
         reproduction: finding.reproduction.clone(),
-        not_run: why_not_run(finding, progress),
+        not_run: lacks_a_test(finding).then(|| finding.not_run.clone().unwrap_or(NO_TEST.into())),
         intended_because: finding.intended_because.clone(),
         blocking: finding.is_blocking(),
-        corrected: scope.stage.is_some_and(was_corrected),
-        stage: scope.stage,
-        source: if scope.correction > 0 {
-            format!("convergence correction-r{}", scope.correction)
-        } else {
-            "convergence".into()
-        },
+        corrected: false,
+        stage: None,
+        source: "list".into(),
     }
+}
+
+fn lacks_a_test(finding: &Finding) -> bool {
+    finding.reproduction.is_none() && finding.class != Some(Class::WorkerUnique)
 }
 
 /// `None` for a finding that has a test or was refuted, and in a run from which nobody expects tests.
 fn why_not_run(finding: &Finding, progress: &Progress) -> Option<String> {
     let spec = &progress.run.spec;
     let expects_tests = spec.review.is_some() || spec.reproduce.is_some();
-    if !expects_tests || finding.reproduction.is_some() || finding.class == Some(Class::WorkerUnique) {
+    if !expects_tests || !lacks_a_test(finding) {
         return None;
     }
     let skipped = progress.whole_run().convergence().and_then(|state| state.proof.skipped.as_deref());
     let why = match &finding.not_run {
         Some(why) => why,
-        None if spec.reproduce.is_none() => "this review ran no tests",
-        None if !spec.proves() => "no worker gave a test for it",
+        None if !spec.proves() && spec.requested_tests().is_none() => "this review ran no tests",
+        None if !spec.proves() => NO_TEST,
         None if !finding.is_worth_proving() => "only findings of medium severity and above are tested",
         None => skipped.unwrap_or("a review tests ten findings at most"),
     };
@@ -110,6 +140,8 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         .flat_map(|(scope, gates)| gates.iter().map(move |gate| (scope, gate)));
     let finding = |(scope, gate): (&Scope, &Gate)| ReportedFinding {
         id: FindingId::new(gate.id.to_string()),
+        number: None,
+        state: None,
         summary: gate.detail.clone(),
         detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
         suggestion: String::new(),

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use super::Sources;
-use crate::engine::convergence::Class;
 use crate::engine::evidence::citations;
 use crate::engine::results::{ProposedFollowUp, Severity};
 use crate::engine::task::{self, TaskType};
@@ -100,9 +99,7 @@ fn from_unplanned_edits(stage: &StageRow, labels: Labels) -> impl Iterator<Item 
 pub fn follow_ups(sources: &Sources, report: &Report) -> Vec<FollowUp> {
     let (labels, parent) = (sources.labels(), &sources.progress.run.task);
     let is_advice = |finding: &&ReportedFinding| {
-        sources.progress.build().is_some()
-            && !finding.blocking
-            && finding.classification != Class::WorkerUnique
+        sources.progress.build().is_some() && !finding.blocking && finding.is_open()
     };
     let drafts = (sources.prose.iter().flat_map(|prose| &prose.follow_ups).map(from_proposal))
         .chain(report.findings.iter().filter(is_advice).map(|finding| from_verifier_concern(finding, labels)))

@@ -11,7 +11,10 @@ mod review_summary;
 mod verdict;
 mod workers;
 
+pub use findings::listed_finding;
 pub use workers::{attempt_rows, token_usage};
+
+use std::collections::HashSet;
 
 use jiff::Timestamp;
 
@@ -19,10 +22,12 @@ use super::Labels;
 use super::model::*;
 use crate::engine::accounts::Prices;
 use crate::engine::convergence::{Class, Convergence};
+use crate::engine::finding_list::standing::Standing;
 use crate::engine::ids::WorkerId;
 use crate::engine::ledger::Fact;
 use crate::engine::progress::Progress;
 use crate::engine::results::{Analysis, Prose};
+use crate::engine::review::Change;
 use crate::engine::routing::Findings;
 use crate::engine::run::Notice;
 use crate::engine::work::Experiment;
@@ -42,6 +47,8 @@ pub struct Sources<'a> {
     pub notices: &'a [Notice],
     pub prices: &'a Prices,
     pub now: Timestamp,
+    /// In a review: its branch's list, once the review is entered in it.
+    pub list: Option<&'a Standing>,
 }
 
 impl Sources<'_> {
@@ -69,6 +76,24 @@ pub fn all_convergences(progress: &Progress) -> Convergence {
     all
 }
 
+fn reviewed_change(sources: &Sources) -> Option<Change> {
+    let analyses: Vec<_> =
+        sources.analyses.iter().map(|(_, analysis)| analysis).chain(sources.critique).collect();
+    let mut change = sources.progress.snapshot.as_ref()?.change.clone()?.after_reading(&analyses);
+    if let Some(since) = sources.progress.since() {
+        let reviewed_before: HashSet<_> =
+            change.files.iter().filter(|path| !since.files.contains(path)).collect();
+        change.left_out.retain(|file| !reviewed_before.contains(&file.path));
+    }
+    Some(change)
+}
+
+/// Whether all of the changed source was reviewed, and every worker's findings could be read.
+pub fn is_a_complete_review(sources: &Sources) -> bool {
+    reviewed_change(sources).is_some_and(|change| change.unreviewed().next().is_none())
+        && verdict::unreadable_reviewers(sources.progress).is_empty()
+}
+
 /// The report, and what the run adds to its task's ledger.
 pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
     let Progress { run, snapshot, checks, .. } = sources.progress;
@@ -89,10 +114,8 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         contested: differences.len(),
         blocking_questions: clarification_items.iter().filter(|item| item.blocking).count(),
     };
-    let attempts = workers::priced_attempts(sources);
-    let change = snapshot.as_ref().and_then(|snapshot| snapshot.change.clone());
-    let analyses: Vec<_> =
-        sources.analyses.iter().map(|(_, analysis)| analysis).chain(sources.critique).collect();
+    let attempts =
+        if sources.progress.reuses().is_some() { Vec::new() } else { workers::priced_attempts(sources) };
     let mut report = Report {
         schema_version: "1".into(),
         header: Header {
@@ -101,11 +124,16 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
             task_type: run.task_type,
             title: crate::engine::task::title(sources.brief),
             snapshot: snapshot.as_ref().map(|snapshot| snapshot.commit.clone()).unwrap_or_default(),
-            review: change.map(|change| change.after_reading(&analyses)),
+            review: reviewed_change(sources),
             confidence: caveats::confidence(sources),
             language: run.spec.language.clone(),
             scripted: run.spec.scripted,
-            sandbox: run.spec.sandbox.name().filter(|_| run.spec.runs_confined_code()).map(String::from),
+            sandbox: run
+                .spec
+                .sandbox
+                .name()
+                .filter(|_| sources.progress.runs_confined_code())
+                .map(String::from),
             started_at: run.created_at,
             finished_at: sources.now,
         },
@@ -136,6 +164,7 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         ticket_coverage: Vec::new(),
         follow_ups: Vec::new(),
         phase: parts,
+        list: sources.list.map(|list| list.summary.clone()),
         not_in_snapshot: snapshot.iter().flat_map(|snapshot| snapshot.omitted.clone()).collect(),
         workers: run.spec.roster.iter().map(|seat| workers::worker_row(seat, sources, &attempts)).collect(),
         token_usage: token_usage(attempts.iter()),

@@ -2,7 +2,6 @@
 
 use super::{Sources, caveats};
 use crate::engine::attempt::{Attempt, FaultKind, Invocation, InvocationState};
-use crate::engine::convergence::Class;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::RunId;
 use crate::engine::ledger::{Ledger, StageStatus, StoredPlan};
@@ -83,7 +82,7 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
 }
 
 /// The workers whose findings could never be parsed. Any of those findings may have been severe.
-fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
+pub fn unreadable_reviewers(progress: &Progress) -> Vec<&str> {
     let was_unreadable = |invocation: &&Invocation| {
         let mut faults = invocation.attempts.iter().filter_map(Attempt::fault);
         invocation.state != InvocationState::Accepted
@@ -129,7 +128,7 @@ impl VerdictBuilder<'_> {
 
     fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> PhaseVerdict {
         let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
-        let open = || findings.iter().filter(|finding| finding.classification != Class::WorkerUnique);
+        let open = || findings.iter().filter(|finding| finding.is_open());
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
         let at_the_gate = |gate: Severity| open().filter(|finding| finding.gate_severity() <= gate).count();
         let failing = fail_on.filter(|gate| at_the_gate(*gate) > 0);

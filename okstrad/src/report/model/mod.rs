@@ -12,6 +12,8 @@ use crate::engine::answers::AnswerOutcome;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::convergence::{Class, SourceItem, Vote};
 use crate::engine::evidence::{Citation, Evidence, citations};
+use crate::engine::finding_list::FindingState;
+use crate::engine::finding_list::standing::ListSummary;
 use crate::engine::ids::{AttemptId, FindingId, RunId, WorkerId};
 use crate::engine::keyword::keywords;
 use crate::engine::planning::questions::OpenQuestion;
@@ -70,6 +72,9 @@ report_parts! {
         /// In a code review: the open findings, one entry for each fix. By proof, then severity, then support.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub entries: Vec<Entry>,
+        /// In a review: what is fixed, still open and new in the branch's list.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub list: Option<ListSummary>,
         pub cross_verification: CrossVerification,
         pub evidence: EvidenceIndex,
         /// For `improvement-discovery`: the confirmed findings within the cap.
@@ -127,6 +132,11 @@ report_parts! {
 
     pub struct ReportedFinding {
         pub id: FindingId,
+        /// In a review: its number in the branch's list, which later reviews keep.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub number: Option<u32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub state: Option<FindingState>,
         pub summary: String,
         pub detail: String,
         pub suggestion: String,
@@ -165,7 +175,7 @@ report_parts! {
         /// A blocker that a later round fixed.
         pub corrected: bool,
         pub stage: Option<u32>,
-        /// `convergence`, `convergence correction-r<N>` or `gate`.
+        /// `convergence`, `convergence correction-r<N>`, `gate`, or `list` for a finding of an earlier review.
         pub source: String,
     }
 
@@ -359,9 +369,12 @@ impl ReportedFinding {
         self.fail_on_severity.unwrap_or(self.severity)
     }
 
-    /// Neither refuted nor corrected.
+    /// Not refuted, corrected, fixed or dismissed.
     pub fn is_open(&self) -> bool {
-        self.classification != Class::WorkerUnique && !self.corrected
+        match self.state {
+            Some(state) => state == FindingState::Open,
+            None => self.classification != Class::WorkerUnique && !self.corrected,
+        }
     }
 
     /// Its sound citations. A finding with consensus that has none falls back on those of its counted votes.

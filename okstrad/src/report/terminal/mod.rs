@@ -1,5 +1,6 @@
 //! The report as a terminal shows it: what survived, why, and what it cost.
 
+pub mod finding;
 mod page;
 mod style;
 

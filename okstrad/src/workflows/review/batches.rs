@@ -1,6 +1,7 @@
 //! Adds the change to each prompt.
 
 use crate::engine::dispatch::DispatchKind;
+use crate::runtime::finding_lists::recall::listed_variable;
 use crate::runtime::prompts::Batch;
 use crate::runtime::turn::Turn;
 use crate::runtime::{convergence_batches, coverage, review_diff};
@@ -16,5 +17,6 @@ pub async fn compose(turn: &Turn, kind: DispatchKind) -> Result<Batch> {
         }
         _ => convergence_batches::compose(turn, kind).await?,
     };
-    Ok(batch.with("change", change))
+    let listed = listed_variable(&turn.app, &turn.progress).await?;
+    Ok(batch.with("change", change).with("listed", listed))
 }

@@ -3,3 +3,4 @@
 pub mod batches;
 pub mod proof;
 pub mod range;
+mod retests;

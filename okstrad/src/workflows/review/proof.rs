@@ -70,6 +70,7 @@ fn finding_for_prover(finding: &Finding) -> Value {
 
 pub async fn execute(turn: &Turn, step: ProofStep) -> Result<()> {
     match step {
+        ProofStep::Retest => super::retests::run_next(turn).await,
         ProofStep::Take(round) => take(turn, round).await,
         ProofStep::RunTest => run_next_test(turn).await,
         ProofStep::Skip(round) => skip(turn, round).await,

@@ -44,7 +44,10 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
         .or(project.convergence.max_rounds.map(|rounds| rounds.0))
         .unwrap_or(DEFAULT_ROUNDS);
     let setup: Vec<_> = project.worktree.setup.iter().map(|command| secrets.hide(command)).collect();
-    let proves = options.asks_for_proof() && (options.reproduce || project.reproduce != Some(false));
+    let may_test = options.reproduce || (!options.no_reproduce && project.reproduce != Some(false));
+    let proves = may_test && options.asks_for_proof();
+    // A quick review asks for no new test, but runs those of its branch's findings.
+    let runs_tests = options.reproduce || (may_test && overrides.review.is_some());
     let spec = RunSpec {
         checkout: repository.checkout.clone(),
         base_commit: base_commit.transpose()?,
@@ -95,7 +98,7 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
             setup_approved: options.approve_setup,
         }),
         review: overrides.review,
-        reproduce: (options.reproduce || proves).then(|| ReproduceSpec {
+        reproduce: runs_tests.then(|| ReproduceSpec {
             repeat: options.repeat.unwrap_or(1),
             setup,
             setup_approved: options.approve_setup,

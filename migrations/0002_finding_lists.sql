@@ -1,0 +1,55 @@
+-- The findings of a branch, across its reviews.
+CREATE TABLE finding_lists (
+    id          INTEGER PRIMARY KEY,
+    project     INTEGER NOT NULL REFERENCES projects,
+    name        TEXT NOT NULL,
+    -- The highest number given out. A list that was copied from elsewhere need not hold every finding up to it.
+    last_number INTEGER NOT NULL,
+    UNIQUE (project, name)
+) STRICT;
+
+CREATE TABLE listed_findings (
+    list    INTEGER NOT NULL REFERENCES finding_lists,
+    number  INTEGER NOT NULL,
+    state   TEXT NOT NULL GENERATED ALWAYS AS (finding ->> 'state') STORED,
+    finding TEXT NOT NULL, -- JSON
+    PRIMARY KEY (list, number)
+) STRICT;
+
+CREATE TRIGGER findings_are_never_cut BEFORE DELETE ON listed_findings BEGIN SELECT raise(ABORT, 'a listed finding is never deleted'); END;
+
+-- The reviews that a list was made from, in the order in which they ended.
+CREATE TABLE listed_reviews (
+    id     INTEGER PRIMARY KEY,
+    list   INTEGER NOT NULL REFERENCES finding_lists,
+    -- Null for a review that ran in another home.
+    run    TEXT UNIQUE REFERENCES runs (id),
+    review TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE INDEX reviews_of_list ON listed_reviews (list, id);
+
+-- What a finished run's report comes to, so that a list of runs need not read the reports.
+CREATE TABLE run_results (
+    run           TEXT PRIMARY KEY REFERENCES runs (id),
+    verdict       TEXT NOT NULL,
+    -- How many of its open findings are in no list.
+    unlisted_open INTEGER NOT NULL,
+    list          INTEGER REFERENCES finding_lists,
+    numbers       TEXT NOT NULL DEFAULT '[]' -- JSON
+) STRICT;
+
+CREATE VIEW run_verdicts AS
+SELECT run, verdict, unlisted_open + (
+    SELECT count(*) FROM json_each(numbers) CROSS JOIN listed_findings
+    WHERE listed_findings.list = run_results.list AND number = value AND state = 'open'
+) AS open_findings
+FROM run_results;
+
+INSERT INTO run_results (run, verdict, unlisted_open)
+SELECT run, body ->> '$.verdict.direction', (
+    SELECT count(*) FROM json_each(body, '$.findings')
+    WHERE value ->> 'classification' != 'worker-unique' AND NOT value ->> 'corrected'
+)
+FROM records
+WHERE kind = 'report' AND scope = '' AND iif(json_valid(body), body ->> '$.verdict.direction', NULL) IS NOT NULL;

@@ -1,0 +1,94 @@
+//! The branches' lists of findings, and the reviews that they were made from.
+
+use std::path::{Path, PathBuf};
+
+use sqlx::Row;
+
+use super::{Tx, json, to_json};
+use crate::engine::finding_list::recall::ListedReview;
+use crate::engine::finding_list::{FindingList, Listed};
+use crate::engine::ids::RunId;
+use crate::support::error::Result;
+
+/// A review looks back over this many earlier ones.
+const REVIEWS_RECALLED: u32 = 50;
+
+/// A project, and the branch whose list is meant.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ListKey {
+    pub root: PathBuf,
+    pub name: String,
+}
+
+impl ListKey {
+    pub fn new(root: &Path, name: &str) -> Self {
+        Self { root: root.into(), name: name.into() }
+    }
+}
+
+impl Tx {
+    /// The list's row and its last number.
+    async fn list_row(&mut self, key: &ListKey) -> Result<Option<(i64, u32)>> {
+        let query = sqlx::query(
+            "SELECT finding_lists.id, last_number FROM finding_lists JOIN projects ON project = projects.id
+             WHERE root = ? AND finding_lists.name = ?",
+        );
+        let row =
+            query.bind(key.root.to_string_lossy()).bind(&key.name).fetch_optional(&mut *self.sql).await?;
+        row.map(|row| Ok((row.try_get("id")?, row.try_get("last_number")?))).transpose()
+    }
+
+    /// `None` if the branch has never been reviewed.
+    pub async fn finding_list(&mut self, key: &ListKey) -> Result<Option<FindingList>> {
+        let Some((list, last_number)) = self.list_row(key).await? else { return Ok(None) };
+        let query = sqlx::query("SELECT finding FROM listed_findings WHERE list = ? ORDER BY number");
+        let rows = query.bind(list).fetch_all(&mut *self.sql).await?;
+        let findings = rows.iter().map(|row| json(row, "finding")).collect::<Result<_>>()?;
+        Ok(Some(FindingList { last_number, findings }))
+    }
+
+    /// Newest first.
+    pub async fn listed_reviews(&mut self, key: &ListKey) -> Result<Vec<ListedReview>> {
+        let Some((list, _)) = self.list_row(key).await? else { return Ok(Vec::new()) };
+        let query = sqlx::query("SELECT review FROM listed_reviews WHERE list = ? ORDER BY id DESC LIMIT ?");
+        let rows = query.bind(list).bind(REVIEWS_RECALLED).fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| json(row, "review")).collect()
+    }
+
+    pub async fn listed_review(&mut self, run: &RunId) -> Result<Option<ListedReview>> {
+        let query = sqlx::query("SELECT review FROM listed_reviews WHERE run = ?").bind(run.as_str());
+        query.fetch_optional(&mut *self.sql).await?.map(|row| json(&row, "review")).transpose()
+    }
+
+    /// Creates the list if it is new, and records a review of it. Hold the list's lock from reading it until the commit.
+    pub async fn add_listed_review(
+        &mut self,
+        key: &ListKey,
+        last_number: u32,
+        review: &ListedReview,
+    ) -> Result<()> {
+        let upsert = sqlx::query_scalar(
+            "INSERT INTO finding_lists (project, name, last_number) VALUES ((SELECT id FROM projects WHERE root = ?), ?, ?)
+             ON CONFLICT DO UPDATE SET last_number = max(last_number, excluded.last_number) RETURNING id",
+        );
+        let upsert = upsert.bind(key.root.to_string_lossy()).bind(&key.name).bind(last_number);
+        let list: i64 = upsert.fetch_one(&mut *self.sql).await?;
+        let insert = sqlx::query("INSERT INTO listed_reviews (list, run, review) VALUES (?, ?, ?)");
+        let insert = insert.bind(list).bind(review.run.as_ref().map(RunId::as_str)).bind(to_json(review)?);
+        insert.execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// Adds or replaces a finding of a list that exists.
+    pub async fn save_finding(&mut self, key: &ListKey, listed: &Listed) -> Result<()> {
+        let upsert = sqlx::query(
+            "INSERT INTO listed_findings (list, number, finding) VALUES (
+                 (SELECT finding_lists.id FROM finding_lists JOIN projects ON project = projects.id
+                  WHERE root = ? AND finding_lists.name = ?), ?, ?)
+             ON CONFLICT DO UPDATE SET finding = excluded.finding",
+        );
+        let upsert = upsert.bind(key.root.to_string_lossy()).bind(&key.name).bind(listed.number);
+        upsert.bind(to_json(listed)?).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+}
