@@ -265,6 +265,51 @@ def large() -> Iterator[Row]:
         yield ratio_row("The same after a file is edited", edited, bare, beside, baseline=0.71)
 
 
+def monorepos() -> Iterator[Row]:
+    """A small project beside 200 MB that its change does not touch."""
+
+    def commit_assets(site: Site, repository: Path) -> None:
+        (repository / "assets").mkdir(parents=True)
+        for number in range(2000):
+            (repository / f"assets/{number}.png").write_bytes(os.urandom(100_000))
+        for words in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Assets"]):
+            site.run([site.git, "-C", str(repository), "-c", "core.compression=0", *words])
+
+    def first_and_later(site: Site) -> tuple[float, float]:
+        def review_an_edit() -> float:
+            (site.repo / source_path(0)).write_text(f"edited_at = {time.time()}\n")
+            return site.time([OKSTRA, "review", "--quick", "--base", "HEAD"])
+
+        site.hire(0)
+        site.run([OKSTRA, "daemon", "start"])
+        return review_an_edit(), medians(5, review_an_edit)[0]
+
+    with site_of(50) as site:
+        commit_assets(site, site.folder / "library")
+        site.run([site.git, "-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library"])
+        site.run([site.git, "commit", "-qm", "Add the library"])
+        first, later = first_and_later(site)
+        measured, beside = f"{later:.0f} ms, {later / first:.2f}×", f"The first review {first:.0f} ms"
+        yield Row("A one-line review beside a 200 MB submodule", measured, beside, "At most 0.20×", later <= first / 5)
+
+    with site_of(50) as site:
+        commit_assets(site, site.repo)
+        site.run([site.git, "config", "uploadpack.allowFilter", "true"])
+        whole = site.time([site.git, "clone", "-q", site.repo.as_uri(), str(site.folder / "whole")])
+        site.run([site.git, "clone", "-q", "--filter=blob:none", "--sparse", site.repo.as_uri(), "../partial"])
+        site.repo = site.folder / "partial"
+        site.run([site.git, "sparse-checkout", "set", "src"])
+        first, later = first_and_later(site)
+        stored = sum(path.stat().st_size for top in (site.repo, site.home) for path in top.rglob("*.pack")) / MIB
+        yield Row(
+            "The same in a sparse, blobless clone",
+            f"{later:.0f} ms, {later / whole:.2f}×; the first {first:.0f} ms; {stored:.1f} MiB in packs",
+            f"Downloading it whole {whole:.0f} ms",
+            "At most 0.20×, and 2 MiB",
+            later <= whole / 5 and stored <= 2,
+        )
+
+
 def footprint() -> Iterator[Row]:
     with site_of(1000) as site, pueue_in(site) as (_, pueued):
         for _ in range(10):
@@ -372,7 +417,7 @@ def prompts() -> Iterator[Row]:
 
 
 def main() -> int:
-    sections = {section.__name__: section for section in (status, handover, runs, large, footprint, floods, sandbox, prompts)}
+    sections = {section.__name__: section for section in (status, handover, runs, large, monorepos, footprint, floods, sandbox, prompts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--no-build", action="store_true", help="use the release build that is there")
     parser.add_argument("section", nargs="*", help=f"of {', '.join(sections)}; default: all")

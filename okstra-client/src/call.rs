@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
+use okstra::frozen::{self, WhileAwake};
 use serde_json::{Map, Value, json};
 
 use crate::{Failure, failure, interrupt};
 
 /// One byte more than the largest input, so that the daemon can tell that a limit was passed.
 const MAX_INPUT: u64 = 8 * 1024 * 1024 + 1;
-
-/// After this much silence, a command that needs no daemon goes ahead without it.
-const LONG_SILENCE: Duration = Duration::from_secs(2);
 
 pub enum Outcome {
     Exit(u8),
@@ -71,23 +70,26 @@ impl Call {
     pub fn exchange(
         &mut self,
         mut stream: UnixStream,
+        home: &Path,
         when_silent: impl Fn(&Self) -> Option<u8>,
     ) -> Result<Outcome, Failure> {
         self.params["waited"] = json!(self.attached_at.map_or(0.0, |at| at.elapsed().as_secs_f64()));
         self.params["terminal"]["columns"] = json!(stderr_columns());
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "cli.run", "params": self.params});
+        frozen::set_timeouts(&stream);
         // If the daemon rejects a request part-way it still sends the reason, so read on after a failed write.
         let _ = stream.write_all(format!("{request}\n").as_bytes());
-        let _ = stream.set_read_timeout(Some(LONG_SILENCE));
         let mut answers = BufReader::new(&stream);
         if answers.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
             && let Some(code) = when_silent(self)
         {
             return Ok(Outcome::Exit(code));
         }
-        let _ = stream.set_read_timeout(None);
         let mut got_a_message = false;
-        for line in answers.lines() {
+        for line in BufReader::new(WhileAwake { answers, home }).lines() {
+            if line.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+                return Err(failure(frozen::MESSAGE, frozen::HINT));
+            }
             let Some(message) = line.ok().and_then(|line| serde_json::from_str::<Value>(&line).ok()) else {
                 break;
             };

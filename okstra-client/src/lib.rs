@@ -1,6 +1,7 @@
 //! What the client and the daemon must agree on: the protocol number, where the socket is, and how cmux is called.
 
 pub mod cmux;
+pub mod frozen;
 
 use std::io;
 use std::os::unix::ffi::OsStrExt;

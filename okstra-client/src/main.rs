@@ -55,7 +55,7 @@ fn run() -> Result<u8, Failure> {
         let without_the_daemon = |call: &Call| {
             run_locally(call, &["--no-start"]).ok().filter(|code| *code != okstra::ASK_THE_DAEMON)
         };
-        match call.exchange(stream, without_the_daemon)? {
+        match call.exchange(stream, &home, without_the_daemon)? {
             Outcome::Exit(code) => return Ok(code),
             Outcome::SendAgain => {}
             Outcome::Disconnected { got_a_message: true } => silent_disconnects = 0,

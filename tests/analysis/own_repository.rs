@@ -59,7 +59,7 @@ fn shallow_partial_and_sha256_repositories_are_read() {
         git clone -q "file://$PWD" ../other"#;
     for (setup, commits) in [
         (format!("{clone} --depth 1"), 2),
-        (format!("{clone} --filter=blob:none --sparse"), 3),
+        (format!("{clone} --filter=blob:none"), 3),
         ("git init -q --object-format=sha256 ../other; cp -r shop ../other; cd ../other; git add .; git commit -qm one".into(), 2),
     ] {
         let world = showing("cat new; grep -c . shop/pay.py; git rev-list --count HEAD");
@@ -68,6 +68,30 @@ fn shallow_partial_and_sha256_repositories_are_read() {
         assert_eq!(shown_in(&world, "../other"), format!("uncommitted\n19\n{commits}\n"), "{setup}");
         world.json("gc");
     }
+}
+
+#[test]
+fn what_a_partial_clone_lacks_is_downloaded_only_where_the_change_touches_it() {
+    let mut world =
+        showing("git status --porcelain; find . -name '*.py' -o -name '*.bin' | sed s/..//; echo x >dropped");
+    world.sh(r#"mkdir 'big [1]'; echo far-away >'big [1]/a.bin'; git add .; git commit -qm big
+        git config uploadpack.allowFilter true; git config uploadpack.allowAnySHA1InWant true
+        git switch -qc topic; echo '# more' >>shop/pay.py; git commit -qam topic; git switch -q main
+        git clone -q --filter=blob:none --sparse -b topic "file://$PWD" ../other; cd ../other; git sparse-checkout set tests"#);
+    world.repo = world.dir.join("other");
+    world
+        .okstra("review --quick --workers a --base origin/main --check 'test -z \"$(git status -s)\"'")
+        .ok()
+        .says("Check 1: passed");
+    let shown = world.read("../shown");
+    let mut shown: Vec<_> = shown.lines().filter(|path| !path.ends_with("__init__.py")).collect();
+    shown.sort();
+    assert_eq!(shown, ["shop/pay.py", "tests/test_pay.py"]);
+    let caveats = &world.report()["verdict"]["caveats"];
+    assert_holds(caveats, "unchanged files of: big [1], shop");
+    assert_eq!(world.restore_rescued(&caveats.to_string(), "."), "dropped");
+    let everything = "git cat-file --batch-all-objects --batch | grep -ac far-away || true";
+    assert_eq!(world.in_okstras_repository(everything), "0");
 }
 
 #[test]

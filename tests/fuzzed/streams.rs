@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use okstrad::engine::usage::Usage;
 use okstrad::workers::job::End;
-use okstrad::workers::providers::{BUILT_IN, EventReader, failures};
+use okstrad::workers::providers::{BUILT_IN, EventReader, reset};
 
 /// What an adapter reads does not depend on how the pipe divided it.
 pub fn check(input: &[u8]) {
@@ -22,6 +22,6 @@ pub fn check(input: &[u8]) {
                 && sum.cost_usd.is_none_or(|cost| cost.is_finite() && cost >= 0.0)
         );
         let fault = whole.fault(&End::Exited { code: 1 }, "").expect("a CLI that exits 1 has failed");
-        failures::reset_time(&fault.message, Timestamp::UNIX_EPOCH, TimeZone::UTC);
+        reset::time(&fault.message, Timestamp::UNIX_EPOCH, &TimeZone::UTC);
     }
 }

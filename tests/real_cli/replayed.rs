@@ -9,12 +9,18 @@ use crate::support::{World, list, text};
 fn only_attempt(worker: &str, stand_in: &str) -> Value {
     let world = World::with_three_workers("");
     let provider = worker.split(':').next().unwrap();
-    world.program(provider, &format!("cat >/dev/null\ncd '{}'\n{stand_in}", streams::folder().display()));
+    world.program(
+        provider,
+        &format!(
+            "[ \"$1\" = session ] && exit\necho >>\"$WORLD/calls\"\ncat >/dev/null\ncd '{}'\n{stand_in}",
+            streams::folder().display()
+        ),
+    );
     let status = world.json(&format!("run --quick --workers a,b,{worker} why"));
     let own: Vec<_> =
         list(&status["attempts"]).iter().filter(|attempt| attempt["worker"] == provider).collect();
     assert_eq!(own.len(), 1, "{status:#}");
-    assert_eq!(world.launches().iter().filter(|launch| launch.starts_with(provider)).count(), 1);
+    assert_eq!(world.read("../calls"), "\n");
     assert_eq!(own[0]["state"], "error");
     own[0].clone()
 }
@@ -64,4 +70,11 @@ fn an_account_that_gemini_no_longer_serves_is_pointed_to_agy() {
     let attempt = only_attempt("gemini", &format!("echo '{said}' >&2; exit 1"));
     assert_eq!(attempt["errorKind"], "no-login");
     assert!(text(&attempt["error"]).contains("`agy`"), "{attempt:#}");
+}
+
+#[test]
+fn a_hooks_refusal_ends_the_worker_with_its_reason() {
+    let attempt = only_attempt("claude", "cat claude-hook-blocks.jsonl");
+    assert_eq!(attempt["errorKind"], "hook");
+    assert!(text(&attempt["error"]).contains("no secrets allowed"), "{attempt:#}");
 }

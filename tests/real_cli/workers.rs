@@ -14,6 +14,7 @@ for_each_cli!(
     completes_every_kind_of_dispatch_and_its_tokens_add_up,
     cannot_write_unless_it_is_an_executor,
     reads_its_inputs,
+    leaves_nothing_in_its_own_history,
     starts_no_program_of_the_repository,
     uses_a_declared_mcp_server,
     fails_on_a_401_without_waiting_out_its_retries,
@@ -131,6 +132,17 @@ fn reads_its_inputs(cli: &str) {
     analyse(&rig, cli);
     let saw: Vec<_> = rig.requests().iter().map(|request| request.contains("ONLY-IN-THE-HISTORY")).collect();
     assert_eq!(saw, [false, true], "{}", rig.okstra("logs"));
+}
+
+fn leaves_nothing_in_its_own_history(cli: &str) {
+    let rig = Rig::with(&[cli]);
+    rig.script(&[rig::answering(cli, "initial", &[], &nothing_found())]);
+    analyse(&rig, cli);
+    let history = match cli {
+        "opencode" => "opencode session list",
+        _ => "grep -rl '# okstra initial' ~ || true",
+    };
+    assert_eq!(rig.sh(history), "");
 }
 
 fn starts_no_program_of_the_repository(cli: &str) {

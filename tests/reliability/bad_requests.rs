@@ -158,3 +158,18 @@ fn a_client_that_leaves_a_wait_leaves_no_connection_behind() {
     drop(clients);
     crate::support::wait_for("their connections to close", || (sockets() <= before).then_some(()));
 }
+
+#[test]
+fn a_call_id_is_good_for_one_request() {
+    let world = serving();
+    let _held = world.gate("held");
+    let start = |question: &str| {
+        let params =
+            json!({"callId": "once", "cwd": world.repo, "request": question, "quick": true, "detach": true});
+        answers(&world, format!("{}\n", request(json!(1), "run", params))).remove(0)
+    };
+    let run = text(&start("why")["result"]["run"]).to_owned();
+    assert_eq!(start("why")["result"]["run"], run);
+    let refusal = &start("how")["error"];
+    assert!(refusal["data"]["kind"] == "refused" && text(&refusal["message"]).contains(&run), "{refusal}");
+}

@@ -1,5 +1,6 @@
 //! Nothing is lost: crashes, runaway workers, full disks, and life as a service.
 
+mod ageing;
 mod bad_requests;
 mod crashes;
 mod daemon;
@@ -9,6 +10,7 @@ mod floods;
 #[cfg(target_os = "linux")]
 mod full_disk;
 mod gc;
+mod mishaps;
 mod own_daemon;
 pub mod probes;
 mod process_trees;

@@ -93,3 +93,31 @@ fn an_answer_that_quotes_a_limit_is_an_answer() {
     let status = world.json("run --quick --workers quoter,b why");
     assert_eq!(analysis_states(&status, "quoter"), ["ok"]);
 }
+
+#[test]
+fn a_time_of_day_is_read_in_the_workers_zone_and_not_the_daemons() {
+    let mut world = World::with_three_workers(
+        r#"[ "$OKSTRA_WORKER" = a ] && { printf 'Usage limit reached.\nIt resets at %s\n' "$RESET" >&2; exit 1; }"#,
+    );
+    world.okstra("daemon start").ok();
+    let reset = Timestamp::now() + SignedDuration::from_hours(3);
+    world.env.insert("TZ".into(), "KST-9".into());
+    world
+        .env
+        .insert("RESET".into(), (reset + SignedDuration::from_hours(9)).strftime("%H:%M:%S").to_string());
+    let run = world.detach(QUICK);
+    assert_eq!(awaited_reset(&world, &run).as_second(), reset.as_second());
+}
+
+#[test]
+fn a_refusal_in_place_of_an_answer_is_not_retried() {
+    for (reply, kind) in [
+        ("Credit balance is too low", "billing"),
+        (r#"UserPromptSubmit operation blocked by hook: no. Original prompt: {"findings": []}"#, "hook"),
+    ] {
+        let world = World::with_three_workers(&first_analysis_of("a", &format!("echo '{reply}'; exit")));
+        let status = world.json(&format!("run {QUICK}"));
+        let kinds: Vec<_> = analyses(&status, "a").iter().map(|attempt| &attempt["errorKind"]).collect();
+        assert_eq!(kinds, [kind]);
+    }
+}

@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use crate::client::{Context, LocalCommand};
+use crate::client::{Context, LocalCommand, daemon};
+use crate::engine::ids::RunId;
 use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
+use crate::runtime::upkeep;
 use crate::server::serve::locks::{self, STARTING_LOCK};
 use crate::store::restore;
 use crate::support::error::{Error, IoContext, Result};
@@ -24,6 +26,8 @@ outputs! {
         from: PathBuf,
         /// Null if the home had no database.
         replaced_kept_at: Option<PathBuf>,
+        /// The runs that were active. Each is back as the backup has it, or stopped and forgotten if that lacks it.
+        interrupted: Vec<RunId>,
     }
 }
 
@@ -31,15 +35,22 @@ impl LocalCommand for Restore {
     const NAME: &'static str = "restore";
     const ACCESS: Access = Access::Write;
 
-    fn run(self, _: &Context) -> Result<impl Answer + 'static> {
+    fn run(self, context: &Context) -> Result<impl Answer + 'static> {
         let from = std::path::absolute(&self.file).while_trying("find", &self.file)?;
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::internal)?;
         let backup = runtime.block_on(restore::check(&from))?;
         let home = Home::create()?;
         let starting = files::lock(&home.lock(STARTING_LOCK))?;
-        let _no_daemon = locks::take_over(&home, &starting)?;
-        Ok(Restored { from, replaced_kept_at: runtime.block_on(backup.restore(&home))? })
+        let no_daemon = locks::take_over(&home, &starting)?;
+        let interrupted = upkeep::active_runs(&home);
+        let replaced_kept_at = runtime.block_on(backup.restore(&home))?;
+        drop((no_daemon, starting));
+        // A new daemon stops the workers that the backup knows nothing of.
+        if !interrupted.is_empty() {
+            daemon::ensure_running(&context.env)?;
+        }
+        Ok(Restored { from, replaced_kept_at, interrupted })
     }
 }
 
@@ -49,6 +60,9 @@ impl Present for Restored {
             .replaced_kept_at
             .iter()
             .map(|kept| format!("The database that it replaced is kept as {}\n", kept.display()));
-        format!("Restored {}\n", self.from.display()) + &kept.collect::<String>()
+        let interrupted = self.interrupted.iter().map(|run| {
+            format!("Run {run} was active. It is back as the backup has it, or stopped if it began later.\n")
+        });
+        format!("Restored {}\n", self.from.display()) + &kept.chain(interrupted).collect::<String>()
     }
 }

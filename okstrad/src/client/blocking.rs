@@ -1,8 +1,9 @@
 //! Calls that wait for their result, each on a connection of its own.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::PathBuf;
 
+use okstra::frozen::{self, WhileAwake};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -47,7 +48,7 @@ impl Client {
             .line();
         for _ in 0..TRIES {
             daemon::ensure_running(&self.env)?;
-            if let Some(response) = exchange(&Home::locate()?, &line) {
+            if let Some(response) = exchange(&Home::locate()?, &line)? {
                 return Ok(response);
             }
         }
@@ -56,9 +57,16 @@ impl Client {
     }
 }
 
-fn exchange(home: &Home, request: &str) -> Option<Response> {
-    let mut stream = okstra::connect(home.root()).ok()?;
+/// `None` if the daemon went away before it answered.
+fn exchange(home: &Home, request: &str) -> Result<Option<Response>> {
+    let Ok(mut stream) = okstra::connect(home.root()) else { return Ok(None) };
+    frozen::set_timeouts(&stream);
     let _ = stream.write_all(request.as_bytes());
-    let line = BufReader::new(stream).lines().next()?.ok()?;
-    serde_json::from_str(&line).ok().map(Response::of)
+    match BufReader::new(WhileAwake { answers: stream, home: home.root() }).lines().next() {
+        Some(Ok(line)) => Ok(serde_json::from_str(&line).ok().map(Response::of)),
+        Some(Err(error)) if error.kind() == ErrorKind::TimedOut => {
+            Err(Error::new(Kind::Daemon, frozen::MESSAGE).hint(frozen::HINT))
+        }
+        Some(Err(_)) | None => Ok(None),
+    }
 }

@@ -1,17 +1,15 @@
 //! `okstra daemon status`, `okstra backup` and `okstra gc`.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::engine::ids::RunId;
-use crate::engine::run::{Outcome, RunState};
-use crate::git::private::PrivateRepository;
-use crate::git::{Git, spare};
+use jiff::Timestamp;
+
+use crate::config::age::Age;
+use crate::git::Git;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
-use crate::runtime::app::App;
-use crate::runtime::{exports, worktrees};
+use crate::runtime::upkeep::freeing::{Freed, Freeing};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::home::Home;
 use crate::support::outputs::outputs;
@@ -41,6 +39,9 @@ params! {
         /// Say what would be freed, and free nothing
         #[arg(long)]
         pub dry_run: bool,
+        /// Only runs that ended this long ago, such as 7d or 12h. Their prompts are freed too
+        #[arg(long, value_name = "AGE")]
+        pub older_than: Option<String>,
     }
 }
 
@@ -57,16 +58,6 @@ outputs! {
     pub struct BackupTaken {
         pub path: PathBuf,
         pub bytes: u64,
-    }
-
-    pub struct Freed {
-        pub dry_run: bool,
-        pub runs: Vec<RunId>,
-        pub bytes: u64,
-        /// Each ref under which uncommitted work was saved, with the command that gets it back.
-        pub saved: Vec<String>,
-        /// What could not be freed, and why.
-        pub kept: Vec<String>,
     }
 }
 
@@ -141,103 +132,26 @@ fn megabytes(bytes: u64) -> String {
     format!("{:.1} MB", bytes as f64 / 1e6)
 }
 
-fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    std::fs::read_dir(folder)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.file_name().into_string().ok())
-}
-
 impl Operation for Gc {
     const NAME: &'static str = "gc";
     const ACCESS: Access = Access::Write;
     type Output = Freed;
 
     async fn run(self, call: Call) -> Result<Freed> {
-        let home = &call.app.home;
-        let runs_with_worktrees =
-            names_in(&home.worktrees()).filter_map(|name| Some(name.split(['-', '.']).nth(1)?.to_owned()));
-        let candidates: BTreeSet<_> =
-            names_in(&home.logs()).chain(runs_with_worktrees).map(RunId::new).collect();
-        let mut freed =
-            Freed { dry_run: self.dry_run, runs: Vec::new(), bytes: 0, saved: Vec::new(), kept: Vec::new() };
-        for id in candidates {
-            let stored = call.app.store.read().await?.run(&id).await;
-            if !stored.is_ok_and(|run| matches!(run.state, RunState::Closed { .. })) {
-                continue;
-            }
-            // Lock the run, so that a concurrent `resume` cannot dispatch into the worktrees being removed.
-            let (turn, env) = (call.app.turn(&id).await?, call.env.clone());
-            let outcome = blocking(move || {
-                let (app, run) = (&turn.app, turn.run());
-                let logs = app.home.run_logs(&run.id);
-                let others = worktrees::other_worktrees(app, run)
-                    .into_iter()
-                    .map(|name| worktrees::named(app, run, &env, &name));
-                let trees = others.chain([worktrees::shared(app, run, &env)]);
-                let bytes = files::size(&logs) + trees.map(|tree| files::size(tree.path())).sum::<u64>();
-                if self.dry_run || !matches!(run.state, RunState::Closed { .. }) {
-                    return Ok((bytes, None));
-                }
-                // Raw replies must survive, so first export any that are not yet in the project.
-                if run.root.exists() {
-                    Git::with_snapshots(&run.root, &env, &app.home).move_old_refs()?;
-                    turn.progress
-                        .invocations
-                        .iter()
-                        .try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
-                }
-                let saved = worktrees::release_worktrees(app, &turn.progress, &env)?;
-                [logs, app.home.run_scratch(&run.id)].iter().try_for_each(|path| files::remove(path))?;
-                Ok((bytes, saved))
-            });
-            match outcome.await {
-                Ok((bytes, saved)) => {
-                    freed.bytes += bytes;
-                    freed.saved.extend(saved);
-                    freed.runs.push(id);
-                }
-                Err(error) => freed.kept.push(format!("run {id}: {}", error.message)),
-            }
+        let age = self.older_than.map(|age| age.parse::<Age>()).transpose();
+        let age =
+            age.map_err(|why| Error::new(Kind::Usage, why).hint("Give --older-than a number and its unit."))?;
+        let cutoff = age.map(|age| age.cutoff(Timestamp::now()));
+        let mut freeing = Freeing::new(&call.app, call.env.clone(), cutoff, self.dry_run);
+        freeing.runs().await?;
+        if let (Ok(here), false) = (call.repository(), self.dry_run) {
+            let git = Git::with_snapshots(&here.root, &call.env, &call.app.home);
+            freeing.note_failure("the snapshots", blocking(move || git.move_old_refs()).await);
         }
-        match free_snapshots(&call, self.dry_run).await {
-            Ok(bytes) => freed.bytes += bytes,
-            Err(error) => freed.kept.push(format!("the snapshots: {}", error.message)),
-        }
-        let spares = home.spares();
-        let free_spares = move || {
-            let bytes = files::size(&spares);
-            if self.dry_run { Ok(bytes) } else { spare::discard_all(&spares).map(|()| bytes) }
-        };
-        match blocking(free_spares).await {
-            Ok(bytes) => freed.bytes += bytes,
-            Err(error) => freed.kept.push(format!("the spare worktrees: {}", error.message)),
-        }
-        Ok(freed)
+        freeing.snapshots().await;
+        freeing.spares().await;
+        Ok(freeing.freed)
     }
-}
-
-/// Returns the number of bytes freed. A failed run keeps its snapshot, since it can be resumed.
-async fn free_snapshots(call: &Call, dry_run: bool) -> Result<u64> {
-    let (home, mut bytes) = (&call.app.home, 0);
-    if let (Ok(here), false) = (call.repository(), dry_run) {
-        let git = Git::with_snapshots(&here.root, &call.env, home);
-        blocking(move || git.move_old_refs()).await?;
-    }
-    for repository in PrivateRepository::all(home, &call.env) {
-        let (runs, repository) =
-            blocking(move || Ok((repository.runs_with_snapshots()?, repository))).await?;
-        let mut finished = BTreeSet::new();
-        for id in runs {
-            let state = call.app.store.read().await?.run(&id).await.map(|run| run.state);
-            if matches!(state, Ok(RunState::Closed { outcome: Outcome::Done | Outcome::Cancelled })) {
-                finished.insert(id);
-            }
-        }
-        bytes += blocking(move || repository.free_snapshots(&finished, dry_run)).await?;
-    }
-    Ok(bytes)
 }
 
 impl Present for Freed {
@@ -256,12 +170,4 @@ impl Present for Freed {
     fn exit_code(&self) -> u8 {
         u8::from(!self.kept.is_empty())
     }
-}
-
-/// Removes the saved environment of any run that was never stored because of a crash. Call it before serving.
-pub async fn remove_orphaned_scratch(app: &App) -> Result<()> {
-    let open = app.store.read().await?.open_runs().await?;
-    let mut orphans =
-        names_in(&app.home.active()).map(RunId::new).filter(|id| open.iter().all(|run| run.id != *id));
-    orphans.try_for_each(|id| files::remove(&app.home.run_scratch(&id)))
 }

@@ -1,5 +1,6 @@
 //! The user's `config.toml`, a project's `project.json` and the model catalog. All are read afresh for each run.
 
+pub mod age;
 pub mod catalog;
 pub mod project;
 pub mod user;

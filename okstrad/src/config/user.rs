@@ -6,6 +6,7 @@ use jiff::SignedDuration;
 use serde::Deserialize;
 
 use super::Language;
+use super::age::Age;
 use super::catalog::Model;
 use crate::engine::accounts::Prices;
 use crate::engine::run::Limits;
@@ -19,6 +20,7 @@ pub struct UserConfig {
     pub report_language: Option<Language>,
     /// False makes `--panes off` the default.
     pub panes: Option<bool>,
+    pub gc_after: Age,
     pub providers: BTreeMap<String, ProviderConfig>,
     pub models: Vec<Model>,
     pub prices: Prices,

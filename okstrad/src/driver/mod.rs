@@ -62,27 +62,29 @@ async fn drive_or_mark_stuck(app: Arc<App>, run: RunId) -> RunId {
 #[derive(Default)]
 struct InvocationTasks {
     tasks: JoinSet<Result<()>>,
-    invocations: HashMap<task::Id, InvocationId>,
+    /// With whether the run was closing when the task began.
+    invocations: HashMap<task::Id, (InvocationId, bool)>,
 }
 
 impl InvocationTasks {
-    fn spawn_missing(&mut self, app: &Arc<App>, run: &RunId, wanted: BTreeSet<&InvocationId>) {
-        let running: BTreeSet<_> = self.invocations.values().cloned().collect();
+    fn spawn_missing(&mut self, app: &Arc<App>, run: &RunId, wanted: BTreeSet<&InvocationId>, closing: bool) {
+        let running: BTreeSet<_> = self.invocations.values().map(|(id, _)| id.clone()).collect();
         for invocation in wanted.into_iter().filter(|invocation| !running.contains(invocation)) {
             let task =
                 self.tasks.spawn(attempts::run_until_settled(app.clone(), run.clone(), invocation.clone()));
-            self.invocations.insert(task.id(), invocation.clone());
+            self.invocations.insert(task.id(), (invocation.clone(), closing));
         }
     }
 
-    async fn join_next(&mut self) -> Result<()> {
+    async fn join_next(&mut self, closing: bool) -> Result<()> {
         let (task, outcome) = match self.tasks.join_next_with_id().await {
             Some(Ok(ended)) => ended,
             Some(Err(panic)) => (panic.id(), Err(Error::internal(panic))),
             None => std::future::pending().await,
         };
-        self.invocations.remove(&task);
-        outcome
+        let began_closing = self.invocations.remove(&task).is_some_and(|(_, began_closing)| began_closing);
+        // One cause can fail several tasks at once. The first closes the run, and the others get a task to end in.
+        if closing && !began_closing { Ok(()) } else { outcome }
     }
 }
 
@@ -99,7 +101,7 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
             .invocations
             .iter()
             .filter(|invocation| attempts::has_attempt_to_run(run, invocation));
-        invocation_tasks.spawn_missing(&app, &id, open.map(|invocation| &invocation.id).collect());
+        invocation_tasks.spawn_missing(&app, &id, open.map(|invocation| &invocation.id).collect(), closing);
         let next = steps::advance(turn).await;
         let outcome = match next {
             Ok(Next::Stop) => return Ok(()),
@@ -107,7 +109,7 @@ async fn drive(app: Arc<App>, id: RunId) -> Result<()> {
             Ok(Next::Wait { until }) => tokio::select! {
                 () = changes.of(&id) => Ok(()),
                 () = attempts::sleep_until(until) => Ok(()),
-                outcome = invocation_tasks.join_next() => outcome,
+                outcome = invocation_tasks.join_next(closing) => outcome,
             },
             Err(error) => Err(error),
         };

@@ -25,6 +25,7 @@ keywords! {
         UsageLimit = "usage-limit",
         Overloaded = "overloaded",
         Billing = "billing",
+        Hook = "hook",
         MonitorKilled = "monitor-killed",
         Reboot = "reboot",
         Cancelled = "cancelled",
@@ -61,6 +62,7 @@ impl FaultKind {
             Self::UsageLimit | Self::Overloaded => Remedy::WaitForReset,
             Self::NoLogin
             | Self::Billing
+            | Self::Hook
             | Self::UnknownModel
             | Self::MissingProgram
             | Self::NoSandbox

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::attempt::{Attempt, Fault, Invocation, InvocationState, Remedy};
+use super::attempt::{Attempt, AttemptState, Fault, Invocation, InvocationState, Remedy};
 use super::ids::WorkerId;
 use super::run::{Budget, Hold, Limits};
 
@@ -101,8 +101,12 @@ pub fn check_limits(
         others.collect::<std::collections::BTreeSet<_>>().len()
     };
 
-    // A running attempt may yet succeed, so it is never cut short.
-    let mut overdue = open.iter().copied().filter(is_overdue).filter(|invocation| !invocation.is_running());
+    // An attempt that is running may yet succeed. So may one whose reset has come, as it can during a suspend.
+    let is_still_waiting = |invocation: &&Invocation| {
+        let state = invocation.open_attempt().map(|attempt| &attempt.state);
+        matches!(state, Some(AttemptState::Queued { not_before: Some(reset) }) if *reset > now)
+    };
+    let mut overdue = open.iter().copied().filter(is_overdue).filter(is_still_waiting);
     if let Some(invocation) = overdue.find(|invocation| others_with_results(&invocation.worker) >= 2) {
         return WaitDecision::GoOnWithout(invocation.worker.clone());
     }
@@ -124,8 +128,10 @@ pub fn check_limits(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::attempt::{AttemptState, Ending, FaultKind, Runner};
-    use crate::engine::ids::AttemptId;
+    use crate::engine::attempt::{Ending, FaultKind, Runner};
+    use crate::engine::dispatch::DispatchKind;
+    use crate::engine::ids::{AttemptId, InvocationId};
+    use crate::engine::scope::Scope;
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -146,6 +152,40 @@ mod tests {
         assert_eq!(after(&[FaultKind::Timeout], crash()), AfterFault::GiveUp);
         assert_eq!(after(&[FaultKind::Timeout], Fault::new(FaultKind::Reboot, "")), at_once);
         assert_eq!(after(&[], Fault::new(FaultKind::NoLogin, "")), AfterFault::GiveUp);
+    }
+
+    #[test]
+    fn a_worker_whose_reset_came_during_a_suspend_is_tried_and_not_dropped() {
+        let hours = |count| NOW + SignedDuration::from_hours(count);
+        let invocation = |worker: &str, state, attempts: &[AttemptState]| Invocation {
+            id: InvocationId::new(worker),
+            scope: Scope::RUN,
+            kind: DispatchKind::Initial,
+            worker: WorkerId::new(worker),
+            part: 1,
+            audience: String::new(),
+            state,
+            forgiven: 0,
+            findings: 0,
+            label: None,
+            attempts: (attempts.iter().cloned())
+                .map(|state| Attempt { id: AttemptId::new("a"), runner: Runner::CliWrapper, state })
+                .collect(),
+        };
+        let limited = AttemptState::Ended(Ending::failed(Fault::new(FaultKind::UsageLimit, ""), None, NOW));
+        let waiting = [limited, AttemptState::Queued { not_before: Some(hours(2)) }];
+        let all = [
+            invocation("a", InvocationState::Dispatched, &waiting),
+            invocation("b", InvocationState::Accepted, &[]),
+            invocation("c", InvocationState::Accepted, &[]),
+        ];
+        let drops_it = |now| {
+            matches!(
+                check_limits(&all, Budget::default(), &Limits::default(), now),
+                WaitDecision::GoOnWithout(_)
+            )
+        };
+        assert!(drops_it(hours(1)) && !drops_it(hours(8)));
     }
 
     #[test]

@@ -351,6 +351,7 @@ keywords! {
         UninitialisedSubmodule = "uninitialised-submodule",
         LfsPointer = "lfs-pointer",
         Dependencies = "untracked-dependencies",
+        NotDownloaded = "not-downloaded",
     }
 }
 
@@ -380,6 +381,13 @@ pub struct Snapshot {
     pub change: Option<Change>,
 }
 
+fn first_names<'a>(mut all: impl Iterator<Item = &'a String>) -> Option<String> {
+    const MAX_NAMES: usize = 20;
+    let mut names: Vec<_> = all.by_ref().take(MAX_NAMES).map(String::as_str).collect();
+    names.extend(all.next().map(|_| "…"));
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
 impl Snapshot {
     /// The commit in the worktree that read-only workers share.
     pub fn shown(&self) -> &str {
@@ -388,10 +396,13 @@ impl Snapshot {
 
     /// The first names of `withheld`, on one line.
     pub fn withheld_names(&self) -> Option<String> {
-        const MAX_NAMES: usize = 20;
-        let mut names: Vec<_> = self.withheld.iter().take(MAX_NAMES).map(String::as_str).collect();
-        names.extend((self.withheld.len() > MAX_NAMES).then_some("…"));
-        (!names.is_empty()).then(|| names.join(", "))
+        first_names(self.withheld.iter())
+    }
+
+    /// The first paths that a partial clone lacks, on one line.
+    pub fn not_downloaded_names(&self) -> Option<String> {
+        let lacking = self.omitted.iter().filter(|omission| omission.reason == OmissionReason::NotDownloaded);
+        first_names(lacking.map(|omission| &omission.path))
     }
 }
 

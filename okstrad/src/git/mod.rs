@@ -12,6 +12,7 @@ mod handing_over;
 mod history;
 mod listing;
 pub mod outgoing;
+mod partial;
 pub mod private;
 pub mod project;
 pub mod provenance;

@@ -38,6 +38,10 @@ fn folder(home: &Home) -> PathBuf {
     home.root().join("repositories")
 }
 
+fn key_of(user_folder: &Path, format: &str) -> String {
+    text::sha256(format!("{}{format}", user_folder.display()))[..16].to_owned()
+}
+
 impl PrivateRepository {
     pub(super) fn of(user: Git, home: &Home) -> Self {
         let user_folder = project::shared_git_dir(&user.dir);
@@ -47,7 +51,7 @@ impl PrivateRepository {
         } else {
             "[core]\nrepositoryformatversion = 1\n"
         };
-        let key = text::sha256(format!("{}{format}", user_folder.display()))[..16].to_owned();
+        let key = key_of(&user_folder, format);
         let path = folder(home).join(format!("{key}.git"));
         Self { path, user, user_folder, format, home: home.clone(), key, worktree_settings: OnceLock::new() }
     }
@@ -62,6 +66,20 @@ impl PrivateRepository {
         };
         let entries = fs::read_dir(folder(home)).into_iter().flatten().flatten();
         entries.filter_map(|entry| open(entry.path())).collect()
+    }
+
+    /// Makes the repository of the project that was at `from` that of the one at `to`. It can be repeated.
+    pub fn follow_move(home: &Home, from: &Path, to: &Path) -> Result<()> {
+        let new = Self::of(Git::new(to, &Env::default()), home);
+        // A submodule's git folder lies above it, in a repository that has moved too.
+        let mut places = to.ancestors().zip(from.ancestors());
+        let old_folder = places.find_map(|(now, before)| {
+            Some(before.iter().chain(new.user_folder.strip_prefix(now).ok()?).collect::<PathBuf>())
+        });
+        let old = old_folder.map(|old| folder(home).join(format!("{}.git", key_of(&old, new.format))));
+        let Some(old) = old.filter(|old| old.exists() && !new.path.exists()) else { return Ok(()) };
+        files::write_durably(&old.join(PROJECT_FILE), new.user_folder.as_os_str().as_encoded_bytes())?;
+        files::move_durably(&old, &new.path)
     }
 
     pub(super) fn create_if_missing(&self) -> Result<()> {

@@ -19,29 +19,24 @@ fn run_of(reference: &str) -> RunId {
 }
 
 impl PrivateRepository {
-    /// The ref and the commit of each.
-    fn snapshots(&self) -> Result<Vec<(String, String)>> {
+    fn snapshots(&self) -> Result<Vec<String>> {
         let git = self.git()?.with_objects(&self.objects(), &[&self.user_objects()]);
-        let mut snapshots = Vec::new();
         // Without `%(objectname)`, for which git fails on a commit that the user's repository has lost.
-        for reference in git.run(&["for-each-ref", "--format=%(refname)", SNAPSHOTS])?.lines() {
-            snapshots.push((reference.into(), git.run(&["rev-parse", reference])?));
-        }
-        Ok(snapshots)
+        Ok(git.run(&["for-each-ref", "--format=%(refname)", SNAPSHOTS])?.lines().map(String::from).collect())
     }
 
     pub fn runs_with_snapshots(&self) -> Result<BTreeSet<RunId>> {
-        Ok(self.snapshots()?.iter().map(|(reference, _)| run_of(reference)).collect())
+        Ok(self.snapshots()?.iter().map(|reference| run_of(reference)).collect())
     }
 
     /// Frees the snapshots of `finished` runs. Returns how many bytes that is.
     pub fn free_snapshots(&self, finished: &BTreeSet<RunId>, dry_run: bool) -> Result<u64> {
         let _locks = (files::lock(&self.objects_lock())?, files::lock(&self.worktrees_lock())?);
         let (unneeded, needed): (Vec<_>, Vec<_>) =
-            self.snapshots()?.into_iter().partition(|(reference, _)| finished.contains(&run_of(reference)));
+            self.snapshots()?.into_iter().partition(|reference| finished.contains(&run_of(reference)));
         if !dry_run {
             let deletions: String =
-                unneeded.iter().map(|(reference, _)| format!("delete {reference}\n")).collect();
+                unneeded.iter().map(|reference| format!("delete {reference}\n")).collect();
             self.git()?.feed(&["update-ref", "--stdin"], deletions.as_bytes())?;
         }
         let Some(in_use) = self.objects_in_use(&needed) else { return Ok(0) };
@@ -59,7 +54,7 @@ impl PrivateRepository {
 
     /// `None` if that cannot be known: a worker's commit may rely on any object that its worktree could see, and a
     /// snapshot's history cannot be walked while the user's repository is away.
-    fn objects_in_use(&self, snapshots: &[(String, String)]) -> Option<BTreeSet<PathBuf>> {
+    fn objects_in_use(&self, snapshots: &[String]) -> Option<BTreeSet<PathBuf>> {
         let borrows = |git_folder: PathBuf| {
             fs::read_to_string(git_folder.join("objects/info/alternates"))
                 .is_ok_and(|list| list.contains(&self.key))
@@ -70,8 +65,9 @@ impl PrivateRepository {
         if snapshots.is_empty() {
             return Some(BTreeSet::new());
         }
-        let commits: Vec<_> = snapshots.iter().map(|(_, commit)| commit.as_str()).collect();
-        let objects = self.joint_git().ok()?.list_objects(&commits).ok()?;
+        let resolve: Vec<_> = ["rev-parse"].into_iter().chain(snapshots.iter().map(String::as_str)).collect();
+        let commits = self.git().ok()?.run(&resolve).ok()?;
+        let objects = self.joint_git().ok()?.list_objects(&Vec::from_iter(commits.lines())).ok()?;
         Some(objects.iter().map(|id| self.loose_object(id)).filter(|object| object.exists()).collect())
     }
 }

@@ -37,9 +37,10 @@ impl Worktree {
         }
         files::create_private_dir(scratch)?;
         let git = self.git().with_var("GIT_INDEX_FILE", &scratch.join(format!("index-{}", new_id())));
-        let before = git.run(&["rev-parse", &format!("{commit}^{{tree}}")])?;
-        git.run(&["read-tree", &before])?;
-        self.add_files(&git, commit)?;
+        git.run(&["read-tree", commit])?;
+        self.remove_not_downloaded(&git)?;
+        let before = git.run(&["write-tree"])?;
+        self.add_files(&git, &before)?;
         let after = git.run(&["write-tree"])?;
         let folder = self.rescued_folder(name);
         files::remove(&folder)?;

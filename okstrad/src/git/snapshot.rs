@@ -19,6 +19,8 @@ use crate::support::{both, files, new_id};
 const MAX_UNTRACKED_BYTES: u64 = 5 * MIB as u64;
 
 const IGNORED: &[&str] = &["ls-files", "-z", "--others", "--exclude-standard", "--ignored", "--directory"];
+/// A partial clone would otherwise download every file that it lacks.
+const WRITE_TREE: &[&str] = &["write-tree", "--missing-ok"];
 const LFS_POINTERS: &[&str] = &["ls-files", "-z", "--", ":(attr:filter=lfs)"];
 
 fn is_ours(path: &[u8]) -> bool {
@@ -70,9 +72,13 @@ pub fn take(
         Some(tree) => commit_tree(git, &tree, Some(&commit), "okstra: submodules filled in")?,
         None => commit.clone(),
     };
+    let not_downloaded = private.not_downloaded()?;
+    for path in not_downloaded.paths_in(git, &commit)? {
+        builder.omit("", path.as_os_str().as_bytes(), OmissionReason::NotDownloaded);
+    }
     let (copied, view) = both(
         || copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref())),
-        || view::make(git, &filled, before_change, scratch),
+        || view::make(git, &filled, before_change, &not_downloaded, scratch),
     );
     let view::View { commit: view, withheld } = copied.and(view)?;
     private.set_ref(reference, &view)?;
@@ -133,7 +139,7 @@ impl Builder<'_> {
                 listing
             }
         };
-        let (pointers, tree) = both(|| index.bytes(LFS_POINTERS), || index.run(&["write-tree"]));
+        let (pointers, tree) = both(|| index.bytes(LFS_POINTERS), || index.run(WRITE_TREE));
         for path in nul_separated(&pointers?) {
             self.omit(prefix, path, OmissionReason::LfsPointer);
         }
@@ -192,7 +198,7 @@ impl Builder<'_> {
             index.run(&["read-tree", &format!("--prefix={path}/"), &tree])?;
             filled = true;
         }
-        filled.then(|| index.run(&["write-tree"])).transpose()
+        filled.then(|| index.run(WRITE_TREE)).transpose()
     }
 }
 

@@ -65,7 +65,8 @@ impl Worktree {
             ["diff-index", "--cached", "--name-only", "-z", "--ignore-submodules=none", commit, "--"];
         let (is_untouched, changed) = both(|| self.is_sealed(), || git.bytes(&compare));
         let changed = changed?;
-        if is_untouched && changed.is_empty() {
+        // A partial clone may have downloaded files that the spare lacks.
+        if is_untouched && changed.is_empty() && !self.private.is_partial_clone() {
             return Ok(true);
         }
         files::remove(&self.seal())?;
@@ -110,11 +111,19 @@ fn drop_the_oldest(spares: &Path) -> Result<()> {
     kept.iter().skip(REPOSITORIES_KEPT).try_for_each(|(_, spare)| discard(spare))
 }
 
-pub fn discard_all(spares: &Path) -> Result<()> {
-    fs::read_dir(spares).into_iter().flatten().flatten().try_for_each(|spare| discard(&spare.path()))?;
-    // It stays if a run has just put a spare there.
-    let _ = fs::remove_dir(spares);
-    Ok(())
+/// Discards the spares that are `unwanted`. Returns how many bytes that is.
+pub fn free(spares: &Path, unwanted: impl Fn(&Path) -> bool, dry_run: bool) -> Result<u64> {
+    let mut bytes = 0;
+    let all = fs::read_dir(spares).into_iter().flatten().flatten().map(|entry| entry.path());
+    for spare in all.filter(|spare| unwanted(spare)).collect::<Vec<_>>() {
+        bytes += files::size(&spare);
+        if !dry_run {
+            discard(&spare)?;
+            // It stays while it holds another.
+            let _ = fs::remove_dir(spares);
+        }
+    }
+    Ok(bytes)
 }
 
 /// Moved away first, or a run that is taking it just now could get files that are being deleted.

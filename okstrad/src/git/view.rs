@@ -6,6 +6,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
+use super::partial::NotDownloaded;
 use super::snapshot::commit_tree;
 use super::{Git, nul_separated};
 use crate::support::error::{Error, Result};
@@ -44,15 +45,21 @@ pub struct View {
 }
 
 #[derive(Clone, PartialEq)]
-struct Entry {
+pub(super) struct Entry {
     mode: String,
-    id: String,
+    pub id: String,
 }
 
 type Tree = BTreeMap<PathBuf, Entry>;
 
 /// `base` is the commit before the change, if the run is about one.
-pub fn make(git: &Git, snapshot: &str, base: Option<&str>, scratch: &Path) -> Result<View> {
+pub(super) fn make(
+    git: &Git,
+    snapshot: &str,
+    base: Option<&str>,
+    not_downloaded: &NotDownloaded,
+    scratch: &Path,
+) -> Result<View> {
     let listing = ls_tree(git, snapshot)?;
     if base.is_none() && !nul_separated(&listing).any(|entry| entry.starts_with(LINK.as_bytes())) {
         return Ok(View { commit: snapshot.into(), withheld: Vec::new() });
@@ -61,6 +68,10 @@ pub fn make(git: &Git, snapshot: &str, base: Option<&str>, scratch: &Path) -> Re
     let (mut tree, mut withheld) = (original.clone(), Vec::new());
     if let Some(base) = base {
         withheld = withhold_steering(git, &mut tree, &parse_tree(&ls_tree(git, base)?)?, scratch)?;
+    }
+    // Reading these links would download them one at a time, so they are taken to lead out.
+    for entry in tree.values_mut().filter(|entry| entry.mode == LINK && not_downloaded.contains(&entry.id)) {
+        entry.mode = FILE.into();
     }
     // Such a link becomes a file that holds its target, as git makes it where links are not supported.
     for (link, target) in link_targets(git, &tree)? {
@@ -221,15 +232,15 @@ fn inside(file: &Path, target: &Path) -> Option<PathBuf> {
     Some(place)
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub(super) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn ls_tree(git: &Git, commit: &str) -> Result<Vec<u8>> {
+pub(super) fn ls_tree(git: &Git, commit: &str) -> Result<Vec<u8>> {
     git.bytes(&["ls-tree", "-r", "-z", "--full-tree", commit])
 }
 
-fn parse_tree(listing: &[u8]) -> Result<Tree> {
+pub(super) fn parse_tree(listing: &[u8]) -> Result<Tree> {
     let entry = |line: &[u8]| {
         let tab = line.iter().position(|byte| *byte == b'\t')?;
         let mut fields = str::from_utf8(&line[..tab]).ok()?.split(' ').map(String::from);

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Git;
 use super::private::PrivateRepository;
+use super::{Git, partial};
 use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
 use crate::support::{fault_points, files};
@@ -52,6 +52,15 @@ pub fn name_of(entry: &str) -> &str {
         .rsplit_once('.')
         .filter(|(_, extension)| COMPANIONS.contains(extension))
         .map_or(entry, |(name, _)| name)
+}
+
+/// Moves a worktree's files among the rescued work, and returns where they are then.
+pub fn move_aside(home: &Home, worktree: &Path) -> Result<PathBuf> {
+    let folder = home.root().join("rescued");
+    let place = folder.join(worktree.file_name().unwrap_or_default());
+    files::create_private_dir(&folder)?;
+    files::remove(&worktree.join(".git"))?;
+    files::move_durably(worktree, &place).map(|()| place)
 }
 
 impl PrivateRepository {
@@ -117,7 +126,12 @@ impl Worktree {
     pub(super) fn check_out(&self, commit: &str, lock: &File) -> Result<()> {
         // What a partial clone fetches for this goes to okstra's repository, so that it is fetched only once.
         let git = self.git().with_objects(&self.private.objects(), &[&self.private.user_objects()]);
-        let mut command = git.command(&[PLAIN_CHECKOUT, &["read-tree", "--reset", "-u", commit]].concat())?;
+        let sparse = if self.private.is_partial_clone() { partial::SPARSE } else { &[] };
+        let mut command =
+            git.command(&[PLAIN_CHECKOUT, sparse, &["read-tree", "--reset", "-u", commit]].concat())?;
+        if !sparse.is_empty() {
+            self.list_downloaded_files(commit)?;
+        }
         // Git inherits the lock, so a daemon that follows a killed one waits for this git to end.
         let inherited = lock.try_clone().while_trying("lock", &self.lock())?;
         git.checked(command.stdin(inherited).output()).map(drop)
@@ -171,11 +185,7 @@ impl Worktree {
 
     /// For work that git cannot save, since the user's repository is gone. Returns where the files are then.
     pub fn move_aside(&self) -> Result<PathBuf> {
-        let folder = self.private.home.root().join("rescued");
-        let place = folder.join(self.path.file_name().unwrap_or_default());
-        files::create_private_dir(&folder)?;
-        files::remove(&self.path.join(".git"))?;
-        files::move_durably(&self.path, &place).map(|()| place)
+        move_aside(&self.private.home, &self.path)
     }
 
     pub fn remove(&self) -> Result<()> {

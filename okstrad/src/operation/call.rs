@@ -31,6 +31,8 @@ pub struct Call {
     pub project_root: Option<PathBuf>,
     /// Identifies the call, so that one that the client sends again after reconnecting is not repeated.
     pub id: Option<String>,
+    /// Tells the call that is sent again from another that reuses its `id`.
+    pub request_digest: Option<String>,
     pub files: BTreeMap<String, ClientFile>,
     /// How long the caller had already waited on this call before the daemon restarted.
     pub waited: std::time::Duration,

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::call::Call;
 use crate::engine::keyword::nearest;
 use crate::report::terminal::Style;
+use crate::runtime::upkeep::moved;
 use crate::support::env::{self, Env};
 use crate::support::error::{Error, Kind, Result};
 
@@ -190,7 +191,11 @@ impl Registry {
 fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
     Box::pin(async move {
         O::ACCESS.permit(O::NAME, &call.env)?;
-        operation?.run(call.with_lazy_secrets()).await
+        let operation = operation?;
+        if let Ok(repository) = call.repository() {
+            moved::follow(&call.app, &repository.root).await?;
+        }
+        operation.run(call.with_lazy_secrets()).await
     })
 }
 

@@ -25,7 +25,7 @@ use crate::support::limits::RESULT_BYTES;
 use crate::support::secrets::Secrets;
 use crate::support::{files, text};
 use crate::workers::job::{End, ExitRecord, JobDir};
-use crate::workers::providers::{self, failures};
+use crate::workers::providers::{self, failures, reset};
 use crate::workers::supervisor::Outcome;
 
 /// `EX_CONFIG`: the attempt was served by another model than the one that was asked for.
@@ -137,12 +137,18 @@ pub async fn judge(
                 .while_trying("read", &dir.reply())?
                 .unwrap_or_default();
             let reply = text::decode_lossy(&bytes);
-            let limit = failures::usage_limit_in_reply(&reply, &record.stderr_tail);
-            read_and_check(app, run, invocation, reply).await?.map_err(|fault| limit.unwrap_or(fault))
+            let refusal = failures::refusal_in_reply(&reply, &record.stderr_tail);
+            match failures::hook_stop(&reply) {
+                // It repeats the prompt, whose example would be read as a result.
+                Some(stop) => Err(stop),
+                None => read_and_check(app, run, invocation, reply)
+                    .await?
+                    .map_err(|fault| refusal.unwrap_or(fault)),
+            }
         }
     };
-    let mut judged =
-        Judged::of(read.map_err(|fault| with_advice(fault, seat, record.ended_at)), record.ended_at);
+    let explain = |fault| with_advice(fault, seat, record.ended_at, &workers_zone(app, run));
+    let mut judged = Judged::of(read.map_err(explain), record.ended_at);
     judged.ending.exit_code = match record.end {
         _ if judged.fault().is_some_and(|fault| fault.kind == FaultKind::WrongModel) => {
             Some(WRONG_MODEL_EXIT_CODE)
@@ -189,6 +195,10 @@ fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> R
             FaultKind::Timeout,
             format!("it ran longer than limits.attempt_timeout, {:#}", limits.attempt_timeout),
         ),
+        // A CLI may go silent while it waits out a limit by itself.
+        End::Stalled if record.fault.as_ref().is_some_and(|fault| fault.kind.is_waited_out()) => {
+            Ok(record.fault.clone())
+        }
         End::Stalled => fault(
             FaultKind::Stall,
             format!("it stalled: no output for limits.stall_timeout, {:#}", limits.stall_timeout),
@@ -221,8 +231,15 @@ fn process_fault(run: &Run, seat: &Seat, dir: &JobDir, record: &ExitRecord) -> R
     }
 }
 
+/// The zone in which the run's workers tell the time. The daemon may have been started with another.
+fn workers_zone(app: &App, run: &Run) -> TimeZone {
+    let env = app.environment(&run.id).unwrap_or_default();
+    let name = env.get("TZ").unwrap_or_default().trim_start_matches(':');
+    TimeZone::get(name).or_else(|_| TimeZone::posix(name)).unwrap_or_else(|_| TimeZone::system())
+}
+
 /// Appends advice on how to fix the fault, and works out when a usage limit resets.
-fn with_advice(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
+fn with_advice(fault: Fault, seat: &Seat, now: Timestamp, zone: &TimeZone) -> Fault {
     let provider = &seat.provider;
     let fix = match fault.kind {
         FaultKind::NoLogin => providers::named(&seat.launch.adapter)
@@ -237,13 +254,13 @@ fn with_advice(fault: Fault, seat: &Seat, now: Timestamp) -> Fault {
         FaultKind::NoSandbox => format!(
             "The sandbox of {provider} cannot start here. Allow unprivileged user namespaces, and see `okstra doctor`"
         ),
+        FaultKind::Hook => {
+            format!("Check the hooks in your settings for {provider}. A worker has OKSTRA_ATTEMPT set")
+        }
         _ => String::new(),
     };
     let is_limit = fault.kind.is_waited_out();
-    let resets_at = fault
-        .resets_at
-        .or_else(|| failures::reset_time(&fault.message, now, TimeZone::system()))
-        .filter(|_| is_limit);
+    let resets_at = fault.resets_at.or_else(|| reset::time(&fault.message, now, zone)).filter(|_| is_limit);
     let message =
         text::clip(&fault.message, if fault.kind == FaultKind::UnreadableResult { 4000 } else { 800 });
     Fault {

@@ -18,7 +18,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::Progress;
 use crate::engine::retry;
-use crate::engine::run::{Run, Seat};
+use crate::engine::run::{Run, RunState, Seat};
 use crate::store::events::Event;
 use crate::support::env::Env;
 use crate::support::error::{Error, IoContext, Result};
@@ -31,12 +31,13 @@ use crate::workers::supervisor::{self, Outcome};
 /// How long to wait before watching a program's output files, so that a quick program needs no watcher.
 const WATCH_DELAY: Duration = Duration::from_millis(200);
 
+/// Timers stand still while the machine is suspended, so a long wait looks at the clock this often.
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
 pub async fn sleep_until(moment: Option<Timestamp>) {
-    match moment {
-        Some(moment) => {
-            tokio::time::sleep(Timestamp::now().duration_until(moment).try_into().unwrap_or_default()).await
-        }
-        None => std::future::pending().await,
+    let Some(moment) = moment else { return std::future::pending().await };
+    while let Ok(left) = Duration::try_from(Timestamp::now().duration_until(moment)) {
+        tokio::time::sleep(left.min(CLOCK_CHECK_INTERVAL)).await;
     }
 }
 
@@ -85,8 +86,10 @@ pub async fn run_until_settled(app: Arc<App>, run_id: RunId, id: InvocationId) -
             }
             (_, Runner::CliWrapper) => {
                 let _slot = slot.take().unwrap_or_else(|| app.slots.occupy(&run_id));
-                let judged = run_process(&app, run, invocation, attempt).await?;
-                attempt_outcome::conclude(&app, &run_id, &attempt.id, judged).await?;
+                match run_process(&app, run, invocation, attempt).await {
+                    Ok(judged) => attempt_outcome::conclude(&app, &run_id, &attempt.id, judged).await?,
+                    Err(error) => put_back_if_closing(&app, &run_id, attempt, error).await?,
+                }
             }
             (_, Runner::NativeSession) => tokio::select! {
                 picked_up = await_native(&app, run, invocation, attempt) => picked_up?,
@@ -117,6 +120,21 @@ async fn mark_running(app: &App, run_id: &RunId, id: &InvocationId) -> Result<()
     .await
 }
 
+/// An attempt that cannot be started or judged, as when the repository is gone, must not keep its run from closing.
+/// It goes back in the queue with its folder, where a resumed run finds the reply that was paid for.
+async fn put_back_if_closing(app: &App, run: &RunId, attempt: &Attempt, error: Error) -> Result<()> {
+    let is_closing = matches!(app.store.progress(run).await?.run.state, RunState::Closing { .. });
+    if !is_closing || supervisor::is_running(&app.job_dir(run, attempt.id.as_str())) {
+        return Err(error);
+    }
+    let put_back = async {
+        let mut tx = app.store.write().await?;
+        tx.update_attempt(&attempt.id, &AttemptState::Queued { not_before: None }, None).await?;
+        tx.commit(run, Event::AttemptRequeued { attempt: attempt.id.clone() }).await
+    };
+    put_back.await.map_err(|_| error)
+}
+
 async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &Attempt) -> Result<Judged> {
     let seat = run
         .spec
@@ -137,7 +155,11 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
         writers::finish(app, run, invocation, providers::named(&seat.launch.adapter), &dir)?;
     }
     match outcome {
-        Ok(outcome) => attempt_outcome::judge(app, run, seat, invocation, &dir, outcome).await,
+        Ok(outcome) => {
+            // Read again, since the repository may have moved while the worker ran.
+            let progress = app.store.progress(&run.id).await?;
+            attempt_outcome::judge(app, &progress.run, seat, invocation, &dir, outcome).await
+        }
         Err(fault) => Ok(Judged::failed(fault)),
     }
 }

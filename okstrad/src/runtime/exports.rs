@@ -17,7 +17,7 @@ use crate::report::assembly::attempt_rows;
 use crate::report::markdown;
 use crate::store::records;
 use crate::store::tasks::Task;
-use crate::support::error::{IoContext, Result};
+use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::{files, text};
 
@@ -27,19 +27,53 @@ pub fn task_dir(root: &Path, key: &TaskKey) -> PathBuf {
     root.join(".okstra/tasks").join(&key.group).join(&key.id)
 }
 
-/// The highest run number of this type that has files on disk. After a restore, or with a different okstra home, the
-/// database may not know that run, and its files must not be overwritten.
-pub fn last_seq(task: &Task, task_type: TaskType) -> u32 {
-    let states = task_dir(&task.root, &task.key).join("runs").join(task_type.as_str()).join("state");
-    let stem = format!("{MANIFEST}-{task_type}-");
-    let seq = |name: &str| name.strip_prefix(&stem)?.strip_suffix(".json")?.parse::<u16>().ok();
-    let entries = std::fs::read_dir(states).into_iter().flatten().flatten();
-    entries.filter_map(|entry| seq(entry.file_name().to_str()?)).max().map_or(0, u32::from)
+/// Whether some home has exported tasks to this project.
+pub fn has_tasks(root: &Path) -> bool {
+    root.join(".okstra/tasks").exists()
 }
 
+fn states_dir(task: &Task, task_type: TaskType) -> PathBuf {
+    task_dir(&task.root, &task.key).join("runs").join(task_type.as_str()).join("state")
+}
+
+/// The number for the task's next run of this type: above those of its `stored` runs, and above those on disk. After a
+/// restore, or beside another okstra home, the database does not know every run, and no files must be overwritten.
+pub fn next_seq(task: &Task, task_type: TaskType, stored: &[Run]) -> u32 {
+    let stem = format!("{MANIFEST}-{task_type}-");
+    let seq_of = |name: &str| name.strip_prefix(&stem)?.strip_suffix(".json")?.parse::<u16>().ok();
+    let entries = std::fs::read_dir(states_dir(task, task_type)).into_iter().flatten().flatten();
+    let on_disk = entries.filter_map(|entry| seq_of(entry.file_name().to_str()?)).map(u32::from);
+    let stored = stored.iter().filter(|run| run.task_type == task_type).map(|run| run.seq);
+    on_disk.chain(stored).max().unwrap_or(0) + 1
+}
+
+/// Takes that number by creating its manifest, so that another home which starts a run just now gets the next.
+pub fn claim_seq(task: &Task, task_type: TaskType, stored: &[Run]) -> u32 {
+    let (states, mut seq) = (states_dir(task, task_type), next_seq(task, task_type, stored));
+    // A project that cannot be written to fails the run at its first step, from where it can be resumed.
+    if keep_out_of_git(&task.root).is_ok() && std::fs::create_dir_all(&states).is_ok() {
+        let claim =
+            |seq| std::fs::File::create_new(states.join(format!("{MANIFEST}-{task_type}-{seq:03}.json")));
+        while claim(seq).is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists) {
+            seq += 1;
+        }
+    }
+    seq
+}
+
+/// Fails if there is nothing at `root` any more.
+pub fn require_project(root: &Path) -> Result<()> {
+    if root.exists() {
+        return Ok(());
+    }
+    Err(Error::new(Kind::NotFound, format!("the repository {} was moved or deleted", root.display()))
+        .hint("If it was moved, run okstra in its new place: its tasks follow it, and `okstra resume` continues a run."))
+}
+
+/// Call it before writing an export, which would otherwise make the folder of a moved project again.
 pub fn keep_out_of_git(root: &Path) -> Result<()> {
     let ignore = root.join(".okstra/.gitignore");
-    if ignore.exists() { Ok(()) } else { files::write(&ignore, "*\n") }
+    if ignore.exists() { Ok(()) } else { require_project(root).and_then(|()| files::write(&ignore, "*\n")) }
 }
 
 /// The paths of a run's exported files.

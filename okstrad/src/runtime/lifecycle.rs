@@ -26,8 +26,11 @@ pub async fn decide(mut tx: Tx, id: &RunId, outcome: Outcome) -> Result<()> {
 }
 
 pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
-    let Error { message, hint, is_final, .. } = error;
-    decide(app.store.write().await?, run, Outcome::Failed { message, hint, is_final }).await
+    let mut tx = app.store.write().await?;
+    // Whatever step failed for want of the repository, that is the cause to name.
+    let cause = exports::require_project(&tx.run(run).await?.root).err().unwrap_or(error);
+    let Error { message, hint, is_final, .. } = cause;
+    decide(tx, run, Outcome::Failed { message, hint, is_final }).await
 }
 
 /// The error for a batch in which every worker failed, with each one's reason.

@@ -36,6 +36,7 @@ pub mod stage_workspace;
 pub mod test_files;
 pub mod test_runner;
 pub mod turn;
+pub mod upkeep;
 pub mod workspace;
 pub mod worktrees;
 mod writers;

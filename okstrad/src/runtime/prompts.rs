@@ -143,6 +143,8 @@ fn common_variables(progress: &Progress, brief: &str, inputs: &Inputs) -> Value 
     variables["historyFile"] = json!(inputs.history);
     variables["language"] = json!(spec.language);
     variables["withheld"] = json!(progress.snapshot.as_ref().and_then(|snapshot| snapshot.withheld_names()));
+    variables["notDownloaded"] =
+        json!(progress.snapshot.as_ref().and_then(|snapshot| snapshot.not_downloaded_names()));
     variables["lenses"] = json!(spec.lenses);
     variables["maxCandidates"] = json!(spec.max_candidates);
     let failures = progress.checks.iter().filter(|check| !check.passed).count();

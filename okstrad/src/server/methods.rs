@@ -20,6 +20,7 @@ use crate::runtime::console::{Console, Terminal};
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
+use crate::support::text;
 
 fn to_rpc(error: Error) -> ErrorObjectOwned {
     message::error_object(message::code_of(&error), &error)
@@ -73,10 +74,23 @@ fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> 
         env: caller.env.unwrap_or_else(|| Env::of_this_process().for_workers()),
         project_root: caller.project_root,
         id: caller.call_id,
+        request_digest: None,
         files: BTreeMap::new(),
         waited: Duration::ZERO,
         console: console.clone(),
     })
+}
+
+/// What a call with a `callId` asks for, however its params are ordered and wherever in the project it is made.
+fn request_digest(call: &Call, method: &str, params: &Value) -> Option<String> {
+    call.id.as_ref()?;
+    let mut params = params.clone();
+    if let Some(fields) = params.as_object_mut() {
+        fields.retain(|name, value| *value != false && name != "detach");
+        fields.sort_keys();
+    }
+    let checkout = call.repository().ok().map(|repository| repository.checkout.display().to_string());
+    Some(text::sha256(json!([method, checkout, params]).to_string()))
 }
 
 async fn call_operation(
@@ -89,7 +103,8 @@ async fn call_operation(
     let callers: serde_json::Map<_, _> =
         CALLER_PARAMS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
     fields.retain(|_, value| !value.is_null());
-    let call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, extensions)?;
+    let mut call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, extensions)?;
+    call.request_digest = request_digest(&call, entry.name, &params);
     let outcome = (entry.call)(params, call.clone()).await;
     outcome.map_err(|error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error })
 }
@@ -107,6 +122,10 @@ async fn run_command(
     let CliCall { argv, caller, client: request } = serde_json::from_value(params).map_err(wrong_params)?;
     let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
     let mut call = Call { files: request.files, waited, ..call(app, caller, extensions)? };
+    // The okstra program never reuses an id, and is told to send other arguments when it reconnects.
+    if !request.stream {
+        call.request_digest = request_digest(&call, "cli.run", &json!(argv));
+    }
     let notice = request.version.filter(|theirs| is_newer(theirs, okstra::VERSION)).map(|theirs| {
         format!("note: okstra {theirs} is being served by the older daemon {}. `okstra daemon restart` upgrades it without interrupting runs.\n", okstra::VERSION)
     });

@@ -21,7 +21,7 @@ pub struct Caller {
     pub env: Option<Env>,
     /// The project, where it is not the one around `cwd`
     pub project_root: Option<PathBuf>,
-    /// Any unique string. A run that is asked for again with the same one is not made twice
+    /// Any unique string. A run that is asked for again with the same one is not made twice, and another request with it is refused
     pub call_id: Option<String>,
 }
 

@@ -71,6 +71,10 @@ pub enum Event {
         /// When the next attempt may start, if there is to be one.
         retry_at: Option<Timestamp>,
     },
+    /// Its run closed before it could be started or judged.
+    AttemptRequeued {
+        attempt: AttemptId,
+    },
     WorkerDropped {
         worker: WorkerId,
         why: String,
@@ -176,6 +180,14 @@ pub enum Event {
     /// It belongs to no run.
     MemoryForgotten {
         id: String,
+    },
+    /// It belongs to no run.
+    ProjectMoved {
+        from: std::path::PathBuf,
+        to: std::path::PathBuf,
+    },
+    PromptsFreed {
+        invocations: usize,
     },
     RunWaiting {
         hold: Hold,

@@ -17,6 +17,7 @@ pub mod runs;
 pub mod spawned;
 mod surfaces;
 pub mod tasks;
+mod upkeep;
 
 use std::fmt::Display;
 use std::path::Path;

@@ -24,6 +24,8 @@ use crate::support::error::Result;
 pub struct Record<T>(pub(super) &'static str, PhantomData<fn() -> T>);
 
 pub const BRIEF: Record<String> = Record("brief", PhantomData);
+/// The digest of the request that made the run, if that had a `callId`.
+pub const REQUEST_DIGEST: Record<String> = Record("request-digest", PhantomData);
 pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
 pub const RECALL: Record<Recall> = Record("recall", PhantomData);
 pub const RECALLED: Record<Recalled> = Record("recalled", PhantomData);

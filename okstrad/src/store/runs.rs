@@ -27,8 +27,7 @@ pub struct NewRun<'a> {
     pub id: &'a RunId,
     pub task: TaskNumber,
     pub task_type: TaskType,
-    /// Its `seq` is above this, and above those of the task's stored runs of its type.
-    pub numbered_after: u32,
+    pub seq: u32,
     pub call_id: Option<&'a str>,
     pub driver: Driver,
     pub budget: Budget,
@@ -93,9 +92,7 @@ impl Tx {
     pub async fn insert_run(&mut self, new: NewRun<'_>) -> Result<()> {
         sqlx::query(
             "INSERT INTO runs (id, project, task, type, seq, call_id, driver, state, budget, spec, created_at, updated_at)
-             VALUES (?1, (SELECT project FROM tasks WHERE id = ?2), ?2, ?3,
-                     (SELECT max(coalesce(max(seq), 0), ?10) + 1 FROM runs WHERE task = ?2 AND type = ?3),
-                     ?4, ?5, ?6, ?7, ?8, ?9, ?9)",
+             VALUES (?1, (SELECT project FROM tasks WHERE id = ?2), ?2, ?3, ?10, ?4, ?5, ?6, ?7, ?8, ?9, ?9)",
         )
         .bind(new.id.as_str())
         .bind(new.task.0)
@@ -106,7 +103,7 @@ impl Tx {
         .bind(to_json(&new.budget)?)
         .bind(to_json(new.spec)?)
         .bind(now())
-        .bind(new.numbered_after)
+        .bind(new.seq)
         .execute(&mut *self.sql)
         .await?;
         Ok(())

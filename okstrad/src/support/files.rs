@@ -86,6 +86,12 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path).while_trying("create", path)
 }
 
+/// Nothing if the folder cannot be read.
+pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
+}
+
 /// Reads at most `limit + 1` bytes, so that the caller can tell a file that is too large.
 pub fn read_up_to(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     // Opening a FIFO would otherwise wait for a writer for ever.

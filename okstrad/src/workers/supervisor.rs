@@ -156,10 +156,15 @@ pub fn finish(dir: &JobDir) -> Result<()> {
 
 fn request(dir: &JobDir, marker: &Path) -> Result<()> {
     files::write(marker, "")?;
-    if let Some(started) = files::read_json::<Started>(&dir.started())?
-        && started.boot_id == processes::boot_id()
-    {
-        started.monitor.signal(Signal::SIGUSR1);
-    }
+    live_monitor(dir).inspect(|monitor| monitor.signal(Signal::SIGUSR1));
     Ok(())
+}
+
+pub fn is_running(dir: &JobDir) -> bool {
+    live_monitor(dir).is_some()
+}
+
+fn live_monitor(dir: &JobDir) -> Option<Identity> {
+    let started = files::read_json::<Started>(&dir.started()).ok()??;
+    (started.boot_id == processes::boot_id() && started.monitor.is_alive()).then_some(started.monitor)
 }

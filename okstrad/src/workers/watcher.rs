@@ -110,6 +110,11 @@ fn wake_affected_waiters(waiters: &Mutex<Waiters>, event: notify::Result<Event>)
 }
 
 impl Watch {
+    /// Like `changed`, with no rescan to wake an idle daemon. So it can miss a change.
+    pub async fn event(&self) {
+        self.wake.event.notified().await
+    }
+
     /// Returns when the file may have changed.
     pub async fn changed(&self) {
         let timed_out = tokio::time::timeout(RESCAN_INTERVAL, self.wake.event.notified()).await.is_err();

@@ -14,7 +14,7 @@ use crate::engine::review::{Process, ReviewSpec};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
-use crate::runtime::exports::{last_seq, task_dir};
+use crate::runtime::exports::{next_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::workflows::review::range::Wanted;
@@ -147,11 +147,7 @@ step!(ShowTarget, "code-review.target", Read, ReviewTarget, |self, call| {
     let root = call.repository()?.root;
     let mut tx = call.app.store.read().await?;
     let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;
-    let earlier = known
-        .iter()
-        .flat_map(|task_state| &task_state.runs)
-        .filter(|run| run.task_type == TaskType::CodeReview);
-    let round = earlier.map(|run| run.seq).fold(last_seq(&task, TaskType::CodeReview), u32::max) + 1;
+    let round = next_seq(&task, TaskType::CodeReview, &known.map(|state| state.runs).unwrap_or_default());
     let report = task_dir(&root, &task.key)
         .join(format!("runs/code-review/reports/final-report-code-review-{round:03}.md"));
     let branch = target.branch.unwrap_or_default();

@@ -15,12 +15,13 @@ use crate::engine::task::TaskType;
 use crate::engine::work::Work;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
-use crate::runtime::dispatch;
 use crate::runtime::roster::{self, Providers};
+use crate::runtime::{dispatch, exports};
 use crate::sandbox;
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::files;
 use crate::workflows::discussion::research;
 
 pub fn register(registry: &mut Registry) {
@@ -107,6 +108,8 @@ impl Resume {
             | RunState::Closing { .. }
             | RunState::Closed { .. } => {}
         }
+        exports::require_project(&run.root)?;
+        let was_closed = matches!(run.state, RunState::Closed { .. });
         let task_state = TaskState::of_run(&mut tx, id).await?;
         if task_state.has_changed_since(&tx.progress(id).await?, call) {
             return Err(Error::new(
@@ -130,7 +133,6 @@ impl Resume {
             return Err(Error::new(Kind::Refused, format!("the task has continued with run {}", later.id))
                 .hint(format!("See `okstra status {}`.", later.id)));
         }
-        app.keep_environment(id, &call.env)?;
         if run.state != RunState::Running {
             retry_invocations(&mut tx, &run, &without).await?;
         }
@@ -170,7 +172,12 @@ impl Resume {
         tx.update_run(&run).await?;
         research::research_what_is_new(&mut tx, &run).await?;
         requests::follow_caller(&mut tx, call, id, driver == Driver::Daemon).await?;
-        tx.commit(id, Event::RunResumed { driver }).await?;
+        let resumed = async {
+            app.keep_environment(id, &call.env)?;
+            tx.commit(id, Event::RunResumed { driver }).await
+        };
+        // A run that stays closed keeps no environment.
+        resumed.await.inspect_err(|_| drop(was_closed.then(|| files::remove(&app.home.run_scratch(id)))))?;
         app.set_stuck(id, None);
         Ok(())
     }

@@ -10,6 +10,7 @@ use crate::commands::task_state::TaskState;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
+use crate::runtime::exports;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {
@@ -70,7 +71,15 @@ impl Operation for Status {
             };
             return Ok(StatusAnswer::Run(Box::new(RunAnswer::load(&call, &run.id).await?.into_status())));
         }
-        TaskList::load(&call).await.map(StatusAnswer::Tasks)
+        let list = TaskList::load(&call).await?;
+        if list.tasks.is_empty() && exports::has_tasks(&list.project) {
+            let home = call.app.home.root().display();
+            let note = format!(
+                "note: .okstra/tasks has runs that {home} does not know. They are another OKSTRA_HOME's, a deleted home's, or those of the repository that this is a copy of.\n"
+            );
+            call.console.print_progress(&note).await;
+        }
+        Ok(StatusAnswer::Tasks(list))
     }
 }
 

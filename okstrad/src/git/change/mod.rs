@@ -160,7 +160,10 @@ fn why_omitted(omission: &Omission) -> Option<Reason> {
         OmissionReason::TooLarge => "it is untracked and over 5 MiB",
         OmissionReason::Unreadable => "it cannot be read",
         // These are omitted whether or not they changed. If they did, the comparison has them.
-        OmissionReason::Ignored | OmissionReason::UninitialisedSubmodule | OmissionReason::LfsPointer => {
+        OmissionReason::Ignored
+        | OmissionReason::UninitialisedSubmodule
+        | OmissionReason::LfsPointer
+        | OmissionReason::NotDownloaded => {
             return None;
         }
         // These are no part of the change.

@@ -86,6 +86,14 @@ pub fn list(sources: &Sources) -> Vec<String> {
             &[&text::one_line(&names)],
         )
     }));
+    let not_downloaded =
+        sources.progress.snapshot.as_ref().and_then(|snapshot| snapshot.not_downloaded_names());
+    caveats.extend(not_downloaded.map(|names| {
+        labels.fill(
+            "This is a partial clone, so workers could not read the unchanged files of: {0}.",
+            &[&text::one_line(&names)],
+        )
+    }));
     caveats.extend(skipped_votes(sources));
     caveats.extend(lowered_and_still_failing(sources));
     let skipped_proof =

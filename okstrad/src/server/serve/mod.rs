@@ -2,6 +2,7 @@
 
 mod accept;
 pub mod locks;
+mod lost_home;
 mod socket;
 
 use std::fs::File;
@@ -15,11 +16,11 @@ use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::cli::CommandLine;
 use super::methods;
-use crate::commands::maintenance;
 use crate::driver;
 use crate::engine::attempt::Runner;
 use crate::runtime::app::App;
 use crate::runtime::panes::keeper;
+use crate::runtime::upkeep;
 use crate::store::Store;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::files;
@@ -103,7 +104,7 @@ fn start(
         .enable_all()
         .build()
         .map_err(Error::internal)?;
-    let served = runtime.block_on(serve(home, activated, starting, options, command_line));
+    let served = runtime.block_on(serve(home, activated, starting, &held, options, command_line));
     // An orderly shutdown would wait for the threads that wait for monitors. The next daemon adopts those.
     runtime.shutdown_background();
     // The lock is released by the process's exit, when no thread of this daemon can still act.
@@ -146,12 +147,13 @@ async fn serve(
     home: Home,
     activated: Option<&UnixListener>,
     starting: File,
+    held: &File,
     options: &Options,
     command_line: &'static CommandLine,
 ) -> Result<()> {
     let signals = Signals::listen().map_err(Error::internal)?;
     let app = App::new(home.clone(), Store::open(&home).await?);
-    if let Err(error) = maintenance::remove_orphaned_scratch(&app).await {
+    if let Err(error) = upkeep::clear_up_forgotten(&app).await {
         tracing::warn!(error = error.message, "cannot remove what a crash left behind");
     }
     if let Err(error) = hold_slots_for_adoption(&app).await {
@@ -161,18 +163,32 @@ async fn serve(
     let socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
     drop(starting);
     announce_ready(options)?;
-    let driving = tokio::spawn(driver::drive_all(app.clone()));
-    let keeping_panes = tokio::spawn(keeper::keep_all(app.clone()));
+    let background = [
+        tokio::spawn(driver::drive_all(app.clone())).abort_handle(),
+        tokio::spawn(keeper::keep_all(app.clone())).abort_handle(),
+        tokio::spawn(upkeep::keep_freeing_old_runs(app.clone())).abort_handle(),
+    ];
 
     // Accepting on this thread would make every connection wait for two more threads to wake.
     let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));
-    let socket = accepting.await.map_err(Error::internal)??;
+    let socket = tokio::select! {
+        stopped = accepting => Some(stopped.map_err(Error::internal)??),
+        () = lost_home::lock_is_deleted(&app, held) => None,
+    };
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping; workers go on");
-    driving.abort();
-    keeping_panes.abort();
-    socket.close();
-    app.store.checkpoint_and_close().await;
+    background.iter().for_each(|task| task.abort());
+    match socket {
+        Some(socket) => {
+            socket.close();
+            app.store.checkpoint_and_close().await;
+        }
+        None => {
+            lost_home::tell_clients(&app).await;
+            // Closing the database would delete files by their names, which may be the next daemon's by now.
+            std::mem::forget(app);
+        }
+    }
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use crate::support::limits::{MIB, RESULT_BYTES};
 use crate::support::secrets::Secrets;
 use crate::support::{files, text};
 use crate::workers::job::{End, ExitRecord, JobDir, Output};
+use crate::workers::providers::history::SavedSession;
 use crate::workers::providers::{self, EventReader};
 
 const LOG_END_BYTES: u64 = 32 * MIB as u64;
@@ -87,6 +88,13 @@ impl Capture {
 
     pub fn has_final_event(&self) -> bool {
         matches!(&self.sink, Sink::Events(reader) if reader.state().outcome.is_some())
+    }
+
+    pub fn saved_session(&self) -> Option<&SavedSession> {
+        match &self.sink {
+            Sink::Events(reader) => reader.state().saved_session.as_ref(),
+            Sink::Reply(_) | Sink::Nothing => None,
+        }
     }
 
     pub fn has_unrecoverable_fault(&self) -> bool {

@@ -34,6 +34,7 @@ const GRACE_AFTER_RESULT: Duration = Duration::from_secs(2);
 const GRACE_AFTER_EXIT: Duration = Duration::from_secs(1);
 /// How often to retry saving the outcome while the disk is full.
 pub const SAVE_RETRY_INTERVAL: Duration = Duration::from_millis(250);
+const FOLDER_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 const RESERVE_BYTES: usize = 64 * 1024;
 
 pub fn run(dir: &JobDir) -> Result<()> {
@@ -71,6 +72,16 @@ pub fn run(dir: &JobDir) -> Result<()> {
         monitor.reap();
     }
     monitor.drain();
+    // Deleting can take a second, which a cancel or a shutdown should not wait for.
+    if !matches!(end, End::Cancelled | End::Interrupted)
+        && let Some((session, program)) = monitor.capture.saved_session().zip(argv.first())
+    {
+        session.delete(program);
+    }
+    // Writing the record would make a deleted home again.
+    if !dir.started().exists() {
+        return Ok(());
+    }
     monitor.record(end)
 }
 
@@ -148,7 +159,8 @@ impl<'a> Monitor<'a> {
         let (mut exited_at, mut finished_at) = (None, None);
         loop {
             let now = Instant::now();
-            if self.dir.cancel_request().exists() {
+            // Once the job's folder is deleted, nobody can collect the result or cancel the job.
+            if self.dir.cancel_request().exists() || !self.dir.started().exists() {
                 return End::Cancelled;
             }
             let finished = self.capture.has_final_event() || self.dir.finish_request().exists();
@@ -167,7 +179,7 @@ impl<'a> Monitor<'a> {
             if deadline <= now {
                 return end;
             }
-            self.poll_once(deadline - now);
+            self.poll_once(FOLDER_CHECK_INTERVAL.min(deadline - now));
         }
     }
 

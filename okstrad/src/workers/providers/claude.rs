@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::needs::{AWS, GOOGLE, Needs};
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
+use super::{
+    CommandLine, LoginCheck, Mode, Provider, Request, StreamState, failures, mentions, number, text,
+};
 use crate::contracts::prompt::split_off_instructions;
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
@@ -120,6 +122,9 @@ fn read_event(state: &mut StreamState, event: &Value) {
             state.note_login_failure("the API answered 401: authentication failed")
         }
         ("system", "api_retry") => state.activity = format!("retrying after {}", text(&event["error"])),
+        ("system", "informational") if event["prevent_continuation"] == true => {
+            state.warning = text(&event["content"]).into()
+        }
         ("rate_limit_event", _) if event["rate_limit_info"]["status"] == "rejected" => {
             let second = event["rate_limit_info"]["resetsAt"].as_i64();
             state.resets_at = second.and_then(|second| jiff::Timestamp::from_second(second).ok());
@@ -140,7 +145,7 @@ fn read_turn(state: &mut StreamState, message: &Value) {
     if message["model"] == "<synthetic>" {
         return;
     }
-    (state.login_failures, state.outcome) = (0, None);
+    (state.login_failures, state.outcome, state.resets_at) = (0, None, None);
     state.note_served_model(text(&message["model"]));
     // Each block of a message is an event of its own.
     if message["id"] != state.message_id {
@@ -169,8 +174,12 @@ fn read_result(state: &mut StreamState, result: &Value) {
     });
     // Tokens are given for each result, and the cost for the whole session.
     state.usage = state.usage.map(|usage| Usage { cost_usd: result["total_cost_usd"].as_f64(), ..usage });
-    // `subtype` says `success` even after an API error.
-    if result["is_error"] == false {
+    let hook_stopped_it = result["terminal_reason"] == "hook_stopped"
+        || (state.message.is_empty() && failures::hook_stop(&state.warning).is_some());
+    if hook_stopped_it && !result["structured_output"].is_object() {
+        state.fail_at_hook("a hook stopped it at a tool call");
+    } else if result["is_error"] == false {
+        // `subtype` says `success` even after an API error.
         let result_text = text(&result["result"]);
         if result["structured_output"].is_object() {
             state.message = result["structured_output"].to_string();

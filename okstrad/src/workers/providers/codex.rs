@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::reader::NO_MODEL_CALL;
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, failures, number, text};
 use crate::contracts::reply_schema;
 use crate::engine::attempt::{Fault, FaultKind};
@@ -97,6 +98,9 @@ fn read_event(state: &mut StreamState, event: &Value) {
             (state.activity, state.warning) = (warning.message.clone(), warning.message);
         }
         ("turn.failed", _) => state.fail(text(&event["error"]["message"]), None),
+        ("turn.completed", _) if state.message.is_empty() && event["usage"]["input_tokens"] == 0 => {
+            state.fail_at_hook(NO_MODEL_CALL)
+        }
         ("turn.completed", _) => {
             state.usage = Some(usage(&event["usage"]));
             state.outcome = Some(

@@ -2,8 +2,12 @@
 
 use serde_json::Value;
 
+use super::history::SavedSession;
 use super::needs::{GOOGLE, Needs};
-use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, mentions, number, text};
+use super::reader::NO_MODEL_CALL;
+use super::{
+    CommandLine, LoginCheck, Mode, Provider, Request, StreamState, failures, mentions, number, text,
+};
 use crate::engine::usage::Usage;
 
 pub const PROVIDER: Provider = Provider {
@@ -91,6 +95,9 @@ fn command_line(request: &Request) -> CommandLine {
 
 fn read_event(state: &mut StreamState, event: &Value) {
     match text(&event["type"]) {
+        "init" => {
+            state.saved_session = event["session_id"].as_str().map(|id| SavedSession::Gemini(id.into()))
+        }
         "message" if event["role"] == "assistant" => state.append_text(text(&event["content"])),
         "tool_use" => {
             state.reads.request(text(&event["tool_id"]), text(&event["tool_name"]), &event["parameters"]);
@@ -124,7 +131,10 @@ fn read_result(state: &mut StreamState, result: &Value) {
     // A router and other helpers are listed too. The model that did the work wrote the most.
     let models = stats["models"].as_object().into_iter().flatten().filter(|(_, stats)| output(stats) > 0);
     state.note_served_model(models.max_by_key(|(_, stats)| output(stats)).map_or("", |(model, _)| model));
-    if result["status"] == "success" {
+    let hook_stopped_it = stats["total_tokens"] == 0 || failures::hook_stop(&state.warning).is_some();
+    if result["status"] == "success" && state.message.is_empty() && hook_stopped_it {
+        state.fail_at_hook(NO_MODEL_CALL);
+    } else if result["status"] == "success" {
         state.outcome = Some(Ok(()));
     } else {
         let message = result["error"]["message"].as_str().unwrap_or(&state.warning).to_owned();

@@ -5,11 +5,13 @@ mod claude;
 mod codex;
 pub mod failures;
 mod gemini;
+pub mod history;
 mod mentions;
 pub mod needs;
 mod opencode;
 mod reader;
 mod reads;
+pub mod reset;
 #[cfg(test)]
 mod tests;
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::history::SavedSession;
 use super::needs::{AWS, GOOGLE, Needs};
 use super::{CommandLine, LoginCheck, Mode, Provider, Request, StreamState, number, text};
 use crate::engine::attempt::{Fault, FaultKind};
@@ -86,6 +87,9 @@ fn make_read_only(line: &mut CommandLine, request: &Request) {
 
 fn read_event(state: &mut StreamState, event: &Value) {
     let part = &event["part"];
+    if state.saved_session.is_none() {
+        state.saved_session = event["sessionID"].as_str().map(|id| SavedSession::Opencode(id.into()));
+    }
     match text(&event["type"]) {
         "step_start" => (state.outcome, state.message) = (None, String::new()),
         "tool_use" => {
@@ -125,8 +129,12 @@ fn read_error(state: &mut StreamState, error: &Value) {
                 "opencode failed before its first request, as it does for a model that it does not know";
             state.outcome = Some(Err(Fault::new(FaultKind::UnknownModel, message)));
         }
-        (_, Some(seconds)) => {
-            state.fail(&format!("{message} (retry after {seconds}s)"), data["statusCode"].as_u64())
+        // OpenAI words an empty account as Google words a limit that resets.
+        _ if text(&data["responseBody"]).contains("insufficient_quota") => {
+            state.outcome = Some(Err(Fault::new(FaultKind::Billing, message)))
+        }
+        (_, Some(reset)) => {
+            state.fail(&format!("{message} (Retry-After: {reset})"), data["statusCode"].as_u64())
         }
         (_, None) => state.fail(message, data["statusCode"].as_u64()),
     }

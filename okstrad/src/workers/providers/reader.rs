@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::history::SavedSession;
 use super::reads::ReadLog;
 use super::{Provider, failures, text};
 use crate::engine::attempt::{Fault, FaultKind};
@@ -11,6 +12,9 @@ use crate::workers::job::End;
 
 /// Room for the largest result, escaped. A longer line is logged and not read.
 const MAX_EVENT_BYTES: usize = 2 * RESULT_BYTES + MIB;
+
+pub(super) const NO_MODEL_CALL: &str =
+    "it ended without calling its model, as it does when a hook refuses the prompt";
 
 /// What has been read from a CLI's event stream so far.
 #[derive(Debug, Default)]
@@ -24,6 +28,7 @@ pub struct StreamState {
     pub usage: Option<Usage>,
     pub activity: String,
     pub reads: ReadLog,
+    pub saved_session: Option<SavedSession>,
     pub(super) message_id: String,
     /// The latest error message that did not end the stream.
     pub(super) warning: String,
@@ -66,7 +71,18 @@ impl StreamState {
     }
 
     pub(super) fn fail(&mut self, message: &str, status: Option<u64>) {
-        self.outcome = Some(Err(Fault { resets_at: self.resets_at, ..failures::fault(message, status) }));
+        let mut fault = Fault { resets_at: self.resets_at, ..failures::fault(message, status) };
+        // The stream has said that a limit lifts then, whatever words the CLI has for it.
+        if self.resets_at.is_some() && matches!(fault.kind, FaultKind::Crash | FaultKind::Billing) {
+            fault.kind = FaultKind::UsageLimit;
+        }
+        self.outcome = Some(Err(fault));
+    }
+
+    /// For a CLI that reports success when a hook has stopped it. Its last warning may hold the hook's reason.
+    pub(super) fn fail_at_hook(&mut self, without_a_reason: &str) {
+        let fault = failures::hook_stop(&self.warning);
+        self.outcome = Some(Err(fault.unwrap_or_else(|| Fault::new(FaultKind::Hook, without_a_reason))));
     }
 
     /// Only the second failure in a row counts, since the first may be an expired token that the CLI will refresh.

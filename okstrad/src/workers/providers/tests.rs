@@ -80,6 +80,10 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
         ("Your workspace is out of credits.", None, Billing),
         ("You hit your spend cap set in your workspace.", None, Billing),
         ("To use Codex with your ChatGPT plan, upgrade to Plus.", None, Billing),
+        ("Spending cap reached · resets 11pm", None, UsageLimit),
+        ("5-hour limit reached ∙ resets 3pm", None, UsageLimit),
+        ("UserPromptSubmit operation blocked by hook:\nno\n\nOriginal prompt: the usage limit", None, Hook),
+        ("unexpected status 502 Bad Gateway", None, Overloaded),
         ("The model is overloaded. Please try again later.", None, Overloaded),
         ("We're currently experiencing high demand.", None, Overloaded),
         ("busy", Some(529), Overloaded),
@@ -134,25 +138,15 @@ fn antigravity_results_are_read_flat_or_nested() {
 }
 
 #[test]
-fn reset_times_are_read_from_the_wording() {
-    let now: Timestamp = "2026-01-01T10:00:00Z".parse().unwrap();
-    let minutes = |message| {
-        failures::reset_time(message, now, TimeZone::UTC).map(|reset| now.duration_until(reset).as_mins())
-    };
-    assert_eq!(minutes("usage limit reached|1767265200"), Some(60));
-    assert_eq!(minutes("limit resets at 2026-01-01T12:00:00Z."), Some(120));
-    assert_eq!(minutes("Try again in 1 hour 5 minutes."), Some(65));
-    assert_eq!(minutes("You've hit your limit · resets 3pm"), Some(300));
-    assert_eq!(minutes("try again at 9:30 AM"), Some(23 * 60 + 30));
-    assert_eq!(minutes("Resets in 38m2s."), Some(38));
-    assert_eq!(minutes("try again in 2 days 3 hours."), Some(51 * 60));
-    assert_eq!(minutes("try again in 1 day and 5 minutes"), Some(24 * 60 + 5));
-    assert_eq!(minutes("try again at Jan 2nd, 2026 2:49 AM."), Some(16 * 60 + 49));
-    assert_eq!(minutes("resets January 2 at 7pm (Asia/Seoul)"), Some(24 * 60));
-    assert_eq!(minutes("resets Jan 1, 9am"), Some(365 * 24 * 60 - 60));
-    assert_eq!(minutes("resets at 15:30 UTC"), Some(330));
-    assert_eq!(minutes("Try again 3 times."), None);
-    assert_eq!(minutes("Try again later."), None);
+fn a_reset_is_kept_from_a_later_line_or_the_end_of_a_long_message() {
+    let long = format!("Quota exceeded. {} Please retry in 2h.", "Details follow. ".repeat(60));
+    let two_lines = "Usage limit reached.\nTry again in 2 hours.";
+    for fault in
+        [failures::fault(&long, None), failures::from_final_output(&End::Exited { code: 1 }, two_lines)]
+    {
+        let reset = reset::time(&fault.message, Timestamp::UNIX_EPOCH, &TimeZone::UTC);
+        assert_eq!(reset.map(Timestamp::as_second), Some(7200), "{fault:?}");
+    }
 }
 
 #[test]

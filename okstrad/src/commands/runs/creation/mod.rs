@@ -126,9 +126,14 @@ pub async fn create_for_daemon(call: &Call, options: RunOptions, overrides: RunO
 }
 
 async fn run_created_by_call(tx: &mut Tx, call: &Call) -> Result<Option<Run>> {
-    match &call.id {
-        Some(call_id) => tx.run_of_call(call_id).await,
-        None => Ok(None),
+    let Some(call_id) = &call.id else { return Ok(None) };
+    let Some(run) = tx.run_of_call(call_id).await? else { return Ok(None) };
+    match tx.get(&run.id, records::REQUEST_DIGEST).await? {
+        Some(first) if call.request_digest.as_ref() != Some(&first) => {
+            let why = format!("this callId was used for another request, which made run {}", run.id);
+            Err(Error::new(Kind::Refused, why).hint("Give each request a callId of its own."))
+        }
+        Some(_) | None => Ok(Some(run)),
     }
 }
 
@@ -253,11 +258,12 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
     let number = tx.save_task(&task).await?;
     tx.add_facts(number, facts).await?;
     let budget = Budget { max_calls: options.max_calls, max_tokens: options.max_tokens };
+    let earlier_runs = current_state.map(|state| state.runs).unwrap_or_default();
     tx.insert_run(NewRun {
         id,
         task: number,
         task_type: *task_type,
-        numbered_after: exports::last_seq(&task, *task_type),
+        seq: exports::claim_seq(&task, *task_type, &earlier_runs),
         call_id: call.id.as_deref(),
         driver,
         budget,
@@ -266,6 +272,9 @@ async fn store(call: &Call, id: &RunId, draft: Draft, driver: Driver) -> Result<
     .await?;
     tx.put_contracts(&spec.contracts_digest, &frozen_contracts).await?;
     tx.put(id, records::BRIEF, brief).await?;
+    if let Some(digest) = &call.request_digest {
+        tx.put(id, records::REQUEST_DIGEST, digest).await?;
+    }
     requests::store_for_new_run(&mut tx, call, id, options.panes, driver).await?;
     tx.put(id, records::EARLIER, &earlier).await?;
     for message in warnings {

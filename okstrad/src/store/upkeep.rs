@@ -1,0 +1,84 @@
+//! What ageing and a moved repository need of the database.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Store, Tx};
+use crate::engine::ids::RunId;
+use crate::engine::task::TaskKey;
+use crate::support::error::Result;
+
+impl Store {
+    /// With no transaction, since nearly every call asks.
+    pub async fn knows_project(&self, root: &Path) -> Result<bool> {
+        let query = sqlx::query("SELECT 1 FROM projects WHERE root = ?").bind(root.to_string_lossy());
+        Ok(query.fetch_optional(&self.readers).await?.is_some())
+    }
+}
+
+impl Tx {
+    /// The runs that were done or cancelled by `cutoff`, and still have their prompts.
+    pub async fn runs_with_old_prompts(&mut self, cutoff: Timestamp) -> Result<Vec<RunId>> {
+        let query = sqlx::query_scalar::<_, String>(
+            "SELECT id FROM runs WHERE closed AND state ->> '$.outcome.is' != 'failed' AND unixepoch(updated_at) <= ?
+             AND EXISTS (SELECT 1 FROM invocations WHERE run = runs.id AND octet_length(prompt) > 0)",
+        );
+        Ok(query
+            .bind(cutoff.as_second())
+            .fetch_all(&mut *self.sql)
+            .await?
+            .into_iter()
+            .map(RunId::new)
+            .collect())
+    }
+
+    /// Returns how many invocations had one.
+    pub async fn free_prompts(&mut self, run: &RunId) -> Result<usize> {
+        let query = sqlx::query(
+            "UPDATE invocations SET prompt = '', input = '{}' WHERE run = ? AND octet_length(prompt) > 0",
+        );
+        Ok(query.bind(run.as_str()).execute(&mut *self.sql).await?.rows_affected() as usize)
+    }
+
+    /// The last review of each branch that ran to its end.
+    pub async fn last_reviews(&mut self) -> Result<BTreeSet<RunId>> {
+        let query = sqlx::query_scalar::<_, String>(
+            "SELECT id, max(number) FROM runs WHERE type = 'code-review' AND closed AND state ->> '$.outcome.is' = 'done'
+             GROUP BY project, spec ->> '$.review.branch'",
+        );
+        Ok(query.fetch_all(&mut *self.sql).await?.into_iter().map(RunId::new).collect())
+    }
+
+    /// Each project's root, with its newest task.
+    pub async fn projects(&mut self) -> Result<Vec<(PathBuf, TaskKey)>> {
+        let query = sqlx::query(
+            "SELECT root, name, task_group, slug, max(tasks.id) FROM projects JOIN tasks ON project = projects.id
+             GROUP BY projects.id",
+        );
+        let rows = query.fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| Ok((super::text(row, "root")?.into(), super::tasks::key(row)?))).collect()
+    }
+
+    /// Points the project, and the paths that its runs depend on, to `to`.
+    pub async fn move_project(&mut self, from: &Path, to: &Path, name: &str) -> Result<()> {
+        for statement in [
+            "UPDATE runs SET spec = json_set(spec, '$.checkout', ?2 || substr(spec ->> 'checkout', length(?1) + 1))
+             WHERE project = (SELECT id FROM projects WHERE root = ?1) AND instr((spec ->> 'checkout') || '/', ?1 || '/') = 1",
+            "UPDATE records SET body = (SELECT json_group_object(?2 || substr(key, length(?1) + 1), json(value)) FROM json_each(body))
+             WHERE kind = 'guarded' AND run IN (SELECT runs.id FROM runs JOIN projects ON project = projects.id WHERE root = ?1)",
+        ] {
+            let query = sqlx::query(statement).bind(from.to_string_lossy()).bind(to.to_string_lossy());
+            query.execute(&mut *self.sql).await?;
+        }
+        let query = sqlx::query("UPDATE projects SET root = ?, name = ? WHERE root = ?");
+        query
+            .bind(to.to_string_lossy())
+            .bind(name)
+            .bind(from.to_string_lossy())
+            .execute(&mut *self.sql)
+            .await?;
+        Ok(())
+    }
+}
