@@ -32,7 +32,7 @@ fn assert_korean(world: &World, run: &str) {
 fn assert_fits(world: &World, words: &str) {
     let shown = world.sh(&format!("COLUMNS=80 okstra {words}"));
     let is_to_copy = |line: &str| {
-        ["okstra ", "sh ", "git "].iter().any(|program| line.trim_start().starts_with(program))
+        ["okstra ", "sh ", "git ", "gh "].iter().any(|program| line.trim_start().starts_with(program))
             || line.contains(&*world.dir.to_string_lossy())
     };
     assert_eq!(
@@ -49,7 +49,7 @@ fn an_analysis_is_labelled_in_the_language_that_its_run_began_with() {
     world.okstra("run --quick --type error-analysis 왜").ok().says("빠른 실행입니다").says("[치명적]");
     world.write(".okstra/project.json", r#"{"reportLanguage": "ja"}"#);
     assert_korean(&world, "");
-    world.okstra("report --format sarif").ok().says("모든 워커가 동의한");
+    world.okstra("report --format sarif").ok().says("한 워커가 제기했고");
     assert_eq!(world.report()["findings"][0]["severity"], "high");
     world.okstra("run --quick why").ok().says("Verdict");
     world.okstra("report --format html").ok().says(r#"<html lang="ja">"#);

@@ -103,6 +103,9 @@ fn hostile_workers_put_nothing_live_into_any_markdown() {
     let mut documents: Vec<_> = files.lines().map(|file| world.read(file)).collect();
     assert!(files.contains("stub-brief") && files.contains("final-report"), "{files}");
     documents.push(text(&sarif["runs"][0]["results"][0]["message"]["markdown"]).into());
+    world.write("shop/hostile.py", "@octocat closes #1\n```\n");
+    world.okstra("review").ok();
+    documents.push(world.okstra("report --format comment").ok().says("**Fix:**").stdout);
     for html in rendered(&world, &documents) {
         let html = html.replace("<a href=\"runs/", "<p \"");
         let is_forged = |name: &String| ["a", "img", "script", "b", "i"].contains(&name.as_str());

@@ -22,14 +22,15 @@ fn each_finding_but_the_refuted_one_is_a_result_at_its_checked_lines() {
     assert_eq!(
         fields(&results, &["ruleId", "level"]),
         [
-            "full-consensus error",
-            "full-consensus error",
-            "full-consensus warning",
-            "partial-consensus note",
-            "contested warning",
-            "unverified warning"
+            "finding error",
+            "finding error",
+            "finding warning",
+            "finding note",
+            "finding warning",
+            "finding warning"
         ]
     );
+    assert_eq!(results[4]["properties"]["classification"], "contested");
     assert!(!results.to_string().contains("pay() twice"));
     let place = |at: usize| &results[at]["locations"][0]["physicalLocation"];
     assert_eq!(place(0)["artifactLocation"]["uri"], "shop/pay.py");
@@ -38,6 +39,27 @@ fn each_finding_but_the_refuted_one_is_a_result_at_its_checked_lines() {
     assert_eq!(place(5)["artifactLocation"]["uri"], ".");
     let path = world.okstra("report --format sarif --path").ok().stdout;
     assert_eq!(world.read(path.trim()), world.okstra("report --format sarif").ok().stdout);
+}
+
+#[test]
+fn a_finding_keeps_its_fingerprint_when_it_is_reworded_moved_or_judged_otherwise() {
+    let world = World::new();
+    world.worker("a", "", &json!({}));
+    let fingerprints = |source: &str, findings: [(&str, &str, u32); 2]| {
+        let findings = findings.map(|(summary, severity, line)| {
+            json!({"summary": summary, "severity": severity, "evidence": [{"path": "new.py", "line": line}]})
+        });
+        world.write("new.py", source);
+        world.write("../a.json", agreeable(&findings).to_string());
+        world.okstra("run --quick --workers a why").ok();
+        let of = |result: &Value| text(&result["partialFingerprints"]["primaryLocationLineHash"]).to_owned();
+        list(&results(&world)).iter().map(of).collect::<Vec<_>>()
+    };
+    let before = fingerprints("charge(fee)\ncharge(fee)\n", [("First", "high", 1), ("Second", "low", 2)]);
+    let after =
+        fingerprints("if due:\n  charge(fee)\n  charge(fee)\n", [("One", "low", 2), ("Two", "high", 3)]);
+    assert_ne!(before[0], before[1]);
+    assert_eq!([&before[0], &before[1]], [&after[1], &after[0]]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn an_unfinished_merge_does_not_bring_the_base_into_the_change() {
     );
     let head = world.sh("git rev-parse HEAD");
     for flags in ["", "--base main"] {
-        world.okstra(&format!("review --quick {flags}")).ok().says("(main)").says(&head[..12]);
+        world.okstra(&format!("review --quick {flags}")).ok().says("against main").says(&head[..12]);
         let change = &world.report()["header"]["review"];
         assert_eq!(
             [&change["baseBranch"], &change["headCommit"], &change["commits"]],

@@ -10,6 +10,7 @@ mod proof;
 mod range;
 mod replies;
 mod reproduction;
+mod screen;
 
 use serde_json::{Value, json};
 

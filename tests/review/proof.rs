@@ -76,7 +76,15 @@ fn a_proven_finding_leads_every_format_with_its_test_its_failure_and_its_fix() {
         json!({"when": "Windows", "cannot": "It needs another system."}),
     ];
     let world = broken_refund("", &[graver, slight, bug("It pays too much")], json!({"proofs": proofs}));
-    world.okstra("review").ok();
+    let screen = world.okstra("review").ok().stdout;
+    let comment = world.okstra("report --format comment").ok().stdout;
+    for shown in [&screen, &comment] {
+        let at = |words| shown.find(words).unwrap_or_else(|| panic!("{words} is not in:\n{shown}"));
+        let parts =
+            ["pays too much", "fix verified", "wrong sum", "$(($1 + 00))", "Windows", "not run", "1 low"];
+        assert!(parts.map(at).is_sorted(), "{shown}");
+    }
+    assert!(screen.contains("sh repro.sh") && !comment.contains("sh repro.sh"), "{screen}{comment}");
     assert_eq!(prover_calls(&world), ["a prove"]);
     assert_eq!(list(&world.seen("a", "prove").input["findings"]).len(), 2);
     assert!(!world.seen("a", "initial").prompt.contains("expectOutput"));

@@ -74,6 +74,16 @@ impl Edit {
         Ok([&content[..start], new.as_bytes(), &content[start + old.len()..]].concat())
     }
 
+    /// The same edit, widened to the whole lines of `text` that it touches. `None` unless it applies there.
+    pub fn in_whole_lines_of(&self, text: &str) -> Option<Self> {
+        let (before, after) = text.split_once(&self.old).filter(|_| !self.old.is_empty())?;
+        let start = before.rsplit('\n').next()?;
+        let ends_its_line = self.old.ends_with('\n') && (self.new.is_empty() || self.new.ends_with('\n'));
+        let end = if ends_its_line { "" } else { after.split('\n').next()? };
+        let [old, new] = [&self.old, &self.new].map(|middle| format!("{start}{middle}{end}"));
+        Some(Self { path: self.path.clone(), old, new })
+    }
+
     /// The edit as the lines of a diff, without a header.
     pub fn as_diff(&self) -> String {
         let (old, new): (Vec<_>, Vec<_>) = (self.old.lines().collect(), self.new.lines().collect());

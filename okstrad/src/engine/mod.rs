@@ -13,6 +13,7 @@ pub mod edits;
 pub mod evidence;
 mod experiments;
 pub mod finding_list;
+pub mod fingerprint;
 pub mod handoff;
 pub mod ids;
 pub mod keyword;

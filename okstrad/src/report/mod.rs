@@ -2,6 +2,7 @@
 
 pub mod assembly;
 mod columns;
+pub mod comment;
 pub mod entries;
 pub mod html;
 mod labels;
@@ -14,6 +15,7 @@ mod proof;
 pub mod pull_request;
 pub mod sarif;
 mod sections;
+pub mod short_list;
 pub mod terminal;
 pub mod trace;
 mod view;

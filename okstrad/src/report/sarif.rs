@@ -4,26 +4,41 @@ use serde_json::{Value, json};
 
 use super::markdown::escape;
 use super::proof::TestView;
-use super::wording::ShownClass;
 use super::{Labels, Report, ReportedFinding};
 use crate::engine::evidence::Citation;
+use crate::engine::fingerprint;
 use crate::engine::results::Severity;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-/// SARIF viewers group and filter by rule. Findings have no rules, so their class serves as one.
-fn rule(class: ShownClass, labels: Labels) -> Value {
-    let description = match class {
-        ShownClass::FailedGate => labels.say("A check that okstra ran itself failed"),
-        ShownClass::FullConsensus => labels.say("Every worker upheld this finding"),
-        ShownClass::PartialConsensus => labels.say("Most workers upheld this finding"),
-        ShownClass::Contested => labels.say("The workers disagree about this finding"),
-        ShownClass::Refuted | ShownClass::Unverified => {
-            labels.say("No other worker could check this finding")
-        }
+/// GitHub knows an alert by its rule, so the rule holds nothing that votes can change.
+fn rule(finding: &ReportedFinding, labels: Labels) -> Value {
+    let (id, description) = if finding.is_gate() {
+        ("failed-gate", labels.say("A check that okstra ran itself failed"))
+    } else {
+        ("finding", labels.say("A worker raised this, and the others did not refute it"))
     };
-    json!({"id": class, "shortDescription": {"text": description}, "help": {"text": description}})
+    let text = json!({"text": description});
+    json!({"id": id, "shortDescription": text, "fullDescription": text, "help": text})
+}
+
+/// Sound citations, those of today's lines first.
+fn citations_of(finding: &ReportedFinding) -> Vec<&Citation> {
+    let mut sound = finding.supporting_citations();
+    sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
+    sound
+}
+
+/// The one that its branch's list keeps for it, where there is a list.
+fn fingerprints(findings: &[&ReportedFinding]) -> Vec<String> {
+    let taken = findings.iter().filter_map(|finding| finding.fingerprint.as_deref()).collect();
+    let cited: Vec<_> = findings
+        .iter()
+        .map(|finding| (citations_of(finding).first().copied(), finding.summary.as_str()))
+        .collect();
+    let with_spares = findings.iter().zip(fingerprint::of_each(&cited, &taken));
+    with_spares.map(|(finding, spare)| finding.fingerprint.clone().unwrap_or(spare)).collect()
 }
 
 /// In a SARIF message a brace marks an argument, and `[text](target)` is a link even in plain text.
@@ -69,9 +84,8 @@ fn proof(finding: &ReportedFinding, labels: Labels) -> Vec<String> {
     paragraphs
 }
 
-fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
-    let mut sound = finding.supporting_citations();
-    sound.sort_by_key(|cited| (cited.side.is_some(), cited.line.is_none()));
+fn result(finding: &ReportedFinding, rule: &Value, fingerprint: &str, labels: Labels) -> Value {
+    let sound = citations_of(finding);
     // GitHub refuses a whole file for one result with no location.
     let first = location(sound.first().copied().unwrap_or(&Citation::default()), labels);
     let related = sound.iter().zip(0..).skip(1).map(|(cited, id)| {
@@ -101,11 +115,12 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
         },
         "message": {"text": escape_message(&paragraphs.join("\n\n")), "markdown": escape_message(&markdown.join("\n\n"))},
         "locations": [first],
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint},
         "relatedLocations": related.collect::<Vec<_>>(),
         "properties": {
-            "id": finding.id, "severity": finding.severity, "classification": finding.classification,
-            "authors": finding.authors, "ticketIds": finding.ticket_ids, "reproduction": finding.reproduction,
-            "notRun": finding.not_run,
+            "id": finding.id, "number": finding.number, "severity": finding.severity,
+            "classification": finding.classification, "authors": finding.authors,
+            "ticketIds": finding.ticket_ids, "reproduction": finding.reproduction, "notRun": finding.not_run,
         },
     })
 }
@@ -113,9 +128,10 @@ fn result(finding: &ReportedFinding, rule: &Value, labels: Labels) -> Value {
 pub fn render(report: &Report) -> String {
     let (labels, header) = (report.labels(), &report.header);
     let (mut rules, mut results) = (Vec::new(), Vec::new());
-    for finding in report.findings.iter().filter(|finding| finding.is_open()) {
-        let rule = rule(finding.shown_class(), labels);
-        results.push(result(finding, &rule, labels));
+    let open: Vec<_> = report.findings.iter().filter(|finding| finding.is_open()).collect();
+    for (finding, fingerprint) in open.iter().zip(fingerprints(&open)) {
+        let rule = rule(finding, labels);
+        results.push(result(finding, &rule, &fingerprint, labels));
         if !rules.contains(&rule) {
             rules.push(rule);
         }

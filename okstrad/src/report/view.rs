@@ -90,11 +90,19 @@ pub struct VoteView<'a> {
     pub evidence: Vec<EvidenceView<'a>>,
 }
 
+fn margin(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}
+
+/// How many bytes of indentation all these lines have, the blank ones aside.
+pub(super) fn shared_margin<'a>(lines: impl Iterator<Item = &'a str>) -> usize {
+    lines.filter(|line| !line.trim().is_empty()).map(margin).min().unwrap_or(0)
+}
+
 /// The excerpt's numbered lines, without their common indentation, which would push the code off a narrow screen.
 fn numbered_lines(cited: &Citation) -> Vec<(usize, &str)> {
     let lines = cited.excerpt.as_deref().unwrap_or("").lines();
-    let margin = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
-    let shared = lines.clone().filter(|line| !line.trim().is_empty()).map(margin).min().unwrap_or(0);
+    let shared = shared_margin(lines.clone());
     (cited.line.unwrap_or(1)..=usize::MAX).zip(lines.map(|line| &line[shared.min(margin(line))..])).collect()
 }
 
@@ -106,8 +114,12 @@ impl<'a> EvidenceView<'a> {
             Evidence::File(cited) => cited,
         };
         let row = numbered.iter().position(|row| row.evidence == *piece).map(|at| numbered.remove(at));
+        Self { id: row.map(|row| row.id.as_str()), ..Self::of_citation(cited, labels) }
+    }
+
+    pub(super) fn of_citation(cited: &'a Citation, labels: Labels) -> Self {
         Self {
-            id: row.map(|row| row.id.as_str()),
+            id: None,
             place: cited.location(),
             status: Some(cited.status),
             deleted: cited.side.as_deref() == Some("base"),

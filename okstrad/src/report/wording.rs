@@ -214,7 +214,7 @@ impl Change {
     }
 }
 
-fn first_few(paths: &[String], labels: Labels) -> String {
+pub(super) fn first_few(paths: &[String], labels: Labels) -> String {
     match paths.split_at_checked(PATHS_IN_A_SENTENCE) {
         Some((named, rest)) if !rest.is_empty() => {
             labels.fill("{0} and {1} more", &[&named.join(", "), &rest.len()])

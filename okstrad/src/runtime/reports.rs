@@ -2,10 +2,11 @@
 
 use jiff::Timestamp;
 
+use super::app::App;
 use super::exports::{self, ReportFiles, RunFiles};
 use super::finding_lists::entry;
 use super::turn::Turn;
-use super::{audit, convergence, follow_ups, lifecycle, notices, snapshots};
+use super::{audit, convergence, follow_ups, lifecycle, notices, snapshots, worktrees};
 use crate::config::user::UserConfig;
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
@@ -13,8 +14,10 @@ use crate::engine::results::WorkerResult;
 use crate::engine::run::{NoticeKind, Outcome, Run};
 use crate::git::Git;
 use crate::report::assembly::{self, Sources};
+use crate::report::comment::LocalFolders;
 use crate::report::{Report, html, markdown};
 use crate::store::records;
+use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::{blocking, both, fault_points};
 
@@ -114,4 +117,19 @@ pub fn export(run: &Run, report: &Report) -> Result<()> {
         || run_files.write(&paths.html, html::render(report)?),
     );
     json_and_markdown.and(html_page)
+}
+
+/// The folders of this machine that a comment on the run must not name.
+pub fn local_folders(app: &App, run: &Run, env: &Env) -> LocalFolders {
+    let mut folders = vec![
+        (worktrees::shared(app, run, env).path().to_owned(), "."),
+        (run.spec.checkout.clone(), "."),
+        (run.root.clone(), "."),
+        (app.home.root().to_owned(), "…"),
+    ];
+    folders.extend(env.get("HOME").map(|home| (home.trim_end_matches('/').into(), "~")));
+    // A program may print a folder's real path, and not the link that leads there.
+    let real = folders.iter().filter_map(|(folder, stand_in)| Some((folder.canonicalize().ok()?, *stand_in)));
+    let real: LocalFolders = real.collect();
+    [folders, real].concat()
 }

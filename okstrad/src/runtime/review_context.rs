@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::review::{RuleFile, RuleUse};
+use crate::engine::shorten::at_sentence;
 use crate::git::Git;
 use crate::git::change::Diff;
 use crate::support::error::Result;
@@ -61,12 +62,4 @@ fn shared_out(texts: &[String], bytes: usize) -> Vec<String> {
         left -= longest;
     }
     texts.iter().map(|text| at_sentence(text, longest)).collect()
-}
-
-fn at_sentence(text: &str, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text.into();
-    }
-    let start = &text[..text.floor_char_boundary(bytes)];
-    format!("{} …", &start[..start.rfind('\n').unwrap_or(start.len())])
 }

@@ -93,7 +93,16 @@ pub fn one_line(text: &str) -> String {
 
 /// One line of at most `columns` terminal cells.
 pub fn clip(text: &str, columns: usize) -> String {
-    let line = one_line(&text[..text.floor_char_boundary(columns * 16)]);
+    fit(one_line(&text[..text.floor_char_boundary(columns * 16)]), columns)
+}
+
+/// Like `clip`, for a line of code, in which spaces count.
+pub fn clip_code(line: &str, columns: usize) -> String {
+    let start = strip_controls(&line[..line.floor_char_boundary(columns * 16)]);
+    fit(start.trim_end().replace(['\t', '\n'], "  "), columns)
+}
+
+fn fit(line: String, columns: usize) -> String {
     if line.width() <= columns {
         return line;
     }

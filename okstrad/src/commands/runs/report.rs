@@ -8,10 +8,11 @@ use crate::engine::keyword::keywords;
 use crate::engine::run::Run;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
+use crate::report::comment::Comment;
 use crate::report::terminal::{self, Length, Style};
 use crate::report::{Report, html, markdown, sarif};
 use crate::runtime::exports::{ReportFiles, RunFiles};
-use crate::runtime::reports::export;
+use crate::runtime::reports::{export, local_folders};
 use crate::store::records;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::outputs::outputs;
@@ -27,6 +28,7 @@ keywords! {
         Json = "json",
         Html = "html",
         Sarif = "sarif",
+        Comment = "comment",
     }
 }
 
@@ -36,7 +38,7 @@ params! {
         #[command(flatten)]
         #[serde(flatten)]
         pub selector: Selector,
-        /// text, markdown, json, html or sarif. Default: text
+        /// text, markdown, json, html, sarif, or comment: a review's short list, for a pull request. Default: text
         #[arg(long)]
         pub format: Option<Format>,
         /// Print the report's path instead
@@ -105,20 +107,24 @@ impl Operation for ShowReport {
                 Some(format @ Format::Sarif) => {
                     ReportAnswer::Rendered { format, content: sarif::render(&report) }
                 }
+                Some(format @ Format::Comment) => {
+                    ReportAnswer::Rendered { format, content: as_comment(&call, &run, &report)? }
+                }
                 plain => {
                     ReportAnswer::Data { report: Box::new(report), as_json: plain == Some(Format::Json) }
                 }
             });
         }
         let files = ReportFiles::of(&run);
+        let write = |extension: &str, content: String| {
+            let path = RunFiles(&run).report(extension);
+            RunFiles(&run).write(&path, content).map(|()| path)
+        };
         let path = match self.format {
             Some(Format::Json) => files.json,
             Some(Format::Html) => files.html,
-            Some(Format::Sarif) => {
-                let path = RunFiles(&run).report("sarif");
-                RunFiles(&run).write(&path, sarif::render(&report))?;
-                path
-            }
+            Some(Format::Sarif) => write("sarif", sarif::render(&report))?,
+            Some(Format::Comment) => write("comment.md", as_comment(&call, &run, &report)?)?,
             None if self.open => files.html,
             Some(Format::Text | Format::Markdown) | None => files.markdown,
         };
@@ -130,6 +136,14 @@ impl Operation for ShowReport {
         }
         Ok(ReportAnswer::Path { path })
     }
+}
+
+fn as_comment(call: &Call, run: &Run, report: &Report) -> Result<String> {
+    let comment = Comment::of(report, local_folders(&call.app, run, &call.env));
+    comment.map(|comment| comment.summary(|_| false)).ok_or_else(|| {
+        Error::new(Kind::Refused, format!("run {} is not a review, so it has no comment", run.id))
+            .hint("Name a review, or use --format markdown.")
+    })
 }
 
 fn open(call: &Call, path: &std::path::Path) -> Result<()> {

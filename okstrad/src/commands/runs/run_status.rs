@@ -170,6 +170,11 @@ impl From<RunAnswer> for TaskRow {
 
 impl Present for RunAnswer {
     fn text(&self, style: Style) -> String {
+        if let Some(screen) =
+            self.findings.as_ref().and_then(|report| terminal::review::render(report, style))
+        {
+            return screen;
+        }
         let mut text = match &self.findings {
             Some(report) => terminal::render(report, Length::Brief, style) + "\n",
             None => format!(

@@ -57,6 +57,9 @@ pub struct Listed {
     /// One for each of its first citations of the reviewed code.
     pub anchors: Vec<Anchor>,
     pub raised_on: RaisedOn,
+    /// Given when it is first raised, and kept. Empty if it has none.
+    #[serde(default)]
+    pub fingerprint: String,
     /// Oldest first.
     pub history: Vec<HistoryEntry>,
 }

@@ -16,6 +16,7 @@ use crate::engine::review::ListName;
 /// The list as one review leaves it, within the range of that review.
 pub struct Standing {
     pub numbers: BTreeMap<FindingId, (u32, FindingState)>,
+    pub fingerprints: BTreeMap<u32, String>,
     /// The findings of earlier reviews that belong in the report: the open ones, and those that a worker repeated.
     pub carried: Vec<Finding>,
     pub summary: ListSummary,
@@ -65,6 +66,7 @@ impl FindingList {
             |(id, number): (&FindingId, &u32)| Some((id.clone(), (*number, self.get(*number)?.state)));
         let mut standing = Standing {
             numbers: entered.numbers.iter().filter_map(with_state).collect(),
+            fingerprints: self.findings.iter().map(|each| (each.number, each.fingerprint.clone())).collect(),
             carried: Vec::new(),
             summary: ListSummary {
                 branch: name.branch.clone(),

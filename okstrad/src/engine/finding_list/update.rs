@@ -10,6 +10,7 @@ use super::recall::Recall;
 use super::{FindingList, FindingState, Happening, HistoryEntry, Listed, RaisedOn, main_citation};
 use crate::engine::convergence::{Class, Finding};
 use crate::engine::evidence::{citations, has_sound_citation};
+use crate::engine::fingerprint;
 use crate::engine::ids::{FindingId, RunId};
 use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::{Analysis, Claim, FixClaim};
@@ -109,7 +110,18 @@ impl FindingList {
                 listed.settle(review, raised.contains(&listed.number));
             }
         }
+        self.give_fingerprints();
         entered
+    }
+
+    fn give_fingerprints(&mut self) {
+        let taken = self.findings.iter().map(|listed| listed.fingerprint.as_str()).collect();
+        let lacking = self.findings.iter().filter(|listed| listed.fingerprint.is_empty());
+        let lacking: Vec<_> =
+            lacking.map(|listed| (main_citation(&listed.finding), listed.finding.summary.as_str())).collect();
+        let given = fingerprint::of_each(&lacking, &taken);
+        let lacking = self.findings.iter_mut().filter(|listed| listed.fingerprint.is_empty());
+        lacking.zip(given).for_each(|(listed, fingerprint)| listed.fingerprint = fingerprint);
     }
 
     fn add(&mut self, finding: &Finding, review: &Reviewed) -> u32 {
@@ -120,6 +132,7 @@ impl FindingList {
             finding: Finding { id: listed_id(self.last_number), ..finding.clone() },
             anchors: review.range.anchors(&finding.evidence),
             raised_on: RaisedOn::default(),
+            fingerprint: String::new(),
             history: Vec::new(),
         };
         listed.raised_on = review.range.raised_on(finding, &listed.anchors);

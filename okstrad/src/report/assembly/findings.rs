@@ -34,6 +34,8 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
         findings.extend(list.carried.iter().map(unplaced));
         for finding in &mut findings {
             (finding.number, finding.state) = list.numbers.get(&finding.id).copied().unzip();
+            let fingerprint = finding.number.and_then(|number| list.fingerprints.get(&number));
+            finding.fingerprint = fingerprint.filter(|fingerprint| !fingerprint.is_empty()).cloned();
         }
     }
     findings.sort_by_key(|finding| {
@@ -81,6 +83,7 @@ fn unplaced(finding: &Finding) -> ReportedFinding {
         id: finding.id.clone(),
         number: None,
         state: None,
+        fingerprint: None,
         summary: finding.summary.clone(),
         detail: finding.detail.clone(),
         suggestion: finding.suggestion.clone(),
@@ -142,6 +145,7 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         id: FindingId::new(gate.id.to_string()),
         number: None,
         state: None,
+        fingerprint: None,
         summary: gate.detail.clone(),
         detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
         suggestion: String::new(),

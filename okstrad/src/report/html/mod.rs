@@ -11,6 +11,7 @@ use minijinja::value::{Rest, Serde};
 use minijinja::{Environment, Value, context};
 
 use super::Report;
+use super::short_list::{MAX_IN_FULL, ShortList};
 use super::view::{FindingView, View};
 use super::wording::{Stance, class_name};
 use crate::engine::results::Severity;
@@ -62,6 +63,8 @@ pub fn render(report: &Report) -> Result<String> {
     let is_used = |stance: &&Stance| view.findings.iter().any(|finding| finding.cells.contains(stance));
     let page = context! {
         view => Value::from(Serde(&view)),
+        short_list => Value::from(Serde(ShortList::of(report))),
+        in_full => MAX_IN_FULL,
         header => Value::from(Serde(header)),
         verdict => Value::from(Serde(&report.verdict)),
         targets => Value::from(Serde(&*targets)),

@@ -137,6 +137,9 @@ report_parts! {
         pub number: Option<u32>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub state: Option<FindingState>,
+        /// In a review: what SARIF knows it by, which later reviews keep.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub fingerprint: Option<String>,
         pub summary: String,
         pub detail: String,
         pub suggestion: String,

@@ -2,6 +2,7 @@
 
 pub mod finding;
 mod page;
+pub mod review;
 mod style;
 
 pub use page::Page;
@@ -68,14 +69,10 @@ impl Writer {
         if whole && !finding.detail.is_empty() {
             self.page.item(6, finding.detail, 0);
         }
-        let available_width = self.page.width() - 8;
         for piece in finding.evidence.iter().take(if whole { usize::MAX } else { 3 }) {
             self.page.item(6, &self.shorten(&piece.line(labels)), 2);
             for (number, line) in piece.lines.iter().take(if whole { usize::MAX } else { 2 }) {
-                let indent = (line.len() - line.trim_start().len()).min(16);
-                let start = format!("{number} | {:indent$}", "");
-                let code = clip(line, available_width.saturating_sub(start.len()).max(8));
-                self.page.lines.push(format!("        {}", self.page.style.dim((start + &code).trim_end())));
+                self.page.code(8, &format!("{number} | "), line, self.page.width());
             }
         }
         self.log(finding.log);

@@ -5,6 +5,8 @@ use unicode_width::UnicodeWidthStr;
 use super::style::{Style, USUAL_COLUMNS};
 use crate::support::text::{self, one_line};
 
+const MAX_CODE_INDENT: usize = 16;
+
 /// A page of wrapped lines. Control codes are stripped from all text that is added.
 pub struct Page {
     pub(super) lines: Vec<String>,
@@ -54,6 +56,14 @@ impl Page {
         if !rest.is_empty() {
             self.hang(indent + extra_indent, "", &rest);
         }
+    }
+
+    /// Adds a line of source after its number or sign, cut to `columns`.
+    pub(super) fn code(&mut self, indent: usize, margin: &str, line: &str, columns: usize) {
+        let surplus =
+            (line.len() - line.trim_start_matches([' ', '\t']).len()).saturating_sub(MAX_CODE_INDENT);
+        let code = text::clip_code(&line[surplus..], columns.saturating_sub(indent + margin.len()).max(8));
+        self.lines.push(" ".repeat(indent) + &self.style.dim(format!("{margin}{code}").trim_end()));
     }
 
     /// Adds a command, unwrapped so that it can be copied.
