@@ -29,7 +29,7 @@ fn claude_gets_the_same_cached_instructions_in_each_review() {
     rig.script(&[rig::answering("claude", "initial", &[], &json!({"findings": []}))]);
     for content in ["first = 1\n", "second = 2\n"] {
         rig.write("new.py", content);
-        rig.okstra("review --quick --workers claude:sonnet").ok();
+        rig.okstra("review --full --quick --workers claude:sonnet").ok();
     }
     let requests: Vec<Value> =
         rig.requests().iter().map(|body| serde_json::from_str(body).unwrap()).collect();

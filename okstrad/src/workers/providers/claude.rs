@@ -68,6 +68,8 @@ fn command_line(request: &Request) -> CommandLine {
     let headless = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"];
     let mut line = CommandLine::with_args(&headless, request);
     mentions::disable_in_claude(&mut line, request);
+    // Its memory folder is named for the worktree, and that name would make each run's system prompt miss the cache.
+    line.env.push(("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1".into()));
     move_instructions_to_the_system_prompt(&mut line, request);
     if let Some(schema) = request.schema_for("--json-schema") {
         line.push(&["--json-schema", &schema.to_string()]);
