@@ -24,6 +24,15 @@ fn node_modules_are_read_only_and_a_workspaces_links_lead_to_the_snapshot() {
 }
 
 #[test]
+fn gos_modules_are_read_only_and_its_build_cache_is_not_the_users() {
+    let world = world();
+    world.write("../user/go/pkg/mod/dep/file.go", "fetched\n");
+    let script = "exec 2>/dev/null; echo changed >$GOMODCACHE/dep/file.go; cat $GOMODCACHE/dep/file.go; mkdir $GOCACHE && echo made";
+    assert_eq!(confined(&world, script), "fetched\nmade");
+    assert_eq!(world.sh("cd; find . -name '*go*' -prune"), "./go");
+}
+
+#[test]
 fn a_gate_sees_the_dependencies_and_a_clean_worktree() {
     let mut stage = stage(1, &[]);
     stage["conformance"] =

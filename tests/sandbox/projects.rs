@@ -72,7 +72,7 @@ fn every_kind_of_python_install_runs_the_snapshots_code() {
     world.write("listed/src/listed/_version.py", "number = 'generated'");
     world.sh(&format!(
         "python3 -m venv --without-pip .venv; . .venv/bin/activate; {PIP} -e ./listed -e ./hooked -e ./hatched ./copied
-        {PIP} -e ./strict --config-settings editable_mode=strict"
+        {PIP} -e ./strict --config-settings editable_mode=strict; cp -r $BUILDERS/editables .venv/lib/*/site-packages"
     ));
     commit_and_edit(&world);
     let script = "for name in listed hooked strict copied hatched; do run-$name; done
@@ -94,6 +94,32 @@ fn an_editable_install_with_no_virtual_environment_runs_the_snapshots_code_and_n
     let edit =
         "f=listed/src/listed/__init__.py; cp -p $f old; sed -i s/committed/same-size/ $f; touch -r old $f";
     assert_eq!(on_main(&world, &format!("{run}; {edit}; {run}")), "listed committed\nlisted same-size");
+}
+
+#[test]
+#[ignore = "needs Python's build tools: .ci/steps/sandbox runs it"]
+fn a_check_runs_the_snapshots_code_and_a_set_up_replaces_a_package_only_for_its_worktree() {
+    let world = python_world();
+    python_project(&world, "listed", "src", "setuptools.build_meta", "");
+    world.sh(&format!("python3 -m venv --without-pip .venv; . .venv/bin/activate; {PIP} -e ./listed"));
+    python_project(&world, "added", "src", "setuptools.build_meta", "");
+    commit_and_edit(&world);
+    set_test(&world, "true");
+    let check =
+        r#"run --quick --type error-analysis --base-ref main --check 'run-listed >"$WORLD/seen"' why"#;
+    world.okstra(check).ok();
+    assert_eq!(world.read("../seen"), "listed committed\n");
+
+    let installed = "find .venv -type f -printf '%p %T@\\n'";
+    let before = world.sh(installed);
+    let sandbox = json!({"read": [world.env["BUILDERS"]], "env": ["BUILDERS"]});
+    let settings =
+        json!({"worktree": {"setup": [format!("{PIP} -e ./listed -e ./added")]}, "sandbox": sandbox});
+    world.write(".okstra/project.json", settings.to_string());
+    set_test(&world, "run-listed; run-added; .venv/bin/python -c 'import added; added.main()'");
+    world.okstra(&format!("{ASK} --base-ref main --approve-setup")).ok();
+    assert_eq!(reproduction(&world)["log"], "listed committed\nadded committed\nadded committed");
+    assert_eq!(world.sh(installed), before);
 }
 
 #[test]

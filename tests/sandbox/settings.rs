@@ -32,6 +32,7 @@ fn a_failure_names_the_setting_which_needs_approval_and_then_allows_it() {
 
         let sandbox = json!({"network": true, "read": ["~/data"], "write": ["../shared"], "env": ["SHOP_*"]});
         world.write(".okstra/project.json", json!({"sandbox": sandbox}).to_string());
+        assert_holds(confined(&world, "true"), "shared, which does not exist");
         let note = world.write("../shared/note", "");
         set_test(&world, &format!("{read}; {connect}; echo $SHOP_REGION >{}", note.display()));
         world.okstra(ASK).exits(3).says("sandbox.read: ~/data").says("--approve-setup");

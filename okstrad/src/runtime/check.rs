@@ -50,7 +50,7 @@ pub async fn run_check(turn: &Turn) -> Result<()> {
     .await?;
 
     let number = turn.progress.checks.len() + 1;
-    let finished = jobs.shell(&format!("check-{number}"), &check.command, worktree.path()).await?;
+    let finished = jobs.shell(&format!("check-{number}"), &check.command, &worktree).await?;
     let (mut checks, passed) = (turn.progress.checks.clone(), finished.succeeded());
     checks.push(CheckRun { passed, ending: finished.end.to_string(), logs: finished.dir.path().into() });
     let mut tx = turn.write().await?;

@@ -48,6 +48,23 @@ pub async fn confine(app: &App, run: &Run, tree: &Worktree, access: Access) -> R
     blocking(move || put_together(&run, &tree, workspace, access)).await
 }
 
+/// The caller's environment for an unconfined command in `tree`, in which an editable install leads there.
+pub async fn pointed_at(app: &App, run: &Run, tree: &Worktree) -> Result<Env> {
+    let (workspace, tree) = (workspace(app, run, tree)?, tree.clone());
+    blocking(move || {
+        // The command may install packages, which must not be written through a link into the user's.
+        prepare_once(&workspace, &tree, Purpose::SetUp)?;
+        let mut env = workspace.caller.clone();
+        workspace.point_at_worktree(&mut env);
+        Ok(env)
+    })
+    .await
+}
+
+fn prepare_once(workspace: &Workspace, tree: &Worktree, purpose: Purpose) -> Result<()> {
+    if workspace.is_prepared() { Ok(()) } else { workspace.prepare(purpose, &tree.settings_for_a_home()?) }
+}
+
 fn workspace(app: &App, run: &Run, tree: &Worktree) -> Result<Workspace> {
     let mut checkouts = vec![run.spec.checkout.clone(), run.root.clone()];
     checkouts.retain(|checkout| checkout.exists());
@@ -74,9 +91,8 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
             })?)
         }
     };
-    if !workspace.is_prepared() {
-        workspace.prepare(&tree.settings_for_a_home()?)?;
-    }
+    let purpose = if access.sets_up { Purpose::SetUp } else { Purpose::Run };
+    prepare_once(&workspace, tree, purpose)?;
     if !access.sets_up && tree.lent_paths()?.is_none() {
         let untracked =
             workspace.checkouts.first().map(|checkout| Git::new(checkout, caller).untracked_entries());
@@ -85,7 +101,6 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
     }
 
     let grants = run.spec.sandbox.approved_grants();
-    let purpose = if access.sets_up { Purpose::SetUp } else { Purpose::Run };
     let (mut env, mut policy) =
         workspace.confine(purpose, access.network || grants.network || mechanism.is_none())?;
     if mechanism.is_none() && !access.unreviewed {

@@ -156,8 +156,11 @@ impl Jobs<'_> {
     }
 
     /// Unconfined, so only for a command that the user typed.
-    pub async fn shell(self, name: &str, command: &str, cwd: &Path) -> Result<Finished> {
-        self.program(name, &["/bin/sh", "-c", command], cwd).await
+    pub async fn shell(self, name: &str, command: &str, tree: &Worktree) -> Result<Finished> {
+        let mut env = confinement::pointed_at(self.app, self.run, tree).await?;
+        confinement::add_job_variables(&mut env, self.run);
+        let settings = JobSettings { env, ..self.default_settings()? };
+        self.program_with_settings(name, &["/bin/sh", "-c", command], tree.path(), &settings).await
     }
 
     pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Finished> {

@@ -32,6 +32,12 @@ impl Sandbox {
     pub fn hint(&self, output: &str, caller: &Env, given: &Env) -> Option<String> {
         let lower_case = output.to_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower_case.contains(phrase));
+        if let Some(absent) = self.policy.write.iter().find(|path| !path.exists()) {
+            return Some(format!(
+                "sandbox.write names {}, which does not exist. Create it.",
+                absent.display()
+            ));
+        }
         let (cause, setting) = if !self.policy.network && says(NO_NETWORK) {
             ("it has no network".into(), "sandbox.network")
         } else if says(READ_ONLY) {

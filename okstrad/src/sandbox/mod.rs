@@ -119,6 +119,7 @@ pub fn finds_program(caller: &Env, checkout: &Path, name: &str) -> bool {
 #[derive(clap::Args)]
 pub struct Options {
     /// Set inside bubblewrap: the descriptor on which to report a fatal signal
+    #[cfg(target_os = "linux")]
     #[arg(long)]
     inside: Option<i32>,
     /// The sandbox as JSON, or the file that holds that

@@ -1,5 +1,6 @@
 //! The programs and libraries that a confined command may read: the system's, and those that the user has installed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -148,8 +149,15 @@ fn needed_for_programs_in(folder: &Path) -> Vec<PathBuf> {
     let mut needed = vec![folder.to_owned()];
     needed.extend(installation_around(folder));
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let in_system = |path: &Path| SYSTEM.iter().any(|system| path.starts_with(system));
+    let mut seen = BTreeSet::new();
     for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-        needed.extend(needed_for(&link.path()));
+        // Homebrew and Nix link thousands, of which one for each of the system's folders is enough.
+        let target = folder.join(fs::read_link(link.path()).unwrap_or_default());
+        let is_plain = in_system(&target) && !target.is_symlink();
+        if !is_plain || seen.insert(target.parent().map(PathBuf::from)) {
+            needed.extend(needed_for(&link.path()));
+        }
     }
     needed
 }

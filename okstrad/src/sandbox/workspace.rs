@@ -57,14 +57,15 @@ impl Workspace {
         self.borrowed_file().exists()
     }
 
-    /// Call it once, before the first confined command. `git_settings` are for the home's git.
-    pub fn prepare(&self, git_settings: &str) -> Result<()> {
+    /// Call it once, before the first command, which has this `purpose`. `git_settings` are for the home's git.
+    pub fn prepare(&self, purpose: Purpose, git_settings: &str) -> Result<()> {
         files::remove(&self.folder)?;
         files::create_private_dir(&self.folder.join("tmp"))?;
         files::create_private_dir(&self.python())?;
         files::write(&self.git_settings(), git_settings)?;
         self.make_home(&self.home())?;
         let mut lender = self.lender();
+        lender.for_an_installer = purpose == Purpose::SetUp;
         python::lend_interpreter(&mut lender, &self.caller, &self.python())?;
         files::write_json(&self.borrowed_file(), &lender.borrowed)
     }
@@ -100,7 +101,7 @@ impl Workspace {
     pub fn lend_dependencies(&self, untracked: &[String]) -> Result<Vec<String>> {
         let mut lender = self.lender();
         lender.borrowed = files::read_json(&self.borrowed_file())?.unwrap_or_default();
-        let lent = dependencies::lend_untracked(&mut lender, untracked)?;
+        let lent = dependencies::lend_untracked(&mut lender, untracked, &self.python())?;
         files::write_json(&self.borrowed_file(), &lender.borrowed).map(|()| lent)
     }
 

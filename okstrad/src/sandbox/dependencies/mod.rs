@@ -26,11 +26,13 @@ pub struct Lender<'a> {
     worktree: &'a Path,
     /// The user's files and folders that the mirrors lead to.
     pub borrowed: Vec<PathBuf>,
+    /// Whether Python's packages get a link for each file, which is slower, so that an installer can replace them.
+    pub for_an_installer: bool,
 }
 
 impl<'a> Lender<'a> {
     pub fn new(checkouts: &'a [PathBuf], worktree: &'a Path) -> Self {
-        Self { checkouts, worktree, borrowed: Vec::new() }
+        Self { checkouts, worktree, borrowed: Vec::new(), for_an_installer: false }
     }
 
     /// Where a path in a checkout is in the worktree.
@@ -54,6 +56,11 @@ impl<'a> Lender<'a> {
 
     /// Makes `to` a link to the entry `from` of the folder `installed`, or to where that entry leads.
     fn link(&mut self, from: &Path, to: &Path, installed: &Path) -> Result<()> {
+        // An older pip will not uninstall a link, and then writes the new records through it.
+        let is_a_record = from.parent().and_then(Path::extension).is_some_and(|kind| kind == "dist-info");
+        if self.for_an_installer && is_a_record && from.is_file() && !from.is_symlink() {
+            return fs::copy(from, to).map(drop).while_trying("copy", from);
+        }
         let target = if from.is_symlink() { self.redirect(from, installed) } else { from.into() };
         symlink(target, to).while_trying("create", to)
     }
@@ -88,7 +95,7 @@ impl<'a> Lender<'a> {
 }
 
 /// Lends those of the first checkout's `untracked` paths that are dependencies, and returns them. Folders end in `/`.
-pub fn lend_untracked(lender: &mut Lender, untracked: &[String]) -> Result<Vec<String>> {
+pub fn lend_untracked(lender: &mut Lender, untracked: &[String], own_python: &Path) -> Result<Vec<String>> {
     let mut lent = Vec::new();
     for path in untracked {
         let relative = Path::new(path.trim_end_matches('/'));
@@ -101,7 +108,7 @@ pub fn lend_untracked(lender: &mut Lender, untracked: &[String]) -> Result<Vec<S
         if relative.ends_with("node_modules") && from.is_dir() {
             lender.lend_node_modules(&from, &to)?;
         } else if python::is_environment(&from) {
-            python::mirror_environment(lender, &from, &to)?;
+            python::lend_environment(lender, &from, &to, own_python)?;
         } else if COPIED.iter().any(|name| relative.ends_with(name)) && from.is_file() {
             fs::copy(&from, &to).while_trying("copy", &from)?;
         } else {

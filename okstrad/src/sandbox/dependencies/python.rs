@@ -103,8 +103,11 @@ fn interpreters(caller: &Env) -> Vec<PathBuf> {
 /// Points `env` at the environment that the set-up made in the worktree, or else at what `lend_interpreter` made.
 pub fn activate(env: &mut Env, own: &Path, worktree: &Path) {
     let in_worktree = IN_A_PROJECT.iter().map(|name| worktree.join(name));
-    let is_from_set_up = |venv: &PathBuf| is_environment(venv) && !venv.join(MIRROR_MARK).exists();
-    let mut candidates = in_worktree.filter(is_from_set_up).chain([own.join("venv")]);
+    let is_from_set_up = |venv: &PathBuf| !venv.join(MIRROR_MARK).exists();
+    // uv warns if the active environment is not the project's.
+    let is_the_same = |venv: &PathBuf| mirrored_by(venv) == mirrored_by(&own.join("venv"));
+    let mut candidates =
+        in_worktree.filter(|venv| is_from_set_up(venv) || is_the_same(venv)).chain([own.join("venv")]);
     match candidates.find(|venv| is_environment(venv)) {
         Some(venv) => {
             environment::put_first_on_path(env, &venv.join("bin"));
@@ -114,12 +117,36 @@ pub fn activate(env: &mut Env, own: &Path, worktree: &Path) {
     }
 }
 
+/// A link to the `pyvenv.cfg` of the environment that is mirrored.
 const MIRROR_MARK: &str = "okstra-mirror";
 
-pub fn mirror_environment(lender: &mut Lender, from: &Path, to: &Path) -> Result<()> {
+fn mirrored_by(mirror: &Path) -> Option<PathBuf> {
+    mirror.join(MIRROR_MARK).canonicalize().ok()
+}
+
+/// Gives the worktree one of the checkout's environments. The one that is mirrored in `own` shares that mirror's
+/// packages, which a set-up may have changed.
+pub fn lend_environment(lender: &mut Lender, from: &Path, to: &Path, own: &Path) -> Result<()> {
+    let (active, settings) = (own.join("venv"), from.join("pyvenv.cfg"));
+    if mirrored_by(&active) != settings.canonicalize().ok() {
+        return mirror_environment(lender, from, to);
+    }
+    ignore_in_git(to)?;
+    fs::copy(&settings, to.join("pyvenv.cfg")).while_trying("copy", &settings)?;
+    let mut others = entries(&active).into_iter().filter(|(name, _)| !to.join(name).exists());
+    others.try_for_each(|(name, entry)| symlink(entry, to.join(name)).while_trying("write in", to))
+}
+
+/// As an environment does for itself, in a file that git would not read through a link.
+fn ignore_in_git(folder: &Path) -> Result<()> {
+    files::write(&folder.join(".gitignore"), "*\n")
+}
+
+fn mirror_environment(lender: &mut Lender, from: &Path, to: &Path) -> Result<()> {
     lender.borrowed.push(from.into());
-    files::write(&to.join(MIRROR_MARK), "")?;
     files::create_private_dir(&to.join("bin"))?;
+    symlink(from.join("pyvenv.cfg"), to.join(MIRROR_MARK)).while_trying("write in", to)?;
+    ignore_in_git(to)?;
     for site in site_folders(from) {
         mirror_site(lender, &from.join(&site), &to.join(&site), from)?;
     }
@@ -193,6 +220,9 @@ fn mirror_site(lender: &mut Lender, from: &Path, to: &Path, installed: &Path) ->
     {
         match redirected(lender, name, entry, installed) {
             Some(content) => files::write(&to.join(name), with_link_trees(lender, content, entry, to)?)?,
+            None if lender.for_an_installer && is_folder(entry) => {
+                lender.mirror(entry, &to.join(name), installed, |name| name != "__pycache__")?;
+            }
             None => lender.link(entry, &to.join(name), installed)?,
         }
     }
