@@ -7,6 +7,7 @@ It needs Linux, and micromamba to fetch pueue. It exits 1 if a target is missed.
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
@@ -378,7 +379,7 @@ def sandbox() -> Iterator[Row]:
 
         def gap(outputs: list[str]) -> float:
             times = sorted(int(output) for output in outputs)
-            return statistics.median(later - earlier for earlier, later in zip(times, times[1:])) / 1e6
+            return statistics.median(later - earlier for earlier, later in itertools.pairwise(times)) / 1e6
 
         site.hire(0)
         site.run([*QUICK_RUN, "--check", now, "--repeat", str(count)])
