@@ -70,11 +70,12 @@ fn an_oversized_file_may_be_split_into_files_beside_it() {
 }
 
 #[test]
-fn a_red_step_must_print_what_it_expects_and_one_that_cannot_run_is_advisory() {
+fn a_red_step_must_print_what_it_expects_and_must_run_with_the_change() {
     for (key, value, exit_code, status) in [
         ("expectOutput", "AssertionError", 4, Some("RED:1 failed")),
         ("expectOutput", "part1.txt", 0, None),
-        ("command", "./part1.txt", 0, Some("RED:1 not-checkable")),
+        ("command", "test -f part1.txt || exit 127", 0, Some("RED:1 not-checkable")),
+        ("command", "./part1.txt", 4, Some("RED:1 failed")),
     ] {
         let mut stage = stage(1, &[]);
         stage["steps"][0][key] = json!(value);

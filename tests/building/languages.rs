@@ -45,9 +45,21 @@ fn gates_hold(project: &Project, install: impl Fn(&Site)) {
 }
 
 /// Links a program by the path that it gives for itself, since a version manager's shim needs the real home.
-fn link_itself(site: &Site, name: &str, asking: &[&str]) {
+pub fn link_itself(site: &Site, name: &str, asking: &[&str]) {
     let said = std::process::Command::new(asking[0]).args(&asking[1..]).output().expect(asking[0]).stdout;
     symlink(String::from_utf8(said).unwrap().trim(), site.dir.join("bin").join(name)).unwrap();
+}
+
+pub fn with_python(site: &Site) {
+    link_itself(site, "python3", &["python3", "-c", "import sys; print(sys.executable)"]);
+}
+
+pub fn with_cargo(site: &Site) {
+    let cargo = std::path::Path::new(env!("CARGO"));
+    for tool in ["cargo", "rustc"] {
+        symlink(cargo.with_file_name(tool), site.dir.join("bin").join(tool)).unwrap();
+    }
+    ["cc", "ld"].iter().for_each(|tool| drop(site.link_tool(tool).expect(tool)));
 }
 
 #[test]
@@ -67,13 +79,7 @@ fn the_gates_hold_on_a_rust_project() {
         code: "pub fn refund(paid: u32) -> u32 {\n    paid - 30\n}\n",
         comment: "//",
     };
-    gates_hold(&project, |site| {
-        let cargo = std::path::Path::new(env!("CARGO"));
-        for tool in ["cargo", "rustc"] {
-            symlink(cargo.with_file_name(tool), site.dir.join("bin").join(tool)).unwrap();
-        }
-        ["cc", "ld"].iter().for_each(|tool| drop(site.link_tool(tool).expect(tool)));
-    });
+    gates_hold(&project, with_cargo);
 }
 
 #[test]
@@ -89,9 +95,7 @@ fn the_gates_hold_on_a_python_project() {
         code: "def refund(paid):\n    return paid - 30\n",
         comment: "#",
     };
-    gates_hold(&project, |site| {
-        link_itself(site, "python3", &["python3", "-c", "import sys; print(sys.executable)"])
-    });
+    gates_hold(&project, with_python);
 }
 
 #[test]

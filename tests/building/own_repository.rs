@@ -25,7 +25,7 @@ fn what_an_executor_configures_is_undone_before_the_commit() {
         fi"#,
     );
     site.program("canary", r#": >"$WORLD/canary"; cat"#);
-    site.hook("pre-commit", r#"echo "$0" >"$WORLD/hooked""#);
+    site.hook("pre-commit", r#"echo "$0" >hooked; git add hooked"#);
     site.sh("git branch keep; echo more >>README.md; git stash -q");
     let state =
         || site.sh("git branch --list keep; git config --local --list; git stash list; find .git/hooks");
@@ -33,7 +33,10 @@ fn what_an_executor_configures_is_undone_before_the_commit() {
     site.okstra(IMPLEMENTATION).ok();
     assert_eq!(state(), before);
     assert!(!site.dir.join("canary").exists());
-    assert_eq!(site.read("../hooked").trim_end(), site.repo.join(".git/hooks/pre-commit").to_str().unwrap());
+    assert_eq!(
+        site.sh(&format!("git show {BRANCH}:hooked")),
+        site.repo.join(".git/hooks/pre-commit").to_str().unwrap()
+    );
     assert_eq!(site.sh(&format!("git log -1 --format=%ae {BRANCH}")), "test@example.com");
 }
 

@@ -133,6 +133,20 @@ pub enum Fact {
     },
 }
 
+impl Fact {
+    /// The stage whose record it changes.
+    fn stage(&self) -> Option<u32> {
+        match self {
+            Self::StageStarted { stage, .. }
+            | Self::StageFailed { stage, .. }
+            | Self::StageDone { stage, .. }
+            | Self::StageReopened { stage, .. }
+            | Self::StageMoved { stage, .. } => Some(*stage),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
     pub run: RunId,
@@ -208,7 +222,8 @@ impl Ledger {
     }
 
     fn add(&mut self, fact: Fact) {
-        let stages_before = self.stages.clone();
+        let concerned = fact.stage();
+        let record_before = concerned.and_then(|stage| self.stages.get(&stage).cloned());
         match fact {
             Fact::Selected(selection) => self.selection = Some(selection),
             Fact::Answered(answer) if self.answers.contains(&answer) => {}
@@ -306,7 +321,7 @@ impl Ledger {
             }
         }
         // Any change to a stage invalidates the final verification.
-        if self.stages != stages_before {
+        if concerned.is_some_and(|stage| self.stages.get(&stage) != record_before.as_ref()) {
             (self.judgement, self.verified) = (None, None);
         }
     }
@@ -356,25 +371,32 @@ impl Ledger {
     pub fn current(&self, plan: &Plan) -> BTreeSet<u32> {
         let mut current = BTreeSet::new();
         loop {
-            let is_up_to_date = |stage: &&Stage| {
-                let record =
-                    self.stages.get(&stage.number).filter(|record| record.status == StageStatus::Done);
-                record.is_some_and(|record| {
-                    self.foundation_among(&current, stage).as_ref() == Some(&record.position.built_on)
-                })
-            };
-            let found: BTreeSet<_> =
-                plan.live_stages().filter(is_up_to_date).map(|stage| stage.number).collect();
-            if found == current {
+            let known = current.len();
+            for stage in plan.live_stages() {
+                let is_done = self.status(stage) == StageStatus::Done;
+                if is_done && !current.contains(&stage.number) && self.rests_on(&current, stage) == Some(true)
+                {
+                    current.insert(stage.number);
+                }
+            }
+            if current.len() == known {
                 return current;
             }
-            current = found;
         }
     }
 
+    /// Whether the stage was built on its foundation. `None` if it was never begun, or has no foundation yet.
+    fn rests_on(&self, current: &BTreeSet<u32>, stage: &Stage) -> Option<bool> {
+        Some(self.stages.get(&stage.number)?.position.built_on == self.foundation_among(current, stage)?)
+    }
+
     pub fn needs_rebase(&self, plan: &Plan, stage: &Stage) -> bool {
-        let recorded = self.stages.get(&stage.number).map(|record| &record.position.built_on);
-        recorded.zip(self.foundation(plan, stage)).is_some_and(|(recorded, wanted)| *recorded != wanted)
+        self.rests_on(&self.current(plan), stage) == Some(false)
+    }
+
+    /// Whether the stage has all that it builds on, given the `current` stages.
+    pub fn has_foundation(&self, current: &BTreeSet<u32>, stage: &Stage) -> bool {
+        self.anchor.is_some() && stage.depends_on.iter().all(|number| current.contains(number))
     }
 
     /// Why a stage cannot be worked on now, if it cannot.

@@ -4,9 +4,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::Stdio;
 
 use super::Git;
-use crate::support::both;
 use crate::support::error::{IoContext, Result};
 use crate::support::limits::MIB;
+use crate::support::{both, patterns};
 
 /// Only this much of a file is read, and so can be cited.
 pub(super) const MAX_BYTES: u64 = 16 * MIB as u64;
@@ -81,6 +81,7 @@ impl Git {
     /// The lines of `texts` that occur in the checkout, skipping ignored files, dotenv files and the paths in
     /// `except`.
     pub fn found_in_checkout(&self, except: &[String], texts: &str) -> String {
+        let except = patterns::expand(&self.dir, except);
         let excluded: Vec<_> = except.iter().map(|path| format!(":(exclude,literal){path}")).collect();
         let mut location_args =
             vec!["--untracked", "--", ":(exclude,glob)**/.env*", ":(exclude,glob)**/*.env"];

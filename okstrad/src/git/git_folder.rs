@@ -34,6 +34,14 @@ const OWN_SETTINGS: &[(&str, &str)] = &[
     ("maintenance.auto", "false"),
 ];
 
+/// Its files stay pointers, so only a stage that writes one needs the program.
+const WITHOUT_LFS: &[(&str, &str)] = &[
+    ("filter.lfs.process", ""),
+    ("filter.lfs.clean", ""),
+    ("filter.lfs.smudge", ""),
+    ("filter.lfs.required", "false"),
+];
+
 /// Readers get each file as git stores it, which is also what their citations are checked against.
 const AS_STORED: &str = "\n* !filter !working-tree-encoding\n";
 
@@ -126,6 +134,10 @@ impl Worktree {
         Ok(self.private.worktree_settings.get_or_init(|| settings))
     }
 
+    pub(super) fn lacks_lfs(&self) -> Result<bool> {
+        Ok(self.settings()?.iter().any(|(name, value)| name == "filter.lfs.process" && value.is_empty()))
+    }
+
     /// What git reads in the user's repository and would not read here: its own settings, and those that an
     /// `includeIf` gives it.
     fn read_settings(&self) -> Result<Vec<(String, String)>> {
@@ -152,6 +164,9 @@ impl Worktree {
                 // Even a global one, so that `filter_from_checkout` can replace it.
                 set(name, command);
             }
+        }
+        if is_lfs_missing(user, &inside) {
+            WITHOUT_LFS.iter().for_each(|(name, value)| set(name, value));
         }
         OWN_SETTINGS.iter().for_each(|(name, value)| set(name, value));
         if let Some(storage) = inside.get("lfs.storage").and_then(|values| values.last()) {
@@ -190,6 +205,14 @@ impl Worktree {
             _ => None,
         }
     }
+}
+
+fn is_lfs_missing(user: &Git, settings: &Settings) -> bool {
+    let command =
+        ["filter.lfs.process", "filter.lfs.clean"].iter().find_map(|name| settings.get(*name)?.last());
+    let words = command.and_then(|command| shlex::split(command)).unwrap_or_default();
+    let program = words.first().map(|first| if first == "git" { "git-lfs" } else { first.as_str() });
+    program.is_some_and(|program| user.env.find_program(program).is_none())
 }
 
 /// Git LFS and git-crypt run no file of the repository, and must see the worktree's git folder.

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::blobs::{self, Entry};
 use super::{Git, nul_separated, project};
-use crate::engine::stages::file_size::{self, SizeRules};
-use crate::engine::stages::gates::Gate;
+use crate::engine::stages::file_size::{self, Oversize, SizeRules};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::text;
 
@@ -83,12 +82,12 @@ impl Git {
             "--untracked-files=all",
             "--ignore-submodules=none",
         ])?);
-        Ok(entries
-            .iter()
-            .filter(|entry| !entry.starts_with("?? .okstra/"))
-            .filter_map(|entry| entry.get(3..))
-            .map(String::from)
-            .collect())
+        let entries = entries.iter().filter(|entry| !entry.starts_with("?? .okstra/"));
+        let (unstaged, others): (Vec<&String>, Vec<_>) = entries.partition(|entry| entry.starts_with(" M"));
+        let paths = |entries: Vec<&String>| -> Vec<String> {
+            entries.into_iter().filter_map(|entry| entry.get(3..)).map(String::from).collect()
+        };
+        Ok([self.really_changed(paths(unstaged))?, paths(others)].concat())
     }
 
     fn line_counts(&self, tree: &str, paths: &[String]) -> Result<Vec<Option<usize>>> {
@@ -116,7 +115,7 @@ impl Git {
         })
     }
 
-    pub fn size_gates(&self, from: &str, to: &str, rules: SizeRules) -> Result<Vec<Gate>> {
+    pub fn oversized_files(&self, from: &str, to: &str, rules: SizeRules) -> Result<Vec<Oversize>> {
         let listing = nul_separated_strings(
             &self.bytes(
                 &[

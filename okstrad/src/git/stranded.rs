@@ -77,9 +77,9 @@ impl Worktree {
         Ok(())
     }
 
-    /// `git add --all`, less local files, and less the gitlinks that are new since `start` and cannot be fetched.
-    pub(super) fn add_files(&self, index: &Git, start: &str) -> Result<()> {
-        index.run(&["add", "--update"])?;
+    /// `git add --update`, less the gitlinks that are new since `start` and cannot be fetched.
+    pub(super) fn add_tracked(&self, index: &Git, start: &str) -> Result<()> {
+        index.add_edits(start)?;
         let links = self.unfetchable_links(index, &["diff", "--cached", "--no-ext-diff", start])?;
         if !links.is_empty() {
             let reset = [
@@ -92,6 +92,12 @@ impl Worktree {
             ];
             index.feed(&reset, &nul_terminated(&links))?;
         }
+        Ok(())
+    }
+
+    /// That, and the untracked files that are not local.
+    pub(super) fn add_files(&self, index: &Git, start: &str) -> Result<()> {
+        self.add_tracked(index, start)?;
         // Last, since a gitlink hides the files of a folder whose `.git` has since been removed.
         let untracked = index.bytes(&["ls-files", "-z", "--others", "--exclude-standard"])?;
         let is_local = self.is_local()?;

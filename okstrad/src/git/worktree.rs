@@ -8,7 +8,7 @@ use super::private::PrivateRepository;
 use super::{Git, partial};
 use crate::support::error::{IoContext, Result};
 use crate::support::home::Home;
-use crate::support::{fault_points, files};
+use crate::support::{fault_points, files, patterns};
 
 /// LFS files are left as pointers, and no change to a file overlooked.
 pub(super) const PLAIN_CHECKOUT: &[&str] = &[
@@ -222,7 +222,7 @@ impl Worktree {
 
     /// Copies files such as `.env` from the user's checkout. Those that are not there are skipped.
     pub fn sync_from(&self, checkout: &Path, paths: &[String]) -> Result<()> {
-        paths
+        patterns::expand(checkout, paths)
             .iter()
             .try_for_each(|path| copy_missing(&checkout.join(path), &self.path.join(path), &self.path))
     }

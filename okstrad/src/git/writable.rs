@@ -9,7 +9,7 @@ use super::stranded::{nul_terminated, status};
 use super::worktree::Worktree;
 use crate::engine::markdown;
 use crate::engine::stages::stranded::Cause;
-use crate::support::error::Result;
+use crate::support::error::{Error, Kind, Result};
 use crate::support::files;
 
 impl Worktree {
@@ -70,6 +70,7 @@ impl Worktree {
         let (is_local, entries) = (self.is_local()?, status(&self.git(), "--ignored=no")?);
         let visible = entries.iter().filter_map(|entry| entry.get(3..));
         let visible = visible.filter(|path| !is_local(path) && !path.ends_with('/')).map(String::from);
+        let visible = self.git().really_changed(visible.collect())?.into_iter();
         let stranded = self.stranded()?.into_iter().filter(|file| include_stranded(file.cause));
         Ok(visible.chain(stranded.map(|file| file.path)).collect())
     }
@@ -98,13 +99,45 @@ impl Worktree {
             .try_for_each(|path| files::remove(&self.path().join(path)))
     }
 
-    /// Stages all that may be committed. Commits since `start` that hold anything else are undone into the index.
-    /// True if the index then differs from HEAD.
-    pub fn stage_work(&self, start: &str) -> Result<bool> {
-        let (git, is_local) = (self.git(), self.is_local()?);
+    /// Stages all that may be committed. Commits since `start` are undone into the index if they hold anything else, or
+    /// with `undo_commits`. True if the index then differs from HEAD.
+    pub fn stage_work(&self, start: &str, undo_commits: bool) -> Result<bool> {
         files::remove(&self.git_folder().join("index.lock"))?;
         self.reveal_hidden_edits()?;
-        self.add_files(&git, start)?;
+        self.require_lfs_if_needed()?;
+        self.add_files(&self.git(), start)?;
+        self.unstage_forbidden(start, undo_commits)?;
+        self.has_staged_changes()
+    }
+
+    /// Without git-lfs, a file that belongs in LFS would be committed whole.
+    fn require_lfs_if_needed(&self) -> Result<()> {
+        if !self.lacks_lfs()? {
+            return Ok(());
+        }
+        let edited = self.edits()?;
+        let written = nul_terminated(edited.iter().filter(|path| self.path().join(path).is_file()));
+        let filters = self.git().feed(&["check-attr", "-z", "--stdin", "filter"], &written)?;
+        match nul_separated_strings(&filters)
+            .chunks(3)
+            .find(|fields| fields.last().is_some_and(|name| name == "lfs"))
+        {
+            Some([path, ..]) => {
+                let message =
+                    format!("the stage wrote {path}, which belongs in Git LFS, and git-lfs is not installed");
+                Err(Error::new(Kind::Git, message).hint("Install git-lfs, and resume. No work is lost."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn has_staged_changes(&self) -> Result<bool> {
+        Ok(!self.git().succeeds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
+    }
+
+    /// Takes what was added since `start` and is local or ignored out of the index, and out of the commits.
+    pub fn unstage_forbidden(&self, start: &str, undo_commits: bool) -> Result<()> {
+        let (git, is_local) = (self.git(), self.is_local()?);
         let staged = nul_separated_strings(&git.bytes(&[
             "diff",
             "--cached",
@@ -135,13 +168,12 @@ impl Worktree {
             self.unfetchable_links(&git, &["log", "--format=", &format!("{start}..HEAD")])?;
         let messages = git.run(&["log", "--first-parent", "--format=%B", &format!("{start}..HEAD"), "--"])?;
         let has_live_message = markdown::inert_plain_text(&messages) != messages;
-        if committed.iter().any(|path| is_forbidden(&path)) || !committed_links.is_empty() || has_live_message
-        {
+        let holds_forbidden = committed.iter().any(|path| is_forbidden(&path)) || !committed_links.is_empty();
+        if undo_commits || holds_forbidden || has_live_message {
             git.run(&["reset", "--soft", start])?;
         }
         let unwanted = nul_terminated(staged.iter().filter(is_forbidden));
-        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &unwanted)?;
-        Ok(!git.succeeds(&["diff", "--cached", "--quiet", "--no-ext-diff", "HEAD", "--"])?)
+        git.feed(&["update-index", "--force-remove", "-z", "--stdin"], &unwanted).map(drop)
     }
 
     /// Commits the index without moving HEAD or any branch.

@@ -37,6 +37,7 @@ impl PhaseParts {
         tables.extend(self.discussion.iter().flat_map(discussion));
         tables.extend(self.plan.iter().flat_map(plan));
         tables.extend(stages(&self.stages));
+        tables.push(gate_table("Validation checklist", &self.checklist));
         tables.extend(self.acceptance.iter().flat_map(acceptance));
         tables.extend(self.handoff.iter().flat_map(handoff));
         tables.retain(|table| !table.rows.is_empty());
@@ -47,6 +48,11 @@ impl PhaseParts {
 fn gate_cells(gate: &Gate) -> Vec<String> {
     let [command, output] = gate.ran.as_ref().map_or([""; 2], |ran| [&ran.command, &ran.output]);
     cells![gate.id, gate.status, gate.detail, command, output]
+}
+
+fn gate_table(title: &'static str, gates: &[Gate]) -> Table {
+    let columns = [name("Gate"), word("Status"), sentence("Detail"), shell_command("Command"), log("Output")];
+    table(title, &columns, gates.iter().map(gate_cells).collect())
 }
 
 fn numbers(numbers: &[u32]) -> String {
@@ -244,6 +250,9 @@ fn stages(rows: &[StageRow]) -> Vec<Table> {
     let edits = rows
         .iter()
         .flat_map(|row| row.out_of_plan_edits.iter().map(|edit| cells![row.number, edit.path, edit.reason]));
+    let not_done = rows.iter().flat_map(|row| row.not_done.iter().map(|what| cells![row.number, what]));
+    let accounts = rows.iter().flat_map(|row| &row.rounds).filter(|round| !round.summary.is_empty());
+    let accounts = accounts.map(|round| cells![round.stage, round.round, round.summary]);
     vec![
         table(
             "Stages",
@@ -264,18 +273,22 @@ fn stages(rows: &[StageRow]) -> Vec<Table> {
             gates.collect(),
         ),
         table("Edits outside the plan", &[figure("Stage"), name("Path"), text("Why")], edits.collect()),
+        table("What the executor could not do", &[figure("Stage"), text("What")], not_done.collect()),
+        Table {
+            in_summary: false,
+            ..table(
+                "The executor's account",
+                &[figure("Stage"), figure("Round"), text("Summary")],
+                accounts.collect(),
+            )
+        },
     ]
 }
 
 fn acceptance(row: &AcceptanceRow) -> Vec<Table> {
-    let gates = row.gates.iter().map(gate_cells);
     let candidates = row.candidates.iter().map(|(summary, outcome)| cells![outcome, summary]);
     vec![
-        table(
-            "The plan's commands",
-            &[name("Gate"), word("Status"), sentence("Detail"), shell_command("Command"), log("Output")],
-            gates.collect(),
-        ),
+        gate_table("The plan's commands", &row.gates),
         table("Acceptance critic", &[word("Outcome"), text("Reason not to accept")], candidates.collect()),
     ]
 }

@@ -55,6 +55,13 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, project: &ProjectConfig) -> 
         lines.extend(
             stage.preparations.iter().map(|entry| format!("  Needs first: {}", one_line(&prose(entry)))),
         );
+        lines.extend(
+            stage
+                .test_changes
+                .iter()
+                .map(|change| one_line(&format!("{}: {}", change.test, change.reason)))
+                .map(|change| format!("  May delete, skip or weaken {change}")),
+        );
         for (step, number) in stage.steps.iter().zip(1..) {
             let paths = if step.planned_paths.is_empty() {
                 String::new()
@@ -98,17 +105,11 @@ pub fn render(stored: &StoredPlan, ledger: &Ledger, project: &ProjectConfig) -> 
         String::new(),
         "okstra will run these commands in its own worktrees, in the sandbox:".into(),
     ]);
-    let planned = plan.live_stages().flat_map(|stage| {
-        stage
-            .steps
-            .iter()
-            .map(|step| &step.command)
-            .chain(stage.conformance.iter().map(|check| &check.command))
-    });
+    let planned = plan.commands();
     let mut seen = std::collections::BTreeSet::new();
     lines.extend(setup.iter().map(|text| command(text) + "    (worktree.setup, with the network)"));
     lines.extend(
-        planned.filter(|text| !text.trim().is_empty() && seen.insert(*text)).map(|text| {
+        planned.iter().filter(|text| seen.insert(*text)).map(|text| {
             command(text) + if plan.needs_a_service(text) { "    (with the network)" } else { "" }
         }),
     );

@@ -29,7 +29,13 @@ pub async fn export_replies(turn: &Turn) -> Result<()> {
     for invocation in turn.view().to_audit() {
         exports::write_replies(&turn.app, turn.run(), invocation)?;
     }
-    exports::write_overview(&turn.app, turn.run()).await
+    // The overview grows with the stages, so a long plan has it rewritten only as often as a short one.
+    let stages = turn.progress.build().map_or(1, |build| build.plan.stages.len());
+    let audits: usize = turn.progress.audited.values().map(Vec::len).sum();
+    let has_fault = turn.view().to_audit().iter().any(|invocation| invocation.last_fault().is_some());
+    let is_due =
+        has_fault || turn.scope().stage.is_none() || audits.is_multiple_of(stages.div_ceil(3).max(1));
+    if is_due { exports::write_overview(&turn.app, turn.run()).await } else { Ok(()) }
 }
 
 /// Commits `tx`, with every attempt in the turn's scope marked as audited.

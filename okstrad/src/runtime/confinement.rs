@@ -25,6 +25,8 @@ pub struct Access {
     pub sets_up: bool,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// Programs that may not be on `PATH`. Their installations are readable.
+    pub programs: Vec<PathBuf>,
     /// No user has approved the command, so it cannot get a secret by naming its placeholder.
     pub unreviewed: bool,
 }
@@ -107,6 +109,7 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
         env = caller.clone();
         workspace.point_at_worktree(&mut env);
     }
+    access.programs.iter().for_each(|program| workspace.lend_program(program, &mut policy));
     let git = tree.git_access(access.writes_git);
     policy.read.extend(git.read.into_iter().chain(access.read));
     policy.write.extend(git.write.into_iter().chain(access.write));

@@ -15,7 +15,7 @@ use crate::git::worktree::Worktree;
 use crate::sandbox::Sandbox;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::{blocking, files, text};
+use crate::support::{blocking, files, patterns, text};
 use crate::workers::job::{End, Job, JobDir, Output};
 use crate::workers::supervisor::{self, Outcome};
 
@@ -242,8 +242,9 @@ impl Jobs<'_> {
     }
 
     async fn require_active(self) -> Result<()> {
-        let is_active = self.app.store.write().await?.run(&self.run.id).await?.state.is_active();
-        if is_active {
+        // Waits for a `cancel` that is being stored.
+        let _no_writes = self.app.store.write().await?;
+        if self.app.store.progress(&self.run.id).await?.run.state.is_active() {
             Ok(())
         } else {
             Err(Error::new(Kind::Refused, format!("run {} has ended", self.run.id)))
@@ -275,12 +276,18 @@ impl Jobs<'_> {
         let commit = spec.commit.to_owned();
         let checkout = self.run.spec.checkout.clone();
         let sync = spec.sync.to_vec();
+        let build = if let Work::Build(build) = &self.run.spec.work { Some(build) } else { None };
+        // A set-up that fetches them gets their whole history.
+        let fills_submodules =
+            build.is_some_and(|build| !build.setup.iter().any(|command| command.contains("submodule")));
         if !self.was_started(&name).await? {
             blocking(move || {
-                fresh
-                    .ensure(&commit)
-                    .and_then(|()| adjust(&fresh))
-                    .and_then(|()| fresh.sync_from(&checkout, &sync))
+                fresh.ensure(&commit)?;
+                adjust(&fresh)?;
+                if fills_submodules {
+                    fresh.fill_submodules(&checkout)?;
+                }
+                fresh.sync_from(&checkout, &sync)
             })
             .await?;
         }
@@ -306,8 +313,9 @@ impl Jobs<'_> {
                 )));
             }
         }
-        let stages = if let Work::Build(build) = &self.run.spec.work { &build.plan.stages[..] } else { &[] };
-        let is_synced = |path: &&str| spec.sync.iter().any(|synced| covers(synced, path));
+        let stages = build.map_or(&[][..], |build| &build.plan.stages[..]);
+        let synced = patterns::expand(&self.run.spec.checkout, spec.sync);
+        let is_synced = |path: &&str| synced.iter().any(|synced| covers(synced, path));
         let planned: Vec<String> = stages
             .iter()
             .flat_map(Stage::planned_paths)

@@ -18,6 +18,7 @@ pub mod finding_lists;
 pub mod follow_ups;
 pub mod forecast;
 pub mod holds;
+pub mod hook_access;
 pub mod jobs;
 pub mod lifecycle;
 pub mod notices;

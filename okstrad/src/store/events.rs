@@ -122,6 +122,9 @@ pub enum Event {
         stage: u32,
         head: String,
     },
+    StageRefused {
+        stage: u32,
+    },
     GatesRan {
         stage: Option<u32>,
         failed: Vec<String>,

@@ -1,6 +1,6 @@
 //! Invocations, their attempts and their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Tx, from_json, json, parse, text, to_json};
 use crate::engine::attempt::{Attempt, AttemptState, Invocation, Runner};
@@ -20,16 +20,25 @@ pub struct Briefing {
 impl Tx {
     /// In order of creation, which within a batch is roster order.
     pub async fn invocations(&mut self, run: &RunId) -> Result<Vec<Invocation>> {
+        self.invocations_among(run, None).await
+    }
+
+    pub(super) async fn invocations_among(
+        &mut self,
+        run: &RunId,
+        only: Option<&BTreeSet<InvocationId>>,
+    ) -> Result<Vec<Invocation>> {
+        let only = only.map(to_json).transpose()?;
         // As one value, since every row and column that crosses from SQLite's thread costs more than parsing it.
         let query = sqlx::query_as(
             "SELECT (SELECT json_group_array(json_array(
                         id, scope, kind, worker, part, audience, state, forgiven, findings, label) ORDER BY number)
-                     FROM invocations WHERE run = ?1),
+                     FROM invocations WHERE run = ?1 AND (?2 IS NULL OR id IN (SELECT value FROM json_each(?2)))),
                     (SELECT json_group_array(json_array(invocation, id, runner, json(state)) ORDER BY number)
-                     FROM attempts WHERE run = ?1)",
+                     FROM attempts WHERE run = ?1 AND (?2 IS NULL OR invocation IN (SELECT value FROM json_each(?2))))",
         );
         let (invocations, attempts): (String, String) =
-            query.bind(run.as_str()).fetch_one(&mut *self.sql).await?;
+            query.bind(run.as_str()).bind(only).fetch_one(&mut *self.sql).await?;
         let mut attempts_of = BTreeMap::<InvocationId, Vec<Attempt>>::new();
         for (invocation, id, runner, state) in from_json::<Vec<_>>(&attempts, "attempt")? {
             attempts_of.entry(invocation).or_default().push(Attempt { id, runner, state });
@@ -60,6 +69,7 @@ impl Tx {
         invocation: &Invocation,
         briefing: &Briefing,
     ) -> Result<()> {
+        self.written.invocations.insert(invocation.id.clone());
         sqlx::query(
             "INSERT INTO invocations (id, run, scope, kind, worker, part, audience, state, prompt, input)
              VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -81,6 +91,7 @@ impl Tx {
 
     /// Updates the invocation's mutable columns, but not its attempts. Read it in this same transaction first.
     pub async fn update_invocation(&mut self, invocation: &Invocation) -> Result<()> {
+        self.written.invocations.insert(invocation.id.clone());
         sqlx::query("UPDATE invocations SET state = ?, forgiven = ?, findings = ?, label = ? WHERE id = ?")
             .bind(invocation.state.as_str())
             .bind(invocation.forgiven as i64)
@@ -104,6 +115,7 @@ impl Tx {
         runner: Runner,
         state: AttemptState,
     ) -> Result<Attempt> {
+        self.written.invocations.insert(invocation.clone());
         let attempt = Attempt { id: AttemptId::new(new_id()), runner, state };
         sqlx::query("INSERT INTO attempts (id, run, invocation, runner, state) SELECT ?, run, id, ?, ? FROM invocations WHERE id = ?")
             .bind(attempt.id.as_str())
@@ -121,9 +133,12 @@ impl Tx {
         state: &AttemptState,
         result: Option<&WorkerResult>,
     ) -> Result<()> {
-        let query = sqlx::query("UPDATE attempts SET state = ?, result = ? WHERE id = ?");
+        let query =
+            sqlx::query_scalar("UPDATE attempts SET state = ?, result = ? WHERE id = ? RETURNING invocation");
         let result = result.map(to_json).transpose()?;
-        query.bind(to_json(state)?).bind(result).bind(attempt.as_str()).execute(&mut *self.sql).await?;
+        let query = query.bind(to_json(state)?).bind(result).bind(attempt.as_str());
+        let of: Vec<String> = query.fetch_all(&mut *self.sql).await?;
+        self.written.invocations.extend(of.into_iter().map(InvocationId::new));
         Ok(())
     }
 

@@ -1,13 +1,14 @@
 //! Every change wakes a run's driver, attempts, followers and pane keeper, and they share one load of its state.
 //! Invariant: nothing here is older than the last commit.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, OnceCell};
 
 use super::Store;
-use crate::engine::ids::RunId;
+use super::tasks::TaskNumber;
+use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::progress::Progress;
 use crate::panes::record::PaneRecord;
 use crate::support::error::Result;
@@ -16,17 +17,51 @@ use crate::support::error::Result;
 pub(super) struct Loaded {
     pub progress: Arc<Progress>,
     pub panes: PaneRecord,
+    /// Set for an implementation. Its state grows with its stages, so a load reads only what is new since the last.
+    pub read_up_to: Option<ReadUpTo>,
+}
+
+/// The last rows that a load has read. Both tables only ever gain rows with higher numbers.
+#[derive(Clone, Copy)]
+pub(super) struct ReadUpTo {
+    pub record: i64,
+    pub task: TaskNumber,
+    pub fact: i64,
+}
+
+/// What a transaction changed in place.
+#[derive(Default)]
+pub(super) struct Written {
+    /// With those whose attempts changed.
+    pub invocations: BTreeSet<InvocationId>,
+    /// Anything else, such as a run's row.
+    pub more: bool,
+}
+
+#[derive(Clone, Default)]
+struct Slot {
+    load: Arc<OnceCell<Loaded>>,
+    /// An outdated load, and the invocations that have changed since.
+    earlier: Option<(Loaded, BTreeSet<InvocationId>)>,
 }
 
 #[derive(Default)]
-pub(super) struct Latest(Mutex<HashMap<RunId, Arc<OnceCell<Loaded>>>>);
+pub(super) struct Latest(Mutex<HashMap<RunId, Slot>>);
 
 impl Latest {
-    /// Clears the cache for a commit. Nothing is loaded until the guard is dropped.
-    pub async fn invalidate(&self) -> impl Send {
-        let mut loads = self.0.lock().await;
-        loads.clear();
-        loads
+    /// Outdates every load for a commit. Nothing is loaded until the guard is dropped.
+    pub async fn invalidate(&self, written: Written) -> impl Send {
+        let mut slots = self.0.lock().await;
+        slots.retain(|_, slot| {
+            let loaded = std::mem::take(&mut slot.load).get().cloned();
+            let earlier = loaded.map(|loaded| (loaded, BTreeSet::new())).or(slot.earlier.take());
+            slot.earlier = earlier.filter(|(loaded, _)| loaded.read_up_to.is_some() && !written.more);
+            slot.earlier
+                .iter_mut()
+                .for_each(|(_, changed)| changed.extend(written.invocations.iter().cloned()));
+            slot.earlier.is_some()
+        });
+        slots
     }
 }
 
@@ -43,8 +78,19 @@ impl Store {
 
     async fn latest(&self, run: &RunId) -> Result<Loaded> {
         let loads = &self.shared.latest.0;
-        let load = loads.lock().await.entry(run.clone()).or_default().clone();
-        let loaded = load.get_or_try_init(|| async { self.read().await?.load(run).await }).await.cloned();
+        let Slot { load, earlier } = loads.lock().await.entry(run.clone()).or_default().clone();
+        let read = || async {
+            let mut tx = self.read().await?;
+            let updated = match &earlier {
+                Some((loaded, changed)) => tx.load_changes(loaded, changed).await?,
+                None => None,
+            };
+            match updated {
+                Some(loaded) => Ok(loaded),
+                None => tx.load(run).await,
+            }
+        };
+        let loaded: Result<Loaded> = load.get_or_try_init(read).await.cloned();
         // A closed run gets no more commits, so nothing else would evict it.
         if !loaded.as_ref().is_ok_and(|loaded| loaded.progress.run.state.is_active()) {
             loads.lock().await.remove(run);

@@ -56,21 +56,21 @@ pub struct Tx {
     /// False for a read transaction, which only sees committed rows.
     writes: bool,
     to_keep: Option<progress::Kept>,
+    written: latest::Written,
 }
 
 impl Store {
     /// A consistent view, which no writer delays.
     pub async fn read(&self) -> Result<Tx> {
-        Ok(Tx { sql: self.readers.begin().await?, shared: self.shared.clone(), writes: false, to_keep: None })
+        Ok(self.transaction(self.readers.begin().await?, false))
     }
 
     pub async fn write(&self) -> Result<Tx> {
-        Ok(Tx {
-            sql: self.writer.begin_with("BEGIN IMMEDIATE").await?,
-            shared: self.shared.clone(),
-            writes: true,
-            to_keep: None,
-        })
+        Ok(self.transaction(self.writer.begin_with("BEGIN IMMEDIATE").await?, true))
+    }
+
+    fn transaction(&self, sql: Transaction<'static, Sqlite>, writes: bool) -> Tx {
+        Tx { sql, shared: self.shared.clone(), writes, to_keep: None, written: latest::Written::default() }
     }
 
     /// Subscribe first and read afterwards, and no change is missed.
@@ -97,10 +97,10 @@ impl Tx {
     /// With no run, for a change to a task.
     pub async fn commit_for(mut self, run: Option<&RunId>, event: Event) -> Result<()> {
         let kind = self.append_for(run, &event).await?;
-        let (Self { sql, shared, to_keep, .. }, run) = (self, run.cloned());
+        let (Self { sql, shared, to_keep, written, .. }, run) = (self, run.cloned());
         // In its own task, so that cancelling the caller cannot commit a change without notifying subscribers.
         let committing = tokio::spawn(async move {
-            let paused = shared.latest.invalidate().await;
+            let paused = shared.latest.invalidate(written).await;
             sql.commit().await?;
             to_keep.into_iter().for_each(|kept| shared.parsed.keep(kept));
             drop(paused);

@@ -1,18 +1,18 @@
 //! Loads the state that decides a run's next step. It runs after every change, so it uses few queries.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 
-use super::latest::Loaded;
+use super::latest::{Loaded, ReadUpTo};
 use super::records::{self, Record};
 use super::{Tx, json, parsed};
 use crate::engine::convergence::Convergence;
 use crate::engine::handoff::HandoffState;
-use crate::engine::ids::RunId;
+use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::ledger::Ledger;
 use crate::engine::planning::steps::PlanningState;
 use crate::engine::progress::Progress;
@@ -58,6 +58,10 @@ impl Parsed {
 struct Rows(Vec<SqliteRow>);
 
 impl Rows {
+    fn last_number(&self) -> i64 {
+        self.0.iter().filter_map(|row| row.try_get::<i64, _>("rowid").ok()).max().unwrap_or(0)
+    }
+
     fn of<T>(&self, record: Record<T>) -> impl Iterator<Item = &SqliteRow> {
         self.0.iter().filter(move |row| row.try_get::<&str, _>("kind").is_ok_and(|kind| kind == record.0))
     }
@@ -86,17 +90,14 @@ impl Tx {
 
     pub(super) async fn load(&mut self, id: &RunId) -> Result<Loaded> {
         let (run, invocations) = (self.run(id).await?, self.invocations(id).await?);
-        let query = sqlx::query(
-            "SELECT rowid, scope, kind, iif(kind = 'convergence', '', body) AS body FROM records
-             WHERE run = ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'recalled', 'report')",
-        );
-        let rows = Rows(query.bind(id.as_str()).fetch_all(&mut *self.sql).await?);
-        let ledger = if run.task_type.is_analysis() {
-            Ledger::default()
-        } else {
+        let rows = self.records_after(id, 0).await?;
+        let (mut ledger, mut read_up_to) = (Ledger::default(), None);
+        if !run.task_type.is_analysis() {
             let (task, _) = self.task_of(id).await?;
-            self.ledger(task).await?
-        };
+            let (record, fact) = (rows.last_number(), self.read_facts(task, 0, &mut ledger).await?);
+            read_up_to =
+                (run.task_type == TaskType::Implementation).then_some(ReadUpTo { record, task, fact });
+        }
         let progress = Progress {
             workflow: self.workflow(&run, &rows).await?,
             invocations,
@@ -109,7 +110,62 @@ impl Tx {
             ledger,
             run,
         };
-        Ok(Loaded { progress: progress.into(), panes: rows.one(records::PANES)?.unwrap_or_default() })
+        Ok(Loaded {
+            progress: progress.into(),
+            panes: rows.one(records::PANES)?.unwrap_or_default(),
+            read_up_to,
+        })
+    }
+
+    /// Brings the load of an implementation up to date. `None` if it must be loaded anew.
+    pub(super) async fn load_changes(
+        &mut self,
+        earlier: &Loaded,
+        changed: &BTreeSet<InvocationId>,
+    ) -> Result<Option<Loaded>> {
+        let Some(ReadUpTo { record, task, fact }) = earlier.read_up_to else { return Ok(None) };
+        let run = &earlier.progress.run;
+        let rows = self.records_after(&run.id, record).await?;
+        let of_stages = [
+            records::ROUND.0,
+            records::GATES.0,
+            records::AUDITED.0,
+            records::SEEDED_FROM.0,
+            records::CONVERGENCE.0,
+        ];
+        if !rows
+            .0
+            .iter()
+            .all(|row| row.try_get::<&str, _>("kind").is_ok_and(|kind| of_stages.contains(&kind)))
+        {
+            return Ok(None);
+        }
+        let mut progress = Progress::clone(&earlier.progress);
+        let Workflow::Implementation(stages) = &mut progress.workflow else { return Ok(None) };
+        stages.rounds.extend(rows.all(records::ROUND)?);
+        stages.gates.extend(rows.all(records::GATES)?);
+        progress.audited.extend(rows.all(records::AUDITED)?);
+        progress.seeded_from.extend(rows.all(records::SEEDED_FROM)?);
+        progress.convergences.extend(self.convergences(run, &rows).await?);
+        if !changed.is_empty() {
+            for invocation in self.invocations_among(&run.id, Some(changed)).await? {
+                match progress.invocations.iter_mut().find(|known| known.id == invocation.id) {
+                    Some(known) => *known = invocation,
+                    None => progress.invocations.push(invocation),
+                }
+            }
+        }
+        let fact = self.read_facts(task, fact, &mut progress.ledger).await?;
+        let read_up_to = Some(ReadUpTo { record: record.max(rows.last_number()), task, fact });
+        Ok(Some(Loaded { progress: progress.into(), panes: earlier.panes.clone(), read_up_to }))
+    }
+
+    async fn records_after(&mut self, run: &RunId, number: i64) -> Result<Rows> {
+        let query = sqlx::query(
+            "SELECT rowid, scope, kind, iif(kind = 'convergence', '', body) AS body FROM records
+             WHERE run = ? AND rowid > ? AND kind NOT IN ('brief', 'earlier', 'guarded', 'recalled', 'report')",
+        );
+        Ok(Rows(query.bind(run.as_str()).bind(number).fetch_all(&mut *self.sql).await?))
     }
 
     async fn workflow(&mut self, run: &Run, rows: &Rows) -> Result<Workflow> {

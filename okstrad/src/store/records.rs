@@ -100,6 +100,7 @@ impl Tx {
 
     /// Moves a convergence, and the invocations that were made for it, to another scope.
     pub async fn supersede_convergence(&mut self, run: &RunId, from: Scope, to: Scope) -> Result<()> {
+        self.written.more = true;
         for statement in [
             "UPDATE records SET scope = ?3 WHERE run = ?1 AND scope = ?2 AND kind IN ('convergence', 'seeded-from')",
             "UPDATE invocations SET scope = ?3, state = iif(state = 'ready', 'failed', state)

@@ -111,6 +111,7 @@ impl Tx {
 
     /// Updates the run's mutable columns. Read the run in this same transaction first.
     pub async fn update_run(&mut self, run: &Run) -> Result<()> {
+        self.written.more = true;
         sqlx::query(
             "UPDATE runs SET driver = ?, state = ?, budget = ?, spec = ?, updated_at = ? WHERE id = ?",
         )

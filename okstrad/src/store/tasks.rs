@@ -68,13 +68,22 @@ impl Tx {
     }
 
     pub async fn ledger(&mut self, task: TaskNumber) -> Result<Ledger> {
-        let rows = sqlx::query("SELECT fact FROM ledger WHERE task = ? ORDER BY number")
-            .bind(task.0)
-            .fetch_all(&mut *self.sql)
-            .await?;
         let mut ledger = Ledger::default();
+        self.read_facts(task, 0, &mut ledger).await.map(|_| ledger)
+    }
+
+    /// Adds the facts whose number is above `after` to `ledger`. Returns the last number.
+    pub(super) async fn read_facts(
+        &mut self,
+        task: TaskNumber,
+        after: i64,
+        ledger: &mut Ledger,
+    ) -> Result<i64> {
+        let query =
+            sqlx::query("SELECT number, fact FROM ledger WHERE task = ? AND number > ? ORDER BY number");
+        let rows = query.bind(task.0).bind(after).fetch_all(&mut *self.sql).await?;
         ledger.extend(rows.iter().map(|row| json(row, "fact")).collect::<Result<Vec<_>>>()?);
-        Ok(ledger)
+        Ok(rows.last().map(|row| row.try_get("number")).transpose()?.unwrap_or(after))
     }
 
     /// Adds the facts that change anything, and routes the task by them. Returns the ledger, and whether it changed.
@@ -102,6 +111,7 @@ impl Tx {
 
     /// Creates or updates the task, and its project.
     pub async fn save_task(&mut self, task: &Task) -> Result<TaskNumber> {
+        self.written.more = true;
         let project: i64 = sqlx::query_scalar(
             "INSERT INTO projects (root, name) VALUES (?, ?) ON CONFLICT DO UPDATE SET name = excluded.name RETURNING id",
         )

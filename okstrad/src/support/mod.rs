@@ -9,6 +9,7 @@ pub mod files;
 pub mod home;
 pub mod limits;
 pub mod outputs;
+pub mod patterns;
 pub mod secrets;
 pub mod text;
 

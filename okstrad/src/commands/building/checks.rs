@@ -14,6 +14,7 @@ use crate::support::blocking;
 use crate::support::env::Env;
 use crate::support::error::{IoContext, Result};
 use crate::support::outputs::outputs;
+use crate::support::patterns;
 
 /// Tool output that is not source, even where the project does not ignore it.
 const NOT_SOURCE: &[&str] = &[
@@ -85,6 +86,7 @@ impl WorktreeStatus {
     fn check(self, repository: &Repository, env: &Env) -> Result<StepOutcome<Uncommitted>> {
         let (git, synced) =
             (Git::new(&repository.checkout, env), ProjectConfig::load(&repository.root)?.worktree.sync);
+        let synced = patterns::expand(&repository.checkout, &synced);
         let mut dirty = git.uncommitted_paths()?;
         dirty.retain(|path| {
             !path.split('/').any(|part| NOT_SOURCE.contains(&part))
@@ -105,7 +107,9 @@ impl FileSize {
         let scratch = tempfile::tempdir().while_trying("write in", &std::env::temp_dir())?;
         let base = git.require_commit(&self.base, "--base")?;
         let (git, tree) = git.working_tree(scratch.path())?;
-        let gates = git.size_gates(&base, &tree, rules)?;
+        let oversized = git.oversized_files(&base, &tree, rules)?;
+        let gates: Vec<_> =
+            oversized.iter().map(|file| Gate { detail: file.line(), ..file.gate() }).collect();
         let failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
         let lines: String = gates.iter().map(|gate| format!("{}\n", gate.detail)).collect();
         let outcome = format!("{lines}QA-RESULT: {}", if failed { "FAIL" } else { "PASS" });

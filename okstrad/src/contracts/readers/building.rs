@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::analysing::{REASON, WrittenVote, written_votes};
-use super::json::{field, is_set, list, own_text_or, required_list, text, text_of};
+use super::json::{field, is_set, list, own_text_or, required_list, text, text_of, texts_of};
 use crate::engine::planning::keys::unknown_keys;
 use crate::engine::planning::plan::Plan;
 use crate::engine::planning::review::PlanVote;
@@ -70,5 +70,21 @@ pub fn account(object: &Value) -> Result<WorkerResult, String> {
         summary: text_of(object, &["summary"]),
         commit_subject: text_of(object, &["commitSubject"]),
         out_of_plan_edits,
+        refusal: refusal(object),
+        not_done: texts_of(object, &["notDone"]).into_iter().filter(|each| says_something(each)).collect(),
     }))
+}
+
+/// A bare `true` leaves the reason to the summary.
+fn refusal(object: &Value) -> Option<String> {
+    match field(object, &["refusal", "refused"]) {
+        Value::Bool(true) => Some(text_of(object, &["summary"])),
+        given => Some(own_text_or(given, &["reason"])).filter(|reason| says_something(reason)),
+    }
+}
+
+/// Models fill a field that does not apply with a word for nothing.
+fn says_something(text: &str) -> bool {
+    let word = text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+    !["", "false", "no", "none", "null", "n/a", "nothing"].contains(&word.as_str())
 }

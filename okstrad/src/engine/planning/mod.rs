@@ -1,5 +1,6 @@
 //! Plans, their validation and their review.
 
+pub mod checklist;
 pub mod keys;
 pub mod plan;
 pub mod questions;

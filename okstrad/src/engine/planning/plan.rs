@@ -4,7 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::engine::keyword::fold;
+use crate::engine::keyword::{fold, keywords};
+
+keywords! {
+    /// Why a RED step's test fails without the change.
+    pub enum FailsBy {
+        /// It runs, and gets the wrong result.
+        WrongResult = "wrong-result" | "assertion",
+        /// It uses code that does not exist yet, so it may not even load or compile.
+        MissingCode = "missing-code",
+    }
+}
 
 macro_rules! plan_parts {
     ($($item:item)+) => {$(
@@ -41,6 +51,15 @@ plan_parts! {
         pub preparations: Vec<Value>,
         pub conformance: Vec<Conformance>,
         pub cancelled: bool,
+        /// The existing tests that the stage may delete, skip or weaken.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub test_changes: Vec<TestChange>,
+    }
+
+    pub struct TestChange {
+        /// A file, a folder, or one test as `FILE::NAME`.
+        pub test: String,
+        pub reason: String,
     }
 
     pub struct TestCases {
@@ -59,6 +78,8 @@ plan_parts! {
         /// Text that a RED step's failure must print.
         pub expect_output: Option<String>,
         pub ticket_ids: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub fails_by: Option<FailsBy>,
     }
 
     pub struct Conformance {
@@ -125,6 +146,18 @@ impl Plan {
         checks.any(|check| check.is_advisory() && check.command == command)
     }
 
+    /// Every command that the plan runs. One that several steps share is repeated.
+    pub fn commands(&self) -> Vec<String> {
+        let mut commands = Vec::new();
+        for stage in self.live_stages() {
+            commands.extend(stage.steps.iter().map(|step| step.command.clone()));
+            commands.extend(stage.conformance.iter().map(|check| check.command.clone()));
+        }
+        commands.extend(self.checks().into_iter().filter_map(|check| check.command));
+        commands.retain(|command| !command.trim().is_empty());
+        commands
+    }
+
     /// The risks, validation checklist and rollback steps, each with its id.
     pub fn notes(&self) -> Vec<(String, String)> {
         let lists =
@@ -146,6 +179,7 @@ fn normalize_json(value: &mut Value) {
         "ticketIds",
         "requires",
         "preparations",
+        "testChanges",
         "migrationRisks",
         "validationChecklist",
         "rollback",
@@ -199,6 +233,16 @@ impl PlanStep {
 
     pub fn must_pass(&self) -> bool {
         self.outcome == "PASS"
+    }
+}
+
+impl TestChange {
+    /// Whether it is about the test `name` in the file `path`.
+    pub fn covers(&self, path: &str, name: &str) -> bool {
+        match self.test.trim().trim_start_matches("./").split_once("::") {
+            Some((file, test)) => file == path && (test == name || test.ends_with(&format!("::{name}"))),
+            None => covers(self.test.trim().trim_start_matches("./"), path),
+        }
     }
 }
 

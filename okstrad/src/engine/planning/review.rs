@@ -97,6 +97,9 @@ pub fn items(plan: &Plan, ledger: &Ledger, earlier: &[Item]) -> Vec<Item> {
             if at == 0 {
                 content["stage"] = json!({"testCases": stage.test_cases, "tddExemption": stage.tdd_exemption,
                     "conformance": stage.conformance});
+                if !stage.test_changes.is_empty() {
+                    content["stage"]["testChanges"] = json!(stage.test_changes);
+                }
             }
             items.push(item(
                 format!("P-Step-{}.{}", stage.number, at + 1),

@@ -54,6 +54,7 @@ pub fn faults(plan: &Plan, ledger: &Ledger) -> Vec<String> {
             dependency_faults(plan, stage).into_iter().chain(stage_faults(stage, ledger)).for_each(fault);
         }
     }
+    faults.extend(super::checklist::faults(plan));
     faults.extend(history_faults(plan, ledger));
     faults
 }
@@ -115,6 +116,13 @@ fn stage_faults(stage: &Stage, ledger: &Ledger) -> Vec<String> {
     for (step, number) in stage.steps.iter().zip(1..) {
         faults.extend(step_faults(step).into_iter().map(|fault| format!("step {number}: {fault}")));
     }
+    for (change, number) in stage.test_changes.iter().zip(1..) {
+        let path = change.test.split("::").next().unwrap_or_default().trim_start_matches("./");
+        faults.extend(path_fault(path).map(|fault| format!("testChanges {number}: `{path}` {fault}")));
+        if change.reason.trim().is_empty() {
+            faults.push(format!("testChanges {number}: `reason` is missing"));
+        }
+    }
     for (check, number) in stage.conformance.iter().zip(1..) {
         let empty = check.command.trim().is_empty().then(|| "`command` is missing".into());
         faults.extend(
@@ -170,7 +178,7 @@ fn path_fault(path: &str) -> Option<&'static str> {
     }
 }
 
-fn command_faults(command: &str) -> impl Iterator<Item = String> {
+pub(super) fn command_faults(command: &str) -> impl Iterator<Item = String> {
     let hidden = command
         .chars()
         .any(|c| c.is_control() && !['\n', '\t'].contains(&c))

@@ -64,21 +64,53 @@ pub fn hand_written_lines(content: &[u8]) -> Option<usize> {
     (!is_generated).then(|| content.split_inclusive(|byte| *byte == b'\n').count())
 }
 
+/// A file that grew past the target or the limit.
+pub struct Oversize {
+    pub path: String,
+    before: usize,
+    after: usize,
+    blocks: bool,
+    /// The limit if it blocks, and otherwise the target.
+    threshold: usize,
+}
+
 impl SizeRules {
-    /// The gate for a file that grew from `before` to `after` lines, if it broke a rule. `before` is 0 for a new file.
-    pub fn judge(self, path: &str, before: usize, after: usize) -> Option<Gate> {
+    /// Judges a file that went from `before` to `after` lines. `before` is 0 for a new file.
+    pub fn judge(self, path: &str, before: usize, after: usize) -> Option<Oversize> {
         let blocks = after > self.limit && (before <= self.limit || self.block_growth);
-        let (kind, status, threshold) = match () {
-            () if after <= before => return None,
-            () if blocks => (GateKind::FileSize, GateStatus::Failed, self.limit),
-            () if after > self.target => (GateKind::FileSizeAdvisory, GateStatus::Advisory, self.target),
-            () => return None,
+        let threshold = if blocks { self.limit } else { self.target };
+        (after > before && after > threshold).then(|| Oversize {
+            path: path.into(),
+            before,
+            after,
+            blocks,
+            threshold,
+        })
+    }
+}
+
+impl Oversize {
+    pub fn gate(&self) -> Gate {
+        let Self { path, before, after, threshold, .. } = self;
+        let growth = match before {
+            0 => format!("{path} is new and has {after} lines"),
+            _ => format!("{path} grew from {before} to {after} lines"),
         };
-        Some(Gate::new(
-            kind.about(path),
-            status,
-            format!("{kind}:{path}:{} {before}->{after}", threshold + 1),
-        ))
+        if !self.blocks {
+            let detail = format!("{growth}, and fileSize.target in .okstra/project.json is {threshold}");
+            return Gate::new(GateKind::FileSizeAdvisory.about(path), GateStatus::Advisory, detail);
+        }
+        let setting =
+            if before > threshold { ", and fileSize.blockGrowth lets no longer file grow" } else { "" };
+        let detail = format!(
+            "{growth}, but fileSize.limit in .okstra/project.json is {threshold}{setting}. Split it, or put the new code in another file"
+        );
+        Gate::new(GateKind::FileSize.about(path), GateStatus::Failed, detail)
+    }
+
+    /// As `okstra correction file-size` prints it, with the first line too many.
+    pub fn line(&self) -> String {
+        format!("{}:{} {}->{}", self.gate().id, self.threshold + 1, self.before, self.after)
     }
 }
 
@@ -101,7 +133,7 @@ mod tests {
     #[test]
     fn a_file_may_not_cross_the_limit_or_grow_beyond_it() {
         let line = |rules: SizeRules, before, after| {
-            rules.judge("a.py", before, after).map(|gate| gate.detail).unwrap_or_default()
+            rules.judge("a.py", before, after).map(|file| file.line()).unwrap_or_default()
         };
         let usual = SizeRules::default();
         assert_eq!(line(usual, 0, 401), "FILE-SIZE:a.py:401 0->401");

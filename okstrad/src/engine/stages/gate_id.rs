@@ -16,7 +16,11 @@ keywords! {
         Setup = "SETUP",
         Step = "STEP",
         Conformance = "CONFORMANCE",
+        /// An entry of the plan's validation checklist.
+        Check = "CHECK",
         Red = "RED",
+        /// An existing test that was deleted, skipped or weakened.
+        TestChanged = "TEST-CHANGED",
         FileSize = "FILE-SIZE",
         FileSizeAdvisory = "FILE-SIZE-ADVISORY",
     }

@@ -1,5 +1,7 @@
 //! The checks that okstra runs on a stage itself. No vote can overturn one.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +17,14 @@ keywords! {
         Advisory = "advisory",
         /// Advisory too: the gate could not tell.
         NotCheckable = "not-checkable",
+        /// An entry of the validation checklist that is not a command.
+        Unchecked = "unchecked",
     }
 }
+
+/// Gates go into prompts, and a stray folder can have thousands of files.
+const MAX_GATES_OF_A_KIND: usize = 20;
+const MAX_FOLDERS_NAMED: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -50,26 +58,19 @@ impl Gate {
     pub fn passing(id: GateId, ran: Ran, failure_status: GateStatus) -> Self {
         let (status, detail) = match ran.exit_code {
             Some(0) => (GateStatus::Passed, "the command passes".into()),
+            Some(code @ (126 | 127)) => (
+                failure_status,
+                format!(
+                    "the command's program is missing or cannot be run (exit code {code}). Install it with worktree.setup in .okstra/project.json, or correct the command"
+                ),
+            ),
             Some(code) => (failure_status, format!("the command fails with exit code {code}")),
-            None => (failure_status, "the command timed out or was killed".into()),
+            None => (
+                failure_status,
+                "the command was killed, or ran past limits.attempt_timeout in config.toml".into(),
+            ),
         };
         Self { id, status, detail, ran: Some(ran) }
-    }
-
-    /// The gate for a RED step, whose test must fail without the change. `printed_expected` is whether the output held
-    /// the step's `expectOutput`, if it has one.
-    pub fn red(id: GateId, ran: Ran, printed_expected: bool) -> Self {
-        let (status, detail) = match ran.exit_code {
-            None => (GateStatus::NotCheckable, "without the change the command timed out or was killed"),
-            Some(126 | 127) => (GateStatus::NotCheckable, "without the change the command cannot be run"),
-            Some(0) => (GateStatus::Failed, "the test passes without the change, so it proves nothing"),
-            Some(_) if !printed_expected => (
-                GateStatus::Failed,
-                "without the change it fails, but does not print its expectOutput, so it proves nothing",
-            ),
-            Some(_) => (GateStatus::Passed, "the test fails without the change"),
-        };
-        Self { id, status, detail: detail.into(), ran: Some(ran) }
     }
 }
 
@@ -91,54 +92,40 @@ pub fn out_of_plan(stage: &Stage, changed: &[String], declared: &[DeclaredEdit])
         None => Gate::new(
             GateKind::OutOfPlan.about(path),
             GateStatus::Failed,
-            "this path was changed, and is neither planned nor declared",
+            "this path was changed, but is neither in the stage's plannedPaths nor in the executor's outOfPlanEdits",
         ),
     };
     unplanned.map(gate).collect()
 }
 
-/// The changed files that belong to the RED steps. The error is a file that both a RED step and a code step plan. If
-/// one step plans a folder and another a file in it, the longer path wins.
-pub fn test_files<'a>(stage: &Stage, changed: &'a [String]) -> Result<Vec<&'a str>, &'a str> {
-    let match_length = |path: &str, red: bool| {
-        let steps = stage.steps.iter().filter(|step| step.is("RED") == red && (red || !step.is("REFACTOR")));
-        steps
-            .flat_map(|step| &step.planned_paths)
-            .filter(|planned| covers(planned, path))
-            .map(|planned| planned.trim_end_matches('/').len())
-            .max()
-    };
-    let test_paths = changed.iter().filter(|path| {
-        match_length(path, true).is_some() && match_length(path, true) >= match_length(path, false)
-    });
-    test_paths
-        .map(|path| {
-            if match_length(path, true) == match_length(path, false) {
-                Err(path.as_str())
-            } else {
-                Ok(path.as_str())
-            }
-        })
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::planning::validate::tests::{plan, stage};
-
-    #[test]
-    fn test_files_are_told_from_code_by_the_closer_plan() {
-        let mut stage = plan(&[stage(1, &[])]).stages.remove(0);
-        let changed = ["src/a.rs".to_owned(), "src/a_test.rs".into(), "srcx".into()];
-        (stage.steps[0].planned_paths, stage.steps[1].planned_paths) =
-            (vec!["src/a_test.rs".into()], vec!["src/".into()]);
-        assert_eq!(test_files(&stage, &changed), Ok(vec!["src/a_test.rs"]));
-        assert_eq!(
-            out_of_plan(&stage, &changed, &[]).iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>(),
-            ["OUT-OF-PLAN:srcx"]
-        );
-        stage.steps[0].planned_paths = vec!["src".into()];
-        assert_eq!(test_files(&stage, &changed), Err("src/a.rs"));
+/// Keeps the first gates of each kind and status that are about files, and sums up the rest in one.
+pub fn abridged(gates: Vec<Gate>) -> Vec<Gate> {
+    let (mut kept, mut by_kind) = (Vec::new(), BTreeMap::<_, Vec<Gate>>::new());
+    let mut counts = BTreeMap::<_, usize>::new();
+    for gate in gates {
+        let kind = (gate.id.kind, gate.status);
+        let count = counts.entry(kind).or_default();
+        *count += 1;
+        if *count <= MAX_GATES_OF_A_KIND || gate.ran.is_some() {
+            kept.push(gate);
+        } else {
+            by_kind.entry(kind).or_default().push(gate);
+        }
     }
+    for ((kind, status), rest) in by_kind {
+        let mut in_folder = BTreeMap::<&str, usize>::new();
+        for path in rest.iter().filter_map(|gate| gate.id.subject.as_deref()) {
+            *in_folder.entry(path.split_once('/').map_or(".", |(top, _)| top)).or_default() += 1;
+        }
+        let mut folders = Vec::from_iter(in_folder);
+        folders.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let named: Vec<_> = folders
+            .iter()
+            .take(MAX_FOLDERS_NAMED)
+            .map(|(folder, count)| format!("{count} in {folder}/"))
+            .collect();
+        let detail = format!("the same goes for {} more, of which {}", rest.len(), named.join(", "));
+        kept.push(Gate::new(kind, status, detail));
+    }
+    kept
 }

@@ -1,5 +1,7 @@
 //! One pass over a stage, and whether it passes, is corrected or fails.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +30,10 @@ pub struct ExecutorReply {
     /// The commit's subject, in the project's convention. If it is empty, the stage's title is used.
     pub commit_subject: String,
     pub out_of_plan_edits: Vec<DeclaredEdit>,
+    /// Why it will not do the stage. It ends the stage, and nothing is committed.
+    pub refusal: Option<String>,
+    /// What it could not do.
+    pub not_done: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,6 +69,9 @@ pub struct StageRound {
     pub committed: Option<Committed>,
     /// What the write audit found.
     pub violation: Option<String>,
+    /// Why the executor would not do the stage.
+    #[serde(default)]
+    pub refusal: Option<String>,
     pub outcome: Option<RoundDecision>,
 }
 
@@ -74,6 +83,8 @@ pub struct Committed {
     /// Every path that differs from the stage's base.
     pub changed: Vec<String>,
     pub summary: String,
+    #[serde(default)]
+    pub not_done: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +95,34 @@ pub enum RoundDecision {
     Fail { why: String, blockers: Vec<Blocker> },
 }
 
+impl ExecutorReply {
+    /// Whether the summary of an executor that changed nothing says that it would not, or could not.
+    pub fn reads_as_a_refusal(&self) -> bool {
+        const PHRASES: &[&str] = &[
+            "refus",
+            "declin",
+            "cannot",
+            "can't",
+            "could not",
+            "couldn't",
+            "unable to",
+            "will not",
+            "won't",
+        ];
+        let summary = self.summary.to_lowercase().replace('’', "'");
+        PHRASES.iter().any(|phrase| summary.contains(phrase))
+    }
+}
+
 impl StageRound {
+    /// Adds edits outside the plan. A path that is declared again keeps its latest reason.
+    pub fn declare(&mut self, edits: Vec<DeclaredEdit>) {
+        let all = std::mem::take(&mut self.declared).into_iter().chain(edits);
+        let by_path: BTreeMap<_, _> =
+            all.map(|edit| (edit.path.trim_end_matches('/').to_owned(), edit)).collect();
+        self.declared = by_path.into_values().collect();
+    }
+
     pub fn head(&self) -> &str {
         self.committed.as_ref().map_or(&self.start, |committed| &committed.head)
     }
@@ -154,6 +192,7 @@ pub fn decide(results: &RoundResults) -> RoundDecision {
     });
     let why = match () {
         () if let Some(violation) = &round.violation => violation.clone(),
+        () if let Some(reason) = &round.refusal => format!("the executor refused: {reason}"),
         () if round.committed.is_none() => "the executor failed".into(),
         () if results.accepted_verifiers == Some(0) => "no verifier's result was accepted".into(),
         () if blockers.is_empty() => return RoundDecision::Pass,

@@ -1,6 +1,6 @@
 //! The steps of an implementation, stage by stage, and of a final verification.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::gates::{Gate, leaves_something_to_verify};
 use super::stage::{self, RoundDecision, RoundResults, StageRound};
@@ -38,6 +38,14 @@ impl StagesState {
         self.rounds.keys().copied().filter(|scope| scope.stage == Some(stage)).max()
     }
 
+    /// What the executor said that it could not do in any round, since a correction's account covers only that round.
+    pub fn not_done(&self, stage: u32) -> Vec<String> {
+        let rounds = self.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage));
+        let said = rounds.filter_map(|(_, round)| round.committed.as_ref()).flat_map(|work| &work.not_done);
+        let mut seen = BTreeSet::new();
+        said.filter(|what| seen.insert(*what)).cloned().collect()
+    }
+
     /// The rounds that were begun and have no outcome.
     pub fn open_rounds(&self) -> impl Iterator<Item = Scope> {
         self.rounds.iter().filter(|(_, round)| round.outcome.is_none()).map(|(scope, _)| *scope)
@@ -51,11 +59,18 @@ impl StagesState {
     /// Each stage's first due step comes before any wait, so that one stage never holds up another.
     pub(in crate::engine) fn implementation_steps(&self, progress: &Progress) -> Vec<(Scope, Step)> {
         let (plan, ledger) = (&self.spec.plan, &progress.ledger);
-        let (mut first, mut rest) = (Vec::new(), Vec::new());
+        let (mut first, mut rest) = (Vec::<(Scope, Step)>::new(), Vec::new());
+        let current = ledger.current(plan);
+        let latest: BTreeMap<_, _> = self.rounds.keys().map(|scope| (scope.stage, *scope)).collect();
         for stage in plan.live_stages() {
-            let scope = self.latest_scope_of(stage.number).unwrap_or(Scope::of_stage(stage.number, 0));
+            let scope = latest.get(&Some(stage.number)).copied().unwrap_or(Scope::of_stage(stage.number, 0));
             let steps = match self.rounds.get(&scope) {
                 Some(round) => self.round_steps(progress.at(scope), round),
+                None if current.contains(&stage.number) || !ledger.has_foundation(&current, stage) => {
+                    Vec::new()
+                }
+                // Only the first is worked out, since the driver takes one step at a time.
+                None if first.iter().any(|(_, step)| *step == Step::from(StageStep::Open)) => Vec::new(),
                 None if ledger.needs_rebase(plan, stage) => vec![StageStep::Rebase.into()],
                 None if self.spec.wants(stage) && ledger.obstacle(plan, stage).is_none() => {
                     vec![StageStep::Open.into()]
@@ -81,7 +96,7 @@ impl StagesState {
         let is_committed = round.committed.is_some();
         let step = if !at.to_audit().is_empty() {
             StageStep::Audit
-        } else if round.violation.is_some() {
+        } else if round.violation.is_some() || round.refusal.is_some() {
             StageStep::Fail
         } else if !is_committed && !at.is_settled(DispatchKind::Execute) {
             return at.batch_steps([DispatchKind::Execute]);

@@ -40,7 +40,11 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
                 run: Some(progress.run.id.clone()),
             });
         }
-        Workflow::Implementation(state) => parts.stages = stages(progress, state),
+        Workflow::Implementation(state) => {
+            parts.stages = stages(progress, state);
+            parts.checklist =
+                [progress.whole_run().gates().unwrap_or_default(), &state.spec.plan.unchecked()].concat();
+        }
         Workflow::FinalVerification(_) => parts.acceptance = Some(acceptance(sources)),
         Workflow::Handoff(state) => {
             parts.handoff = Some(HandoffRow { choices: state.spec.clone(), log: state.log.clone() })
@@ -95,6 +99,7 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
             round: scope.correction,
             head_commit: round.head().into(),
             to_fix: round.to_fix.iter().map(|blocker| blocker.id.clone()).collect(),
+            summary: round.committed.as_ref().map(|work| work.summary.clone()).unwrap_or_default(),
             gates: state.gates.get(scope).cloned().unwrap_or_default(),
         });
         StageRow {
@@ -110,6 +115,7 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
             open_blockers: record.map(|record| record.blockers.clone()).unwrap_or_default(),
             out_of_plan_edits: record.map(|record| record.declared.clone()).unwrap_or_default(),
             rounds: rounds.collect(),
+            not_done: state.not_done(stage.number),
         }
     };
     build.plan.stages.iter().map(row).collect()

@@ -35,6 +35,9 @@ report_parts! {
         pub plan: Option<StoredPlan>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub stages: Vec<StageRow>,
+        /// In an implementation: the `pre` checks, and the checks that are not commands.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub checklist: Vec<Gate>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub acceptance: Option<AcceptanceRow>,
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,6 +79,9 @@ report_parts! {
         pub open_blockers: Vec<Blocker>,
         pub out_of_plan_edits: Vec<DeclaredEdit>,
         pub rounds: Vec<RoundRow>,
+        /// What the executor said that it could not do.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub not_done: Vec<String>,
     }
 
     pub struct RoundRow {
@@ -84,6 +90,9 @@ report_parts! {
         pub round: u32,
         pub head_commit: String,
         pub to_fix: Vec<String>,
+        /// The executor's own account of the round.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        pub summary: String,
         pub gates: Vec<Gate>,
     }
 

@@ -70,7 +70,11 @@ impl Secrets {
     /// Adds those in the files and folders at `paths`. True if any was new.
     pub fn add_synced(&mut self, checkout: &Path, paths: &[String]) -> bool {
         let before = self.known.len();
-        self.add(paths.iter().flat_map(|path| synced::secrets_at(&checkout.join(path))));
+        self.add(
+            super::patterns::expand(checkout, paths)
+                .iter()
+                .flat_map(|path| synced::secrets_at(&checkout.join(path))),
+        );
         self.known.len() > before
     }
 

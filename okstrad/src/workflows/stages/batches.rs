@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::planning::checklist::CheckPhase;
 use crate::engine::planning::plan::Stage;
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
@@ -19,6 +20,7 @@ use crate::support::secrets::Secrets;
 use crate::support::{blocking, text};
 
 const MAX_CHANGED_PATHS: usize = 300;
+const MAX_SELF_MOCKS: usize = 40;
 
 pub async fn compose(turn: &Turn, state: &StagesState, kind: DispatchKind) -> Result<Batch> {
     let batch = match kind {
@@ -56,11 +58,14 @@ fn executor_input(turn: &Turn) -> Result<Value> {
     let Some((stage, round)) = turn.view().stage_round() else { return Ok(json!({})) };
     let contract = |Stage { number, title, exit_contract, acceptance, .. }: &Stage| json!({"stage": number, "title": title, "exitContract": exit_contract, "acceptance": acceptance});
     let dependencies = stage.depends_on.iter().filter_map(|number| build.plan.stage(*number));
+    let mid_checks =
+        build.plan.checks().into_iter().filter(|check| check.is_due(CheckPhase::Mid, Some(stage.number)));
     let folders = worktrees::writable(turn.run(), DispatchKind::Execute, &build.executor);
     Ok(json!({
         "approach": build.plan.summary,
         "stage": stage,
         "dependencies": dependencies.map(contract).collect::<Vec<_>>(),
+        "checks": mid_checks.filter_map(|check| check.command).collect::<Vec<_>>(),
         "toFix": round.to_fix,
         "fileSizeLimit": build.file_size.limit,
         "filesThatMayExceedTheLimit": turn.progress.ledger.size_waivers,
@@ -129,6 +134,7 @@ async fn possible_self_mocks(turn: &Turn, head: String, changed: Vec<String>) ->
                 hints.extend(self_mock::hints(path, &secrets.hide(&text::decode_lossy(&content)), &changed));
             }
         })?;
+        hints.truncate(MAX_SELF_MOCKS);
         Ok(hints)
     })
     .await

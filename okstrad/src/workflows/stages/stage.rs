@@ -2,17 +2,17 @@
 
 use serde_json::json;
 
+use super::commit::{self, Outcome};
 use super::kept_worktrees::release_earlier_worktrees;
-use super::{merge, write_audit};
+use super::{checklist, merge, write_audit};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ledger::{Fact, Position, StageStatus};
 use crate::engine::markdown;
-use crate::engine::planning::plan::Stage;
+use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::results::WorkerResult;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::stages::gate_id::GateKind;
-use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::stage::{Blocker, Committed, DeclaredEdit, RoundDecision, StageRound};
 use crate::git::worktree::Worktree;
 use crate::runtime::exports::RunFiles;
@@ -21,7 +21,7 @@ use crate::runtime::{convergence, holds, notices, stage_workspace, worktrees};
 use crate::store::events::Event;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::{blocking, fault_points, files, text};
+use crate::support::{blocking, fault_points, text};
 
 fn round(turn: &Turn) -> Result<&StageRound> {
     turn.view()
@@ -32,7 +32,11 @@ fn round(turn: &Turn) -> Result<&StageRound> {
 
 pub async fn open(turn: &Turn) -> Result<()> {
     let (run, stage, ledger) = (turn.run(), turn.stage()?, &turn.progress.ledger);
-    release_earlier_worktrees(turn).await?;
+    let is_the_first = turn.progress.workflow.stages().is_some_and(|state| state.rounds.is_empty());
+    if is_the_first {
+        release_earlier_worktrees(turn).await?;
+    }
+    checklist::run_pre_checks(turn).await?;
     let earlier = ledger.stages.get(&stage.number);
     let mut position = match earlier {
         Some(record) => record.position.clone(),
@@ -76,9 +80,15 @@ pub async fn open(turn: &Turn) -> Result<()> {
     let Position { base, head, .. } = position.clone();
     let committed = blocking(move || {
         let changed = needs_only_verifying.then(|| git.changed_paths(&base, &head)).transpose()?;
-        Ok(changed.map(|changed| Committed { resting: head.clone(), head, changed, summary: String::new() }))
+        Ok(changed.map(|changed| Committed {
+            resting: head.clone(),
+            head,
+            changed,
+            summary: String::new(),
+            not_done: Vec::new(),
+        }))
     });
-    let round = StageRound {
+    let mut round = StageRound {
         base: position.base.clone(),
         start: position.head.clone(),
         resting: resting.unwrap_or(position.head.clone()),
@@ -86,15 +96,26 @@ pub async fn open(turn: &Turn) -> Result<()> {
         declared: earlier.map(|record| record.declared.clone()).unwrap_or_default(),
         committed: committed.await?,
         violation: None,
+        refusal: None,
         outcome: None,
     };
+    if position.head != recorded_head {
+        let (git, head) = (turn.git()?, position.head.clone());
+        let by_the_user = blocking(move || git.changed_paths(&recorded_head, &head)).await?;
+        let unplanned = by_the_user
+            .into_iter()
+            .filter(|path| !stage.planned_paths().any(|planned| covers(planned, path)));
+        round.declare(
+            unplanned.map(|path| DeclaredEdit { path, reason: "you committed it".into() }).collect(),
+        );
+    }
     let mut tx = turn
         .write_facts(vec![Fact::StageStarted {
             stage: stage.number,
             position: Position { other_tip: None, ..position },
         }])
         .await?;
-    if turn.progress.workflow.stages().is_some_and(|state| state.rounds.is_empty()) {
+    if is_the_first {
         tx.put(&run.id, records::GUARDED, &write_audit::fingerprints(turn)).await?;
     }
     tx.put_in(&run.id, turn.scope(), records::ROUND, &round).await?;
@@ -111,36 +132,20 @@ pub async fn commit(turn: &Turn) -> Result<()> {
     let Some((_, WorkerResult::Account(account))) = account else {
         return Err(Error::internal("the executor has no result"));
     };
-    let tree = stage_workspace::prepare_stage(&turn.app, turn.view(), false).await?;
-    let (jobs, job) = (turn.jobs(), format!("{scope}-commit"));
-    let (staging, start) = (tree.clone(), round.start.clone());
-    let mut rejection = None;
-    if jobs.was_started(&job).await? || blocking(move || staging.stage_work(&start)).await? {
-        let message = turn.app.home.run_scratch(&run.id).join(format!("{job}.txt"));
-        files::write(&message, commit_message(run, stage, scope, &account.commit_subject))?;
-        let finished = jobs
-            .program(&job, &["git", "commit", "--quiet", "--file", &message.to_string_lossy()], tree.path())
-            .await?;
-        // If the monitor was killed after git had committed, the retry finds nothing to commit. That is not a
-        // failure.
-        if !finished.succeeded()
-            && !finished.printed("nothing to commit")
-            && !finished.printed("nothing added to commit")
-        {
-            if let Some(hold) = merge::credentials_hold(&finished) {
-                jobs.forget(&job).await?;
-                return holds::set_hold(turn, Some(hold)).await;
-            }
-            let gate = Gate::new(
-                GateKind::Commit,
-                GateStatus::Failed,
-                "the repository's commit hook rejects the work",
-            );
-            rejection = Some(Gate { ran: Some(finished.to_gate_record("git commit")), ..gate });
-        }
+    if let Some(reason) = &account.refusal {
+        return record_refusal(turn, round, reason).await;
     }
+    let tree = stage_workspace::prepare_stage(&turn.app, turn.view(), false).await?;
+    let message = commit_message(run, stage, scope, &account.commit_subject);
+    let (by_hooks, rejection) = match commit::make(turn, &round, &tree, &message).await? {
+        Outcome::Made(by_hooks) => (by_hooks, None),
+        Outcome::Rejected(gate) => (Vec::new(), Some(*gate)),
+        Outcome::Held(hold) => return holds::set_hold(turn, Some(hold)).await,
+    };
+    round.declare(by_hooks);
 
     let base = round.base.clone();
+    let (summary, not_done) = (account.summary.clone(), account.not_done.clone());
     let is_rejected = rejection.is_some();
     let name = format!("stages/{}-{scope}", run.id);
     let branch = run.task.stage_branch(stage.number);
@@ -153,16 +158,14 @@ pub async fn commit(turn: &Turn) -> Result<()> {
             head.clone()
         };
         git.keep_commit(&name, &resting)?;
-        Ok(Committed {
-            changed: git.changed_paths(&base, &resting)?,
-            head,
-            resting,
-            summary: account.summary,
-        })
+        Ok(Committed { changed: git.changed_paths(&base, &resting)?, head, resting, summary, not_done })
     })
     .await?;
-    round.declared.extend(account.out_of_plan_edits);
-    round.declared.extend(split_files(turn, &round, &committed).await?);
+    if committed.changed.is_empty() && account.reads_as_a_refusal() {
+        return record_refusal(turn, round, &account.summary).await;
+    }
+    round.declare(split_files(turn, &round, &committed).await?);
+    round.declare(account.out_of_plan_edits);
     let event = Event::StageCommitted { stage: stage.number, head: committed.head.clone() };
     let mut tx = turn.write().await?;
     tx.put_in(&run.id, scope, records::ROUND, &StageRound { committed: Some(committed), ..round }).await?;
@@ -170,6 +173,14 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         tx.put_in(&run.id, scope, records::GATES, &vec![gate]).await?;
     }
     tx.commit(&run.id, event).await
+}
+
+async fn record_refusal(turn: &Turn, round: StageRound, reason: &str) -> Result<()> {
+    let run = &turn.run().id;
+    let refusal = Some(text::clip(reason, 2000).trim_end_matches('.').to_owned());
+    let mut tx = turn.write().await?;
+    tx.put_in(run, turn.scope(), records::ROUND, &StageRound { refusal, ..round }).await?;
+    tx.commit(run, Event::StageRefused { stage: turn.stage()?.number }).await
 }
 
 /// It leaves out the executor's summary, which verifiers must not see.
@@ -270,8 +281,10 @@ pub async fn settle(turn: &Turn) -> Result<()> {
     let (declared, number) = (round.declared.clone(), stage.number);
     let (fact, failure) = match &decision {
         RoundDecision::Pass => {
-            let note =
+            let mut note =
                 round.committed.as_ref().map(|committed| committed.summary.clone()).unwrap_or_default();
+            let not_done = turn.progress.workflow.stages().map(|state| state.not_done(number));
+            note.extend(not_done.into_iter().flatten().map(|what| format!(" Not done: {what}")));
             let position = Position {
                 base: round.base.clone(),
                 head: head.clone(),

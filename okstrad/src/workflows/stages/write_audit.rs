@@ -17,7 +17,8 @@ use crate::support::{blocking, files, limits, text};
 /// The digest of a file that is not there.
 const ABSENT: &str = "";
 
-/// The records that only okstra writes, each with its digest as it is now.
+/// The records that only okstra writes, each with its digest as it is now. A plan's export is not among them, since
+/// the user may edit it to import it again.
 pub fn fingerprints(turn: &Turn) -> BTreeMap<PathBuf, Vec<String>> {
     let task = RunFiles(turn.run()).task_dir();
     let within = |folder: &str| {
@@ -25,7 +26,7 @@ pub fn fingerprints(turn: &Turn) -> BTreeMap<PathBuf, Vec<String>> {
     };
     let is_a_result =
         |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("result-"));
-    let records = within("carry").chain(within("plans")).chain(within("qa").filter(is_a_result));
+    let records = within("carry").chain(within("qa").filter(is_a_result));
     records.map(|path| (path.clone(), vec![digest_of(&path)])).collect()
 }
 
@@ -52,14 +53,13 @@ pub async fn write_record(turn: &Turn, path: PathBuf, value: &impl serde::Serial
 async fn tampered_records(turn: &Turn) -> Result<Vec<String>> {
     let guarded =
         turn.app.store.read().await?.get(&turn.run().id, records::GUARDED).await?.unwrap_or_default();
-    let new = fingerprints(turn).into_keys().filter(|path| !guarded.contains_key(path));
-    let changed = guarded
-        .iter()
-        .filter(|(path, allowed)| !allowed.contains(&digest_of(path)))
-        .map(|(path, _)| path.clone());
-    Ok(new
-        .chain(changed)
-        .map(|path| path.strip_prefix(&turn.run().root).unwrap_or(&path).display().to_string())
+    // A record that is gone misleads nobody, and the user's `git clean` deletes them all.
+    let is_forged = |(path, found): &(PathBuf, Vec<String>)| {
+        found[0] != ABSENT && !guarded.get(path).is_some_and(|allowed| allowed.contains(&found[0]))
+    };
+    let forged = fingerprints(turn).into_iter().filter(is_forged);
+    Ok(forged
+        .map(|(path, _)| path.strip_prefix(&turn.run().root).unwrap_or(&path).display().to_string())
         .collect())
 }
 

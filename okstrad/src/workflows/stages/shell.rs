@@ -1,0 +1,19 @@
+//! Runs one of a plan's commands, in the sandbox.
+
+use crate::git::worktree::Worktree;
+use crate::runtime::confinement::Access;
+use crate::runtime::jobs::Finished;
+use crate::runtime::turn::Turn;
+use crate::support::error::Result;
+use crate::support::text;
+
+/// The job is named after the command, so a command that several steps share runs once for each `job_prefix`.
+pub async fn shell(turn: &Turn, job_prefix: &str, command: &str, tree: &Worktree) -> Result<Finished> {
+    let access = Access { network: turn.build()?.plan.needs_a_service(command), ..Access::default() };
+    let (jobs, job) = (turn.jobs(), format!("{job_prefix}-{}", &text::sha256(command)[..8]));
+    let mut settings = jobs.confined(tree, access).await?;
+    // Otherwise `go test` does not say which tests ran.
+    let go_flags = format!("{} -v", settings.env.get("GOFLAGS").unwrap_or_default());
+    settings.env.set("GOFLAGS", go_flags.trim_start());
+    jobs.program_with_settings(&job, &["/bin/sh", "-c", command], tree.path(), &settings).await
+}
