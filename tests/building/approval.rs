@@ -155,3 +155,29 @@ fn on_a_terminal_words_at_the_approval_have_it_planned_again_and_w_waives_the_si
     terminal.shows("%0", &["Type the base branch"]);
     assert_eq!(site.statuses(), ["done"]);
 }
+
+#[test]
+fn a_program_that_a_stage_will_not_find_is_named_and_nothing_is_run() {
+    let site = Site::new("");
+    site.program("installed", r#"echo ran >>"$WORLD/launches""#);
+    site.write("committed.sh", "true");
+    site.sh("git add -A; git commit -qm Script");
+    site.write("untracked.sh", "true");
+    site.sh("mkdir -p ../hidden .venv/bin; : >.venv/pyvenv.cfg; cp ../bin/installed ../hidden/tool; cp ../bin/installed .venv/bin/lint");
+    let hidden = site.dir.join("hidden/tool").display().to_string();
+    let mut needy = stage(1, &[]);
+    needy["steps"][0]["command"] = json!("installed -q && CI=1 no-such-runner tests");
+    needy["steps"][1]["command"] = json!("./untracked.sh");
+    let others = ["./committed.sh", "tests/part1.sh", "lint", "okstra worktree-status", hidden.as_str()];
+    needy["conformance"] = others.iter().map(|command| json!({"command": command})).collect();
+    site.import(&plan(&[needy])).ok().says("will not find `no-such-runner`");
+    let missing = || site.json("plan show parts")["boundToFail"]["missingPrograms"].take();
+    assert_eq!(missing(), json!(["./untracked.sh", hidden, "no-such-runner"]));
+    site.okstra(IMPLEMENTATION).exits(3).says("will not find `no-such-runner`");
+
+    site.settings(&json!({"sandbox": {"read": ["../hidden"]}}));
+    assert_eq!(missing(), json!(["./untracked.sh", "no-such-runner"]));
+    site.settings(&json!({"worktree": {"setup": ["no-such-python -m venv .venv"]}}));
+    assert_eq!(missing(), json!(["no-such-python"]));
+    assert_eq!(site.launches(), [] as [&str; 0]);
+}

@@ -145,7 +145,7 @@ fn the_draft_has_each_follow_up_and_each_unchecked_item_once() {
     let body = site.read("../pr-body");
     let (before, follow_ups) = body.split_once("## Follow-ups").unwrap();
     let (_, not_checked) = before.split_once("## Not checked").unwrap();
-    assert!(not_checked.contains("Any deadline?"), "{body}");
+    assert!(not_checked.contains("Read the bill") && not_checked.contains("Any deadline?"), "{body}");
     assert!(follow_ups.contains("never logged"), "{body}");
     for once in ["Read the bill", "Any deadline?", "Which currency?", "never logged"] {
         assert_eq!(body.matches(once).count(), 1, "{once} in:\n{body}");

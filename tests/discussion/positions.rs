@@ -37,7 +37,7 @@ fn items(talk: &Talk) -> Vec<String> {
 fn different_answers_are_a_disagreement_though_every_claim_stands() {
     let world = split_panel();
     let talk = Talk::open(&world);
-    talk.go_on();
+    world.okstra("run --task-key talk").exits(3).says("P-0002 no (b) A broker is").says("discussion choose");
     let status = talk.json("status");
     assert_eq!(list(&status["disagreements"]).len(), 1);
     assert_eq!(

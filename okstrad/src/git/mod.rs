@@ -100,6 +100,10 @@ impl Git {
         Self { private: Some(Arc::new(private)), ..git }
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     fn private(&self) -> Result<&PrivateRepository> {
         self.private.as_deref().ok_or_else(|| Error::internal("this git does not know okstra's repository"))
     }

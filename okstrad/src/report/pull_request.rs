@@ -98,7 +98,8 @@ pub fn body(
     section("Verification", verification.collect());
     section("Not checked", not_checked(stored, ledger, reports, last));
     section("Follow-ups", follow_ups(reports));
-    let notes = stored.plan.notes().into_iter();
+    let checklist: HashSet<_> = stored.plan.checks().into_iter().map(|check| check.id).collect();
+    let notes = stored.plan.notes().into_iter().filter(|(id, _)| !checklist.contains(id));
     section("Risks and rollback", notes.map(|(id, text)| format!("{id} {text}")).collect());
     let body = blocks.join("\n\n") + "\n";
     if body.len() <= MAX_DRAFT_BYTES {
@@ -118,7 +119,7 @@ fn not_checked(
 ) -> Vec<String> {
     let could_not_tell = |gate: &&Gate| gate.status == GateStatus::NotCheckable;
     let line = |gate: &Gate| format!("{}: {}", gate.id, gate.detail);
-    let mut rows = Vec::new();
+    let mut rows: Vec<_> = stored.plan.unchecked().iter().map(line).collect();
     for stage in stored.plan.live_stages() {
         let mut rounds = reports.iter().flat_map(|report| &report.phase.stages).flat_map(|row| &row.rounds);
         let last_round = rounds.rfind(|round| round.stage == stage.number);

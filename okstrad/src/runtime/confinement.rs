@@ -119,7 +119,7 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
         policy.write.push(qa.join("output"));
         policy.read.push(qa);
     }
-    apply_grants(&grants, run, caller, &mut env, &mut policy);
+    apply_grants(&grants, &run.spec.checkout, caller, &mut env, &mut policy);
     policy.read.extend(add_job_variables(&mut env, run));
     mechanism.iter().for_each(|mechanism| env.set(env::SANDBOX, mechanism));
 
@@ -129,10 +129,10 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
     Ok(Confined { env, sandbox, workspace })
 }
 
-fn apply_grants(grants: &Grants, run: &Run, caller: &Env, env: &mut Env, policy: &mut Policy) {
+pub fn apply_grants(grants: &Grants, checkout: &Path, caller: &Env, env: &mut Env, policy: &mut Policy) {
     let resolve = |path: &String| match (Path::new(path).strip_prefix("~"), caller.get("HOME")) {
         (Ok(rest), Some(home)) => Path::new(home).join(rest),
-        _ => run.spec.checkout.join(path),
+        _ => checkout.join(path),
     };
     policy.read.extend(grants.read.iter().map(resolve));
     policy.write.extend(grants.write.iter().map(resolve));

@@ -107,15 +107,6 @@ pub fn enforcement(caller: &Env, no_sandbox: bool) -> Enforcement {
     probe(caller).map_or_else(|why| Enforcement::Unavailable { why }, |by| Enforcement::Confined { by })
 }
 
-/// Whether a confined command in a worktree of this checkout would find the program. It runs nothing.
-pub fn finds_program(caller: &Env, checkout: &Path, name: &str) -> bool {
-    let mut env = caller.clone();
-    if let Some(venv) = dependencies::python::environment_of(caller, &[checkout.into()]) {
-        environment::put_first_on_path(&mut env, &venv.join("bin"));
-    }
-    env.find_program(name).is_some()
-}
-
 #[derive(clap::Args)]
 pub struct Options {
     /// Set inside bubblewrap: the descriptor on which to report a fatal signal

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::dependencies::{self, Lender, python};
 use super::{Policy, environment, toolchains};
 use crate::support::env::Env;
-use crate::support::error::Result;
+use crate::support::error::{IoContext, Result};
 use crate::support::files;
 
 /// Caches that a project needs at build time: where the user has each, and the variable that moves it.
@@ -36,6 +36,27 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// The environment and the policy that a command will get in a worktree that is not made yet.
+    pub fn foresee(checkout: &Path, okstra_home: &Path, caller: &Env) -> Result<(Env, Policy)> {
+        let (checkouts, mut caller) = (vec![checkout.to_owned()], caller.clone());
+        if let Some(venv) = python::environment_of(&caller, &checkouts) {
+            environment::put_first_on_path(&mut caller, &venv.join("bin"));
+        }
+        let scratch = tempfile::tempdir_in(okstra_home).while_trying("write in", okstra_home)?;
+        let [worktree, folder, build_cache, downloads] =
+            ["worktree", "folder", "cache", "downloads"].map(|name| scratch.path().join(name));
+        let workspace = Self {
+            worktree,
+            folder,
+            build_cache,
+            downloads,
+            checkouts,
+            okstra_home: okstra_home.into(),
+            caller,
+        };
+        workspace.confine(Purpose::Run, false)
+    }
+
     fn home(&self) -> PathBuf {
         self.folder.join("home")
     }

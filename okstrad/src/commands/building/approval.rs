@@ -30,7 +30,8 @@ impl Proposal {
     pub fn of(call: &Call, task_state: &TaskState) -> Result<Self> {
         let (digest, project) = task_state.digest()?;
         let (stored, ledger) = (task_state.plan()?, &task_state.ledger);
-        let forecast = Forecast::of(&task_state.git(call), &stored.plan, ledger, project.file_size)?;
+        let git = task_state.git(call);
+        let forecast = Forecast::of(&git, &call.env, &call.app.home, &stored.plan, ledger, &project)?;
         let plan = plan_text::render(stored, ledger, &project);
         Ok(Self { digest, text: plan + &forecast.text(&task_state.key()), forecast })
     }

@@ -45,11 +45,11 @@ impl Draft {
     /// Every commit that the push would publish, and what to do about those that stop it.
     pub fn commits_shown(&self) -> String {
         let HandoffSpec { remote, commits, .. } = &self.spec;
-        if commits.is_empty() {
-            return format!("{remote} has every commit already.\n");
-        }
         let foreign: BTreeSet<_> = self.foreign.iter().collect();
-        let mut shown = format!("The push publishes {} to {remote}:\n", text::count(commits.len(), "commit"));
+        let mut shown = match commits.len() {
+            0 => format!("{remote} has every commit already.\n"),
+            number => format!("The push publishes {} to {remote}:\n", text::count(number, "commit")),
+        };
         for line in commits {
             let mark = match self.holding_secrets.get(line) {
                 Some(name) => format!("  (holds the secret {name})"),

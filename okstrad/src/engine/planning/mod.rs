@@ -3,6 +3,7 @@
 pub mod checklist;
 pub mod keys;
 pub mod plan;
+pub mod programs;
 pub mod questions;
 pub mod reply;
 pub mod review;

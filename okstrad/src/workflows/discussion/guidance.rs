@@ -1,6 +1,8 @@
 //! What a discussion waits for, and the command that moves it on.
 
-use crate::engine::discussion::{CycleAction, Discussion, Refusal, RefusalKind, ScopeKind, UsersTurn};
+use crate::engine::discussion::{
+    Author, CycleAction, Discussion, Refusal, RefusalKind, ScopeKind, UsersTurn, position,
+};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Awaited, Hold, Run};
 use crate::support::error::{Error, Kind};
@@ -47,11 +49,18 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
             ),
             verb(run, "recover", &format!("--failure {} --choice CHOICE", entry.id)),
         ),
-        UsersTurn::Answer((entry, question)) => (
-            Awaited::Answer,
-            format!("{}, from {}: {}", entry.id, entry.author, clip(&question.text, 2000)),
-            verb(run, "answer", &format!("--question {} --author user --text TEXT", entry.id)),
-        ),
+        UsersTurn::Answer((entry, question)) => {
+            let mut message = format!("{}, from {}: {}", entry.id, entry.author, clip(&question.text, 2000));
+            if let Some(positions) = positions(discussion).filter(|_| entry.author != Author::Leader) {
+                let choose = verb(run, "choose", "--direction POSITION");
+                message += &format!("{positions}\nTo decide without answering: {choose}");
+            }
+            (
+                Awaited::Answer,
+                message,
+                verb(run, "answer", &format!("--question {} --author user --text TEXT", entry.id)),
+            )
+        }
         UsersTurn::NothingRequired
             if let Some((_, choice)) = discussion.current_choice()
                 && discussion.obstacles().is_empty() =>
@@ -94,15 +103,27 @@ pub fn users_turn(run: &Run, discussion: &Discussion) -> UserPrompt {
                     }
                 };
             let message = format!(
-                "the research is finished, with {} and {}. Read it with `{}`, then add to it or conclude",
+                "the research is finished, with {} and {}. Read it with `{}`, then add to it or conclude{}",
                 count(discussion.current_claims().len(), "claim"),
                 count(content.disagreements.len(), "disagreement"),
-                verb(run, "draft", "")
+                verb(run, "draft", ""),
+                positions(discussion).unwrap_or_default()
             );
             (Awaited::Decision, message, command)
         }
     };
     UserPrompt { what, message, command }
+}
+
+/// What the workers would decide, on lines of its own.
+fn positions(discussion: &Discussion) -> Option<String> {
+    let sides = discussion.current_sides();
+    let lines: String = (sides.iter())
+        .map(|(entry, side)| {
+            format!("\n  {} {} {}", entry.id, side.heading(), clip(&side.position.reason, 300))
+        })
+        .collect();
+    (!sides.is_empty()).then(|| format!("\n{}:{lines}", position::title(sides.len())))
 }
 
 pub fn hold(progress: &Progress) -> Hold {
