@@ -15,6 +15,7 @@ use crate::engine::digest::sha256;
 use crate::engine::evidence::{Evidence, Status};
 use crate::engine::ids::WorkerId;
 use crate::engine::reproduction::Repro;
+use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::{Analysis, Claim, FixClaim};
 use crate::engine::review::Part;
 
