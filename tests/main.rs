@@ -2,6 +2,7 @@
 
 mod support;
 
+mod action;
 mod analysis;
 mod architecture;
 mod building;
