@@ -6,10 +6,14 @@ use super::*;
 fn a_dismissed_finding_is_told_of_and_not_counted_and_another_on_its_line_is() {
     let world = reviewed_branch();
     world.okstra("review --quick --fail-on high").exits(4);
+    let task = || world.json("status")["tasks"][0].clone();
+    assert_eq!((&task()["verdict"], &task()["openFindings"]), (&json!("reject"), &json!(1)));
     world.okstra("dismiss 1 'Credit notes are allowed'").ok().says("#1 is dismissed");
+    assert_eq!(task()["openFindings"], 0);
     world.okstra("review --quick --fail-on high").ok();
     assert_eq!(world.report()["findings"][0]["state"], "dismissed");
     assert_eq!(world.json("findings")["findings"], json!([]));
+    assert_eq!(world.json("scorecard")["workers"][0]["dismissed"], 1);
 
     commit(&world, "notes.py", "notes = []\n");
     answers(

@@ -1,9 +1,11 @@
 //! A branch's list of findings, from one review to the next.
 
 mod dismissing;
+mod fixing;
+mod hooks;
 mod next_review;
 mod targets;
-mod tested;
+pub mod tested;
 
 use serde_json::{Value, json};
 
@@ -144,4 +146,12 @@ fn a_review_that_ends_after_a_newer_one_changes_none_of_its_findings() {
     gate.open();
     world.json(&format!("wait {}", text(&slow["run"])));
     assert_eq!(listed(&world), ["1 open refund.py:2"]);
+}
+
+#[test]
+fn the_demo_plays_the_whole_loop() {
+    let world = World::new();
+    let played = world.okstra("demo review").ok();
+    let played = played.says("fix verified").says("+    *ms)").says("#3 is dismissed");
+    played.says("its test passes").says("1 fixed · 1 still open · 0 new · 1 dismissed");
 }

@@ -5,8 +5,20 @@ use super::*;
 pub const BROKEN: &str = "fee() { echo 30; }\nrefund() { echo $(($1 + 30)); }\n";
 pub const PAYS_TOO_MUCH: &str = "A refund pays too much";
 
+/// The edits that mend it.
+pub fn mending() -> Value {
+    json!([{"path": "refund.sh", "old": "+ 30", "new": "+ 0"}])
+}
+
 /// A branch after a review that proved #1, with `edits` as its fix.
 pub fn proven_branch(edits: Value) -> World {
+    let world = provable_branch(edits);
+    world.json("review");
+    answers(&world, "a", json!({"findings": []}));
+    world
+}
+
+pub fn provable_branch(edits: Value) -> World {
     let world = World::new();
     world.write("refund.sh", BROKEN.replace("+ 30", "+ 00"));
     world.sh("git add -A && git commit -qm Refunds && git switch -qc refunds");
@@ -18,8 +30,6 @@ pub fn proven_branch(edits: Value) -> World {
     script["proofs"] = json!([{"when": "pays", "repro": repro, "edits": edits}]);
     world.worker("a", RECORD, &script);
     world.worker("b", RECORD, &agreeable(&[]));
-    world.json("review");
-    answers(&world, "a", json!({"findings": []}));
     world
 }
 
@@ -30,7 +40,8 @@ fn its_test_decides_whether_a_finding_is_fixed_whatever_the_workers_say() {
         json!({"findings": [], "fixed": [{"number": 1, "evidence": [{"path": "refund.sh", "line": 2}]}]});
     ["a", "b"].into_iter().for_each(|worker| answers(&world, worker, fixed.clone()));
     commit(&world, "refund.sh", &BROKEN.replace("+ 30", "+ 10"));
-    world.okstra("review --fail-on high").exits(4);
+    world.okstra("review --fail-on high").exits(4).says("okstra fix 1");
+    world.okstra("recheck").exits(4).says("Fixed: 0 of 1");
 
     ["a", "b"].into_iter().for_each(|worker| answers(&world, worker, json!({"findings": []})));
     commit(&world, "refund.sh", &BROKEN.replace("+ 30", "+ 0"));

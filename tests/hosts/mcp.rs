@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
+use crate::findings::tested::{BROKEN, PAYS_TOO_MUCH, mending, proven_branch};
 use crate::support::{PATIENCE, World, list, okstra_program, text, wait_for};
 
 struct Session {
@@ -152,7 +153,7 @@ fn listing_starts_no_daemon_and_a_worker_is_offered_nothing() {
     );
     assert_eq!(["run", "wait"].map(|name| &named(name)["annotations"]["readOnlyHint"]), [false, true]);
     let bytes = tools.to_string().len();
-    assert!(bytes < 17_000, "a lead pays for the list in every turn, and it has {bytes} bytes");
+    assert!(bytes < 20_500, "a lead pays for the list in every turn, and it has {bytes} bytes");
     assert!(!world.home.exists());
 
     world.env.insert("OKSTRA_ATTEMPT".into(), "1".into());
@@ -172,4 +173,18 @@ fn the_server_leaves_with_its_host_and_the_run_goes_on() {
     assert!(wait_for("the server's end", || session.server.try_wait().unwrap()).success());
     gate.open();
     world.okstra("wait").ok().says("found by c-c");
+}
+
+#[test]
+fn a_lead_can_list_show_fix_and_dismiss_findings() {
+    let world = proven_branch(mending());
+    let mut session = Session::open(&world);
+    assert!(session.call("findings", json!({})).unwrap().contains(PAYS_TOO_MUCH));
+    assert!(session.call("show", json!({"finding": 1})).unwrap().contains("sh tests/refund.sh"));
+    assert!(session.call("fix", json!({"findings": [1]})).unwrap().contains("No file was changed"));
+    session.call("fix", json!({"findings": [1], "apply": true})).unwrap();
+    assert_eq!(world.read("refund.sh"), BROKEN.replace("+ 30", "+ 0"));
+    assert!(
+        session.call("dismiss", json!({"finding": 1, "reason": "-meant"})).unwrap().contains("dismissed")
+    );
 }

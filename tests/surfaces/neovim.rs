@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use serde_json::{Value, json};
 
+use crate::findings::tested::{BROKEN, mending, proven_branch};
 use crate::support::{Running, World, agreeable, finding, list, text, workspace};
 
 fn neovim(world: &World, commands: &[&str]) -> Running {
@@ -70,9 +71,9 @@ fn a_review_is_followed_across_a_kill_and_its_findings_stand_on_their_lines() {
     let quickfix = texts(&shown["quickfix"]);
     assert_eq!(
         quickfix[0],
-        "shop/pay.py:16 G-001 수수료가 두 번 붙는다 💸 [full consensus: raised by a; b upheld]"
+        "shop/pay.py:16 #1 수수료가 두 번 붙는다 💸 [full consensus: raised by a; b upheld]"
     );
-    assert!(quickfix.len() == 2 && quickfix[1].starts_with(":0 G-003 Nothing says"), "{quickfix:?}");
+    assert!(quickfix.len() == 2 && quickfix[1].starts_with(":0 #2 Nothing says"), "{quickfix:?}");
     assert!(texts(&shown["said"]).pop().unwrap().starts_with("okstra: 2 findings, and 1 refuted."));
     assert_eq!(world.launches().iter().filter(|launch| launch.ends_with("initial")).count(), 2);
 }
@@ -122,4 +123,31 @@ fn progress_is_told_a_review_can_be_cancelled_and_errors_say_what_to_do() {
         assert!(said.contains(part), "{part}: {said}");
     }
     assert_eq!(world.json("status")["tasks"][0]["state"], "cancelled");
+}
+
+#[test]
+#[ignore = "needs Neovim: .ci/steps/neovim"]
+fn the_finding_under_the_cursor_is_shown_fixed_and_dismissed() {
+    let world = proven_branch(mending());
+    let commands = [
+        "edit refund.sh",
+        "OkstraShow",
+        "OkstraFinding",
+        "2",
+        "OkstraFinding",
+        "lua vim.notify(table.concat(vim.fn.getline(1, '$')))",
+        "close",
+        "lua vim.fn.confirm = function() vim.notify(table.concat(vim.fn.getline(1, '$'))) return 1 end",
+        "OkstraFix",
+        "OkstraDismiss 1 it is meant",
+    ];
+    let shown = shown(neovim(&world, &commands));
+    let said = texts(&shown["said"]).join("\n");
+    for part in
+        ["put the cursor on one", "sh tests/refund.sh", "+refund()", "changed refund.sh", "#1 is dismissed"]
+    {
+        assert!(said.contains(part), "{part}: {said}");
+    }
+    assert_eq!(texts(&shown["quickfix"]), [""; 0]);
+    assert_eq!(world.read("refund.sh"), BROKEN.replace("+ 30", "+ 0"));
 }

@@ -37,6 +37,11 @@ impl Request {
         self
     }
 
+    /// The folder that the daemon looks for the project in.
+    pub fn in_folder(self, folder: &std::path::Path) -> Self {
+        self.with("cwd", folder.to_string_lossy())
+    }
+
     /// The environment that the daemon acts in for this call. The secrets of cmux are never sent.
     pub fn with_env<'a>(self, variables: impl Iterator<Item = (&'a String, &'a String)>) -> Self {
         let sent = variables.filter(|(name, _)| !okstra::cmux::SECRETS.contains(&name.as_str()));

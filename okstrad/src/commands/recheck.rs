@@ -5,11 +5,12 @@ use super::runs::run_status::RunAnswer;
 use super::runs::{creation, progress_view};
 use super::selector::Selector;
 use crate::config::project::ProjectConfig;
-use crate::engine::convergence::Finding;
-use crate::engine::reproduction::{self, ReproStatus, Reproduced};
+use crate::engine::ids::{FindingId, RunId};
+use crate::engine::reproduction::{self, ReproStatus, Reproduced, Reproduction};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
+use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {
@@ -43,25 +44,7 @@ impl Operation for Recheck {
     async fn run(self, call: Call) -> Result<RunAnswer> {
         let named = self.selector.resolve(&call).await?;
         let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
-        let progress = call.app.store.progress(&of).await?;
-        let reproduced = |finding: &Finding| {
-            let attempted = finding
-                .reproduction
-                .clone()
-                .filter(|attempted| attempted.status == ReproStatus::Reproduced)?;
-            Some(Reproduced {
-                id: finding.id.clone(),
-                summary: finding.summary.clone(),
-                test: attempted.test,
-            })
-        };
-        let findings: Vec<_> = progress
-            .whole_run()
-            .convergence()
-            .into_iter()
-            .flat_map(|state| &state.findings)
-            .filter_map(reproduced)
-            .collect();
+        let findings = reproduced_in(&call, &of).await?;
         let Some(original_spec) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
             return Err(Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
                 .hint("A review writes tests unless it is --quick, and another run only with --reproduce."));
@@ -89,4 +72,20 @@ impl Operation for Recheck {
         let run = creation::create_for_daemon(&call, options, overrides).await?;
         progress_view::follow_to_end(&call, &run.id, 0, None).await
     }
+}
+
+/// A review's report has the open findings of earlier reviews too. A run that has not ended has only its own.
+async fn reproduced_in(call: &Call, run: &RunId) -> Result<Vec<Reproduced>> {
+    let reproduced = |id: &FindingId, summary: &str, ran: &Option<Reproduction>| {
+        let test = ran.as_ref().filter(|ran| ran.status == ReproStatus::Reproduced)?.test.clone();
+        Some(Reproduced { id: id.clone(), summary: summary.into(), test })
+    };
+    let report = call.app.store.read().await?.get(run, records::REPORT).await?;
+    if let Some(report) = report.filter(|report| report.list.is_some()) {
+        let open = report.findings.iter().filter(|finding| finding.is_open());
+        return Ok(open.filter_map(|each| reproduced(&each.id, &each.summary, &each.reproduction)).collect());
+    }
+    let progress = call.app.store.progress(run).await?;
+    let own = progress.whole_run().convergence().into_iter().flat_map(|state| &state.findings);
+    Ok(own.filter_map(|each| reproduced(&each.id, &each.summary, &each.reproduction)).collect())
 }

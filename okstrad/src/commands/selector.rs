@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::task_lookup::find_task;
-use crate::engine::run::Run;
+use crate::engine::run::{Run, RunStatus};
 use crate::engine::task::{TaskName, TaskType};
 use crate::operation::call::Call;
 use crate::operation::registry::params;
@@ -52,9 +52,15 @@ impl Selector {
             }
         }
         let root = call.repository()?.root;
-        tx.recent_runs(&root, 1)
-            .await?
-            .pop()
+        // The findings are in the review's report, and not in that of a fix which followed it.
+        let is_a_finished_fix = |run: &Run| run.spec.fix().is_some() && run.state.status() == RunStatus::Done;
+        let mut recent = tx.recent_runs(&root, 1).await?;
+        if recent.iter().any(is_a_finished_fix) {
+            recent = tx.recent_runs(&root, 100).await?;
+        }
+        recent
+            .into_iter()
+            .min_by_key(is_a_finished_fix)
             .ok_or_else(|| not_found(format!("{} has no runs yet", root.display())))
     }
 }

@@ -78,6 +78,7 @@ impl TaskState {
     pub fn listed(&self) -> ListedTask {
         let Task { key, title, next_phase, .. } = self.task.clone();
         ListedTask {
+            verdict: None,
             number: self.number,
             key,
             title,

@@ -20,6 +20,9 @@ pub struct ProjectConfig {
     pub convergence: ConvergenceConfig,
     /// False turns off the proof that a review makes by default.
     pub reproduce: Option<bool>,
+    /// The commands that run the project's tests, which a fix must pass.
+    #[serde(deserialize_with = "one_or_many")]
+    pub check: Vec<String>,
     pub worktree: WorktreeConfig,
     pub sandbox: Grants,
     mcp_servers: Vec<Value>,

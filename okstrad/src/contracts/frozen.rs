@@ -124,10 +124,10 @@ impl Contracts {
             toml::from_str::<OperationsFile>(text).map_err(|error| invalid_contract(path, error.message()))
         };
         let mut file = parse(self.files.get(path).map_or("", String::as_str))?;
-        // A user's override may be older than an operation.
-        for (name, operation) in parse(assets::text(path)?)?.operations {
-            file.operations.entry(name).or_insert(operation);
-        }
+        // A user's override may be older than an operation or a type of task.
+        let built_in = parse(assets::text(path)?)?;
+        file.operations = built_in.operations.into_iter().chain(file.operations).collect();
+        file.duties = built_in.duties.into_iter().chain(file.duties).collect();
         Ok(file)
     }
 

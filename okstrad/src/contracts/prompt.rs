@@ -71,7 +71,7 @@ pub(super) fn templates(contracts: &Contracts) -> Result<Environment<'static>> {
 }
 
 /// Wraps `text` in a code fence longer than any run of backticks in it, so that the text cannot close the fence.
-fn fenced(text: &str) -> String {
+pub fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}", text.trim_end())

@@ -12,7 +12,7 @@ use crate::engine::workflow::Workflow;
 use crate::runtime::turn::Turn;
 use crate::runtime::{audit, check, dispatch, holds, lifecycle, prompts, reports, snapshots};
 use crate::support::error::Result;
-use crate::workflows::{analysis, discussion, handoff, planning, recheck, review, stages};
+use crate::workflows::{analysis, discussion, fix, handoff, planning, recheck, review, stages};
 
 /// What the driver does after a step.
 pub enum Next {
@@ -30,7 +30,7 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
     match step {
         Step::Run(RunStep::Snapshot | RunStep::Check | RunStep::Fail | RunStep::Close) => Actor::Daemon,
         Step::Run(RunStep::ApproveSetup) => {
-            let commands = at.run().spec.unapproved_setup().unwrap_or_default().to_vec();
+            let commands = at.run().spec.unapproved_setup().unwrap_or_default();
             Actor::User(Hold::SetupApproval { commands, grants: at.run().spec.sandbox.unapproved() })
         }
         Step::Run(RunStep::AwaitSandbox) => {
@@ -43,7 +43,7 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
         Step::Batch(BatchStep::Dispatch(kind)) => at.lead(format!("team dispatch --dispatch-kind {kind}")),
         Step::Batch(BatchStep::Await) => Actor::Daemon,
         Step::Converge(step) => analysis::actor(at, step),
-        Step::Proof(_) => Actor::Daemon,
+        Step::Proof(_) | Step::Fix(_) => Actor::Daemon,
         Step::Recheck(step) => recheck::actor(step),
         Step::Plan(step) => planning::steps::actor(at, step),
         Step::Stage(step) => stages::steps::actor(at, step),
@@ -75,6 +75,7 @@ pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
         }
         Step::Converge(step) => analysis::execute(turn, step).await?,
         Step::Proof(step) => review::proof::execute(turn, step).await?,
+        Step::Fix(step) => fix::execute(turn, step).await?,
         Step::Recheck(step) => recheck::execute(turn, step).await?,
         Step::Plan(step) => planning::steps::execute(turn, step).await?,
         Step::Stage(step) => stages::steps::execute(turn, step).await?,
@@ -95,6 +96,7 @@ async fn take_snapshot(turn: &Turn) -> Result<()> {
         Workflow::Analysis
         | Workflow::Review
         | Workflow::Recheck(_)
+        | Workflow::Fix(_)
         | Workflow::Experiments(_)
         | Workflow::Planning(_)
         | Workflow::Implementation(_)

@@ -111,6 +111,7 @@ impl Scoped<'_> {
             Workflow::Analysis | Workflow::Review => !self.run().spec.quick && state.cross_verifies(),
             Workflow::FinalVerification(_) => true,
             Workflow::Recheck(_)
+            | Workflow::Fix(_)
             | Workflow::Experiments(_)
             | Workflow::Planning(_)
             | Workflow::Implementation(_)

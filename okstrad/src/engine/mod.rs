@@ -14,6 +14,7 @@ pub mod evidence;
 mod experiments;
 pub mod finding_list;
 pub mod fingerprint;
+pub mod fix;
 pub mod handoff;
 pub mod ids;
 pub mod keyword;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::fix::FixSpec;
 use super::ids::{RunId, WorkerId};
 use super::keyword::keywords;
 use super::reproduction::{Recheck, ReproduceSpec};
@@ -287,24 +288,29 @@ pub struct RunSpec {
 }
 
 impl RunSpec {
-    /// The project's set-up commands, if this run needs them and the user has yet to allow them. Empty if only its
+    /// The project's own commands, if this run needs them and the user has yet to allow them. Empty if only its
     /// grants to the sandbox await approval.
-    pub fn unapproved_setup(&self) -> Option<&[String]> {
+    pub fn unapproved_setup(&self) -> Option<Vec<String>> {
+        if let Some((fix, tests)) = self.fix().zip(self.requested_tests())
+            && !(fix.check.is_empty() || tests.setup_approved)
+        {
+            return Some([&tests.setup[..], &fix.check[..]].concat());
+        }
         let check_setup = self.check.iter().map(|check| (&check.setup, check.setup_approved));
         let test_setup = self.requested_tests().map(|tests| (&tests.setup, tests.setup_approved));
         let uses_grants = self.cannot_do_without_a_sandbox() || self.requested_tests().is_some();
         check_setup
             .chain(test_setup)
             .find(|(setup, approved)| !setup.is_empty() && !approved)
-            .map(|(setup, _)| &setup[..])
-            .or((uses_grants && !self.sandbox.unapproved().is_empty()).then_some(&[]))
+            .map(|(setup, _)| setup.clone())
+            .or((uses_grants && !self.sandbox.unapproved().is_empty()).then(Vec::new))
     }
 
     /// Tests of findings are not among what needs one, since without it they are skipped.
     pub fn cannot_do_without_a_sandbox(&self) -> bool {
         let for_its_work = match &self.work {
             Work::Study => false,
-            Work::Experiments { .. } | Work::Build(_) => true,
+            Work::Experiments { .. } | Work::Build(_) | Work::Fix(_) => true,
             Work::Handoff(handoff) => !handoff.setup.is_empty(),
         };
         for_its_work || self.check.as_ref().is_some_and(|check| !check.setup.is_empty())
@@ -326,6 +332,10 @@ impl RunSpec {
 
     pub fn proves(&self) -> bool {
         self.reproduce.as_ref().is_some_and(|tests| tests.proves)
+    }
+
+    pub fn fix(&self) -> Option<&FixSpec> {
+        if let Work::Fix(fix) = &self.work { Some(fix) } else { None }
     }
 
     pub fn recheck(&self) -> Option<&Recheck> {

@@ -3,6 +3,7 @@
 use super::analysis::ConvergeStep;
 use super::discussion::steps::DiscussStep;
 use super::dispatch::DispatchKind;
+use super::fix::FixStep;
 use super::handoff::HandoffStep;
 use super::planning::steps::PlanningStep;
 use super::proof::ProofStep;
@@ -31,6 +32,7 @@ steps! {
     Converge(ConvergeStep),
     Proof(ProofStep),
     Recheck(RecheckStep),
+    Fix(FixStep),
     Plan(PlanningStep),
     Stage(StageStep),
     Handoff(HandoffStep),

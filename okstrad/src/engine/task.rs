@@ -20,6 +20,7 @@ keywords! {
         FinalVerification = "final-verification",
         ReleaseHandoff = "release-handoff",
         Recheck = "recheck",
+        Fix = "fix",
         Discussion = "discussion",
     }
 }
@@ -45,9 +46,9 @@ impl TaskType {
         }
     }
 
-    /// Whether a run of this type only inspects the code, and leaves the task's phase unchanged.
+    /// Whether a run of this type belongs to a review, and leaves the task's phase unchanged.
     pub fn is_an_inspection(self) -> bool {
-        matches!(self, Self::CodeReview | Self::Recheck)
+        matches!(self, Self::CodeReview | Self::Recheck | Self::Fix)
     }
 
     /// The types that only study the repository.
@@ -86,6 +87,7 @@ impl TaskType {
             | Self::FinalVerification
             | Self::ReleaseHandoff
             | Self::Recheck
+            | Self::Fix
             | Self::Discussion => false,
         }
     }
@@ -107,6 +109,7 @@ impl TaskType {
             | Self::FinalVerification
             | Self::ReleaseHandoff
             | Self::Recheck
+            | Self::Fix
             | Self::Discussion => false,
         }
     }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::convergence::Finding;
+use super::fix::FixSpec;
 use super::ids::WorkerId;
 use super::keyword::keywords;
 use super::planning::plan::{Plan, Stage};
@@ -22,6 +23,7 @@ pub enum Work {
     /// An implementation or a final verification.
     Build(Box<BuildSpec>),
     Handoff(Box<HandoffSpec>),
+    Fix(Box<FixSpec>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,6 +2,7 @@
 
 use super::discussion::Discussion;
 use super::finding_list::recall::Recall;
+use super::fix::FixState;
 use super::handoff::HandoffState;
 use super::planning::steps::PlanningState;
 use super::progress::Progress;
@@ -19,6 +20,7 @@ pub enum Workflow {
     Analysis,
     Review,
     Recheck(RecheckState),
+    Fix(FixState),
     Experiments(Vec<work::UnprovenFact>),
     Planning(PlanningState),
     Implementation(StagesState),
@@ -42,7 +44,8 @@ impl Workflow {
             Self::Planning(state) => state.steps(whole_run),
             Self::FinalVerification(state) => state.final_verification_steps(whole_run),
             Self::Handoff(state) => vec![state.step()],
-            // These two work in several scopes at once.
+            // These work in several scopes.
+            Self::Fix(state) => return state.steps(progress),
             Self::Implementation(state) => return state.implementation_steps(progress),
             Self::Discussion(discussion) => return discussion.steps(progress),
         };

@@ -29,6 +29,19 @@ impl Git {
         Ok(format!("{:.12}", detached_at.or(self.commit("HEAD")?).unwrap_or_default()))
     }
 
+    /// The user's `core.hooksPath`.
+    pub fn configured_hooks_folder(&self) -> Result<Option<String>> {
+        // The last is okstra's own, which keeps hooks from running.
+        let all = nul_separated_strings(&self.bytes(&[
+            "config",
+            "-z",
+            "--type=path",
+            "--get-all",
+            "core.hooksPath",
+        ])?);
+        Ok(all.into_iter().rev().nth(1))
+    }
+
     /// `index` is given inside a commit hook, where git may be committing from another than the usual one.
     pub fn staged_paths(&self, index: Option<&Path>) -> Result<Vec<String>> {
         let git = index.map_or(self.clone(), |index| self.with_var("GIT_INDEX_FILE", index));

@@ -29,7 +29,7 @@ pub(super) fn common_dir(git_dir: &Path) -> PathBuf {
 }
 
 /// The same for the checkout or bare repository at `dir`.
-pub(super) fn shared_git_dir(dir: &Path) -> PathBuf {
+pub fn shared_git_dir(dir: &Path) -> PathBuf {
     common_dir(&git_dir(dir).unwrap_or_else(|| dir.into()))
 }
 

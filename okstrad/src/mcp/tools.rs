@@ -25,6 +25,10 @@ const OPERATIONS: &[&str] = &[
     "models",
     "doctor",
     "review",
+    "findings",
+    "show",
+    "dismiss",
+    "fix",
     "build",
     "approve",
     "answer",
@@ -38,7 +42,7 @@ pub const MAX_WAIT: Duration = Duration::from_secs(45);
 
 /// `detach` is always on. The others would block, open a window, or duplicate the `run` param.
 const HIDDEN_PARAMS: &[&str] = &["detach", "follow", "open", "panes", "runManifest", "after"];
-/// These commands accept every flag of `run`, but only the listed ones are useful with them.
+/// Of these commands' flags, only the listed ones are of use to a lead.
 const PARAMS_OF_TOOL: &[(&str, &[&str])] = &[
     (
         "build",
@@ -54,12 +58,17 @@ const PARAMS_OF_TOOL: &[(&str, &[&str])] = &[
             "maxTokens",
         ],
     ),
+    ("fix", &["findings", "apply", "testOnly", "prompt", "rewrite", "timeout"]),
     (
         "review",
         &[
             "request",
             "branch",
             "base",
+            "staged",
+            "commit",
+            "path",
+            "full",
             "taskKey",
             "stage",
             "workers",

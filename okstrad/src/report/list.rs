@@ -5,6 +5,11 @@ use crate::engine::finding_list::standing::ListSummary;
 use crate::support::text::shell_word;
 
 impl ReportedFinding {
+    /// Whether its branch's list has it as anything but open.
+    pub fn is_settled(&self) -> bool {
+        self.state.is_some() && !self.is_open()
+    }
+
     /// `#3` for a listed finding, and otherwise its id.
     pub fn label(&self) -> String {
         self.number.map_or_else(|| self.id.to_string(), |number| format!("#{number}"))

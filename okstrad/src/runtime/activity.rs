@@ -47,7 +47,9 @@ impl Activity {
         };
         let (name, from, to) = match member.kind {
             DispatchKind::Execute => ("writing".into(), 0.0, 0.05),
-            DispatchKind::Initial if member.scope.stage.is_some() => ("verifying".into(), 0.05, 0.45),
+            DispatchKind::Initial if member.scope.stage.is_some() || progress.run.spec.fix().is_some() => {
+                ("verifying".into(), 0.05, 0.45)
+            }
             DispatchKind::Initial | DispatchKind::Experiment => ("analysis".into(), 0.05, 0.45),
             DispatchKind::Grouping => ("grouping".into(), 0.45, 0.5),
             DispatchKind::Reverify(round) => (

@@ -102,6 +102,11 @@ impl Console {
         Self { answered: CancellationToken::new(), ..self.clone() }
     }
 
+    /// Whether there is a person at a terminal to answer a question.
+    pub fn can_ask(&self) -> bool {
+        self.streams && self.terminal.stdout && self.terminal.stderr && !self.json
+    }
+
     /// Sends a notification, waiting if the caller is not reading.
     pub async fn send(&self, method: &str, params: serde_json::Value) {
         let notification = json!({"jsonrpc": "2.0", "method": method, "params": params}).to_string();

@@ -49,7 +49,7 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
         Hold::SetupApproval { commands, grants } => {
             let mut wishes = Vec::new();
             for (wish, lines) in [
-                ("to set a worktree up, .okstra/project.json wants to run:", commands),
+                ("in a worktree, .okstra/project.json wants to run:", commands),
                 (".okstra/project.json wants the sandbox to allow:", grants),
             ] {
                 // Debug-quoted, so that control characters cannot hide part of a line from the person approving it.

@@ -15,6 +15,7 @@ pub mod dispatch;
 pub mod earlier;
 pub mod exports;
 pub mod finding_lists;
+pub mod fixes;
 pub mod follow_ups;
 pub mod forecast;
 pub mod holds;

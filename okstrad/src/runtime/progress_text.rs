@@ -1,6 +1,8 @@
 //! Renders a run's events as progress lines.
 
+use crate::engine::fix::FixStage;
 use crate::engine::progress::Progress;
+use crate::engine::reproduction::ReproStatus;
 use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
 use crate::store::events::{Event, StoredEvent};
@@ -13,6 +15,7 @@ pub fn is_lasting(event: &Event) -> bool {
         event,
         Event::SnapshotTaken { .. }
             | Event::FindingTested { .. }
+            | Event::FixAdvanced { .. }
             | Event::FindingRetested { .. }
             | Event::CheckRan { .. }
             | Event::AttemptStarted { .. }
@@ -27,13 +30,26 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
     Some(match &stored.event {
         Event::RunCreated { task_key, task_type, workers } => {
             let workers: Vec<_> = workers.iter().map(|worker| worker.as_str()).collect();
-            let by = if workers.is_empty() { String::new() } else { format!(", by {}", workers.join(", ")) };
+            // A fix may need none of them.
+            let by = if workers.is_empty() || *task_type == TaskType::Fix {
+                String::new()
+            } else {
+                format!(", by {}", workers.join(", "))
+            };
             format!("Run {}: {task_type} of {task_key}{by}", progress.run.id)
         }
         Event::SnapshotTaken { commit } if progress.run.task_type < TaskType::Planning => {
             format!("Snapshot {} taken. You can go on editing.", commit.get(..12)?)
         }
-        Event::FindingRetested { number, status } => format!("The test of #{number}: {status}"),
+        Event::FixAdvanced { stage: FixStage::Test } => "Testing the fix".into(),
+        Event::FindingRetested { number, status } => {
+            let outcome = match status {
+                ReproStatus::Reproduced | ReproStatus::ChangedBehaviour => "fails",
+                ReproStatus::NotReproduced => "passes",
+                ReproStatus::Inconclusive => "settles nothing",
+            };
+            format!("The test of #{number} {outcome}")
+        }
         Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
         Event::ProofsTaken { tests: tests @ 1.., .. } => format!("Running {}", count(*tests, "test")),
         Event::ProofSkipped { why } => format!("No further test is run: {why}"),

@@ -167,6 +167,7 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
             "earlier",
             "change",
             "listed",
+            "fixDiff",
             "reproduce",
         ],
         DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change", "unseen"],

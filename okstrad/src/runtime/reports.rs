@@ -79,6 +79,7 @@ pub async fn assemble(turn: &Turn) -> Result<()> {
     if let Some(entry) = &entry {
         entry.save(&mut tx).await?;
     }
+    tx.save_verdict(run, &report).await?;
     follow_ups::spawn_automatic(&mut tx, &run.id, &report.follow_ups).await?;
     lifecycle::decide(tx, &run.id, Outcome::Done).await
 }

@@ -8,10 +8,12 @@ use super::jobs::{Jobs, SetupSpec};
 use super::worktrees::{of_invocation, of_stage, writable};
 use super::{notices, snapshots};
 use crate::engine::attempt::Invocation;
+use crate::engine::fix::FixState;
 use crate::engine::progress::{Progress, Scoped};
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::stages::gate_id::GateKind;
+use crate::engine::workflow::Workflow;
 use crate::git::Git;
 use crate::git::worktree::Worktree;
 use crate::support::error::{Error, Result};
@@ -112,6 +114,13 @@ pub async fn prepare_for_writer(app: &App, at: Scoped<'_>, invocation: &Invocati
         .iter()
         .try_for_each(|folder| files::create_private_dir(folder))?;
     let tree = of_invocation(app, run, invocation)?;
+    if let Workflow::Fix(FixState { fix: Some(fix), .. }) = &at.progress.workflow {
+        let stale = tree.clone();
+        blocking(move || stale.remove()).await?;
+        let setup = run.spec.reproduce.as_ref().map_or(&[][..], |tests| &tests.setup);
+        let spec = SetupSpec { name: "fix", commit: &fix.commit, sync: &[], setup };
+        return Jobs { app, run }.set_up(&tree, spec, |_| Ok(())).await.map(|_| tree.path().into());
+    }
     let Some((_, round)) = at.stage_round() else {
         let commit = snapshots::require_snapshot(at.progress)?.filled.clone();
         return blocking(move || {

@@ -18,6 +18,9 @@ use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::new_id;
 
+/// The worktree in which a fix is made.
+pub const FIX: &str = "fix";
+
 pub fn named(app: &App, run: &Run, env: &Env, name: &str) -> Worktree {
     let purpose = if run.task_type == TaskType::ReleaseHandoff { Purpose::Pushing } else { Purpose::Working };
     Worktree::new(Git::new(&run.root, env), &app.home, &format!("okstra-{}-{name}", run.id), purpose)
@@ -35,6 +38,7 @@ pub fn of_invocation(app: &App, run: &Run, invocation: &Invocation) -> Result<Wo
         (None, DispatchKind::Experiment) => {
             Ok(named(app, run, &env, &format!("experiment-{}", invocation.worker)))
         }
+        (None, DispatchKind::Execute) => Ok(named(app, run, &env, FIX)),
         (None, _) => Ok(shared(app, run, &env)),
     }
 }
@@ -46,7 +50,7 @@ pub fn experiments_folder(run: &Run, worker: &WorkerId) -> PathBuf {
 /// The folders outside its worktree that an invocation may write to.
 pub fn writable(run: &Run, kind: DispatchKind, worker: &WorkerId) -> Vec<PathBuf> {
     match kind {
-        DispatchKind::Execute => ["scripts", "baseline", "output"]
+        DispatchKind::Execute if run.spec.fix().is_none() => ["scripts", "baseline", "output"]
             .map(|name| RunFiles(run).task_dir().join("qa").join(name))
             .into(),
         DispatchKind::Experiment => vec![experiments_folder(run, worker)],

@@ -13,6 +13,7 @@ const EVERYDAY: &[(&str, &[(&str, &str)])] = &[
             ("review", "Have several agents review your branch and check each other"),
             ("findings", "List the branch's open findings"),
             ("show", "Show one finding in full, with its test and its history"),
+            ("fix", "Prepare and test a finding's fix, and apply it if you agree"),
             ("dismiss", "Say why a finding is no defect, so that later reviews leave it be"),
             ("recheck", "After a fix, run the findings' tests again"),
         ],

@@ -35,6 +35,10 @@ pub enum Event {
         number: u32,
         status: crate::engine::reproduction::ReproStatus,
     },
+    FixAdvanced {
+        /// What it needs next, or how it ended.
+        stage: crate::engine::fix::FixStage,
+    },
     FindingTested {
         finding: crate::engine::ids::FindingId,
         status: crate::engine::reproduction::ReproStatus,
@@ -174,7 +178,7 @@ pub enum Event {
         /// A line about the last of them.
         change: String,
     },
-    /// The user dismissed a listed finding, or undid that. It belongs to no run.
+    /// The user dismissed a listed finding, undid that, or applied its fix. It belongs to no run.
     FindingStateChanged {
         branch: String,
         number: u32,

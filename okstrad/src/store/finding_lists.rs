@@ -47,6 +47,16 @@ impl Tx {
         Ok(Some(FindingList { last_number, findings }))
     }
 
+    /// Those of every branch.
+    pub async fn findings_of_project(&mut self, root: &Path) -> Result<Vec<Listed>> {
+        let query = sqlx::query(
+            "SELECT finding FROM listed_findings JOIN finding_lists ON list = finding_lists.id
+             JOIN projects ON project = projects.id WHERE root = ?",
+        );
+        let rows = query.bind(root.to_string_lossy()).fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| json(row, "finding")).collect()
+    }
+
     /// Newest first.
     pub async fn listed_reviews(&mut self, key: &ListKey) -> Result<Vec<ListedReview>> {
         let Some((list, _)) = self.list_row(key).await? else { return Ok(Vec::new()) };

@@ -1,16 +1,18 @@
 //! A project's tasks for `okstra status`, in one statement whose time does not grow with the runs that are stored.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::Store;
 use super::tasks::TaskNumber;
+use super::{Store, Tx, to_json};
 use crate::engine::ids::RunId;
-use crate::engine::routing::NextPhase;
+use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::{Run, RunState};
 use crate::engine::task::{TaskKey, TaskType};
+use crate::report::Report;
 use crate::support::error::Result;
 
 #[derive(Deserialize)]
@@ -21,6 +23,15 @@ pub struct ListedTask {
     pub next_phase: Option<NextPhase>,
     /// Oldest first.
     pub runs: Vec<ListedRun>,
+    /// That of the latest run.
+    pub verdict: Option<RunVerdict>,
+}
+
+/// What a finished run came to. A review's findings count as they stand in their branch's list now.
+#[derive(Clone, Copy, Deserialize)]
+pub struct RunVerdict {
+    pub verdict: Direction,
+    pub open_findings: u32,
 }
 
 #[derive(Deserialize)]
@@ -54,11 +65,40 @@ impl Store {
              SELECT json_group_array(json_array(
                  tasks.id, json_array(name, task_group, slug), title, next_phase,
                  json((SELECT json_group_array(json_array(id, type, json(state), updated_at) ORDER BY number)
-                       FROM runs WHERE runs.task = tasks.id))) ORDER BY rank, latest DESC)
+                       FROM runs WHERE runs.task = tasks.id)),
+                 json((SELECT json_array(verdict, open_findings) FROM run_verdicts
+                       WHERE run = (SELECT id FROM runs WHERE runs.task = tasks.id ORDER BY number DESC LIMIT 1)))
+                 ) ORDER BY rank, latest DESC)
              FROM (SELECT task, min(rank) AS rank, max(latest) AS latest FROM shown GROUP BY task)
              CROSS JOIN tasks ON tasks.id = task CROSS JOIN own ON own.id = tasks.project",
         );
         let listed: String = query.bind(root.to_string_lossy()).bind(recent).fetch_one(&self.readers).await?;
         super::from_json(&listed, "task")
+    }
+}
+
+impl Tx {
+    /// Call it once the run's review is in its list.
+    pub async fn save_verdict(&mut self, run: &Run, report: &Report) -> Result<()> {
+        let numbers: BTreeSet<_> = report.findings.iter().filter_map(|finding| finding.number).collect();
+        let unlisted = report.findings.iter().filter(|finding| finding.number.is_none() && finding.is_open());
+        let insert = sqlx::query(
+            "INSERT OR REPLACE INTO run_results (run, verdict, unlisted_open, numbers, list) VALUES (?1, ?2, ?3, ?4,
+                 (SELECT id FROM finding_lists WHERE project = (SELECT project FROM runs WHERE id = ?1) AND name = ?5))",
+        );
+        let insert = insert
+            .bind(run.id.as_str())
+            .bind(report.verdict.direction.as_str())
+            .bind(unlisted.count() as u32);
+        let branch = report.list.as_ref().map(|list| list.branch.as_str());
+        insert.bind(to_json(&numbers)?).bind(branch).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    pub async fn verdict(&mut self, run: &RunId) -> Result<Option<RunVerdict>> {
+        let query =
+            sqlx::query_scalar("SELECT json_array(verdict, open_findings) FROM run_verdicts WHERE run = ?");
+        let found: Option<String> = query.bind(run.as_str()).fetch_optional(&mut *self.sql).await?;
+        found.map(|found| super::from_json(&found, "verdict")).transpose()
     }
 }

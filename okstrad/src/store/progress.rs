@@ -11,6 +11,7 @@ use super::latest::{Loaded, ReadUpTo};
 use super::records::{self, Record};
 use super::{Tx, json, parsed};
 use crate::engine::convergence::Convergence;
+use crate::engine::fix::{FixSpec, FixState};
 use crate::engine::handoff::HandoffState;
 use crate::engine::ids::{InvocationId, RunId};
 use crate::engine::ledger::Ledger;
@@ -190,6 +191,9 @@ impl Tx {
                 Workflow::Discussion(self.discussion(task).await?)
             }
             (Work::Study, _) => Workflow::Analysis,
+            (Work::Fix(spec), _) => {
+                Workflow::Fix(FixState { spec: FixSpec::clone(spec), fix: rows.one(records::FIX)? })
+            }
             (Work::Experiments { facts }, _) => Workflow::Experiments(facts.clone()),
             (Work::Build(spec), TaskType::Implementation) => Workflow::Implementation(stages(spec)?),
             (Work::Build(spec), _) => Workflow::FinalVerification(stages(spec)?),

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{Tx, json, parsed, to_json};
 use crate::engine::convergence::Convergence;
 use crate::engine::finding_list::recall::{Recall, Recalled};
+use crate::engine::fix::Fix;
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::planning::review::PlanReview;
 use crate::engine::reproduction::Reproduction;
@@ -27,6 +28,7 @@ pub const BRIEF: Record<String> = Record("brief", PhantomData);
 /// The digest of the request that made the run, if that had a `callId`.
 pub const REQUEST_DIGEST: Record<String> = Record("request-digest", PhantomData);
 pub const SNAPSHOT: Record<Snapshot> = Record("snapshot", PhantomData);
+pub const FIX: Record<Fix> = Record("fix", PhantomData);
 pub const RECALL: Record<Recall> = Record("recall", PhantomData);
 pub const RECALLED: Record<Recalled> = Record("recalled", PhantomData);
 pub const CHECKS: Record<Vec<CheckRun>> = Record("checks", PhantomData);

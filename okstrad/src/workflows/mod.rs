@@ -3,6 +3,7 @@
 pub mod analysis;
 pub mod discussion;
 pub mod experiments;
+pub mod fix;
 pub mod handoff;
 pub mod planning;
 pub mod recheck;

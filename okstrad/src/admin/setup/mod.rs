@@ -1,60 +1,56 @@
 //! `okstra setup`: installs the skills and registers the MCP server. Every change is worked out before any is made.
 
+mod hooks;
 mod hosts;
 mod settings;
+mod writing;
 
 pub use hosts::forwarded;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use crate::client::{Context, LocalCommand};
-use crate::engine::keyword::keywords;
 use crate::operation::registry::{Access, Answer, Present};
 use crate::report::terminal::Style;
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::{assets, files, text};
+use hooks::{Hook, HookChange};
 use hosts::{Host, Places};
+use writing::{Action, replace};
 
 /// Ends each installed skill. A file without it is the user's, and is never replaced or removed.
 const GENERATED_MARK: &str =
     "<!-- `okstra setup` replaces this file. Delete this line to keep your edits. -->\n";
 const BOM: &str = "\u{feff}";
 
-/// Install okstra's skills and MCP server in your coding agents
+/// Install okstra's skills and MCP server in your coding agents, or a git hook in this repository
 #[derive(clap::Args)]
 pub struct Setup {
     /// claude, codex, gemini or opencode. Can be repeated. Default: those that are on PATH
     #[arg(long, value_delimiter = ',')]
     host: Vec<Host>,
+    /// pre-push, which stops a push for an open high finding, or post-commit, which reviews each commit in the background
+    #[arg(long, conflicts_with = "host")]
+    hook: Option<Hook>,
     /// Say what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Uninstall the skills and the MCP server
+    /// Uninstall the skills and the MCP server, or the hook
     #[arg(long)]
     remove: bool,
-}
-
-keywords! {
-    pub enum Action {
-        Create = "create",
-        Update = "update",
-        Remove = "remove",
-        Unchanged = "unchanged",
-        /// The user's own version of a skill.
-        Keep = "keep",
-    }
 }
 
 outputs! {
     pub struct Outcome {
         dry_run: bool,
         changes: Vec<Change>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        hook: Option<HookChange>,
     }
 
     pub struct Change {
@@ -101,20 +97,6 @@ impl Change {
             }
         }
     }
-}
-
-/// Replaces a file atomically. It follows a link and keeps the permissions, since settings may hold keys.
-fn replace(path: &Path, content: &str) -> std::io::Result<()> {
-    let path = if path.is_symlink() { path.canonicalize()? } else { path.into() };
-    let folder = path.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(content.as_bytes())?;
-    if let Ok(present) = path.metadata() {
-        draft.as_file().set_permissions(present.permissions())?;
-    }
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(Into::into)
 }
 
 fn read(path: &Path) -> Result<Option<String>> {
@@ -177,6 +159,10 @@ impl LocalCommand for Setup {
     const ACCESS: Access = Access::Write;
 
     fn run(self, context: &Context) -> Result<impl Answer + 'static> {
+        if let Some(hook) = self.hook {
+            let hook = Some(hooks::change(context, hook, self.remove, self.dry_run)?);
+            return Ok(Outcome { dry_run: self.dry_run, changes: Vec::new(), hook });
+        }
         let no_home = || Error::new(Kind::NotFound, "HOME is not set").hint("Set it to your home folder.");
         let user = Path::new(context.env.get("HOME").ok_or_else(no_home)?);
         let program = context.client_program()?;
@@ -189,12 +175,23 @@ impl LocalCommand for Setup {
         if !self.dry_run {
             changes.iter().try_for_each(|change| change.apply(user))?;
         }
-        Ok(Outcome { dry_run: self.dry_run, changes })
+        Ok(Outcome { dry_run: self.dry_run, changes, hook: None })
     }
 }
 
 impl Present for Outcome {
     fn text(&self, _: Style) -> String {
+        if let Some(HookChange { hook, action, path }) =
+            self.hook.as_ref().filter(|it| it.action != Action::Unchanged)
+        {
+            let done = match (self.dry_run, action) {
+                (true, Action::Remove) => "would be removed from",
+                (true, _) => "would be installed in",
+                (false, Action::Remove) => "is removed from",
+                (false, _) => "is installed in",
+            };
+            return format!("okstra's {hook} hook {done} {}\n", path.display());
+        }
         let row = |change: &Change| {
             let note = if change.action == Action::Keep { " (your own version)" } else { "" };
             vec![

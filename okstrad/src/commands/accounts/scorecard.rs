@@ -1,6 +1,7 @@
 //! `okstra scorecard`.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::listing::{all_runs, table};
 use crate::config::user::UserConfig;
@@ -53,6 +54,13 @@ impl Operation for ShowScorecard {
         let (root, prices) = (call.repository()?.root, UserConfig::load(&call.app.home)?.prices);
         let mut tx = call.app.store.read().await?;
         let (mut card, mut runs) = (Scorecard::default(), 0);
+        let mut by_first_run: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for listed in tx.findings_of_project(&root).await? {
+            by_first_run
+                .entry(listed.history.first().and_then(|raised| raised.run.clone()))
+                .or_default()
+                .push(listed);
+        }
         // An open run has spent tokens on findings that are not judged yet.
         for run in
             all_runs(&mut tx, &root).await?.iter().filter(|run| matches!(run.state, RunState::Closed { .. }))
@@ -62,7 +70,8 @@ impl Operation for ShowScorecard {
             let all = tx.all(&run.id, records::CONVERGENCE).await?.into_iter();
             let current: Vec<_> =
                 all.filter(|(scope, _)| scope.is_current()).map(|(_, state)| state).collect();
-            card.add_run(&run.spec.roster, &calls, &current);
+            let listed = by_first_run.remove(&Some(run.id.clone())).unwrap_or_default();
+            card.add_run(&run.spec.roster, &calls, &current, &listed);
             runs += usize::from(!calls.is_empty());
         }
         card.0.sort_by_key(|(_, score)| Reverse((score.confirmed, score.unique)));
@@ -82,11 +91,12 @@ impl WorkerScore {
         roster::entry(&self.provider, self.model.as_deref()) + if self.small_sample { "*" } else { "" }
     }
 
-    fn findings(&self) -> [String; 7] {
-        let Score { runs, raised, confirmed, unique, contested, refuted, .. } = self.score;
-        let [runs, raised, confirmed, unique, contested, refuted] =
-            [runs, raised, confirmed, unique, contested, refuted].map(|number| number.to_string());
-        [self.name(), runs, raised, confirmed, unique, contested, refuted]
+    fn findings(&self) -> [String; 9] {
+        let Score { runs, raised, confirmed, unique, contested, refuted, fixed, dismissed, .. } = self.score;
+        let [runs, raised, confirmed, unique, contested, refuted, fixed, dismissed] =
+            [runs, raised, confirmed, unique, contested, refuted, fixed, dismissed]
+                .map(|number| number.to_string());
+        [self.name(), runs, raised, confirmed, unique, contested, refuted, fixed, dismissed]
     }
 
     fn costs(&self) -> [String; 4] {
@@ -121,7 +131,17 @@ impl Present for ScorecardAnswer {
             "{}\n\n{}\n{}\nConfirmed means upheld by the other workers, and alone that no other raised it.\n{}",
             style.bold(&format!("This project: {}", count(self.runs, "run"))),
             table(
-                ["Worker", "Runs", "Raised", "Confirmed", "Alone", "Contested", "Refuted"],
+                [
+                    "Worker",
+                    "Runs",
+                    "Raised",
+                    "Confirmed",
+                    "Alone",
+                    "Contested",
+                    "Refuted",
+                    "Fixed",
+                    "Dismissed"
+                ],
                 self.workers.iter().map(WorkerScore::findings)
             ),
             table(

@@ -222,11 +222,10 @@ impl BuildPipeline {
 
     /// `key` distinguishes this question from the others that the same command may ask.
     fn ask(&self, key: &str, prompt: &str) -> Reply {
-        let (key, console) = (format!("?{key}"), &self.call.console);
-        let can_ask = console.streams && console.terminal.stdout && console.terminal.stderr && !console.json;
+        let key = format!("?{key}");
         match self.call.files.get(&key) {
             Some(ClientFile::Text(line)) => Reply::Typed(line.trim().into()),
-            None if can_ask => {
+            None if self.call.console.can_ask() => {
                 Reply::MustAsk(StartAnswer::Question(Question { key, prompt: text::strip_controls(prompt) }))
             }
             Some(_) | None => Reply::NoTerminal,

@@ -48,7 +48,7 @@ outputs! {
         /// Where the last review saw it. Null if it cites no file, or no line.
         pub path: Option<String>,
         pub line: Option<usize>,
-        /// Why it is fixed, dismissed or refuted.
+        /// Why it is fixed, dismissed or refuted, or still open after a fix.
         pub reason: Option<String>,
     }
 }
@@ -96,7 +96,12 @@ impl From<&Listed> for FindingRow {
             summary: text::strip_controls(&listed.finding.summary),
             path: cited.map(|cited| text::strip_controls(&cited.path)),
             line: cited.and_then(|cited| cited.line),
-            reason: listed.reason().map(String::from),
+            reason: listed
+                .reason()
+                .or(listed
+                    .awaits_confirmation()
+                    .then_some("a fix was applied, which a review has yet to confirm"))
+                .map(String::from),
         }
     }
 }
@@ -146,6 +151,6 @@ impl Present for FindingRows {
             ]
         };
         let table = text::table(&self.findings.iter().map(cells).collect::<Vec<_>>());
-        format!("{table}\n{}\n", style.dim("okstra show N | dismiss N \"why\""))
+        format!("{table}\n{}\n", style.dim("okstra show N | fix N | dismiss N \"why\""))
     }
 }

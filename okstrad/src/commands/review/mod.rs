@@ -119,20 +119,26 @@ impl Operation for Review {
     const ACCESS: Access = Access::Write;
     type Output = StartAnswer;
 
-    async fn run(mut self, call: Call) -> Result<StartAnswer> {
+    async fn run(self, call: Call) -> Result<StartAnswer> {
+        self.start(&call, RunOverrides::default()).await
+    }
+}
+
+impl Review {
+    pub async fn start(mut self, call: &Call, overrides: RunOverrides) -> Result<StartAnswer> {
         if self.options.task_type.is_some_and(|other| other != TaskType::CodeReview)
             || self.options.base_ref.is_some()
         {
             return Err(Error::new(Kind::Usage, "a review takes no --type or --base-ref")
                 .hint("Name its range with --base and --branch."));
         }
-        let review = aim(&call, &mut self.options, self.target).await?;
+        let review = aim(call, &mut self.options, self.target).await?;
         let process = if self.deep { Process::Deep } else { review.process };
         let given = RunOverrides {
             review: Some(ReviewSpec { fail_on: self.fail_on, process, starts_again: self.full, ..review }),
-            ..Default::default()
+            ..overrides
         };
-        StartRun { options: self.options, detach: self.detach }.start(&call, given).await
+        StartRun { options: self.options, detach: self.detach }.start(call, given).await
     }
 }
 

@@ -25,6 +25,9 @@ params! {
         /// Review what was changed since the history parted from this commit. Default: the default branch
         #[arg(long, value_name = "REF")]
         pub base: Option<String>,
+        /// Leave your uncommitted work out
+        #[arg(long)]
+        pub committed: bool,
         /// Review only what is staged
         #[arg(long)]
         pub staged: bool,
@@ -39,7 +42,8 @@ params! {
 
 impl TargetFlags {
     fn validate(&self, options: &RunOptions) -> Result<()> {
-        let names_a_range = self.branch.is_some() || self.base.is_some() || options.stage.is_some();
+        let names_a_range =
+            self.branch.is_some() || self.base.is_some() || self.committed || options.stage.is_some();
         if [self.staged, self.commit.is_some(), names_a_range]
             .into_iter()
             .filter(|is_given| *is_given)
@@ -47,7 +51,7 @@ impl TargetFlags {
             > 1
         {
             return Err(Error::new(Kind::Usage, "--staged and --commit each name the whole range")
-                .hint("Give one of them alone, without --base, --branch or --stage."));
+                .hint("Give one of them alone, without --base, --branch, --committed or --stage."));
         }
         Ok(())
     }
@@ -107,6 +111,7 @@ pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> R
         base: flags.base,
         date: None,
         commit: flags.commit,
+        only_commits: flags.committed,
         part: part.clone(),
         index_file: index_file.clone(),
     };

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use crate::commands::briefs;
+use crate::engine::fix::FixSpec;
 use crate::engine::keyword::keywords;
 use crate::engine::reproduction::Recheck;
 use crate::engine::review::ReviewSpec;
@@ -166,4 +167,5 @@ pub struct RunOverrides {
     pub handoff: Option<HandoffSpec>,
     pub review: Option<ReviewSpec>,
     pub recheck: Option<Recheck>,
+    pub fix: Option<FixSpec>,
 }

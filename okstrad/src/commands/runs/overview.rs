@@ -10,9 +10,11 @@ use crate::engine::attempt::{Attempt, Invocation};
 use crate::engine::convergence::{Class, Convergence, Finding};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
+use crate::engine::finding_list::FindingState;
 use crate::engine::ids::{FindingId, RunId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::results::{Severity, Verdict};
+use crate::engine::routing::Direction;
 use crate::engine::run::{Outcome, Run, RunState, RunStatus, Seat};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
@@ -20,9 +22,9 @@ use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::report::assembly::{attempt_rows, token_usage};
 use crate::report::{AttemptRow, TokenUsage};
 use crate::runtime::activity::Activity;
-use crate::runtime::convergence;
 use crate::runtime::holds::{HoldText, explain_hold};
-use crate::store::Tx;
+use crate::runtime::{convergence, finding_lists};
+use crate::store::{Tx, records};
 use crate::support::error::Result;
 use crate::support::outputs::outputs;
 
@@ -62,6 +64,11 @@ outputs! {
         pub task_type: TaskType,
         pub state: RunStatus,
         pub token_usage: TokenUsage,
+        pub updated_at: Option<String>,
+        /// Its report's direction.
+        pub verdict: Option<Direction>,
+        /// How many of its findings are open now.
+        pub open_findings: Option<u32>,
     }
 
 
@@ -73,6 +80,8 @@ outputs! {
         pub phase: Activity,
         /// The checkout that the findings' paths are relative to.
         pub checkout: PathBuf,
+        /// For a review: the branch whose list has its findings.
+        pub branch: Option<String>,
         /// Why the run waits or failed, and what to do.
         pub message: Option<String>,
         pub workers: Vec<WorkerNow>,
@@ -101,6 +110,9 @@ outputs! {
     #[derive(Deserialize)]
     pub struct FindingNow {
         pub id: FindingId,
+        /// Once a review has ended: its number and its present state in the branch's list.
+        pub number: Option<u32>,
+        pub state: Option<FindingState>,
         pub summary: String,
         pub severity: Severity,
         /// `path:line`.
@@ -121,8 +133,9 @@ outputs! {
     }
 }
 
-fn row(call: &Call, run: &Run, invocations: &[Invocation]) -> RunRow {
-    RunRow {
+async fn row(call: &Call, tx: &mut Tx, run: &Run, invocations: &[Invocation]) -> Result<RunRow> {
+    let result = tx.verdict(&run.id).await?;
+    Ok(RunRow {
         run: run.id.clone(),
         project: run.root.clone(),
         task_key: run.task.to_string(),
@@ -130,7 +143,10 @@ fn row(call: &Call, run: &Run, invocations: &[Invocation]) -> RunRow {
         task_type: run.task_type,
         state: call.app.shown_state(&run.id, &run.state).status(),
         token_usage: token_usage(attempt_rows(invocations).iter()),
-    }
+        updated_at: Some(run.updated_at.to_string()),
+        verdict: result.map(|result| result.verdict),
+        open_findings: result.map(|result| result.open_findings),
+    })
 }
 
 impl Operation for ListRuns {
@@ -141,7 +157,8 @@ impl Operation for ListRuns {
     async fn run(self, call: Call) -> Result<RunList> {
         let (mut tx, mut runs) = (call.app.store.read().await?, Vec::new());
         for id in tx.open_and_recent_runs(RECENT_RUNS).await? {
-            runs.push(row(&call, &tx.run(&id).await?, &tx.invocations(&id).await?));
+            let (run, invocations) = (tx.run(&id).await?, tx.invocations(&id).await?);
+            runs.push(row(&call, &mut tx, &run, &invocations).await?);
         }
         Ok(RunList { runs })
     }
@@ -169,6 +186,8 @@ fn finding_now(finding: &Finding) -> FindingNow {
     let votes = finding.votes.iter().cloned();
     FindingNow {
         id: finding.id.clone(),
+        number: None,
+        state: None,
         summary: finding.summary.clone(),
         severity: finding.severity,
         location: citations(&finding.evidence).find(|cited| cited.is_sound()).map(|cited| cited.location()),
@@ -186,6 +205,17 @@ fn finding_now(finding: &Finding) -> FindingNow {
 }
 
 async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow>> {
+    if let Some(key) = finding_lists::key_of(&progress.run)
+        && let Some(report) = tx.get(&progress.run.id, records::REPORT).await?
+    {
+        let list = tx.finding_list(&key).await?.unwrap_or_default();
+        let listed = report.findings.iter().filter_map(|finding| {
+            let listed = list.get(finding.number?)?;
+            let (id, number, state) = (finding.id.clone(), finding.number, Some(listed.state));
+            Some(FindingNow { id, number, state, severity: finding.severity, ..finding_now(&listed.finding) })
+        });
+        return Ok(listed.collect());
+    }
     let mut all = Vec::new();
     for (scope, state) in progress.convergences.iter().filter(|(scope, _)| scope.is_current()) {
         let (in_scope, mut state) = (progress.at(*scope), Convergence::clone(state));
@@ -225,7 +255,8 @@ impl Operation for ShowRun {
             _ => None,
         };
         Ok(RunNow {
-            row: row(&call, &progress.run, &progress.invocations),
+            row: row(&call, &mut tx, &progress.run, &progress.invocations).await?,
+            branch: finding_lists::key_of(&progress.run).map(|key| key.name),
             phase: Activity::of(&progress),
             checkout: progress.run.spec.checkout.clone(),
             message,

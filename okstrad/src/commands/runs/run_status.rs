@@ -162,6 +162,8 @@ impl From<RunAnswer> for TaskRow {
             task_type: Some(run.task_type),
             state: Some(run.state),
             updated_at: None,
+            verdict: None,
+            open_findings: None,
             todo: false,
             standing: run.task,
         }

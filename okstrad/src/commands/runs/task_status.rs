@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use crate::engine::ids::RunId;
 use crate::engine::keyword::keywords;
 use crate::engine::ledger::Ledger;
-use crate::engine::routing::NextPhase;
+use crate::engine::routing::{Direction, NextPhase};
 use crate::engine::run::{Outcome, RunState, RunStatus};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::operation::registry::Present;
 use crate::report::terminal::Style;
 use crate::store::listing::{ListedRun, ListedTask};
+use crate::support::clock;
 use crate::support::error::Result;
 use crate::support::outputs::outputs;
 use crate::support::text::{self, one_line};
@@ -55,11 +56,15 @@ outputs! {
     pub struct TaskRow {
         pub task_key: String,
         pub title: String,
-        /// This and the next three fields describe the task's latest run, and are null if it has none.
+        /// This and the next five fields describe the task's latest run, and are null if it has none.
         pub run: Option<RunId>,
         pub task_type: Option<TaskType>,
         pub state: Option<RunStatus>,
         pub updated_at: Option<String>,
+        /// Its report's direction.
+        pub verdict: Option<Direction>,
+        /// How many of its findings are open now.
+        pub open_findings: Option<u32>,
         /// Whether it is a follow-up task that has not been started.
         pub todo: bool,
         #[serde(flatten)]
@@ -135,6 +140,8 @@ impl TaskRow {
             task_type: last.map(|run| run.task_type),
             state: last.map(|run| call.app.shown_state(&run.id, &run.state).status()),
             updated_at: last.map(|run| run.updated_at.to_string()),
+            verdict: task.verdict.map(|result| result.verdict),
+            open_findings: task.verdict.map(|result| result.open_findings),
             todo: last.is_none() && ledger.plan().is_none(),
             standing: TaskProgress::of(&task, ledger),
             title: task.title,
@@ -182,9 +189,14 @@ impl Present for TaskList {
             );
         }
         let row = |task: &TaskRow| {
+            let open = task.open_findings.map(|open| open.to_string());
+            let age = task.updated_at.as_ref().and_then(|moment| moment.parse().ok()).map(clock::age);
             let run_cells = [
                 task.run.as_ref().map(RunId::as_str),
                 task.state.map(RunStatus::as_str).or(task.todo.then_some("todo")),
+                task.verdict.map(Direction::as_str),
+                open.as_deref(),
+                age.as_deref(),
                 task.task_type.map(TaskType::as_str),
             ];
             run_cells
@@ -193,7 +205,8 @@ impl Present for TaskList {
                 .chain([one_line(&task.task_key), task.standing.next_line()])
                 .collect()
         };
-        let head = ["Run", "State", "Type", "Task", "Next"].map(String::from).to_vec();
+        let head =
+            ["Run", "State", "Verdict", "Open", "Age", "Type", "Task", "Next"].map(String::from).to_vec();
         text::table(&[head].into_iter().chain(self.tasks.iter().map(row)).collect::<Vec<_>>())
     }
 }

@@ -42,7 +42,7 @@ pub fn require_fit(
         (
             WorkerResult::Analysis(analysis),
             DispatchKind::Initial,
-            TaskType::Implementation | TaskType::FinalVerification,
+            TaskType::Implementation | TaskType::FinalVerification | TaskType::Fix,
         ) => require_verdict(analysis),
         // Whatever the acceptance critic returns is a reason not to accept.
         (WorkerResult::Analysis(critique), DispatchKind::Critic, TaskType::FinalVerification) => {

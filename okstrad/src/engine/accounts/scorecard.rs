@@ -9,6 +9,7 @@ use super::{AgentCall, TokenUsage, row};
 use crate::engine::convergence::{Class, Convergence, Finding};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
+use crate::engine::finding_list::{FindingState, Listed};
 use crate::engine::ids::WorkerId;
 use crate::engine::run::Seat;
 
@@ -25,6 +26,9 @@ pub struct Score {
     pub contested: usize,
     pub refuted: usize,
     pub unverified: usize,
+    /// Findings of reviews that the user went on to fix, or dismissed.
+    pub fixed: usize,
+    pub dismissed: usize,
     /// Citations in its findings and its votes.
     pub citations: usize,
     pub broken_citations: usize,
@@ -89,7 +93,14 @@ pub type Choice = (String, Option<String>);
 pub struct Scorecard(pub Vec<(Choice, Score)>);
 
 impl Scorecard {
-    pub fn add_run(&mut self, roster: &[Seat], calls: &[AgentCall], convergences: &[Convergence]) {
+    /// `listed` are the findings that this run was the first to put on a list.
+    pub fn add_run(
+        &mut self,
+        roster: &[Seat],
+        calls: &[AgentCall],
+        convergences: &[Convergence],
+        listed: &[Listed],
+    ) {
         let mut seats_by_choice: Vec<(Choice, Vec<&Seat>)> = Vec::new();
         for seat in roster.iter().filter(|seat| calls.iter().any(|call| call.seat.id == seat.id)) {
             let model = seat.model_name().map(String::from);
@@ -102,6 +113,12 @@ impl Scorecard {
             let findings =
                 convergences.iter().filter(|state| state.finalized).flat_map(|state| &state.findings);
             findings.for_each(|finding| score.add_finding(finding, &seats));
+            for own in
+                listed.iter().filter(|each| seats.iter().any(|seat| each.finding.was_raised_by(&seat.id)))
+            {
+                score.fixed += usize::from(own.state == FindingState::Fixed || own.awaits_confirmation());
+                score.dismissed += usize::from(own.state == FindingState::Dismissed);
+            }
         }
     }
 }

@@ -34,6 +34,8 @@ keywords! {
         Raised = "raised",
         Reworded = "reworded",
         Refuted = "refuted",
+        /// It stays open until a review finds it fixed.
+        FixApplied = "fix-applied",
         Fixed = "fixed",
         Dismissed = "dismissed",
         Reopened = "reopened",
@@ -125,6 +127,11 @@ impl Listed {
             FindingState::Refuted => Happening::Refuted,
         };
         self.history.iter().rfind(|entry| entry.what == what).map(|entry| entry.note.as_str())
+    }
+
+    /// Whether `okstra fix` is the last thing that happened to it.
+    pub fn awaits_confirmation(&self) -> bool {
+        self.history.last().is_some_and(|entry| entry.what == Happening::FixApplied)
     }
 
     pub fn happened_in(&self, run: &RunId, what: Happening) -> bool {

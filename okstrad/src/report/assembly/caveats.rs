@@ -13,8 +13,8 @@ use crate::report::Confidence;
 use crate::support::text;
 
 pub fn confidence(sources: &Sources) -> Confidence {
-    // A recheck runs tests, and asks no worker.
-    if sources.progress.run.task_type == TaskType::Recheck {
+    // These go by tests.
+    if matches!(sources.progress.run.task_type, TaskType::Recheck | TaskType::Fix) {
         return Confidence::Normal;
     }
     // These types are checked by gates, logs or verifiers, and not by a vote among analysers.

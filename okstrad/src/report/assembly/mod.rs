@@ -111,7 +111,10 @@ pub fn build(sources: &Sources) -> Result<(Report, Vec<Fact>)> {
         task_type: run.task_type,
         cross_verified: sources.convergence.cross_verifies(),
         confirmed: consensus.len(),
-        contested: differences.len(),
+        contested: findings
+            .iter()
+            .filter(|each| each.classification == Class::Contested && !each.is_settled())
+            .count(),
         blocking_questions: clarification_items.iter().filter(|item| item.blocking).count(),
     };
     let attempts =

@@ -93,7 +93,7 @@ pub fn clarifications(analyses: &[(WorkerId, Analysis)]) -> Vec<Clarification> {
 /// The run's tickets, and any other that a finding or a step of the plan names.
 pub fn ticket_coverage(sources: &Sources, report: &Report) -> Vec<TicketRow> {
     let run = &sources.progress.run;
-    if [TaskType::ReleaseHandoff, TaskType::Recheck].contains(&run.task_type) {
+    if [TaskType::ReleaseHandoff, TaskType::Recheck, TaskType::Fix].contains(&run.task_type) {
         return Vec::new();
     }
     let mut coverage =

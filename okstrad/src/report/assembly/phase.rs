@@ -26,7 +26,7 @@ pub fn parts(sources: &Sources, findings: &[ReportedFinding]) -> PhaseParts {
             parts.options = options::rows(sources, findings);
             parts.facts = unproven_facts_of(sources);
         }
-        Workflow::Analysis | Workflow::Review => {}
+        Workflow::Analysis | Workflow::Review | Workflow::Fix(_) => {}
         Workflow::Recheck(state) => parts.rechecks = rechecks(state),
         Workflow::Experiments(facts) => {
             parts.facts = facts.iter().map(|fact| tested_fact(fact, sources.experiments)).collect()

@@ -3,12 +3,14 @@
 use super::{Sources, caveats};
 use crate::engine::attempt::{Attempt, FaultKind, Invocation, InvocationState};
 use crate::engine::dispatch::DispatchKind;
+use crate::engine::fix::{Fix, FixSpec, FixStage, FixState};
 use crate::engine::ids::RunId;
 use crate::engine::ledger::{Ledger, StageStatus, StoredPlan};
 use crate::engine::progress::Progress;
 use crate::engine::results::Severity;
 use crate::engine::routing::{self, Direction, Findings, NextPhase};
 use crate::engine::work::Acceptance;
+use crate::engine::workflow::Workflow;
 use crate::report::Labels;
 use crate::report::model::*;
 use crate::report::wording::open_report_command;
@@ -46,6 +48,8 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     let ledger_next_phase = ledger.next_phase().unwrap_or(NextPhase::PendingRoutingDecision);
     let (phase_verdict, next_phase) = if let Some(recheck) = run.spec.recheck() {
         (builder.recheck(&recheck.of), NextPhase::Done)
+    } else if let Workflow::Fix(FixState { spec, fix: Some(fix) }) = &progress.workflow {
+        (builder.fix(spec, fix), NextPhase::Done)
     } else if let Some(review) = &run.spec.review {
         (builder.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
     } else if let Some(stored) = &parts.plan {
@@ -124,6 +128,15 @@ impl VerdictBuilder<'_> {
         } else {
             (conclusion, Direction::Reject, format!("okstra recheck {earlier}"))
         }
+    }
+
+    fn fix(&self, spec: &FixSpec, fix: &Fix) -> PhaseVerdict {
+        if fix.stage == FixStage::Ready {
+            let conclusion = self.labels.say("The fix is ready. Your files change only once you apply it.");
+            return (conclusion.into(), Direction::Approve, spec.command());
+        }
+        let conclusion = self.labels.fill("No fix held up. {0}", &[&fix.problems.join("\n")]);
+        (conclusion, Direction::Reject, format!("{} --prompt", spec.command()))
     }
 
     fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> PhaseVerdict {

@@ -54,6 +54,7 @@ fn next_commands(report: &Report, list: &ShortList) -> Vec<(&'static str, String
     let first = list.entries.first().and_then(|entry| entry.findings[0].number);
     if let Some((number, flag)) = first.zip(report.list.as_ref().map(|list| list.flag())) {
         commands.push((labels.say("One finding"), format!("okstra show {number}{flag}")));
+        commands.extend(flag.is_empty().then(|| (labels.say("Fix it"), format!("okstra fix {number}"))));
         commands.push((labels.say("Not a defect"), format!("okstra dismiss {number} \"why\"{flag}")));
     }
     if report.verdict.next_command != open_report_command(run) {

@@ -10,14 +10,18 @@ use ratatui::widgets::{HighlightSpacing, Paragraph, Row, Table, TableState, Wrap
 use super::state::{Page, Section, State};
 use crate::commands::runs::overview::{FindingNow, RunNow, RunRow, WorkerNow};
 use crate::engine::convergence::Class;
+use crate::engine::finding_list::FindingState;
 use crate::engine::results::{Severity, Verdict};
 use crate::engine::run::RunStatus;
+use crate::support::clock;
 use crate::support::text::{self, clip, count, one_line};
 use crate::tui::labels;
 use crate::tui::pager::Lines;
 use crate::workers::job::JobDir;
 
 const LIST_KEYS: &str = "↑↓ move  tab section  enter open  l log  r report  o browser  c cancel  q quit";
+const FINDING_KEYS: &str = "↑↓ move  tab section  enter show  f fix  d dismiss  u undo  r report  q quit";
+const FIX_KEYS: &str = "↑↓ scroll  space/b page  a apply to the working files  q back";
 const PAGE_KEYS: &str = "↑↓ scroll  space/b page  g/G top/end  q back";
 /// Columns that are only shown on a screen this wide.
 const WIDE: u16 = 120;
@@ -26,11 +30,20 @@ const MARK: &str = "› ";
 
 pub fn draw(state: &mut State, frame: &mut Frame, connected: bool) {
     let prompt = state.cancelling.as_ref().map(|run| format!("Cancel run {run}? It cannot be resumed. y/n"));
-    let footer = prompt.or(state.notice.as_deref().map(one_line));
+    let reason = state
+        .dismissing
+        .as_ref()
+        .map(|(finding, why)| format!("Why is #{} dismissed? {why}_", finding.number));
+    let footer = prompt.or(reason).or(state.notice.as_deref().map(one_line));
     let foot_rows = footer.as_ref().map_or(1, |footer| rows_for(footer, frame.area()));
     let [head, body, foot] = Layout::vertical([Length(1), Fill(1), Length(foot_rows)]).areas(frame.area());
     frame.render_widget(headline(state, connected), head);
-    let keys = if state.page.is_some() { PAGE_KEYS } else { LIST_KEYS };
+    let keys = match &state.page {
+        Some(_) if state.ready_fix.is_some() => FIX_KEYS,
+        Some(_) => PAGE_KEYS,
+        None if state.listed_finding().is_some() => FINDING_KEYS,
+        None => LIST_KEYS,
+    };
     let footer = footer.map_or(keys.dim(), |footer| footer.yellow().bold());
     frame.render_widget(Paragraph::new(footer).wrap(Wrap { trim: true }), foot);
 
@@ -133,22 +146,32 @@ fn draw_lists(state: &State, frame: &mut Frame, area: Rect) {
         Some(9),
         None,
         when_wide(48),
-        Some(if area.width >= WIDE { 32 } else { 16 }),
+        when_wide(32),
+        Some(if area.width >= WIDE { 32 } else { 18 }),
         when_wide(24),
         Some(14),
+        Some(4),
     ];
     list(
         frame,
         top,
         &limits,
-        runs.iter().map(run_row).collect(),
+        runs.iter().map(|row| run_row(row, area.width >= WIDE)).collect(),
         state.selected_at(),
         state.section == Section::Runs,
     );
     state.detail.iter().for_each(|detail| draw_run(state, detail, frame, rest));
 }
 
-fn run_row(row: &RunRow) -> Vec<Line<'static>> {
+fn run_row(row: &RunRow, is_wide: bool) -> Vec<Line<'static>> {
+    let verdict = match (row.verdict, row.open_findings) {
+        (Some(verdict), Some(open @ 1..)) => format!("{verdict}, {open} open"),
+        (Some(verdict), _) => verdict.to_string(),
+        // A narrow screen has no column for the type.
+        (None, _) if !is_wide => row.task_type.to_string(),
+        (None, _) => String::new(),
+    };
+    let age = row.updated_at.as_ref().and_then(|moment| moment.parse().ok()).map(clock::age);
     let usage = &row.token_usage;
     let known = |figure: String, unit: &str| {
         if usage.calls == 0 || figure == "unknown" { Line::default() } else { cell(&(figure + unit)) }
@@ -159,8 +182,10 @@ fn run_row(row: &RunRow) -> Vec<Line<'static>> {
         cell(&row.title),
         cell(&row.task_key),
         cell(row.task_type.as_str()),
+        cell(&verdict),
         known(usage.tokens(), " tokens"),
         known(usage.cost(), ""),
+        cell(&age.unwrap_or_default()),
     ]
 }
 
@@ -254,11 +279,14 @@ fn finding_row(finding: &FindingNow) -> Vec<Line<'static>> {
         finding.votes.iter().map(|vote| (&vote.worker, vote.verdict)).collect();
     let signs = latest.values().map(|verdict| sign(*verdict)).map(|(sign, color)| sign.fg(color));
     vec![
-        cell(finding.id.as_str()),
+        cell(&finding.number.map_or(finding.id.to_string(), |number| format!("#{number}"))),
         finding.severity.as_str().fg(color).into(),
         cell(&finding.summary),
         cell(finding.location.as_deref().unwrap_or_default()),
-        class_label(finding.classification).into(),
+        match finding.state {
+            Some(state @ (FindingState::Fixed | FindingState::Dismissed)) => state.as_str().dim().into(),
+            _ => class_label(finding.classification).into(),
+        },
         signs.collect(),
     ]
 }

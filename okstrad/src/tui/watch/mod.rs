@@ -1,6 +1,7 @@
 //! `okstra watch`: the command, and how it reacts to keys and to the daemon.
 
 mod board;
+mod findings;
 mod state;
 
 use std::io::IsTerminal;
@@ -111,7 +112,7 @@ impl State {
             Cancel::NAME => {
                 self.notice = Some(format!("Run {} has ended.", response.output::<Cancel>()?.run))
             }
-            _ => {}
+            _ => self.handle_finding_response(response)?,
         }
         Ok(())
     }
@@ -172,7 +173,7 @@ impl Screen for State {
             }
             Update::Event(event) => {
                 link.query(Request::of(ListRuns {}));
-                if event.run == self.selected {
+                if event.run.is_none() || event.run == self.selected {
                     self.refresh_selected(link);
                 }
             }
@@ -186,6 +187,9 @@ impl Screen for State {
 
     fn press(&mut self, key: KeyCode, link: &mut Link) {
         (self.notice, self.is_chosen) = (None, self.selected.is_some());
+        if self.cancelling.is_none() && self.act_on_the_finding(key, link) {
+            return;
+        }
         match (key, self.cancelling.take(), &mut self.page) {
             (KeyCode::Char('q'), None, None) => self.finished = true,
             (KeyCode::Char('y' | 'Y'), Some(run), _) => {
@@ -197,7 +201,7 @@ impl Screen for State {
                 self.notice = link.is_connected().then(|| format!("Cancelling run {run}…"));
             }
             (_, Some(_), _) => {}
-            (KeyCode::Esc | KeyCode::Char('q'), _, Some(_)) => self.page = None,
+            (KeyCode::Esc | KeyCode::Char('q'), _, Some(_)) => (self.page, self.ready_fix) = (None, None),
             (key, _, Some((_, pager))) => pager.scroll(key),
             (KeyCode::Esc, ..) => self.section = Section::Runs,
             (KeyCode::Up | KeyCode::Char('k'), ..) => self.move_selection(-1, link),

@@ -1,5 +1,8 @@
 //! What `okstra watch` has loaded and what the user has selected.
 
+use std::path::PathBuf;
+
+use crate::commands::findings::list::WhichList;
 use crate::commands::runs::overview::{RunNow, RunRow};
 use crate::engine::ids::{RunId, WorkerId};
 use crate::support::env::Env;
@@ -35,6 +38,12 @@ pub struct State {
     pub page: Option<(Page, Pager)>,
     /// The run whose cancellation the user is asked to confirm.
     pub cancelling: Option<RunId>,
+    /// The finding that the user is typing a reason for.
+    pub dismissing: Option<(ListedFinding, String)>,
+    /// The finding whose fix was last asked for.
+    pub fixing: Option<ListedFinding>,
+    /// The run that prepared the fix on the page.
+    pub ready_fix: Option<RunId>,
     /// Shown until the next key.
     pub notice: Option<String>,
     pub finished: bool,
@@ -44,4 +53,12 @@ impl State {
     pub fn selected_at(&self) -> Option<usize> {
         self.runs.iter().flatten().position(|row| Some(&row.run) == self.selected.as_ref())
     }
+}
+
+/// All that a command needs in order to find a finding.
+#[derive(Clone)]
+pub struct ListedFinding {
+    pub number: u32,
+    pub list: WhichList,
+    pub checkout: PathBuf,
 }

@@ -94,6 +94,6 @@ pub fn purpose(task_type: TaskType) -> Option<Phrase> {
         TaskType::Discussion => {
             Phrase("Settle a question before any work starts", "작업을 시작하기 전에 논의하고 결정하기")
         }
-        TaskType::ReleaseHandoff | TaskType::Recheck => return None,
+        TaskType::ReleaseHandoff | TaskType::Recheck | TaskType::Fix => return None,
     })
 }

@@ -23,6 +23,7 @@ pub struct Wanted {
     pub base: Option<String>,
     pub date: Option<String>,
     pub commit: Option<String>,
+    pub only_commits: bool,
     pub part: Part,
     /// The index that a commit hook was given.
     pub index_file: Option<PathBuf>,
@@ -82,7 +83,7 @@ impl Wanted {
         if let Some(name) = &self.commit {
             return self.one_commit(git, name, branch, &tip);
         }
-        let takes_the_working_tree = is_here && !self.part.staged;
+        let takes_the_working_tree = is_here && !self.part.staged && !self.only_commits;
         let merging = if takes_the_working_tree { git.merge_heads()? } else { Vec::new() };
         let commits = [vec![tip.clone()], merging.clone()].concat();
         let to_review = Tip { commits: &commits, branch: branch.as_deref() };

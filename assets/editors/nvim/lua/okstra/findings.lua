@@ -16,6 +16,8 @@
 
 ---@class okstra.Finding
 ---@field id string
+---@field number? integer
+---@field state? "open"|"fixed"|"dismissed"|"refuted"
 ---@field summary string
 ---@field severity "critical"|"high"|"medium"|"low"|"info"
 ---@field classification string
@@ -88,6 +90,12 @@ local function positions(finding)
 end
 
 ---@param finding okstra.Finding
+---@return string
+local function label(finding)
+  return finding.number and "#" .. finding.number or finding.id
+end
+
+---@param finding okstra.Finding
 ---@return string brief One line, for the quickfix list.
 ---@return string whole With each voter's reason.
 local function describe(finding)
@@ -104,7 +112,8 @@ local function describe(finding)
     table.insert(tally, stance)
     table.insert(reasons, vote.reason == "" and stance or stance .. ": " .. one_line(vote.reason))
   end
-  return ("%s %s [%s]"):format(finding.id, reasons[1], table.concat(tally, "; ")), table.concat(reasons, "\n")
+  local brief = ("%s %s [%s]"):format(label(finding), reasons[1], table.concat(tally, "; "))
+  return brief, table.concat(reasons, "\n")
 end
 
 ---@param finding okstra.Finding
@@ -123,6 +132,17 @@ local function span(finding, checkout)
   local last = math.max(first, math.min(first + (cited.endLine or 0) - (cited.line or 0), #lines))
   local indent = (lines[first] or ""):match("^%s*")
   return { buffer = buffer, first = first, last = last, from = #indent, to = #(lines[last] or "") }
+end
+
+---@return string? number That of the listed finding under the cursor.
+function M.at_cursor()
+  local line = vim.fn.line(".") - 1
+  for _, each in ipairs(vim.diagnostic.get(0, { namespace = M.namespace })) do
+    if each.lnum <= line and line <= each.end_lnum then
+      return tostring(each.code):match("^#(%d+)$")
+    end
+  end
+  return nil
 end
 
 function M.clear()
@@ -153,7 +173,7 @@ function M.show(findings, checkout, title, show_refuted)
           severity = vim.diagnostic.severity[level],
           message = whole,
           source = "okstra",
-          code = finding.id,
+          code = label(finding),
         })
       end
       table.insert(items, item)

@@ -64,6 +64,10 @@ impl Request {
             TaskType::Implementation | TaskType::FinalVerification => {
                 return self.admit_build(&git, spec, facts);
             }
+            TaskType::Fix if spec.fix().is_none() => {
+                return Err(Error::new(Kind::Usage, "a fix needs the findings that it is for")
+                    .hint("Use `okstra fix N`."));
+            }
             TaskType::Recheck if spec.recheck().is_none() => {
                 return Err(Error::new(Kind::Usage, "a recheck needs the run whose findings it tests")
                     .hint("Use `okstra recheck RUN`."));
@@ -86,7 +90,7 @@ impl Request {
             let why = format!("--stage, --executor and --approved-plan do not apply to {task_type}");
             return Err(Error::new(Kind::Usage, why).hint("Add --type implementation."));
         }
-        if options.reproduce && !task_type.is_analysis() && task_type != TaskType::Recheck {
+        if options.reproduce && !task_type.is_analysis() && !task_type.is_an_inspection() {
             return Err(Error::new(Kind::Usage, format!("--reproduce does not apply to {task_type}"))
                 .hint("It is for analyses and reviews."));
         }

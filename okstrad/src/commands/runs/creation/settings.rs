@@ -52,7 +52,11 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
         checkout: repository.checkout.clone(),
         base_commit: base_commit.transpose()?,
         scripted: overrides.scripted,
-        work: overrides.handoff.map_or(Work::Study, |handoff| Work::Handoff(Box::new(handoff))),
+        work: match (overrides.handoff, overrides.fix) {
+            (Some(handoff), _) => Work::Handoff(Box::new(handoff)),
+            (None, Some(fix)) => Work::Fix(Box::new(fix)),
+            (None, None) => Work::Study,
+        },
         roster: overrides.roster.map_or_else(
             || {
                 Providers { config: &user, env: &call.env, mcp_servers: &mcp_servers }

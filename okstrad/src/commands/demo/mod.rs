@@ -1,5 +1,7 @@
 //! The whole pipeline on a small repository with real bugs, with scripted workers as real processes.
 
+mod review;
+
 use std::path::Path;
 
 use super::building::build::BuildPipeline;
@@ -25,6 +27,7 @@ pub fn register(registry: &mut Registry) {
 keywords! {
     pub enum DemoKind {
         Analysis = "analysis",
+        Review = "review",
         Build = "build",
     }
 }
@@ -32,7 +35,7 @@ keywords! {
 params! {
     /// See a whole run, with scripted workers on a small repository. It needs no account
     pub struct Demo {
-        /// `build` goes from a request to a pushed branch. Default: an analysis
+        /// `review` reviews, fixes, dismisses and reviews again. `build` goes from a request to a pushed branch. Default: an analysis
         pub what: Option<DemoKind>,
     }
 }
@@ -43,14 +46,13 @@ impl Operation for Demo {
     type Output = StartAnswer;
 
     async fn run(self, call: Call) -> Result<StartAnswer> {
-        let is_build = self.what == Some(DemoKind::Build);
+        let kind = self.what.unwrap_or(DemoKind::Analysis);
+        let assets = if kind == DemoKind::Analysis { "demo".into() } else { format!("demo-{kind}") };
         let folder = call.app.home.demos().join(new_id());
         let call = Call { project_root: Some(folder.join("shop")), ..call };
         let git = Git::new(&folder.join("shop"), &call.env);
-        let (roster, folder) = blocking(move || {
-            Ok((create_demo_repository(if is_build { "demo-build" } else { "demo" }, &folder, &git)?, folder))
-        })
-        .await?;
+        let (roster, folder) =
+            blocking(move || Ok((create_demo_repository(&assets, &folder, &git)?, folder))).await?;
         let notice = format!(
             "This is a demo: the workers are scripted, and no model is called.\nIts repository is {}/shop\n\n",
             folder.display()
@@ -62,7 +64,10 @@ impl Operation for Demo {
             task_key: Some(key.into()),
             ..Default::default()
         };
-        if is_build {
+        if kind == DemoKind::Review {
+            return review::play(&call, &folder, overrides).await;
+        }
+        if kind == DemoKind::Build {
             return BuildPipeline {
                 call,
                 options: options_for("Add refunds", "demo/refunds"),

@@ -1,0 +1,18 @@
+# shellcheck shell=sh
+okstra_refs=$(cat)
+printf '%s\n' "$okstra_refs" | while read -r okstra_ref _; do
+  if [ "$okstra_ref" = HEAD ]; then okstra_ref=$(git symbolic-ref -q HEAD || true); fi
+  case $okstra_ref in refs/heads/okstra/*) continue ;; refs/heads/*) ;; *) continue ;; esac
+  okstra_status=0
+  "${okstra_program:-okstra}" review --committed --branch="${okstra_ref#refs/heads/}" --fail-on high </dev/null || okstra_status=$?
+  case $okstra_status in
+    0) ;;
+    4) echo "okstra stopped the push. Fix or dismiss its findings, or push with --no-verify." >&2 && exit 1 ;;
+    *) echo "okstra did not review $okstra_ref, and lets the push go on." >&2 ;;
+  esac
+done || exit 1
+if [ -n "$okstra_refs" ]; then
+  exec <<REFS
+$okstra_refs
+REFS
+fi
