@@ -133,7 +133,9 @@ fn the_draft_has_each_follow_up_and_each_unchecked_item_once() {
     let mut script = planning(&fork_and_join());
     let concern = serde_json::json!({"verdict": "PASS", "findings": [crate::support::finding("The fee is never logged")]});
     let turn = |audience| serde_json::json!({"audience": audience, "reply": concern});
-    script["turns"] = serde_json::json!([turn("implementation-verifier"), turn("acceptance-worker")]);
+    let account = json!({"summary": "Built it.", "notDone": ["The manual is stale"]});
+    let executor = json!({"audience": "implementation-executor", "reply": account});
+    script["turns"] = json!([executor, turn("implementation-verifier"), turn("acceptance-worker")]);
     let site = Site::staffed(IMPLEMENT, &[script.clone(), script]);
     let mut loose = plan(&[stage(1, &[])]);
     loose["validationChecklist"] = serde_json::json!(["Read the bill by hand"]);
@@ -147,7 +149,7 @@ fn the_draft_has_each_follow_up_and_each_unchecked_item_once() {
     let (_, not_checked) = before.split_once("## Not checked").unwrap();
     assert!(not_checked.contains("Read the bill") && not_checked.contains("Any deadline?"), "{body}");
     assert!(follow_ups.contains("never logged"), "{body}");
-    for once in ["Read the bill", "Any deadline?", "Which currency?", "never logged"] {
+    for once in ["Read the bill", "Any deadline?", "Which currency?", "never logged", "manual is stale"] {
         assert_eq!(body.matches(once).count(), 1, "{once} in:\n{body}");
     }
 }

@@ -16,6 +16,7 @@ use crate::sandbox::Workspace;
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::home::Home;
+use crate::support::patterns;
 use crate::support::text::{count, one_line};
 
 /// A file with this much room under the limit, or less, is unlikely to take a change.
@@ -137,7 +138,7 @@ fn missing_programs(
     ledger: &Ledger,
     project: &ProjectConfig,
 ) -> Result<Vec<String>> {
-    let (setup, sync) = (&project.worktree.setup, &project.worktree.sync);
+    let (setup, sync) = (&project.worktree.setup, patterns::expand(git.dir(), &project.worktree.sync));
     let (mut env, mut policy) = Workspace::foresee(git.dir(), home.root(), caller)?;
     apply_grants(&project.sandbox, git.dir(), caller, &mut env, &mut policy);
 
@@ -155,10 +156,9 @@ fn missing_programs(
             return is_okstras || env.find_program(program).is_some_and(|path| policy.can_read(&path));
         }
         let path = program.trim_start_matches("./");
-        let is_synced = |entry: &String| covers(entry, path) || entry.contains(['*', '?', '[']);
         !setup.is_empty()
             || planned.iter().any(|planned| covers(planned, path))
-            || sync.iter().any(is_synced)
+            || sync.iter().any(|synced| covers(synced, path))
             || may_be_in_a_worktree(git, ledger, path)
     };
     let programs: BTreeSet<_> = commands.iter().flat_map(|command| programs::started_by(command)).collect();
