@@ -50,8 +50,9 @@ fn a_branch_keeps_its_last_snapshot_for_as_long_as_it_exists() {
     };
     review("git switch -qc topic; echo one >>README.md");
     let last = review("echo two >>README.md");
+    let findings = world.json("findings");
     world.json("gc --older-than 0");
-    assert_eq!(snapshots(&world), last);
+    assert_eq!((snapshots(&world), world.json("findings")), (last.clone(), findings));
     let shown = world.in_okstras_repository(&format!("git show okstra/snapshots/{last}:README.md"));
     assert!(shown.ends_with("two"), "{shown}");
     world.sh("git switch -q main; git branch -qD topic; okstra gc --older-than 0");

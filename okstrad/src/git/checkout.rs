@@ -63,7 +63,7 @@ impl Git {
         let copy = scratch.join(format!("index-{}", new_id()));
         files::create_private_dir(scratch)?;
         files::copy_with_time(index.unwrap_or(&usual), &copy).while_trying("write", &copy)?;
-        let tree = self.with_var("GIT_INDEX_FILE", &copy).run(&["write-tree"])?;
+        let tree = self.with_var("GIT_INDEX_FILE", &copy).run(&["write-tree", "--missing-ok"])?;
         commit_tree(self, &tree, Some(parent), "okstra: what is staged")
     }
 }

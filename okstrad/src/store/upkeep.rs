@@ -1,6 +1,6 @@
 //! What ageing and a moved repository need of the database.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -42,13 +42,14 @@ impl Tx {
         Ok(query.bind(run.as_str()).execute(&mut *self.sql).await?.rows_affected() as usize)
     }
 
-    /// The last review of each branch that ran to its end.
-    pub async fn last_reviews(&mut self) -> Result<BTreeSet<RunId>> {
-        let query = sqlx::query_scalar::<_, String>(
-            "SELECT id, max(number) FROM runs WHERE type = 'code-review' AND closed AND state ->> '$.outcome.is' = 'done'
-             GROUP BY project, spec ->> '$.review.branch'",
+    /// The reviews that a later one may start from, each with its branch: the last of each part, and the last complete one.
+    pub async fn last_reviews(&mut self) -> Result<BTreeMap<RunId, String>> {
+        let query = sqlx::query(
+            "SELECT run, name, max(listed_reviews.id) FROM listed_reviews JOIN finding_lists ON list = finding_lists.id
+             WHERE run NOT NULL GROUP BY list, review -> '$.subject.part', review -> '$.isComplete'",
         );
-        Ok(query.fetch_all(&mut *self.sql).await?.into_iter().map(RunId::new).collect())
+        let rows = query.fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| Ok((RunId::new(super::text(row, "run")?), super::text(row, "name")?))).collect()
     }
 
     /// Each project's root, with its newest task.

@@ -174,7 +174,9 @@ impl Freeing {
         for id in ids {
             match tx.run(&id).await {
                 Ok(run) if !is_over(&run) || !self.is_due(&run) => {}
-                Ok(run) if last_reviews.contains(&id) => last_of_branches.push(run),
+                Ok(run) if let Some(branch) = last_reviews.get(&id) => {
+                    last_of_branches.push((run, branch.clone()))
+                }
                 Err(_) if !self.freed.runs.contains(&id) => {}
                 Ok(_) | Err(_) => drop(unneeded.insert(id)),
             }
@@ -182,8 +184,9 @@ impl Freeing {
         drop(tx);
         let (env, dry_run) = (self.env.clone(), self.freed.dry_run);
         self.freed.bytes += blocking(move || {
-            let of_dead_branches = last_of_branches.into_iter().filter(|run| !has_its_branch(run, &env));
-            unneeded.extend(of_dead_branches.map(|run| run.id));
+            let of_dead_branches =
+                last_of_branches.into_iter().filter(|(run, branch)| !has_branch(&run.root, branch, &env));
+            unneeded.extend(of_dead_branches.map(|(run, _)| run.id));
             repository.free_snapshots(&unneeded, dry_run)
         })
         .await?;
@@ -200,9 +203,11 @@ impl Freeing {
 }
 
 /// The next review of a branch starts from the snapshot of its last.
-fn has_its_branch(run: &Run, env: &Env) -> bool {
-    let branch = run.spec.review.as_ref().and_then(|review| review.branch.as_ref());
-    branch.is_some_and(|branch| Git::new(&run.root, env).commit(branch).is_ok_and(|tip| tip.is_some()))
+fn has_branch(root: &Path, branch: &str, env: &Env) -> bool {
+    let exists = |kind: &str| {
+        Git::new(root, env).commit(&format!("refs/{kind}/{branch}")).is_ok_and(|tip| tip.is_some())
+    };
+    exists("heads") || exists("remotes")
 }
 
 /// Removes the run's worktrees and `paths`. Returns where any uncommitted work was saved.
