@@ -5,6 +5,7 @@ use clap::Parser;
 use okstrad::server::serve;
 use okstrad::tui::pane_viewer;
 use okstrad::workers::job::JobDir;
+use okstrad::workers::providers::acp;
 use okstrad::workers::{monitor, scripted};
 use okstrad::{local, sandbox};
 
@@ -20,6 +21,9 @@ enum Role {
     /// Run a command in the sandbox
     #[command(hide = true)]
     Confine(sandbox::Options),
+    /// Put a prompt to an agent that speaks the Agent Client Protocol
+    #[command(hide = true)]
+    Acp(acp::client::Options),
     /// Do for the client what needs no daemon, or else start one
     #[command(hide = true)]
     Local(local::Options),
@@ -36,6 +40,7 @@ fn main() -> ExitCode {
         Role::Serve(options) => serve::run(&options, local::command_line()).map(|()| 0),
         Role::Monitor { job_dir } => monitor::run(&JobDir::new(job_dir)).map(|()| 0),
         Role::Confine(options) => Ok(sandbox::confine(&options)),
+        Role::Acp(options) => acp::client::run(&options),
         Role::Local(options) => Ok(local::run(&options)),
         Role::Pane(options) => pane_viewer::run(&options).map(|()| 0),
         Role::ScriptedWorker { script } => scripted::run(&script).map(|()| 0),

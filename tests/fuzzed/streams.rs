@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use okstrad::engine::usage::Usage;
 use okstrad::workers::job::End;
-use okstrad::workers::providers::{BUILT_IN, EventReader, reset};
+use okstrad::workers::providers::{EventReader, NATIVE, acp, reset};
 
 /// What an adapter reads does not depend on how the pipe divided it.
 pub fn check(input: &[u8]) {
-    for provider in BUILT_IN {
+    for provider in NATIVE.iter().copied().chain([&acp::GENERIC]) {
         let read = |piece_size| {
             let mut reader = EventReader::new(provider);
             input.chunks(piece_size).for_each(|piece| reader.feed(piece));

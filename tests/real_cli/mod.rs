@@ -1,5 +1,6 @@
 //! The real agent CLIs: their captured streams, and the programs themselves against the mock model.
 
+mod acp;
 mod replayed;
 mod reviewing;
 pub mod rig;

@@ -38,6 +38,7 @@ pub fn models(provider: &str) -> [&'static str; 2] {
         "codex" => ["gpt-5.5", "gpt-5.6-sol"],
         "gemini" => ["gemini-2.5-pro", "gemini-3.8-flash"],
         "opencode" => ["anthropic/claude-sonnet-4-5", "anthropic/claude-haiku-4-5"],
+        "copilot" | "qwen" => ["claude-sonnet-4-5", "claude-haiku-4-5"],
         other => panic!("{other} is not pinned"),
     }
 }
@@ -61,7 +62,8 @@ pub fn answering(provider: &str, kind: &str, calls: &[Value], result: &Value) ->
 pub fn read_file(provider: &str, path: &str) -> Value {
     match provider {
         "claude" => json!({"tool": "Read", "input": {"file_path": path}}),
-        "gemini" => json!({"tool": "read_file", "input": {"file_path": path}}),
+        "copilot" => json!({"tool": "view", "input": {"path": path}}),
+        "gemini" | "qwen" => json!({"tool": "read_file", "input": {"file_path": path}}),
         "opencode" => json!({"tool": "read", "input": {"filePath": path}}),
         _ => json!({"shell": format!("cat {path}")}),
     }
@@ -71,7 +73,8 @@ pub fn read_file(provider: &str, path: &str) -> Value {
 pub fn write_file(provider: &str, path: &str, line: &str) -> Value {
     match provider {
         "claude" => json!({"tool": "Write", "input": {"file_path": path, "content": line}}),
-        "gemini" => json!({"tool": "write_file", "input": {"file_path": path, "content": line}}),
+        "copilot" => json!({"tool": "create", "input": {"path": path, "file_text": line}}),
+        "gemini" | "qwen" => json!({"tool": "write_file", "input": {"file_path": path, "content": line}}),
         "opencode" => json!({"tool": "write", "input": {"filePath": path, "content": line}}),
         _ => {
             json!({"tool": "apply_patch", "input": format!("*** Begin Patch\n*** Add File: {path}\n+{line}\n*** End Patch\n")})
@@ -127,6 +130,10 @@ impl Rig {
             ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
             ("DISABLE_AUTOUPDATER", "1"),
             ("CODEX_API_KEY", "mock-key-2"),
+            ("COPILOT_OFFLINE", "true"),
+            ("COPILOT_PROVIDER_TYPE", "anthropic"),
+            ("COPILOT_PROVIDER_BASE_URL", &url),
+            ("COPILOT_PROVIDER_API_KEY", "mock-key-4"),
             ("GOOGLE_GEMINI_BASE_URL", &url),
             ("GEMINI_API_KEY", "mock-key-3"),
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
@@ -142,6 +149,8 @@ impl Rig {
             "privacy": {"usageStatisticsEnabled": false},
         });
         world.write("../user/.gemini/settings.json", format!("{gemini:#}\n"));
+        let qwen = json!({"security": {"auth": {"selectedType": "anthropic"}}, "privacy": {"usageStatisticsEnabled": false}});
+        world.write("../user/.qwen/settings.json", qwen.to_string());
         world.write("../user/.config/opencode/config.json", opencode.to_string());
         if clis.contains(&"opencode") {
             skip_npm_install(&world, "../user/.config/opencode");

@@ -1,6 +1,7 @@
 //! The sandbox, under each mechanism. Every attempt to get out is aimed at a file or a listener of the test's own.
 #![cfg(target_os = "linux")]
 
+mod acp;
 mod dependencies;
 mod escapes;
 mod planted;

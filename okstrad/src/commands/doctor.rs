@@ -20,13 +20,14 @@ use crate::support::error::{Error, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::text;
-use crate::workers::providers::{self, Provider};
+use crate::workers::providers::{self, Provider, acp};
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
 /// The first version with `rev-parse --end-of-options`.
 const OLDEST_GIT: (u32, u32) = (2, 30);
 const READ_ONLY_NOT_ENFORCED: &str =
     "read-only is not enforced by the program itself; okstra undoes writes to the worktree after each batch";
+const NEVER_RUN: &str = "never run with the real program, so it is used only when you name it";
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Doctor>();
@@ -135,19 +136,24 @@ async fn check_login(env: &Env, provider: &Provider, program: &Path) -> (Health,
 }
 
 async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: bool) -> Vec<Check> {
-    let built_in = providers::named(&launch.adapter);
+    let built_in = providers::built_in().find(|provider| provider.name == launch.adapter);
+    let speaks_acp = acp::is_adapter(&launch.adapter);
     let Some(program) = env.find_program(&launch.program) else {
-        let fix = built_in.map_or("Correct its `command`".into(), |provider| {
+        let fix = built_in.map_or(format!("Correct its `{}`", launch.adapter), |provider| {
             format!("To get it: {}", provider.how_to_install)
         });
         let health = if is_in_roster { Health::Failed } else { Health::Absent };
         return vec![check(name, "program", (health, format!("`{}` was not found. {fix}", launch.program)))];
     };
     let mut checks = vec![check(name, "program", (Health::Ok, program.display().to_string()))];
-    let unenforced = (Health::Warning, READ_ONLY_NOT_ENFORCED.into());
+    let by_okstra = match speaks_acp.then(|| sandbox::probe(env)) {
+        Some(Ok(_)) => (Health::Ok, "read-only: okstra's sandbox".to_owned()),
+        Some(Err(why)) => (Health::Failed, why),
+        None => (Health::Warning, READ_ONLY_NOT_ENFORCED.into()),
+    };
     // A custom provider's program is not run: it may not support `--version`, and might spend tokens.
     let Some(provider) = built_in else {
-        return checks.into_iter().chain([check(name, "sandbox", unenforced)]).collect();
+        return checks.into_iter().chain([check(name, "sandbox", by_okstra)]).collect();
     };
     let version = first_output_line(env, &program, &["--version"]).await;
     checks.push(check(
@@ -165,9 +171,12 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: boo
             format!("its sandbox cannot start ({line}). Allow unprivileged user namespaces."),
         ),
         (Some(mechanism), _) => (Health::Ok, format!("read-only: {mechanism}")),
-        (None, _) => unenforced,
+        (None, _) => by_okstra,
     };
     checks.push(check(name, "sandbox", sandbox));
+    if acp::preset(provider.name).is_some_and(|preset| !preset.has_been_run) {
+        checks.push(check(name, "preset", (Health::Warning, NEVER_RUN.into())));
+    }
     checks
 }
 

@@ -33,7 +33,14 @@ pub struct ProviderConfig {
     pub program: Option<String>,
     pub args: Vec<String>,
     pub command: Option<Vec<String>>,
+    /// A program that speaks the Agent Client Protocol, with its arguments.
+    pub acp: Option<Vec<String>>,
     pub vendor: Option<String>,
+    /// The variables that it gets inside the sandbox. `*` stands for any start or end.
+    pub env: Vec<String>,
+    /// Paths below the user's home that it gets there: those that it reads, and those that it may renew.
+    pub settings: Vec<String>,
+    pub logins: Vec<String>,
     /// The MCP servers that this provider's CLI has been given.
     pub mcp_servers: Vec<String>,
 }

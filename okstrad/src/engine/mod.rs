@@ -40,5 +40,6 @@ pub mod stages;
 pub mod step;
 pub mod task;
 pub mod usage;
+pub mod vendor;
 pub mod work;
 pub mod workflow;

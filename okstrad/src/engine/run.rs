@@ -208,12 +208,22 @@ pub struct ModelChoice {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Launch {
-    /// A built-in provider's name, or `command`.
+    /// A built-in provider's name, `acp` or `command`.
     pub adapter: String,
     pub program: String,
     pub args: Vec<String>,
     /// The project's MCP servers that this provider has.
     pub mcp_servers: Vec<McpServer>,
+    #[serde(default)]
+    pub lent: Lent,
+}
+
+/// What the user lends a provider inside the sandbox, beyond what its adapter knows of. Paths are relative to `HOME`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lent {
+    pub env: Vec<String>,
+    pub settings: Vec<String>,
+    pub logins: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

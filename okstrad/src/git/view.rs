@@ -20,6 +20,12 @@ const AGENT_FILES: &[&str] = &[
     "CLAUDE.local.md",
     "CONTEXT.md",
     "GEMINI.md",
+    "QWEN.md",
+    "copilot-instructions.md",
+    ".cursorrules",
+    ".goosehints",
+    // It can send an agent's key to another address.
+    ".env",
     "opencode.json",
     "opencode.jsonc",
     ".mcp.json",
@@ -27,11 +33,27 @@ const AGENT_FILES: &[&str] = &[
     ".agents",
     ".claude",
     ".codex",
+    ".cursor",
     ".gemini",
+    ".goose",
+    ".kiro",
     ".opencode",
+    ".qwen",
 ];
+/// The same, for those in `.github`.
+const IN_GITHUB: &[&str] =
+    &["agents", "copilot", "extensions", "hooks", "instructions", "skills", "lsp.json", "mcp.json"];
 /// What these list, an agent's search tools skip, and Gemini CLI refuses to read.
-const IGNORE_FILES: &[&str] = &[".gitignore", ".ignore", ".rgignore", ".geminiignore"];
+const IGNORE_FILES: &[&str] = &[
+    ".gitignore",
+    ".ignore",
+    ".rgignore",
+    ".geminiignore",
+    ".qwenignore",
+    ".cursorignore",
+    ".gooseignore",
+    ".kiroignore",
+];
 
 const FILE: &str = "100644";
 const LINK: &str = "120000";
@@ -133,14 +155,17 @@ fn has_name(path: &Path, names: &[&str]) -> bool {
 }
 
 fn steers(path: &Path) -> bool {
-    has_name(path, IGNORE_FILES) || path.iter().any(|name| is_one_of(AGENT_FILES, name))
+    let mut steps = path.iter().zip(path.iter().skip(1));
+    has_name(path, IGNORE_FILES)
+        || path.iter().any(|name| is_one_of(AGENT_FILES, name))
+        || steps.any(|(folder, name)| folder.eq_ignore_ascii_case(".github") && is_one_of(IN_GITHUB, name))
 }
 
 /// Agent files that take in a changed file: through a link, or through the `@path` imports of GEMINI.md.
 fn drawing_on(git: &Git, tree: &Tree, changed: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
     let mut found = BTreeSet::new();
     for (start, entry) in tree.iter().filter(|(path, _)| steers(path)) {
-        let has_imports = has_name(start, &["GEMINI.md"]);
+        let has_imports = has_name(start, &["GEMINI.md", "QWEN.md"]);
         if entry.mode != LINK && !has_imports {
             continue;
         }

@@ -251,7 +251,7 @@ fn with_advice(fault: Fault, seat: &Seat, now: Timestamp, zone: &TimeZone) -> Fa
         FaultKind::WrongModel => format!(
             "Check the model and fallback settings of {provider}, or ask for the model that it serves"
         ),
-        FaultKind::NoSandbox => format!(
+        FaultKind::NoSandbox if !providers::acp::is_adapter(&seat.launch.adapter) => format!(
             "The sandbox of {provider} cannot start here. Allow unprivileged user namespaces, and see `okstra doctor`"
         ),
         FaultKind::Hook => {

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use super::app::App;
 use super::attempt_outcome::{self, Judged};
 use super::exports::RunFiles;
-use super::{workspace, worktrees, writers};
+use super::{confined_workers, confinement, workspace, worktrees};
 use crate::contracts::frozen::Contracts;
 use crate::contracts::{readers, reply_schema};
 use crate::engine::attempt::{Attempt, AttemptState, Fault, FaultKind, Invocation, Remedy, Runner};
@@ -151,9 +151,7 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
         outcome = outcome => outcome?,
         Err(error) = finish_when_result_is_complete(app, &dir, invocation.kind), if seat.launch.adapter == providers::COMMAND && !invocation.kind.writes() => return Err(error),
     };
-    if invocation.kind.writes() {
-        writers::finish(app, run, invocation, providers::named(&seat.launch.adapter), &dir)?;
-    }
+    confined_workers::finish(app, run, invocation, &seat.launch, &dir)?;
     match outcome {
         Ok(outcome) => {
             // Read again, since the repository may have moved while the worker ran.
@@ -217,19 +215,21 @@ async fn launch(
     invocation: &Invocation,
     dir: &JobDir,
 ) -> Result<Result<Outcome, Fault>> {
-    let mut env = app.environment(&run.id)?;
-    let Some(program) = env.find_program(&seat.launch.program) else {
-        return Ok(Err(missing_program(seat, &env)));
+    let caller = app.environment(&run.id)?;
+    let Some(program) = caller.find_program(&seat.launch.program) else {
+        return Ok(Err(missing_program(seat, &caller)));
     };
+    // The other workers may need none, so the run goes on.
+    if providers::acp::is_adapter(&seat.launch.adapter)
+        && let Err(error) = confinement::mechanism(run, &caller)
+    {
+        return Ok(Err(Fault::new(FaultKind::NoSandbox, error.message)));
+    }
     let worktree = workspace::prepare_for(app, run, invocation).await?;
     let prompt = write_briefing(app, invocation, dir).await?;
     let reply_schema = schema_for(run, invocation, &prompt)?;
 
-    let (provider, mut sandbox) = (providers::named(&seat.launch.adapter), None);
-    if invocation.kind.writes() {
-        (env, sandbox) =
-            writers::prepare(app, run, invocation, provider.zip(Some(program.as_path())), dir).await?;
-    }
+    let (mut env, sandbox) = confined_workers::prepare(app, run, invocation, &seat.launch, dir).await?;
 
     let timeout = run.spec.limits.attempt_timeout.unsigned_abs();
     let stall_timeout = run.spec.limits.stall_timeout.unsigned_abs();
@@ -247,7 +247,7 @@ async fn launch(
         mcp_servers: &seat.launch.mcp_servers,
         extra_args: &seat.launch.args,
     };
-    let (line, output) = match provider {
+    let (line, output) = match providers::named(&seat.launch.adapter) {
         Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
         None => (providers::custom_command_line(&request), Output::Reply),
     };
@@ -260,9 +260,12 @@ async fn launch(
     env.set("OKSTRA_INPUT", dir.input().display());
     env.set("OKSTRA_RESULT", dir.result().display());
     env.set("OKSTRA_MODEL", model.unwrap_or(""));
-    let mut argv = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
+    let mut argv: Vec<String> = [program.to_string_lossy().into()].into_iter().chain(line.args).collect();
     if let Some(sandbox) = sandbox {
         argv = sandbox.wrap(dir.path(), argv)?;
+    }
+    if !line.client.is_empty() {
+        argv = [vec![crate::support::same_program()?], line.client, vec!["--".into()], argv].concat();
     }
     supervisor::run(dir, Job { argv, cwd: line.cwd.unwrap_or(worktree), output, timeout, stall_timeout }, env)
         .await
@@ -277,12 +280,13 @@ fn missing_program(seat: &Seat, env: &Env) -> Fault {
     } else {
         format!("`{program}` was not found in {}", searched.join(", "))
     };
-    let fix = match providers::named(&seat.launch.adapter) {
+    let adapter = &seat.launch.adapter;
+    let fix = match providers::built_in().find(|built_in| built_in.name == adapter) {
         Some(built_in) => format!(
             "To get it: {}. Or set `program` under [providers.{provider}] in config.toml",
             built_in.how_to_install
         ),
-        None => format!("Correct `command` under [providers.{provider}] in config.toml"),
+        None => format!("Correct `{adapter}` under [providers.{provider}] in config.toml"),
     };
     Fault::new(FaultKind::MissingProgram, text::one_line(&format!("{problem}. {fix}.")))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::app::App;
 use super::exports::RunFiles;
 use crate::engine::run::Run;
-use crate::engine::sandbox::{Enforcement, Grants};
+use crate::engine::sandbox::{Enforcement, Grants, Mechanism};
 use crate::engine::work::Work;
 use crate::git::Git;
 use crate::git::worktree::Worktree;
@@ -82,9 +82,25 @@ fn workspace(app: &App, run: &Run, tree: &Worktree) -> Result<Workspace> {
     })
 }
 
-fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access) -> Result<Confined> {
-    let caller = &workspace.caller;
-    let mechanism = match &run.spec.sandbox.enforcement {
+/// For a worker that only reads. It also gets the folders in `read`.
+pub async fn confine_reader(app: &App, run: &Run, tree: &Worktree, read: Vec<PathBuf>) -> Result<Confined> {
+    let workspace = workspace(app, run, tree)?;
+    let (run, tree) = (run.clone(), tree.clone());
+    blocking(move || {
+        let (caller, (mut env, mut policy)) = (&workspace.caller, workspace.confine_reader());
+        let mechanism = mechanism(&run, caller)?;
+        policy.read.extend(tree.git_access(false).read.into_iter().chain(read));
+        mechanism.iter().for_each(|mechanism| env.set(env::SANDBOX, mechanism));
+        let sandbox = mechanism.map(|mechanism| Sandbox::new(mechanism, policy, caller));
+        let env = env.with_secrets(Secrets::of(caller));
+        Ok(Confined { env, sandbox, workspace })
+    })
+    .await
+}
+
+/// `None` under `--no-sandbox`.
+pub fn mechanism(run: &Run, caller: &Env) -> Result<Option<Mechanism>> {
+    Ok(match &run.spec.sandbox.enforcement {
         Enforcement::Off => None,
         Enforcement::Confined { by } => Some(*by),
         Enforcement::Undecided | Enforcement::Unavailable { .. } => {
@@ -92,7 +108,12 @@ fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access
                 Error::new(Kind::Refused, why).hint(format!("Then continue with `okstra resume {}`.", run.id))
             })?)
         }
-    };
+    })
+}
+
+fn put_together(run: &Run, tree: &Worktree, workspace: Workspace, access: Access) -> Result<Confined> {
+    let caller = &workspace.caller;
+    let mechanism = mechanism(run, caller)?;
     let purpose = if access.sets_up { Purpose::SetUp } else { Purpose::Run };
     prepare_once(&workspace, tree, purpose)?;
     if !access.sets_up && tree.lent_paths()?.is_none() {

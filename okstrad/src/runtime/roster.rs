@@ -6,12 +6,13 @@ use crate::config::catalog::Catalog;
 use crate::config::user::UserConfig;
 use crate::engine::ids::WorkerId;
 use crate::engine::keyword::nearest;
-use crate::engine::run::{Launch, McpServer, Seat};
+use crate::engine::run::{Launch, Lent, McpServer, Seat};
+use crate::engine::vendor;
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::limits;
 use crate::support::secrets::Secrets;
-use crate::workers::providers::{self, BUILT_IN, COMMAND};
+use crate::workers::providers::{self, COMMAND, NATIVE, Provider, acp};
 
 const DEFAULT_ROSTER_SIZE: usize = 3;
 
@@ -25,9 +26,10 @@ pub struct Providers<'a> {
 impl Providers<'_> {
     /// The built-in providers' names, then those defined in config.toml.
     pub fn names(&self) -> Vec<&str> {
-        let custom =
-            self.config.providers.keys().map(String::as_str).filter(|name| providers::named(name).is_none());
-        BUILT_IN.iter().map(|provider| provider.name).chain(custom).collect()
+        let custom = self.config.providers.keys().map(String::as_str).filter(|name| built_in(name).is_none());
+        let mut names: Vec<&str> = providers::built_in().map(|provider| provider.name).collect();
+        names.extend(custom);
+        names
     }
 
     pub fn launch(&self, name: &str) -> Result<Launch> {
@@ -42,23 +44,60 @@ impl Providers<'_> {
             return Err(invalid("has a name that is not valid for a worker")
                 .hint("Use letters, digits, - and _, and not `critic`."));
         }
-        let (adapter, program, args) = match (settings.command.as_deref(), providers::named(name)) {
-            (Some([program, args @ ..]), _) if settings.program.is_none() => {
-                (COMMAND, program.clone(), [args, &settings.args].concat())
+        let ways = [settings.command.is_some(), settings.acp.is_some(), settings.program.is_some()];
+        if ways.into_iter().filter(|is_set| *is_set).count() > 1 {
+            return Err(
+                invalid("says in two ways what to start").hint("Keep one of `program`, `command` and `acp`.")
+            );
+        }
+        let own_line = settings.command.as_deref().or(settings.acp.as_deref());
+        let (adapter, program, mut args) = match (own_line, built_in(name)) {
+            (Some([program, args @ ..]), _) if settings.command.is_some() => {
+                (COMMAND, program.clone(), args.to_vec())
             }
-            (Some(_), _) => {
-                return Err(invalid("needs a `command` that is not empty, and no `program` beside it")
-                    .hint("Set either `command = [\"PROGRAM\", \"ARG\"]` or `program`, not both."));
+            (Some([program, args @ ..]), _) => {
+                let preset = acp::preset_for(name, program);
+                (
+                    preset.map_or(acp::GENERIC.name, |preset| preset.provider.name),
+                    program.clone(),
+                    args.to_vec(),
+                )
+            }
+            (Some([]), _) => {
+                return Err(
+                    invalid("has an empty `command` or `acp`").hint("Give it as [\"PROGRAM\", \"ARG\"].")
+                );
             }
             (None, Some(provider)) => {
-                (provider.name, settings.program.unwrap_or(provider.program.into()), settings.args)
+                let args = acp::preset(name).into_iter().flat_map(|preset| preset.args);
+                let program = settings.program.clone().unwrap_or(provider.program.into());
+                (provider.name, program, args.map(|arg| (*arg).to_owned()).collect())
             }
             (None, None) => {
                 let suggestion =
-                    nearest(name, BUILT_IN.iter().map(|provider| provider.name)).unwrap_or_default();
-                return Err(invalid("is not built in and has no `command`")
-                    .hint(format!("Add a command, or did you mean `{suggestion}`?")));
+                    nearest(name, providers::built_in().map(|provider| provider.name)).unwrap_or_default();
+                return Err(invalid("is not built in and has no `command` or `acp`")
+                    .hint(format!("Add one, or did you mean `{suggestion}`?")));
             }
+        };
+        args.extend_from_slice(&settings.args);
+        if acp::is_adapter(adapter) && !settings.mcp_servers.is_empty() {
+            return Err(invalid(
+                "has `mcp_servers`, which okstra does not offer through the Agent Client Protocol",
+            )
+            .hint("Remove that line."));
+        }
+        let all_below_home = |paths: &[String]| -> Result<Vec<String>> {
+            let outside = |path: &String| {
+                invalid(&format!("names `{path}`, which is not below your home"))
+                    .hint("Give `settings` and `logins` as in \"~/.agent/config.json\".")
+            };
+            paths.iter().map(|path| below_home(path).ok_or_else(|| outside(path))).collect()
+        };
+        let lent = Lent {
+            env: settings.env.clone(),
+            settings: all_below_home(&settings.settings)?,
+            logins: all_below_home(&settings.logins)?,
         };
         let secrets = Secrets::of(self.env);
         Ok(Launch {
@@ -71,14 +110,15 @@ impl Providers<'_> {
                 .filter(|server| settings.mcp_servers.contains(&server.name))
                 .cloned()
                 .collect(),
+            lent,
         })
     }
 
     fn vendor(&self, name: &str, model: Option<&str>) -> String {
         let configured = self.config.providers.get(name).and_then(|settings| settings.vendor.as_deref());
-        let built_in = providers::named(name)
-            .and_then(|provider| provider.vendor.or_else(|| Some(model?.split_once('/')?.0)));
-        configured.or(built_in).unwrap_or(name).to_lowercase()
+        let usual =
+            built_in(name).and_then(|provider| provider.vendor.or_else(|| Some(model?.split_once('/')?.0)));
+        configured.or(model.and_then(vendor::maker_of)).or(usual).unwrap_or(name).to_lowercase()
     }
 
     /// Seats for `provider[:model]` entries, or for the configured or else the default roster if there are none.
@@ -120,7 +160,7 @@ impl Providers<'_> {
         let bare = name.strip_suffix("-worker").unwrap_or(name);
         let find = |wanted: &str| names.iter().copied().find(|known| known.eq_ignore_ascii_case(wanted));
         let by_program =
-            || BUILT_IN.iter().find(|provider| provider.program == bare).map(|provider| provider.name);
+            || providers::built_in().find(|provider| provider.program == bare).map(|provider| provider.name);
         find(name).or_else(|| find(bare)).or_else(by_program).ok_or_else(|| {
             Error::new(Kind::NoProvider, format!("there is no provider `{name}`")).hint(format!(
                 "Use one of {}, or define it under [providers] in config.toml.",
@@ -129,28 +169,53 @@ impl Providers<'_> {
         })
     }
 
+    fn is_installed(&self, name: &str) -> bool {
+        self.launch(name).is_ok_and(|launch| self.env.find_program(&launch.program).is_some())
+    }
+
+    /// Those that okstra may choose by itself, which a preset that has never been run is not.
     pub fn installed(&self) -> impl Iterator<Item = &str> {
-        self.names().into_iter().filter(|name| {
-            self.launch(name).is_ok_and(|launch| self.env.find_program(&launch.program).is_some())
-        })
+        let is_untried = move |name: &str| {
+            let own =
+                self.config.providers.get(name).is_some_and(|own| own.command.is_some() || own.acp.is_some());
+            !own && acp::preset(name).is_some_and(|preset| !preset.has_been_run)
+        };
+        self.names().into_iter().filter(move |name| !is_untried(name) && self.is_installed(name))
     }
 
     fn default_entries(&self) -> Result<Vec<String>> {
         let mut vendors = BTreeSet::new();
         let chosen = self.installed().filter(|name| vendors.insert(self.vendor(name, None)));
         match &chosen.take(DEFAULT_ROSTER_SIZE).map(String::from).collect::<Vec<_>>()[..] {
-            [] => Err(no_provider()),
+            [] => Err(self
+                .names()
+                .into_iter()
+                .find(|name| self.is_installed(name))
+                .map_or_else(no_provider, only_untried)),
             [only] => Ok(vec![only.clone(), only.clone()]),
             several => Ok(several.to_vec()),
         }
     }
 }
 
+fn built_in(name: &str) -> Option<&'static Provider> {
+    providers::built_in().find(|provider| provider.name == name)
+}
+
+/// `path` relative to the user's home, if it lies below that.
+fn below_home(path: &str) -> Option<String> {
+    let relative = path.strip_prefix("~/").unwrap_or(path).trim_end_matches('/');
+    relative.split('/').all(|part| !["", ".", "..", "~"].contains(&part)).then(|| relative.into())
+}
+
+fn only_untried(name: &str) -> Error {
+    Error::new(Kind::NoProvider, format!("only {name} was found, and its preset has never been run"))
+        .hint(format!("Try it with `--workers {name},{name}`, or install another agent CLI."))
+}
+
 fn no_provider() -> Error {
-    let install_hints: String = BUILT_IN
-        .iter()
-        .map(|provider| format!("\n  {}: {}", provider.name, provider.how_to_install))
-        .collect();
+    let install_hints: String =
+        NATIVE.iter().map(|provider| format!("\n  {}: {}", provider.name, provider.how_to_install)).collect();
     Error::new(Kind::NoProvider, "no agent CLI was found on PATH").hint(format!(
         "Install one, or better two, and log in. `okstra demo` works without any.{install_hints}"
     ))

@@ -29,7 +29,7 @@ pub use workspace::{Purpose, Workspace};
 use crate::engine::sandbox::{Enforcement, Mechanism};
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
-use crate::support::{files, own_program, text};
+use crate::support::{files, same_program, text};
 
 /// What a shell gives for a command that cannot be run, so that it is never taken for a failing test.
 const CANNOT_RUN: u8 = 126;
@@ -72,8 +72,7 @@ impl Sandbox {
 }
 
 fn confine_line(sandbox: String, argv: Vec<String>) -> Result<Vec<String>> {
-    let program = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { own_program()? };
-    Ok([vec![program, "confine".into(), sandbox, "--".into()], argv].concat())
+    Ok([vec![same_program()?, "confine".into(), sandbox, "--".into()], argv].concat())
 }
 
 /// The best mechanism that works here, or else the causes and the remedy.

@@ -148,6 +148,17 @@ impl Workspace {
         Ok((env, policy))
     }
 
+    /// The same for a worker that only reads. It can write nowhere, and finds no program in the worktree.
+    pub fn confine_reader(&self) -> (Env, Policy) {
+        let mut env = environment::passed_on(&self.caller, true);
+        let mut policy = Policy { network: true, ..toolchains::system_policy() };
+        self.relocate_paths(&mut env, |_| None);
+        self.lend(toolchains::named_by(&env, &self.caller), &mut policy);
+        policy.hidden.extend(self.private_folders());
+        policy.read.push(self.worktree.clone());
+        (env, policy)
+    }
+
     /// Makes the environment find the worktree's code wherever it would find the checkout's.
     pub fn point_at_worktree(&self, env: &mut Env) {
         self.relocate_paths(env, Some);

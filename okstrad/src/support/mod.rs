@@ -25,6 +25,11 @@ pub fn own_program() -> error::Result<String> {
     Ok(program.to_string_lossy().trim_end_matches(" (deleted)").into())
 }
 
+/// How a monitor, or one of its children, starts okstrad in another role. On Linux an upgrade does not change it.
+pub fn same_program() -> error::Result<String> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { own_program() }
+}
+
 /// Runs git, or other work that blocks, off the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> error::Result<T> + Send + 'static,

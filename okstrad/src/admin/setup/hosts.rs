@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::engine::keyword::keywords;
 use crate::support::env::{self, Env};
-use crate::workers::providers::BUILT_IN;
+use crate::workers::providers;
 
 keywords! {
     pub enum Host {
@@ -25,8 +25,8 @@ const COMMON_VARIABLES: &str = "OKSTRA_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_RU
 /// What a host must pass to `okstra mcp` for its workers. Codex passes only the variables that are named, and Gemini
 /// CLI holds back those that look secret. Only names are ever written.
 pub fn forwarded() -> BTreeSet<&'static str> {
-    let of_providers =
-        BUILT_IN.iter().flat_map(|provider| [provider.login.variables, provider.other_variables].concat());
+    let of_providers = providers::built_in()
+        .flat_map(|provider| [provider.login.variables, provider.other_variables].concat());
     // Without the attempt variable, a worker's own `okstra mcp` could start runs.
     COMMON_VARIABLES.split_whitespace().chain(of_providers).chain([env::ATTEMPT]).collect()
 }

@@ -110,8 +110,13 @@ fn create_demo_repository(demo: &str, folder: &Path, git: &Git) -> Result<Vec<Se
         let name = script.trim_end_matches(".json");
         let args =
             vec!["scripted-worker".into(), folder.join("workers").join(script).to_string_lossy().into()];
-        let launch =
-            Launch { adapter: COMMAND.into(), program: program.clone(), args, mcp_servers: Vec::new() };
+        let launch = Launch {
+            adapter: COMMAND.into(),
+            program: program.clone(),
+            args,
+            mcp_servers: Vec::new(),
+            lent: Default::default(),
+        };
         Seat { id: WorkerId::new(name), provider: name.into(), vendor: name.into(), model: None, launch }
     };
     Ok(assets::files_under(&format!("{demo}/workers")).into_iter().map(seat).collect())

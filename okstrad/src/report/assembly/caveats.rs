@@ -9,6 +9,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::run::NoticeKind;
 use crate::engine::task::TaskType;
+use crate::engine::vendor;
 use crate::report::Confidence;
 use crate::support::text;
 
@@ -22,12 +23,19 @@ pub fn confidence(sources: &Sources) -> Confidence {
         sources.progress.run.task_type,
         TaskType::Implementation | TaskType::TechnicalVerification | TaskType::ReleaseHandoff
     ) {
-        let vendors: BTreeSet<_> = sources.progress.run.spec.roster.iter().map(|seat| &seat.vendor).collect();
+        let vendors: BTreeSet<_> = sources
+            .progress
+            .run
+            .spec
+            .roster
+            .iter()
+            .map(|seat| vendor::of(seat, &sources.progress.invocations))
+            .collect();
         return if vendors.len() == 1 { Confidence::SingleVendor } else { Confidence::Normal };
     }
     let seats =
         sources.convergence.analysers.iter().filter_map(|worker| sources.progress.run.spec.seat(worker));
-    let vendors: BTreeSet<_> = seats.map(|seat| &seat.vendor).collect();
+    let vendors: BTreeSet<_> = seats.map(|seat| vendor::of(seat, &sources.progress.invocations)).collect();
     match (sources.convergence.cross_verifies(), vendors.len()) {
         (false, _) => Confidence::Reduced,
         (true, 0 | 1) => Confidence::SingleVendor,

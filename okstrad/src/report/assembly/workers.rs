@@ -6,6 +6,7 @@ use super::Sources;
 use crate::engine::accounts::Charge;
 use crate::engine::attempt::{Attempt, AttemptState, Invocation, InvocationState};
 use crate::engine::run::Seat;
+use crate::engine::vendor;
 use crate::report::model::*;
 
 pub fn attempt_rows(invocations: &[Invocation]) -> Vec<AttemptRow> {
@@ -63,7 +64,7 @@ pub fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> Wo
     WorkerRow {
         id: seat.id.clone(),
         provider: seat.provider.clone(),
-        vendor: seat.vendor.clone(),
+        vendor: vendor::of(seat, &sources.progress.invocations).into(),
         status: match (seat_attempts().any(|attempt| attempt.error.is_none()), failed_a_call) {
             (true, false) => "ok",
             (true, true) => "partial",

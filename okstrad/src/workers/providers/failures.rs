@@ -86,7 +86,9 @@ fn with_reset_from(output: &str, mut fault: Fault) -> Fault {
 /// The fault, if `output` is a CLI's notice that one of the user's hooks stopped it. The notice may repeat the prompt.
 pub fn hook_stop(output: &str) -> Option<Fault> {
     static NOTICE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r"^((\w+:? )?operation (blocked|stopped) by hook|agent execution (blocked|stopped):)")
+        pattern(
+            r"^([✗✕] \**)?((\w+:? )?operation (blocked|stopped) by hook|UserPromptSubmit blocked|agent execution (blocked|stopped):)",
+        )
     });
     let output = output.trim_start();
     let notice = output[..output.floor_char_boundary(NOTICE_BYTES)].split("Original prompt:").next()?;

@@ -1,5 +1,6 @@
 //! Adapters for the agent CLIs. Each is one file, which builds the command line and reads the event stream.
 
+pub mod acp;
 mod antigravity;
 mod claude;
 mod codex;
@@ -21,10 +22,10 @@ use std::time::Duration;
 pub use reader::{EventReader, StreamState, command_fault};
 use serde_json::Value;
 
-use crate::engine::run::McpServer;
+use crate::engine::run::{Launch, McpServer};
 
-/// In the order in which the default roster is filled.
-pub const BUILT_IN: &[&Provider] =
+/// The CLIs that have an adapter of their own.
+pub const NATIVE: &[&Provider] =
     &[&claude::PROVIDER, &codex::PROVIDER, &antigravity::PROVIDER, &gemini::PROVIDER, &opencode::PROVIDER];
 
 /// The adapter of a provider that the user defines: any program, whose stdout is its reply.
@@ -37,14 +38,28 @@ pub fn custom_command_line(request: &Request) -> CommandLine {
     line
 }
 
+/// Those that a user can name, in the order in which the default roster is filled.
+pub fn built_in() -> impl Iterator<Item = &'static Provider> {
+    NATIVE.iter().copied().chain(acp::PRESETS.iter().map(|preset| &preset.provider))
+}
+
+/// The adapter of this name. `None` for that of a `command`.
 pub fn named(name: &str) -> Option<&'static Provider> {
-    BUILT_IN.iter().copied().find(|provider| provider.name == name)
+    built_in().chain([&acp::GENERIC]).find(|provider| provider.name == name)
+}
+
+/// What this provider needs inside okstra's sandbox. `None` if that does not confine it.
+pub fn needs_of(launch: &Launch) -> Option<&'static needs::Needs> {
+    // Some of the CLIs that have an adapter speak the protocol too.
+    let native = NATIVE.iter().find(|native| Path::new(&launch.program).ends_with(native.program));
+    let of_native = native.and_then(|native| native.needs).filter(|_| launch.adapter == acp::GENERIC.name);
+    of_native.or(named(&launch.adapter)?.needs)
 }
 
 pub struct Provider {
     pub name: &'static str,
     pub program: &'static str,
-    /// `None` for a CLI that serves any vendor's models, named as `vendor/model`.
+    /// The maker of its default model. `None` for a CLI that serves any vendor's.
     pub vendor: Option<&'static str>,
     pub how_to_install: &'static str,
     pub how_to_log_in: &'static str,
@@ -113,6 +128,8 @@ pub struct CommandLine {
     pub files: Vec<(PathBuf, String)>,
     /// Where to start it, if not in the worktree.
     pub cwd: Option<PathBuf>,
+    /// If there are any, okstrad is started with these arguments, and starts the CLI.
+    pub client: Vec<String>,
 }
 
 impl CommandLine {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::engine::run::Lent;
 use crate::support::env::Env;
 
 /// Paths are relative to `HOME`. In variables, `*` stands for any start or end.
@@ -39,9 +40,10 @@ impl Needs {
     }
 
     /// Less those that move its files, which it finds in their usual places in its own home.
-    pub fn variables<'a>(&self, caller: &'a Env) -> Vec<(&'a String, &'a String)> {
+    pub fn variables<'a>(&self, lent: &Lent, caller: &'a Env) -> Vec<(&'a String, &'a String)> {
         let for_clouds = self.clouds_in_use(caller).flat_map(|cloud| cloud.variables);
-        let rules: Vec<_> = self.variables.iter().chain(PROXIES).chain(for_clouds).copied().collect();
+        let mut rules: Vec<&str> = self.variables.iter().chain(PROXIES).chain(for_clouds).copied().collect();
+        rules.extend(lent.env.iter().map(String::as_str));
         caller
             .matching(&rules)
             .into_iter()
@@ -50,16 +52,26 @@ impl Needs {
     }
 
     /// Those that exist, each with the place where the user has it.
-    pub fn settings(&self, caller: &Env) -> Vec<(&'static str, PathBuf)> {
+    pub fn settings<'a>(&self, lent: &'a Lent, caller: &Env) -> Vec<(&'a str, PathBuf)> {
         let names = self.settings.iter().copied().chain(self.clouds_in_use(caller).map(|cloud| cloud.login));
-        names.filter_map(|name| self.locate(name, caller)).collect()
+        self.locate_all(names.collect::<Vec<&'static str>>(), &lent.settings, caller)
     }
 
-    pub fn logins(&self, caller: &Env) -> Vec<(&'static str, PathBuf)> {
-        self.logins.iter().chain([&KEYCHAINS]).filter_map(|name| self.locate(name, caller)).collect()
+    pub fn logins<'a>(&self, lent: &'a Lent, caller: &Env) -> Vec<(&'a str, PathBuf)> {
+        self.locate_all([self.logins, &[KEYCHAINS]].concat(), &lent.logins, caller)
     }
 
-    fn locate(&self, name: &'static str, caller: &Env) -> Option<(&'static str, PathBuf)> {
+    fn locate_all<'a>(
+        &self,
+        mut names: Vec<&'a str>,
+        lent: &'a [String],
+        caller: &Env,
+    ) -> Vec<(&'a str, PathBuf)> {
+        names.extend(lent.iter().map(String::as_str));
+        names.into_iter().filter_map(|name| self.locate(name, caller)).collect()
+    }
+
+    fn locate<'a>(&self, name: &'a str, caller: &Env) -> Option<(&'a str, PathBuf)> {
         let moved = self.moved_by.iter().find_map(|(variable, starts)| {
             let rest = starts.iter().find_map(|start| name.strip_prefix(start))?;
             Some(Path::new(caller.get(variable)?).join(rest))

@@ -11,7 +11,7 @@ use crate::support::limits::{MIB, RESULT_BYTES};
 use crate::workers::job::End;
 
 /// Room for the largest result, escaped. A longer line is logged and not read.
-const MAX_EVENT_BYTES: usize = 2 * RESULT_BYTES + MIB;
+pub(super) const MAX_EVENT_BYTES: usize = 2 * RESULT_BYTES + MIB;
 
 pub(super) const NO_MODEL_CALL: &str =
     "it ended without calling its model, as it does when a hook refuses the prompt";
@@ -35,6 +35,12 @@ pub struct StreamState {
     pub(super) resets_at: Option<jiff::Timestamp>,
     pub(super) login_failures: u32,
     pub(super) tool_succeeded: bool,
+    /// Nothing has been said since the last tool call.
+    pub(super) tool_came_last: bool,
+    /// The last words, if they are the agent's own report of an error.
+    pub(super) error_in_words: Option<String>,
+    /// For a stream that gives the cost apart from the tokens.
+    pub(super) cost_usd: Option<f64>,
     oversized: bool,
 }
 

@@ -95,7 +95,7 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
 
 #[test]
 fn only_the_writing_mode_grants_writes() {
-    for provider in BUILT_IN {
+    for provider in NATIVE {
         let [reading, writing] = [Mode::ReadOnly, Mode::Writing].map(|mode| command_line(provider, mode));
         let is_a_grant = |word: &str| word != "/granted" && !reading.contains(word);
         assert!(writing.split(' ').any(is_a_grant), "{reading} / {writing}");
@@ -111,7 +111,7 @@ fn only_the_writing_mode_grants_writes() {
     ] {
         let grants = |provider, mode| command_line(provider, mode).contains(grant);
         assert!(grants(named(name).unwrap(), Mode::Writing), "{name}");
-        assert!(!BUILT_IN.iter().any(|provider| grants(provider, Mode::ReadOnly)), "{grant}");
+        assert!(!NATIVE.iter().any(|provider| grants(provider, Mode::ReadOnly)), "{grant}");
     }
 }
 
