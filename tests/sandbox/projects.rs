@@ -43,6 +43,13 @@ fn python_world() -> World {
     world
 }
 
+#[test]
+#[ignore = "needs Python: .ci/steps/sandbox runs it"]
+fn the_demo_proves_a_finding() {
+    let world = with_on_path(real_path(&["python3", "-c", "import sys; print(sys.executable)"]));
+    world.okstra("demo").ok().says("the fee was added twice").says("Verified fix");
+}
+
 const PIP: &str =
     "PYTHONPATH=$BUILDERS python3 -m pip install -q --no-index --no-build-isolation --no-deps --no-compile";
 

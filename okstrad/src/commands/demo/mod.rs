@@ -77,8 +77,13 @@ impl Operation for Demo {
             .run()
             .await;
         }
+        let reproduce = call.env.find_program("python3").is_some();
+        if !reproduce {
+            call.console.print_progress("With python3 on PATH it would also prove a finding by a test.\n\n").await;
+        }
         let options = RunOptions {
             task_type: Some(TaskType::ErrorAnalysis),
+            reproduce,
             ..options_for("Why is the fee charged twice?", "demo/fee")
         };
         let run = creation::create_for_daemon(&call, options, overrides).await?;
