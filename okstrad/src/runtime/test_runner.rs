@@ -4,6 +4,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use jiff::SignedDuration;
+
 use super::confinement::Access;
 use super::jobs::{Finished, Jobs, SetupSpec};
 use super::{test_files, worktrees};
@@ -48,7 +50,7 @@ pub struct TestRunner<'a> {
     spec: &'a ReproduceSpec,
     tree: Worktree,
     secrets: Secrets,
-    /// For the tests' commands. A set-up has its own limit.
+    /// For the tests' commands and their set-ups.
     pub time_left: Duration,
 }
 
@@ -87,7 +89,11 @@ impl<'a> TestRunner<'a> {
         if let Some(why) = test.fault().or_else(|| why_no_test_can_run(&self.jobs.run.spec)).or(out_of_time) {
             return Ok(Reproduction::not_run(test, why));
         }
-        let outcome = match self.prepare(&name, test, version).await? {
+        let began = Instant::now();
+        let prepared = self.prepare(&name, test, version).await?;
+        self.time_left = self.time_left.saturating_sub(began.elapsed());
+        let outcome = match prepared {
+            Ok(()) if self.time_left.is_zero() => Reproduction::not_run(test, OUT_OF_TIME),
             Ok(()) => {
                 let repeat = if version.broken.is_empty() { self.spec.repeat } else { 1 };
                 Reproduction::of(test, &self.trials(&name, test, repeat).await?)
@@ -124,7 +130,10 @@ impl<'a> TestRunner<'a> {
         }
         // Nothing is synced: a file such as `.env` holds credentials.
         let setup = SetupSpec { name, commit: &version.commit, sync: &[], setup: &self.spec.setup };
-        jobs.set_up(tree, setup, |_| Ok(())).await?;
+        let mut hurried = jobs.run.clone();
+        let limit = &mut hurried.spec.limits.attempt_timeout;
+        *limit = self.time_left.try_into().map_or(*limit, |left: SignedDuration| left.min(*limit));
+        Jobs { run: &hurried, ..jobs }.set_up(tree, setup, |_| Ok(())).await?;
         let written = test_files::write_test(tree.path(), test, version.test_may_replace);
         self.watch().await.map(|()| written)
     }
