@@ -44,6 +44,16 @@ ignored_tests() {
     cargo test --locked --test e2e -- --ignored "${filters[@]}" "${@:2}"
 }
 
+# ignored_tests_on_loopback FILTER...: the same where only loopback exists, and where every process ends with the tests.
+ignored_tests_on_loopback() {
+    need ip iproute2
+    local suite=${OKSTRA_TEST_SUITE:-$(cargo test --locked --no-run --message-format=json |
+        sed -n 's|.*"executable":"\([^"]*/e2e-[^"]*\)".*|\1|p')}
+    require_ignored_tests "$@"
+    unshare --map-root-user --net --pid --fork --mount-proc --kill-child \
+        bash -c 'ip link set lo up && "$@"; exit' - "$suite" --ignored "$@"
+}
+
 # timed NAME COMMAND...: runs the command, and prints how long it took.
 timed() {
     local began=$SECONDS

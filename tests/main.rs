@@ -13,6 +13,7 @@ mod fuzzed;
 mod help;
 mod hosts;
 mod lead;
+mod pull_request;
 mod real_cli;
 mod reliability;
 mod reports;

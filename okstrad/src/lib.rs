@@ -30,6 +30,8 @@ pub mod sandbox;
 
 pub mod contracts;
 
+pub mod forge;
+
 pub mod git;
 
 pub mod panes;

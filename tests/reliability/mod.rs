@@ -11,7 +11,7 @@ mod floods;
 mod full_disk;
 mod gc;
 mod mishaps;
-mod own_daemon;
+pub mod own_daemon;
 pub mod probes;
 mod process_trees;
 mod recovery;

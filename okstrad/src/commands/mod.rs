@@ -14,6 +14,7 @@ pub mod maintenance;
 mod memory;
 pub mod panes;
 
+pub mod post;
 pub mod recheck;
 mod reference;
 pub mod review;
@@ -36,6 +37,7 @@ pub fn registry() -> &'static Registry {
             runs::start::register,
             review::register,
             findings::register,
+            post::register,
             recheck::register,
             runs::status::register,
             runs::logs::register,

@@ -13,15 +13,18 @@ use crate::support::limits::{self, MIB};
 use crate::support::{files, text};
 
 fn read_optional(path: &Path) -> Result<Option<String>> {
-    let Some(bytes) = files::if_present(files::read_up_to(path, MIB)).while_trying("read", path)? else {
-        return Ok(None);
-    };
+    let bytes = files::if_present(files::read_up_to(path, MIB)).while_trying("read", path)?;
+    as_text(path, &bytes.unwrap_or_default())
+}
+
+/// `None` for an empty file.
+fn as_text(path: &Path, bytes: &[u8]) -> Result<Option<String>> {
     if bytes.len() > MIB {
         return Err(limits::too_large(&path.display().to_string(), MIB));
     }
     let unreadable =
         |why| Error::new(Kind::InvalidConfig, format!("{}: {why}", path.display())).hint("Save it as UTF-8.");
-    Ok(Some(text::decode(&bytes).map_err(unreadable)?).filter(|text| !text.trim().is_empty()))
+    Ok(Some(text::decode(bytes).map_err(unreadable)?).filter(|text| !text.trim().is_empty()))
 }
 
 /// Turns a serde error into one that names the line and, for an unknown key, the nearest known one.

@@ -12,6 +12,8 @@ use crate::engine::stages::file_size::SizeRules;
 use crate::engine::task::slug;
 use crate::support::error::Result;
 
+pub const FILE: &str = ".okstra/project.json";
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProjectConfig {
@@ -95,7 +97,6 @@ fn paths_inside<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<String
 /// The main checkout's. A bare repository has no such checkout, so the worktree of its default branch stands in, or
 /// else the first by name that has the file. It does not depend on the caller's, since a project has one id.
 fn settings_file(root: &Path) -> PathBuf {
-    const FILE: &str = ".okstra/project.json";
     let git_folder = if root.join(".git").is_dir() { root.join(".git") } else { root.into() };
     let read = |path: PathBuf| std::fs::read_to_string(path).unwrap_or_default();
     let is_bare =
@@ -119,11 +120,21 @@ fn settings_file(root: &Path) -> PathBuf {
 impl ProjectConfig {
     pub fn load(root: &Path) -> Result<Self> {
         let path = settings_file(root);
-        let Some(text) = super::read_optional(&path)? else { return Ok(Self::default()) };
+        Self::parse(&path, super::read_optional(&path)?)
+    }
+
+    /// From the file's content in `commit`.
+    pub fn of_commit(commit: &str, content: &[u8]) -> Result<Self> {
+        let path = PathBuf::from(format!("{commit:.12}:{FILE}"));
+        Self::parse(&path, super::as_text(&path, content)?)
+    }
+
+    fn parse(path: &Path, text: Option<String>) -> Result<Self> {
+        let Some(text) = text else { return Ok(Self::default()) };
         serde_json::from_str(&text).map_err(|error| {
             let complaint = error.to_string();
             super::invalid(
-                &path,
+                path,
                 error.line(),
                 complaint.rsplit_once(" at line ").map_or(&complaint, |(what, _)| what),
             )

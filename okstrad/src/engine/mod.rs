@@ -23,6 +23,7 @@ pub mod markdown;
 pub mod memory;
 pub mod options;
 pub mod planning;
+pub mod posting;
 pub mod progress;
 pub mod proof;
 pub mod recheck;

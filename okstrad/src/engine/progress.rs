@@ -55,6 +55,10 @@ impl Progress {
         self.recall.as_ref()?.reuses.as_ref()
     }
 
+    pub fn is_as_posted(&self) -> bool {
+        self.recall.as_ref().is_some_and(|recall| recall.is_as_posted)
+    }
+
     /// Set if this review's workers are asked only about what has changed since an earlier one.
     pub fn since(&self) -> Option<&Since> {
         self.recall.as_ref()?.since.as_ref()

@@ -34,7 +34,9 @@ impl Workflow {
     pub(super) fn steps(&self, progress: &Progress) -> Vec<(Scope, Step)> {
         let whole_run = progress.whole_run();
         let steps = match self {
-            Self::Review if progress.reuses().is_some() => vec![RunStep::Assemble.into()],
+            Self::Review if progress.reuses().is_some() || progress.is_as_posted() => {
+                vec![RunStep::Assemble.into()]
+            }
             Self::Review if progress.recall.as_ref().and_then(Recall::next_retest).is_some() => {
                 vec![ProofStep::Retest.into()]
             }

@@ -7,6 +7,7 @@ pub mod change;
 mod checkout;
 pub mod citations;
 mod dependencies;
+mod fetch;
 pub mod fixes;
 mod git_folder;
 mod handing_over;

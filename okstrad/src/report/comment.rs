@@ -7,6 +7,7 @@ use super::markdown::escape;
 use super::short_list::{Entry, MAX_IN_FULL, ShortList};
 use super::{Confidence, Labels, Report};
 use crate::engine::markdown::{code, code_block};
+use crate::engine::reproduction::ReproFile;
 use crate::engine::shorten::at_sentence;
 use crate::support::text::{one_line, strip_controls};
 
@@ -17,6 +18,7 @@ const CITED_LINES: usize = 2;
 const MAX_FIXED: usize = 5;
 const LINE_BYTES: usize = 200;
 const PROSE_BYTES: usize = 600;
+const TEST_BYTES: usize = 8 * 1024;
 
 /// Folders that a worker may have named, each with what stands for it in a comment.
 pub type LocalFolders = Vec<(PathBuf, &'static str)>;
@@ -70,6 +72,37 @@ impl<'a> Comment<'a> {
         let fits = |block: &String| !has_suggestion && block.lines().count() <= CODE_LINES_INLINE;
         lines.extend(self.verified_fix(entry).filter(fits));
         lines.join("\n") + "\n"
+    }
+
+    /// The files of the test that proves an entry, folded away. Empty if it has none, or they are long.
+    pub fn folded_test(&self, entry: &Entry) -> String {
+        let files = entry.test.iter().flat_map(|test| test.files);
+        let shown = |file: &ReproFile| {
+            format!(
+                "{}\n{}\n",
+                code(&self.public(&file.path)),
+                code_block(self.public(&file.content).trim_end())
+            )
+        };
+        let shown: String = files.map(shown).collect();
+        if shown.is_empty() || shown.len() > TEST_BYTES {
+            return String::new();
+        }
+        format!("\n<details><summary>{}</summary>\n\n{shown}\n</details>\n", self.labels.say("Its own test"))
+    }
+
+    /// The text of a later review, which only carries new comments.
+    pub fn introduction(&self, comments: usize, commit: &str) -> String {
+        let (findings, commit) = (self.labels.count(comments, "finding"), format!("{commit:.12}"));
+        self.labels
+            .fill("okstra adds {0} at {1}. Its first review here has the summary.", &[&findings, &commit])
+    }
+
+    pub fn how_to_dismiss(&self) -> String {
+        let line = self
+            .labels
+            .say("To dismiss one, reply `okstra dismiss: why`, or comment `okstra dismiss N: why`.");
+        if self.list.entries.is_empty() { String::new() } else { format!("\n<sub>{line}</sub>\n") }
     }
 
     /// Without local paths, and with no HTML comment, which a program could take for a marker even within code.

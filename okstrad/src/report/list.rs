@@ -25,6 +25,10 @@ impl ListSummary {
                 &[run],
             ));
         }
+        if self.is_as_posted {
+            let line = labels.say("Nothing has changed since the posted review, so no agent was called. --full reviews it again.");
+            return Some(line.into());
+        }
         let since = self.since.as_ref()?;
         let (files, commit) = (labels.count(since.files.len(), "file"), format!("{:.7}", since.head_commit));
         Some(labels.fill("{0} changed since the review at {1}.", &[&files, &commit]))

@@ -13,6 +13,7 @@ use crate::engine::convergence::Class;
 use crate::engine::edits::Edit;
 use crate::engine::evidence::Citation;
 use crate::engine::finding_list::FindingState;
+use crate::engine::posting::memory::PROVEN_ELSEWHERE;
 use crate::engine::results::Severity;
 use crate::engine::review::Change;
 use crate::engine::routing::Direction;
@@ -171,7 +172,9 @@ fn as_diff(edits: &[Edit], finding: &ReportedFinding, place: Option<&Citation>) 
 fn note(finding: &ReportedFinding, is_new: bool, labels: Labels) -> String {
     let mut parts = Vec::from_iter(is_new.then(|| labels.say("new").to_owned()));
     let proof = finding.reproduction.as_ref().and_then(|_| finding.proof_note(labels));
-    parts.push(proof.unwrap_or_else(|| labels.say("not run").into()));
+    let was_proven = finding.not_run.as_deref() == Some(PROVEN_ELSEWHERE);
+    let untested = if was_proven { labels.say("reproduced earlier") } else { labels.say("not run") };
+    parts.push(proof.unwrap_or_else(|| untested.into()));
     parts.extend((!finding.is_proven()).then(|| support(finding, labels)));
     parts.join(" · ")
 }

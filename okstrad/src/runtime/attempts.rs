@@ -254,6 +254,7 @@ async fn launch(
     line.prompt.iter().try_for_each(|prompt| files::write(&dir.prompt(), prompt))?;
     line.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
     line.env.iter().for_each(|(name, value)| env.set(name, value));
+    env.remove_forge_tokens();
     env.set("OKSTRA_WORKER", &seat.id);
     env.set("OKSTRA_DISPATCH_KIND", invocation.dispatch_kind());
     env.set("OKSTRA_AUDIENCE", &invocation.audience);

@@ -1,5 +1,6 @@
 //! Runs the user's `--check` command, and summarises its logs for the workers.
 
+use super::confinement::Access;
 use super::jobs::{Jobs, SetupSpec};
 use super::snapshots::require_snapshot;
 use super::turn::Turn;
@@ -50,7 +51,13 @@ pub async fn run_check(turn: &Turn) -> Result<()> {
     .await?;
 
     let number = turn.progress.checks.len() + 1;
-    let finished = jobs.shell(&format!("check-{number}"), &check.command, &worktree).await?;
+    let name = format!("check-{number}");
+    let finished = if run.spec.is_of_a_pull_request() {
+        let access = Access { unreviewed: true, ..Access::default() };
+        jobs.shell_confined(&name, &check.command, &worktree, access).await?
+    } else {
+        jobs.shell(&name, &check.command, &worktree).await?
+    };
     let (mut checks, passed) = (turn.progress.checks.clone(), finished.succeeded());
     checks.push(CheckRun { passed, ending: finished.end.to_string(), logs: finished.dir.path().into() });
     let mut tx = turn.write().await?;

@@ -28,6 +28,7 @@ pub mod panes;
 pub mod progress_text;
 pub mod project_secrets;
 pub mod prompts;
+pub mod pull_requests;
 mod replies;
 pub mod reports;
 pub mod reproduction;

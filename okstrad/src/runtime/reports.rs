@@ -124,6 +124,7 @@ pub fn export(run: &Run, report: &Report) -> Result<()> {
 pub fn local_folders(app: &App, run: &Run, env: &Env) -> LocalFolders {
     let mut folders = vec![
         (worktrees::shared(app, run, env).path().to_owned(), "."),
+        (worktrees::named(app, run, env, "tests").path().to_owned(), "."),
         (run.spec.checkout.clone(), "."),
         (run.root.clone(), "."),
         (app.home.root().to_owned(), "…"),

@@ -10,6 +10,7 @@ use super::review_context::Context;
 use crate::engine::progress::Progress;
 use crate::engine::review::{Change, LeftOut, Part, ReviewSpec, RuleUse};
 use crate::engine::run::{OmissionReason, Run, Snapshot};
+use crate::engine::shorten;
 use crate::git::Git;
 use crate::git::change::{self, Diff, Range};
 use crate::support::error::{Error, Kind, Result};
@@ -17,6 +18,7 @@ use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, text};
 
 pub(super) const INLINE_DIFF_BYTES: usize = 48 * 1024;
+const DESCRIPTION_BYTES: usize = 8 * 1024;
 const PATCH_START: &str = "\ndiff --git ";
 pub(super) const MAX_FILES_IN_PROMPT: usize = 100;
 const MAX_FILES_IN_ERROR: usize = 20;
@@ -165,10 +167,12 @@ pub async fn change_variable(app: &App, progress: &Progress) -> Result<Value> {
     let mut context: Context = files::read_json(&context_path(app, &progress.run))?.unwrap_or_default();
     context.rules.retain(|rules| rules.file.used != RuleUse::LeftOut);
     let left_out: Vec<_> = change.left_out.iter().take(MAX_FILES_IN_PROMPT).map(left_out_line).collect();
+    let pull_request = progress.run.spec.review.as_ref().and_then(|review| review.pull_request.as_ref());
+    let description = pull_request.map(|each| shorten::at_sentence(&each.description, DESCRIPTION_BYTES));
     Ok(json!({
         "leftOut": left_out, "base": change.base, "head": change.head, "fileCount": change.file_count,
         "diff": inline, "diffStart": start, "diffFile": diff, "listFile": list, "files": listed,
-        "commits": context.commits, "rules": context.rules,
+        "commits": context.commits, "description": description, "rules": context.rules,
     }))
 }
 

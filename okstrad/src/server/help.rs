@@ -15,6 +15,7 @@ const EVERYDAY: &[(&str, &[(&str, &str)])] = &[
             ("show", "Show one finding in full, with its test and its history"),
             ("fix", "Prepare and test a finding's fix, and apply it if you agree"),
             ("dismiss", "Say why a finding is no defect, so that later reviews leave it be"),
+            ("post", "Post the review on its pull request, and keep it current"),
             ("recheck", "After a fix, run the findings' tests again"),
         ],
     ),

@@ -178,6 +178,10 @@ pub enum Event {
         /// A line about the last of them.
         change: String,
     },
+    /// A list gained findings or dismissals from its pull request. It belongs to no run.
+    FindingsTakenOver {
+        branch: String,
+    },
     /// The user dismissed a listed finding, undid that, or applied its fix. It belongs to no run.
     FindingStateChanged {
         branch: String,

@@ -57,12 +57,17 @@ impl Tx {
         rows.iter().map(|row| json(row, "finding")).collect()
     }
 
-    /// Newest first.
+    /// Newest first, back to the last that ran in another home. Those before it may have numbered findings otherwise.
     pub async fn listed_reviews(&mut self, key: &ListKey) -> Result<Vec<ListedReview>> {
         let Some((list, _)) = self.list_row(key).await? else { return Ok(Vec::new()) };
         let query = sqlx::query("SELECT review FROM listed_reviews WHERE list = ? ORDER BY id DESC LIMIT ?");
         let rows = query.bind(list).bind(REVIEWS_RECALLED).fetch_all(&mut *self.sql).await?;
-        rows.iter().map(|row| json(row, "review")).collect()
+        let mut reviews =
+            rows.iter().map(|row| json(row, "review")).collect::<Result<Vec<ListedReview>>>()?;
+        if let Some(last) = reviews.iter().position(|review| review.run.is_none()) {
+            reviews.truncate(last + 1);
+        }
+        Ok(reviews)
     }
 
     pub async fn listed_review(&mut self, run: &RunId) -> Result<Option<ListedReview>> {
@@ -77,6 +82,9 @@ impl Tx {
         last_number: u32,
         review: &ListedReview,
     ) -> Result<()> {
+        // A list that was posted from elsewhere comes before the project's first task, which gives it its name.
+        let project = sqlx::query("INSERT INTO projects (root, name) VALUES (?, '') ON CONFLICT DO NOTHING");
+        project.bind(key.root.to_string_lossy()).execute(&mut *self.sql).await?;
         let upsert = sqlx::query_scalar(
             "INSERT INTO finding_lists (project, name, last_number) VALUES ((SELECT id FROM projects WHERE root = ?), ?, ?)
              ON CONFLICT DO UPDATE SET last_number = max(last_number, excluded.last_number) RETURNING id",

@@ -89,6 +89,16 @@ fn fits(name: &str, rule: &str) -> bool {
     rule.split_once('*').map_or(name == rule, |(start, end)| name.starts_with(start) && name.ends_with(end))
 }
 
+/// With these a worker could write on GitHub as the user.
+const FORGE_TOKENS: &[&str] = &[
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "GITHUB_ENTERPRISE_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+];
+
 type LazySecrets = LazyLock<Secrets, Box<dyn FnOnce() -> Secrets + Send>>;
 
 /// It has no `Debug`, so that it cannot end up in a log.
@@ -155,6 +165,10 @@ impl Env {
         let mut kept = self.clone();
         kept.variables.retain(|name, value| !stays_behind(name) && can_be_set(name, value));
         kept
+    }
+
+    pub fn remove_forge_tokens(&mut self) {
+        self.variables.retain(|name, _| !FORGE_TOKENS.contains(&name.as_str()));
     }
 
     /// Relative entries are skipped: in a worktree they would find the repository's own files.

@@ -79,7 +79,9 @@ impl Operation for Demo {
         }
         let reproduce = call.env.find_program("python3").is_some();
         if !reproduce {
-            call.console.print_progress("With python3 on PATH it would also prove a finding by a test.\n\n").await;
+            call.console
+                .print_progress("With python3 on PATH it would also prove a finding by a test.\n\n")
+                .await;
         }
         let options = RunOptions {
             task_type: Some(TaskType::ErrorAnalysis),

@@ -1,5 +1,6 @@
 //! `okstra review`, and `okstra code-review target`.
 
+mod pull_request;
 pub mod target;
 
 use std::path::PathBuf;
@@ -46,6 +47,7 @@ params! {
 Examples:
   okstra review
   okstra review \"This adds refunds. Look hardest at rounding.\"
+  okstra review --pr 12 && okstra post
   okstra review --quick --base origin/main --fail-on high && okstra report --format sarif")]
     #[command(mut_args = |arg| match arg.get_id().as_str() {
         "request" => arg.help("What the change is meant to do, or what to look at hardest"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
+use super::pull_request;
 use crate::commands::runs::options::RunOptions;
 use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::engine::review::{Part, Process, ReviewSpec};
@@ -25,6 +26,9 @@ params! {
         /// Review what was changed since the history parted from this commit. Default: the default branch
         #[arg(long, value_name = "REF")]
         pub base: Option<String>,
+        /// Review this pull request against its own base. It needs `gh`
+        #[arg(long, value_name = "NUMBER|URL")]
+        pub pr: Option<String>,
         /// Leave your uncommitted work out
         #[arg(long)]
         pub committed: bool,
@@ -44,13 +48,13 @@ impl TargetFlags {
     fn validate(&self, options: &RunOptions) -> Result<()> {
         let names_a_range =
             self.branch.is_some() || self.base.is_some() || self.committed || options.stage.is_some();
-        if [self.staged, self.commit.is_some(), names_a_range]
+        if [self.staged, self.commit.is_some(), self.pr.is_some(), names_a_range]
             .into_iter()
             .filter(|is_given| *is_given)
             .count()
             > 1
         {
-            return Err(Error::new(Kind::Usage, "--staged and --commit each name the whole range")
+            return Err(Error::new(Kind::Usage, "--staged, --commit and --pr each name the whole range")
                 .hint("Give one of them alone, without --base, --branch, --committed or --stage."));
         }
         Ok(())
@@ -115,7 +119,12 @@ pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> R
         part: part.clone(),
         index_file: index_file.clone(),
     };
-    let target = resolve(wanted, call).await?;
+    let (target, pull_request) = match &flags.pr {
+        Some(given) => {
+            pull_request::resolve(given, wanted, call).await.map(|(target, spec)| (target, Some(spec)))?
+        }
+        None => (resolve(wanted, call).await?, None),
+    };
     if target.is_empty {
         return Err(review_diff::nothing_to_review(&target.base, target.base_name.as_deref(), &part));
     }
@@ -143,6 +152,7 @@ pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> R
         is_of_an_earlier_commit: target.is_of_an_earlier_commit,
         has_own_request,
         index_file,
+        pull_request,
     })
 }
 

@@ -31,6 +31,8 @@ pub struct ListSummary {
     pub is_checked_out: bool,
     /// The review that saw the same code. No agent was called.
     pub reuses: Option<RunId>,
+    /// The review that was posted on the pull request saw the same code. No agent was called.
+    pub is_as_posted: bool,
     /// The review after which the workers were shown only what had changed.
     pub since: Option<Since>,
     /// The numbers of the open findings that this review raised first.
@@ -72,6 +74,7 @@ impl FindingList {
                 branch: name.branch.clone(),
                 is_checked_out: name.is_checked_out,
                 reuses: recall.reuses.clone(),
+                is_as_posted: recall.is_as_posted,
                 since: recall.since.clone(),
                 ..ListSummary::default()
             },

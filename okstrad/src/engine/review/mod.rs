@@ -44,6 +44,18 @@ pub struct ReviewSpec {
     /// With `--staged`: the index that a commit hook was given.
     #[serde(default)]
     pub index_file: Option<PathBuf>,
+    #[serde(default)]
+    pub pull_request: Option<PullRequestSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PullRequestSpec {
+    pub url: String,
+    /// The last commit of the branch that it is to be merged into.
+    pub base_tip: String,
+    /// With its title.
+    pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

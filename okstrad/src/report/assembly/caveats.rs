@@ -18,6 +18,11 @@ pub fn confidence(sources: &Sources) -> Confidence {
     if matches!(sources.progress.run.task_type, TaskType::Recheck | TaskType::Fix) {
         return Confidence::Normal;
     }
+    if sources.progress.is_as_posted() {
+        let spec = &sources.progress.run.spec;
+        let vendors: BTreeSet<_> = spec.roster.iter().map(|seat| vendor::of(seat, &[])).collect();
+        return judged_by(spec.rules.enabled && spec.roster.len() > 1, vendors.len());
+    }
     // These types are checked by gates, logs or verifiers, and not by a vote among analysers.
     if matches!(
         sources.progress.run.task_type,
@@ -36,7 +41,11 @@ pub fn confidence(sources: &Sources) -> Confidence {
     let seats =
         sources.convergence.analysers.iter().filter_map(|worker| sources.progress.run.spec.seat(worker));
     let vendors: BTreeSet<_> = seats.map(|seat| vendor::of(seat, &sources.progress.invocations)).collect();
-    match (sources.convergence.cross_verifies(), vendors.len()) {
+    judged_by(sources.convergence.cross_verifies(), vendors.len())
+}
+
+fn judged_by(cross_verifies: bool, vendors: usize) -> Confidence {
+    match (cross_verifies, vendors) {
         (false, _) => Confidence::Reduced,
         (true, 0 | 1) => Confidence::SingleVendor,
         (true, _) => Confidence::Normal,

@@ -23,12 +23,13 @@ use super::model::*;
 use crate::engine::accounts::Prices;
 use crate::engine::convergence::{Class, Convergence};
 use crate::engine::finding_list::standing::Standing;
+use crate::engine::finding_list::{FindingList, FindingState};
 use crate::engine::ids::WorkerId;
 use crate::engine::ledger::Fact;
 use crate::engine::progress::Progress;
 use crate::engine::results::{Analysis, Prose};
 use crate::engine::review::Change;
-use crate::engine::routing::Findings;
+use crate::engine::routing::{Direction, Findings};
 use crate::engine::run::Notice;
 use crate::engine::work::Experiment;
 use crate::support::error::Result;
@@ -77,6 +78,9 @@ pub fn all_convergences(progress: &Progress) -> Convergence {
 }
 
 fn reviewed_change(sources: &Sources) -> Option<Change> {
+    if sources.progress.is_as_posted() {
+        return sources.progress.snapshot.as_ref()?.change.clone();
+    }
     let analyses: Vec<_> =
         sources.analyses.iter().map(|(_, analysis)| analysis).chain(sources.critique).collect();
     let mut change = sources.progress.snapshot.as_ref()?.change.clone()?.after_reading(&analyses);
@@ -92,6 +96,26 @@ fn reviewed_change(sources: &Sources) -> Option<Change> {
 pub fn is_a_complete_review(sources: &Sources) -> bool {
     reviewed_change(sources).is_some_and(|change| change.unreviewed().next().is_none())
         && verdict::unreadable_reviewers(sources.progress).is_empty()
+}
+
+/// Gives a review's findings the states that they now have in `list`, and the review the verdict that follows.
+pub fn restate(report: &mut Report, progress: &Progress, list: &FindingList) {
+    let state = |number: u32| list.get(number).map(|listed| listed.state);
+    let mut has_changed = false;
+    for finding in &mut report.findings {
+        let now = finding.number.and_then(state);
+        has_changed |= std::mem::replace(&mut finding.state, now) != now;
+    }
+    if let Some(summary) = report.list.as_mut().filter(|_| has_changed) {
+        for numbers in [&mut summary.new, &mut summary.still_open] {
+            let is_dismissed = |number: &mut u32| state(*number) == Some(FindingState::Dismissed);
+            summary.dismissed.extend(numbers.extract_if(.., is_dismissed));
+        }
+        let is_open = |number: &mut u32| state(*number) == Some(FindingState::Open);
+        summary.still_open.extend(summary.dismissed.extract_if(.., is_open));
+        (report.verdict.conclusion, report.verdict.direction) = (String::new(), Direction::Approve);
+        verdict::conclude(report, progress, &progress.ledger);
+    }
 }
 
 /// The report, and what the run adds to its task's ledger.

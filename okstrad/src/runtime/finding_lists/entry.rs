@@ -54,7 +54,7 @@ pub async fn enter(turn: &Turn, sources: &Sources<'_>) -> Result<Option<Entry>> 
         (tx.finding_list(&key).await?.unwrap_or_default(), tx.listed_reviews(&key).await?);
     let reused = match &recall.reuses {
         Some(reused) => tx.listed_review(reused).await?,
-        None => None,
+        None => recall.is_as_posted.then(ListedReview::default),
     };
     drop(tx);
 

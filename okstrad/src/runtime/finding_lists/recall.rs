@@ -79,11 +79,10 @@ fn decide(
     let mut recalled = Recalled::default();
     let Some(change) = &snapshot.change else { return Ok((recall, recalled)) };
     // An untracked file that the snapshot lacks is no part of its tree.
-    if change.unreviewed().next().is_none() {
-        recall.reuses =
-            recall::reusable(earlier, &recall.subject, review.fail_on).and_then(|same| same.run.clone());
-    }
-    if recall.reuses.is_some() {
+    if change.unreviewed().next().is_none()
+        && let Some(same) = recall::reusable(earlier, &recall.subject, review.fail_on)
+    {
+        (recall.reuses, recall.is_as_posted) = (same.run.clone(), same.run.is_none());
         return Ok((recall, recalled));
     }
     if review.process != Process::Deep

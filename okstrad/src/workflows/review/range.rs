@@ -149,6 +149,31 @@ impl Wanted {
         })
     }
 
+    /// For a head that is no branch here, such as a pull request's. `base` is a commit, and the name of its branch.
+    pub fn of_commits(
+        &self,
+        git: &Git,
+        name: String,
+        base: (String, String),
+        head: String,
+    ) -> Result<Target> {
+        Ok(Target {
+            worktree: None,
+            task_key: self.task_key(&name)?,
+            request: format!("Review of {name}"),
+            is_empty: !self.touches(&git.changed_paths(&base.0, &head)?),
+            list: ListName { branch: name.clone(), is_checked_out: false },
+            is_of_an_earlier_commit: false,
+            base: base.0,
+            base_name: Some(base.1),
+            merging: Vec::new(),
+            head,
+            branch: Some(name),
+            takes_the_working_tree: false,
+            has_uncommitted_work: false,
+        })
+    }
+
     /// Whether any of the changed paths is under review. Git lists a submodule for the files in it.
     fn touches(&self, changed: &[String]) -> bool {
         changed.iter().any(|path| self.part.reaches_into(path))

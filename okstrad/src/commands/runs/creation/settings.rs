@@ -1,7 +1,7 @@
 //! Resolves the caller's flags and the configuration into the settings that a new run keeps.
 
 use crate::commands::runs::options::{RunOptions, RunOverrides};
-use crate::config::project::ProjectConfig;
+use crate::config::project::{self, ProjectConfig};
 use crate::config::user::UserConfig;
 use crate::contracts::frozen::Contracts;
 use crate::engine::reproduction::ReproduceSpec;
@@ -10,8 +10,8 @@ use crate::engine::review::Process;
 use crate::engine::run::{CheckSpec, ConvergenceRules, RunSpec};
 use crate::engine::sandbox::SandboxSpec;
 use crate::engine::work::Work;
-use crate::git::Git;
 use crate::git::project::Repository;
+use crate::git::{Git, blobs};
 use crate::operation::call::Call;
 use crate::runtime::roster::Providers;
 use crate::sandbox;
@@ -31,14 +31,19 @@ pub struct RunSettings {
 
 pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrides) -> Result<RunSettings> {
     let repository = call.repository()?;
-    let (user, project) = (UserConfig::load(&call.app.home)?, ProjectConfig::load(&repository.root)?);
+    let user = UserConfig::load(&call.app.home)?;
+    let (git, project) = match overrides.review.as_ref().and_then(|review| review.pull_request.as_ref()) {
+        Some(pull_request) => {
+            let git = Git::with_snapshots(&repository.checkout, &call.env, &call.app.home);
+            let project = project_for_a_pull_request(&git, &pull_request.base_tip)?;
+            (git, project)
+        }
+        None => (Git::new(&repository.checkout, &call.env), ProjectConfig::load(&repository.root)?),
+    };
     let (mcp_servers, warnings) = project.mcp_servers();
     let (frozen_contracts, contracts_digest) = Contracts::current(&call.app.home)?.freeze()?;
     let secrets = Secrets::of(&call.env);
-    let base_commit = options
-        .base_ref
-        .as_ref()
-        .map(|name| Git::new(&repository.checkout, &call.env).require_commit(name, "--base-ref"));
+    let base_commit = options.base_ref.as_ref().map(|name| git.require_commit(name, "--base-ref"));
     let rounds = options
         .max_rounds
         .or(project.convergence.max_rounds.map(|rounds| rounds.0))
@@ -120,4 +125,17 @@ pub fn resolve_settings(call: &Call, options: &RunOptions, overrides: RunOverrid
         seed: 0,
     };
     Ok(RunSettings { repository, spec, frozen_contracts, warnings })
+}
+
+/// The base's settings, since the checkout may be the pull request's. None of the user's own files is synced for it.
+fn project_for_a_pull_request(git: &Git, base: &str) -> Result<ProjectConfig> {
+    let mut content = Vec::new();
+    blobs::read_each(git, base, &[project::FILE.into()], |_, entry| {
+        if let blobs::Entry::File(bytes) = entry {
+            content = bytes;
+        }
+    })?;
+    let mut project = ProjectConfig::of_commit(base, &content)?;
+    project.worktree.sync.clear();
+    Ok(project)
 }
