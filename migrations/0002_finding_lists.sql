@@ -36,15 +36,31 @@ CREATE TABLE run_results (
     -- How many of its open findings are in no list.
     unlisted_open INTEGER NOT NULL,
     list          INTEGER REFERENCES finding_lists,
+    -- The listed findings that it reported as open.
     numbers       TEXT NOT NULL DEFAULT '[]' -- JSON
 ) STRICT;
 
+-- The list that a review, a fix or a recheck is about.
+CREATE VIEW run_lists AS
+SELECT runs.id AS run, coalesce(
+    (SELECT list FROM run_results WHERE run = runs.id),
+    (SELECT list FROM run_results WHERE run = spec ->> '$.reproduce.recheck.of'),
+    (SELECT id FROM finding_lists
+     WHERE project = runs.project AND name = coalesce(spec ->> '$.review.list.branch', spec ->> '$.work.branch'))
+) AS list
+FROM runs;
+
+-- An approval does not hold while the list has an open finding that matters, and that the run did not weigh.
 CREATE VIEW run_verdicts AS
-SELECT run, verdict, unlisted_open + (
-    SELECT count(*) FROM json_each(numbers) CROSS JOIN listed_findings
-    WHERE listed_findings.list = run_results.list AND number = value AND state = 'open'
+SELECT run_lists.run, iif(verdict = 'approve' AND EXISTS (
+    SELECT 1 FROM listed_findings WHERE listed_findings.list = run_lists.list AND state = 'open'
+    AND finding ->> '$.finding.severity' IN ('critical', 'high', 'medium')
+    AND number NOT IN (SELECT value FROM json_each(numbers))
+), 'hold', verdict) AS verdict, coalesce(unlisted_open, 0) + (
+    SELECT count(*) FROM listed_findings WHERE listed_findings.list = run_lists.list AND state = 'open'
 ) AS open_findings
-FROM run_results;
+FROM run_lists LEFT JOIN run_results ON run_results.run = run_lists.run
+WHERE run_results.run IS NOT NULL OR run_lists.list IS NOT NULL;
 
 INSERT INTO run_results (run, verdict, unlisted_open)
 SELECT run, body ->> '$.verdict.direction', (

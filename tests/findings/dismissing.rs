@@ -37,6 +37,8 @@ fn a_dismissal_needs_a_listed_finding_a_reason_and_a_caller_who_is_no_worker() {
     let mut world = reviewed_branch();
     world.okstra("dismiss 1").exits(2).says("needs its reason");
     world.okstra("dismiss 1 ' '").exits(2);
+    world.okstra("dismiss 1 2").exits(2).says("one finding at a time");
+    world.okstra("dismiss 1 '#2, #3' --undo").exits(2);
     world.okstra("dismiss one why").exits(2).says("not a finding's number");
     world.okstra("dismiss 2 why").exits(1).says("no finding #2");
     world.env.insert("OKSTRA_ATTEMPT".into(), "any".into());
@@ -64,4 +66,5 @@ fn always_adds_one_line_to_the_rules_and_writes_through_no_link_that_leaves_the_
         format!("- Do not report findings like \"{UNCHECKED}\" in refund.py: Credit notes # are allowed");
     assert_eq!(world.read("REVIEW.md"), format!("# Rules\r\nBe brief.\r\n\r\n{rule}\r\n"));
     assert_eq!(list(&world.json("show 1")["history"]).len(), 2);
+    world.okstra("dismiss 1 --undo").ok().says("REVIEW.md still has its rule, on line 4");
 }

@@ -79,6 +79,19 @@ fn the_projects_tests_need_approval_and_must_pass() {
 }
 
 #[test]
+fn a_checker_that_crashes_is_replaced() {
+    let world = proven_branch(json!([]));
+    writes(&world, &mended(), "");
+    world.worker(
+        "c",
+        RECORD,
+        &json!({"turns": [{"kind": "initial", "reply": {"verdict": "PASS", "findings": []}}]}),
+    );
+    world.write(world.dir.join("b.sh"), "exit 1");
+    world.okstra("fix 1").exits(3).says("checked by c");
+}
+
+#[test]
 fn without_edits_that_apply_an_executor_has_two_rounds_and_another_worker_checks() {
     let world = proven_branch(mending());
     let moved_on = BROKEN.replace("+ 30", "+ 25");

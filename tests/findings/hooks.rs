@@ -19,6 +19,7 @@ fn the_push_hook_stops_committed_defects_beside_the_users_own_and_leaves_no_trac
 
     world.write("refund.py", "# Mended, and not committed\n");
     assert!(world.sh("! git push -q origin refunds 2>&1").contains("okstra stopped the push"));
+    assert!(world.sh("! git push -q origin HEAD~0:refs/heads/two 2>&1").contains("okstra stopped the push"));
     world.okstra("dismiss 1 'It is meant'").ok();
     world.sh("git push -q origin refunds");
     assert!(world.read("../pushed").starts_with("pre-push origin refs/heads/refunds "));

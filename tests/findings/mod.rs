@@ -133,6 +133,61 @@ fn each_branch_has_its_own_list_and_a_detached_head_keeps_one_until_it_is_moved(
 }
 
 #[test]
+fn a_list_follows_a_renamed_branch_and_not_a_new_one_of_its_old_name() {
+    let world = reviewed_branch();
+    world.okstra("dismiss 1 'It is meant'").ok();
+    world.sh("git branch -m returns && git switch -qc refunds main");
+    commit(&world, "notes.py", "notes = []\n");
+    assert_eq!(listed(&world), [""; 0]);
+    world.sh("git switch -q returns && git branch -m credits");
+    assert_eq!(listed(&world), ["1 dismissed refund.py:2"]);
+    assert_eq!(world.json("show G-001")["state"], "dismissed");
+    world.okstra("findings --branch returns").exits(1).says("is not a commit");
+
+    world.okstra("dismiss 1 --undo").ok();
+    let tip = world.sh("git rev-parse HEAD");
+    world.sh("git switch -q main && git branch -qD credits && git switch -qc credits");
+    commit(&world, "notes.py", "notes = []\n");
+    world.okstra("review --quick --fail-on high").ok();
+    assert_eq!(listed(&world), [""; 0]);
+    world.sh(&format!("git switch -q main && git branch -qD credits && git switch -qc credits {tip}"));
+    assert_eq!(listed(&world), ["1 open refund.py:2"]);
+}
+
+#[test]
+fn status_counts_the_whole_list_whatever_the_last_review_covered() {
+    let world = reviewed_branch();
+    let shown = || {
+        let task = world.json("status")["tasks"][0].clone();
+        json!([task["verdict"], task["openFindings"]])
+    };
+    world.write("notes.py", "notes = []\n");
+    world.sh("git add notes.py");
+    world.okstra("review --quick --staged --fail-on high").ok().says("and staged work").says("above high");
+    assert_eq!(shown(), json!(["hold", 1]));
+    world.okstra("dismiss 1 'It is meant'").ok();
+    assert_eq!(shown(), json!(["approve", 0]));
+    world.okstra("dismiss 1 --undo").ok();
+    world.worker("broken", "exit 1", &json!({}));
+    world.okstra("review --quick --workers broken").exits(1);
+    assert_eq!(shown(), json!([null, 1]));
+}
+
+#[test]
+fn the_grouper_tells_a_reworded_finding_from_a_new_one() {
+    let world = reviewed_branch();
+    let mut script = agreeable(&[in_refund("Customers get back more than they paid")]);
+    script["replies"]["grouping"] = json!({"groups": [["S-1", "S-2", "#1"]], "findings": []});
+    for worker in ["a", "b"] {
+        world.write(world.dir.join(format!("{worker}.json")), script.to_string());
+    }
+    commit(&world, "notes.py", "notes = []\n");
+    world.json("review --no-reproduce");
+    assert!(world.seen("a", "grouping").prompt.contains(UNCHECKED));
+    assert_eq!(listed(&world), ["1 open refund.py:2"]);
+}
+
+#[test]
 fn a_review_that_ends_after_a_newer_one_changes_none_of_its_findings() {
     let world = reviewed_branch();
     let fixed =

@@ -106,3 +106,49 @@ fn a_review_with_a_key_and_no_request_has_the_tasks_last_one() {
     world.json("review --quick --full --task-key reviews/refunds");
     assert!(last_prompt(&world).contains("Credit notes are intended."));
 }
+
+#[test]
+fn a_citation_of_unchanged_code_fixes_nothing() {
+    let world = reviewed_branch();
+    let all_cite =
+        |quote| ["a", "b", "c"].into_iter().for_each(|worker| calls_it_fixed(&world, worker, quote));
+    commit(&world, "refund.py", &format!("{REFUND}# unrelated\n"));
+    for quote in ["order.total -= amount", "return order.total"] {
+        all_cite(quote);
+        world.okstra("review --quick --full --fail-on high").exits(4);
+    }
+    commit(&world, "refund.py", &REFUND.replace(":\n", ":\n    assert amount <= order.total\n"));
+    all_cite("assert amount <= order.total");
+    world.okstra("review --quick --fail-on high").ok().says("1 fixed");
+}
+
+#[test]
+fn workers_that_failed_get_to_see_the_change() {
+    let world = branch();
+    world.worker(
+        "flaky",
+        &format!("{RECORD}\n[ -e \"$WORLD/mended\" ] || exit 1"),
+        &agreeable(&[in_refund(UNCHECKED)]),
+    );
+    let review = "review --quick --workers a,flaky --fail-on high";
+    world.okstra(review).ok();
+    world.okstra(review).ok();
+    assert_eq!(world.report()["list"]["reuses"], Value::Null);
+    world.write("../mended", "");
+    commit(&world, "notes.py", "notes = []\n");
+    world.okstra(review).exits(4);
+    assert!(last_prompt(&world).contains("+def refund"));
+}
+
+#[test]
+fn a_finding_whose_file_has_left_the_change_does_not_count_until_that_is_back() {
+    let world = reviewed_branch();
+    world.sh("git rm -q refund.py");
+    commit(&world, "notes.py", "notes = []\n");
+    for _ in 0..2 {
+        world.okstra("review --quick --fail-on high").ok();
+        assert_eq!(world.report()["findings"], json!([]));
+    }
+    commit(&world, "refund.py", REFUND);
+    world.okstra("review --quick --fail-on high").exits(4);
+}

@@ -55,6 +55,8 @@ fn a_path_narrows_the_change_and_settles_nothing_outside_it() {
     assert_eq!(world.report()["header"]["review"]["files"], json!(["shop/notes.py", "shopping.py"]));
 
     world.okstra("review --path tests").exits(1).says("no file in tests differs");
+    world.okstra("review HEAD~1").exits(2).says("okstra review --base");
+    world.okstra("review main...refunds").exits(2).says("okstra review --base main");
     world.okstra("review --path ..").exits(2).says("outside the repository");
     world.okstra("review shop/notes.py").exits(2).says("okstra review --path shop/notes.py");
 }

@@ -55,3 +55,31 @@ fn its_test_decides_whether_a_finding_is_fixed_whatever_the_workers_say() {
     world.okstra("show 1").ok().says("its test fails again").says("sh tests/refund.sh").says("wrong sum");
     world.assert_tidy();
 }
+
+#[test]
+fn a_skipped_test_passes_neither_as_a_recheck_nor_as_a_control() {
+    let world = provable_branch(json!([]));
+    // It reports as pytest does, beside another test, and the code can have it skipped.
+    let test = ". ./refund.sh\n[ -z \"$SKIP\" ] || { echo 1 passed, 1 skipped in 0.1s; exit 0; }\n\
+        [ $(refund 1000) = 1000 ] || { echo wrong sum; echo 1 failed, 1 passed in 0.1s; exit 1; }\n\
+        echo 2 passed in 0.1s\n";
+    let files = json!([{"path": "tests/refund.sh", "content": test}]);
+    let repro = json!({"files": files, "command": "sh tests/refund.sh", "expectOutput": "wrong sum"});
+    let skipping = json!([{"path": "refund.sh", "old": "fee()", "new": "SKIP=1; fee()"}]);
+    let mut script = agreeable(&[finding_at(PAYS_TOO_MUCH, "refund.sh", "refund()")]);
+    script["proofs"] = json!([{"when": "pays", "repro": repro, "edits": skipping}]);
+    world.write(world.dir.join("a.json"), script.to_string());
+    let first = world.json("review");
+    assert_eq!(world.report()["findings"][0]["reproduction"]["control"], "base");
+    world.okstra("review --full --no-reproduce").ok().says("Tests: 0 run").says("1 reproduced earlier");
+
+    commit(&world, "refund.sh", &format!("{BROKEN}SKIP=1\n"));
+    world.okstra(&format!("recheck {}", text(&first["run"]))).exits(4).says("Fixed: 0 of 1");
+    answers(&world, "a", json!({"findings": []}));
+    world.okstra("review --fail-on high").exits(4).says("Tests: 1 run, 0 reproduced");
+    commit(&world, "refund.sh", &BROKEN.replace("+ 30", "+ 0"));
+    world.okstra("review --fail-on high").ok().says("its test passes");
+    world.okstra("show L-001").ok().says("#1").says("before the fix");
+    commit(&world, "refund.sh", BROKEN);
+    world.okstra("review --fail-on high").exits(4).says("reopened");
+}

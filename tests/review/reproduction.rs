@@ -46,7 +46,7 @@ fn a_real_bug_is_reproduced_an_imagined_one_is_kept_from_full_consensus_and_a_fi
         .iter()
         .for_each(|name| raised_by_all.worker(name, RECORD, &agreeable(&[real(), imagined()])));
     for world in [raised_by_all, reviewers(&[real(), imagined()])].map(with_a_bug) {
-        world.okstra("review --quick --reproduce").ok().says("okstra recheck");
+        world.okstra("review --quick --reproduce").ok().says("okstra review");
         let report = world.report();
         assert_eq!(
             classes(&report),

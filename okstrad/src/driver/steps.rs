@@ -59,7 +59,7 @@ pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
         Step::Run(RunStep::ApproveSetup | RunStep::AwaitSandbox) => return Ok(WAIT),
         Step::Run(RunStep::Check) => check::run_check(turn).await?,
         Step::Run(RunStep::Fail) => {
-            return Err(lifecycle::no_usable_result_error(&turn.progress.invocations));
+            return Err(lifecycle::no_usable_result_error(&turn.progress));
         }
         Step::Run(RunStep::Assemble) => reports::assemble(turn).await?,
         Step::Run(RunStep::Close) => return lifecycle::close(turn).await.map(|()| WAIT),

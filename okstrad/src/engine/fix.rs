@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::attempt::InvocationState;
 use super::dispatch::DispatchKind;
 use super::evidence::citations;
 use super::finding_list::Listed;
@@ -10,9 +11,8 @@ use super::ids::{FindingId, RunId, WorkerId};
 use super::keyword::keywords;
 use super::progress::Progress;
 use super::reproduction::{Proof, Reproduction};
-use super::run::RunSpec;
 use super::scope::Scope;
-use super::step::{RunStep, Step};
+use super::step::{BatchStep, RunStep, Step};
 
 const MAX_ROUNDS: u32 = 2;
 const MAX_PLACES: usize = 8;
@@ -64,7 +64,9 @@ impl From<&Listed> for ToFix {
 
 impl FixSpec {
     pub fn is_for_the_same_findings(&self, other: &Self) -> bool {
-        self.branch == other.branch && self.numbers().eq(other.numbers())
+        // A new branch can have an old one's name, and numbers its findings afresh.
+        let named = |finding: &ToFix| (finding.number, finding.summary.clone());
+        self.branch == other.branch && self.findings.iter().map(named).eq(other.findings.iter().map(named))
     }
 
     pub fn numbers(&self) -> impl Iterator<Item = u32> {
@@ -259,14 +261,29 @@ impl FixState {
             FixStage::Ready | FixStage::Rejected => return only(RunStep::Assemble.into()),
         };
         let at = progress.at(Scope { correction, ..Scope::RUN });
-        let then = if at.has_accepted(kind) { Step::from(then) } else { RunStep::Fail.into() };
+        let then = if at.has_accepted(kind) {
+            Step::from(then)
+        } else if fix.stage == FixStage::Review && checker(progress, fix).is_some() {
+            BatchStep::Publish(kind).into()
+        } else {
+            RunStep::Fail.into()
+        };
         at.batch_then(kind, then).into_iter().map(|step| (at.scope, step)).collect()
     }
 }
 
 /// A worker of another vendor than the executor's, failing that another worker, and failing that the executor afresh.
-pub fn checker(spec: &RunSpec, executor: &WorkerId) -> Option<WorkerId> {
+/// One that has failed is replaced, though not by the executor.
+pub fn checker(progress: &Progress, fix: &Fix) -> Option<WorkerId> {
+    let (spec, executor) = (&progress.run.spec, fix.written_by.as_ref()?);
     let vendor = &spec.seat(executor)?.vendor;
-    let seat = spec.seated().min_by_key(|seat| (seat.vendor == *vendor, seat.id == *executor))?;
+    let failed = progress.invocations.iter().filter(|call| call.state == InvocationState::Failed);
+    let failed: Vec<_> = failed.map(|call| &call.worker).collect();
+    let can_check =
+        |worker: &WorkerId| failed.is_empty() || (worker != executor && !failed.contains(&worker));
+    let seat = spec
+        .seated()
+        .filter(|seat| can_check(&seat.id))
+        .min_by_key(|seat| (seat.vendor == *vendor, seat.id == *executor))?;
     Some(seat.id.clone())
 }

@@ -7,6 +7,7 @@ use super::edits::{Edit, path_inside};
 use super::ids::{FindingId, RunId};
 use super::keyword::keywords;
 use super::stages::self_mock::is_test;
+use super::stages::test_counts::TestCounts;
 
 /// A test that fails because of a defect, as a worker wrote it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +16,9 @@ pub struct Repro {
     pub files: Vec<ReproFile>,
     pub command: String,
     pub expect_output: String,
+    /// Set by okstra: what the runner counted when the test failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counts_on_failure: Option<TestCounts>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -125,6 +129,9 @@ pub struct Trial {
     pub failure: Option<String>,
     /// A tracked file that the command wrote to or removed.
     pub altered: Option<String>,
+    pub counts: Option<TestCounts>,
+    /// The runner's output shows that the test did not run.
+    pub is_skipped: bool,
     pub log: String,
 }
 
@@ -132,6 +139,7 @@ impl Trial {
     fn status(&self) -> ReproStatus {
         match self.exit_code {
             _ if self.altered.is_some() => ReproStatus::Inconclusive,
+            Some(0) if self.is_skipped => ReproStatus::Inconclusive,
             Some(0) => ReproStatus::NotReproduced,
             None | Some(126 | 127) => ReproStatus::Inconclusive,
             Some(_) if self.failure.is_some() => ReproStatus::Reproduced,
@@ -144,6 +152,7 @@ impl Trial {
             return format!("the test alters the tracked file {path:?}, so it proves nothing");
         }
         let detail = match self.exit_code {
+            Some(0) if self.is_skipped => "the test was skipped or not collected",
             Some(0) => "the test passes",
             None => "the test timed out or was killed",
             Some(126 | 127) => "the test's command cannot be run",
@@ -180,7 +189,9 @@ impl Reproduction {
         let deciding = with(ReproStatus::Reproduced).or(with(ReproStatus::Inconclusive)).or(trials.last());
         let untried = Self::not_run(test, "it has no command");
         let Some(trial) = deciding else { return untried };
+        let counts = trial.counts.filter(|_| trial.status() == ReproStatus::Reproduced);
         Self {
+            test: Repro { counts_on_failure: counts.or(test.counts_on_failure), ..test.clone() },
             status: trial.status(),
             detail: trial.detail(),
             runs: trials.len() as u32,
@@ -326,7 +337,12 @@ mod tests {
     fn a_quoted_line_of_the_test_is_not_its_failure() {
         let content = "def test():\n    assert pay.fee() == 3, 'charged twice'\n".into();
         let files = vec![ReproFile { path: "t.py".into(), content }];
-        let test = Repro { files, command: "pytest".into(), expect_output: "charged twice".into() };
+        let test = Repro {
+            files,
+            command: "pytest".into(),
+            expect_output: "charged twice".into(),
+            ..Repro::default()
+        };
         let quoted = ">   assert pay.fee() == 3, 'charged twice'\n";
         assert_eq!(test.failure_in(&format!("{quoted}E   AttributeError: fee")), None);
         let failed = format!("{quoted}  AssertionError: charged twice: 6\n1 failed");

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::model::FROM_THE_LIST;
 use super::{Labels, Report, ReportedFinding};
 use crate::engine::reproduction::{Control, ReproFile, ReproStatus, Reproduction};
 
@@ -99,16 +100,27 @@ impl ReportedFinding {
 }
 
 impl Report {
-    /// How many of the open findings were run. `None` where no test was to be expected.
+    /// How many tests it ran, and how many open findings had none. `None` where no test was to be expected.
     pub(super) fn proof_tally(&self) -> Option<String> {
         let labels = self.labels();
         let open = || self.findings.iter().filter(|finding| finding.is_open());
         open().find(|finding| finding.proof_status(labels).is_some())?;
-        let run = open().filter(|finding| finding.was_run()).count();
-        let proven = open().filter(|finding| finding.is_proven()).count();
-        Some(labels.fill(
+        let list = self.list.clone().unwrap_or_default();
+        let was_retested =
+            |finding: &ReportedFinding| finding.number.is_some_and(|number| list.retested.contains(&number));
+        let (earlier, own): (Vec<_>, Vec<_>) = open()
+            .filter(|finding| finding.was_run() && !was_retested(finding))
+            .partition(|finding| list.reuses.is_some() || finding.source == FROM_THE_LIST);
+        let proven =
+            |findings: &[&ReportedFinding]| findings.iter().filter(|finding| finding.is_proven()).count();
+        let unrun = open().filter(|finding| !finding.was_run()).count();
+        let tally = labels.fill(
             "Tests: {0} run, {1} reproduced. {2} only read and judged.",
-            &[&run, &proven, &(open().count() - run)],
-        ))
+            &[&(own.len() + list.retested.len()), &(proven(&own) + list.failed_again.len()), &unrun],
+        );
+        Some(match proven(&earlier) {
+            0 => tally,
+            before => format!("{tally} {}", labels.fill("{0} reproduced earlier.", &[&before])),
+        })
     }
 }

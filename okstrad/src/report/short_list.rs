@@ -88,7 +88,14 @@ impl<'a> ShortList<'a> {
         let tally = report.list.as_ref().and_then(|list| list.tally(labels));
         let new = report.list.as_ref().filter(|_| tally.is_some()).map_or(&[][..], |list| &list.new[..]);
         let entry = |entry: &super::Entry| {
-            Entry::of(entry, entry.findings.iter().map(|id| by_id[id]).collect(), new, labels)
+            let mut entry =
+                Entry::of(entry, entry.findings.iter().map(|id| by_id[id]).collect(), new, labels);
+            let number = entry.findings[0].number;
+            if report.list.as_ref().zip(number).is_some_and(|(list, number)| list.reopened.contains(&number))
+            {
+                entry.note = format!("{} · {}", labels.say("reopened"), entry.note);
+            }
+            entry
         };
         let not_shown = not_shown(report, listed.len().saturating_sub(MAX_ENTRIES), low.len());
         Some(Self {
@@ -196,7 +203,9 @@ fn heading(report: &Report, change: &Change) -> String {
     let (header, labels, spent) = (&report.header, report.labels(), &report.token_usage);
     let commit = change.head_commit.as_ref().unwrap_or(&change.head);
     let mut head = format!("{} {commit:.12}", change.branch.as_deref().unwrap_or("HEAD"));
-    if change.uncommitted {
+    if change.staged {
+        head = labels.fill("{0} and staged work", &[&head]);
+    } else if change.uncommitted {
         head = labels.fill("{0} and uncommitted work", &[&head]);
     }
     let base = format!("{} {:.12}", change.base_branch.as_deref().unwrap_or_default(), change.base);

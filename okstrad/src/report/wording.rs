@@ -171,6 +171,7 @@ impl Change {
     pub(super) fn line(&self, labels: Labels) -> String {
         let (files, commits) = (labels.count(self.file_count, "file"), labels.count(self.commits, "commit"));
         let work = match (self.commits, self.uncommitted) {
+            _ if self.staged => labels.say("staged work").into(),
             (0, true) => labels.say("uncommitted work").into(),
             (_, true) => labels.fill("{0} and uncommitted work", &[&commits]),
             (_, false) => commits,

@@ -107,7 +107,7 @@ pub async fn source_items(turn: &Turn) -> Result<Vec<SourceItem>> {
 
 /// Groups the findings as the grouping worker proposed, or by rule if there is no proposal.
 pub async fn seed(turn: &Turn) -> Result<()> {
-    let items = source_items(turn).await?;
+    let mut items = source_items(turn).await?;
     let mut tx = turn.app.store.read().await?;
     let proposal = proposal(&mut tx, turn.view()).await?.map(|(_, proposal)| proposal);
     let second_look = second_look(&mut tx, turn.view()).await?;
@@ -115,7 +115,10 @@ pub async fn seed(turn: &Turn) -> Result<()> {
     let (progress, scope) = (turn.progress.clone(), turn.scope());
     let state = blocking(move || {
         let groups = match proposal.as_ref().filter(|proposal| !proposal.lacks_groups) {
-            Some(proposal) => grouping::enforce(&items, &proposal.groups),
+            Some(proposal) => {
+                grouping::mark_repeats(&mut items, &proposal.groups);
+                grouping::enforce(&items, &proposal.groups)
+            }
             None => grouping::by_rule(&items),
         };
         let mut state = seeded(progress.at(scope), groups);

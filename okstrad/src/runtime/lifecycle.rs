@@ -6,6 +6,7 @@ use super::{attempts, dispatch, exports, worktrees};
 use crate::engine::attempt::{Fault, FaultKind, Invocation};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::RunId;
+use crate::engine::progress::Progress;
 use crate::engine::run::{Notice, NoticeKind, Outcome, Run, RunState};
 use crate::store::Tx;
 use crate::store::events::Event;
@@ -34,7 +35,7 @@ pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
 }
 
 /// The error for a batch in which every worker failed, with each one's reason.
-pub fn no_usable_result_error(invocations: &[Invocation]) -> Error {
+pub fn no_usable_result_error(Progress { run, invocations, .. }: &Progress) -> Error {
     let reason = |invocation: &Invocation| {
         format!(
             "\n  {}: {}",
@@ -46,6 +47,7 @@ pub fn no_usable_result_error(invocations: &[Invocation]) -> Error {
     let reasons: String =
         invocations.iter().filter(|invocation| invocation.kind == last_kind).map(reason).collect();
     let what = match last_kind {
+        DispatchKind::Initial if run.spec.fix().is_some() => "check of the fix",
         DispatchKind::Initial => "analysis",
         DispatchKind::Plan => "plan",
         _ => "result",

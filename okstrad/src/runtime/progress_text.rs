@@ -50,7 +50,18 @@ pub fn describe(stored: &StoredEvent, progress: &Progress, live: bool) -> Option
             };
             format!("The test of #{number} {outcome}")
         }
-        Event::FindingTested { finding, status } => format!("The test of {finding}: {status}"),
+        Event::FindingTested { finding, status } => {
+            // A review's findings are given their numbers, by which the user knows them, only when it ends.
+            let findings = progress.whole_run().convergence().into_iter().flat_map(|state| &state.findings);
+            let rechecked = progress.run.spec.recheck().into_iter().flat_map(|recheck| &recheck.findings);
+            let mut summaries = findings
+                .map(|each| (&each.id, &each.summary))
+                .chain(rechecked.map(|each| (&each.id, &each.summary)));
+            match summaries.find(|(id, _)| *id == finding) {
+                Some((_, summary)) => format!("The test of \"{}\": {status}", text::clip(summary, 50)),
+                None => format!("The test of {finding}: {status}"),
+            }
+        }
         Event::ProofsTaken { tests: tests @ 1.., .. } => format!("Running {}", count(*tests, "test")),
         Event::ProofSkipped { why } => format!("No further test is run: {why}"),
         Event::CheckRan { number, passed } => {

@@ -170,7 +170,10 @@ fn input(kind: DispatchKind, mut material: Value, variables: &Value, brief: &str
             "fixDiff",
             "reproduce",
         ],
-        DispatchKind::Grouping if variables["secondLook"] == true => &["language", "change", "unseen"],
+        DispatchKind::Grouping if variables["secondLook"] == true => {
+            &["language", "change", "unseen", "listed"]
+        }
+        DispatchKind::Grouping if variables["listed"].is_object() => &["listed"],
         DispatchKind::Critic => &["language", "change", "unseen"],
         DispatchKind::Report => &["language", "corrections"],
         DispatchKind::Prove(_) => &["language", "change", "tests"],

@@ -78,6 +78,7 @@ async fn run_with_controls(
     if !on_snapshot.fails_as_expected() {
         return Ok(on_snapshot);
     }
+    let test = &on_snapshot.test.clone();
 
     // The version on which the test passed, with the files in which that differs from the snapshot.
     let mut passing: Option<(Version, Vec<&str>)> = None;

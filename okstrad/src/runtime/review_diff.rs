@@ -91,6 +91,7 @@ pub async fn write(app: &App, run: &Run, review: &ReviewSpec, snapshot: &Snapsho
             pasted: diff.shown.partition_point(|file| file.end_byte <= INLINE_DIFF_BYTES),
             rules: context.rules.into_iter().map(|rules| rules.file).collect(),
             uncommitted: diff.has_uncommitted_work,
+            staged: review.part.staged,
             file_count,
             files: diff.shown.into_iter().map(|file| file.path).collect(),
             is_all_generated: diff.is_all_generated,

@@ -12,6 +12,7 @@ use super::{test_files, worktrees};
 use crate::engine::edits::Edit;
 use crate::engine::proof::{OUT_OF_TIME, why_no_test_can_run};
 use crate::engine::reproduction::{Repro, ReproduceSpec, Reproduction, Trial};
+use crate::engine::stages::test_counts::{TestCounts, shows_a_skip};
 use crate::git::worktree::Worktree;
 use crate::support::error::Result;
 use crate::support::secrets::Secrets;
@@ -163,8 +164,11 @@ impl<'a> TestRunner<'a> {
         // The logs have secrets hidden, so the expected text must too.
         let test = Repro { expect_output: secrets.hide(&test.expect_output), ..test.clone() };
         blocking(move || {
-            let failure = test.failure_in(&finished.whole_output());
+            let output = finished.whole_output();
+            let failure = test.failure_in(&output);
             Ok(Trial {
+                counts: TestCounts::read(&output),
+                is_skipped: shows_a_skip(&output, test.counts_on_failure),
                 exit_code: finished.exit_code(),
                 failure: failure.map(|line| text::clip(&secrets.hide(&line), MAX_FAILURE_COLUMNS)),
                 altered: tree.altered_file()?,

@@ -188,6 +188,10 @@ pub enum Event {
         number: u32,
         state: crate::engine::finding_list::FindingState,
     },
+    /// A branch took its list over from its former name, or left one that a deleted branch had. It belongs to no run.
+    FindingListFollowed {
+        branch: String,
+    },
     /// It belongs to no run.
     MemoryForgotten {
         id: String,

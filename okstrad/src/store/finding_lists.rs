@@ -8,6 +8,7 @@ use super::{Tx, json, to_json};
 use crate::engine::finding_list::recall::ListedReview;
 use crate::engine::finding_list::{FindingList, Listed};
 use crate::engine::ids::RunId;
+use crate::engine::run::Run;
 use crate::support::error::Result;
 
 /// A review looks back over this many earlier ones.
@@ -45,6 +46,38 @@ impl Tx {
         let rows = query.bind(list).fetch_all(&mut *self.sql).await?;
         let findings = rows.iter().map(|row| json(row, "finding")).collect::<Result<_>>()?;
         Ok(Some(FindingList { last_number, findings }))
+    }
+
+    /// The names of the list that has this name and of those that had it, oldest first.
+    pub async fn lists_called(&mut self, key: &ListKey) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT name FROM finding_lists WHERE project = (SELECT id FROM projects WHERE root = ?1)
+             AND name IN (?2, ?2 || '~~' || id) ORDER BY id",
+        );
+        Ok(query.bind(key.root.to_string_lossy()).bind(&key.name).fetch_all(&mut *self.sql).await?)
+    }
+
+    /// Gives the key's name to the list called `to`, or to none. The list that had it is kept, under a name that no
+    /// branch can have.
+    pub async fn give_name(&mut self, key: &ListKey, to: Option<&str>) -> Result<()> {
+        let set_aside = sqlx::query(
+            "UPDATE finding_lists SET name = name || '~~' || id
+             WHERE project = (SELECT id FROM projects WHERE root = ?) AND name = ?",
+        );
+        set_aside.bind(key.root.to_string_lossy()).bind(&key.name).execute(&mut *self.sql).await?;
+        let rename = sqlx::query(
+            "UPDATE finding_lists SET name = ? WHERE project = (SELECT id FROM projects WHERE root = ?) AND name = ?",
+        );
+        rename.bind(&key.name).bind(key.root.to_string_lossy()).bind(to).execute(&mut *self.sql).await?;
+        Ok(())
+    }
+
+    /// The list that a run is about, under its present name.
+    pub async fn list_of(&mut self, run: &Run) -> Result<Option<ListKey>> {
+        let query =
+            sqlx::query_scalar("SELECT name FROM run_lists JOIN finding_lists ON list = id WHERE run = ?");
+        let name: Option<String> = query.bind(run.id.as_str()).fetch_optional(&mut *self.sql).await?;
+        Ok(name.map(|name| ListKey::new(&run.root, &name)))
     }
 
     /// Those of every branch.

@@ -27,10 +27,11 @@ pub struct ListedTask {
     pub verdict: Option<RunVerdict>,
 }
 
-/// What a finished run came to. A review's findings count as they stand in their branch's list now.
+/// What a run came to, with its branch's list as that stands now.
 #[derive(Clone, Copy, Deserialize)]
 pub struct RunVerdict {
-    pub verdict: Direction,
+    /// `None` if it has no report.
+    pub verdict: Option<Direction>,
     pub open_findings: u32,
 }
 
@@ -80,7 +81,12 @@ impl Store {
 impl Tx {
     /// Call it once the run's review is in its list.
     pub async fn save_verdict(&mut self, run: &Run, report: &Report) -> Result<()> {
-        let numbers: BTreeSet<_> = report.findings.iter().filter_map(|finding| finding.number).collect();
+        let numbers: BTreeSet<_> = report
+            .findings
+            .iter()
+            .filter(|finding| finding.is_open())
+            .filter_map(|finding| finding.number)
+            .collect();
         let unlisted = report.findings.iter().filter(|finding| finding.number.is_none() && finding.is_open());
         let insert = sqlx::query(
             "INSERT OR REPLACE INTO run_results (run, verdict, unlisted_open, numbers, list) VALUES (?1, ?2, ?3, ?4,
@@ -91,6 +97,7 @@ impl Tx {
             .bind(report.verdict.direction.as_str())
             .bind(unlisted.count() as u32);
         let branch = report.list.as_ref().map(|list| list.branch.as_str());
+        let branch = branch.or(run.spec.fix().map(|fix| fix.branch.as_str()));
         insert.bind(to_json(&numbers)?).bind(branch).execute(&mut *self.sql).await?;
         Ok(())
     }

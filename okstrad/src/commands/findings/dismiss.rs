@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::list::{FindingRow, WhichList, require_listed, require_number};
+use super::list::{FindingRow, WhichList, parse_number, require_listed, require_number};
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::engine::finding_list::FindingState;
 use crate::operation::call::Call;
@@ -57,6 +57,11 @@ impl Dismiss {
             return Err(limits::too_large("the reason", MAX_REASON_BYTES));
         }
         let reason = secrets::hide_pasted(&Secrets::of(&call.env).hide(&text::one_line(given)));
+        let mut words = reason.split([' ', ',']).filter(|word| !word.is_empty()).peekable();
+        if words.peek().is_some() && words.all(|word| parse_number(word).is_some()) {
+            return Err(Error::new(Kind::Usage, format!("`{reason}` is a finding's number, and no reason"))
+                .hint("Take one finding at a time: okstra dismiss N \"why\""));
+        }
         match (self.undo, reason.is_empty()) {
             (true, _) if self.always => Err(Error::new(Kind::Usage, "--undo does not go with --always")
                 .hint("To take a rule back, delete its line in REVIEW.md.")),
@@ -90,6 +95,10 @@ step!(Dismiss, "dismiss", Write, Dismissal, |self, call| {
         let path = team_rules::add(&call.repository()?.checkout, &listed, &reason)?;
         outcome += "\nREVIEW.md has the reason. It holds for other branches once it is merged.";
         rules_file = Some(path);
+    } else if self.undo
+        && let Some(line) = team_rules::line_of(&call.repository()?.checkout, &listed)
+    {
+        outcome += &format!("\nREVIEW.md still has its rule, on line {line}. Delete that to take it back.");
     }
     let is_news = listed.state != state || listed.reason().is_some_and(|earlier| earlier != reason);
     if is_news {

@@ -6,6 +6,7 @@ use crate::git::Git;
 use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::Style;
+use crate::runtime::finding_lists::branches;
 use crate::store::finding_lists::ListKey;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
@@ -63,13 +64,15 @@ impl WhichList {
                 blocking(move || git.line_of_work()).await?
             }
         };
-        Ok(ListKey::new(&repository.root, &name))
+        let key = ListKey::new(&repository.root, &name);
+        branches::follow(&call.app, Git::new(&repository.checkout, &call.env), &key).await?;
+        Ok(key)
     }
 }
 
-/// Reads `3` or `#3`.
+/// Reads `3`, `#3`, or `L-003` as a report has it.
 pub fn parse_number(text: &str) -> Option<u32> {
-    text.trim().trim_start_matches('#').parse().ok()
+    text.trim().trim_start_matches('#').trim_start_matches("L-").parse().ok()
 }
 
 pub fn require_number(text: &str) -> Result<u32> {
@@ -121,6 +124,10 @@ impl Operation for ListFindings {
     async fn run(self, call: Call) -> Result<FindingRows> {
         let key = self.list.key(&call).await?;
         let list = call.app.store.read().await?.finding_list(&key).await?;
+        if let Some(name) = self.list.branch.clone().filter(|_| list.is_none()) {
+            let git = Git::new(&call.repository()?.checkout, &call.env);
+            blocking(move || git.require_commit(&name, "--branch")).await?;
+        }
         let all = list.iter().flat_map(|list| &list.findings);
         let wanted = all.filter(|listed| self.all || listed.state == FindingState::Open);
         Ok(FindingRows {

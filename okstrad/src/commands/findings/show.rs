@@ -9,7 +9,6 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, params};
 use crate::report::terminal::{self, Style};
 use crate::report::{ReportedFinding, assembly};
-use crate::runtime::finding_lists;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::text;
@@ -79,8 +78,9 @@ impl Show {
                     run.id
                 ))
             })?;
-        let list = match finding_lists::key_of(&run) {
-            Some(key) => call.app.store.read().await?.finding_list(&key).await?,
+        let mut tx = call.app.store.read().await?;
+        let list = match tx.list_of(&run).await? {
+            Some(key) => tx.finding_list(&key).await?,
             None => None,
         };
         let listed = finding.number.and_then(|number| list.as_ref()?.get(number));

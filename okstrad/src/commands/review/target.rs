@@ -12,7 +12,9 @@ use crate::engine::task::TaskType;
 use crate::git::Git;
 use crate::operation::call::Call;
 use crate::operation::registry::params;
+use crate::runtime::finding_lists::branches;
 use crate::runtime::review_diff;
+use crate::store::finding_lists::ListKey;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};
@@ -98,6 +100,7 @@ async fn recorded_stage(wanted: &Wanted, call: &Call) -> Result<Option<Recorded>
 pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> Result<ReviewSpec> {
     flags.validate(options)?;
     refuse_a_path_as_request(call, options)?;
+    refuse_a_ref_as_request(call, options).await?;
     let paths = flags.path.iter().map(|path| in_repository(call, path)).collect::<Result<BTreeSet<_>>>()?;
     let part = Part {
         // The top of the repository is all of it.
@@ -128,6 +131,9 @@ pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> R
     if target.is_empty {
         return Err(review_diff::nothing_to_review(&target.base, target.base_name.as_deref(), &part));
     }
+    let repository = call.repository()?;
+    let key = ListKey::new(&repository.root, &target.list.branch);
+    branches::follow(&call.app, Git::new(&repository.checkout, &call.env), &key).await?;
     let lacks_a_request = |options: &RunOptions| options.request.is_none() && options.brief.is_none();
     if let Some(key) = options.task_key.as_ref().filter(|_| lacks_a_request(options) && !is_of_a_stage) {
         options.request = last_request(call, key).await?;
@@ -182,6 +188,28 @@ fn refuse_a_path_as_request(call: &Call, options: &RunOptions) -> Result<()> {
         format!("the request is only a path, {path}, and would not narrow the review"),
     )
     .hint(format!("Use `okstra review --path {path}`, or --brief for a file that holds the request.")))
+}
+
+/// `okstra review main` and `okstra review main..topic` would otherwise review the usual range.
+async fn refuse_a_ref_as_request(call: &Call, options: &RunOptions) -> Result<()> {
+    let request = options.request.as_deref().map(str::trim).unwrap_or_default();
+    let ends: Vec<String> = request
+        .split("..")
+        .map(|end| end.trim_matches('.').to_owned())
+        .filter(|end| !end.is_empty())
+        .collect();
+    if !(1..=2).contains(&ends.len()) || request.contains(char::is_whitespace) {
+        return Ok(());
+    }
+    let (git, base) = (Git::new(&call.repository()?.checkout, &call.env), text::shell_word(&ends[0]));
+    if !blocking(move || Ok(ends.iter().all(|end| matches!(git.commit(end), Ok(Some(_)))))).await? {
+        return Ok(());
+    }
+    Err(Error::new(
+        Kind::Usage,
+        format!("the request is only a revision, {request}, and would not set the range"),
+    )
+    .hint(format!("Use `okstra review --base {base}` for what has changed since, or --branch or --commit.")))
 }
 
 /// A path that the caller typed, from the top of the repository. It need not exist: the change may have deleted it.

@@ -67,7 +67,7 @@ outputs! {
         pub updated_at: Option<String>,
         /// Its report's direction.
         pub verdict: Option<Direction>,
-        /// How many of its findings are open now.
+        /// How many findings are open now: those of its branch's list, or else its own.
         pub open_findings: Option<u32>,
     }
 
@@ -144,7 +144,7 @@ async fn row(call: &Call, tx: &mut Tx, run: &Run, invocations: &[Invocation]) ->
         state: call.app.shown_state(&run.id, &run.state).status(),
         token_usage: token_usage(attempt_rows(invocations).iter()),
         updated_at: Some(run.updated_at.to_string()),
-        verdict: result.map(|result| result.verdict),
+        verdict: result.and_then(|result| result.verdict),
         open_findings: result.map(|result| result.open_findings),
     })
 }
@@ -205,7 +205,8 @@ fn finding_now(finding: &Finding) -> FindingNow {
 }
 
 async fn findings_now(tx: &mut Tx, progress: &Progress) -> Result<Vec<FindingNow>> {
-    if let Some(key) = finding_lists::key_of(&progress.run)
+    if progress.run.spec.review.is_some()
+        && let Some(key) = tx.list_of(&progress.run).await?
         && let Some(report) = tx.get(&progress.run.id, records::REPORT).await?
     {
         let list = tx.finding_list(&key).await?.unwrap_or_default();
@@ -254,9 +255,13 @@ impl Operation for ShowRun {
             }
             _ => None,
         };
+        let list = match finding_lists::key_of(&progress.run) {
+            Some(as_named) => Some(tx.list_of(&progress.run).await?.unwrap_or(as_named)),
+            None => None,
+        };
         Ok(RunNow {
             row: row(&call, &mut tx, &progress.run, &progress.invocations).await?,
-            branch: finding_lists::key_of(&progress.run).map(|key| key.name),
+            branch: list.map(|key| key.name),
             phase: Activity::of(&progress),
             checkout: progress.run.spec.checkout.clone(),
             message,

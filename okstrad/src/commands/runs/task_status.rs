@@ -63,7 +63,7 @@ outputs! {
         pub updated_at: Option<String>,
         /// Its report's direction.
         pub verdict: Option<Direction>,
-        /// How many of its findings are open now.
+        /// How many findings are open now: those of its branch's list, or else its own.
         pub open_findings: Option<u32>,
         /// Whether it is a follow-up task that has not been started.
         pub todo: bool,
@@ -140,7 +140,7 @@ impl TaskRow {
             task_type: last.map(|run| run.task_type),
             state: last.map(|run| call.app.shown_state(&run.id, &run.state).status()),
             updated_at: last.map(|run| run.updated_at.to_string()),
-            verdict: task.verdict.map(|result| result.verdict),
+            verdict: task.verdict.and_then(|result| result.verdict),
             open_findings: task.verdict.map(|result| result.open_findings),
             todo: last.is_none() && ledger.plan().is_none(),
             standing: TaskProgress::of(&task, ledger),

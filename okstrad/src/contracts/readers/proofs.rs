@@ -54,6 +54,7 @@ pub fn repro(owner: &Value) -> Option<Repro> {
     let object = field(owner, TEST);
     let file = |file: &Value| ReproFile { path: text_of(file, PATH), content: code(file, &["content"]) };
     let test = Repro {
+        counts_on_failure: None,
         files: list(field(object, &["files"])).iter().map(file).collect(),
         command: text_of(object, &["command"]),
         expect_output: text_of(object, &["expectOutput", "expectedOutput"]),

@@ -50,6 +50,18 @@ pub fn enforce(items: &[SourceItem], proposal: &[Vec<String>]) -> Vec<Vec<Source
     groups.into_values().flat_map(split_if_one_author).collect()
 }
 
+/// Marks the items that the grouper put with a listed finding, `#2`, unless their author has said what they repeat.
+pub fn mark_repeats(items: &mut [SourceItem], proposal: &[Vec<String>]) {
+    let index: BTreeMap<_, _> = (0..items.len()).map(|at| (anonymous_id(at), at)).collect();
+    for ids in proposal {
+        let number: Option<u32> = ids.iter().find_map(|id| id.trim().strip_prefix('#')?.parse().ok());
+        for at in ids.iter().filter_map(|id| index.get(&id.trim().to_uppercase())) {
+            let claim = &mut items[*at].claim;
+            claim.repeats = claim.repeats.or(number);
+        }
+    }
+}
+
 /// Voters see one wording of a group, and can refute a group that has one author. Its other claims would then be
 /// dropped unseen, so such a group is split.
 fn split_if_one_author(group: Vec<SourceItem>) -> Vec<Vec<SourceItem>> {

@@ -20,6 +20,8 @@ pub struct FileLines {
     /// The number in the file of each of `lines`.
     numbers: Vec<usize>,
     positions: BTreeMap<LineDigest, Vec<usize>>,
+    /// The indentation of each of `lines`.
+    indents: Vec<usize>,
 }
 
 /// The files of one commit that may hold a finding's lines, by path.
@@ -27,16 +29,36 @@ pub type Files = BTreeMap<String, FileLines>;
 
 impl FileLines {
     pub fn of(text: &str) -> Self {
-        let mut file =
-            Self { digest: sha256(text), lines: Vec::new(), numbers: Vec::new(), positions: BTreeMap::new() };
+        let mut file = Self {
+            digest: sha256(text),
+            lines: Vec::new(),
+            numbers: Vec::new(),
+            positions: BTreeMap::new(),
+            indents: Vec::new(),
+        };
         for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
             let digest = Sha256::digest(line.split_whitespace().collect::<String>());
             let digest = LineDigest::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]);
             file.positions.entry(digest).or_default().push(file.lines.len());
             file.lines.push(digest);
             file.numbers.push(number);
+            file.indents.push(line.len() - line.trim_start().len());
         }
         file
+    }
+
+    /// Whether `earlier` lacks these lines, or has fewer copies of them.
+    pub fn has_changed_at(&self, line: usize, end_line: usize, earlier: Option<&Self>) -> bool {
+        let start = self.numbers.partition_point(|number| *number < line);
+        let end = self.numbers.partition_point(|number| *number <= end_line).max(start);
+        let (lines, indents) = (&self.lines[start..end], &self.indents[start..end]);
+        let copies = |file: &Self| {
+            let starts = file.positions_of(lines.first());
+            starts
+                .filter(|at| file.lines[*at..].starts_with(lines) && file.indents[*at..].starts_with(indents))
+                .count()
+        };
+        copies(self) > earlier.map_or(0, copies)
     }
 
     fn positions_of(&self, line: Option<&LineDigest>) -> impl Iterator<Item = usize> {

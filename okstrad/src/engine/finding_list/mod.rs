@@ -2,6 +2,7 @@
 
 pub mod anchor;
 pub mod identity;
+pub mod lineage;
 pub mod range;
 pub mod recall;
 pub mod standing;

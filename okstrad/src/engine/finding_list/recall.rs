@@ -40,6 +40,8 @@ pub struct ListedReview {
     /// The user's last commit.
     pub head_commit: String,
     pub is_complete: bool,
+    /// A worker gave no analysis, and has yet to see this change.
+    pub lacks_a_worker: bool,
     /// Whether it looked at the branch as it then was, and not at an earlier state of it.
     pub is_current: bool,
     /// The gravest finding that it refuted without requiring a voter to cite code.
@@ -47,6 +49,14 @@ pub struct ListedReview {
     pub numbers: BTreeMap<FindingId, u32>,
     /// The listed findings that its workers raised again, and that were put to no vote.
     pub repeated: Vec<u32>,
+    /// The listed findings whose tests failed again.
+    pub still_failing: Vec<u32>,
+}
+
+impl ListedReview {
+    fn can_be_built_on(&self) -> bool {
+        self.is_complete && !self.lacks_a_worker
+    }
 }
 
 /// Stored with a review's snapshot.
@@ -100,6 +110,15 @@ impl Recall {
         self.retests.iter().find(|retest| retest.number == number)?.outcome
     }
 
+    /// The findings whose tests were run again, with such an outcome.
+    pub fn retested(&self, wanted: impl Fn(ReproStatus) -> bool) -> Vec<u32> {
+        self.retests
+            .iter()
+            .filter(|retest| retest.outcome.is_some_and(&wanted))
+            .map(|retest| retest.number)
+            .collect()
+    }
+
     /// Marks the findings whose tests passed.
     pub fn apply_tests(&self, known: &mut [Known]) {
         for each in known {
@@ -130,7 +149,7 @@ pub fn reusable<'a>(
     let mut since_the_code_last_differed =
         earlier.iter().take_while(|review| !review.is_current || review.subject.content == subject.content);
     let same =
-        since_the_code_last_differed.find(|review| review.is_complete && review.subject == *subject)?;
+        since_the_code_last_differed.find(|review| review.can_be_built_on() && review.subject == *subject)?;
     let is_too_lax = same.lightly_refuted.zip(gate).is_some_and(|(refuted, gate)| refuted <= gate);
     (!is_too_lax).then_some(same)
 }
@@ -138,7 +157,7 @@ pub fn reusable<'a>(
 /// The last complete review that looked at every file which one of `subject` is to look at.
 pub fn to_follow<'a>(earlier: &'a [ListedReview], subject: &Subject) -> Option<&'a ListedReview> {
     let covers = |part: &Part| part.is_whole() || *part == subject.part;
-    let mut complete = earlier.iter().filter(|review| review.is_complete);
+    let mut complete = earlier.iter().filter(|review| review.can_be_built_on());
     complete.find(|review| covers(&review.subject.part)).filter(|_| !subject.part.is_one_commit())
 }
 

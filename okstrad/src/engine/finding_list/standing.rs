@@ -11,6 +11,7 @@ use super::update::listed_id;
 use super::{FindingList, FindingState, Happening};
 use crate::engine::convergence::Finding;
 use crate::engine::ids::{FindingId, RunId};
+use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::review::ListName;
 
 /// The list as one review leaves it, within the range of that review.
@@ -19,6 +20,8 @@ pub struct Standing {
     pub fingerprints: BTreeMap<u32, String>,
     /// The findings of earlier reviews that belong in the report: the open ones, and those that a worker repeated.
     pub carried: Vec<Finding>,
+    /// The tests that have proven the open findings which it raised.
+    pub proofs: BTreeMap<u32, Reproduction>,
     pub summary: ListSummary,
 }
 
@@ -41,6 +44,11 @@ pub struct ListSummary {
     /// What this review found to be fixed.
     pub fixed: Vec<FixedFinding>,
     pub dismissed: Vec<u32>,
+    /// Those of `stillOpen` that this review opened again.
+    pub reopened: Vec<u32>,
+    /// The earlier findings whose tests it ran, and those of them whose tests failed.
+    pub retested: Vec<u32>,
+    pub failed_again: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,12 +78,15 @@ impl FindingList {
             numbers: entered.numbers.iter().filter_map(with_state).collect(),
             fingerprints: self.findings.iter().map(|each| (each.number, each.fingerprint.clone())).collect(),
             carried: Vec::new(),
+            proofs: BTreeMap::new(),
             summary: ListSummary {
                 branch: name.branch.clone(),
                 is_checked_out: name.is_checked_out,
                 reuses: recall.reuses.clone(),
                 is_as_posted: recall.is_as_posted,
                 since: recall.since.clone(),
+                retested: recall.retested(|_| true),
+                failed_again: recall.retested(|status| status == ReproStatus::Reproduced),
                 ..ListSummary::default()
             },
         };
@@ -83,12 +94,18 @@ impl FindingList {
             let (number, summary) = (listed.number, &mut standing.summary);
             let is_found_fixed =
                 listed.state == FindingState::Fixed && listed.happened_in(run, Happening::Fixed);
-            if !(known.is_in_range
+            let has_left = range.has_left_the_change(&listed) && !entered.still_failing.contains(&number);
+            if !((known.is_in_range && !has_left)
                 || is_found_fixed
                 || voted_on.contains(&number)
                 || repeated.contains(&number))
             {
                 continue;
+            }
+            if listed.state == FindingState::Open {
+                summary.reopened.extend(listed.happened_in(run, Happening::Reopened).then_some(number));
+                let proof = listed.proof().filter(|_| voted_on.contains(&number));
+                standing.proofs.extend(proof.map(|proof| (number, proof.clone())));
             }
             match listed.state {
                 FindingState::Open if listed.happened_in(run, Happening::Raised) => summary.new.push(number),

@@ -80,6 +80,7 @@ impl Branch {
             changed_files: changed.cloned().collect(),
             before: files(&self.base),
             after: files(&self.head),
+            earlier: BTreeMap::new(),
             part,
         }
     }
@@ -95,7 +96,7 @@ impl Branch {
             .iter_mut()
             .filter(|_| said.are_refuted)
             .for_each(|each| each.class = Some(Class::WorkerUnique));
-        let fix_claim = |number: &u32| FixClaim { number: *number, evidence: cite("pay.py", 1) };
+        let fix_claim = |number: &u32| FixClaim { number: *number, evidence: cite("pay.py", 5) };
         let analysis = |numbers: &Vec<u32>| Analysis {
             fixed: numbers.iter().map(fix_claim).collect(),
             ..Default::default()

@@ -9,7 +9,7 @@ use super::range::Range;
 use super::recall::Recall;
 use super::{FindingList, FindingState, Happening, HistoryEntry, Listed, RaisedOn, main_citation};
 use crate::engine::convergence::{Class, Finding};
-use crate::engine::evidence::{citations, has_sound_citation};
+use crate::engine::evidence::{Citation, citations};
 use crate::engine::fingerprint;
 use crate::engine::ids::{FindingId, RunId};
 use crate::engine::reproduction::ReproStatus;
@@ -236,10 +236,11 @@ impl Listed {
         }
     }
 
-    /// Whether each worker says so with a sound citation, and the finding's file or one that they cite has changed.
+    /// Whether each worker says so with a sound citation of changed code.
     fn is_called_fixed(&self, review: &Reviewed) -> bool {
+        let shows_the_fix = |cited: &Citation| cited.is_sound() && review.range.shows_a_change(self, cited);
         let is_grounded =
-            |claim: &&FixClaim| claim.number == self.number && has_sound_citation(&claim.evidence);
+            |claim: &&FixClaim| claim.number == self.number && citations(&claim.evidence).any(shows_the_fix);
         let claims: Option<Vec<_>> =
             review.analyses.iter().map(|analysis| analysis.fixed.iter().find(is_grounded)).collect();
         let Some(claims) = claims.filter(|claims| !claims.is_empty()) else { return false };

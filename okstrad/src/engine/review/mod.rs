@@ -127,6 +127,9 @@ pub struct Change {
     /// Not counting the snapshot.
     pub commits: usize,
     pub uncommitted: bool,
+    /// The uncommitted work is only what is staged.
+    #[serde(default)]
+    pub staged: bool,
     pub file_count: usize,
     /// The changed files whose diff the workers were given.
     #[serde(default)]

@@ -10,5 +10,6 @@ pub mod stage;
 pub mod steps;
 pub mod stranded;
 pub mod test_changes;
+pub mod test_counts;
 pub mod test_results;
 pub mod test_source;

@@ -9,6 +9,7 @@ use crate::engine::finding_list::Listed;
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::ledger::StageStatus;
 use crate::engine::progress::Progress;
+use crate::engine::reproduction::Reproduction;
 use crate::engine::results::{Severity, Verdict};
 use crate::engine::scope::Scope;
 use crate::engine::stages::gates::{Gate, GateStatus};
@@ -36,6 +37,12 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
             (finding.number, finding.state) = list.numbers.get(&finding.id).copied().unzip();
             let fingerprint = finding.number.and_then(|number| list.fingerprints.get(&number));
             finding.fingerprint = fingerprint.filter(|fingerprint| !fingerprint.is_empty()).cloned();
+            if !finding.reproduction.as_ref().is_some_and(Reproduction::fails_as_expected)
+                && let Some(proof) = finding.number.and_then(|number| list.proofs.get(&number))
+            {
+                (finding.reproduction, finding.not_run) = (Some(proof.clone()), None);
+                finding.source = FROM_THE_LIST.into();
+            }
         }
     }
     findings.sort_by_key(|finding| {
@@ -105,7 +112,7 @@ fn unplaced(finding: &Finding) -> ReportedFinding {
         blocking: finding.is_blocking(),
         corrected: false,
         stage: None,
-        source: "list".into(),
+        source: FROM_THE_LIST.into(),
     }
 }
 

@@ -154,7 +154,8 @@ impl VerdictBuilder<'_> {
         };
         let mut conclusion = verdict.conclusion.clone();
         if conclusion.is_empty() || failing.is_some() {
-            let severity = failing.unwrap_or(Severity::Medium);
+            let passed_gate = fail_on.filter(|_| at_least(Severity::Medium) == 0);
+            let severity = failing.or(passed_gate).unwrap_or(Severity::Medium);
             let number = labels.count(failing.map_or(at_least(severity), at_the_gate), "unrefuted finding");
             let counted = labels.fill("{0} at or above {1}.", &[&number, &labels.say(severity.as_str())]);
             conclusion = format!("{counted} {conclusion}").trim_end().into();

@@ -35,6 +35,8 @@ pub(super) use report_parts;
 
 /// The `source` of a finding that is a failed gate.
 pub(super) const GATE: &str = "gate";
+/// The source of a finding, or of its test, that an earlier review gave.
+pub(super) const FROM_THE_LIST: &str = "list";
 
 keywords! {
     pub enum Confidence {

@@ -101,9 +101,10 @@ impl Writer {
         let lines: Vec<_> = log.lines().collect();
         let shown = if self.length == Length::Whole { 20 } else { 3 };
         for line in &lines[lines.len().saturating_sub(shown)..] {
-            self.page
-                .lines
-                .push(format!("        {}", self.page.style.dim(&clip(line, self.page.width() - 8))));
+            self.page.lines.push(format!(
+                "        {}",
+                self.page.style.dim(&text::clip_code(line, self.page.width() - 8))
+            ));
         }
     }
 

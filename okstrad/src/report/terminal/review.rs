@@ -58,7 +58,10 @@ fn next_commands(report: &Report, list: &ShortList) -> Vec<(&'static str, String
         commands.push((labels.say("Not a defect"), format!("okstra dismiss {number} \"why\"{flag}")));
     }
     if report.verdict.next_command != open_report_command(run) {
-        commands.push((labels.say("After a fix"), report.verdict.next_command.clone()));
+        // Only a review settles a listed finding.
+        let review = report.list.as_ref().filter(|list| list.is_checked_out).map(|_| "okstra review".into());
+        commands
+            .push((labels.say("After a fix"), review.unwrap_or_else(|| report.verdict.next_command.clone())));
     }
     commands
 }

@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::{cited_paths, key_of, read_range};
+use super::{cited_paths, key_of, read_earlier, read_range};
+use crate::engine::attempt::InvocationState;
 use crate::engine::convergence::Class;
+use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
 use crate::engine::finding_list::FindingList;
+use crate::engine::finding_list::range::Range;
 use crate::engine::finding_list::recall::{ListedReview, Recall};
 use crate::engine::finding_list::standing::Standing;
 use crate::engine::finding_list::update::Reviewed;
 use crate::engine::progress::Progress;
+use crate::engine::reproduction::ReproStatus;
 use crate::report::assembly::{self, Sources};
 use crate::runtime::snapshots::require_snapshot;
 use crate::runtime::turn::Turn;
@@ -63,12 +67,18 @@ pub async fn enter(turn: &Turn, sources: &Sources<'_>) -> Result<Option<Entry>> 
     let repeated = analyses.iter().flat_map(|analysis| &analysis.repeated);
     let mut cited: BTreeSet<_> = cited_paths(findings).collect();
     cited.extend(repeated.flat_map(|claim| citations(&claim.evidence)).map(|cited| cited.path.clone()));
+    let fixes: Vec<_> = analyses.iter().flat_map(|analysis| &analysis.fixed).cloned().collect();
+    let of_fixes = fixes.iter().flat_map(|claim| citations(&claim.evidence));
+    cited.extend(of_fixes.filter(|cited| cited.is_sound()).map(|cited| cited.path.clone()));
     let (git, subject, snapshot) =
         (turn.git()?, recall.subject.clone(), require_snapshot(&turn.progress)?.clone());
     let mut list = before.clone();
     let range;
-    (range, list) =
-        blocking(move || Ok((read_range(&git, &subject, &snapshot, &list, cited)?, list))).await?;
+    (range, list) = blocking(move || {
+        let range = read_range(&git, &subject, &snapshot, &list, cited)?;
+        Ok((Range { earlier: read_earlier(&git, &list, &fixes)?, ..range }, list))
+    })
+    .await?;
 
     if let Some(reused) = reused {
         let standing = list.standing(name, &run.id, recall, &reused, &range);
@@ -105,7 +115,10 @@ fn listed_review(sources: &Sources, recall: &Recall, earlier: &[ListedReview]) -
         sources.convergence.findings.iter().filter(|finding| finding.class == Some(Class::WorkerUnique));
     let needs_no_disproof =
         |severity: &_| run.spec.rules.needs_disproof_from.is_none_or(|least| *severity > least);
+    let mut analyses = sources.progress.whole_run().batch(DispatchKind::Initial);
     Ok(ListedReview {
+        lacks_a_worker: analyses.any(|analysis| analysis.state != InvocationState::Accepted),
+        still_failing: recall.retested(|status| status == ReproStatus::Reproduced),
         run: Some(run.id.clone()),
         started_at: run.created_at,
         subject: recall.subject.clone(),

@@ -1,10 +1,11 @@
 //! Connects a review with its branch's list of findings: before the workers are asked, and after the votes.
 
+pub mod branches;
 pub mod entry;
 pub mod recall;
 pub mod team_rules;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::convergence::Finding;
 use crate::engine::evidence::citations;
@@ -12,6 +13,7 @@ use crate::engine::finding_list::FindingList;
 use crate::engine::finding_list::anchor::{FileLines, Files};
 use crate::engine::finding_list::range::Range;
 use crate::engine::finding_list::recall::Subject;
+use crate::engine::results::FixClaim;
 use crate::engine::review::Change;
 use crate::engine::run::{Run, Snapshot};
 use crate::git::{Git, blobs, change};
@@ -64,5 +66,25 @@ fn read_range(
         paths.extend(others);
     }
     let Subject { base, part, content, .. } = subject.clone();
-    Ok(Range { before: read_files(git, &base, &paths)?, after, base, part, content, changed_files })
+    Ok(Range {
+        before: read_files(git, &base, &paths)?,
+        after,
+        base,
+        part,
+        content,
+        changed_files,
+        earlier: BTreeMap::new(),
+    })
+}
+
+/// The files that `claims` cite, in the trees on which their findings were raised. A freed tree has no files.
+fn read_earlier(git: &Git, list: &FindingList, claims: &[FixClaim]) -> Result<BTreeMap<String, Files>> {
+    let mut wanted: BTreeMap<&String, BTreeSet<&String>> = BTreeMap::new();
+    for claim in claims {
+        let Some(listed) = list.get(claim.number) else { continue };
+        let paths = citations(&claim.evidence).filter(|cited| cited.is_sound()).map(|cited| &cited.path);
+        wanted.entry(&listed.raised_on.content).or_default().extend(paths);
+    }
+    wanted.retain(|tree, _| !tree.is_empty() && tree.chars().all(|c| c.is_ascii_hexdigit()));
+    wanted.into_iter().map(|(tree, paths)| Ok((tree.clone(), read_files(git, tree, paths)?))).collect()
 }

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use crate::engine::finding_list::{Listed, main_citation};
+use crate::engine::finding_list::{Happening, Listed, main_citation};
 use crate::support::error::{Error, IoContext, Kind, Result};
 use crate::support::{files, text};
 
 const FILE: &str = "REVIEW.md";
+const RULE_START: &str = "- Do not report findings like";
 
 /// Appends one line, unless the file has it already. Returns the file's path.
 pub fn add(checkout: &Path, listed: &Listed, reason: &str) -> Result<PathBuf> {
@@ -25,7 +26,7 @@ pub fn add(checkout: &Path, listed: &Listed, reason: &str) -> Result<PathBuf> {
 
     let place = main_citation(&listed.finding).map(|cited| format!(" in {}", cited.path)).unwrap_or_default();
     let finding = text::one_line(&format!("\"{}\"{place}", text::clip(&listed.finding.summary, 160)));
-    let rule = format!("- Do not report findings like {finding}: {reason}");
+    let rule = format!("{RULE_START} {finding}: {reason}");
     if present.lines().any(|line| line == rule) {
         return Ok(path);
     }
@@ -42,6 +43,16 @@ pub fn add(checkout: &Path, listed: &Listed, reason: &str) -> Result<PathBuf> {
     let file = std::fs::File::options().create(true).append(true).open(&path);
     file.and_then(|mut file| file.write_all(addition.as_bytes())).while_trying("write", &path)?;
     Ok(path)
+}
+
+/// The number of the line that [`add`] wrote for a dismissal of this finding.
+pub fn line_of(checkout: &Path, listed: &Listed) -> Option<usize> {
+    let rules = std::fs::read_to_string(Some(checkout.join(FILE)).filter(|path| path.is_file())?).ok()?;
+    let dismissals = listed.history.iter().filter(|entry| entry.what == Happening::Dismissed);
+    let endings: Vec<_> = dismissals.map(|entry| format!(": {}", entry.note)).collect();
+    let is_its_rule =
+        |line: &str| line.starts_with(RULE_START) && endings.iter().any(|end| line.ends_with(end));
+    Some(rules.lines().position(is_its_rule)? + 1)
 }
 
 fn is_a_working_file(path: &Path, checkout: &Path) -> bool {

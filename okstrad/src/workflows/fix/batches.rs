@@ -31,7 +31,7 @@ pub async fn compose(turn: &Turn, state: &FixState, kind: DispatchKind) -> Resul
     let (git, secrets) = (turn.git()?, Secrets::of(&turn.environment()?));
     let (from, to) = (require_snapshot(&turn.progress)?.filled.clone(), fix.commit.clone());
     let diff = blocking(move || fixes::diff(&git, &secrets, &from, &to)).await?;
-    let checker = fix.written_by.as_ref().and_then(|executor| fix::checker(spec, executor));
+    let checker = fix::checker(&turn.progress, fix);
     if diff.len() > MAX_DIFF_BYTES {
         return Err(Error::new(Kind::Refused, "the executor's fix is too large to be checked")
             .hint("Fix fewer findings at a time."));
