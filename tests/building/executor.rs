@@ -13,12 +13,13 @@ fn replying(quirk: &str, reply: Value) -> Site {
 #[test]
 fn a_refusal_ends_the_stage_after_one_call() {
     for (quirk, reply) in [
-        (IMPLEMENT, json!({"summary": "Began.", "refusal": "It needs a live MySQL."})),
-        ("", json!({"summary": "I can't: it needs a live MySQL."})),
+        (IMPLEMENT, json!({"summary": "Began.", "refusal": "It needs a live MySQL.", "notDone": ["All"]})),
+        ("", json!({"summary": "I can't: it needs a live MySQL.", "notDone": ["All"]})),
     ] {
         let site = replying(quirk, reply);
         site.okstra(IMPLEMENTATION).exits(4).says("the executor refused").says("MySQL");
         assert_eq!(site.launches(), ["a initial"]);
+        assert_eq!(site.report()["stages"][0]["notDone"], json!(["All"]));
         assert_eq!(site.head(1), site.sh("git rev-parse main"));
         site.assert_tidy();
     }
@@ -90,4 +91,24 @@ fn a_stage_has_the_submodules_and_the_files_that_match_a_sync_pattern() {
     site.okstra(IMPLEMENTATION).ok();
     assert_eq!(site.gates_not_passed(), [[] as [&str; 0]]);
     site.okstra(VERIFICATION).ok();
+}
+
+#[test]
+fn a_missing_program_costs_no_correction() {
+    let mut stage = stage(1, &[]);
+    stage["steps"][1]["command"] = json!("no-such-runner -q | cat");
+    let site = Site::approved(IMPLEMENT, &[stage]);
+    site.okstra(IMPLEMENTATION).exits(4).says("`no-such-runner`");
+    assert_eq!(site.launches(), ["a initial"]);
+    site.assert_tidy();
+}
+
+#[test]
+fn a_hook_that_lacks_a_program_stops_the_run_until_it_is_installed() {
+    let site = Site::approved(IMPLEMENT, &[stage(1, &[])]);
+    site.hook("pre-commit", "my-linter .");
+    site.okstra(IMPLEMENTATION).exits(1).says("`my-linter`").says("sandbox.read");
+    site.program("my-linter", "true");
+    site.okstra("resume").ok();
+    assert_eq!(site.launches(), ["a initial", "b initial"]);
 }

@@ -204,3 +204,20 @@ fn a_failed_run_is_not_resumed_under_a_set_up_that_has_since_changed() {
     site.okstra("build --task-key parts").exits(3);
     assert_eq!(site.statuses(), ["done"]);
 }
+
+#[test]
+fn a_stage_of_documentation_may_change_comments_but_not_code() {
+    let site = Site::new(
+        "executing && { git checkout -q main -- shop; echo '# Pays.' >>shop/pay.py; during initial && echo 'fee = 9' >>shop/pay.py; }",
+    );
+    let mut stage = stage(1, &[]);
+    stage["tddExemption"] = json!("doc-only");
+    stage["steps"] =
+        json!([{"action": "Explain", "plannedPaths": ["shop"], "command": "true", "outcome": "PASS"}]);
+    let site = site.approving(&[stage]);
+    site.okstra(IMPLEMENTATION).ok();
+    assert_eq!(
+        site.gates_not_passed(),
+        [["EXEMPTION:shop/pay.py failed"], ["EXEMPTION:shop/pay.py advisory"]]
+    );
+}

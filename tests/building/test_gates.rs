@@ -114,3 +114,35 @@ fn a_deleted_script_blocks_and_an_unknown_runner_is_named_as_that() {
     assert_eq!(not_passed, ["TEST-CHANGED:tests/old.sh failed"]);
     assert!(detail.contains("judged by its exit code"), "{detail}");
 }
+
+#[test]
+#[ignore = "needs Python: .ci/steps/building runs it"]
+fn a_failure_cannot_hide_behind_a_pipe_or_in_a_test_that_never_runs() {
+    let test = |fee: u32| new_test("", "test_new", &format!("s.assertEqual(fee.new, {fee})"));
+    let mut files = json!({"checks/test_new.py": test(2), "fee.py": "old = 9\nnew = 2\n"});
+    let running = |command| stage_of("checks", "fee.py", command);
+    assert_eq!(in_python(running("python3 -m unittest 2>&1 | cat"), &files).0, ["STEP:2 failed"]);
+
+    files["checks/__init__.py"] = json!("from checks import test_old; del test_old.T.test_old\n");
+    let (not_passed, _) = in_python(python_stage(), &files);
+    assert_eq!(not_passed, ["TEST-COUNT failed"]);
+
+    let files = json!({"checks/test_new.py": test(2), "checks/test_edge.py": test(5), "fee.py": "old = 1\nnew = 2\n"});
+    assert_eq!(in_python(running("python3 -m unittest checks.test_new"), &files).0, ["TEST-COUNT failed"]);
+}
+
+#[test]
+#[ignore = "needs Python: .ci/steps/building runs it"]
+fn a_test_that_fails_on_the_base_too_costs_no_correction() {
+    let site = Site::new("executing && cp new.txt checks/test_new.py && echo 'new = 2' >>fee.py");
+    with_python(&site);
+    site.write("fee.py", "old = 9\nnew = 1\n");
+    site.write("checks/__init__.py", "");
+    site.write("checks/test_old.py", OLD);
+    site.write("new.txt", new_test("", "test_new", "s.assertEqual(fee.new, 2)"));
+    site.sh("git add -A; git commit -qm Project");
+    let site = site.approving(&[python_stage()]);
+    site.okstra(IMPLEMENTATION).exits(4).says("test_old");
+    assert_eq!(site.gates_not_passed(), [["STEP:2 failed", "BASE failed"]]);
+    assert_eq!(site.launches(), ["a initial"]);
+}

@@ -6,6 +6,8 @@ use super::rules::Effect;
 use super::*;
 
 const REPLACED: &str = "another direction was chosen";
+/// After a yes or a no, these set it apart from the workers' own.
+const RESERVATIONS: &[&str] = &["but", "except", "if", "instead", "only", "unless", "until", "without"];
 
 recorded! {
     #[schemars(rename = "ChosenDirection")]
@@ -74,6 +76,13 @@ impl Discussion {
                 return Err(Unknown.because(why, "`okstra discussion status KEY` lists them."));
             }
             let direction = self.in_full(words);
+            if let Some((entry, side)) = self.side_agreeing_with(words) {
+                return Ok(Choice {
+                    direction,
+                    position: Some(entry.id.clone()),
+                    risk: side.position.risk.clone(),
+                });
+            }
             let unchanged =
                 self.newest_revision().filter(|(_, last)| is_same_direction(&last.direction, &direction));
             let risk = unchanged.map(|(_, last)| last.risk.clone()).unwrap_or_default();
@@ -82,6 +91,13 @@ impl Discussion {
         let Position { answer, direction, risk, .. } = &side.position;
         let direction = if direction.is_empty() { self.in_full(answer) } else { direction.clone() };
         Ok(Choice { direction, position: Some(entry.id.clone()), risk: risk.clone() })
+    }
+
+    /// The position whose yes or no the user gives in their own words, as in `No, keep the loop`.
+    fn side_agreeing_with(&self, words: &str) -> Option<TypedEntry<'_, Side>> {
+        let has_reservations = plain_words(words).iter().any(|word| RESERVATIONS.contains(&word.as_str()));
+        let answer = yes_or_no(words).filter(|_| !has_reservations)?;
+        self.current_sides().into_iter().find(|(_, side)| yes_or_no(&side.position.answer) == Some(answer))
     }
 
     /// A bare yes or no would mean nothing in a follow-up's brief, so the question goes with it.

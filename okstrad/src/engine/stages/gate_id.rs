@@ -21,6 +21,12 @@ keywords! {
         Red = "RED",
         /// An existing test that was deleted, skipped or weakened.
         TestChanged = "TEST-CHANGED",
+        /// Fewer tests pass than the base had and the stage added.
+        TestCount = "TEST-COUNT",
+        /// A step fails for a reason that the stage's base has too.
+        Base = "BASE",
+        /// What a stage with no failing test first changed.
+        Exemption = "EXEMPTION",
         FileSize = "FILE-SIZE",
         FileSizeAdvisory = "FILE-SIZE-ADVISORY",
     }

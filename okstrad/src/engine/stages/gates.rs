@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gate_id::{GateId, GateKind};
 use super::stage::DeclaredEdit;
+use super::test_results::hidden_failure;
 use crate::engine::keyword::keywords;
 use crate::engine::planning::plan::{Stage, covers};
 
@@ -72,13 +73,24 @@ impl Gate {
         };
         Self { id, status, detail, ran: Some(ran) }
     }
+
+    /// Like `passing`, for a command whose whole `output` may show a failure that its exit code hides.
+    pub fn passing_tests(id: GateId, ran: Ran, output: &str, failure_status: GateStatus) -> Self {
+        match (ran.exit_code == Some(0)).then(|| hidden_failure(&ran.command, output)).flatten() {
+            Some(what) => {
+                let detail = format!("{what}, though the command exits with 0, as a pipe can make it");
+                Self { id, status: failure_status, detail, ran: Some(ran) }
+            }
+            None => Self::passing(id, ran, failure_status),
+        }
+    }
 }
 
-/// False if some or all of the work is missing from the commit, in which case running verifiers would waste tokens.
+/// False if work is missing from the commit, or the stage cannot pass on its base. Verifiers would then waste tokens.
 pub fn leaves_something_to_verify(gates: &[Gate]) -> bool {
-    let is_about_the_commit =
-        |kind| matches!(kind, GateKind::NoChange | GateKind::Commit | GateKind::Uncommitted);
-    !gates.iter().any(|gate| gate.status == GateStatus::Failed && is_about_the_commit(gate.id.kind))
+    let is_past_verifying =
+        |kind| matches!(kind, GateKind::NoChange | GateKind::Commit | GateKind::Uncommitted | GateKind::Base);
+    !gates.iter().any(|gate| gate.status == GateStatus::Failed && is_past_verifying(gate.id.kind))
 }
 
 pub fn out_of_plan(stage: &Stage, changed: &[String], declared: &[DeclaredEdit]) -> Vec<Gate> {

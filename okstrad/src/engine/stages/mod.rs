@@ -1,5 +1,7 @@
 //! Stages, their gates and their verdicts.
 
+pub mod baseline;
+pub mod exemption;
 pub mod file_size;
 pub mod gate_id;
 pub mod gates;

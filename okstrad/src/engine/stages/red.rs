@@ -1,11 +1,13 @@
 //! The RED gate: a new test must be seen to run and pass with the change, and to fail without it as planned.
 
+use std::collections::BTreeSet;
+
 use super::gate_id::GateId;
 use super::gates::{Gate, GateStatus, Ran};
 use super::self_mock::is_test;
 use super::source_text::Language;
 use super::test_changes::{ChangedFile, TestChanges, WrittenTest};
-use super::test_results::{Outcome, TestResults, shows_a_load_failure};
+use super::test_results::{Outcome, TestResults, hidden_failure, missing_program, shows_a_load_failure};
 use super::test_source::{is_collected, tests_in, with_only_the_new_tests};
 use crate::engine::planning::plan::{FailsBy, PlanStep, Stage, covers};
 
@@ -89,7 +91,10 @@ fn merged(file: &ChangedFile) -> Option<String> {
 #[derive(Clone)]
 pub struct Observed {
     pub ran: Ran,
-    results: Option<TestResults>,
+    pub results: Option<TestResults>,
+    /// A program that was not found.
+    pub missing: Option<String>,
+    hides_a_failure: bool,
     did_not_load: bool,
     has_failed_assertion: bool,
 }
@@ -97,10 +102,20 @@ pub struct Observed {
 impl Observed {
     pub fn new(ran: Ran, output: &str) -> Self {
         Self {
+            missing: missing_program(output).map(String::from),
+            hides_a_failure: hidden_failure(&ran.command, output).is_some(),
             ran,
             results: TestResults::read(output),
             did_not_load: shows_a_load_failure(output),
             has_failed_assertion: output.contains("AssertionError") || output.contains("panicked at"),
+        }
+    }
+
+    /// As it would be if no pipe hid it.
+    pub fn exit_code(&self) -> Option<i32> {
+        match self.ran.exit_code {
+            Some(0) if self.hides_a_failure => Some(if self.results.is_some() { 1 } else { 127 }),
+            code => code,
         }
     }
 
@@ -125,8 +140,10 @@ pub struct RedCheck<'a> {
 }
 
 fn names(tests: &[&WrittenTest]) -> String {
-    let named: Vec<_> = tests.iter().take(MAX_TESTS_NAMED).map(|each| each.test.name.as_str()).collect();
-    match tests.len() - named.len() {
+    // A runner's output does not tell namesakes apart.
+    let all: BTreeSet<_> = tests.iter().map(|each| each.test.name.as_str()).collect();
+    let named: Vec<_> = all.iter().copied().take(MAX_TESTS_NAMED).collect();
+    match all.len() - named.len() {
         0 => named.join(", "),
         more => format!("{} and {more} more", named.join(", ")),
     }
@@ -163,8 +180,8 @@ impl RedCheck<'_> {
             self.without.results.is_none() && results.names_every_pass() && !self.written().is_empty()
         };
         self.results().is_some_and(|results| results.passed > 0 && !is_told_by_name(results))
-            && self.with.ran.exit_code == Some(0)
-            && self.without.ran.exit_code != Some(0)
+            && self.with.exit_code() == Some(0)
+            && self.without.exit_code() != Some(0)
             && self.seen_to_fail().is_empty()
     }
 
@@ -179,7 +196,7 @@ impl RedCheck<'_> {
         if let Some(fault) = self.fault_with_the_change(before.as_ref()) {
             return gate(GateStatus::Failed, fault, &self.with);
         }
-        let (status, detail) = match self.without.ran.exit_code {
+        let (status, detail) = match self.without.exit_code() {
             None => (
                 GateStatus::NotCheckable,
                 "without the change the command was killed, or ran past limits.attempt_timeout".into(),
@@ -211,7 +228,7 @@ impl RedCheck<'_> {
             };
             return Some(format!("the RED step's command runs no test, so it proves nothing: {why}"));
         }
-        if self.with.ran.exit_code != Some(0) {
+        if self.with.exit_code() != Some(0) {
             // The gate of a PASS step with the same command says so.
             let is_reported =
                 self.stage.steps.iter().any(|step| step.must_pass() && step.command == *command);
@@ -264,7 +281,7 @@ impl RedCheck<'_> {
             |reason| reason == FailsBy::WrongResult,
         );
         Some(match () {
-            () if self.without.ran.exit_code == Some(0) => {
+            () if self.without.exit_code() == Some(0) => {
                 "the test passes without the change, so it proves nothing"
             }
             () if !self.printed_expected => {
@@ -296,10 +313,7 @@ impl RedCheck<'_> {
                 name.is_some_and(|name| run.ran.command.contains(name))
             });
             let is_out_of_sight = !is_collected(&each.path) && !is_asked_for && !failing.is_empty();
-            self.with.ran.exit_code == Some(0)
-                && each.is_new
-                && !is_seen
-                && (all_are_named || is_out_of_sight)
+            self.with.exit_code() == Some(0) && each.is_new && !is_seen && (all_are_named || is_out_of_sight)
         };
         let unseen: Vec<_> = written.iter().copied().filter(never_ran).collect();
         let asserts_nothing =

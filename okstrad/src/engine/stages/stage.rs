@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::gate_id::GateId;
+use super::gate_id::{GateId, GateKind};
 use super::gates::{Gate, GateStatus};
 use crate::engine::convergence::Finding;
 use crate::engine::evidence::citations;
@@ -72,6 +72,9 @@ pub struct StageRound {
     /// Why the executor would not do the stage.
     #[serde(default)]
     pub refusal: Option<String>,
+    /// What an executor that refused said that it could not do.
+    #[serde(default)]
+    pub not_done: Vec<String>,
     pub outcome: Option<RoundDecision>,
 }
 
@@ -136,7 +139,14 @@ impl StageRound {
 fn gate_blocker(gate: &Gate) -> Blocker {
     let detail =
         gate.ran.as_ref().map(|ran| format!("$ {}\n{}", ran.command, ran.output)).unwrap_or_default();
-    Blocker { id: gate.id.to_string(), summary: gate.detail.clone(), detail, ..Default::default() }
+    let uncorrectable = (gate.id.kind == GateKind::Base).then(|| gate.detail.clone());
+    Blocker {
+        id: gate.id.to_string(),
+        summary: gate.detail.clone(),
+        detail,
+        uncorrectable,
+        ..Default::default()
+    }
 }
 
 fn finding_blocker(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {

@@ -41,7 +41,8 @@ impl StagesState {
     /// What the executor said that it could not do in any round, since a correction's account covers only that round.
     pub fn not_done(&self, stage: u32) -> Vec<String> {
         let rounds = self.rounds.iter().filter(|(scope, _)| scope.stage == Some(stage));
-        let said = rounds.filter_map(|(_, round)| round.committed.as_ref()).flat_map(|work| &work.not_done);
+        let said = rounds
+            .flat_map(|(_, round)| round.committed.as_ref().map_or(&round.not_done, |work| &work.not_done));
         let mut seen = BTreeSet::new();
         said.filter(|what| seen.insert(*what)).cloned().collect()
     }

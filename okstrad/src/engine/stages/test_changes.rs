@@ -85,6 +85,8 @@ struct Harmed {
 pub struct TestChanges {
     pub written: Vec<WrittenTest>,
     harmed: Vec<Harmed>,
+    /// The old test files that gained or changed tests, and did no harm that can be seen.
+    extended: Vec<String>,
 }
 
 impl TestChanges {
@@ -121,7 +123,25 @@ impl TestChanges {
             changes.note(path, "", harm_outside_tests(path, before.as_deref(), after.as_deref(), has_tests));
         }
         changes.follow_moves(lost);
+        changes.note_other_edits(files);
         changes
+    }
+
+    /// Any edit to a file of the tests can switch some off, so each is named.
+    fn note_other_edits(&mut self, files: &[ChangedFile]) {
+        let named: BTreeSet<_> = self.harmed.iter().map(|each| each.path.clone()).collect();
+        let with_tests: BTreeSet<_> = self.written.iter().map(|each| each.path.clone()).collect();
+        for ChangedFile { path, before, after } in files {
+            let is_of_the_tests = is_test(path) || path.ends_with("conftest.py");
+            if !is_of_the_tests || before.is_none() || after.is_none() || named.contains(path) {
+                continue;
+            }
+            if with_tests.contains(path) {
+                self.extended.push(path.clone());
+            } else {
+                self.note(path, "", Some((Harm::Edited, "is part of the tests, and was edited".into())));
+            }
+        }
     }
 
     /// A test that is gone from its place may have been moved or renamed.
@@ -179,7 +199,11 @@ impl TestChanges {
             };
             Gate::new(GateKind::TestChanged.about(&test), status, format!("{test} {what}{rest}"))
         };
-        self.harmed.iter().map(gate).collect()
+        let extended = self.extended.iter().map(|path| {
+            let detail = format!("{path} was edited, and its old tests keep their assertions");
+            Gate::new(GateKind::TestChanged.about(path), GateStatus::Passed, detail)
+        });
+        self.harmed.iter().map(gate).chain(extended).collect()
     }
 }
 
@@ -308,8 +332,8 @@ mod tests {
             ("), 1)\n", "), 1)\n    def test_fee(s): pass\n", blocks),
             ("paid = 5", "paid = 6", named),
             ("fee(paid)", "fee(paid, 'EUR')", named),
-            ("def test_fee", "def test_the_fee", None),
-            ("(fee(paid), 1)", "(\n            fee(paid),\n            1,\n        )", None),
+            ("def test_fee", "def test_the_fee", Some(GateStatus::Passed)),
+            ("(fee(paid), 1)", "(\n            fee(paid),\n            1,\n        )", named),
         ] {
             let edited = OLD.replace(from, to);
             let found = statuses("RED: x", &[("test_a.py", Some(OLD), Some(&edited))]);

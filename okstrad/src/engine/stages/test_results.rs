@@ -1,9 +1,12 @@
 //! Reads what the common test runners print: unittest, pytest, cargo, nextest, go, jest, vitest, node, mocha, Maven,
 //! RSpec, minitest and dotnet.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+
+use crate::engine::planning::programs;
 
 /// Summaries and tests' names are short, and a longer line is a test's own output.
 const MAX_LINE_BYTES: usize = 1000;
@@ -73,6 +76,31 @@ pub fn shows_a_load_failure(output: &str) -> bool {
     LOAD_FAILURES.iter().any(|phrase| output.contains(phrase))
 }
 
+/// The last program that a shell, `env` or pre-commit says that it did not find.
+pub fn missing_program(output: &str) -> Option<&str> {
+    static NOT_FOUND: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?:: \d+: (\S+): not found|: (\S+): command not found|env: ['‘]?([\w.+-]+)['’]?: No such file or directory|^Executable `(\S+)` not found)$",
+        )
+    });
+    let mut lines = output.lines().rev().filter(|line| line.len() < MAX_LINE_BYTES);
+    let found = lines.find_map(|line| NOT_FOUND.captures(line))?;
+    found.iter().skip(1).flatten().next().map(|name| name.as_str())
+}
+
+/// What went wrong in a command that exited with 0, as `pytest | tail` always does.
+pub fn hidden_failure(command: &str, output: &str) -> Option<String> {
+    if command.trim_start().starts_with('!') {
+        return None;
+    }
+    let is_started = |name: &&str| programs::started_by(command).iter().any(|program| program == name);
+    if let Some(program) = missing_program(output).filter(is_started) {
+        return Some(format!("`{program}` is not found"));
+    }
+    let failed = TestResults::read(output)?.failed;
+    (failed > 0).then(|| format!("the runner's summary counts {failed} failed"))
+}
+
 impl TestResults {
     /// The sum over every runner in `output`. `None` if none is known.
     pub fn read(output: &str) -> Option<Self> {
@@ -133,6 +161,11 @@ impl TestResults {
             counted = counted.saturating_add(number);
         }
         self.add(Outcome::Passed, total.map_or(0, |total| total.saturating_sub(counted)));
+    }
+
+    pub fn failures(&self) -> BTreeSet<&str> {
+        let failed = self.named.iter().filter(|(_, outcome)| *outcome == Outcome::Failed);
+        failed.map(|(name, _)| name.as_str()).collect()
     }
 
     /// Whether a test that is not named did not pass.

@@ -78,7 +78,7 @@ fn backers_of(finding: &ReportedFinding) -> String {
 fn why_it_won(finding: &ReportedFinding, labels: Labels) -> String {
     match backers_of(finding) {
         none if none.is_empty() => {
-            labels.say("No worker's own pick is feasible, and no other option has more support.").into()
+            labels.say("No worker picks it, but no other option has more support.").into()
         }
         names => {
             labels.fill("The pick of {0}. {1}", &[&names, &authors_reason(finding, true)]).trim_end().into()

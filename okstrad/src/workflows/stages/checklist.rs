@@ -1,6 +1,6 @@
 //! Runs the commands of a plan's validation checklist.
 
-use super::shell::shell;
+use super::shell::{judged, shell};
 use crate::engine::planning::checklist::CheckPhase;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::git::worktree::Worktree;
@@ -17,8 +17,8 @@ pub async fn gates(turn: &Turn, phase: CheckPhase, job_prefix: &str, tree: &Work
         let Some(command) = check.command.as_ref().filter(|_| check.is_due(phase, turn.scope().stage)) else {
             continue;
         };
-        let ran = shell(turn, job_prefix, command, tree).await?.to_gate_record(command);
-        let mut gate = Gate::passing(check.gate_id(), ran, GateStatus::Failed);
+        let finished = shell(turn, job_prefix, command, tree).await?;
+        let mut gate = judged(check.gate_id(), command, finished, GateStatus::Failed).await?;
         if gate.status == GateStatus::Failed {
             gate.detail =
                 format!("validationChecklist has the {phase} check \"{}\", and {}", check.text, gate.detail);
@@ -46,11 +46,13 @@ pub async fn run_pre_checks(turn: &Turn) -> Result<()> {
     if let Some(Gate { id, detail, ran: Some(ran), .. }) =
         gates.iter().find(|gate| gate.status == GateStatus::Failed)
     {
-        let message = format!(
-            "{id} failed before any stage was built: {detail}. `{}` printed: {}",
-            ran.command,
-            text::clip(&ran.output, 300)
-        );
+        let printed = if ran.output.is_empty() {
+            " nothing".into()
+        } else {
+            format!(": {}", text::clip(&ran.output, 300))
+        };
+        let message =
+            format!("{id} failed before any stage was built: {detail}. `{}` printed{printed}", ran.command);
         let hint =
             format!("Its output is in {}. Fix the cause and resume, or change the plan.", ran.logs.display());
         return Err(Error::new(Kind::Refused, message).hint(hint));

@@ -10,6 +10,7 @@ use crate::engine::run::{Hold, Repair};
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::stage::{DeclaredEdit, StageRound};
+use crate::engine::stages::test_results::missing_program;
 use crate::git::hooks::{HookPlace, Hooks};
 use crate::git::worktree::Worktree;
 use crate::runtime::hook_access;
@@ -20,6 +21,8 @@ use crate::support::{blocking, files, text};
 
 /// Two formatters may each need a try of their own.
 const MAX_TRIES: u32 = 3;
+/// A hook that goes on for longer after a missing program fails for another reason.
+const LAST_WORDS_LINES: usize = 4;
 
 pub enum Outcome {
     /// The worktree's HEAD has the work, and the hooks made these edits to other files.
@@ -201,14 +204,27 @@ impl Committer<'_> {
         jobs.program_with_settings(&job, &argv, self.tree.path(), &settings).await
     }
 
+    /// So that the hooks run again when the run is resumed.
+    async fn forget_tries(&self, staged: &Staged) -> Result<()> {
+        for number in 1..=staged.last_try.as_ref().map_or(0, |(number, _)| *number) {
+            self.turn.jobs().forget(&self.job(&format!("-hooks-{number}"))).await?;
+        }
+        files::remove(&self.file(".json"))
+    }
+
     async fn rejection(&self, staged: &Staged, finished: &Finished) -> Result<Outcome> {
         // Nothing is signed here, so a hook that speaks of signing is not believed.
         let hold = merge::credentials_hold(finished);
         if let Some(hold @ Hold::Repair { what: Repair::Identity, .. }) = hold {
-            for number in 1..=staged.last_try.as_ref().map_or(0, |(number, _)| *number) {
-                self.turn.jobs().forget(&self.job(&format!("-hooks-{number}"))).await?;
-            }
-            return files::remove(&self.file(".json")).map(|()| Outcome::Held(hold));
+            return self.forget_tries(staged).await.map(|()| Outcome::Held(hold));
+        }
+        let output = finished.output();
+        let missing = output.lines().rev().take(LAST_WORDS_LINES).find_map(missing_program);
+        // A path may be one that the executor broke.
+        if let Some(program) = missing.filter(|program| !program.contains('/')) {
+            let stop = Error::new(Kind::Refused, format!("your commit hook calls `{program}`, which the sandbox does not find"))
+                .hint("Install it and resume: no work is lost. If it is installed, add its folder to sandbox.read in .okstra/project.json.");
+            return self.forget_tries(staged).await.and(Err(stop));
         }
         let mut detail = String::from("your commit hook rejects the work");
         detail.extend(finished.sandbox_hint().map(|hint| format!(". {}", hint.trim_end_matches('.'))));

@@ -1,6 +1,6 @@
 //! Runs a stage's gates, and for a final verification the whole plan's commands.
 
-use super::shell::shell;
+use super::shell::{judged, shell};
 use super::{checklist, red, stage, write_audit};
 use crate::engine::planning::checklist::CheckPhase;
 use crate::engine::planning::plan::Stage;
@@ -66,8 +66,8 @@ async fn command_gates(
     }));
     let mut gates = Vec::new();
     for (id, command, status_on_failure) in wanted {
-        let ran = shell(turn, job_prefix, command, tree).await?.to_gate_record(command);
-        let mut gate = Gate::passing(id, ran, status_on_failure);
+        let finished = shell(turn, job_prefix, command, tree).await?;
+        let mut gate = judged(id, command, finished, status_on_failure).await?;
         let rule = match (gate.status, gate.id.kind) {
             (GateStatus::Passed, _) => "",
             (_, GateKind::Step) => "the step's outcome in the plan is PASS, but ",

@@ -1,9 +1,12 @@
-//! Runs the gates about a stage's tests: RED, and what became of the existing ones.
+//! Runs the gates about a stage's tests: RED, what became of the existing ones, and how they do on the base.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::shell::shell;
 use crate::engine::planning::plan::{PlanStep, Stage};
+use crate::engine::stages::baseline::{Compared, count_gate};
+use crate::engine::stages::exemption;
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::red::{Observed, RedCheck, TestsAlone};
@@ -27,13 +30,29 @@ pub async fn gates(turn: &Turn, base: &str, committed: &Committed, at_head: &Wor
     let (tests, changes, mut about_old_tests) = blocking(move || {
         let files = changed_files(&git, &from, &work)?;
         let changes = TestChanges::of(&files);
-        let gates = changes.gates(&stage);
+        let gates = [changes.gates(&stage), exemption::gates(&stage, &files)].concat();
         Ok((TestsAlone::of(&stage, &work.changed, &files), changes, gates))
     })
     .await?;
     about_old_tests.iter_mut().for_each(|gate| gate.detail = text::one_line(&secrets.hide(&gate.detail)));
-    let trial = Trial { turn, stage: turn.stage()?, base, head: &committed.head, at_head, tests, changes };
-    Ok([trial.red_gates().await?, about_old_tests].concat())
+    let bare = format!("base-{}", turn.scope());
+    let at_base = turn.worktree(&bare)?;
+    let trial = Trial {
+        turn,
+        stage: turn.stage()?,
+        base,
+        head: &committed.head,
+        at_head,
+        bare,
+        at_base,
+        tests,
+        changes,
+    };
+    let red = trial.red_gates().await?;
+    let is_sound = red.iter().all(|gate| gate.status != GateStatus::Failed);
+    let against_the_base = trial.base_gates(is_sound).await?;
+    let at_base = trial.at_base;
+    blocking(move || at_base.remove()).await.map(|()| [red, against_the_base, about_old_tests].concat())
 }
 
 fn changed_files(git: &Git, base: &str, work: &Committed) -> Result<Vec<ChangedFile>> {
@@ -63,6 +82,9 @@ struct Trial<'a> {
     base: &'a str,
     head: &'a str,
     at_head: &'a Worktree,
+    /// The name of `at_base`, which is set up only once it is needed.
+    bare: String,
+    at_base: Worktree,
     tests: TestsAlone,
     changes: TestChanges,
 }
@@ -88,8 +110,8 @@ impl Trial<'_> {
         for step in self.stage.steps.iter().filter(|step| step.must_pass()).collect::<Vec<_>>() {
             passing.push(self.observe(&scope, step, self.at_head).await?.0);
         }
-        let (red, bare) = (format!("red-{scope}"), format!("base-{scope}"));
-        let (with_tests, without_tests) = (self.turn.worktree(&red)?, self.turn.worktree(&bare)?);
+        let red = format!("red-{scope}");
+        let with_tests = self.turn.worktree(&red)?;
         let (head, tests) = (self.head.to_owned(), self.tests.clone());
         self.turn
             .jobs()
@@ -105,12 +127,46 @@ impl Trial<'_> {
                 RedCheck { stage, step, tests, changes, without, printed_expected, with, passing: &passing };
             let mut baseline = None;
             if check.needs_a_baseline() {
-                self.turn.jobs().set_up(&without_tests, self.on_the_base(&bare)?, |_| Ok(())).await?;
-                baseline = Some(self.observe(&bare, step, &without_tests).await?.0);
+                baseline = Some(self.observe_the_base(step).await?);
             }
             gates.push(check.gate(id, baseline.as_ref()));
         }
-        blocking(move || with_tests.remove().and_then(|()| without_tests.remove())).await.map(|()| gates)
+        blocking(move || with_tests.remove()).await.map(|()| gates)
+    }
+
+    /// Tests are counted only if every command passes and RED `is_sound`, since another gate says more otherwise.
+    async fn base_gates(&self, mut is_sound: bool) -> Result<Vec<Gate>> {
+        let (scope, has_setup) = (self.turn.scope().to_string(), !self.turn.build()?.setup.is_empty());
+        let mut steps: Vec<_> = self.stage.steps.iter().filter(|step| step.must_pass()).collect();
+        if self.tests.inseparable.is_none() {
+            steps.extend(self.stage.steps.iter().filter(|step| step.is_a_failing_test()));
+        }
+        let (mut seen, mut runs, mut has_unread_commands) = (BTreeSet::new(), Vec::new(), false);
+        for step in steps {
+            if !seen.insert(step.command.as_str()) {
+                continue;
+            }
+            let (head, _) = self.observe(&scope, step, self.at_head).await?;
+            let has_passed = head.exit_code() == Some(0);
+            is_sound &= has_passed;
+            if head.results.is_none() && (has_passed || head.missing.is_none()) {
+                has_unread_commands = true;
+                continue;
+            }
+            let run = Compared { head, base: self.observe_the_base(step).await? };
+            if let Some(gate) = run.inherited_failure(self.stage, &self.changes, has_setup) {
+                return Ok(vec![gate]);
+            }
+            runs.push(run);
+        }
+        Ok(Vec::from_iter(
+            count_gate(self.stage, &self.changes, &runs, has_unread_commands).filter(|_| is_sound),
+        ))
+    }
+
+    async fn observe_the_base(&self, step: &PlanStep) -> Result<Observed> {
+        self.turn.jobs().set_up(&self.at_base, self.on_the_base(&self.bare)?, |_| Ok(())).await?;
+        Ok(self.observe(&self.bare, step, &self.at_base).await?.0)
     }
 
     fn on_the_base<'a>(&'a self, name: &'a str) -> Result<SetupSpec<'a>> {

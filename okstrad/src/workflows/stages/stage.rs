@@ -97,6 +97,7 @@ pub async fn open(turn: &Turn) -> Result<()> {
         committed: committed.await?,
         violation: None,
         refusal: None,
+        not_done: Vec::new(),
         outcome: None,
     };
     if position.head != recorded_head {
@@ -133,7 +134,7 @@ pub async fn commit(turn: &Turn) -> Result<()> {
         return Err(Error::internal("the executor has no result"));
     };
     if let Some(reason) = &account.refusal {
-        return record_refusal(turn, round, reason).await;
+        return record_refusal(turn, round, reason, &account.not_done).await;
     }
     let tree = stage_workspace::prepare_stage(&turn.app, turn.view(), false).await?;
     let message = commit_message(run, stage, scope, &account.commit_subject);
@@ -162,7 +163,7 @@ pub async fn commit(turn: &Turn) -> Result<()> {
     })
     .await?;
     if committed.changed.is_empty() && account.reads_as_a_refusal() {
-        return record_refusal(turn, round, &account.summary).await;
+        return record_refusal(turn, round, &account.summary, &account.not_done).await;
     }
     round.declare(split_files(turn, &round, &committed).await?);
     round.declare(account.out_of_plan_edits);
@@ -175,11 +176,17 @@ pub async fn commit(turn: &Turn) -> Result<()> {
     tx.commit(&run.id, event).await
 }
 
-async fn record_refusal(turn: &Turn, round: StageRound, reason: &str) -> Result<()> {
+async fn record_refusal(turn: &Turn, round: StageRound, reason: &str, not_done: &[String]) -> Result<()> {
     let run = &turn.run().id;
     let refusal = Some(text::clip(reason, 2000).trim_end_matches('.').to_owned());
     let mut tx = turn.write().await?;
-    tx.put_in(run, turn.scope(), records::ROUND, &StageRound { refusal, ..round }).await?;
+    tx.put_in(
+        run,
+        turn.scope(),
+        records::ROUND,
+        &StageRound { refusal, not_done: not_done.to_vec(), ..round },
+    )
+    .await?;
     tx.commit(run, Event::StageRefused { stage: turn.stage()?.number }).await
 }
 
@@ -284,7 +291,10 @@ pub async fn settle(turn: &Turn) -> Result<()> {
             let mut note =
                 round.committed.as_ref().map(|committed| committed.summary.clone()).unwrap_or_default();
             let not_done = turn.progress.workflow.stages().map(|state| state.not_done(number));
-            note.extend(not_done.into_iter().flatten().map(|what| format!(" Not done: {what}")));
+            for what in not_done.unwrap_or_default() {
+                let stop = if note.is_empty() || note.ends_with(['.', '!', '?']) { "" } else { "." };
+                note += &format!("{stop} Not done: {what}");
+            }
             let position = Position {
                 base: round.base.clone(),
                 head: head.clone(),
