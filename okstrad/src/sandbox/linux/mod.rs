@@ -70,7 +70,11 @@ fn run_as_init(policy: &Policy, argv: &[OsString], mut fatal_signal: PipeWriter)
     seccomp::within_namespaces()?;
     match wait_for(start(Command::new(&argv[0]).args(&argv[1..]).env("TMPDIR", temporary))?)? {
         Ending::Exited(code) => Ok(code),
-        Ending::Signalled(signal) => fatal_signal.write_all(&[signal]).map(|()| 128 + signal),
+        Ending::Signalled(signal) => {
+            // After a timeout the reader has been killed too.
+            _ = fatal_signal.write_all(&[signal]);
+            Ok(128 + signal)
+        }
     }
 }
 
