@@ -198,8 +198,13 @@ pub fn slug(text: &str) -> Option<String> {
 
 /// The request's first line with words in it, without Markdown's heading marks.
 pub fn title(request: &str) -> String {
+    const MAX_TITLE_CHARS: usize = 120;
     let line = request.lines().find(|line| line.chars().any(char::is_alphanumeric)).unwrap_or("");
-    line.trim_start_matches(['#', ' ']).trim_end().chars().take(120).collect()
+    let line = line.trim_start_matches(['#', ' ']).trim_end();
+    match line.char_indices().nth(MAX_TITLE_CHARS) {
+        Some((end, _)) => format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |(words, _)| words)),
+        None => line.into(),
+    }
 }
 
 pub fn id_from_request(request: &str) -> String {

@@ -44,7 +44,8 @@ impl<'a> TestView<'a> {
             result: format!("{}: {}{runs}", labels.say("Its own test"), labels.say(&shown.detail)),
             files: &shown.test.files,
             command: &shown.test.command,
-            failure: &shown.failure,
+            // unittest prints an assertion's message after a colon.
+            failure: shown.failure.trim_start_matches([':', ' ']),
             log: shown.log.trim_end(),
             failed_controls: failed_controls.collect(),
             fix: fix.join("\n"),

@@ -208,7 +208,8 @@ fn heading(report: &Report, change: &Change) -> String {
     } else if change.uncommitted {
         head = labels.fill("{0} and uncommitted work", &[&head]);
     }
-    let base = format!("{} {:.12}", change.base_branch.as_deref().unwrap_or_default(), change.base);
+    let base_name = change.base_branch.as_deref().filter(|name| !change.base.starts_with(name));
+    let base = format!("{} {:.12}", base_name.unwrap_or_default(), change.base);
     let reviewers = report.workers.iter().filter(|worker| worker.status != "failed").count();
     let mut parts = vec![
         labels.fill("{0} against {1}", &[&head, &base.trim()]),

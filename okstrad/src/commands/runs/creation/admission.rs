@@ -53,7 +53,7 @@ impl Request {
                         (task_state.ledger.clone(), task_state.key())
                     });
                 spec.base_commit = Some(anchor_for(&git, &ledger, spec.base_commit.take(), &key)?);
-                let left_out = git.uncommitted_paths()?;
+                let left_out = shorten_to_top_folders(git.uncommitted_paths()?);
                 warnings.extend((!left_out.is_empty()).then(|| {
                     format!(
                         "The plan is made against a commit, so these uncommitted files are left out: {}",
@@ -252,4 +252,17 @@ impl Request {
             qa_env: serde_json::from_str(&secrets.hide(&project.qa_env.to_string())).unwrap_or_default(),
         })
     }
+}
+
+/// Many paths, as of an untracked virtual environment, say more as their folders.
+fn shorten_to_top_folders(mut paths: Vec<String>) -> Vec<String> {
+    const MAX_NAMED: usize = 10;
+    if paths.len() > MAX_NAMED {
+        for path in &mut paths {
+            path.truncate(path.find('/').map_or(path.len(), |slash| slash + 1));
+        }
+        paths.sort();
+        paths.dedup();
+    }
+    paths
 }
