@@ -14,6 +14,12 @@ use sqlx::sqlite::SqliteConnectOptions;
 use crate::support::workspace;
 use crate::support::{World, text};
 
+/// Sentences that are not stored, and that would no longer be true.
+const REWORDED: &[(&str, &str)] = &[(
+    "these commands, with your environment, in its own worktrees",
+    "these commands in its own worktrees, in the sandbox",
+)];
+
 fn fixtures() -> PathBuf {
     workspace().join("tests/fixtures/stored")
 }
@@ -65,7 +71,8 @@ fn every_released_database_gives_the_answers_that_it_gave() {
     for database in databases {
         let world = opened(&database);
         for line in world.read(database.with_extension("jsonl")).lines() {
-            let kept: Value = serde_json::from_str(line).unwrap();
+            let line = REWORDED.iter().fold(line.to_owned(), |line, (then, now)| line.replace(then, now));
+            let kept: Value = serde_json::from_str(&line).unwrap();
             let command = text(&kept["command"]);
             assert_eq!(first_loss(&kept["answer"], &answer(&world, command)), None, "{command}");
         }
