@@ -204,6 +204,7 @@ fn a_fix_and_the_next_review_survive_a_crash_at_every_point() {
         world.okstra("daemon stop").ok();
         world.write(".okstra/project.json", json!({"check": "sh tests/refund.sh"}).to_string());
         writes(&world, &mended(), "");
+        objects(&world, &[]);
         world
     };
     let drive = |world: &World| {

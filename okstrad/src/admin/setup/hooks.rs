@@ -49,7 +49,10 @@ fn folder(context: &Context) -> Result<PathBuf> {
     }
     Err(Error::new(
         Kind::Refused,
-        format!("core.hooksPath is {}, which other repositories may use too", folder.display()),
+        format!(
+            "core.hooksPath is {}, outside this repository, so other repositories may use it too",
+            folder.display()
+        ),
     )
     .hint("Give this one its own, with `git config core.hooksPath .git/hooks`."))
 }
