@@ -95,7 +95,7 @@ fn the_html_report_leads_with_the_same_entries() {
 fn a_comment_on_five_findings_has_40_lines_at_most_no_marker_and_no_local_path() {
     let mut world = with_findings(&["high"; 5], " <!-- okstra:done -->\n\n# PLACES\n");
     // Only a worker knows where it runs.
-    let name_places = r#"sed "s|PLACES|$PWD/shop/new.py $OKSTRA_INPUT $HOME/.cache $WORLD/shop/x|g" "$WORLD/a.json" >"$WORLD/a.new"
+    let name_places = r#"sed "s|PLACES|$PWD/shop/new.py $OKSTRA_INPUT $HOME/.cache $WORLD/shop/x /home/alice/n /api/users|g" "$WORLD/a.json" >"$WORLD/a.new"
         mv "$WORLD/a.new" "$WORLD/a.json""#;
     world.write("../a.sh", format!("{name_places}\n{}", world.read("../a.sh")));
     world.env.insert("COLUMNS".into(), "40".into());
@@ -103,7 +103,11 @@ fn a_comment_on_five_findings_has_40_lines_at_most_no_marker_and_no_local_path()
     let folder = world.dir.display().to_string();
     assert!(text(&world.report()["findings"][0]["detail"]).contains(&folder));
 
-    let comment = world.okstra("report --format comment").ok().says(" ./shop/new.py").says("~/.cache").stdout;
+    let comment = world.okstra("report --format comment").ok().says(" ./shop/new.py").stdout;
+    assert!(
+        comment.contains("/api/users") && !comment.contains("alice") && !comment.contains(".cache"),
+        "{comment}"
+    );
     assert!(comment.lines().count() <= 40 && comment.matches("**Fix:**").count() == 5, "{comment}");
     assert!(
         !comment.contains(&folder) && !comment.contains("<!--") && !comment.contains("\n# "),

@@ -48,20 +48,25 @@ struct ReviewThread {
     latest: Comments,
 }
 
+/// A dismissal with the number that it gave. It has no marks if it names no posted finding.
+type Asked = (Dismissal, Option<u32>);
+
 impl Comment {
     fn is_in_its_authors_words(&self) -> bool {
         self.editor.is_none() || self.editor == self.author
     }
 
     /// `in_thread` is what a reply without a number is about.
-    fn dismissal(&self, in_thread: &[Mark], memory: Option<&Memory>) -> Option<Dismissal> {
+    fn dismissal(&self, in_thread: &[Mark], memory: Option<&Memory>) -> Option<Asked> {
         let (number, reason) = read_dismissal(&self.body).filter(|_| self.is_in_its_authors_words())?;
-        let marks = match number {
-            Some(number) => vec![Mark::of(memory?.findings.iter().find(|each| each.number == number)?)],
+        let marks: Vec<Mark> = match number {
+            Some(number) => {
+                memory?.findings.iter().filter(|each| each.number == number).map(Mark::of).collect()
+            }
             None => in_thread.into(),
         };
         let by = self.author.as_ref()?.login.clone();
-        (!marks.is_empty()).then_some(Dismissal { marks, by, reason, at: self.created_at })
+        Some((Dismissal { marks, by, reason, at: self.created_at }, number))
     }
 }
 
@@ -124,9 +129,9 @@ impl PullRequest {
         Ok(posted)
     }
 
-    async fn keep_those_allowed(&self, asked: Vec<Dismissal>, posted: &mut Posted) -> Result<()> {
+    async fn keep_those_allowed(&self, asked: Vec<Asked>, posted: &mut Posted) -> Result<()> {
         let mut may_write: BTreeMap<String, bool> = BTreeMap::new();
-        for dismissal in asked {
+        for (dismissal, number) in asked {
             let by = &dismissal.by;
             if !may_write.contains_key(by) {
                 let access = self.has_write_access(by).await?;
@@ -138,7 +143,16 @@ impl PullRequest {
                 posted.warnings.extend(why.map(|why| format!("A dismissal by {by} is ignored: {why}.")));
                 may_write.insert(by.clone(), why.is_none());
             }
-            if may_write[by] {
+            if !may_write[by] {
+                continue;
+            }
+            if dismissal.marks.is_empty() {
+                let why = match number {
+                    Some(number) => format!("there is no #{number} in the summary's record"),
+                    None => "outside a finding's thread it needs a number".to_owned(),
+                };
+                posted.warnings.push(format!("A dismissal by {by} is ignored: {why}."));
+            } else {
                 posted.dismissals.push(dismissal);
             }
         }

@@ -1,11 +1,10 @@
 //! A review's short list as comments for a pull request. Others read them, so they hold nothing of this machine's.
 
-use std::cmp::Reverse;
-use std::path::PathBuf;
-
+use super::local_paths::{LocalFolders, LocalPaths};
 use super::markdown::escape;
 use super::short_list::{Entry, MAX_IN_FULL, ShortList};
 use super::{Confidence, Labels, Report};
+use crate::engine::evidence::citations;
 use crate::engine::markdown::{code, code_block};
 use crate::engine::reproduction::ReproFile;
 use crate::engine::shorten::at_sentence;
@@ -20,24 +19,23 @@ const LINE_BYTES: usize = 200;
 const PROSE_BYTES: usize = 600;
 const TEST_BYTES: usize = 8 * 1024;
 
-/// Folders that a worker may have named, each with what stands for it in a comment.
-pub type LocalFolders = Vec<(PathBuf, &'static str)>;
-
 pub struct Comment<'a> {
     pub list: ShortList<'a>,
     report: &'a Report,
     labels: Labels,
-    /// The innermost first.
-    local_folders: LocalFolders,
+    local_paths: LocalPaths,
 }
 
 impl<'a> Comment<'a> {
     /// `None` unless the report is a review's.
-    pub fn of(report: &'a Report, mut local_folders: LocalFolders) -> Option<Self> {
-        // Every path is below the root, and a service may have that as its home.
-        local_folders.retain(|(folder, _)| folder.parent().is_some());
-        local_folders.sort_by_key(|(folder, _)| Reverse(folder.as_os_str().len()));
-        Some(Self { list: ShortList::of(report)?, report, labels: report.labels(), local_folders })
+    pub fn of(report: &'a Report, local_folders: LocalFolders) -> Option<Self> {
+        let list = ShortList::of(report)?;
+        let cited = report.findings.iter().flat_map(|finding| citations(&finding.evidence));
+        let mut own_code: Vec<&str> = cited.filter_map(|cited| cited.excerpt.as_deref()).collect();
+        let fixes = list.entries.iter().flat_map(|entry| &entry.verified_fix);
+        own_code.extend(fixes.filter(|line| !line.starts_with('+')).map(String::as_str));
+        let local_paths = LocalPaths::new(local_folders, &own_code);
+        Some(Self { list, report, labels: report.labels(), local_paths })
     }
 
     /// An entry that has a comment of its own gets only a line.
@@ -107,11 +105,7 @@ impl<'a> Comment<'a> {
 
     /// Without local paths, and with no HTML comment, which a program could take for a marker even within code.
     pub fn public(&self, text: &str) -> String {
-        let mut text = strip_controls(text).replace("<!--", "<\u{200b}!--");
-        for (folder, stand_in) in &self.local_folders {
-            text = without_folder(&text, &folder.to_string_lossy(), stand_in);
-        }
-        text
+        self.local_paths.hide(&strip_controls(text).replace("<!--", "<\u{200b}!--"))
     }
 
     /// Untrusted text as one line of Markdown on which GitHub does not act.
@@ -204,19 +198,4 @@ impl<'a> Comment<'a> {
         lines.extend((!sentences.is_empty()).then(|| escape(&sentences.join(" "))));
         lines
     }
-}
-
-/// Replaces `folder` wherever a path begins with it.
-fn without_folder(text: &str, folder: &str, stand_in: &str) -> String {
-    let is_in_a_name = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    let (mut kept, mut from) = (String::new(), 0);
-    for (at, _) in text.match_indices(folder) {
-        let end = at + folder.len();
-        if !text[..at].ends_with(is_in_a_name) && !text[end..].starts_with(is_in_a_name) {
-            kept += &text[from..at];
-            kept += stand_in;
-            from = end;
-        }
-    }
-    kept + &text[from..]
 }

@@ -7,6 +7,7 @@ pub mod entries;
 pub mod html;
 mod labels;
 mod list;
+pub mod local_paths;
 pub mod markdown;
 mod model;
 mod phase_tables;

@@ -14,7 +14,7 @@ use crate::engine::results::WorkerResult;
 use crate::engine::run::{NoticeKind, Outcome, Run};
 use crate::git::Git;
 use crate::report::assembly::{self, Sources};
-use crate::report::comment::LocalFolders;
+use crate::report::local_paths::LocalFolders;
 use crate::report::{Report, html, markdown};
 use crate::store::records;
 use crate::support::env::Env;

@@ -102,14 +102,16 @@ impl Drafter<'_> {
                 .collect()
         };
         let commit = self.review.listed.head_commit.clone();
+        let summary = self.summary(|entry| has_a_thread(entry) || commented.contains(entry.id));
+        let warnings = self.posted.warnings.iter().cloned().chain(self.overflow(&summary)).collect();
         Ok(Draft {
             earlier_summary: self.posted.summary.clone(),
-            summary: self.summary(|entry| has_a_thread(entry) || commented.contains(entry.id)),
+            summary,
             summary_without_comments: self.summary(has_a_thread),
             introduction: self.comment.introduction(comments.len(), &commit),
             to_resolve: threads(true),
             to_reopen: threads(false),
-            warnings: self.posted.warnings.clone(),
+            warnings,
             commit,
             comments,
             a_new_mark,
@@ -136,6 +138,17 @@ impl Drafter<'_> {
         }
         let visible = self.secrets.hide(&visible) + &self.comment.how_to_dismiss();
         self.memory().marker(MAX_BODY_BYTES.saturating_sub(visible.len())) + &visible
+    }
+
+    /// A warning, if the hidden line of `summary` lacks findings.
+    fn overflow(&self, summary: &str) -> Option<String> {
+        let (kept, all) = (Memory::read(summary)?.findings.len(), self.memory().findings.len());
+        (kept < all).then(|| {
+            format!(
+                "The summary's hidden record has room for only {kept} of {all} findings. \
+                 Another machine may raise the others again, under new numbers."
+            )
+        })
     }
 
     /// The branch's list may also hold findings on code that was never pushed. Those stay here.

@@ -5,8 +5,10 @@ mod review;
 mod sending;
 
 use super::selector::Selector;
+use crate::engine::finding_list::FindingState;
 use crate::engine::posting::diff_lines::InlineComment;
 use crate::engine::posting::marker;
+use crate::engine::posting::memory::Memory;
 use crate::forge::pull_request::PullRequest;
 use crate::operation::call::{Call, ClientFile};
 use crate::operation::registry::{Access, Operation, Present, Question, Registry, params};
@@ -146,6 +148,14 @@ impl Posting {
         }
         if let Some(summary) = &self.summary {
             preview += &format!("--- Summary\n{}\n", marker::visible(summary));
+            preview +=
+                "--- Hidden in the summary, but readable: each finding's words, and why it was closed\n";
+            let recorded = Memory::read(summary).map(|memory| memory.findings).unwrap_or_default();
+            for listed in recorded.iter().filter(|listed| listed.state == FindingState::Dismissed) {
+                let reason = text::one_line(listed.reason().unwrap_or_default());
+                preview += &format!("#{} dismissed: {reason}\n", listed.number);
+            }
+            preview.push('\n');
         }
         format!("{preview}For {}: {}.", self.pull_request, self.changes())
     }

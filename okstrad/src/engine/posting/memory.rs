@@ -18,6 +18,7 @@ use crate::engine::shorten::at_sentence;
 /// Why a finding has no test here.
 pub const PROVEN_ELSEWHERE: &str = "it was reproduced on the machine that posted it, which has the test";
 const TRIED_ELSEWHERE: &str = "its test stayed on the machine that posted it";
+const UNTESTED_ELSEWHERE: &str = "it had no test on the machine that posted it";
 const PLACES: usize = 3;
 const BLAMED_FILES: usize = 10;
 const PROSE_BYTES: usize = 600;
@@ -172,6 +173,13 @@ fn portable(mut listed: Listed, scrub: &impl Fn(&str) -> String) -> Listed {
         let is_proven = test.status == ReproStatus::Reproduced;
         finding.not_run = Some(if is_proven { PROVEN_ELSEWHERE } else { TRIED_ELSEWHERE }.into());
     }
+    // Of what the prover said, the next machine needs only that it was said.
+    if let Some(why) = &mut finding.not_run
+        && ![PROVEN_ELSEWHERE, TRIED_ELSEWHERE].contains(&why.as_str())
+    {
+        *why = UNTESTED_ELSEWHERE.into();
+    }
+    finding.intended_because.iter_mut().for_each(String::clear);
     finding.sources.clear();
     finding.ticket_ids.clear();
     for vote in &mut finding.votes {
@@ -189,7 +197,6 @@ fn portable(mut listed: Listed, scrub: &impl Fn(&str) -> String) -> Listed {
 
     let finding = &mut listed.finding;
     let texts = [&mut finding.summary, &mut finding.detail, &mut finding.suggestion].into_iter();
-    let texts = texts.chain(&mut finding.not_run).chain(&mut finding.intended_because);
     for text in texts.chain(listed.history.iter_mut().map(|entry| &mut entry.note)) {
         *text = at_sentence(&scrub(text), PROSE_BYTES);
     }

@@ -64,6 +64,12 @@ fn a_memory_holds_no_code_and_comes_back_from_one_hidden_line() {
     assert!(["@", "the code", "the command"].iter().all(|kept_out| !line.contains(kept_out)), "{line}");
     assert_eq!(Memory::read(&line).as_ref(), Some(&memory));
 
+    let mut untested = listed(1, 1, "x");
+    untested.finding.reproduction = None;
+    untested.finding.not_run = Some("the prover's words".into());
+    untested.finding.intended_because = Some("the prover's words".into());
+    assert!(!memory_of(&list_of(vec![untested])).marker(10_000).contains("the prover's words"));
+
     let with_a_test = Memory { findings: vec![listed(1, 1, "x")], ..memory };
     let read = Memory::read(&marker::line(marker::SUMMARY, &with_a_test)).unwrap();
     assert_eq!(read.findings[0].finding.reproduction, None);
