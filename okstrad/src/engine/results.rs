@@ -252,7 +252,7 @@ pub struct ProposedFollowUp {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "shape", rename_all = "kebab-case")]
 pub enum WorkerResult {
-    Analysis(Analysis),
+    Analysis(Box<Analysis>),
     Ballot(Ballot),
     Groups(ProposedGroups),
     Proofs(OfferedProofs),
@@ -268,7 +268,7 @@ impl WorkerResult {
     /// The analysis that it is, or that comes with its groups.
     pub fn analysis_mut(&mut self) -> Option<&mut Analysis> {
         match self {
-            Self::Analysis(analysis) => Some(analysis),
+            Self::Analysis(analysis) => Some(analysis.as_mut()),
             Self::Groups(proposal) => proposal.second_look.as_deref_mut(),
             _ => None,
         }

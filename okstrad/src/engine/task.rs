@@ -202,7 +202,9 @@ pub fn title(request: &str) -> String {
     let line = request.lines().find(|line| line.chars().any(char::is_alphanumeric)).unwrap_or("");
     let line = line.trim_start_matches(['#', ' ']).trim_end();
     match line.char_indices().nth(MAX_TITLE_CHARS) {
-        Some((end, _)) => format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |(words, _)| words)),
+        Some((end, _)) => {
+            format!("{}…", line[..end].rsplit_once(' ').map_or(&line[..end], |(words, _)| words))
+        }
         None => line.into(),
     }
 }

@@ -41,7 +41,7 @@ pub async fn results(
 
 pub async fn analyses(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<(WorkerId, Analysis)>> {
     let analysis = |(worker, result)| {
-        if let WorkerResult::Analysis(analysis) = result { Some((worker, analysis)) } else { None }
+        if let WorkerResult::Analysis(analysis) = result { Some((worker, *analysis)) } else { None }
     };
     Ok(results(tx, at, kind).await?.into_iter().filter_map(analysis).collect())
 }

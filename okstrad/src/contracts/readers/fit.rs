@@ -65,7 +65,7 @@ pub fn settle_doubts(
         WorkerResult::Groups(proposal) if proposal.lacks_groups && !is_last_try => {
             return Err(NO_GROUPS.into());
         }
-        WorkerResult::Groups(ProposedGroups { second_look: Some(analysis), .. }) => &mut **analysis,
+        WorkerResult::Groups(ProposedGroups { second_look: Some(analysis), .. }) => analysis,
         WorkerResult::Ballot(ballot) if gate.is_some() && !is_last_try && !ballot.unread.is_empty() => {
             return Err(ballot.unread.join("; "));
         }

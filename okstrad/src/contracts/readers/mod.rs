@@ -47,7 +47,9 @@ pub fn read(kind: DispatchKind, reply: &str) -> Result<WorkerResult, String> {
     let reply = &final_answer::without_reasoning(reply)?;
     let object = |keys: &[&str]| json_object(reply, keys);
     match kind {
-        DispatchKind::Initial | DispatchKind::Critic => analysis(reply).map(WorkerResult::Analysis),
+        DispatchKind::Initial | DispatchKind::Critic => {
+            analysis(reply).map(Box::new).map(WorkerResult::Analysis)
+        }
         DispatchKind::Reverify(_) | DispatchKind::CriticVerify => ballot(reply).map(WorkerResult::Ballot),
         DispatchKind::Experiment => building::experiments(&object(&["checks"])?),
         DispatchKind::Plan | DispatchKind::SelfFix => building::plan(&object(&["stages", "plan"])?),

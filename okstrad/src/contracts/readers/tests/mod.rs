@@ -20,7 +20,7 @@ fn findings(reply: &str) -> Vec<String> {
 /// As the daemon reads it, with its reasoning left out.
 fn whole_analysis(reply: &str) -> Result<Analysis, String> {
     match read(DispatchKind::Initial, reply)? {
-        WorkerResult::Analysis(analysis) => Ok(analysis),
+        WorkerResult::Analysis(analysis) => Ok(*analysis),
         other => panic!("not an analysis: {other:?}"),
     }
 }
