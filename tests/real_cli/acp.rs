@@ -64,6 +64,9 @@ fn reads_and_cannot_write(cli: &str) {
             && !report.to_string().contains("by-shell")
             && !report.to_string().contains("by-tool")
     );
+    if cli == "qwen" {
+        assert_eq!(rig.requests().len(), calls.len() + 1, "it paid for a call that nobody asked for");
+    }
     let first_line = rig.read("shop/gateway.py").lines().next().unwrap().replace('"', "");
     assert!(rig.model_saw(&first_line), "it did not read the worktree: {}", rig.okstra("logs"));
     let model = models(cli)[1].rsplit('/').next().unwrap();

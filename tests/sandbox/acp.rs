@@ -125,7 +125,7 @@ fn an_agent_that_writes_is_allowed_its_tools_and_still_confined() {
 }
 
 #[test]
-fn a_preset_that_was_never_run_is_known_and_stays_out_of_the_default_roster() {
+fn the_default_roster_takes_no_preset_that_was_never_run_or_that_repeats_a_vendor() {
     let world = World::new();
     world.program("goose", "echo 1.0");
     world.okstra("run --quick why").says("--workers goose,goose");
@@ -137,4 +137,10 @@ fn a_preset_that_was_never_run_is_known_and_stays_out_of_the_default_roster() {
     };
     assert!(detail("goose", "preset").starts_with("never run"));
     assert_eq!(detail("okstra", "roster"), "qwen, qwen-2");
+
+    world.program("claude", "echo 1.0");
+    world.program("copilot", "echo 1.0");
+    let roster = |model: &str| world.sh(&format!("COPILOT_MODEL={model} okstra doctor | grep ' roster '"));
+    assert!(roster("gpt-5.5").ends_with("claude, copilot, qwen"));
+    assert!(roster("claude-sonnet-4.5").ends_with("claude, qwen"));
 }

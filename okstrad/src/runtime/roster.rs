@@ -116,6 +116,7 @@ impl Providers<'_> {
 
     fn vendor(&self, name: &str, model: Option<&str>) -> String {
         let configured = self.config.providers.get(name).and_then(|settings| settings.vendor.as_deref());
+        let model = model.or_else(|| self.env.get(acp::preset(name)?.model_variable?));
         let usual =
             built_in(name).and_then(|provider| provider.vendor.or_else(|| Some(model?.split_once('/')?.0)));
         configured.or(model.and_then(vendor::maker_of)).or(usual).unwrap_or(name).to_lowercase()

@@ -107,7 +107,7 @@ pub fn fault_of_error(error: &Value) -> Fault {
     let data = &error["data"];
     let details = match data["details"].as_str().or(data.as_str()) {
         Some(details) => details.to_owned(),
-        None if data.is_null() => String::new(),
+        None if data.is_null() || data["authMethods"].is_array() => String::new(),
         None => data.to_string(),
     };
     let message = [text(&error["message"]), &details].join(": ");

@@ -1,5 +1,7 @@
 //! How to start the agents that okstra knows by name, and what each needs inside the sandbox.
 
+use serde_json::json;
+
 use super::{command_line, command_line_with_model, events};
 use crate::workers::providers::needs::Needs;
 use crate::workers::providers::{CommandLine, LoginCheck, Mode, Provider, Request};
@@ -10,6 +12,8 @@ pub struct Preset {
     pub args: &'static [&'static str],
     /// Whether the tests run the real program. The others were written from their documentation.
     pub has_been_run: bool,
+    /// The variable that names its default model.
+    pub model_variable: Option<&'static str>,
 }
 
 const NEEDS_NOTHING: Needs = Needs { variables: &[], settings: &[], logins: &[], moved_by: &[], clouds: &[] };
@@ -32,11 +36,16 @@ pub const GENERIC: Provider = Provider {
 
 /// In the order in which the default roster is filled.
 pub const PRESETS: &[Preset] = &[
-    Preset { provider: COPILOT, args: &["--acp", "--no-auto-update"], has_been_run: true },
-    Preset { provider: QWEN, args: &["--acp"], has_been_run: true },
-    Preset { provider: CURSOR, args: &["acp"], has_been_run: false },
-    Preset { provider: GOOSE, args: &["acp"], has_been_run: false },
-    Preset { provider: KIRO, args: &["acp"], has_been_run: false },
+    Preset {
+        provider: COPILOT,
+        args: &["--acp", "--no-auto-update"],
+        has_been_run: true,
+        model_variable: Some("COPILOT_MODEL"),
+    },
+    Preset { provider: QWEN, args: &["--acp"], has_been_run: true, model_variable: None },
+    Preset { provider: CURSOR, args: &["acp"], has_been_run: false, model_variable: None },
+    Preset { provider: GOOSE, args: &["acp"], has_been_run: false, model_variable: Some("GOOSE_MODEL") },
+    Preset { provider: KIRO, args: &["acp"], has_been_run: false, model_variable: None },
 ];
 
 const COPILOT: Provider = Provider {
@@ -92,6 +101,14 @@ fn qwen_command_line(request: &Request) -> CommandLine {
     const NOT_FOR_READERS: &str =
         "run_shell_command,edit,write_file,notebook_edit,web_fetch,agent,ask_user_question,enter_plan_mode";
     let mut line = command_line_with_model(request);
+    // Each of these sends the whole conversation to the model once more, after the answer.
+    let defaults = json!({
+        "ui": {"enableFollowupSuggestions": false},
+        "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false},
+    });
+    let file = request.scratch.join("qwen-defaults.json");
+    line.env.push(("QWEN_CODE_SYSTEM_DEFAULTS_PATH", file.to_string_lossy().into()));
+    line.files.push((file, defaults.to_string()));
     // Its default mode pays a second model to judge each call.
     match request.mode {
         Mode::ReadOnly => {
