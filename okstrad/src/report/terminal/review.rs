@@ -58,10 +58,12 @@ fn next_commands(report: &Report, list: &ShortList) -> Vec<(&'static str, String
         commands.push((labels.say("Not a defect"), format!("okstra dismiss {number} \"why\"{flag}")));
     }
     if report.verdict.next_command != open_report_command(run) {
-        // Only a review settles a listed finding.
-        let review = report.list.as_ref().filter(|list| list.is_checked_out).map(|_| "okstra review".into());
-        commands
-            .push((labels.say("After a fix"), review.unwrap_or_else(|| report.verdict.next_command.clone())));
+        // Only a review settles a listed finding, and the working tree says nothing of another branch's.
+        let next = match &report.list {
+            Some(list) => list.is_checked_out.then(|| "okstra review".into()),
+            None => Some(report.verdict.next_command.clone()),
+        };
+        commands.extend(next.map(|command| (labels.say("After a fix"), command)));
     }
     commands
 }
