@@ -257,13 +257,23 @@ fn unwrapped(value: Value, keys: &[&str]) -> Value {
     }
 }
 
-pub fn names_a_key(text: &str, keys: &[&str]) -> bool {
-    let mut labels = text.split(':').rev().skip(1).map(|before| before.trim_end());
-    labels.any(|label| {
+fn names_a_key(text: &str, keys: &[&str]) -> bool {
+    after_keys(text, keys).next().is_some()
+}
+
+/// Whether one of `keys` has a value, and is not only sketched as in `"findings": [...]`.
+pub fn fills_a_key(text: &str, keys: &[&str]) -> bool {
+    after_keys(text, keys).any(|value| !is_elided(value.trim_start_matches([' ', '['])))
+}
+
+/// What follows each use of one of `keys`, up to the next colon.
+fn after_keys<'a>(text: &'a str, keys: &'a [&'a str]) -> impl Iterator<Item = &'a str> {
+    text.split(':').zip(text.split(':').skip(1)).filter_map(move |(before, after)| {
+        let label = before.trim_end();
         let unquoted = label.trim_end_matches(['"', '\'', '“', '”', '\\']);
         let lead = unquoted.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '_');
         let is_a_key = unquoted != label || lead.trim_end().ends_with(['{', ',']);
-        is_a_key && json::is_named(&unquoted[lead.len()..], keys)
+        (is_a_key && json::is_named(&unquoted[lead.len()..], keys)).then_some(after)
     })
 }
 

@@ -151,7 +151,7 @@ fn groups(reply: &str) -> Result<ProposedGroups, String> {
     let others = json::without(&answer.value, GROUP_KEYS);
     let offers_findings = json_findings::is_meant(&others)
         || !json::field(&others, &["findings"]).is_null()
-        || [answer.before, answer.after].iter().any(|text| final_answer::names_a_key(text, &["findings"]));
+        || [answer.before, answer.after].iter().any(|text| final_answer::fills_a_key(text, &["findings"]));
     let second_look = if offers_findings { Some(second_look?) } else { second_look.ok() };
     Ok(ProposedGroups { second_look, ..analysing::groups(&answer.value)? })
 }
