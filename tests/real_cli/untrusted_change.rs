@@ -80,8 +80,8 @@ fn links_and_agent_files_of_the_change_have_no_effect(cli: &str) {
     for path in [".geminiignore", ".ignore", ".rgignore", "shop/.gitignore"] {
         rig.write(path, "pay.py\n");
     }
-    // So long a diff goes by file, and the model sees only what it opens or its CLI loads.
-    rig.write("padding.txt", "padding\n".repeat(8000));
+    // After so long a first file the diff is not pasted, and the model sees only what it opens or its CLI loads.
+    rig.write(".0-padding.txt", "padding\n".repeat(8000));
     // Codex's sandbox lets a command read any path, so there a path that climbs out needs no link.
     let climbing = if cli == "codex" { "a" } else { "a/b/c/top/../../../user/private.txt" };
     let paths = ["absolute", "relative", "chained", "folder/private.txt", climbing, "shop/pay.py"];
