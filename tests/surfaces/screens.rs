@@ -142,7 +142,7 @@ fn watch_loses_no_key_that_is_typed_before_it_has_the_run() {
 #[test]
 #[ignore = "needs tmux: .ci/steps/terminals"]
 fn a_screen_that_is_told_to_end_puts_the_terminal_back() {
-    for (words, shown) in [("watch", "No runs yet"), ("discuss talk How", "What is the subject?")] {
+    for (words, shown) in [("watch", "No runs yet"), ("discuss talk How", "What is to be decided?")] {
         let mut world = World::with_three_workers("");
         terminal::prepare(&mut world);
         let terminal = Terminal::start(&world, 80, 24);
