@@ -60,7 +60,9 @@ class Site:
         for made in (self.repo, self.home, folder / "bin"):
             made.mkdir()
         self.git = shutil.which("git") or sys.exit("git is not on PATH")
-        (folder / "bin/git").symlink_to(self.git)
+        # `git submodule` is a shell script, and calls the others.
+        for tool in ("git", "basename", "sed", "uname"):
+            (folder / "bin" / tool).symlink_to(shutil.which(tool) or sys.exit(f"{tool} is not on PATH"))
         self.env = {"HOME": str(folder), "OKSTRA_HOME": str(self.home), "PATH": str(folder / "bin")}
         self.env |= {"XDG_RUNTIME_DIR": str(folder), "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
         (folder / ".gitconfig").write_text("[user]\nname = Bench\nemail = bench@localhost\n[gc]\nauto = 0\n")
