@@ -90,17 +90,6 @@ pub struct JobSettings {
 }
 
 impl JobSettings {
-    /// Whether the job could start the program, given by its name or by a path from `cwd`. It runs nothing.
-    #[allow(dead_code, reason = "for the gates")]
-    pub fn finds_program(&self, name: &str, cwd: &Path) -> bool {
-        let path = cwd.join(name);
-        let found =
-            self.env.find_program(if name.contains('/') { path.to_str().unwrap_or(name) } else { name });
-        found.is_some_and(|program| {
-            self.sandbox.as_ref().is_none_or(|sandbox| sandbox.policy.can_read(&program))
-        })
-    }
-
     async fn hand_over(&self) -> Result<()> {
         let Some(tree) = self.handed_over.clone() else { return Ok(()) };
         blocking(move || tree.hand_over()).await
