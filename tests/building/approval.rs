@@ -45,6 +45,8 @@ fn approve_refuses_a_plan_that_changed_since_it_was_shown() {
     let site =
         Site::new(r#"during initial && okstra plan show parts --project-root "$WORLD/shop" >"$WORLD/read""#);
     site.import(&plan(&[stage(1, &[])])).ok();
+    // The same plan again stores nothing, and must still answer.
+    site.import(&plan(&[stage(1, &[])])).ok();
     site.okstra(PLANNING).ok();
     site.okstra("approve parts").exits(1).says("changed since it was last shown");
     site.okstra("plan show parts").ok();

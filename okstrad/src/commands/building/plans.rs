@@ -223,6 +223,9 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
             Event::LedgerChanged { task_key: task.key.to_string(), change: "plan-imported".into() },
         )
         .await?;
+    } else {
+        // Showing the plan takes the writer again.
+        drop(tx);
     }
     write_plan(&task.root, &task.key, &ledger)?;
     let runs = existing.map(|task_state| task_state.runs).unwrap_or_default();
