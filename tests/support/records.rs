@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::{World, list, text};
 
-/// A worker's quirk that keeps its prompt and its input for [`World::seen`].
-pub const RECORD: &str = r#"seen="$WORLD/seen-$OKSTRA_WORKER-$OKSTRA_DISPATCH_KIND-$try"
+/// A worker's quirk that keeps its prompt and its input for [`World::seen`]. The parts of a vote start together, so
+/// each launch takes its number by creating the file.
+pub const RECORD: &str = r#"launch=1
+while seen="$WORLD/seen-$OKSTRA_WORKER-$OKSTRA_DISPATCH_KIND-$launch"; ! (set -C; : >"$seen.md") 2>&- && [ -e "$seen.md" ]
+do launch=$((launch + 1)); done
 cat >"$seen.md"; cp "$OKSTRA_INPUT" "$seen.json"
 "#;
 
