@@ -3,11 +3,13 @@
 use std::fs::File;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use sqlx::migrate::Migrator;
+use include_dir::{Dir, include_dir};
+use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr, SqliteConnection};
 
 use super::{Shared, Store};
 use crate::support::error::{Error, IoContext, Kind, Result};
@@ -19,7 +21,16 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 /// For each connection. A reader's cache is dropped at every commit, and the system keeps the file's pages too.
 const CACHE_PAGES: &str = "128";
 
-pub(super) static MIGRATIONS: Migrator = sqlx::migrate!("./migrations");
+/// Each file is `VERSION_description.sql`. `sqlx::migrate!` does the same, but has sqlx compiled a second time.
+pub(super) static MIGRATIONS: LazyLock<Migrator> = LazyLock::new(|| {
+    static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/migrations");
+    let migration = |file: &'static include_dir::File| {
+        let (version, name) = file.path().to_str()?.strip_suffix(".sql")?.split_once('_')?;
+        let (description, sql) = (name.replace('_', " "), file.contents_utf8()?.into_sql_str());
+        Some(Migration::new(version.parse().ok()?, description.into(), MigrationType::Simple, sql, false))
+    };
+    Migrator::with_migrations(FILES.files().filter_map(migration).collect())
+});
 
 pub(super) fn options(path: &Path) -> SqliteConnectOptions {
     SqliteConnectOptions::new()
@@ -177,9 +188,6 @@ pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
-    use sqlx::SqlSafeStr;
-    use sqlx::migrate::{Migration, MigrationType};
-
     use super::*;
 
     #[tokio::test]
