@@ -76,6 +76,11 @@ fn a_deleted_home_ends_its_daemon_and_workers_and_tells_the_waiting_client() {
     let held = world.gate("held");
     let client = world.start(&format!("run {QUICK}"));
     held.reached_by(3);
+    // A monitor writes this just after its worker has started, and `rm` fails on a folder that gains a file.
+    wait_for("the monitors' last files", || {
+        let written = files_below(&world.home.join("logs"));
+        (written.iter().filter(|file| file.ends_with("worker.json")).count() == 3).then_some(())
+    });
     world.sh(r#"rm -rf "$OKSTRA_HOME""#);
     client.finish().exits(1).says("was deleted");
     wait_for("every process to end", || world.processes().is_empty().then_some(()));

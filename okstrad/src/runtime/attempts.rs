@@ -165,7 +165,6 @@ async fn run_process(app: &App, run: &Run, invocation: &Invocation, attempt: &At
 /// A `command` provider emits no final event, so a complete result counts as one and starts the grace period.
 async fn finish_when_result_is_complete(app: &App, dir: &JobDir, kind: DispatchKind) -> Result<()> {
     tokio::time::sleep(WATCH_DELAY).await;
-    files::create_private_dir(dir.path())?;
     let (result, stdout) = (app.watcher.watch(&dir.result()), app.watcher.watch(&dir.stdout()));
     let contains_result = |path: &Path| {
         attempt_outcome::read_if_complete(path).is_some_and(|reply| readers::read(kind, &reply).is_ok())
