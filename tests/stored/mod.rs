@@ -36,6 +36,8 @@ fn query(database: &Path, statement: String) -> Vec<String> {
 /// A world whose home has this database, and whose repository stands for that database's project.
 fn opened(database: &Path) -> World {
     let world = World::new();
+    // Its runs grow older every day, and freeing them would add events.
+    world.configure("gc_after = \"never\"");
     let copy = world.write(world.home.join("okstra.db"), std::fs::read(database).unwrap());
     query(&copy, format!("UPDATE projects SET root = '{}' RETURNING root", world.repo.display()));
     world
