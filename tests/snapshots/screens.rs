@@ -33,8 +33,9 @@ fn watch() {
     world.json(RUN);
     let terminal = Terminal::start(&world, 100, 24);
     terminal.press("%0", "'okstra watch' Enter");
-    let lists = terminal.shows("%0", &["G-001", "q quit"]);
+    // A frame can be captured half drawn, so each wait is for the last thing that its frame changes.
+    let lists = terminal.until("%0", |screen| screen.contains("✓✓✓") && screen.ends_with("q quit"));
     terminal.press("%0", "Tab Tab Enter");
-    let finding = terminal.shows("%0", &["raised by", "q back"]);
+    let finding = terminal.until("%0", |screen| screen.contains("raised by") && screen.ends_with("q back"));
     assert_snapshot("screen-watch", &redacted(&world, &format!("{lists}\n\n{finding}")));
 }
