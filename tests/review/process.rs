@@ -203,8 +203,13 @@ fn no_part_of_a_runaway_reply_makes_a_prompt_long() {
     let world = panel([agreeable(&many), agreeable(&[finding("Of b")]), agreeable(&[])]);
     world.okstra("review --deep --workers a,b").ok();
     for (worker, kind) in [("a", "grouping"), ("b", "critic"), ("a", "report"), ("b", "reverify-r1")] {
-        let prompt = world.seen(worker, kind).prompt;
-        assert!(prompt.len() < 120_000, "{kind}: {}", prompt.len());
-        assert_eq!(prompt.matches("[…]").count(), prompt.matches("again. […]").count(), "{kind}");
+        // The vote is split into parts, which start in any order.
+        let parts = world.launches().iter().filter(|launch| **launch == format!("{worker} {kind}")).count();
+        assert_ne!(parts, 0, "{kind}");
+        for part in 1..=parts {
+            let prompt = world.seen_at(worker, kind, part).prompt;
+            assert!(prompt.len() < 120_000, "{kind}: {}", prompt.len());
+            assert_eq!(prompt.matches("[…]").count(), prompt.matches("again. […]").count(), "{kind}");
+        }
     }
 }
