@@ -273,6 +273,7 @@ fn is_test_code(source: &Source, block: &Block) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -307,6 +308,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2026), failure_persistence: None, ..Default::default() })]
+
         #[test]
         fn no_text_is_too_odd(text in r#"(def test_a|it|#\[test\]|fn a|r#|[ \n\t()'"`\\@#/*{}é\u{feff}\u{a0}]){0,30}"#) {
             for path in ["test.py", "a.rs", "a.test.js", "a_test.go", "ATest.kt", "test.sh", "a_spec.rb"] {
