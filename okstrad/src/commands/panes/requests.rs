@@ -89,7 +89,7 @@ fn add_relay(call: &Call, run: &RunId) -> bool {
 /// Waits until the run's panes match their stored state. In cmux, only this caller may be able to update them.
 pub async fn wait_for_panes(call: &Call, run: &RunId) {
     offer_relay(call, run);
-    let update = tokio::spawn(keeper::tend_or_log(call.app.clone(), run.clone()));
+    let update = tokio::spawn(keeper::reconcile_or_log(call.app.clone(), run.clone()));
     let _ = tokio::time::timeout(UPDATE_TIMEOUT, update).await;
 }
 

@@ -6,8 +6,8 @@ use super::requests::{self, NO_TERMINAL};
 use crate::operation::call::Call;
 use crate::panes::layout::Window;
 use crate::panes::{self, Lead, Owned};
+use crate::runtime::panes::connection::{self, TerminalConnection};
 use crate::runtime::panes::keeper::{NO_RELAY, column_of};
-use crate::runtime::panes::reach::{self, Reach};
 use crate::support::error::{Error, Kind, Result};
 
 const VIEWER_START_TIMEOUT: Duration = Duration::from_secs(20);
@@ -33,8 +33,8 @@ fn columns(window: &Window) -> f64 {
     (window.lead.width / window.cell_width).floor()
 }
 
-async fn expect_width(reach: &Reach, width: f64) -> Result<String> {
-    let window = reach.with(|terminal| terminal.survey()).await?;
+async fn expect_width(connection: &TerminalConnection, width: f64) -> Result<String> {
+    let window = connection.with(|terminal| terminal.survey()).await?;
     let (actual, wanted) = (columns(&window), (width / window.cell_width).floor());
     match window.resize_lead(width) {
         None => Ok(format!("this pane has {actual} columns")),
@@ -48,16 +48,16 @@ async fn run_steps(call: &Call, steps: &mut Steps) -> Result<(), (&'static str, 
     let in_step = |step| move |error| (step, error);
     let lead = Lead::of_caller(&call.env).unwrap_or(Err(failed(NO_TERMINAL))).map_err(in_step("terminal"))?;
     steps.push(("terminal", Ok(lead.terminal().into())));
-    let viewer = reach::viewer(app, "okstra doctor", &[]).map_err(in_step("open"))?;
+    let viewer = connection::viewer(app, "okstra doctor", &[]).map_err(in_step("open"))?;
     let ticket = viewer.ticket.clone();
     if requests::can_relay(call) {
         app.relays.add(&ticket, &call.console, None);
     }
     let _turn = app.columns.take(&lead).await;
-    let reach = Reach::to(app, &lead, &ticket, &[]).await;
+    let connection = TerminalConnection::to(app, &lead, &ticket, &[]).await;
     app.relays.forget(&ticket);
-    let reach = reach.ok_or(("list", failed(NO_RELAY)))?;
-    let before = reach.with(|terminal| terminal.survey()).await.map_err(in_step("list"))?;
+    let connection = connection.ok_or(("list", failed(NO_RELAY)))?;
+    let before = connection.with(|terminal| terminal.survey()).await.map_err(in_step("list"))?;
     let unit = if matches!(lead, Lead::Cmux { .. }) {
         format!(" of {} points each", before.cell_width)
     } else {
@@ -67,40 +67,43 @@ async fn run_steps(call: &Call, steps: &mut Steps) -> Result<(), (&'static str, 
 
     let mut okstra_panes = column_of(app, &lead).await.map_err(in_step("open"))?;
     let column = okstra_panes.clone();
-    let id =
-        reach.with(move |terminal| panes::open(terminal, &column, &viewer)).await.map_err(in_step("open"))?;
+    let id = connection
+        .with(move |terminal| panes::open(terminal, &column, &viewer))
+        .await
+        .map_err(in_step("open"))?;
     okstra_panes.push(id.clone());
     steps.push(("open", Ok(id.clone())));
     let started = tokio::time::timeout(VIEWER_START_TIMEOUT, app.relays.arrival(&ticket)).await;
     let timed_out =
         |_| failed("the pane's program did not connect. A hidden workspace may not start programs");
     steps.push(("viewer", started.map(|()| "the pane's program connected".into()).map_err(timed_out)));
-    steps.push(("size", check_resize(&reach).await));
+    steps.push(("size", check_resize(&connection).await));
     if let Lead::Cmux { .. } = lead {
-        let shown = reach.with_cmux(|cmux| cmux.show_progress("okstra-doctor", "okstra: doctor", 0.5)).await;
-        let cleared = reach.with_cmux(|cmux| cmux.clear_progress("okstra-doctor")).await;
+        let shown =
+            connection.with_cmux(|cmux| cmux.show_progress("okstra-doctor", "okstra: doctor", 0.5)).await;
+        let cleared = connection.with_cmux(|cmux| cmux.clear_progress("okstra-doctor")).await;
         steps.push(("sidebar", shown.and(cleared).map(|()| "set and cleared".into())));
-        let notified = reach.with_cmux(|cmux| cmux.notify("okstra doctor", "Notifications work.")).await;
+        let notified = connection.with_cmux(|cmux| cmux.notify("okstra doctor", "Notifications work.")).await;
         steps.push(("notification", notified.map(|()| "sent".into())));
     }
-    let closed = reach.with(move |terminal| {
+    let closed = connection.with(move |terminal| {
         panes::close(terminal, &okstra_panes, &[Owned { id: id.clone(), ticket }])?;
         let is_listed = terminal.survey()?.others.iter().any(|pane| pane.id == id);
         if is_listed { Err(failed(format!("{id} is still listed"))) } else { Ok(id) }
     });
     steps.push(("close", closed.await));
-    steps.push(("restore", expect_width(&reach, before.lead.width).await));
+    steps.push(("restore", expect_width(&connection, before.lead.width).await));
     Ok(())
 }
 
-async fn check_resize(reach: &Reach) -> Result<String> {
-    let window = reach.with(|terminal| terminal.survey()).await?;
+async fn check_resize(connection: &TerminalConnection) -> Result<String> {
+    let window = connection.with(|terminal| terminal.survey()).await?;
     let set = async |width| {
         let resized = move |terminal: &dyn panes::Multiplexer| {
             terminal.survey()?.resize_lead(width).map_or(Ok(()), |resize| terminal.resize(&resize))
         };
-        reach.with(resized).await?;
-        expect_width(reach, width).await
+        connection.with(resized).await?;
+        expect_width(connection, width).await
     };
     let narrowed = set(window.lead.width - RESIZE_COLUMNS * window.cell_width).await;
     narrowed.and(set(window.lead.width).await)

@@ -8,7 +8,7 @@ use crate::operation::registry::{Access, Operation, params};
 use crate::panes::record::{PaneState, WorkerPane};
 use crate::panes::{Lead, cmux};
 use crate::runtime::panes::keeper;
-use crate::runtime::panes::relay::Attendant;
+use crate::runtime::panes::relay::ConnectedViewer;
 use crate::runtime::panes::updates::amend_pane;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -67,7 +67,7 @@ impl Operation for Attend {
 
     async fn run(self, call: Call) -> Result<PaneRelease> {
         let (app, surface) = (&call.app, self.surface.as_deref().and_then(cmux::uuid));
-        let viewer = Some(Attendant { ticket: self.ticket.clone(), surface: surface.clone() });
+        let viewer = Some(ConnectedViewer { ticket: self.ticket.clone(), surface: surface.clone() });
         let Some(run) = self.run.map(RunId::new) else {
             app.relays.add("", &call.console, viewer);
             let _ = tokio::time::timeout(SELF_TEST_PANE_LIFETIME, call.console.gone()).await;
@@ -84,9 +84,9 @@ impl Operation for Attend {
         app.relays.add(
             run.as_str(),
             &call.console,
-            viewer.map(|viewer| Attendant { surface: viewer.surface.filter(|_| in_cmux), ..viewer }),
+            viewer.map(|viewer| ConnectedViewer { surface: viewer.surface.filter(|_| in_cmux), ..viewer }),
         );
-        keeper::tend_or_log(app.clone(), run.clone()).await;
+        keeper::reconcile_or_log(app.clone(), run.clone()).await;
         loop {
             let pane = look_up().await?;
             if !pane.may_be_on_screen() || call.console.connection.is_closed() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
-use super::reach::{self, Reach};
+use super::connection::{self, TerminalConnection};
 use super::sidebar;
 use super::updates::{amend_pane, pane_changed_event, update_record};
 use crate::engine::attempt::Runner;
@@ -37,7 +37,7 @@ pub async fn keep_all(app: Arc<App>) {
         for run in std::mem::take(&mut pending) {
             let again = busy.entry(run.clone()).and_modify(|again| *again = true).or_default();
             if !*again {
-                let task = tokio::spawn(tend_or_log(app.clone(), run.clone()));
+                let task = tokio::spawn(reconcile_or_log(app.clone(), run.clone()));
                 tasks.spawn(async { (task.await, run).1 });
             }
         }
@@ -64,7 +64,7 @@ async fn runs_to_reconcile(app: &App) -> Vec<RunId> {
         .unwrap_or_default()
 }
 
-pub async fn tend_or_log(app: Arc<App>, run: RunId) {
+pub async fn reconcile_or_log(app: Arc<App>, run: RunId) {
     if let Err(error) = reconcile(&app, &run).await {
         tracing::warn!(%run, error = error.message, "cannot update the run's panes");
     }
@@ -123,11 +123,13 @@ impl Keeper<'_> {
                     updated.state = if updated.seen { PaneState::Open } else { PaneState::Gone };
                 }
                 (Lead::Tmux { .. }, PaneState::Asked) => {
-                    let Some(reach) = Reach::to(self.app, &pane.lead, self.run.as_str(), &[]).await else {
+                    let Some(connection) =
+                        TerminalConnection::to(self.app, &pane.lead, self.run.as_str(), &[]).await
+                    else {
                         continue;
                     };
                     let ticket = pane.ticket.clone();
-                    updated.id = reach.with(move |terminal| Ok(terminal.find(&ticket))).await?;
+                    updated.id = connection.with(move |terminal| Ok(terminal.find(&ticket))).await?;
                     updated.state = if updated.id.is_some() { PaneState::Open } else { PaneState::Retired };
                 }
                 _ => {}
@@ -178,11 +180,13 @@ impl Keeper<'_> {
             return Ok(true);
         }
         let tickets: Vec<_> = to_close.iter().map(|pane| pane.ticket.clone()).collect();
-        let Some(reach) = Reach::to(self.app, lead, self.run.as_str(), &tickets).await else {
+        let Some(connection) = TerminalConnection::to(self.app, lead, self.run.as_str(), &tickets).await
+        else {
             return Ok(false);
         };
         let column = column_of(self.app, lead).await?;
-        if let Err(error) = reach.with(move |terminal| panes::close(terminal, &column, &to_close)).await {
+        if let Err(error) = connection.with(move |terminal| panes::close(terminal, &column, &to_close)).await
+        {
             tracing::info!(run = %self.run, error = error.message, "a pane was not seen to close");
         }
         Ok(true)
@@ -207,16 +211,17 @@ impl Keeper<'_> {
             if record.has_tried(&seat.id) || !self.needs_pane(&seat.id) {
                 continue;
             }
-            let Some(reach) = Reach::to(self.app, self.lead, self.run.as_str(), &[]).await else {
+            let Some(connection) = TerminalConnection::to(self.app, self.lead, self.run.as_str(), &[]).await
+            else {
                 return self.record_fallback(NO_RELAY.into()).await;
             };
-            self.open(&reach, &seat.id).await?;
+            self.open(&connection, &seat.id).await?;
         }
         Ok(())
     }
 
-    async fn open(&self, reach: &Reach, worker: &WorkerId) -> Result<()> {
-        let viewer = reach::viewer(self.app, worker.as_str(), &[self.run.as_str(), worker.as_str()])?;
+    async fn open(&self, connection: &TerminalConnection, worker: &WorkerId) -> Result<()> {
+        let viewer = connection::viewer(self.app, worker.as_str(), &[self.run.as_str(), worker.as_str()])?;
         let (ticket, lead) = (viewer.ticket.clone(), self.lead.clone());
         let requested = WorkerPane {
             worker: worker.clone(),
@@ -233,7 +238,7 @@ impl Keeper<'_> {
         })
         .await?;
         let column = column_of(self.app, self.lead).await?;
-        let opened = reach.with(move |terminal| panes::open(terminal, &column, &viewer)).await;
+        let opened = connection.with(move |terminal| panes::open(terminal, &column, &viewer)).await;
         fault_points::reach("pane-split");
         if let Err(error) = &opened {
             self.record_fallback(error.message.clone()).await?;

@@ -16,7 +16,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A connected pane viewer.
 #[derive(Clone)]
-pub struct Attendant {
+pub struct ConnectedViewer {
     pub ticket: String,
     /// The cmux surface that the viewer runs in.
     pub surface: Option<String>,
@@ -30,7 +30,7 @@ pub struct Relay {
     serves: String,
     console: Console,
     /// `None` if the client is a waiting command, such as `okstra wait`.
-    viewer: Option<Attendant>,
+    viewer: Option<ConnectedViewer>,
 }
 
 /// Cached facts about a run's cmux. Losing them costs only a repeated call.
@@ -66,7 +66,7 @@ impl Relays {
     }
 
     /// Registers a client until its request is answered or it disconnects. False if it was already registered.
-    pub fn add(&self, serves: &str, console: &Console, viewer: Option<Attendant>) -> bool {
+    pub fn add(&self, serves: &str, console: &Console, viewer: Option<ConnectedViewer>) -> bool {
         let is_same = |relay: &Relay| relay.serves == serves && relay.console.answered == console.answered;
         if self.state().relays.iter().any(is_same) {
             return false;
@@ -85,7 +85,7 @@ impl Relays {
         self.state().relays.retain(|relay| relay.number != number);
     }
 
-    pub fn viewer(&self, ticket: &str) -> Option<Attendant> {
+    pub fn viewer(&self, ticket: &str) -> Option<ConnectedViewer> {
         self.state()
             .relays
             .iter()
@@ -108,7 +108,7 @@ impl Relays {
     pub fn choose(&self, serves: &str, closing: &[String]) -> Option<Relay> {
         let lifetime_rank = |relay: &Relay| match &relay.viewer {
             None => Some(usize::MAX),
-            Some(Attendant { surface: None, .. }) => None,
+            Some(ConnectedViewer { surface: None, .. }) => None,
             Some(viewer) => {
                 Some(closing.iter().position(|ticket| *ticket == viewer.ticket).unwrap_or(closing.len()))
             }

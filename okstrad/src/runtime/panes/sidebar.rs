@@ -1,6 +1,6 @@
 //! In cmux: the run's phase in the sidebar, and a notification when it ends or needs the user.
 
-use super::reach::Reach;
+use super::connection::TerminalConnection;
 use super::updates::update_record;
 use crate::engine::progress::Progress;
 use crate::engine::run::{Outcome, Run, RunState};
@@ -36,7 +36,9 @@ pub async fn update(app: &App, lead: &Lead, progress: &Progress) -> Result<()> {
     if notification.is_none() && (is_closed || shown.as_ref() == Some(&activity.phase)) {
         return Ok(());
     }
-    let Some(reach) = Reach::to(app, lead, run.id.as_str(), &[]).await else { return Ok(()) };
+    let Some(connection) = TerminalConnection::to(app, lead, run.id.as_str(), &[]).await else {
+        return Ok(());
+    };
     app.relays.with_cache(run.id.as_str(), |cache| cache.sidebar = Some(activity.phase.clone()));
     if let Some((title, _)) = &notification {
         update_record(app, &run.id, |record| {
@@ -46,7 +48,7 @@ pub async fn update(app: &App, lead: &Lead, progress: &Progress) -> Result<()> {
         .await?;
     }
     let key = format!("okstra-{}", run.id);
-    let updated = reach.with_cmux(move |cmux| {
+    let updated = connection.with_cmux(move |cmux| {
         let entry = format!("okstra: {}", activity.phase);
         let shown = if is_closed {
             cmux.clear_progress(&key)

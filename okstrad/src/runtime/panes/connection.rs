@@ -24,7 +24,7 @@ enum Route {
 
 /// A connection to the tmux or cmux that a lead runs in.
 #[derive(Clone)]
-pub struct Reach {
+pub struct TerminalConnection {
     lead: Lead,
     route: Route,
 }
@@ -40,17 +40,17 @@ async fn run_directly(program: &Path, env: &Env, words: Vec<String>) -> Result<R
     Ok(if output.status.success() { Ok(decode(&output.stdout)) } else { Err(decode(&output.stderr)) })
 }
 
-impl Reach {
+impl TerminalConnection {
     /// `None` if cmux refuses the daemon and no client can relay. `serves` and `closing` go to [`Relays::choose`].
     pub async fn to(app: &App, lead: &Lead, serves: &str, closing: &[String]) -> Option<Self> {
         let mut env = Env::of_this_process().for_workers();
-        let reach = |route| Some(Self { lead: lead.clone(), route });
+        let connection = |route| Some(Self { lead: lead.clone(), route });
         let (program, socket) = match lead {
-            Lead::Tmux { program, .. } => return reach(Route::Direct { program: program.clone(), env }),
+            Lead::Tmux { program, .. } => return connection(Route::Direct { program: program.clone(), env }),
             Lead::Cmux { program, socket, .. } => (program, socket),
         };
         if let Some(relay) = app.relays.choose(serves, closing) {
-            return reach(Route::Relayed(app.relays.clone(), relay));
+            return connection(Route::Relayed(app.relays.clone(), relay));
         }
         // The user may have opened cmux's socket to all of their programs.
         let program = program.clone()?;
@@ -60,7 +60,7 @@ impl Reach {
             None => matches!(run_directly(&program, &env, vec!["ping".into()]).await, Ok(Ok(_))),
         };
         app.relays.with_cache(serves, |cache| cache.accepts_daemon = Some(admitted));
-        reach(Route::Direct { program, env }).filter(|_| admitted)
+        connection(Route::Direct { program, env }).filter(|_| admitted)
     }
 
     async fn with_program<T: Send + 'static>(
