@@ -8,7 +8,7 @@ use toml_edit::{DocumentMut, Item, Table};
 const ENTRY: &str = "okstra";
 
 /// Maps the existing entry to the fields that it should have. `None` removes the entry.
-pub type Wanted<'a> = Option<&'a dyn Fn(&Value) -> Value>;
+pub type EntryEdit<'a> = Option<&'a dyn Fn(&Value) -> Value>;
 
 /// The fields that differ from the present entry's.
 fn differences(present: &Value, wanted: &dyn Fn(&Value) -> Value) -> Vec<(String, Value)> {
@@ -17,7 +17,7 @@ fn differences(present: &Value, wanted: &dyn Fn(&Value) -> Value) -> Vec<(String
 }
 
 /// Returns the edited text, which is empty if no setting is left, or why the file cannot be parsed.
-pub fn edit_json(text: &str, servers_key: &str, wanted: Wanted) -> Result<String, String> {
+pub fn edit_json(text: &str, servers_key: &str, wanted: EntryEdit) -> Result<String, String> {
     // The parser's defaults are more lenient than any host, and would accept a file that its host rejects.
     let options = ParseOptions {
         allow_loose_object_property_names: false,
@@ -67,7 +67,7 @@ fn json_input(value: &Value) -> CstInputValue {
     }
 }
 
-pub fn edit_toml(text: &str, servers_key: &str, wanted: Wanted) -> Result<String, String> {
+pub fn edit_toml(text: &str, servers_key: &str, wanted: EntryEdit) -> Result<String, String> {
     let mut document: DocumentMut = text.parse().map_err(|error: toml_edit::TomlError| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
         format!("{} on line {}", error.message(), before.split('\n').count())

@@ -24,7 +24,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::support::secrets::Secrets;
 use crate::support::{blocking, files, limits, text};
-use crate::workflows::handoff::destination::{Destination, Wanted};
+use crate::workflows::handoff::destination::{Destination, DestinationRequest};
 
 pub fn register(registry: &mut Registry) {
     registry.group("handoff", "Ship a task's accepted commit").add::<RecordVerified>().add::<Release>();
@@ -211,11 +211,11 @@ impl Release {
         })
     }
 
-    fn wanted(&self, task_branch: String, commit: &str, reports: &[Report]) -> Wanted {
+    fn wanted(&self, task_branch: String, commit: &str, reports: &[Report]) -> DestinationRequest {
         let pushes =
             reports.iter().filter_map(|report| report.phase.handoff.as_ref()).filter(|row| row.log.pushed);
         let pushed_to: Vec<_> = pushes.map(|row| row.choices.branch.clone()).collect();
-        Wanted {
+        DestinationRequest {
             remote: self.remote.clone(),
             // The same name again, so that an open pull request gets the new commits.
             branch: self.branch.as_ref().or(pushed_to.last()).unwrap_or(&task_branch).clone(),
@@ -227,7 +227,12 @@ impl Release {
         }
     }
 
-    async fn publication(&self, call: &Call, task_state: &TaskState, wanted: Wanted) -> Result<Publication> {
+    async fn publication(
+        &self,
+        call: &Call,
+        task_state: &TaskState,
+        wanted: DestinationRequest,
+    ) -> Result<Publication> {
         let mut rounds = Vec::new();
         for run in task_state.runs.iter().filter(|run| run.task_type == TaskType::Implementation) {
             let progress = call.app.store.progress(&run.id).await?;

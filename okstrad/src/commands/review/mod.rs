@@ -18,7 +18,7 @@ use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::runtime::exports::{next_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
-use crate::workflows::review::range::Wanted;
+use crate::workflows::review::range::TargetRequest;
 use target::{TargetFlags, aim};
 
 pub fn register(registry: &mut Registry) {
@@ -150,8 +150,11 @@ step!(ShowTarget, "code-review.target", Read, ReviewTarget, |self, call| {
         ..call
     };
     let Self { task_key, stage, branch, base, date, .. } = self;
-    let target =
-        target::resolve(Wanted { task_key, stage, branch, base, date, ..Wanted::default() }, &call).await?;
+    let target = target::resolve(
+        TargetRequest { task_key, stage, branch, base, date, ..TargetRequest::default() },
+        &call,
+    )
+    .await?;
     let root = call.repository()?.root;
     let mut tx = call.app.store.read().await?;
     let (task, known) = find_or_name_task(&mut tx, Some(&target.task_key), None, &root).await?;

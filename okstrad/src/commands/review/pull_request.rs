@@ -10,10 +10,10 @@ use crate::store::finding_lists::ListKey;
 use crate::support::error::Result;
 use crate::support::secrets::{self, Secrets};
 use crate::support::{blocking, text};
-use crate::workflows::review::range::{Target, Wanted};
+use crate::workflows::review::range::{Target, TargetRequest};
 
 /// Fetches the pull request, and takes over what this account has posted on it.
-pub async fn resolve(given: &str, wanted: Wanted, call: &Call) -> Result<(Target, PullRequestSpec)> {
+pub async fn resolve(given: &str, wanted: TargetRequest, call: &Call) -> Result<(Target, PullRequestSpec)> {
     let repository = call.repository()?;
     let address = Address::named(given, &repository.checkout, &call.env).await?;
     let pull = PullRequest::to_read(address.clone(), &call.env, &call.app.home)?;

@@ -18,7 +18,7 @@ use crate::store::finding_lists::ListKey;
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, text};
-use crate::workflows::review::range::{Recorded, Target, Wanted};
+use crate::workflows::review::range::{RecordedStage, Target, TargetRequest};
 
 params! {
     pub struct TargetFlags {
@@ -63,13 +63,13 @@ impl TargetFlags {
     }
 }
 
-pub async fn resolve(wanted: Wanted, call: &Call) -> Result<Target> {
+pub async fn resolve(wanted: TargetRequest, call: &Call) -> Result<Target> {
     let recorded = recorded_stage(&wanted, call).await?;
     let git = Git::new(&call.repository()?.checkout, &call.env);
     blocking(move || wanted.in_git(&git, recorded)).await
 }
 
-async fn recorded_stage(wanted: &Wanted, call: &Call) -> Result<Option<Recorded>> {
+async fn recorded_stage(wanted: &TargetRequest, call: &Call) -> Result<Option<RecordedStage>> {
     let (key, number) = match (&wanted.task_key, wanted.stage, &wanted.branch) {
         (_, None, _) => return Ok(None),
         (Some(key), Some(number), None) => (key, number),
@@ -85,7 +85,7 @@ async fn recorded_stage(wanted: &Wanted, call: &Call) -> Result<Option<Recorded>
             Error::new(Kind::Refused, format!("nothing to review: stage {number} has not been begun"))
                 .hint(format!("See `okstra stage-map {}`.", task_state.key()))
         })?;
-    Ok(Some(Recorded {
+    Ok(Some(RecordedStage {
         branch: task_state.task.key.stage_branch(number),
         base: position.base,
         head: position.head,
@@ -111,7 +111,7 @@ pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> R
     let index_file =
         call.env.get("GIT_INDEX_FILE").filter(|_| flags.staged).map(|file| call.path(file.as_ref()));
     let is_of_a_stage = options.stage.is_some();
-    let wanted = Wanted {
+    let wanted = TargetRequest {
         task_key: options.task_key.clone(),
         stage: options.stage.take(),
         branch: flags.branch.or(options.base_ref.take()),

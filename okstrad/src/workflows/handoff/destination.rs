@@ -13,7 +13,7 @@ const USUAL_BASES: &[&str] = &["main", "master", "develop", "dev", "staging", "p
 const MAX_BASES_SHOWN: usize = 12;
 
 /// What the user asked for.
-pub struct Wanted {
+pub struct DestinationRequest {
     pub remote: Option<String>,
     pub branch: String,
     /// The names that this task has pushed to, or always may.
@@ -36,7 +36,7 @@ pub struct Destination {
 
 impl Destination {
     /// Asks the remote, so it belongs on a blocking thread.
-    pub fn find(git: &Git, env: &Env, wanted: &Wanted) -> Result<Self> {
+    pub fn find(git: &Git, env: &Env, wanted: &DestinationRequest) -> Result<Self> {
         let remote = remote_of(git, wanted.remote.clone())?;
         let outgoing = git.outgoing(&remote, &wanted.commit)?;
         let mut target = None;
@@ -71,7 +71,7 @@ impl Destination {
     }
 
     /// Pushing to a branch that is not the task's, such as `main`, would merge the work with no review.
-    fn require_free_branch(&self, git: &Git, wanted: &Wanted) -> Result<()> {
+    fn require_free_branch(&self, git: &Git, wanted: &DestinationRequest) -> Result<()> {
         let name = &wanted.branch;
         let is_reserved = name.starts_with('-') || name.starts_with("refs/") || name == "HEAD";
         if is_reserved || !git.succeeds(&["check-ref-format", &format!("refs/heads/{name}")])? {
@@ -106,7 +106,12 @@ impl Destination {
 
     /// The changed files and their line counts, as a pull request would show them. Without a base they are counted
     /// from the task's `anchor`.
-    pub fn diff_summary(&self, git: &Git, wanted: &Wanted, anchor: Option<&String>) -> Result<String> {
+    pub fn diff_summary(
+        &self,
+        git: &Git,
+        wanted: &DestinationRequest,
+        anchor: Option<&String>,
+    ) -> Result<String> {
         let base = wanted.base.as_ref().or(self.bases.first().filter(|_| wanted.is_a_pull_request));
         let fork_point = base.and_then(|base| {
             // Another repository's tip may not have been fetched yet.

@@ -16,7 +16,7 @@ const MAX_BRANCH_CHARS_IN_KEY: usize = 40;
 
 /// What the user asked to review.
 #[derive(Default)]
-pub struct Wanted {
+pub struct TargetRequest {
     pub task_key: Option<String>,
     pub stage: Option<u32>,
     pub branch: Option<String>,
@@ -52,16 +52,16 @@ pub struct Target {
 }
 
 /// A stage's branch and commits, as the ledger records them.
-pub struct Recorded {
+pub struct RecordedStage {
     pub branch: String,
     pub base: String,
     pub head: String,
     pub request: String,
 }
 
-impl Wanted {
+impl TargetRequest {
     /// Resolves the request to commits.
-    pub fn in_git(self, git: &Git, stage: Option<Recorded>) -> Result<Target> {
+    pub fn in_git(self, git: &Git, stage: Option<RecordedStage>) -> Result<Target> {
         let current = git.current_branch()?;
         let is_here = stage.is_none() && (self.branch.is_none() || self.branch == current);
         let (branch, tip) = match (&stage, self.branch.clone()) {
