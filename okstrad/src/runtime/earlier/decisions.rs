@@ -20,7 +20,7 @@ const MAX_MEMORIES: usize = 3;
 const MAX_MEMORY_BYTES: usize = 2000;
 
 #[derive(Default)]
-pub struct Decided {
+pub struct EarlierDecisions {
     /// The task's linked brief, or else the summary of its own discussion.
     decision: Option<String>,
     /// Whether `decision` comes from this task's discussion, and not from a linked one.
@@ -32,7 +32,7 @@ pub struct Decided {
     memories: Vec<Value>,
 }
 
-impl Decided {
+impl EarlierDecisions {
     /// `known_task` is the stored task's number, with its latest run that was not a review.
     /// `briefs` are the task's, oldest first. Those that a discussion wrote are brought up to date.
     pub async fn read(
@@ -70,7 +70,7 @@ impl Decided {
     }
 
     /// Adds these decisions to the prompt variable `earlier`. Returns a warning for the user, if there is one.
-    pub fn tell(self, earlier: &mut Value, brief: &str, task_type: TaskType) -> Option<String> {
+    pub fn add_to_prompt(self, earlier: &mut Value, brief: &str, task_type: TaskType) -> Option<String> {
         // A reopened discussion's draft already contains its last revision.
         let is_new_to_workers = |decision: &String| {
             decision != brief && !(self.is_from_this_task && task_type == TaskType::Discussion)

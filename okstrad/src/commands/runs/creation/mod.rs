@@ -172,7 +172,8 @@ async fn draft(
     }
     let known_task = task_state.as_ref().map(|state| (state.number, state.last_phase()));
     let decided =
-        decisions::Decided::read(&mut tx, &task, known_task, request_text.as_deref(), &mut briefs).await?;
+        decisions::EarlierDecisions::read(&mut tx, &task, known_task, request_text.as_deref(), &mut briefs)
+            .await?;
     drop(tx);
     let last = task_state.as_ref().and_then(|task_state| task_state.last_phase()).map(|run| run.task_type);
     // A new request on a task whose last phase was an analysis starts another analysis of the same type.
@@ -220,7 +221,7 @@ async fn draft(
         &ledger,
         response,
     );
-    settings.warnings.extend(decided.tell(&mut earlier, &brief, task_type));
+    settings.warnings.extend(decided.add_to_prompt(&mut earlier, &brief, task_type));
     let request = Request { call: call.clone(), options, task_type, brief, task_state, reports };
     Ok(Ok(Draft { settings, request, request_text, earlier, facts: Vec::new() }))
 }
