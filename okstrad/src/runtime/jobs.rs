@@ -9,7 +9,7 @@ use super::confinement::{self, Access, Confined};
 use super::project_secrets;
 use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::run::Run;
-use crate::engine::stages::gates::Ran;
+use crate::engine::stages::gates::ExecutedCommand;
 use crate::engine::work::Work;
 use crate::git::worktree::Worktree;
 use crate::sandbox::Sandbox;
@@ -55,8 +55,8 @@ impl Finished {
     }
 
     /// The command, exit code and output, as a gate stores them.
-    pub fn to_gate_record(&self, command: &str) -> Ran {
-        Ran {
+    pub fn to_gate_record(&self, command: &str) -> ExecutedCommand {
+        ExecutedCommand {
             command: command.into(),
             exit_code: self.exit_code(),
             output: self.explained_output(),

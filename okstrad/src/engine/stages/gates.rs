@@ -35,12 +35,13 @@ pub struct Gate {
     pub status: GateStatus,
     pub detail: String,
     #[serde(flatten)]
-    pub ran: Option<Ran>,
+    pub ran: Option<ExecutedCommand>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Ran {
+#[schemars(rename = "Ran")]
+pub struct ExecutedCommand {
     pub command: String,
     /// Null after a timeout or a signal.
     pub exit_code: Option<i32>,
@@ -56,7 +57,7 @@ impl Gate {
     }
 
     /// A gate that passes if its command succeeded, and otherwise has `failure_status`.
-    pub fn passing(id: GateId, ran: Ran, failure_status: GateStatus) -> Self {
+    pub fn passing(id: GateId, ran: ExecutedCommand, failure_status: GateStatus) -> Self {
         let (status, detail) = match ran.exit_code {
             Some(0) => (GateStatus::Passed, "the command passes".into()),
             Some(code @ (126 | 127)) => (
@@ -75,7 +76,7 @@ impl Gate {
     }
 
     /// Like `passing`, for a command whose whole `output` may show a failure that its exit code hides.
-    pub fn passing_tests(id: GateId, ran: Ran, output: &str, failure_status: GateStatus) -> Self {
+    pub fn passing_tests(id: GateId, ran: ExecutedCommand, output: &str, failure_status: GateStatus) -> Self {
         match (ran.exit_code == Some(0)).then(|| hidden_failure(&ran.command, output)).flatten() {
             Some(what) => {
                 let detail = format!("{what}, though the command exits with 0, as a pipe can make it");

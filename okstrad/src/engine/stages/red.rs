@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::gate_id::GateId;
-use super::gates::{Gate, GateStatus, Ran};
+use super::gates::{ExecutedCommand, Gate, GateStatus};
 use super::self_mock::is_test;
 use super::source_text::Language;
 use super::test_changes::{ChangedFile, TestChanges, WrittenTest};
@@ -90,7 +90,7 @@ fn merged(file: &ChangedFile) -> Option<String> {
 /// One run of a command.
 #[derive(Clone)]
 pub struct Observed {
-    pub ran: Ran,
+    pub ran: ExecutedCommand,
     pub results: Option<TestResults>,
     /// A program that was not found.
     pub missing: Option<String>,
@@ -100,7 +100,7 @@ pub struct Observed {
 }
 
 impl Observed {
-    pub fn new(ran: Ran, output: &str) -> Self {
+    pub fn new(ran: ExecutedCommand, output: &str) -> Self {
         Self {
             missing: missing_program(output).map(String::from),
             hides_a_failure: hidden_failure(&ran.command, output).is_some(),
