@@ -14,7 +14,7 @@ use super::planning::review::Item;
 use super::routing::NextPhase;
 use super::sandbox::Grants;
 use super::stages::gate_id::GateKind;
-use super::stages::stage::{Blocker, DeclaredEdit, REOPENED};
+use super::stages::stage::{Blocker, BlockerId, DeclaredEdit};
 use super::task::TaskType;
 use super::work::{Acceptance, Action};
 
@@ -251,7 +251,7 @@ impl Ledger {
             Fact::Shown { digest } => self.shown = Some(digest),
             Fact::SizeWaived { path } => {
                 // A failed stage's next executor would otherwise be told to shrink the file.
-                let gate = GateKind::FileSize.about(&path).to_string();
+                let gate = BlockerId::Gate(GateKind::FileSize.about(&path));
                 for record in self.stages.values_mut() {
                     record.blockers.retain(|blocker| blocker.id != gate);
                 }
@@ -300,7 +300,7 @@ impl Ledger {
                 record.status = StageStatus::Started;
                 record.reopened_at = Some(record.position.head.clone());
                 record.blockers =
-                    vec![Blocker { id: REOPENED.into(), summary: reason, ..Default::default() }];
+                    vec![Blocker { id: BlockerId::Reopened, summary: reason, ..Default::default() }];
             }),
             Fact::StageMoved { stage, position } => self.update_stage(stage, |record| {
                 record.resting = record.resting.take().filter(|_| record.position.head == position.head);

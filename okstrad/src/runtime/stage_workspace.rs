@@ -133,11 +133,7 @@ pub async fn prepare_for_writer(app: &App, at: Scoped<'_>, invocation: &Invocati
         notices::note_saved_ref(app, run, "The edits of the executor's failed attempt", saved).await?;
         // A reset keeps files that git cannot commit. Remove them too, unless this correction's job is to make them
         // committable.
-        if !round
-            .to_fix
-            .iter()
-            .any(|blocker| blocker.gate().is_some_and(|gate| gate.kind == GateKind::Uncommitted))
-        {
+        if !round.to_fix.iter().any(|blocker| blocker.id.gate_of_kind(GateKind::Uncommitted).is_some()) {
             blocking(
                 move || if tree.is_ready() && !tree.stranded()?.is_empty() { tree.remove() } else { Ok(()) },
             )

@@ -58,7 +58,7 @@ impl CorrectionPrompt {
         turn: &Turn,
         start: &str,
         base: &str,
-        blockers: Vec<&str>,
+        blockers: Vec<String>,
     ) -> Result<()> {
         for (flag, flag_value, recorded) in
             [("--base", &self.base, start), ("--stage-base", &self.stage_base, base)]
@@ -70,8 +70,8 @@ impl CorrectionPrompt {
                     .hint(format!("It is {recorded}.")));
             }
         }
-        let differs = blockers.iter().any(|id| !self.finding.iter().any(|flag_value| flag_value == id))
-            || self.finding.iter().any(|flag_value| !blockers.contains(&flag_value.as_str()));
+        let differs = blockers.iter().any(|id| !self.finding.contains(id))
+            || self.finding.iter().any(|flag_value| !blockers.contains(flag_value));
         if !self.finding.is_empty() && differs {
             return Err(Error::new(Kind::Refused, "a correction round fixes exactly the open blockers")
                 .hint(format!("They are {}.", blockers.join(" "))));
@@ -96,7 +96,7 @@ step!(CorrectionPrompt, "correction.prompt", Write, PublishedPrompt, |self, call
                 &turn,
                 &round.start,
                 &round.base,
-                round.to_fix.iter().map(|blocker| blocker.id.as_str()).collect(),
+                round.to_fix.iter().map(|blocker| blocker.id.to_string()).collect(),
             )
             .await?
         }
@@ -115,7 +115,7 @@ step!(CorrectionPrompt, "correction.prompt", Write, PublishedPrompt, |self, call
                 &turn,
                 previous.head(),
                 &previous.base,
-                blockers.iter().map(|blocker| blocker.id.as_str()).collect(),
+                blockers.iter().map(|blocker| blocker.id.to_string()).collect(),
             )
             .await?;
             run_step_if_ready(&mut turn, StageStep::OpenCorrection).await?;

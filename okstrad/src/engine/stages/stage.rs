@@ -9,11 +9,11 @@ use super::gate_id::{GateId, GateKind};
 use super::gates::{Gate, GateStatus};
 use crate::engine::convergence::Finding;
 use crate::engine::evidence::citations;
+use crate::engine::ids::FindingId;
 use crate::engine::planning::plan::{Stage, covers};
 
 pub const MAX_CORRECTIONS: u32 = 2;
-/// The id of the blocker that holds the user's reason for reopening a stage.
-pub const REOPENED: &str = "REOPENED";
+const REOPENED: &str = "REOPENED";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -39,7 +39,8 @@ pub struct ExecutorReply {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Blocker {
-    pub id: String,
+    #[schemars(with = "String")]
+    pub id: BlockerId,
     pub summary: String,
     pub detail: String,
     /// As `path:line`.
@@ -48,10 +49,55 @@ pub struct Blocker {
     pub uncorrectable: Option<String>,
 }
 
-impl Blocker {
-    /// The gate that it comes from. `None` for a verifier's finding, and for the reason that a stage was reopened.
-    pub fn gate(&self) -> Option<GateId> {
-        self.id.clone().try_into().ok()
+/// Where a blocker comes from. It is stored and shown as one string.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", from = "String")]
+pub enum BlockerId {
+    Gate(GateId),
+    Finding(FindingId),
+    /// The user's reason for reopening the stage.
+    Reopened,
+}
+
+impl BlockerId {
+    /// The gate that failed, if it is of this kind.
+    pub fn gate_of_kind(&self, kind: GateKind) -> Option<&GateId> {
+        match self {
+            Self::Gate(gate) if gate.kind == kind => Some(gate),
+            Self::Gate(_) | Self::Finding(_) | Self::Reopened => None,
+        }
+    }
+}
+
+impl Default for BlockerId {
+    fn default() -> Self {
+        Self::Finding(FindingId::new(""))
+    }
+}
+
+impl std::fmt::Display for BlockerId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Gate(gate) => write!(f, "{gate}"),
+            Self::Finding(finding) => write!(f, "{finding}"),
+            Self::Reopened => f.write_str(REOPENED),
+        }
+    }
+}
+
+impl From<BlockerId> for String {
+    fn from(id: BlockerId) -> Self {
+        id.to_string()
+    }
+}
+
+impl From<String> for BlockerId {
+    fn from(text: String) -> Self {
+        match GateId::try_from(text.clone()) {
+            Ok(gate) => Self::Gate(gate),
+            Err(_) if text == REOPENED => Self::Reopened,
+            Err(_) => Self::Finding(FindingId::new(text)),
+        }
     }
 }
 
@@ -141,7 +187,7 @@ fn gate_blocker(gate: &Gate) -> Blocker {
         gate.ran.as_ref().map(|ran| format!("$ {}\n{}", ran.command, ran.output)).unwrap_or_default();
     let uncorrectable = (gate.id.kind == GateKind::Base).then(|| gate.detail.clone());
     Blocker {
-        id: gate.id.to_string(),
+        id: BlockerId::Gate(gate.id.clone()),
         summary: gate.detail.clone(),
         detail,
         uncorrectable,
@@ -164,7 +210,7 @@ fn finding_blocker(finding: &Finding, stage: &Stage, changed: &[String]) -> Bloc
         () => None,
     };
     Blocker {
-        id: finding.id.to_string(),
+        id: BlockerId::Finding(finding.id.clone()),
         summary: finding.summary.clone(),
         detail: format!("{} {}", finding.detail, finding.suggestion).trim().into(),
         places: located.iter().map(|cited| cited.location()).collect(),
@@ -193,7 +239,7 @@ pub fn decide(results: &RoundResults) -> RoundDecision {
     // No verifier checked whether the earlier blockers were fixed, so they stay open.
     if results.accepted_verifiers.unwrap_or(0) == 0 {
         let unchecked = round.to_fix.iter().filter(|earlier| {
-            round.committed.is_none() || !earlier.places.is_empty() || earlier.id == REOPENED
+            round.committed.is_none() || !earlier.places.is_empty() || earlier.id == BlockerId::Reopened
         });
         blockers.extend(unchecked.cloned());
     }
@@ -213,4 +259,22 @@ pub fn decide(results: &RoundResults) -> RoundDecision {
         () => return RoundDecision::Correct { blockers },
     };
     RoundDecision::Fail { why, blockers }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocker_id_is_stored_as_the_text_that_is_shown() {
+        for (text, id) in [
+            ("FILE-SIZE:src/a:b.rs", BlockerId::Gate(GateKind::FileSize.about("src/a:b.rs"))),
+            ("UNCOMMITTED", BlockerId::Gate(GateKind::Uncommitted.into())),
+            ("G-001", BlockerId::Finding(FindingId::new("G-001"))),
+            ("REOPENED", BlockerId::Reopened),
+        ] {
+            assert_eq!(serde_json::to_value(&id).unwrap(), serde_json::json!(text));
+            assert_eq!(serde_json::from_value::<BlockerId>(serde_json::json!(text)).unwrap(), id);
+        }
+    }
 }

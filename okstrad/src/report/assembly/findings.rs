@@ -13,6 +13,7 @@ use crate::engine::reproduction::Reproduction;
 use crate::engine::results::{Severity, Verdict};
 use crate::engine::scope::Scope;
 use crate::engine::stages::gates::{Gate, GateStatus};
+use crate::engine::stages::stage::BlockerId;
 use crate::report::model::*;
 
 const NO_TEST: &str = "no worker gave a test for it";
@@ -57,7 +58,10 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
     let was_corrected = |stage: u32| {
         let open = progress.ledger.stages.get(&stage).is_some_and(|record| {
             record.status != StageStatus::Done
-                && record.blockers.iter().any(|blocker| blocker.id == finding.id.as_str())
+                && record
+                    .blockers
+                    .iter()
+                    .any(|blocker| matches!(&blocker.id, BlockerId::Finding(id) if *id == finding.id))
         });
         let latest = progress.workflow.stages().and_then(|state| state.latest_scope_of(stage));
         finding.blocks() && latest != Some(scope) && !open

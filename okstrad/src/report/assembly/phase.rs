@@ -98,7 +98,7 @@ fn stages(progress: &Progress, state: &StagesState) -> Vec<StageRow> {
             stage: stage.number,
             round: scope.correction,
             head_commit: round.head().into(),
-            to_fix: round.to_fix.iter().map(|blocker| blocker.id.clone()).collect(),
+            to_fix: round.to_fix.iter().map(|blocker| blocker.id.to_string()).collect(),
             summary: round.committed.as_ref().map(|work| work.summary.clone()).unwrap_or_default(),
             gates: state.gates.get(scope).cloned().unwrap_or_default(),
         });

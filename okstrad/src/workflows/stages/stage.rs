@@ -13,7 +13,7 @@ use crate::engine::results::WorkerResult;
 use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::stages::gate_id::GateKind;
-use crate::engine::stages::stage::{Blocker, Committed, DeclaredEdit, RoundDecision, StageRound};
+use crate::engine::stages::stage::{Committed, DeclaredEdit, RoundDecision, StageRound};
 use crate::git::worktree::Worktree;
 use crate::runtime::exports::RunFiles;
 use crate::runtime::turn::Turn;
@@ -207,9 +207,7 @@ async fn split_files(turn: &Turn, round: &StageRound, committed: &Committed) -> 
     let oversized: Vec<_> = round
         .to_fix
         .iter()
-        .filter_map(Blocker::gate)
-        .filter(|gate| gate.kind == GateKind::FileSize)
-        .filter_map(|gate| gate.subject)
+        .filter_map(|blocker| blocker.id.gate_of_kind(GateKind::FileSize)?.subject.clone())
         .collect();
     if oversized.is_empty() {
         return Ok(Vec::new());
