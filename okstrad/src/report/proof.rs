@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use super::model::FROM_THE_LIST;
-use super::{Labels, Report, ReportedFinding};
+use super::{FindingSource, Labels, Report, ReportedFinding};
 use crate::engine::reproduction::{Control, ReproFile, ReproStatus, Reproduction};
 
 /// A finding's test, prepared for display.
@@ -111,7 +110,7 @@ impl Report {
             |finding: &ReportedFinding| finding.number.is_some_and(|number| list.retested.contains(&number));
         let (earlier, own): (Vec<_>, Vec<_>) = open()
             .filter(|finding| finding.was_run() && !was_retested(finding))
-            .partition(|finding| list.reuses.is_some() || finding.source == FROM_THE_LIST);
+            .partition(|finding| list.reuses.is_some() || finding.source == FindingSource::List);
         let proven =
             |findings: &[&ReportedFinding]| findings.iter().filter(|finding| finding.is_proven()).count();
         let unrun = open().filter(|finding| !finding.was_run()).count();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::markdown::escape;
-use super::{Origin, Report};
+use super::{Origin, Report, WorkerStatus};
 use crate::engine::ledger::{Ledger, StoredPlan};
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::task::TaskType;
@@ -79,7 +79,7 @@ pub fn body(
             let workers: Vec<_> = report
                 .workers
                 .iter()
-                .filter(|worker| worker.status != "failed")
+                .filter(|worker| worker.status != WorkerStatus::Failed)
                 .map(|worker| worker.id.as_str())
                 .collect();
             let commands = acceptance.gates.iter().filter_map(|gate| {

@@ -280,7 +280,7 @@ impl Builder<'_> {
             let served = Some(worker.served_models.join(", ")).filter(|models| !models.is_empty());
             [
                 worker.id.to_string(),
-                worker.status.clone(),
+                worker.status.to_string(),
                 worker.requested_model.clone().unwrap_or_else(|| labels.say("default").into()),
                 served.unwrap_or_else(|| labels.say("not reported").into()),
                 worker.usage.calls.to_string(),

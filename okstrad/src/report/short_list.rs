@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::proof::TestView;
 use super::view::EvidenceView;
 use super::wording::{Stance, class_name, first_few};
-use super::{Labels, Report, ReportedFinding, entries};
+use super::{Labels, Report, ReportedFinding, WorkerStatus, entries};
 use crate::engine::convergence::Class;
 use crate::engine::edits::Edit;
 use crate::engine::evidence::Citation;
@@ -210,7 +210,7 @@ fn heading(report: &Report, change: &Change) -> String {
     }
     let base_name = change.base_branch.as_deref().filter(|name| !change.base.starts_with(name));
     let base = format!("{} {:.12}", base_name.unwrap_or_default(), change.base);
-    let reviewers = report.workers.iter().filter(|worker| worker.status != "failed").count();
+    let reviewers = report.workers.iter().filter(|worker| worker.status != WorkerStatus::Failed).count();
     let mut parts = vec![
         labels.fill("{0} against {1}", &[&head, &base.trim()]),
         labels.count(change.file_count, "file"),

@@ -42,7 +42,7 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
                 && let Some(proof) = finding.number.and_then(|number| list.proofs.get(&number))
             {
                 (finding.reproduction, finding.not_run) = (Some(proof.clone()), None);
-                finding.source = FROM_THE_LIST.into();
+                finding.source = FindingSource::List;
             }
         }
     }
@@ -69,11 +69,7 @@ fn reported(finding: &Finding, scope: Scope, progress: &Progress) -> ReportedFin
     ReportedFinding {
         corrected: scope.stage.is_some_and(was_corrected),
         stage: scope.stage,
-        source: if scope.correction > 0 {
-            format!("convergence correction-r{}", scope.correction)
-        } else {
-            "convergence".into()
-        },
+        source: FindingSource::Convergence { correction: scope.correction },
         not_run: why_not_run(finding, progress),
         ..unplaced(finding)
     }
@@ -116,7 +112,7 @@ fn unplaced(finding: &Finding) -> ReportedFinding {
         blocking: finding.is_blocking(),
         corrected: false,
         stage: None,
-        source: FROM_THE_LIST.into(),
+        source: FindingSource::List,
     }
 }
 
@@ -178,7 +174,7 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         blocking: true,
         corrected: false,
         stage: scope.stage,
-        source: GATE.into(),
+        source: FindingSource::Gate,
     };
     failed.filter(|(_, gate)| gate.status == GateStatus::Failed).map(finding).collect()
 }
@@ -191,7 +187,7 @@ pub fn primary_evidence(findings: &[ReportedFinding]) -> Vec<EvidenceRow> {
             rows.push(EvidenceRow {
                 id,
                 finding: finding.id.clone(),
-                source: finding.source.clone(),
+                source: finding.source.into(),
                 evidence: Evidence::File(cited.clone()),
             });
         }

@@ -66,12 +66,11 @@ pub fn worker_row(seat: &Seat, sources: &Sources, attempts: &[AttemptRow]) -> Wo
         provider: seat.provider.clone(),
         vendor: vendor::of(seat, &sources.progress.invocations).into(),
         status: match (seat_attempts().any(|attempt| attempt.error.is_none()), failed_a_call) {
-            (true, false) => "ok",
-            (true, true) => "partial",
-            (false, true) => "failed",
-            (false, false) => "not asked",
-        }
-        .into(),
+            (true, false) => WorkerStatus::Ok,
+            (true, true) => WorkerStatus::Partial,
+            (false, true) => WorkerStatus::Failed,
+            (false, false) => WorkerStatus::NotAsked,
+        },
         summary: analysis.map(|analysis| analysis.summary.clone()).unwrap_or_default(),
         requested_model: seat.model.as_ref().map(|model| model.name.clone()),
         served_models: served.into_iter().collect(),

@@ -1,11 +1,13 @@
 //! The report as `final-report-<type>-<seq>.data.json` holds it.
 
 mod phase;
+mod source;
 
 use jiff::Timestamp;
 pub use phase::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use source::FindingSource;
 
 pub use crate::engine::accounts::TokenUsage;
 use crate::engine::answers::AnswerOutcome;
@@ -33,10 +35,14 @@ macro_rules! report_parts {
 
 pub(super) use report_parts;
 
-/// The `source` of a finding that is a failed gate.
-pub(super) const GATE: &str = "gate";
-/// The source of a finding, or of its test, that an earlier review gave.
-pub(super) const FROM_THE_LIST: &str = "list";
+keywords! {
+    pub enum WorkerStatus {
+        Ok = "ok",
+        Partial = "partial",
+        Failed = "failed",
+        NotAsked = "not asked",
+    }
+}
 
 keywords! {
     pub enum Confidence {
@@ -181,7 +187,8 @@ report_parts! {
         pub corrected: bool,
         pub stage: Option<u32>,
         /// `convergence`, `convergence correction-r<N>`, `gate`, or `list` for a finding of an earlier review.
-        pub source: String,
+        #[schemars(with = "String")]
+        pub source: FindingSource,
     }
 
     /// The findings that one fix would mend.
@@ -318,7 +325,8 @@ report_parts! {
         pub provider: String,
         pub vendor: String,
         /// `ok`, `partial` if some of its calls failed, `failed` if all did, or `not asked`.
-        pub status: String,
+        #[schemars(with = "String")]
+        pub status: WorkerStatus,
         /// The worker's own summary of what it found.
         pub summary: String,
         pub requested_model: Option<String>,
@@ -366,7 +374,7 @@ impl Report {
 
 impl ReportedFinding {
     pub(super) fn is_gate(&self) -> bool {
-        self.source == GATE
+        self.source == FindingSource::Gate
     }
 
     /// The severity that `--fail-on` goes by.
