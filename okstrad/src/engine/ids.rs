@@ -39,6 +39,15 @@ text_id! {
     EntryId,
 }
 
+impl WorkerId {
+    /// The author of every gap. The critic is a separate invocation, so no seat may have this id.
+    pub const CRITIC: &str = "critic";
+
+    pub fn is_critic(&self) -> bool {
+        self.0 == Self::CRITIC
+    }
+}
+
 impl EntryId {
     pub fn numbered(prefix: char, number: u32) -> Self {
         Self(format!("{prefix}-{number:04}"))

@@ -102,7 +102,7 @@ impl Snapshot<'_> {
         for (at, each) in open.iter().enumerate() {
             paths_of(each).into_iter().for_each(|path| citing.entry(path).or_default().push(at));
         }
-        let side = (commit != self.commit).then(|| "base".to_owned());
+        let side = (commit != self.commit).then(|| evidence::BASE_SIDE.to_owned());
         let paths: Vec<_> = citing.keys().filter(|path| !path.contains(['\n', '\r'])).cloned().collect();
         blobs::read_each(git, commit, &paths, |path, entry| {
             let source = match entry {

@@ -11,6 +11,9 @@ use crate::engine::options::Rating;
 use crate::engine::planning::plan::prose;
 use crate::engine::stages::gates::Gate;
 
+/// The HTML report links to this table.
+pub const OPTIONS_TITLE: &str = "Options";
+
 /// A table. Its title is English, and is the key for its translation.
 pub struct Table {
     pub title: &'static str,
@@ -103,7 +106,7 @@ fn options(rows: &[OptionRow]) -> Table {
         text("Reversibility"),
         name("Finding"),
     ];
-    table("Options", columns, rows.collect())
+    table(OPTIONS_TITLE, columns, rows.collect())
 }
 
 fn recommendation(rows: &[OptionRow]) -> Table {

@@ -122,7 +122,7 @@ impl<'a> EvidenceView<'a> {
             id: None,
             place: cited.location(),
             status: Some(cited.status),
-            deleted: cited.side.as_deref() == Some("base"),
+            deleted: cited.is_of_the_base(),
             remark: labels.say(cited.problem.as_deref().unwrap_or("")),
             lines: numbered_lines(cited),
         }

@@ -36,7 +36,7 @@ impl Providers<'_> {
         let settings = self.config.providers.get(name).cloned().unwrap_or_default();
         let invalid =
             |why: &str| Error::new(Kind::InvalidConfig, format!("[providers.{name}] in config.toml {why}"));
-        if name == "critic"
+        if name == WorkerId::CRITIC
             || !name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
             || name.is_empty()
             || name.len() > 64

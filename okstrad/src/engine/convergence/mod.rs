@@ -88,7 +88,7 @@ impl Convergence {
     }
 
     fn class_without_votes(&self, finding: &Finding) -> Option<Class> {
-        if finding.authors.iter().all(|author| author.as_str() == critic::AUTHOR) {
+        if finding.authors.iter().all(WorkerId::is_critic) {
             return None;
         }
         if !self.cross_verifies() || (self.rules.blockers_only && !finding.is_blocking()) {

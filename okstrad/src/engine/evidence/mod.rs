@@ -14,6 +14,8 @@ pub use text::IndexedText;
 
 use super::keyword::keywords;
 
+/// The `side` of a citation of the code before the change.
+pub const BASE_SIDE: &str = "base";
 const NO_SUCH_FILE: &str = "no such file in the snapshot";
 const BARE_PATH: &str = "a path with no line or quote shows nothing";
 const SLIGHT_QUOTE: &str = "the quote is too slight to show anything";
@@ -72,6 +74,10 @@ impl Citation {
 
     pub fn is_sound(&self) -> bool {
         self.status != Status::Broken
+    }
+
+    pub fn is_of_the_base(&self) -> bool {
+        self.side.as_deref() == Some(BASE_SIDE)
     }
 
     pub fn is_of_a_missing_file(&self) -> bool {

@@ -17,14 +17,14 @@ pub fn missing_information(sources: &Sources) -> Vec<MissingRow> {
     let mut rows = Vec::new();
     let by_workers = sources.analyses.iter().map(|(worker, analysis)| (worker.as_str(), analysis));
     let by_workers: Vec<_> =
-        by_workers.chain(sources.critique.map(|critique| ("critic", critique))).collect();
+        by_workers.chain(sources.critique.map(|critique| (WorkerId::CRITIC, critique))).collect();
     for (source, analysis) in &by_workers {
         rows.extend(analysis.missing_information.iter().map(|text| row(text.clone(), source)));
     }
     for gap in sources.convergence.gaps.iter().flatten().filter(|gap| gap.outcome == GapOutcome::Unjudged) {
         rows.push(row(
             labels.fill("Nobody could judge this possible gap: {0}", &[&gap.finding.summary]),
-            "critic",
+            WorkerId::CRITIC,
         ));
     }
     // A gap from the critic addresses a requirement only if it was merged into the findings.

@@ -11,10 +11,12 @@ use minijinja::value::{Rest, Serde};
 use minijinja::{Environment, Value, context};
 
 use super::Report;
+use super::phase_tables::OPTIONS_TITLE;
 use super::short_list::{MAX_IN_FULL, ShortList};
 use super::view::{FindingView, View};
 use super::wording::{Stance, class_name};
 use crate::engine::results::Severity;
+use crate::engine::task::slug;
 use crate::support::error::{Error, Result};
 use crate::support::{assets, text};
 use links::Targets;
@@ -73,6 +75,7 @@ pub fn render(report: &Report) -> Result<String> {
         severities => Value::from(Serde(by_severity(view.findings.iter()))),
         others => Value::from(Serde(by_severity(others.map(|(_, each)| each)))),
         options => Value::from(Serde(&report.phase.options)),
+        options_section => slug(OPTIONS_TITLE).unwrap_or_default(),
         legend => Value::from(Serde(Stance::ALL.iter().filter(is_used).collect::<Vec<_>>())),
         stances => Value::from(Serde(Stance::ALL.iter().map(|it| (it, labels.say(it.words()))).collect::<BTreeMap<_, _>>())),
         graph => Value::from(Serde(drawings::stage_graph(report))),
