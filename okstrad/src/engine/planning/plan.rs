@@ -16,6 +16,25 @@ keywords! {
     }
 }
 
+keywords! {
+    /// Why a stage needs no failing test first.
+    pub enum TddExemption {
+        DocOnly = "doc-only",
+        ConfigOnly = "config-only",
+        PureRename = "pure-rename",
+        UserBypass = "user-bypass",
+    }
+}
+
+keywords! {
+    /// The label that a step's action starts with.
+    pub enum TddPhase {
+        Red = "RED",
+        Green = "GREEN",
+        Refactor = "REFACTOR",
+    }
+}
+
 macro_rules! plan_parts {
     ($($item:item)+) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -206,6 +225,11 @@ fn normalize_json(value: &mut Value) {
 }
 
 impl Stage {
+    /// `None` also for an unknown word, which is stored as it was written so that the validator can name it.
+    pub fn exemption(&self) -> Option<TddExemption> {
+        self.tdd_exemption.as_deref()?.parse().ok()
+    }
+
     pub fn open_preparations(&self) -> Vec<String> {
         let is_ready = |entry: &Value| {
             entry["ready"] == true
@@ -223,12 +247,15 @@ impl Stage {
 
 impl PlanStep {
     /// Whether the action starts with `RED:`, `GREEN:` or `REFACTOR:`.
-    pub fn is(&self, phase: &str) -> bool {
-        self.action.trim_start().split_once(':').is_some_and(|(label, _)| label.eq_ignore_ascii_case(phase))
+    pub fn is(&self, phase: TddPhase) -> bool {
+        self.action
+            .trim_start()
+            .split_once(':')
+            .is_some_and(|(label, _)| label.eq_ignore_ascii_case(phase.as_str()))
     }
 
     pub fn is_a_failing_test(&self) -> bool {
-        self.is("RED") && self.outcome == "FAIL"
+        self.is(TddPhase::Red) && self.outcome == "FAIL"
     }
 
     pub fn must_pass(&self) -> bool {

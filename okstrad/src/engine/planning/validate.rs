@@ -5,12 +5,11 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::plan::{Plan, PlanStep, Stage};
+use super::plan::{Plan, PlanStep, Stage, TddExemption, TddPhase};
 use crate::engine::ledger::{Ledger, StageStatus};
 
 const MAX_STEPS: usize = 8;
 const MAX_STAGES: usize = 200;
-const EXEMPTIONS: &[&str] = &["doc-only", "config-only", "pure-rename", "user-bypass"];
 
 static FORBIDDEN_COMMANDS: LazyLock<[(Regex, &str); 3]> = LazyLock::new(|| {
     let git = r"\bgit(\s+-[cC]\s+\S+|\s+--?[\w=-]+)*\s+";
@@ -93,22 +92,23 @@ fn stage_faults(stage: &Stage, ledger: &Ledger) -> Vec<String> {
     if !(1..=MAX_STEPS).contains(&stage.steps.len()) {
         faults.push(format!("it has {} steps, and must have 1 to {MAX_STEPS}", stage.steps.len()));
     }
-    match stage.tdd_exemption.as_deref() {
-        Some("user-bypass") if !ledger.bypasses.contains_key(&stage.number) => {
+    match (stage.exemption(), &stage.tdd_exemption) {
+        (Some(TddExemption::UserBypass), _) if !ledger.bypasses.contains_key(&stage.number) => {
             faults.push(format!(
                 "`user-bypass` needs the user's own --tdd-bypass \"{}:<reason>\"",
                 stage.number
             ));
         }
-        Some(known) if EXEMPTIONS.contains(&known) => {}
-        Some(other) => {
-            faults.push(format!("`{other}` is not a tddExemption; those are {}", EXEMPTIONS.join(", ")))
+        (Some(_), _) => {}
+        (None, Some(other)) => {
+            let known: Vec<_> = TddExemption::ALL.iter().map(|known| known.as_str()).collect();
+            faults.push(format!("`{other}` is not a tddExemption; those are {}", known.join(", ")))
         }
-        None => {
+        (None, None) => {
             if !stage.steps.first().is_some_and(PlanStep::is_a_failing_test) {
                 faults.push("the first step must start with `RED:` and have the outcome FAIL".into());
             }
-            if !stage.steps.iter().skip(1).any(|step| step.is("GREEN") && step.must_pass()) {
+            if !stage.steps.iter().skip(1).any(|step| step.is(TddPhase::Green) && step.must_pass()) {
                 faults.push("a later step must start with `GREEN:` and have the outcome PASS".into());
             }
         }
@@ -142,10 +142,10 @@ fn step_faults(step: &PlanStep) -> Vec<String> {
         (!step.outcome.is_empty() && step.command.trim().is_empty(), "it has an outcome and no `command`"),
         (step.outcome.is_empty() && !step.command.trim().is_empty(), "it has a command and no `outcome`"),
         (
-            step.is("RED") && step.planned_paths.is_empty(),
+            step.is(TddPhase::Red) && step.planned_paths.is_empty(),
             "a RED step needs `plannedPaths`: its test's files",
         ),
-        (step.is("RED") && step.must_pass(), "a RED step's outcome must be FAIL"),
+        (step.is(TddPhase::Red) && step.must_pass(), "a RED step's outcome must be FAIL"),
     ];
     let paths = step
         .planned_paths

@@ -8,7 +8,7 @@ use super::self_mock::is_test;
 use super::test_changes::{TestChanges, WrittenTest};
 use super::test_results::Outcome;
 use super::test_source::is_collected;
-use crate::engine::planning::plan::{Stage, covers};
+use crate::engine::planning::plan::{Stage, TddExemption, covers};
 use crate::engine::planning::programs;
 
 const MAX_TESTS_NAMED: usize = 8;
@@ -54,7 +54,7 @@ impl Compared {
             && !changes.written.iter().any(|each| head.shows(&each.test.name, Outcome::Failed));
         // A stage with no test of its own may be there to mend these, and so may one that names them.
         let has_another_aim = !changes.written.is_empty()
-            || stage.tdd_exemption.as_deref().is_some_and(|exemption| exemption != "user-bypass");
+            || stage.exemption().is_some_and(|exemption| exemption != TddExemption::UserBypass);
         let is_planned = |name: &&str| {
             let name = name.rsplit("::").next().unwrap_or_default();
             stage.acceptance.contains(name) || stage.steps.iter().any(|step| step.action.contains(name))

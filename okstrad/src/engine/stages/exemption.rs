@@ -5,15 +5,15 @@ use super::gate_id::GateKind;
 use super::gates::{Gate, GateStatus};
 use super::source_text::{Language, Source};
 use super::test_changes::ChangedFile;
-use crate::engine::planning::plan::Stage;
+use crate::engine::planning::plan::{Stage, TddExemption};
 
 const DOCUMENTATION_FOLDERS: &[&str] = &["doc", "docs", "examples"];
 
 pub fn gates(stage: &Stage, files: &[ChangedFile]) -> Vec<Gate> {
-    let Some(exemption) = stage.tdd_exemption.as_deref() else { return Vec::new() };
+    let Some(exemption) = stage.exemption() else { return Vec::new() };
     let exempt = format!("the stage's tddExemption is {exemption}");
     let gate = |file: &ChangedFile| {
-        let (status, what) = if exemption == "doc-only" && changes_code(file) {
+        let (status, what) = if exemption == TddExemption::DocOnly && changes_code(file) {
             (GateStatus::Failed, "changes code. Put it back, or plan a stage with a test")
         } else {
             (GateStatus::Advisory, "is a source file, and is changed with no test")
@@ -24,7 +24,7 @@ pub fn gates(stage: &Stage, files: &[ChangedFile]) -> Vec<Gate> {
             format!("{exempt}, but {} {what}", file.path),
         )
     };
-    let is_for_no_code = ["doc-only", "config-only"].contains(&exemption);
+    let is_for_no_code = matches!(exemption, TddExemption::DocOnly | TddExemption::ConfigOnly);
     let mut gates: Vec<_> =
         files.iter().filter(|file| is_for_no_code && is_source(&file.path)).map(gate).collect();
     if gates.is_empty() {

@@ -9,7 +9,7 @@ use super::source_text::Language;
 use super::test_changes::{ChangedFile, TestChanges, WrittenTest};
 use super::test_results::{Outcome, TestResults, hidden_failure, missing_program, shows_a_load_failure};
 use super::test_source::{is_collected, tests_in, with_only_the_new_tests};
-use crate::engine::planning::plan::{FailsBy, PlanStep, Stage, covers};
+use crate::engine::planning::plan::{FailsBy, PlanStep, Stage, TddPhase, covers};
 
 const MAX_TESTS_NAMED: usize = 5;
 
@@ -27,8 +27,10 @@ impl TestsAlone {
     /// If one step plans a folder and another a file in it, the longer path wins.
     pub fn of(stage: &Stage, changed: &[String], files: &[ChangedFile]) -> Self {
         let match_length = |path: &str, red: bool| {
-            let steps =
-                stage.steps.iter().filter(|step| step.is("RED") == red && (red || !step.is("REFACTOR")));
+            let steps = stage
+                .steps
+                .iter()
+                .filter(|step| step.is(TddPhase::Red) == red && (red || !step.is(TddPhase::Refactor)));
             let planned = steps.flat_map(|step| &step.planned_paths).filter(|planned| covers(planned, path));
             planned.map(|planned| planned.trim_end_matches('/').len()).max()
         };

@@ -10,7 +10,7 @@ use super::gate_id::GateKind;
 use super::gates::{Gate, GateStatus};
 use super::self_mock::is_test;
 use super::test_source::{Test, is_collected, tests_in};
-use crate::engine::planning::plan::{PlanStep, Stage};
+use crate::engine::planning::plan::{PlanStep, Stage, TddExemption};
 
 const MAX_QUOTED_CHARS: usize = 120;
 const RUNNER_SETTINGS: &[&str] =
@@ -187,7 +187,7 @@ impl TestChanges {
         let gate = |harmed: &Harmed| {
             let Harmed { path, name, harm, what } = harmed;
             let test = if name.is_empty() { path.clone() } else { format!("{path}::{name}") };
-            let is_a_rename = *harm == Harm::Altered && stage.tdd_exemption.as_deref() == Some("pure-rename");
+            let is_a_rename = *harm == Harm::Altered && stage.exemption() == Some(TddExemption::PureRename);
             let (status, rest) = match harmed.planned_in(stage) {
                 Some(reason) => (GateStatus::Advisory, format!(", as the plan says: {reason}")),
                 None if *harm == Harm::Edited || is_a_rename => (GateStatus::Advisory, String::new()),
