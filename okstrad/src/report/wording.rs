@@ -233,6 +233,11 @@ impl TokenUsage {
         self.cost_in(Labels::ENGLISH)
     }
 
+    /// Whether [`Self::cost`] gives a figure.
+    pub fn has_a_cost(&self) -> bool {
+        self.usage.cost_usd.is_some() || self.known_cost_usd.is_some_and(|known| known > 0.0)
+    }
+
     pub(super) fn tokens_in(&self, labels: Labels) -> String {
         match self.unreported_calls {
             0 => thousands(self.total_tokens),

@@ -6,21 +6,32 @@ use ratatui::text::Span;
 
 use crate::commands::runs::overview::AttemptNow;
 use crate::engine::attempt::AttemptStatus;
+use crate::engine::run::RunStatus;
 use crate::support::clock::clock;
 use crate::support::text;
 
 pub const NO_DAEMON: &str = "waiting for the daemon";
 
-/// A run's or an attempt's state.
-pub fn state(state: &'static str) -> Span<'static> {
+pub fn run_state(state: RunStatus) -> Span<'static> {
     let color = match state {
-        "running" => Color::Cyan,
-        "done" | "ok" => Color::Green,
-        "waiting" | "queued" => Color::Yellow,
-        "cancelled" | "abandoned" => Color::Reset,
-        _ => Color::Red,
+        RunStatus::Running => Color::Cyan,
+        RunStatus::Done => Color::Green,
+        RunStatus::Waiting => Color::Yellow,
+        RunStatus::Cancelled => Color::Reset,
+        RunStatus::Failed => Color::Red,
     };
-    Span::styled(state, Style::new().fg(color))
+    Span::styled(state.as_str(), Style::new().fg(color))
+}
+
+pub fn attempt_state(state: AttemptStatus) -> Span<'static> {
+    let color = match state {
+        AttemptStatus::Running => Color::Cyan,
+        AttemptStatus::Ok => Color::Green,
+        AttemptStatus::Queued => Color::Yellow,
+        AttemptStatus::Cancelled | AttemptStatus::Abandoned => Color::Reset,
+        AttemptStatus::Error | AttemptStatus::Timeout | AttemptStatus::Lost => Color::Red,
+    };
+    Span::styled(state.as_str(), Style::new().fg(color))
 }
 
 pub fn is_running(attempt: &AttemptNow) -> bool {

@@ -77,7 +77,7 @@ impl Viewer<'_> {
             _ if !connected => title.push_span(format!(" {}", labels::NO_DAEMON).yellow()),
             Some(attempt) => title.extend([
                 format!(" {} ", attempt.row.dispatch_kind).into(),
-                labels::state(attempt.row.state.as_str()),
+                labels::attempt_state(attempt.row.state),
                 format!(" {}", labels::elapsed(attempt)).into(),
             ]),
             None => {}

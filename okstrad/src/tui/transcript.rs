@@ -121,7 +121,7 @@ impl Transcript {
             (outcome, Some(_)) if outcome.is_empty() => format!("{} {}", row.state, labels::elapsed(attempt)),
             (outcome, Some(_)) => format!("{} {}: {outcome}", row.state, labels::elapsed(attempt)),
         };
-        let ending = (!ending.is_empty()).then(|| (ending, labels::state(row.state.as_str()).style));
+        let ending = (!ending.is_empty()).then(|| (ending, labels::attempt_state(row.state).style));
         [(format!("── {}", row.dispatch_kind), Style::new().dim())]
             .into_iter()
             .chain(output)

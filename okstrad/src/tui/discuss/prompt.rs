@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::view::View;
+use crate::engine::discussion::{MaterialKind, ScopeKind};
 use crate::engine::ids::EntryId;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,10 +16,10 @@ pub enum Topic {
     Menu,
     Research,
     Decide,
-    Material(&'static str),
+    Material(MaterialKind),
     AskWorker,
     Requirement,
-    Scope(&'static str),
+    Scope(ScopeKind),
     Withdraw,
     Choose,
     /// With the version of the draft that is on the screen.

@@ -7,8 +7,8 @@ use super::concluding;
 use super::prompt::{Action, Answers, Prompt, Topic, command};
 use super::view::View;
 use crate::commands::discussion::follow_ups::ListedLink;
-use crate::engine::discussion::CycleAction;
 use crate::engine::discussion::follow_up::LinkStep;
+use crate::engine::discussion::{CycleAction, MaterialKind, ScopeKind};
 use crate::support::text::{clip, shell_line};
 
 const MAX_QUESTION_BYTES: usize = 1000;
@@ -40,12 +40,12 @@ pub fn menu(view: &View) -> Vec<(Topic, String)> {
     let all = [
         (Topic::Research, "Research what is new"),
         (Topic::AskWorker, "Ask one worker"),
-        (Topic::Material("evidence"), "Add evidence"),
-        (Topic::Material("alternative"), "Add an alternative"),
+        (Topic::Material(MaterialKind::Evidence), "Add evidence"),
+        (Topic::Material(MaterialKind::Alternative), "Add an alternative"),
         (Topic::Decide, "Record a decision"),
         (Topic::Requirement, "Add a requirement"),
-        (Topic::Scope("in-scope"), "Say what is in scope"),
-        (Topic::Scope("excluded"), "Say what is excluded"),
+        (Topic::Scope(ScopeKind::InScope), "Say what is in scope"),
+        (Topic::Scope(ScopeKind::Excluded), "Say what is excluded"),
         (Topic::Withdraw, "Withdraw an item"),
         (concluding::next_topic(view), "Complete it"),
     ];
@@ -152,8 +152,8 @@ impl Topic {
             }
             Topic::Scope(kind) => {
                 let prompt = match *kind {
-                    "excluded" => Prompt::new("What is excluded?", "Type none if nothing is."),
-                    _ => Prompt::new("What is in scope?", ""),
+                    ScopeKind::Excluded => Prompt::new("What is excluded?", "Type none if nothing is."),
+                    ScopeKind::InScope => Prompt::new("What is in scope?", ""),
                 };
                 ("add-scope", vec![Some(format!("--kind={kind}")), by_user(), given.flag("text", prompt)?])
             }

@@ -71,7 +71,7 @@ fn headline(state: &State, connected: bool) -> Line<'static> {
         let runs = state.runs.iter().flatten().filter(|row| row.state == status).count();
         line.extend(
             (runs > 0)
-                .then(|| [format!("  {runs} ").into(), labels::state(status.as_str())])
+                .then(|| [format!("  {runs} ").into(), labels::run_state(status)])
                 .into_iter()
                 .flatten(),
         );
@@ -173,18 +173,18 @@ fn run_row(row: &RunRow, is_wide: bool) -> Vec<Line<'static>> {
     };
     let age = row.updated_at.as_ref().and_then(|moment| moment.parse().ok()).map(clock::age);
     let usage = &row.token_usage;
-    let known = |figure: String, unit: &str| {
-        if usage.calls == 0 || figure == "unknown" { Line::default() } else { cell(&(figure + unit)) }
+    let shown_if = |is_known: bool, figure: String| {
+        if is_known && usage.calls > 0 { cell(&figure) } else { Line::default() }
     };
     vec![
         cell(row.run.as_str()),
-        labels::state(row.state.as_str()).into(),
+        labels::run_state(row.state).into(),
         cell(&row.title),
         cell(&row.task_key),
         cell(row.task_type.as_str()),
         cell(&verdict),
-        known(usage.tokens(), " tokens"),
-        known(usage.cost(), ""),
+        shown_if(!usage.is_unknown(), format!("{} tokens", usage.tokens())),
+        shown_if(usage.has_a_cost(), usage.cost()),
         cell(&age.unwrap_or_default()),
     ]
 }
@@ -245,7 +245,7 @@ fn worker_row(worker: &WorkerNow) -> Vec<Line<'static>> {
         true => std::fs::read_to_string(JobDir::new(attempt.logs.clone()).activity()).unwrap_or_default(),
         false => labels::outcome(attempt),
     };
-    let state = labels::state(attempt.row.state.as_str()).into();
+    let state = labels::attempt_state(attempt.row.state).into();
     vec![name, cell(&attempt.row.dispatch_kind), state, cell(&labels::elapsed(attempt)), cell(&activity)]
 }
 
