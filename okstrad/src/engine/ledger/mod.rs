@@ -1,160 +1,20 @@
 //! A task's ledger: an append-only list of facts, and the state derived from them.
 
+mod dependencies;
+mod facts;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+pub use facts::{Answer, Fact, Judgement, Position, Selection, StoredPlan};
 
-use super::digest::sha256;
-use super::ids::RunId;
 use super::keyword::keywords;
-use super::planning::plan::{Plan, Stage};
+use super::planning::plan::Stage;
 use super::planning::questions::OpenQuestion;
-use super::planning::review::Item;
 use super::routing::NextPhase;
-use super::sandbox::Grants;
 use super::stages::gate_id::GateKind;
 use super::stages::stage::{Blocker, BlockerId, DeclaredEdit};
 use super::task::TaskType;
 use super::work::{Acceptance, Action};
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Selection {
-    pub run: RunId,
-    pub option: String,
-    pub title: String,
-    pub trade_offs: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answer {
-    pub question: String,
-    pub answer: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct StoredPlan {
-    pub plan: Plan,
-    /// The option that the user had selected when the plan was made.
-    pub selection: Option<Selection>,
-    pub items: Vec<Item>,
-    pub self_fix_spent: bool,
-    /// The planning run that wrote it. Absent for an imported plan.
-    pub run: Option<RunId>,
-}
-
-impl StoredPlan {
-    /// The digest that the user approves. It covers the plan, the selected option, the worktree's `setup` and `sync`,
-    /// and any grants to the sandbox.
-    pub fn digest(&self, setup: &[String], sync: &[String], grants: &Grants) -> String {
-        let approved = serde_json::json!([self.plan, self.selection, setup, sync]);
-        sha256(if grants.is_empty() { approved } else { serde_json::json!([approved, grants]) }.to_string())
-    }
-}
-
-/// The commits of a stage's branch.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Position {
-    pub base: String,
-    pub head: String,
-    /// The heads of its dependencies, or the anchor, from which `base` was made.
-    pub built_on: Vec<String>,
-    /// A branch tip that does not contain `head`, and that the user has already reconciled.
-    pub other_tip: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "fact", rename_all = "kebab-case", rename_all_fields = "camelCase")]
-pub enum Fact {
-    Selected(Selection),
-    Answered(Answer),
-    TddBypassed {
-        stage: u32,
-        reason: String,
-    },
-    Planned(Box<StoredPlan>),
-    Shown {
-        digest: String,
-    },
-    SizeWaived {
-        path: String,
-    },
-    Approved {
-        digest: String,
-    },
-    Anchored {
-        commit: String,
-    },
-    Prepared {
-        stage: u32,
-    },
-    StageStarted {
-        stage: u32,
-        position: Position,
-    },
-    /// `resting` is a snapshot commit of the worktree's files. It differs from `head` if a hook rejected the commit.
-    StageFailed {
-        stage: u32,
-        head: String,
-        resting: String,
-        blockers: Vec<Blocker>,
-        declared: Vec<DeclaredEdit>,
-    },
-    StageDone {
-        stage: u32,
-        head: String,
-        note: String,
-        declared: Vec<DeclaredEdit>,
-    },
-    StageReopened {
-        stage: u32,
-        reason: String,
-    },
-    StageMoved {
-        stage: u32,
-        position: Position,
-    },
-    Integrated {
-        commit: String,
-    },
-    /// The task's branch was pushed, or the user committed to it. From then on its history is never rewritten.
-    Shared,
-    Judged(Judgement),
-    Verified {
-        commit: String,
-    },
-    HandedOff {
-        commit: String,
-        action: Action,
-        pull_request: Option<String>,
-    },
-}
-
-impl Fact {
-    /// The stage whose record it changes.
-    fn stage(&self) -> Option<u32> {
-        match self {
-            Self::StageStarted { stage, .. }
-            | Self::StageFailed { stage, .. }
-            | Self::StageDone { stage, .. }
-            | Self::StageReopened { stage, .. }
-            | Self::StageMoved { stage, .. } => Some(*stage),
-            _ => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Judgement {
-    pub run: RunId,
-    pub commit: String,
-    pub verdict: Acceptance,
-    /// Set when one stage was judged, and not the task's branch.
-    pub stage: Option<u32>,
-}
 
 keywords! {
     pub enum StageStatus {
@@ -351,88 +211,6 @@ impl Ledger {
         }
     }
 
-    /// What the stage must be built on: the anchor, or its dependencies' heads once all of them are current.
-    pub fn foundation(&self, plan: &Plan, stage: &Stage) -> Option<Vec<String>> {
-        self.foundation_among(&self.current(plan), stage)
-    }
-
-    fn foundation_among(&self, current: &BTreeSet<u32>, stage: &Stage) -> Option<Vec<String>> {
-        if stage.depends_on.is_empty() {
-            return Some(vec![self.anchor.clone()?]);
-        }
-        let in_order: BTreeSet<_> = stage.depends_on.iter().collect();
-        in_order
-            .into_iter()
-            .map(|number| Some(self.stages.get(current.get(number)?)?.position.head.clone()))
-            .collect()
-    }
-
-    /// The stages that are done, on top of what their dependencies are now.
-    pub fn current(&self, plan: &Plan) -> BTreeSet<u32> {
-        let mut current = BTreeSet::new();
-        loop {
-            let known = current.len();
-            for stage in plan.live_stages() {
-                let is_done = self.status(stage) == StageStatus::Done;
-                if is_done && !current.contains(&stage.number) && self.rests_on(&current, stage) == Some(true)
-                {
-                    current.insert(stage.number);
-                }
-            }
-            if current.len() == known {
-                return current;
-            }
-        }
-    }
-
-    /// Whether the stage was built on its foundation. `None` if it was never begun, or has no foundation yet.
-    fn rests_on(&self, current: &BTreeSet<u32>, stage: &Stage) -> Option<bool> {
-        Some(self.stages.get(&stage.number)?.position.built_on == self.foundation_among(current, stage)?)
-    }
-
-    pub fn needs_rebase(&self, plan: &Plan, stage: &Stage) -> bool {
-        self.rests_on(&self.current(plan), stage) == Some(false)
-    }
-
-    /// Whether the stage has all that it builds on, given the `current` stages.
-    pub fn has_foundation(&self, current: &BTreeSet<u32>, stage: &Stage) -> bool {
-        self.anchor.is_some() && stage.depends_on.iter().all(|number| current.contains(number))
-    }
-
-    /// Why a stage cannot be worked on now, if it cannot.
-    pub fn obstacle(&self, plan: &Plan, stage: &Stage) -> Option<String> {
-        let open = stage.open_preparations();
-        match self.status(stage) {
-            settled @ (StageStatus::Done | StageStatus::Cancelled) => Some(format!("it is {settled}")),
-            _ if self.foundation(plan, stage).is_none() => {
-                let current = self.current(plan);
-                let waited_for: Vec<_> = stage
-                    .depends_on
-                    .iter()
-                    .filter(|number| !current.contains(number))
-                    .map(u32::to_string)
-                    .collect();
-                Some(format!("it depends on stage {}, which is not done", waited_for.join(" and ")))
-            }
-            _ if self.awaits_preparation(plan, stage) => {
-                Some(format!("a preparation is open: {}", open.join("; ")))
-            }
-            _ => None,
-        }
-    }
-
-    pub fn awaits_preparation(&self, plan: &Plan, stage: &Stage) -> bool {
-        !stage.open_preparations().is_empty()
-            && !self.prepared.contains(&stage.number)
-            && self.status(stage) != StageStatus::Done
-            && self.foundation(plan, stage).is_some()
-    }
-
-    pub fn is_built(&self) -> bool {
-        self.plan()
-            .is_some_and(|stored| self.current(&stored.plan).len() == stored.plan.live_stages().count())
-    }
-
     /// The next phase according to the ledger. `None` until an option is selected or a plan is stored.
     pub fn next_phase(&self) -> Option<NextPhase> {
         let phase = |task_type| Some(NextPhase::Phase(task_type));
@@ -455,7 +233,7 @@ impl Ledger {
 
 #[cfg(test)]
 impl Ledger {
-    pub fn with_plan(plan: Plan) -> Self {
+    pub fn with_plan(plan: super::planning::plan::Plan) -> Self {
         let mut ledger = Self::default();
         ledger.apply(Fact::Planned(Box::new(StoredPlan {
             plan,
@@ -483,6 +261,7 @@ impl Ledger {
 mod tests {
     use super::*;
     use crate::engine::planning::validate::tests::{plan, stage};
+    use crate::engine::sandbox::Grants;
 
     #[test]
     fn redoing_a_stage_unsettles_its_dependents_and_voids_the_acceptance() {
