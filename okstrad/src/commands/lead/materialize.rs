@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use super::invocation_selector::has_id_or_label;
 use super::jobs_file::{self, Job, JobsFile, assignment_ref};
 use super::json_files::read_json;
 use super::standalone::{self, StandalonePrompt};
-use super::subagents::has_id_or_label;
 use super::target::{StepTarget, ensure_published, invocations_of};
 use crate::commands::runs::options::RunOptions;
 use crate::commands::step_order::require_ready;

@@ -6,11 +6,11 @@ mod contracts;
 mod correction;
 mod critic;
 mod grouping;
+mod invocation_selector;
 pub mod jobs_file;
 mod json_files;
 mod materialize;
 mod plan_items;
-
 mod prepare;
 mod rounds;
 mod standalone;
