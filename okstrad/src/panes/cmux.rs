@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::layout::{Axis, Pane, Resize, Split, Window};
-use super::{Lead, Multiplexer, Owned, Program, Viewer, pane_error};
+use super::{Lead, Multiplexer, OwnedPane, Program, Viewer, pane_error};
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::text;
@@ -174,7 +174,7 @@ impl Multiplexer for Cmux<'_> {
             .map(drop)
     }
 
-    fn close(&self, Owned { id: pane, .. }: &Owned) -> Result<()> {
+    fn close(&self, OwnedPane { id: pane, .. }: &OwnedPane) -> Result<()> {
         let surface = uuid(pane).filter(|surface| surface != self.lead);
         let surface = surface.ok_or_else(|| pane_error(format!("{pane} is not a surface of okstra's")))?;
         match self.run(close_words(self.workspace, &surface)) {

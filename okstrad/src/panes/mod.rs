@@ -74,7 +74,7 @@ pub struct Viewer {
 }
 
 /// A pane that okstra made.
-pub struct Owned {
+pub struct OwnedPane {
     pub id: String,
     pub ticket: String,
 }
@@ -86,7 +86,7 @@ pub trait Multiplexer {
     fn split(&self, split: &Split, viewer: &Viewer) -> Result<String>;
     fn resize(&self, resize: &Resize) -> Result<()>;
     /// A pane that has gone counts as closed.
-    fn close(&self, pane: &Owned) -> Result<()>;
+    fn close(&self, pane: &OwnedPane) -> Result<()>;
 
     /// Finds a pane whose id was lost in a crash, if the terminal supports that.
     fn find(&self, _ticket: &str) -> Option<String> {
@@ -119,7 +119,7 @@ fn add(terminal: &dyn Multiplexer, ours: &[String], viewer: &Viewer) -> Result<S
 }
 
 /// Closes some of `ours`, and gives their room to the others or, after the last, to the lead.
-pub fn close(terminal: &dyn Multiplexer, ours: &[String], leaving: &[Owned]) -> Result<()> {
+pub fn close(terminal: &dyn Multiplexer, ours: &[String], leaving: &[OwnedPane]) -> Result<()> {
     let staying: Vec<_> =
         ours.iter().filter(|id| !leaving.iter().any(|pane| pane.id == **id)).cloned().collect();
     let mut closed = Ok(());

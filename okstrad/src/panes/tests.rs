@@ -50,7 +50,7 @@ impl Multiplexer for Model {
         Ok(())
     }
 
-    fn close(&self, pane: &Owned) -> Result<()> {
+    fn close(&self, pane: &OwnedPane) -> Result<()> {
         let Window { others, border, .. } = &mut *self.window.borrow_mut();
         let at = others.iter().position(|each| each.id == pane.id).unwrap();
         let gone = others.remove(at);
@@ -98,7 +98,7 @@ proptest! {
             check(&ours);
         }
         for at in closing.into_iter().take(ours.len()) {
-            close(&model, &ours, &[Owned { id: ours[at % ours.len()].clone(), ticket: String::new() }]).unwrap();
+            close(&model, &ours, &[OwnedPane { id: ours[at % ours.len()].clone(), ticket: String::new() }]).unwrap();
             ours.remove(at % ours.len());
             check(&ours);
         }

@@ -1,7 +1,7 @@
 //! Drives the `tmux` program. okstra recognises its panes by the ticket in their start command.
 
 use super::layout::{Axis, Pane, Resize, Split, Window};
-use super::{Lead, Multiplexer, Owned, Program, Viewer, pane_error};
+use super::{Lead, Multiplexer, OwnedPane, Program, Viewer, pane_error};
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::text;
@@ -109,7 +109,7 @@ impl Multiplexer for Tmux<'_> {
         listed.lines().find(|id| is_pane_id(id)).map(String::from)
     }
 
-    fn close(&self, Owned { id: pane, ticket }: &Owned) -> Result<()> {
+    fn close(&self, OwnedPane { id: pane, ticket }: &OwnedPane) -> Result<()> {
         if !is_pane_id(pane) || pane == self.lead {
             return Err(pane_error(format!("{pane} is not a pane of okstra's")));
         }

@@ -55,7 +55,7 @@ pub struct Tx {
     shared: Arc<Shared>,
     /// False for a read transaction, which only sees committed rows.
     writes: bool,
-    to_keep: Option<progress::Kept>,
+    to_keep: Option<progress::CachedConvergence>,
     written: latest::Written,
 }
 

@@ -28,7 +28,7 @@ use crate::support::error::Result;
 
 const CONVERGENCES_KEPT: usize = 16;
 
-pub(super) struct Kept {
+pub(super) struct CachedConvergence {
     /// A record is never edited or deleted, only replaced by a new row, so a committed row's number stands for its text.
     row: i64,
     of: (RunId, Scope),
@@ -37,10 +37,10 @@ pub(super) struct Kept {
 
 /// The convergences of open runs. Most changes leave one as it was, and it can be megabytes.
 #[derive(Default)]
-pub(super) struct Parsed(Mutex<VecDeque<Kept>>);
+pub(super) struct Parsed(Mutex<VecDeque<CachedConvergence>>);
 
 impl Parsed {
-    fn kept(&self) -> MutexGuard<'_, VecDeque<Kept>> {
+    fn kept(&self) -> MutexGuard<'_, VecDeque<CachedConvergence>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -48,7 +48,7 @@ impl Parsed {
         self.kept().iter().find(|kept| kept.row == row).map(|kept| kept.state.clone())
     }
 
-    pub(super) fn keep(&self, new: Kept) {
+    pub(super) fn keep(&self, new: CachedConvergence) {
         let mut kept = self.kept();
         kept.retain(|kept| kept.of != new.of);
         kept.push_front(new);
@@ -85,7 +85,7 @@ impl Tx {
     /// Once this is committed, loads share `state` and need not parse it.
     pub async fn put_convergence(&mut self, run: &RunId, scope: Scope, state: Convergence) -> Result<()> {
         let row = self.put_row(run, scope, records::CONVERGENCE, &state).await?;
-        self.to_keep = Some(Kept { row, of: (run.clone(), scope), state: state.into() });
+        self.to_keep = Some(CachedConvergence { row, of: (run.clone(), scope), state: state.into() });
         Ok(())
     }
 
@@ -216,7 +216,11 @@ impl Tx {
                 }
             };
             if !self.writes && !is_closed {
-                self.shared.parsed.keep(Kept { row, of: (run.id.clone(), scope), state: state.clone() });
+                self.shared.parsed.keep(CachedConvergence {
+                    row,
+                    of: (run.id.clone(), scope),
+                    state: state.clone(),
+                });
             }
             all.insert(scope, state);
         }

@@ -13,14 +13,14 @@ use crate::support::{files, new_id};
 const PARTS: [&str; 3] = ["", "-wal", "-journal"];
 
 /// An undamaged database that this version can open.
-pub struct Checked(SqliteConnection);
+pub struct CheckedDatabase(SqliteConnection);
 
-pub async fn check(file: &Path) -> Result<Checked> {
+pub async fn check(file: &Path) -> Result<CheckedDatabase> {
     files::read_up_to(file, 0).while_trying("read", file)?;
     let checked = async {
         let mut database =
             options(file).read_only(true).connect().await.map_err(|error| damaged(file, error))?;
-        applied_migrations(&mut database, file, &MIGRATIONS).await.map(|_| Checked(database))
+        applied_migrations(&mut database, file, &MIGRATIONS).await.map(|_| CheckedDatabase(database))
     };
     checked.await.map_err(|error| {
         error.hint(
@@ -29,7 +29,7 @@ pub async fn check(file: &Path) -> Result<Checked> {
     })
 }
 
-impl Checked {
+impl CheckedDatabase {
     /// Returns where the database that was replaced is kept.
     pub async fn restore(mut self, home: &Home) -> Result<Option<PathBuf>> {
         let mut path = home.database();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::requests::{self, NO_TERMINAL};
 use crate::operation::call::Call;
 use crate::panes::layout::Window;
-use crate::panes::{self, Lead, Owned};
+use crate::panes::{self, Lead, OwnedPane};
 use crate::runtime::panes::connection::{self, TerminalConnection};
 use crate::runtime::panes::keeper::{NO_RELAY, column_of};
 use crate::support::error::{Error, Kind, Result};
@@ -87,7 +87,7 @@ async fn run_steps(call: &Call, steps: &mut Steps) -> Result<(), (&'static str, 
         steps.push(("notification", notified.map(|()| "sent".into())));
     }
     let closed = connection.with(move |terminal| {
-        panes::close(terminal, &okstra_panes, &[Owned { id: id.clone(), ticket }])?;
+        panes::close(terminal, &okstra_panes, &[OwnedPane { id: id.clone(), ticket }])?;
         let is_listed = terminal.survey()?.others.iter().any(|pane| pane.id == id);
         if is_listed { Err(failed(format!("{id} is still listed"))) } else { Ok(id) }
     });

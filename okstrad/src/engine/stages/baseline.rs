@@ -3,7 +3,7 @@
 use super::file_size::is_source;
 use super::gate_id::GateKind;
 use super::gates::{Gate, GateStatus};
-use super::red::Observed;
+use super::red::ObservedRun;
 use super::self_mock::is_test;
 use super::test_changes::{TestChanges, WrittenTest};
 use super::test_results::Outcome;
@@ -13,12 +13,12 @@ use crate::engine::planning::programs;
 
 const MAX_TESTS_NAMED: usize = 8;
 
-pub struct Compared {
-    pub head: Observed,
-    pub base: Observed,
+pub struct BaseComparison {
+    pub head: ObservedRun,
+    pub base: ObservedRun,
 }
 
-impl Compared {
+impl BaseComparison {
     /// A failed gate if the command fails for a reason that was there before the stage, and is not the stage's to mend.
     pub fn inherited_failure(&self, stage: &Stage, changes: &TestChanges, has_setup: bool) -> Option<Gate> {
         if self.head.exit_code() == Some(0) {
@@ -73,7 +73,7 @@ impl Compared {
 pub fn count_gate(
     stage: &Stage,
     changes: &TestChanges,
-    runs: &[Compared],
+    runs: &[BaseComparison],
     has_unread_commands: bool,
 ) -> Option<Gate> {
     let is_due = |each: &&WrittenTest| {
@@ -85,7 +85,7 @@ pub fn count_gate(
             && !["", "TestMain"].contains(&test.name.as_str())
     };
     let added: Vec<_> = changes.written.iter().filter(is_due).collect();
-    let passed = |run: &Observed| run.results.as_ref().map_or(0, |results| results.passed);
+    let passed = |run: &ObservedRun| run.results.as_ref().map_or(0, |results| results.passed);
     let now = runs.iter().map(|run| passed(&run.head)).fold(0, usize::saturating_add);
     let before = runs.iter().map(|run| passed(&run.base)).fold(0, usize::saturating_add);
     if runs.is_empty() || now.saturating_add(changes.removed()) >= before.saturating_add(added.len()) {

@@ -91,7 +91,7 @@ fn merged(file: &ChangedFile) -> Option<String> {
 
 /// One run of a command.
 #[derive(Clone)]
-pub struct Observed {
+pub struct ObservedRun {
     pub ran: ExecutedCommand,
     pub results: Option<TestResults>,
     /// A program that was not found.
@@ -101,7 +101,7 @@ pub struct Observed {
     has_failed_assertion: bool,
 }
 
-impl Observed {
+impl ObservedRun {
     pub fn new(ran: ExecutedCommand, output: &str) -> Self {
         Self {
             missing: missing_program(output).map(String::from),
@@ -132,13 +132,13 @@ pub struct RedCheck<'a> {
     pub tests: &'a TestsAlone,
     pub changes: &'a TestChanges,
     /// The step's command on the base with the tests alone.
-    pub without: Observed,
+    pub without: ObservedRun,
     /// Whether that printed the step's `expectOutput`, if it has one.
     pub printed_expected: bool,
     /// The same command on the stage's commit.
-    pub with: Observed,
+    pub with: ObservedRun,
     /// The commands of the stage's `PASS` steps, on its commit.
-    pub passing: &'a [Observed],
+    pub passing: &'a [ObservedRun],
 }
 
 fn names(tests: &[&WrittenTest]) -> String {
@@ -187,8 +187,8 @@ impl RedCheck<'_> {
             && self.seen_to_fail().is_empty()
     }
 
-    pub fn gate(&self, id: GateId, baseline: Option<&Observed>) -> Gate {
-        let gate = |status, detail: String, shown: &Observed| Gate {
+    pub fn gate(&self, id: GateId, baseline: Option<&ObservedRun>) -> Gate {
+        let gate = |status, detail: String, shown: &ObservedRun| Gate {
             id: id.clone(),
             status,
             detail,

@@ -74,7 +74,7 @@ enum Harm {
     Edited,
 }
 
-struct Harmed {
+struct HarmedTest {
     path: String,
     name: String,
     harm: Harm,
@@ -84,7 +84,7 @@ struct Harmed {
 #[derive(Default)]
 pub struct TestChanges {
     pub written: Vec<WrittenTest>,
-    harmed: Vec<Harmed>,
+    harmed: Vec<HarmedTest>,
     /// The old test files that gained or changed tests, and did no harm that can be seen.
     extended: Vec<String>,
 }
@@ -170,7 +170,7 @@ impl TestChanges {
     }
 
     fn note(&mut self, path: &str, name: &str, harm: Option<(Harm, String)>) {
-        self.harmed.extend(harm.map(|(harm, what)| Harmed {
+        self.harmed.extend(harm.map(|(harm, what)| HarmedTest {
             path: path.into(),
             name: name.into(),
             harm,
@@ -184,8 +184,8 @@ impl TestChanges {
     }
 
     pub fn gates(&self, stage: &Stage) -> Vec<Gate> {
-        let gate = |harmed: &Harmed| {
-            let Harmed { path, name, harm, what } = harmed;
+        let gate = |harmed: &HarmedTest| {
+            let HarmedTest { path, name, harm, what } = harmed;
             let test = if name.is_empty() { path.clone() } else { format!("{path}::{name}") };
             let is_a_rename = *harm == Harm::Altered && stage.exemption() == Some(TddExemption::PureRename);
             let (status, rest) = match harmed.planned_in(stage) {
@@ -207,7 +207,7 @@ impl TestChanges {
     }
 }
 
-impl Harmed {
+impl HarmedTest {
     /// The plan's words for it: in `testChanges`, or in a step that orders it for this very file or test.
     fn planned_in<'a>(&self, stage: &'a Stage) -> Option<&'a str> {
         let listed = stage.test_changes.iter().find(|change| change.covers(&self.path, &self.name));

@@ -83,10 +83,12 @@ pub fn tests_in(path: &str, text: &str) -> Vec<Test> {
     let all = 0..source.line_count();
     if language == Language::Shell {
         let is_one = is_test(path) && !all.is_empty();
-        return Vec::from_iter(is_one.then(|| test_of(&source, String::new(), &all, &Around::default())));
+        return Vec::from_iter(
+            is_one.then(|| test_of(&source, String::new(), &all, &EnclosingBlocks::default())),
+        );
     }
     let mut tests = Vec::new();
-    collect(&source, all, &Around::default(), &mut tests);
+    collect(&source, all, &EnclosingBlocks::default(), &mut tests);
     // In a file of code, `test_connection` need not be a test.
     tests.retain(|test| is_test(path) || language == Language::Rust || !test.assertions.is_empty());
     if language == Language::Python {
@@ -100,13 +102,13 @@ pub fn tests_in(path: &str, text: &str) -> Vec<Test> {
 }
 
 #[derive(Default)]
-struct Around {
+struct EnclosingBlocks {
     heads: String,
     skips: usize,
     depth: usize,
 }
 
-fn collect(source: &Source, lines: Range<usize>, around: &Around, tests: &mut Vec<Test>) {
+fn collect(source: &Source, lines: Range<usize>, around: &EnclosingBlocks, tests: &mut Vec<Test>) {
     let blocks = source.blocks(lines);
     let skips_in = |lines: Range<usize>| SKIP.find_iter(&source.shape[source.span(&lines)]).count();
     // Such as `pytestmark`, and a `setUp` that skips.
@@ -125,10 +127,10 @@ fn collect(source: &Source, lines: Range<usize>, around: &Around, tests: &mut Ve
     for block in &blocks {
         let skips = skips + usize::from(has_focus && !is_focused(block));
         if let Some(name) = name_of(source, block) {
-            let around = Around { heads: around.heads.clone(), skips, depth: around.depth };
+            let around = EnclosingBlocks { heads: around.heads.clone(), skips, depth: around.depth };
             tests.push(test_of(source, name, &block.lines, &around));
         } else if block.head + 1 < block.lines.end && around.depth < MAX_NESTING {
-            let inner = Around {
+            let inner = EnclosingBlocks {
                 heads: format!("{}{}\n", around.heads, source.line(block.head)),
                 skips: skips + skips_in(block.lines.start..block.head + 1),
                 depth: around.depth + 1,
@@ -169,7 +171,7 @@ fn name_of(source: &Source, block: &Block) -> Option<String> {
     }
 }
 
-fn test_of(source: &Source, name: String, lines: &Range<usize>, around: &Around) -> Test {
+fn test_of(source: &Source, name: String, lines: &Range<usize>, around: &EnclosingBlocks) -> Test {
     let asserting = if source.language == Language::Shell { &SHELL_ASSERTION } else { &ASSERTION };
     let (mut statements, mut assertions) = (Vec::new(), Vec::new());
     let mut first = lines.start;
@@ -260,7 +262,7 @@ fn is_test_code(source: &Source, block: &Block) -> bool {
     let start = &source.shape[source.span(&(block.lines.start..block.head + 1))];
     let whole = &source.shape[source.span(&block.lines)];
     let mut tests = Vec::new();
-    collect(source, block.lines.clone(), &Around::default(), &mut tests);
+    collect(source, block.lines.clone(), &EnclosingBlocks::default(), &mut tests);
     start.contains("#[cfg(test)]")
         || start.contains("#[cfg(all(test")
         || start.contains("import.meta.vitest")

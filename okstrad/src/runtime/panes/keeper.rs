@@ -14,7 +14,7 @@ use crate::engine::ids::{RunId, WorkerId};
 use crate::engine::progress::Progress;
 use crate::engine::run::{Driver, RunState};
 use crate::panes::record::{PaneState, WorkerPane};
-use crate::panes::{self, Lead, Owned};
+use crate::panes::{self, Lead, OwnedPane};
 use crate::runtime::app::App;
 use crate::store::events::Event;
 use crate::store::records;
@@ -174,7 +174,7 @@ impl Keeper<'_> {
         let is_provably_ours =
             |pane: &&WorkerPane| !pane.seen || self.app.relays.viewer(&pane.ticket).is_some();
         let on_screen: Vec<_> = panes.iter().rev().filter(|pane| pane.may_be_on_screen()).cloned().collect();
-        let owned = |pane: &WorkerPane| Some(Owned { id: pane.id.clone()?, ticket: pane.ticket.clone() });
+        let owned = |pane: &WorkerPane| Some(OwnedPane { id: pane.id.clone()?, ticket: pane.ticket.clone() });
         let to_close: Vec<_> = on_screen.iter().filter(is_provably_ours).filter_map(owned).collect();
         if on_screen.is_empty() {
             return Ok(true);

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::shell::shell;
 use crate::engine::planning::plan::{PlanStep, Stage};
-use crate::engine::stages::baseline::{Compared, count_gate};
+use crate::engine::stages::baseline::{BaseComparison, count_gate};
 use crate::engine::stages::exemption;
 use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
-use crate::engine::stages::red::{Observed, RedCheck, TestsAlone};
+use crate::engine::stages::red::{ObservedRun, RedCheck, TestsAlone};
 use crate::engine::stages::stage::Committed;
 use crate::engine::stages::test_changes::{ChangedFile, TestChanges, may_concern_tests};
 use crate::git::Git;
@@ -153,7 +153,7 @@ impl Trial<'_> {
                 has_unread_commands = true;
                 continue;
             }
-            let run = Compared { head, base: self.observe_the_base(step).await? };
+            let run = BaseComparison { head, base: self.observe_the_base(step).await? };
             if let Some(gate) = run.inherited_failure(self.stage, &self.changes, has_setup) {
                 return Ok(vec![gate]);
             }
@@ -164,7 +164,7 @@ impl Trial<'_> {
         ))
     }
 
-    async fn observe_the_base(&self, step: &PlanStep) -> Result<Observed> {
+    async fn observe_the_base(&self, step: &PlanStep) -> Result<ObservedRun> {
         self.turn.jobs().set_up(&self.at_base, self.on_the_base(&self.bare)?, |_| Ok(())).await?;
         Ok(self.observe(&self.bare, step, &self.at_base).await?.0)
     }
@@ -175,7 +175,12 @@ impl Trial<'_> {
     }
 
     /// Runs the step's command, and also tells whether it printed the step's `expectOutput`, if it has one.
-    async fn observe(&self, job_prefix: &str, step: &PlanStep, tree: &Worktree) -> Result<(Observed, bool)> {
+    async fn observe(
+        &self,
+        job_prefix: &str,
+        step: &PlanStep,
+        tree: &Worktree,
+    ) -> Result<(ObservedRun, bool)> {
         let finished = shell(self.turn, job_prefix, &step.command, tree).await?;
         // The log has its secrets hidden, which may be others than when the plan was stored.
         let secrets = Secrets::of(&self.turn.environment()?);
@@ -183,7 +188,7 @@ impl Trial<'_> {
         let ran = finished.to_gate_record(&step.command);
         blocking(move || {
             let output = finished.whole_output();
-            Ok((Observed::new(ran, &output), expected.is_none_or(|words| output.contains(&words))))
+            Ok((ObservedRun::new(ran, &output), expected.is_none_or(|words| output.contains(&words))))
         })
         .await
     }
