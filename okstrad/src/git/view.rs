@@ -115,7 +115,7 @@ fn withhold_steering(git: &Git, tree: &mut Tree, base: &Tree, scratch: &Path) ->
     let (mut steering, source): (BTreeSet<_>, BTreeSet<_>) = (tree.keys().chain(base.keys()))
         .filter(|path| tree.get(*path) != base.get(*path))
         .cloned()
-        .partition(|path| steers(path));
+        .partition(|path| is_an_agent_or_ignore_file(path));
     for path in &steering {
         if let (Some(_), Some(earlier)) = (tree.remove(path), base.get(path)) {
             tree.insert(path.clone(), earlier.clone());
@@ -126,7 +126,8 @@ fn withhold_steering(git: &Git, tree: &mut Tree, base: &Tree, scratch: &Path) ->
     steering.retain(|path| !path.ancestors().any(is_submodule));
 
     // Editing a `.gitignore` is everyday work. Such edits stay, unless they hide one more of the snapshot's files.
-    let is_a_gitignore = |path: &Path| path.ends_with(".gitignore") && !path.parent().is_some_and(steers);
+    let is_a_gitignore =
+        |path: &Path| path.ends_with(".gitignore") && !path.parent().is_some_and(is_an_agent_or_ignore_file);
     if steering.iter().any(|path| is_a_gitignore(path)) {
         let mut with_edits = tree.clone();
         with_edits.retain(|path, _| changed.contains_key(path) || !is_a_gitignore(path));
@@ -154,7 +155,7 @@ fn has_name(path: &Path, names: &[&str]) -> bool {
     path.file_name().is_some_and(|name| is_one_of(names, name))
 }
 
-fn steers(path: &Path) -> bool {
+fn is_an_agent_or_ignore_file(path: &Path) -> bool {
     let mut steps = path.iter().zip(path.iter().skip(1));
     has_name(path, IGNORE_FILES)
         || path.iter().any(|name| is_one_of(AGENT_FILES, name))
@@ -164,7 +165,7 @@ fn steers(path: &Path) -> bool {
 /// Agent files that take in a changed file: through a link, or through the `@path` imports of GEMINI.md.
 fn drawing_on(git: &Git, tree: &Tree, changed: &BTreeSet<PathBuf>) -> Result<BTreeSet<PathBuf>> {
     let mut found = BTreeSet::new();
-    for (start, entry) in tree.iter().filter(|(path, _)| steers(path)) {
+    for (start, entry) in tree.iter().filter(|(path, _)| is_an_agent_or_ignore_file(path)) {
         let has_imports = has_name(start, &["GEMINI.md", "QWEN.md"]);
         if entry.mode != LINK && !has_imports {
             continue;

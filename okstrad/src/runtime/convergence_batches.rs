@@ -27,7 +27,7 @@ const PLACES_SHOWN: usize = 8;
 
 /// The worker for a single-worker role. The critic differs from the grouper, so that no one model shapes the whole
 /// run.
-pub fn holder(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
+pub fn worker_for_role(kind: DispatchKind, available: &[WorkerId]) -> Option<&WorkerId> {
     if kind == DispatchKind::Critic { available.last() } else { available.first() }
 }
 
@@ -43,7 +43,7 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
     let available = at.available();
     let part = at.batch(kind).count() as u32 + 1;
     let ask_one = |material: Value| {
-        holder(kind, &available)
+        worker_for_role(kind, &available)
             .map(|worker| Ask { worker: worker.clone(), part, material })
             .into_iter()
             .collect()

@@ -8,7 +8,7 @@ use crate::engine::run::Run;
 use crate::support::error::Result;
 
 impl Tx {
-    pub async fn course(&mut self, run: &Run) -> Result<WorkHistory> {
+    pub async fn work_history(&mut self, run: &Run) -> Result<WorkHistory> {
         let query = sqlx::query(
             "SELECT at, kind, data ->> '$.hold.for' AS hold FROM events
              WHERE run = ? AND kind IN ('run-waiting', 'run-resumed', 'run-closing', 'run-closed') ORDER BY seq",

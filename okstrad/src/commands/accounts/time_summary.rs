@@ -119,16 +119,16 @@ impl Operation for TimeSummary {
         let (mut timelines, mut workers, mut within_runs) =
             (Vec::new(), Workers::default(), Split::default());
         for run in &task_state.runs {
-            let (course, invocations) = (tx.course(run).await?, tx.invocations(&run.id).await?);
+            let (work_history, invocations) = (tx.work_history(run).await?, tx.invocations(&run.id).await?);
             let (runs, split, phase_workers) = row(&mut phases, run.task_type);
             *runs += 1;
-            split.add(course.split(now));
-            within_runs.add(course.split(now));
+            split.add(work_history.split(now));
+            within_runs.add(work_history.split(now));
             for call in accounts::calls(&run.spec.roster, &invocations, &Prices::default()) {
                 phase_workers.add(&call, now);
                 workers.add(&call, now);
             }
-            timelines.push(course);
+            timelines.push(work_history);
         }
         let total = time::of_task(&timelines, now);
         let phase = |(phase, (runs, split, workers)): (_, (_, Split, Workers))| PhaseTime {

@@ -95,7 +95,8 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, ResolvedOperatio
             available.extend(seats.iter().map(|seat| seat.id.clone()));
         }
         let holder =
-            convergence_batches::holder(name.parse().unwrap_or(DispatchKind::Report), &available).cloned();
+            convergence_batches::worker_for_role(name.parse().unwrap_or(DispatchKind::Report), &available)
+                .cloned();
         seats.retain(|seat| Some(&seat.id) == holder.as_ref());
     }
     let rows: Vec<_> = seats

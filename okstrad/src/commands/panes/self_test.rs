@@ -73,7 +73,7 @@ async fn run_steps(call: &Call, steps: &mut Steps) -> Result<(), (&'static str, 
         .map_err(in_step("open"))?;
     okstra_panes.push(id.clone());
     steps.push(("open", Ok(id.clone())));
-    let started = tokio::time::timeout(VIEWER_START_TIMEOUT, app.relays.arrival(&ticket)).await;
+    let started = tokio::time::timeout(VIEWER_START_TIMEOUT, app.relays.wait_for_viewer(&ticket)).await;
     let timed_out =
         |_| failed("the pane's program did not connect. A hidden workspace may not start programs");
     steps.push(("viewer", started.map(|()| "the pane's program connected".into()).map_err(timed_out)));

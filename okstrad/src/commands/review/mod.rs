@@ -19,7 +19,7 @@ use crate::runtime::exports::{next_seq, task_dir};
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
 use crate::workflows::review::range::TargetRequest;
-use target::{TargetFlags, aim};
+use target::{TargetFlags, configure_review};
 
 pub fn register(registry: &mut Registry) {
     registry
@@ -134,7 +134,7 @@ impl Review {
             return Err(Error::new(Kind::Usage, "a review takes no --type or --base-ref")
                 .hint("Name its range with --base and --branch."));
         }
-        let review = aim(call, &mut self.options, self.target).await?;
+        let review = configure_review(call, &mut self.options, self.target).await?;
         let process = if self.deep { Process::Deep } else { review.process };
         let given = RunOverrides {
             review: Some(ReviewSpec { fail_on: self.fail_on, process, starts_again: self.full, ..review }),

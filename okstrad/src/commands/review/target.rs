@@ -97,7 +97,11 @@ async fn recorded_stage(wanted: &TargetRequest, call: &Call) -> Result<Option<Re
 }
 
 /// Makes `options` those of a review of this range.
-pub async fn aim(call: &Call, options: &mut RunOptions, flags: TargetFlags) -> Result<ReviewSpec> {
+pub async fn configure_review(
+    call: &Call,
+    options: &mut RunOptions,
+    flags: TargetFlags,
+) -> Result<ReviewSpec> {
     flags.validate(options)?;
     refuse_a_path_as_request(call, options)?;
     refuse_a_ref_as_request(call, options).await?;

@@ -175,7 +175,7 @@ fn find(text: &IndexedText, quote: &str, cited: text::Lines) -> Result<text::Lin
     let mut problem = "the quote is not in the file";
     for reading in std::iter::once(quote::as_written(quote)).chain(others) {
         match text.find(&reading, cited) {
-            Some(found) if found.is_telling => return Ok(found.lines),
+            Some(found) if found.is_specific => return Ok(found.lines),
             Some(_) => problem = SLIGHT_QUOTE,
             None => {}
         }

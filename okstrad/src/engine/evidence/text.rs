@@ -40,7 +40,7 @@ pub type Lines = (usize, usize);
 pub struct Match {
     pub lines: Lines,
     /// False for a quote so slight that finding it proves nothing.
-    pub is_telling: bool,
+    pub is_specific: bool,
 }
 
 impl IndexedText {
@@ -74,7 +74,7 @@ impl IndexedText {
 
     /// The match of `parts` that starts nearest to the `cited` lines.
     pub(super) fn find(&self, parts: &[String], cited: Lines) -> Option<Match> {
-        self.views.iter().filter_map(|view| view.find(parts, cited)).min_by_key(|found| !found.is_telling)
+        self.views.iter().filter_map(|view| view.find(parts, cited)).min_by_key(|found| !found.is_specific)
     }
 
     pub(super) fn excerpt(&self, (first, last): Lines) -> String {
@@ -130,7 +130,10 @@ impl View {
             let earlier = self.squeezed[..reach].rfind(longest).and_then(whole);
             onward.into_iter().chain(earlier).min_by_key(|span| self.lines_of(span).0.abs_diff(cited.0))
         }?;
-        Some(Match { lines: self.lines_of(&nearest), is_telling: self.is_telling(longest, &nearest, cited) })
+        Some(Match {
+            lines: self.lines_of(&nearest),
+            is_specific: self.is_specific(longest, &nearest, cited),
+        })
     }
 
     /// `span` with the parts that come before and after it.
@@ -146,7 +149,7 @@ impl View {
         Some(span)
     }
 
-    fn is_telling(&self, quote: &str, span: &Range<usize>, cited: Lines) -> bool {
+    fn is_specific(&self, quote: &str, span: &Range<usize>, cited: Lines) -> bool {
         let (first, last) = self.lines_of(span);
         let is_whole_lines =
             span.len() == quote.len() && *span == (self.start_of(first)..self.line_ends[last - 1]);

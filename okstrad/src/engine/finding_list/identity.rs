@@ -78,8 +78,8 @@ impl Raised<'_> {
             }
         }
         let shares_a_file = citations(self.evidence).any(|cited| known.path.as_ref() == Some(&cited.path));
-        let lacks_lines = self.cited_lines().next().is_none() || known.is_adrift();
-        let has_lost_its_code = !known.spots.is_empty() && known.is_adrift();
+        let lacks_lines = self.cited_lines().next().is_none() || known.has_no_located_lines();
+        let has_lost_its_code = !known.spots.is_empty() && known.has_no_located_lines();
         let lacks_a_file = known.path.is_none() || citations(self.evidence).next().is_none();
         closest.max(match (shares_a_file, lacks_lines) {
             (true, true) => Closeness::Nearby,
@@ -92,7 +92,7 @@ impl Raised<'_> {
 
 impl Known {
     /// Whether none of its lines are where they can be compared.
-    fn is_adrift(&self) -> bool {
+    fn has_no_located_lines(&self) -> bool {
         self.spots.iter().all(|spot| spot.fit != Fit::Intact)
     }
 }
@@ -160,7 +160,7 @@ fn is_alike(raised: &Raised, known: &Known, closeness: Closeness, likeness: Like
         Closeness::SameFile if is_called_new || !is_open => return false,
         Closeness::SameFile | Closeness::Unknown => Likeness::Same,
         _ if is_called_new || known.test_passes => Likeness::Same,
-        Closeness::Nearby if known.is_adrift() && is_open => Likeness::Close,
+        Closeness::Nearby if known.has_no_located_lines() && is_open => Likeness::Close,
         Closeness::Nearby => Likeness::Same,
         Closeness::SameLines if is_open => Likeness::Loose,
         Closeness::SameLines => Likeness::Close,
@@ -188,7 +188,7 @@ impl<'a> Index<'a> {
                     .by_line
                     .extend((spot.line..=spot.end_line).map(|line| (spot.path.as_str(), line, position)));
             }
-            if let Some(path) = each.path.as_deref().filter(|_| each.is_adrift()) {
+            if let Some(path) = each.path.as_deref().filter(|_| each.has_no_located_lines()) {
                 index.adrift_by_file.entry(path).or_default().push(position);
             }
         }

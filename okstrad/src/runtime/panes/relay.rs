@@ -94,7 +94,7 @@ impl Relays {
     }
 
     /// Waits until the viewer with this ticket has connected.
-    pub async fn arrival(&self, ticket: &str) {
+    pub async fn wait_for_viewer(&self, ticket: &str) {
         loop {
             let arrived = self.arrived.notified();
             if self.viewer(ticket).is_some() {

@@ -57,7 +57,7 @@ pub async fn create(
         return Ok(Ok(run));
     }
     if options.task_type == Some(TaskType::CodeReview) && overrides.review.is_none() {
-        let mut review = target::aim(call, &mut options, Default::default()).await?;
+        let mut review = target::configure_review(call, &mut options, Default::default()).await?;
         // A lead has a command for each step of the deep process, and decides itself what to spend.
         if driver == Driver::Lead {
             review.process = Process::Deep;
