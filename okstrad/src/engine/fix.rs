@@ -40,7 +40,7 @@ pub struct ToFix {
     pub detail: String,
     pub suggestion: String,
     pub places: Vec<String>,
-    /// The same for findings that one fix is thought to mend.
+    /// The same for findings that one fix is thought to resolve.
     pub cause: FindingId,
     pub proof: Option<Proof>,
 }
@@ -199,7 +199,7 @@ impl Fix {
         };
         let when = if failed.failed_before { "with the fix and without it" } else { "with the fix" };
         self.problems = vec![format!("The project's tests fail {when}.\n{}", failed.log)];
-        // Nobody asked for an agent, or none can be expected to mend that.
+        // Nobody asked for an agent, or none can be expected to fix that.
         if self.rounds == 0 || failed.failed_before {
             self.stage = FixStage::Rejected;
         } else {

@@ -283,7 +283,7 @@ impl Repro {
 }
 
 impl Proof {
-    /// A test that the edits touch. They could make it pass without mending anything.
+    /// A test that the edits touch. They could make it pass without fixing anything.
     pub fn edited_test(&self) -> Option<&str> {
         let is_own =
             |path: &str| self.test.files.iter().any(|file| path_inside(&file.path) == path_inside(path));

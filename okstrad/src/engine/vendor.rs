@@ -30,7 +30,7 @@ pub fn maker_of(model: &str) -> Option<&'static str> {
     })
 }
 
-/// The seat's vendor. Where only its provider's name stood for that, the model that answered may tell.
+/// The seat's vendor. If only its provider's name is known, the served model may identify it.
 pub fn of<'a>(seat: &'a Seat, invocations: &[Invocation]) -> &'a str {
     let own = invocations.iter().filter(|invocation| invocation.worker == seat.id);
     let mut served = own.flat_map(|invocation| &invocation.attempts).filter_map(|attempt| attempt.ending());

@@ -24,7 +24,7 @@ impl Worktree {
         self.private.home.spares().join(&self.private.key)
     }
 
-    /// A file that is kept was written under the line-ending rules of its day.
+    /// A file that is kept has the line endings that applied when it was checked out.
     fn settings_digest(&self) -> String {
         let home = PathBuf::from(self.private.user.env.get("HOME").unwrap_or_default());
         let sources = [

@@ -21,7 +21,7 @@ pub fn of(findings: &[ReportedFinding]) -> Vec<Entry> {
             None => groups.push(vec![finding]),
         }
     }
-    // Sorted again, since an entry's gravest finding need not be its proven one.
+    // Sorted again, since an entry's most severe finding need not be its proven one.
     groups.sort_by_cached_key(|group| (!group[0].is_proven(), gravest(group)));
     groups.iter().map(|group| entry(group)).collect()
 }

@@ -38,10 +38,10 @@ pub struct ShortList<'a> {
     pub scope: Vec<String>,
 }
 
-/// Findings that one fix would mend.
+/// Findings that one fix would resolve.
 #[derive(Serialize)]
 pub struct Entry<'a> {
-    /// The first speaks for them all.
+    /// The first is the one that is shown.
     #[serde(skip)]
     pub findings: Vec<&'a ReportedFinding>,
     pub id: &'a str,

@@ -111,7 +111,7 @@ fn full_files(git: &Git, stages: &[&Stage], ledger: &Ledger, rules: SizeRules) -
     }
     let (mut named, mut in_folders, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
     for (base, planned) in planned_on {
-        // The plan can still be read after its commit was lost. The implementation says how to mend that.
+        // The plan can still be read after its commit was lost. The implementation says how to fix that.
         if git.commit(base)?.is_none() {
             continue;
         }

@@ -28,7 +28,7 @@ pub async fn decide(mut tx: Tx, id: &RunId, outcome: Outcome) -> Result<()> {
 
 pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
     let mut tx = app.store.write().await?;
-    // Whatever step failed for want of the repository, that is the cause to name.
+    // If the repository is missing, report that as the cause, whichever step failed.
     let cause = exports::require_project(&tx.run(run).await?.root).err().unwrap_or(error);
     let Error { message, hint, is_final, .. } = cause;
     decide(tx, run, Outcome::Failed { message, hint, is_final }).await

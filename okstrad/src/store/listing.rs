@@ -27,7 +27,7 @@ pub struct ListedTask {
     pub verdict: Option<RunVerdict>,
 }
 
-/// What a run came to, with its branch's list as that stands now.
+/// A run's outcome, given the current state of its branch's list.
 #[derive(Clone, Copy, Deserialize)]
 pub struct RunVerdict {
     /// `None` if it has no report.

@@ -1,4 +1,4 @@
-//! `okstra setup --hook`. It adds a block to the user's own hook, which so keeps the name that it may depend on.
+//! `okstra setup --hook`. It adds a block to the user's own hook, so that the hook keeps its file name.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

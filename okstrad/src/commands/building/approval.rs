@@ -1,4 +1,4 @@
-//! What the user is shown before they approve a plan, what holds the approval, and the approval itself.
+//! What the user is shown before they approve a plan, what blocks the approval, and the approval itself.
 
 use crate::commands::action_required::ActionRequired;
 use crate::commands::task_state::TaskState;
@@ -41,7 +41,7 @@ impl Proposal {
         blocking(move || Self::of(&call, &task_state)).await
     }
 
-    /// What the user must do next: answer the question that holds the approval, or else approve.
+    /// What the user must do next: answer the question that blocks the approval, or else approve.
     pub fn awaited(self, task_state: &TaskState, phase: TaskType, reports: &[Report]) -> ActionRequired {
         if let Some(question) = blocking_question(&task_state.ledger, reports) {
             return answer_required(task_state, &question);
@@ -53,7 +53,7 @@ impl Proposal {
     }
 }
 
-/// The first unanswered question that holds the approval: the plan's own, or one from the run that wrote it.
+/// The first unanswered question that blocks the approval: the plan's own, or one from the run that wrote it.
 pub fn blocking_question(ledger: &Ledger, reports: &[Report]) -> Option<OpenQuestion> {
     let awaits_approval = ledger.approval.is_none();
     let stored = ledger.plan().filter(|stored| awaits_approval && stored.selection == ledger.selection)?;

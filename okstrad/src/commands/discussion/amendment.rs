@@ -1,4 +1,4 @@
-//! Holds an implementation whose approved plan follows a revision that the task has since given up.
+//! Blocks an implementation whose approved plan follows a revision that the task has since replaced.
 
 use crate::commands::action_required::ActionRequired;
 use crate::commands::task_state::TaskState;

@@ -85,7 +85,7 @@ impl Operation for Post {
 
         let mut posting = Posting::of(pull.address.url(), &draft);
         let preview = posting.preview();
-        // A yes is to what was shown, so it is asked for again if that has changed in the meantime.
+        // A confirmation covers only the draft that was shown, so ask again if the draft has changed.
         let key = format!("?post-{:.16}", text::sha256(&preview));
         let answer = match call.files.get(&key) {
             Some(ClientFile::Text(line)) => Some(line.trim().to_lowercase()),

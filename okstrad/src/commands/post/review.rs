@@ -1,4 +1,4 @@
-//! Finds the review to post, and refuses one that does not speak for the pull request as it is.
+//! Finds the review to post, and refuses one that does not match the pull request's current state.
 
 use crate::commands::runs::report;
 use crate::commands::selector::Selector;

@@ -96,7 +96,7 @@ async fn recorded_stage(wanted: &TargetRequest, call: &Call) -> Result<Option<Re
     }))
 }
 
-/// Makes `options` those of a review of this range.
+/// Sets `options` up for a review of the range that `flags` select.
 pub async fn configure_review(
     call: &Call,
     options: &mut RunOptions,
@@ -107,7 +107,7 @@ pub async fn configure_review(
     refuse_a_ref_as_request(call, options).await?;
     let paths = flags.path.iter().map(|path| in_repository(call, path)).collect::<Result<BTreeSet<_>>>()?;
     let part = Part {
-        // The top of the repository is all of it.
+        // The repository's root selects every path.
         paths: if paths.contains("") { Vec::new() } else { paths.into_iter().collect() },
         commit: flags.commit.is_some(),
         staged: flags.staged,

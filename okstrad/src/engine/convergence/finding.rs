@@ -88,7 +88,7 @@ pub struct Finding {
     /// The worker whose second look raised it. Its author is then the critic.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found_by: Option<WorkerId>,
-    /// The first of the findings that one fix would mend along with this one.
+    /// The first of the findings that one fix would resolve along with this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub same_fix: Option<FindingId>,
     pub sources: Vec<SourceItem>,

@@ -1,4 +1,4 @@
-//! Links the findings that one fix would mend. A link changes how they are shown, and never a vote or a class.
+//! Links the findings that one fix would resolve. A link changes how they are shown, and never a vote or a class.
 
 use std::collections::BTreeMap;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::finding::{Finding, Vote};
 use crate::engine::results::Severity;
 
-/// One voter alone cannot talk a finding past `--fail-on`.
+/// One voter cannot lower a severity so that `--fail-on` passes.
 const VOTERS_TO_PASS_THE_GATE: usize = 2;
 
 impl Finding {

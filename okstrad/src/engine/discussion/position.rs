@@ -83,7 +83,7 @@ impl Stance<'_> {
         is_one_finding || plain_words(own) == plain_words(others)
     }
 
-    /// The one with the least is the best spokesman: its way forward stood, and it gave a reason and a draft.
+    /// Lowest for the best representative: its proposal was not refuted, and it gave a reason and a draft.
     fn weakness(&self) -> [bool; 3] {
         let is_refuted = self.finding.is_some_and(|finding| finding.class == Some(Class::WorkerUnique));
         [is_refuted, self.position.reason.is_empty(), self.position.requirements.is_empty()]

@@ -44,7 +44,7 @@ pub struct ListedReview {
     pub lacks_a_worker: bool,
     /// Whether it looked at the branch as it then was, and not at an earlier state of it.
     pub is_current: bool,
-    /// The gravest finding that it refuted without requiring a voter to cite code.
+    /// The most severe finding that it refuted without requiring a voter to cite code.
     pub lightly_refuted: Option<Severity>,
     pub numbers: BTreeMap<FindingId, u32>,
     /// The listed findings that its workers raised again, and that were put to no vote.
@@ -127,7 +127,7 @@ impl Recall {
     }
 }
 
-/// The tests of the open and fixed findings in range: the open ones first, and of those the gravest.
+/// The tests of the open and fixed findings in range: the open ones first, and of those the most severe.
 pub fn retests(list: &FindingList, known: &[Known]) -> Vec<Retest> {
     let can_change = |each: &&Known| matches!(each.state, FindingState::Open | FindingState::Fixed);
     let mut wanted: Vec<_> = known.iter().filter(|each| each.is_in_range).filter(can_change).collect();
@@ -162,7 +162,7 @@ pub fn to_follow<'a>(earlier: &'a [ListedReview], subject: &Subject) -> Option<&
 }
 
 /// Takes the claims that only repeat an open or dismissed finding out of a reply, so that they cost no further call.
-/// One that calls an open finding graver is put to the vote.
+/// A claim that raises an open finding's severity is put to the vote.
 pub fn set_repeats_aside(analysis: &mut Analysis, known: &[Known]) {
     let numbers = identity::pair(&analysis.findings.iter().map(Raised::from).collect::<Vec<_>>(), known);
     let by_number: BTreeMap<_, _> = known.iter().map(|each| (each.number, each)).collect();

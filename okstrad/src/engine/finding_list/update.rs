@@ -88,7 +88,7 @@ impl FindingList {
             raised.insert(number);
             entered.numbers.insert(finding.id.clone(), number);
         }
-        // Ids are a run's own, and would be taken for those of a later one.
+        // Finding ids are unique only within a run, and would clash with a later run's.
         for listed in &mut self.findings {
             if let Some(number) = listed.finding.same_fix.as_ref().and_then(|id| entered.numbers.get(id)) {
                 listed.finding.same_fix = Some(listed_id(*number));
@@ -157,7 +157,7 @@ impl Listed {
         self.set_state(state, why, Some(review.run), review.at);
     }
 
-    /// Takes the newer account, unless that has lost the place.
+    /// Uses the newer finding, unless that has no location.
     fn replace_with(&mut self, finding: Finding, review: &Reviewed) {
         let anchors = review.range.anchors(&finding.evidence);
         if anchors.is_empty() && !self.anchors.is_empty() {

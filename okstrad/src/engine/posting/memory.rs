@@ -173,7 +173,7 @@ fn portable(mut listed: Listed, scrub: &impl Fn(&str) -> String) -> Listed {
         let is_proven = test.status == ReproStatus::Reproduced;
         finding.not_run = Some(if is_proven { PROVEN_ELSEWHERE } else { TRIED_ELSEWHERE }.into());
     }
-    // Of what the prover said, the next machine needs only that it was said.
+    // The next machine needs only whether the prover gave a reason, and not its text.
     if let Some(why) = &mut finding.not_run
         && ![PROVEN_ELSEWHERE, TRIED_ELSEWHERE].contains(&why.as_str())
     {
@@ -219,7 +219,7 @@ fn keep_places(listed: &mut Listed, most: usize, scrub: &impl Fn(&str) -> String
     listed.finding.evidence = places;
 }
 
-/// Leaves what keeps its number and its weight at the gate.
+/// Keeps only what identifies the finding and what `--fail-on` needs.
 fn abridge(listed: &mut Listed) {
     keep_places(listed, 1, &str::to_owned);
     let finding = &mut listed.finding;

@@ -114,7 +114,7 @@ impl RunSpec {
             .or((uses_grants && !self.sandbox.unapproved().is_empty()).then(Vec::new))
     }
 
-    /// Tests of findings are not among what needs one, since without it they are skipped.
+    /// Tests of findings do not count, since they are skipped if there is no sandbox.
     pub fn cannot_do_without_a_sandbox(&self) -> bool {
         let for_its_work = match &self.work {
             Work::Study => false,
@@ -130,7 +130,7 @@ impl RunSpec {
         self.review.as_ref().is_some_and(|review| review.pull_request.is_some())
     }
 
-    /// Only a review can have another process than the deep one.
+    /// Always `Deep` for a run that is not a review.
     pub fn process(&self) -> Process {
         self.review.as_ref().map_or(Process::Deep, |review| review.process)
     }

@@ -19,7 +19,7 @@ pub struct BaseComparison {
 }
 
 impl BaseComparison {
-    /// A failed gate if the command fails for a reason that was there before the stage, and is not the stage's to mend.
+    /// A failed gate if the command fails for a reason that was there before the stage, and is not the stage's to fix.
     pub fn inherited_failure(&self, stage: &Stage, changes: &TestChanges, has_setup: bool) -> Option<Gate> {
         if self.head.exit_code() == Some(0) {
             return None;
@@ -52,7 +52,7 @@ impl BaseComparison {
             && head.failed <= base.failed
             && failing.is_subset(&base.failures())
             && !changes.written.iter().any(|each| head.shows(&each.test.name, Outcome::Failed));
-        // A stage with no test of its own may be there to mend these, and so may one that names them.
+        // A stage with no test of its own may be there to fix these, and so may one that names them.
         let has_another_aim = !changes.written.is_empty()
             || stage.exemption().is_some_and(|exemption| exemption != TddExemption::UserBypass);
         let is_planned = |name: &&str| {
@@ -68,7 +68,7 @@ impl BaseComparison {
     }
 }
 
-/// Each new test must add a pass. This catches a test that is switched off from afar, and one that no command reaches.
+/// Each new test must add a pass. This catches a test that is disabled by another file, and one that no command reaches.
 /// `has_unread_commands` says that some command's runner is unknown.
 pub fn count_gate(
     stage: &Stage,

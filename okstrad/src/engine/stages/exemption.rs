@@ -1,4 +1,4 @@
-//! Holds a stage that has no failing test first to the reason that its plan gives.
+//! Checks that a stage with a `tddExemption` changes only what that exemption allows.
 
 use super::file_size::is_source;
 use super::gate_id::GateKind;
@@ -37,7 +37,7 @@ pub fn gates(stage: &Stage, files: &[ChangedFile]) -> Vec<Gate> {
     gates
 }
 
-/// Whether more differs than comments, strings and layout.
+/// Whether anything changed besides comments, strings and layout.
 fn changes_code(file: &ChangedFile) -> bool {
     let is_documentation = file.path.split('/').any(|folder| DOCUMENTATION_FOLDERS.contains(&folder));
     let Some(language) = Language::of(&file.path).filter(|_| !is_documentation) else { return false };

@@ -142,7 +142,7 @@ pub struct RedCheck<'a> {
 }
 
 fn names(tests: &[&WrittenTest]) -> String {
-    // A runner's output does not tell namesakes apart.
+    // A runner's output does not distinguish tests with the same name.
     let all: BTreeSet<_> = tests.iter().map(|each| each.test.name.as_str()).collect();
     let named: Vec<_> = all.iter().copied().take(MAX_TESTS_NAMED).collect();
     match all.len() - named.len() {

@@ -79,7 +79,7 @@ pub fn listed_finding(listed: &Listed) -> ReportedFinding {
     ReportedFinding { number: Some(listed.number), state: Some(listed.state), ..unplaced(&listed.finding) }
 }
 
-/// A finding with nothing of the run that it is reported in.
+/// A finding without the fields that depend on the run that reports it.
 fn unplaced(finding: &Finding) -> ReportedFinding {
     let vote = |vote: &Vote| ReportedVote {
         counted: finding.counted_vote(&vote.worker) == Some(vote),

@@ -232,7 +232,7 @@ impl Screen {
         }
     }
 
-    /// What the verdict cannot be read without.
+    /// The warnings that must be shown with the verdict.
     fn warnings(&mut self, report: &Report) {
         let labels = self.labels;
         let mut warnings = Vec::new();

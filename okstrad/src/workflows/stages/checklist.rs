@@ -28,7 +28,7 @@ pub async fn gates(turn: &Turn, phase: CheckPhase, job_prefix: &str, tree: &Work
     Ok(gates)
 }
 
-/// Runs the `pre` checks on the anchor, once in a run. No executor can mend a failure there, so it stops the run.
+/// Runs the `pre` checks on the anchor, once in a run. No executor can fix a failure there, so it stops the run.
 pub async fn run_pre_checks(turn: &Turn) -> Result<()> {
     let (run, build) = (&turn.run().id, turn.build()?);
     let is_wanted =

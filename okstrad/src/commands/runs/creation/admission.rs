@@ -254,7 +254,7 @@ impl Request {
     }
 }
 
-/// Many paths, as of an untracked virtual environment, say more as their folders.
+/// A long list, as of an untracked virtual environment, is clearer as its folders.
 fn shorten_to_top_folders(mut paths: Vec<String>) -> Vec<String> {
     const MAX_NAMED: usize = 10;
     if paths.len() > MAX_NAMED {
