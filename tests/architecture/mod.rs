@@ -56,7 +56,18 @@ fn no_workflow_imports_another() {
 #[test]
 fn no_import_cycle_lies_above_the_store() {
     let mut graph = graph(&sources());
-    let layers = ["tui", "mcp", "admin", "client", "server", "commands", "driver", "workflows", "runtime"];
+    let layers = [
+        "tui",
+        "mcp",
+        "admin",
+        "client",
+        "server",
+        "commands",
+        "operation",
+        "driver",
+        "workflows",
+        "runtime",
+    ];
     graph.retain(|module, _| layers.contains(&module[0].as_str()));
     assert!(graph.len() > 100, "{}", graph.len());
     assert_eq!(in_cycles(graph), NONE);
