@@ -40,7 +40,7 @@ text_id! {
 }
 
 impl WorkerId {
-    /// The author of every gap. The critic is a separate invocation, so no seat may have this id.
+    /// The critic's id as an author. No seat may have it.
     pub const CRITIC: &str = "critic";
 
     pub fn is_critic(&self) -> bool {

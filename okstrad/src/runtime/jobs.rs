@@ -22,13 +22,13 @@ use crate::workers::supervisor::{self, Outcome};
 const OUTPUT_TAIL_BYTES: u64 = 2048;
 
 /// A job that has ended.
-pub struct FinishedJob {
+pub struct Finished {
     pub end: End,
     pub dir: JobDir,
     hint: Option<String>,
 }
 
-impl FinishedJob {
+impl Finished {
     pub fn exit_code(&self) -> Option<i32> {
         if let End::Exited { code } = self.end { Some(code) } else { None }
     }
@@ -139,20 +139,20 @@ impl Jobs<'_> {
         command: &str,
         tree: &Worktree,
         access: Access,
-    ) -> Result<FinishedJob> {
+    ) -> Result<Finished> {
         let settings = self.confined(tree, access).await?;
         self.program_with_settings(name, &["/bin/sh", "-c", command], tree.path(), &settings).await
     }
 
     /// Unconfined, so only for a command that the user typed.
-    pub async fn shell(self, name: &str, command: &str, tree: &Worktree) -> Result<FinishedJob> {
+    pub async fn shell(self, name: &str, command: &str, tree: &Worktree) -> Result<Finished> {
         let mut env = confinement::pointed_at(self.app, self.run, tree).await?;
         confinement::add_job_variables(&mut env, self.run);
         let settings = JobSettings { env, ..self.default_settings()? };
         self.program_with_settings(name, &["/bin/sh", "-c", command], tree.path(), &settings).await
     }
 
-    pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<FinishedJob> {
+    pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Finished> {
         self.program_with_settings(name, argv, cwd, &self.default_settings()?).await
     }
 
@@ -162,7 +162,7 @@ impl Jobs<'_> {
         argv: &[&str],
         cwd: &Path,
         settings: &JobSettings,
-    ) -> Result<FinishedJob> {
+    ) -> Result<Finished> {
         for _ in 0..2 {
             if let Some(finished) = self.run_once(name, argv, cwd, settings).await? {
                 return Ok(finished);
@@ -194,7 +194,7 @@ impl Jobs<'_> {
         argv: &[&str],
         cwd: &Path,
         settings: &JobSettings,
-    ) -> Result<Option<FinishedJob>> {
+    ) -> Result<Option<Finished>> {
         let (dir, timeout) = (self.dir(name), settings.timeout);
         // A test suite may be silent for as long as it runs.
         let mut job = Job {
@@ -217,7 +217,7 @@ impl Jobs<'_> {
         self.require_active().await?;
         match outcome {
             Outcome::Recorded(record) if record.end != End::Interrupted => {
-                let mut finished = FinishedJob { end: record.end, dir, hint: None };
+                let mut finished = Finished { end: record.end, dir, hint: None };
                 if let Some(sandbox) = settings.sandbox.as_ref().filter(|_| !finished.succeeded()) {
                     let caller = self.app.environment(&self.run.id)?;
                     finished.hint = sandbox.hint(&finished.output(), &caller, &settings.env);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jiff::SignedDuration;
 
 use super::confinement::Access;
-use super::jobs::{FinishedJob, Jobs, SetupSpec};
+use super::jobs::{Finished, Jobs, SetupSpec};
 use super::{test_files, worktrees};
 use crate::engine::edits::Edit;
 use crate::engine::proof::{OUT_OF_TIME, why_no_test_can_run};
@@ -159,7 +159,7 @@ impl<'a> TestRunner<'a> {
         Ok(trials)
     }
 
-    async fn judge(&self, test: &Repro, finished: FinishedJob) -> Result<Trial> {
+    async fn judge(&self, test: &Repro, finished: Finished) -> Result<Trial> {
         let (tree, secrets) = (self.tree.clone(), self.secrets.clone());
         // The logs have secrets hidden, so the expected text must too.
         let test = Repro { expect_output: secrets.hide(&test.expect_output), ..test.clone() };

@@ -8,6 +8,9 @@ use super::rounds::{self, Assignment, Reply};
 use crate::engine::ids::{FindingId, WorkerId};
 use crate::engine::results::{Claim, Verdict};
 
+/// The author of every gap. The critic is a separate invocation, and not an analyser.
+const AUTHOR: &str = WorkerId::CRITIC;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "kebab-case")]
 pub enum GapOutcome {
@@ -24,7 +27,7 @@ pub struct Gap {
 
 fn as_findings(gaps: &[Claim]) -> Vec<Finding> {
     let finding = |(position, claim): (usize, &Claim)| {
-        let item = SourceItem { worker: WorkerId::new(WorkerId::CRITIC), position, claim: claim.clone() };
+        let item = SourceItem { worker: WorkerId::new(AUTHOR), position, claim: claim.clone() };
         Finding::merge(FindingId::numbered('C', position + 1), vec![item])
     };
     gaps.iter().enumerate().map(finding).collect()

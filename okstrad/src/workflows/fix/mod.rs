@@ -10,7 +10,7 @@ use crate::engine::fix::{Fix, FixSpec, FixState, FixStep, ProjectTests};
 use crate::engine::results::{Claim, WorkerResult};
 use crate::engine::workflow::Workflow;
 use crate::runtime::confinement::Access;
-use crate::runtime::jobs::{FinishedJob, SetupSpec, setup_script};
+use crate::runtime::jobs::{Finished, SetupSpec, setup_script};
 use crate::runtime::snapshots::require_snapshot;
 use crate::runtime::turn::Turn;
 use crate::runtime::{audit, convergence, reproduction, test_files, worktrees};
@@ -84,7 +84,7 @@ async fn check(turn: &Turn, spec: &FixSpec, mut fix: Fix) -> Result<Fix> {
     Ok(fix)
 }
 
-async fn run_project_tests(turn: &Turn, spec: &FixSpec, commit: &str) -> Result<FinishedJob> {
+async fn run_project_tests(turn: &Turn, spec: &FixSpec, commit: &str) -> Result<Finished> {
     let name = format!("check-{commit:.12}");
     let (jobs, tree) = (turn.jobs(), turn.worktree(&name)?);
     let setup = turn.run().spec.reproduce.as_ref().map_or(&[][..], |tests| &tests.setup);

@@ -9,7 +9,7 @@ use crate::engine::ledger::Fact;
 use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec};
 use crate::engine::workflow::Workflow;
 use crate::git::Git;
-use crate::runtime::jobs::{FinishedJob, SetupSpec};
+use crate::runtime::jobs::{Finished, SetupSpec};
 use crate::runtime::turn::Turn;
 use crate::store::events::Event;
 use crate::store::records;
@@ -39,7 +39,7 @@ async fn record(
     turn: &Turn,
     job: &str,
     argv: &[&str],
-    finished: &FinishedJob,
+    finished: &Finished,
     hint: &str,
     on_success: &(dyn Fn(&mut HandoffLog) + Sync),
 ) -> Result<()> {

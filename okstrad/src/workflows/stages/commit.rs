@@ -14,7 +14,7 @@ use crate::engine::stages::test_results::missing_program;
 use crate::git::hooks::{HookPlace, Hooks};
 use crate::git::worktree::Worktree;
 use crate::runtime::hook_access;
-use crate::runtime::jobs::FinishedJob;
+use crate::runtime::jobs::Finished;
 use crate::runtime::turn::Turn;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::{blocking, files, text};
@@ -122,7 +122,7 @@ impl Committer<'_> {
     }
 
     /// Leaves HEAD where the round began, and the work in the index as the hooks left it.
-    async fn run_hooks(&self, hooks: &Hooks, earlier: Option<Staged>) -> Result<(Staged, FinishedJob)> {
+    async fn run_hooks(&self, hooks: &Hooks, earlier: Option<Staged>) -> Result<(Staged, Finished)> {
         let mut staged = match earlier {
             Some(staged) => staged,
             None => self.note_work(hooks).await?,
@@ -187,7 +187,7 @@ impl Committer<'_> {
         files::write_json(&self.file(".json"), &staged).map(|()| staged)
     }
 
-    async fn try_commit(&self, hooks: &Hooks, number: u32) -> Result<FinishedJob> {
+    async fn try_commit(&self, hooks: &Hooks, number: u32) -> Result<Finished> {
         let (jobs, job) = (self.turn.jobs(), self.job(&format!("-hooks-{number}")));
         // A job of an earlier daemon must end before its sandbox is prepared again.
         jobs.was_started(&job).await?;
@@ -212,7 +212,7 @@ impl Committer<'_> {
         files::remove(&self.file(".json"))
     }
 
-    async fn rejection(&self, staged: &Staged, finished: &FinishedJob) -> Result<Outcome> {
+    async fn rejection(&self, staged: &Staged, finished: &Finished) -> Result<Outcome> {
         // Nothing is signed here, so a hook that speaks of signing is not believed.
         let hold = merge::credentials_hold(finished);
         if let Some(hold @ Hold::Repair { what: Repair::Identity, .. }) = hold {

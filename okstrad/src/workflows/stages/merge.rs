@@ -6,7 +6,7 @@ use crate::engine::ledger::{Fact, Position};
 use crate::engine::run::{Hold, NoticeKind, Repair};
 use crate::git::Git;
 use crate::git::worktree::Worktree;
-use crate::runtime::jobs::FinishedJob;
+use crate::runtime::jobs::Finished;
 use crate::runtime::turn::Turn;
 use crate::runtime::{holds, notices};
 use crate::store::events::Event;
@@ -14,7 +14,7 @@ use crate::support::error::{Error, Result};
 use crate::support::{blocking, fault_points, text};
 
 /// The hold to set if a git command failed because signing or the user's identity is not set up.
-pub fn credentials_hold(finished: &FinishedJob) -> Option<Hold> {
+pub fn credentials_hold(finished: &Finished) -> Option<Hold> {
     let output = text::clip(&finished.output(), 400);
     let printed = |phrases: [&str; 3]| phrases.iter().any(|phrase| finished.printed(phrase));
     let (what, fix) = if printed(["failed to sign", "failed to write commit object", "signingkey"]) {
