@@ -108,17 +108,28 @@ fn a_review_with_a_key_and_no_request_has_the_tasks_last_one() {
 }
 
 #[test]
-fn a_citation_of_unchanged_code_fixes_nothing() {
+fn only_a_change_that_bears_on_a_finding_fixes_it() {
     let world = reviewed_branch();
     let all_cite =
         |quote| ["a", "b", "c"].into_iter().for_each(|worker| calls_it_fixed(&world, worker, quote));
-    commit(&world, "refund.py", &format!("{REFUND}# unrelated\n"));
-    for quote in ["order.total -= amount", "return order.total"] {
+    commit(&world, "refund.py", &format!("{REFUND}retries = 5\n# Check the amount\n"));
+    let with_the_unrelated = "return order.total\nretries = 5";
+    for quote in ["order.total -= amount", with_the_unrelated, "# Check the amount"] {
         all_cite(quote);
         world.okstra("review --quick --full --fail-on high").exits(4);
     }
     commit(&world, "refund.py", &REFUND.replace(":\n", ":\n    assert amount <= order.total\n"));
     all_cite("assert amount <= order.total");
+    world.okstra("review --quick --fail-on high").ok().says("1 fixed");
+
+    // The guard is in a caller.
+    world.write("refund.py", REFUND);
+    world.okstra("review --quick --fail-on high").exits(4);
+    commit(&world, "api.py", "def post(order, amount):\n    assert amount <= order.total\n");
+    let fixed = json!([{"number": 1, "evidence": [{"path": "api.py", "line": 2}]}]);
+    for worker in ["a", "b", "c"] {
+        answers(&world, worker, json!({"findings": [], "fixed": fixed}));
+    }
     world.okstra("review --quick --fail-on high").ok().says("1 fixed");
 }
 

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use paths::{FileIndex, repository_path};
-pub use text::IndexedText;
+pub use text::{COMMON_WORDS, IndexedText};
 
 use super::keyword::keywords;
 

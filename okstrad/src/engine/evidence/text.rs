@@ -16,7 +16,7 @@ const LINES_OF_SLACK: usize = 3;
 const SLIGHT_BYTES: usize = 4;
 const TELLING_BYTES: usize = 8;
 /// Words that any program has. A quote of nothing else is evidence only as a whole line at its number.
-const COMMON_WORDS: &str = "and async await break case catch class const continue def default do elif else end except \
+pub const COMMON_WORDS: &str = "and async await break case catch class const continue def default do elif else end except \
     export false finally fn for from func function if import in int is let new nil none not null or pass private pub \
     public raise return self static string the then this throw true try var void while with";
 

@@ -9,6 +9,7 @@ use crate::engine::digest::sha256;
 
 const CONTEXT_LINES: usize = 3;
 const MAX_ANCHORED_LINES: usize = 20;
+const MAX_COMPARED_LINES: usize = 200;
 
 /// A digest of a line without its whitespace. The text itself is not stored, since it may hold a secret.
 type LineDigest = u32;
@@ -47,8 +48,28 @@ impl FileLines {
         file
     }
 
+    /// Those of these lines that are new since `earlier`. If a few lines are only in a new order, all of them.
+    pub fn changed_lines(&self, line: usize, end_line: usize, earlier: Option<&Self>) -> Vec<usize> {
+        if !self.has_changed_at(line, end_line, earlier) {
+            return Vec::new();
+        }
+        let compared = (line..=end_line).take(MAX_COMPARED_LINES);
+        let new: Vec<_> = compared.filter(|at| self.has_changed_at(*at, *at, earlier)).collect();
+        if new.is_empty() && end_line < line + MAX_ANCHORED_LINES { (line..=end_line).collect() } else { new }
+    }
+
+    /// Whether `line` is a few lines from a spot, and in the same definition as far as the indentation shows.
+    pub fn is_beside(&self, line: usize, spot: &Spot) -> bool {
+        let position = |line: usize| self.numbers.partition_point(|number| *number < line);
+        let (cited, own) = (position(line), position(line.max(spot.line).min(spot.end_line)));
+        let Some(between) = self.indents.get(cited.min(own) + 1..cited.max(own) + 1) else { return false };
+        let is_at_top_level = self.indents.get(own) == Some(&0);
+        (is_at_top_level && between.len() <= CONTEXT_LINES)
+            || (!between.contains(&0) && between.len() <= MAX_ANCHORED_LINES)
+    }
+
     /// Whether `earlier` lacks these lines, or has fewer copies of them.
-    pub fn has_changed_at(&self, line: usize, end_line: usize, earlier: Option<&Self>) -> bool {
+    fn has_changed_at(&self, line: usize, end_line: usize, earlier: Option<&Self>) -> bool {
         let start = self.numbers.partition_point(|number| *number < line);
         let end = self.numbers.partition_point(|number| *number <= end_line).max(start);
         let (lines, indents) = (&self.lines[start..end], &self.indents[start..end]);

@@ -117,7 +117,7 @@ enum Likeness {
 
 type Words = BTreeSet<String>;
 
-fn words(summary: &str) -> Words {
+pub(super) fn words(summary: &str) -> Words {
     let lower = summary.to_lowercase();
     let mut words = Words::new();
     for word in lower.split(|c: char| !c.is_alphanumeric() && c != '_').take(MAX_WORDS) {

@@ -1,6 +1,7 @@
 //! A branch's list of findings, which outlasts its reviews. A finding is never removed, and keeps its number.
 
 pub mod anchor;
+mod fix_claim;
 pub mod identity;
 pub mod lineage;
 pub mod range;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::anchor::{Anchor, Files, Fit, Spot};
 use super::{Listed, RaisedOn, main_citation};
 use crate::engine::convergence::Finding;
-use crate::engine::evidence::{Citation, Evidence, citations};
+use crate::engine::evidence::{Evidence, citations};
 use crate::engine::review::Part;
 
 const MAX_ANCHORS: usize = 8;
@@ -74,27 +74,6 @@ impl Range {
             spots.push(spot);
         }
         spots
-    }
-
-    /// Whether a citation can show a finding fixed: the finding's own lines have changed since it was raised, or the
-    /// cited ones have.
-    pub(super) fn shows_a_change(&self, listed: &Listed, cited: &Citation) -> bool {
-        let spots: Vec<_> = listed.anchors.iter().map(|anchor| anchor.follow(&self.after)).collect();
-        if spots.iter().any(|spot| spot.fit != Fit::Intact) {
-            return true;
-        }
-        let line = cited.line.filter(|_| cited.side.is_none());
-        let (Some(line), Some(file)) = (line, self.after.get(&cited.path)) else { return false };
-        let end_line = cited.end_line.unwrap_or(line);
-        if let Some(then) =
-            self.earlier.get(&listed.raised_on.content).and_then(|files| files.get(&cited.path))
-        {
-            return file.has_changed_at(line, end_line, Some(then));
-        }
-        // The file is new or renamed, or the code that the finding was raised on has been freed.
-        let is_its_own =
-            |spot: &Spot| spot.path == cited.path && spot.line <= line && end_line <= spot.end_line;
-        !spots.iter().any(is_its_own) && file.has_changed_at(line, end_line, self.before.get(&cited.path))
     }
 
     /// Whether every file that a finding was blamed on is as the base has it again.

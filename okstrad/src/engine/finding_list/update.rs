@@ -236,9 +236,9 @@ impl Listed {
         }
     }
 
-    /// Whether each worker says so with a sound citation of changed code.
+    /// Whether each worker says so with a sound citation of a change that bears on it.
     fn is_called_fixed(&self, review: &Reviewed) -> bool {
-        let shows_the_fix = |cited: &Citation| cited.is_sound() && review.range.shows_a_change(self, cited);
+        let shows_the_fix = |cited: &Citation| cited.is_sound() && review.range.shows_a_fix(self, cited);
         let is_grounded =
             |claim: &&FixClaim| claim.number == self.number && citations(&claim.evidence).any(shows_the_fix);
         let claims: Option<Vec<_>> =
