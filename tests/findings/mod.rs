@@ -185,6 +185,17 @@ fn the_grouper_tells_a_reworded_finding_from_a_new_one() {
     world.json("review --no-reproduce");
     assert!(world.seen("a", "grouping").prompt.contains(UNCHECKED));
     assert_eq!(listed(&world), ["1 open refund.py:2"]);
+
+    // With nothing to group, it is asked only if the worker has not said what its claim repeats.
+    let mut claim = in_refund("The shop loses money");
+    script["replies"]["initial"] = json!({"findings": [claim]});
+    world.write(world.dir.join("a.json"), script.to_string());
+    assert_eq!(calls(&world, "--quick --full --workers a"), 2);
+    assert_eq!(listed(&world), ["1 open refund.py:2"]);
+    (claim["summary"], claim["repeats"]) = (json!("A float amount is rounded"), json!(0));
+    answers(&world, "a", json!({"findings": [claim]}));
+    assert_eq!(calls(&world, "--quick --full --workers a"), 1);
+    assert_eq!(listed(&world), ["1 open refund.py:2", "2 open refund.py:2"]);
 }
 
 #[test]

@@ -78,13 +78,18 @@ impl Scoped<'_> {
         steps
     }
 
-    /// The grouper, who also takes a review's second look, or the critic for a second look with nothing to group.
+    /// The grouper, who also takes a review's second look and says which claims restate open findings, or the critic
+    /// for a second look with nothing to group.
     fn call_before_seeding(self, finding_counts: &[usize]) -> Option<DispatchKind> {
         let spec = &self.run().spec;
         let items = finding_counts.iter().sum::<usize>();
         let authors = finding_counts.iter().filter(|count| **count > 0).count();
         let can_group = !spec.quick && spec.rules.enabled && (2..=MAX_ITEMS_FOR_A_GROUPER).contains(&items);
-        if can_group && (authors >= 2 || self.takes_second_look()) {
+        let mut endings =
+            self.accepted(DispatchKind::Initial).filter_map(|analysis| analysis.attempts.last()?.ending());
+        let must_tell_old_from_new =
+            items <= MAX_ITEMS_FOR_A_GROUPER && endings.any(|ending| ending.may_restate_a_finding);
+        if must_tell_old_from_new || (can_group && (authors >= 2 || self.takes_second_look())) {
             Some(DispatchKind::Grouping)
         } else {
             self.takes_second_look().then_some(DispatchKind::Critic)

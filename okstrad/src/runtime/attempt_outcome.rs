@@ -8,12 +8,14 @@ use jiff::tz::TimeZone;
 use super::app::App;
 use super::coverage;
 use super::exports::RunFiles;
+use super::finding_lists::recall::recalled;
 use super::replies::read_and_check;
 use crate::config::catalog::Catalog;
 use crate::contracts::readers;
 use crate::engine::attempt::{
     Attempt, AttemptState, Ending, Fault, FaultKind, Invocation, InvocationState, Runner,
 };
+use crate::engine::finding_list::identity;
 use crate::engine::ids::{AttemptId, RunId};
 use crate::engine::results::WorkerResult;
 use crate::engine::retry::{self, AfterFault};
@@ -54,13 +56,15 @@ impl Judged {
                 served_model: None,
                 usage: None,
                 left_files_unseen: false,
+                may_restate_a_finding: false,
             },
             result: read.ok(),
         }
     }
 
-    /// In a review, adds which of the changed files the worker saw. `reads` is `None` if they cannot be seen.
-    async fn with_coverage(
+    /// In a review, adds which of the changed files the worker saw, and whether it may have restated an open finding.
+    /// `reads` is `None` if they cannot be seen.
+    async fn with_review_notes(
         mut self,
         app: &App,
         run: &Run,
@@ -69,6 +73,9 @@ impl Judged {
     ) -> Result<Self> {
         if let Some(analysis) = self.result.as_mut().and_then(WorkerResult::analysis_mut) {
             self.ending.left_files_unseen = coverage::observe(app, run, invocation, reads, analysis).await?;
+            let progress = app.store.progress(&run.id).await?;
+            let known = recalled(app, &progress).await?.known;
+            self.ending.may_restate_a_finding = identity::is_any_in_doubt(&analysis.findings, &known);
         }
         Ok(self)
     }
@@ -158,12 +165,12 @@ pub async fn judge(
     };
     judged.ending.served_model = record.served_models.last().map(|model| text::clip(model, 100));
     judged.ending.usage = record.usage;
-    judged.with_coverage(app, run, invocation, record.reads).await
+    judged.with_review_notes(app, run, invocation, record.reads).await
 }
 
 pub async fn judge_native(app: &App, run: &Run, invocation: &Invocation, reply: &str) -> Result<Judged> {
     let judged = Judged::of(read_and_check(app, run, invocation, reply.into()).await?, Timestamp::now());
-    judged.with_coverage(app, run, invocation, None).await
+    judged.with_review_notes(app, run, invocation, None).await
 }
 
 /// Saves a subagent's reply where a process's reply would be, and ends its attempt.

@@ -114,11 +114,13 @@ pub async fn seed(turn: &Turn) -> Result<()> {
     drop(tx);
     let (progress, scope) = (turn.progress.clone(), turn.scope());
     let state = blocking(move || {
+        if let Some(proposal) = &proposal {
+            grouping::mark_repeats(&mut items, &proposal.groups);
+        }
+        // A quick review asks the grouper only which claims restate open findings.
+        let proposal = proposal.filter(|_| !progress.run.spec.quick);
         let groups = match proposal.as_ref().filter(|proposal| !proposal.lacks_groups) {
-            Some(proposal) => {
-                grouping::mark_repeats(&mut items, &proposal.groups);
-                grouping::enforce(&items, &proposal.groups)
-            }
+            Some(proposal) => grouping::enforce(&items, &proposal.groups),
             None => grouping::by_rule(&items),
         };
         let mut state = seeded(progress.at(scope), groups);

@@ -210,6 +210,29 @@ impl<'a> Index<'a> {
     }
 }
 
+/// Whether a claim is at an open finding's lines, and neither its words nor its author say if the two are the same.
+pub fn is_any_in_doubt(claims: &[Claim], known: &[Known]) -> bool {
+    let open =
+        known.iter().filter(|each| each.state == FindingState::Open && each.is_in_range && !each.test_passes);
+    let mut open_lines = BTreeSet::new();
+    for spot in open.flat_map(|each| &each.spots).filter(|spot| spot.fit != Fit::Gone) {
+        let nearby = spot.line.saturating_sub(NEARBY_LINES)..=spot.end_line + NEARBY_LINES;
+        open_lines.extend(nearby.map(|line| (spot.path.as_str(), line)));
+    }
+    if open_lines.is_empty() {
+        return false;
+    }
+    let raised: Vec<_> = claims.iter().map(Raised::from).collect();
+    for (each, number) in raised.iter().zip(pair(&raised, known)) {
+        for (path, line, end_line) in each.cited_lines().filter(|_| number.or(each.repeats).is_none()) {
+            if open_lines.range((path, line)..=(path, end_line)).next().is_some() {
+                return true;
+            }
+        }
+    }
+    false
+}
+
 /// For each claim, the number of the finding that it repeats. Two claims share one only if a worker says so.
 pub fn pair(raised: &[Raised], known: &[Known]) -> Vec<Option<u32>> {
     let wordings: Vec<_> = known.iter().map(|each| words(&each.summary)).collect();
