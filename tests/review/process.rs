@@ -113,13 +113,16 @@ fn a_deep_review_has_a_critic_and_a_report_writer() {
     let world = panel([agreeable(&[finding("Of a")]), agreeable(&[finding("Of b")]), critic]);
     world.okstra("review --deep").ok();
     let calls = calls_within(13, &world);
-    assert_eq!(calls.len(), 9);
+    assert_eq!(calls.len(), 8);
     assert!(
-        ["a grouping", "c critic", "c critic-verify", "a report"]
+        ["a grouping", "c critic", "a critic-verify", "b critic-verify", "a report"]
             .iter()
             .all(|call| calls.contains(&call.to_string()))
     );
-    assert_eq!(world.report()["verdict"]["summary"], "Written by a scripted worker.");
+    let report = world.report();
+    assert_eq!(report["verdict"]["summary"], "Written by a scripted worker.");
+    assert_eq!(finding_about(&report, "A gap")["classification"], "full-consensus");
+    assert_eq!(report["crossVerification"]["criticGaps"]["proposed"], 1);
     world.okstra("review --deep --quick").exits(2);
 }
 

@@ -3,7 +3,7 @@
 use super::attempt::Invocation;
 use super::convergence::Convergence;
 use super::dispatch::DispatchKind;
-use super::ids::AttemptId;
+use super::ids::{AttemptId, WorkerId};
 use super::progress::Scoped;
 use super::proof;
 use super::review::Process;
@@ -111,6 +111,12 @@ impl Scoped<'_> {
         }
     }
 
+    /// In a review, the worker who was the critic, and so has no vote on the gaps.
+    pub fn finder_of_gaps(self) -> Option<WorkerId> {
+        let critic = self.accepted(DispatchKind::Critic).next()?;
+        self.run().spec.review.is_some().then(|| critic.worker.clone())
+    }
+
     fn needs_critic(self, state: &Convergence) -> bool {
         match self.progress.workflow {
             Workflow::Analysis | Workflow::Review => !self.run().spec.quick && state.cross_verifies(),
@@ -132,8 +138,9 @@ impl Scoped<'_> {
             && (self.is_published(DispatchKind::Critic)
                 || (self.needs_critic(state) && !available.is_empty()));
         let has_gaps = self.accepted(DispatchKind::Critic).any(|critic| critic.findings > 0);
-        let gaps_need_votes =
-            has_gaps && !available.is_empty() && !self.is_published(DispatchKind::CriticVerify);
+        let finder = self.finder_of_gaps();
+        let has_a_voter = available.iter().any(|worker| Some(worker) != finder.as_ref());
+        let gaps_need_votes = has_gaps && has_a_voter && !self.is_published(DispatchKind::CriticVerify);
 
         // Votes on the critic's gaps are requested between rounds, so they run alongside the second round if there is
         // one.

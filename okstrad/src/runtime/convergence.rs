@@ -198,7 +198,7 @@ pub async fn apply_gaps(turn: &Turn) -> Result<()> {
     let replies = replies(&mut tx, turn.view(), DispatchKind::CriticVerify).await?;
     drop(tx);
     let mut state = state_of(turn.view())?.clone();
-    let dropped = state.apply_gaps(&gaps, &replies);
+    let dropped = state.apply_gaps(&gaps, turn.view().finder_of_gaps().as_ref(), &replies);
     if turn.run().spec.review.is_some() {
         state.keep_unrefuted_gaps();
     }

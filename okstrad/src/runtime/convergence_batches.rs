@@ -67,7 +67,8 @@ async fn asks(tx: &mut Tx, at: Scoped<'_>, kind: DispatchKind) -> Result<Vec<Ask
         DispatchKind::Grouping => ask_one(json!({"items": fitted(anonymous_items(tx, at).await?)})),
         DispatchKind::Reverify(_) => ask_each(convergence::state_of(at)?.plan_round(&available)),
         DispatchKind::CriticVerify => {
-            ask_each(convergence::state_of(at)?.plan_gaps(&convergence::gaps(tx, at).await?, &available))
+            let gaps = convergence::gaps(tx, at).await?;
+            ask_each(convergence::state_of(at)?.plan_gaps(&gaps, at.finder_of_gaps().as_ref(), &available))
         }
         DispatchKind::Critic => ask_one(findings_input(match at.convergence() {
             Some(state) => state.findings.iter().map(|finding| finding_for_critic(finding, at)).collect(),

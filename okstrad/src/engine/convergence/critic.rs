@@ -25,22 +25,34 @@ pub struct Gap {
     pub outcome: GapOutcome,
 }
 
-fn as_findings(gaps: &[Claim]) -> Vec<Finding> {
+/// `found_by` gets no vote on them.
+fn as_findings(gaps: &[Claim], found_by: Option<&WorkerId>) -> Vec<Finding> {
     let finding = |(position, claim): (usize, &Claim)| {
         let item = SourceItem { worker: WorkerId::new(AUTHOR), position, claim: claim.clone() };
-        Finding::merge(FindingId::numbered('C', position + 1), vec![item])
+        let gap = Finding::merge(FindingId::numbered('C', position + 1), vec![item]);
+        Finding { found_by: found_by.cloned(), ..gap }
     };
     gaps.iter().enumerate().map(finding).collect()
 }
 
 impl Convergence {
-    pub fn plan_gaps(&self, gaps: &[Claim], available: &[WorkerId]) -> Vec<Assignment> {
-        self.assign(as_findings(gaps).iter(), 1, available)
+    pub fn plan_gaps(
+        &self,
+        gaps: &[Claim],
+        found_by: Option<&WorkerId>,
+        available: &[WorkerId],
+    ) -> Vec<Assignment> {
+        self.assign(as_findings(gaps, found_by).iter(), 1, available)
     }
 
     /// Returns each vote that was dropped, and why.
-    pub fn apply_gaps(&mut self, gaps: &[Claim], replies: &[Reply]) -> Vec<(WorkerId, String)> {
-        let mut findings = as_findings(gaps);
+    pub fn apply_gaps(
+        &mut self,
+        gaps: &[Claim],
+        found_by: Option<&WorkerId>,
+        replies: &[Reply],
+    ) -> Vec<(WorkerId, String)> {
+        let mut findings = as_findings(gaps, found_by);
         let dropped = rounds::record_votes(&mut findings, replies, 1);
         let judged = findings.into_iter().map(|finding| Gap { outcome: self.judge(&finding), finding });
         self.gaps = Some(judged.collect());
@@ -78,14 +90,18 @@ impl Convergence {
     pub fn add_second_look(&mut self, second_look: Option<(&WorkerId, &[Claim])>) {
         self.gaps = Some(Vec::new());
         let Some((worker, claims)) = second_look else { return };
-        for gap in as_findings(claims) {
+        for gap in as_findings(claims, Some(worker)) {
             let id = FindingId::numbered('G', self.findings.len() + 1);
-            self.findings.push(Finding { id, found_by: Some(worker.clone()), ..gap });
+            self.findings.push(Finding { id, ..gap });
         }
     }
 
     /// Lists the second look's findings as gaps once they are classified. As with any gap, a refuted one is no finding.
     pub(super) fn record_gaps_of_second_look(&mut self) {
+        // A separate critic's gaps are listed when they are judged.
+        if self.gaps.as_ref().is_some_and(|gaps| !gaps.is_empty()) {
+            return;
+        }
         let is_rejected =
             |finding: &Finding| finding.found_by.is_some() && finding.class == Some(Class::WorkerUnique);
         for finding in self.findings.iter().filter(|finding| finding.found_by.is_some()) {

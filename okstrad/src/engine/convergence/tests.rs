@@ -136,8 +136,11 @@ fn gaps_are_merged_rejected_or_left_unjudged() {
         [&[yes, None], &[yes, Some((Refuted, Nothing))], &[None, None], &[yes, yes]];
     let replies: Vec<_> =
         stances.iter().zip(1..).flat_map(|(s, n)| replies_on(&FindingId::numbered('C', n), 0, s)).collect();
-    state
-        .apply_gaps(&[claim("a", Sound), claim("b", Sound), claim("c", Sound), claim("d", Broken)], &replies);
+    state.apply_gaps(
+        &[claim("a", Sound), claim("b", Sound), claim("c", Sound), claim("d", Broken)],
+        None,
+        &replies,
+    );
     let outcomes: Vec<_> = state.gaps.unwrap().into_iter().map(|gap| gap.outcome).collect();
     let merged = GapOutcome::Merged { finding: FindingId::numbered('G', 1) };
     assert_eq!(outcomes, [merged, GapOutcome::Rejected, GapOutcome::Unjudged, GapOutcome::Unjudged]);
