@@ -23,6 +23,8 @@ fn the_same_code_request_and_options_cost_no_call() {
     assert_eq!((&report["list"]["reuses"], &report["findings"][0]["number"]), (&first, &json!(1)));
     world.okstra("review --quick --fail-on high").exits(4).says("no agent was called").says(UNCHECKED);
 
+    world.okstra("recheck").exits(1).says("was not asked to write tests");
+
     assert_eq!(calls(&world, "--quick --full"), 3);
     assert_eq!(calls(&world, "--quick 'Look at rounding'"), 3);
     assert_eq!(calls(&world, "--quick --workers a,b"), 2);

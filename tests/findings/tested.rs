@@ -46,6 +46,7 @@ fn its_test_decides_whether_a_finding_is_fixed_whatever_the_workers_say() {
     ["a", "b"].into_iter().for_each(|worker| answers(&world, worker, json!({"findings": []})));
     commit(&world, "refund.sh", &BROKEN.replace("+ 30", "+ 0"));
     world.okstra("review --no-reproduce --fail-on high").exits(4);
+    world.okstra("recheck").ok().says("Fixed: 1 of 1");
     world.okstra("review --quick --fail-on high").ok().says("its test passes");
     assert!(!last_prompt(&world).contains(PAYS_TOO_MUCH));
 

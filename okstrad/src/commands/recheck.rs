@@ -45,25 +45,32 @@ impl Operation for Recheck {
         let named = self.selector.resolve(&call).await?;
         let of = named.spec.recheck().map_or(named.id.clone(), |recheck| recheck.of.clone());
         let findings = reproduced_in(&call, &of).await?;
-        let Some(original_spec) = named.spec.reproduce.as_ref().filter(|_| !findings.is_empty()) else {
-            return Err(Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
-                .hint("A review writes tests unless it is --quick, and another run only with --reproduce."));
-        };
+        if findings.is_empty() {
+            return Err(if named.spec.proves() || named.spec.requested_tests().is_some() {
+                Error::new(Kind::Refused, format!("run {of} reproduced no finding"))
+                    .hint(format!("`okstra report {of}` says why. To check an earlier run, name it."))
+            } else {
+                Error::new(Kind::Refused, format!("run {of} was not asked to write tests, so there is none to run"))
+                    .hint("Name an earlier run, or review without --quick and --no-reproduce. Other runs need --reproduce.")
+            });
+        }
+        // A review that ran no tests still has those of its branch's earlier findings.
+        let original_spec = named.spec.reproduce.as_ref();
         // Test the caller's checkout if it belongs to this project, and otherwise the one that the run used.
         let is_here = call.repository().is_ok_and(|repository| repository.root == named.root);
         let original_checkout =
             Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
         let call = if is_here { call } else { Call { project_root: Some(original_checkout), ..call } };
         let project = ProjectConfig::load(&named.root)?;
-        let is_unchanged =
-            original_spec.setup == project.worktree.setup && named.spec.sandbox.grants == project.sandbox;
+        let is_still_approved = named.spec.sandbox.grants == project.sandbox
+            && original_spec.is_some_and(|spec| spec.setup_approved && spec.setup == project.worktree.setup);
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),
             request: Some(format!("Recheck of run {of}")),
             reproduce: true,
-            repeat: self.repeat.or(Some(original_spec.repeat)),
-            approve_setup: self.approve_setup || (original_spec.setup_approved && is_unchanged),
+            repeat: self.repeat.or(original_spec.map(|spec| spec.repeat)),
+            approve_setup: self.approve_setup || is_still_approved,
             no_sandbox: self.no_sandbox,
             ..Default::default()
         };
