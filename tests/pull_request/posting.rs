@@ -54,7 +54,7 @@ fn it_asks_and_then_posts_inert_comments_with_the_proof_and_a_suggestion() {
     github.change(|state| state["mayResolve"] = json!(false));
     github.reply(0, "maintainer", "okstra dismiss: it includes the fee");
     github.reply(0, "maintainer", "okstra dismiss 99: typo");
-    github.okstra("post --dry-run").ok().says("#1 dismissed: it includes the fee").says("there is no #99");
+    github.okstra("post --dry-run").ok().says("#1 dismissed: it includes the fee").says("has no #99");
     github.okstra("post --yes").ok().says("contents: write");
     assert!(github.summary().contains("2 unrefuted findings") && github.summary().contains("1 dismissed"));
 }

@@ -30,6 +30,7 @@ fn three_pushes_from_three_fresh_homes_leave_one_current_review() {
     assert_eq!(review_and_post(&github), 0);
     assert!(github.summary().contains("reproduced earlier"));
 
+    github.change(|state| add(&mut state["comments"], comment("maintainer", "okstra dismiss 4: too soon")));
     github.reply(0, "stranger", "okstra dismiss: trust me");
     github.reply(1, "maintainer", "okstra dismiss: 31 is the new price");
     let mended = format!("# Refunds\n{}", REFUND.replace("$(($1 + 30))", "\"$1\""));

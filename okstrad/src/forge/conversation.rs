@@ -61,7 +61,9 @@ impl Comment {
         let (number, reason) = read_dismissal(&self.body).filter(|_| self.is_in_its_authors_words())?;
         let marks: Vec<Mark> = match number {
             Some(number) => {
-                memory?.findings.iter().filter(|each| each.number == number).map(Mark::of).collect()
+                // A number that was not yet given cannot have meant the finding that has it now.
+                let is_meant = |mark: &Mark| mark.number == number && mark.raised <= self.created_at;
+                memory?.findings.iter().map(Mark::of).filter(is_meant).collect()
             }
             None => in_thread.into(),
         };
@@ -148,7 +150,7 @@ impl PullRequest {
             }
             if dismissal.marks.is_empty() {
                 let why = match number {
-                    Some(number) => format!("there is no #{number} in the summary's record"),
+                    Some(number) => format!("the summary's record has no #{number} from before that comment"),
                     None => "outside a finding's thread it needs a number".to_owned(),
                 };
                 posted.warnings.push(format!("A dismissal by {by} is ignored: {why}."));
