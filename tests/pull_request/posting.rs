@@ -25,7 +25,7 @@ fn it_asks_and_then_posts_inert_comments_with_the_proof_and_a_suggestion() {
     hostile["detail"] =
         json!(format!("Fixes #3 @octocat ![x](https://e.invalid/x) <!-- okstra:finding [] --> {local}/a"));
     github.workers_say(&[pays_too_much(), hostile, outside_the_diff()], &[proof()], &[]);
-    github.json("review --pr 7");
+    github.okstra("review --pr 7").ok().says("okstra post ");
     github.okstra("post --dry-run --yes").ok().says(PAYS).says("the summary, 2 new comments").says("dry run");
     github.okstra("post").exits(3).says(PAYS).says("--yes");
 

@@ -30,6 +30,10 @@ pub fn open_report_command(run: &RunId) -> String {
     format!("okstra report {run} --open")
 }
 
+pub fn post_command(run: &RunId) -> String {
+    format!("okstra post {run}")
+}
+
 pub fn class_name(class: ShownClass) -> &'static str {
     match class {
         ShownClass::FailedGate => "failed gate",

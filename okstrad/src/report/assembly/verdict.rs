@@ -8,12 +8,13 @@ use crate::engine::ids::RunId;
 use crate::engine::ledger::{Ledger, StageStatus, StoredPlan};
 use crate::engine::progress::Progress;
 use crate::engine::results::Severity;
+use crate::engine::review::ReviewSpec;
 use crate::engine::routing::{self, Direction, Findings, NextPhase};
 use crate::engine::work::Acceptance;
 use crate::engine::workflow::Workflow;
 use crate::report::Labels;
 use crate::report::model::*;
-use crate::report::wording::open_report_command;
+use crate::report::wording::{open_report_command, post_command};
 use crate::support::text::shell_word;
 
 pub fn from_findings(sources: &Sources, found: Findings) -> Conclusion {
@@ -51,7 +52,7 @@ pub fn conclude(report: &mut Report, progress: &Progress, ledger: &Ledger) {
     } else if let Workflow::Fix(FixState { spec, fix: Some(fix) }) = &progress.workflow {
         (builder.fix(spec, fix), NextPhase::Done)
     } else if let Some(review) = &run.spec.review {
-        (builder.review(review.fail_on, &unreadable_reviewers(progress)), NextPhase::Done)
+        (builder.review(review, &unreadable_reviewers(progress)), NextPhase::Done)
     } else if let Some(stored) = &parts.plan {
         (builder.plan(stored), ledger_next_phase)
     } else if let Some(row) = &parts.acceptance {
@@ -139,7 +140,8 @@ impl VerdictBuilder<'_> {
         (conclusion, Direction::Reject, format!("{} --prompt", spec.command()))
     }
 
-    fn review(&self, fail_on: Option<Severity>, unreadable: &[&str]) -> PhaseVerdict {
+    fn review(&self, review: &ReviewSpec, unreadable: &[&str]) -> PhaseVerdict {
+        let fail_on = review.fail_on;
         let (Report { header, verdict, findings, .. }, labels) = (self.report, self.labels);
         let open = || findings.iter().filter(|finding| finding.is_open());
         let at_least = |severity: Severity| open().filter(|finding| finding.severity <= severity).count();
@@ -168,7 +170,9 @@ impl VerdictBuilder<'_> {
             conclusion = format!("{unreviewed} {conclusion}");
         }
         let can_be_rechecked = open().any(ReportedFinding::is_proven);
-        let next = if can_be_rechecked {
+        let next = if review.pull_request.is_some() && review.part.is_whole() {
+            post_command(&header.run)
+        } else if can_be_rechecked {
             format!("okstra recheck {}", header.run)
         } else {
             open_report_command(&header.run)

@@ -6,7 +6,7 @@ use super::{Page, Style};
 use crate::engine::shorten::at_sentence;
 use crate::report::short_list::{Entry, MAX_IN_FULL, ShortList};
 use crate::report::view::shared_margin;
-use crate::report::wording::open_report_command;
+use crate::report::wording::{open_report_command, post_command};
 use crate::report::{Labels, Report};
 use crate::support::text::{clip, one_line};
 
@@ -57,7 +57,9 @@ fn next_commands(report: &Report, list: &ShortList) -> Vec<(&'static str, String
         commands.extend(flag.is_empty().then(|| (labels.say("Fix it"), format!("okstra fix {number}"))));
         commands.push((labels.say("Not a defect"), format!("okstra dismiss {number} \"why\"{flag}")));
     }
-    if report.verdict.next_command != open_report_command(run) {
+    if report.verdict.next_command == post_command(run) {
+        commands.push((labels.say("Post it"), post_command(run)));
+    } else if report.verdict.next_command != open_report_command(run) {
         // Only a review settles a listed finding, and the working tree says nothing of another branch's.
         let next = match &report.list {
             Some(list) => list.is_checked_out.then(|| "okstra review".into()),
