@@ -63,6 +63,21 @@ fn a_finding_keeps_its_fingerprint_when_it_is_reworded_moved_or_judged_otherwise
 }
 
 #[test]
+fn a_reviews_result_is_at_lines_that_the_change_wrote_and_the_uploader_names_the_category() {
+    let world = World::new();
+    world.write("fee.py", "fee = 1\ntax = 2\n");
+    world.sh("git add -A && git commit -qm Fee && git switch -qc tips");
+    world.write("fee.py", "fee = 1\ntax = 2\ntip = 3\n");
+    let evidence = json!([{"path": "fee.py", "line": 1}, {"path": "fee.py", "line": 2, "endLine": 3}]);
+    world.worker("a", "", &agreeable(&[json!({"summary": "The tip is not taxed", "evidence": evidence})]));
+    world.okstra("review --quick --workers a").ok();
+    let run = world.okstra("report --format sarif").ok().json()["runs"][0].take();
+    let region = &run["results"][0]["locations"][0]["physicalLocation"]["region"];
+    assert_eq!(*region, json!({"startLine": 3, "endLine": 3}));
+    assert_eq!(run.get("automationDetails"), None);
+}
+
+#[test]
 fn a_path_is_a_uri_and_a_message_holds_no_link_or_placeholder() {
     let world = World::new();
     world.write("결제 #1.py", "x = 1\n");

@@ -85,7 +85,12 @@ fn proof(finding: &ReportedFinding, labels: Labels) -> Vec<String> {
 }
 
 fn result(finding: &ReportedFinding, rule: &Value, fingerprint: &str, labels: Labels) -> Value {
-    let sound = citations_of(finding);
+    let mut sound = citations_of(finding);
+    // A pull request shows an alert only if the change wrote all of its lines.
+    if let Some(changed) = &finding.changed_lines {
+        sound.retain(|cited| cited.side.is_some() || cited.location() != changed.location());
+        sound.insert(0, changed);
+    }
     // GitHub refuses a whole file for one result with no location.
     let first = location(sound.first().copied().unwrap_or(&Citation::default()), labels);
     let related = sound.iter().zip(0..).skip(1).map(|(cited, id)| {
@@ -141,9 +146,9 @@ pub fn render(report: &Report) -> String {
         .iter()
         .chain(&report.verdict.caveats)
         .map(|text| json!({"level": "warning", "message": {"text": escape_message(text)}}));
+    // With `automationDetails`, GitHub would ignore the category that the uploader gives.
     let run = json!({
         "tool": {"driver": {"name": "okstra", "version": okstra::VERSION, "rules": rules}},
-        "automationDetails": {"id": format!("okstra/{}/{}", header.task_type, header.run)},
         "invocations": [{
             "executionSuccessful": unreviewed.is_none(),
             "startTimeUtc": format!("{:.3}", header.started_at),
@@ -152,7 +157,7 @@ pub fn render(report: &Report) -> String {
         }],
         "results": results,
         "properties": {
-            "taskKey": header.task_key, "snapshot": header.snapshot,
+            "run": header.run, "taskType": header.task_type, "taskKey": header.task_key, "snapshot": header.snapshot,
             "confidence": header.confidence, "direction": report.verdict.direction, "review": header.review,
         },
     });

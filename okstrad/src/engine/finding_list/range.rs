@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::anchor::{Anchor, Files, Fit, Spot};
 use super::{Listed, RaisedOn, main_citation};
 use crate::engine::convergence::Finding;
-use crate::engine::evidence::{Evidence, citations};
+use crate::engine::evidence::{Citation, Evidence, citations};
 use crate::engine::review::Part;
 
 const MAX_ANCHORS: usize = 8;
@@ -74,6 +74,21 @@ impl Range {
             spots.push(spot);
         }
         spots
+    }
+
+    /// The first run of lines that a finding cites and the change wrote.
+    pub(super) fn written_lines(&self, finding: &Finding) -> Option<Citation> {
+        let written = |cited: &Citation| {
+            let line = cited.line.filter(|_| cited.is_sound() && cited.side.is_none())?;
+            let file = self.after.get(&cited.path).filter(|_| self.changed_files.contains(&cited.path))?;
+            let lines =
+                file.changed_lines(line, cited.end_line.unwrap_or(line), self.before.get(&cited.path));
+            let first = *lines.first()?;
+            let length = lines.iter().zip(first..).take_while(|(at, next)| **at == *next).count();
+            let end_line = (length > 1).then_some(first + length - 1);
+            Some(Citation { line: Some(first), end_line, quote: None, excerpt: None, ..cited.clone() })
+        };
+        citations(&finding.evidence).find_map(written)
     }
 
     /// Whether every file that a finding was blamed on is as the base has it again.

@@ -10,6 +10,7 @@ use super::recall::{ListedReview, Recall, Since};
 use super::update::listed_id;
 use super::{FindingList, FindingState, Happening};
 use crate::engine::convergence::Finding;
+use crate::engine::evidence::Citation;
 use crate::engine::ids::{FindingId, RunId};
 use crate::engine::reproduction::{ReproStatus, Reproduction};
 use crate::engine::review::ListName;
@@ -18,6 +19,8 @@ use crate::engine::review::ListName;
 pub struct Standing {
     pub numbers: BTreeMap<FindingId, (u32, FindingState)>,
     pub fingerprints: BTreeMap<u32, String>,
+    /// For each open finding, cited lines that the change wrote.
+    pub changed_lines: BTreeMap<u32, Citation>,
     /// The findings of earlier reviews that belong in the report: the open ones, and those that a worker repeated.
     pub carried: Vec<Finding>,
     /// The tests that have proven the open findings which it raised.
@@ -77,6 +80,7 @@ impl FindingList {
         let mut standing = Standing {
             numbers: entered.numbers.iter().filter_map(with_state).collect(),
             fingerprints: self.findings.iter().map(|each| (each.number, each.fingerprint.clone())).collect(),
+            changed_lines: BTreeMap::new(),
             carried: Vec::new(),
             proofs: BTreeMap::new(),
             summary: ListSummary {
@@ -106,6 +110,9 @@ impl FindingList {
                 summary.reopened.extend(listed.happened_in(run, Happening::Reopened).then_some(number));
                 let proof = listed.proof().filter(|_| voted_on.contains(&number));
                 standing.proofs.extend(proof.map(|proof| (number, proof.clone())));
+                standing
+                    .changed_lines
+                    .extend(range.written_lines(&listed.finding).map(|cited| (number, cited)));
             }
             match listed.state {
                 FindingState::Open if listed.happened_in(run, Happening::Raised) => summary.new.push(number),

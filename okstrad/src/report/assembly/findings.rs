@@ -38,6 +38,8 @@ pub fn in_reading_order(sources: &Sources) -> Vec<ReportedFinding> {
             (finding.number, finding.state) = list.numbers.get(&finding.id).copied().unzip();
             let fingerprint = finding.number.and_then(|number| list.fingerprints.get(&number));
             finding.fingerprint = fingerprint.filter(|fingerprint| !fingerprint.is_empty()).cloned();
+            finding.changed_lines =
+                finding.number.and_then(|number| list.changed_lines.get(&number)).cloned();
             if !finding.reproduction.as_ref().is_some_and(Reproduction::fails_as_expected)
                 && let Some(proof) = finding.number.and_then(|number| list.proofs.get(&number))
             {
@@ -91,6 +93,7 @@ fn unplaced(finding: &Finding) -> ReportedFinding {
         number: None,
         state: None,
         fingerprint: None,
+        changed_lines: None,
         summary: finding.summary.clone(),
         detail: finding.detail.clone(),
         suggestion: finding.suggestion.clone(),
@@ -153,6 +156,7 @@ fn failed_gates(progress: &Progress) -> Vec<ReportedFinding> {
         number: None,
         state: None,
         fingerprint: None,
+        changed_lines: None,
         summary: gate.detail.clone(),
         detail: gate.ran.as_ref().map(|ran| ran.output.clone()).unwrap_or_default(),
         suggestion: String::new(),

@@ -148,6 +148,9 @@ report_parts! {
         /// In a review: what SARIF knows it by, which later reviews keep.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pub fingerprint: Option<String>,
+        /// In a review: the first of its cited lines that the change wrote.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub changed_lines: Option<Citation>,
         pub summary: String,
         pub detail: String,
         pub suggestion: String,
