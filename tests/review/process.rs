@@ -105,6 +105,9 @@ fn low_findings_alone_start_no_round_unless_they_could_fail_the_gate() {
     assert_eq!(classes(&world.report()), ["A nit: unverified"]);
     world.okstra("review --full --fail-on low").exits(4);
     assert_eq!(classes(&world.report()), ["A nit: full-consensus"]);
+    let prompt = world.seen("b", "reverify-r1").prompt;
+    let instructions = prompt.split_once("# This call").unwrap().0;
+    assert!(instructions.len() < 2200 && instructions.contains(r#""intended": false"#), "{prompt}");
 }
 
 #[test]
