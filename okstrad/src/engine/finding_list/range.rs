@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::anchor::{Anchor, Files, Fit, Spot};
+use super::anchor::{Anchor, Files, Spot};
 use super::{Listed, RaisedOn, main_citation};
 use crate::engine::convergence::Finding;
 use crate::engine::evidence::{Citation, Evidence, citations};
