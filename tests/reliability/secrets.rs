@@ -241,3 +241,38 @@ fn a_connection_string_that_is_pasted_into_the_request_loses_its_password() {
     assert!(world.seen("a", "initial").prompt.contains("amqp://app:[redacted:PASTED_URL]@mq"));
     assert_eq!(files_with_a_secret(&world), [] as [PathBuf; 0]);
 }
+
+/// A command that prints a connection string, and passes only if that has its password.
+fn connecting(who: &str) -> String {
+    format!("url=postgres://app:{who}-{MARK}@db; echo $url; case $url in *redacted*) false ;; esac")
+}
+
+#[test]
+fn a_password_that_is_typed_only_in_a_check_or_a_set_up_is_hidden_and_outlasts_a_failure() {
+    let world = World::with_three_workers(RECORD);
+    let worktree = json!({"sync": ["ready"], "setup": [connecting("setup"), "[ -e ready ]"]});
+    let file = world.write(".okstra/project.json", json!({"worktree": worktree}).to_string());
+    world.write(".git/info/exclude", ".okstra\nready\n");
+    world.okstra(&format!("run {QUICK} --approve-setup --check '{}'", connecting("check"))).exits(1);
+    world.kill_daemon();
+    world.write("ready", "");
+    world.okstra("resume").ok();
+
+    assert!(world.seen("a", "initial").prompt.contains("postgres://app:[redacted:CHECK]@db"));
+    let checks = sql(&world.home.join("okstra.db"), "SELECT data FROM events WHERE kind = 'check-ran'");
+    assert!(checks[0].contains("\"passed\":true"), "the user's own command gets the real value");
+    assert_eq!(files_with_a_secret(&world), [file]);
+}
+
+#[test]
+fn a_password_that_is_typed_only_in_a_plan_is_kept_in_one_private_file() {
+    let mut connects = stage(1, &[]);
+    connects["conformance"] = json!([{"command": connecting("plan")}]);
+    let site = Site::approved(IMPLEMENT, &[connects]);
+    site.kill_daemon();
+    site.okstra(IMPLEMENTATION).ok();
+
+    let kept = files_with_a_secret(&site);
+    assert!(kept.len() == 1 && kept[0].starts_with(site.home.join("passwords")), "{kept:?}");
+    assert_eq!(kept[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

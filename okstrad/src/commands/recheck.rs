@@ -12,6 +12,7 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Registry, params};
 use crate::store::records;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
 
 pub fn register(registry: &mut Registry) {
     registry.add::<Recheck>();
@@ -62,8 +63,10 @@ impl Operation for Recheck {
             Some(named.spec.checkout.clone()).filter(|path| path.exists()).unwrap_or(named.root.clone());
         let call = if is_here { call } else { Call { project_root: Some(original_checkout), ..call } };
         let project = ProjectConfig::load(&named.root)?;
+        let secrets = Secrets::of(&call.env);
         let is_still_approved = named.spec.sandbox.grants == project.sandbox
-            && original_spec.is_some_and(|spec| spec.setup_approved && spec.setup == project.worktree.setup);
+            && original_spec
+                .is_some_and(|spec| spec.setup_approved && secrets.are_the_same(&spec.setup, &project.worktree.setup));
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),

@@ -133,9 +133,8 @@ impl TaskState {
         };
         let build = &state.spec;
         let is_approved = self.digest().is_ok_and(|(digest, project)| {
-            let setup = project.worktree.setup.iter().map(|command| Secrets::of(&call.env).hide(command));
             self.ledger.approval == Some(digest)
-                && setup.eq(build.setup.iter().cloned())
+                && Secrets::of(&call.env).are_the_same(&build.setup, &project.worktree.setup)
                 && project.worktree.sync == build.sync
                 && project.sandbox == failed.run.spec.sandbox.grants
         });

@@ -99,6 +99,9 @@ pub async fn close(turn: &Turn) -> Result<()> {
     })
     .await;
     files::remove(&app.home.run_scratch(id))?;
+    if !matches!(outcome, Outcome::Failed { .. }) {
+        files::remove(&app.home.typed_check(id))?;
+    }
     fault_points::reach("scratch-removed");
 
     let worktree_notice = match released {

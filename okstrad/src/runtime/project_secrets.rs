@@ -1,14 +1,21 @@
-//! A project's secrets: those of the caller's environment and of the synced files, less what the repository holds.
-//! Hiding a value that the code itself contains would rewrite diffs, tests and quotes, and protect nothing.
+//! A project's secrets: those of the caller's environment, the synced files and the user's commands, less what the
+//! repository holds. Hiding a value that the code itself contains would rewrite diffs, tests and quotes, and protect
+//! nothing.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::Path;
 
 use crate::config::project::ProjectConfig;
+use crate::engine::ids::RunId;
 use crate::engine::review::ReviewSpec;
 use crate::engine::run::Run;
 use crate::git::Git;
 use crate::support::env::Env;
-use crate::support::secrets::{Certainty, Secrets};
+use crate::support::error::Result;
+use crate::support::home::Home;
+use crate::support::secrets::{Certainty, Secrets, has_a_password};
+use crate::support::{files, new_id};
 
 /// The run's secrets with those of the synced files in `worktree`, if these hold any that it did not know.
 pub fn with_copies(env: &Env, run: &Run, worktree: &Path, synced: &[String]) -> Option<Secrets> {
@@ -18,7 +25,15 @@ pub fn with_copies(env: &Env, run: &Run, worktree: &Path, synced: &[String]) -> 
     })
 }
 
-pub fn find(callers: &Env, root: &Path, checkout: &Path, review: Option<&ReviewSpec>) -> Secrets {
+/// `check` is a `--check` as it was typed.
+pub fn find(
+    callers: &Env,
+    home: &Home,
+    root: &Path,
+    checkout: &Path,
+    review: Option<&ReviewSpec>,
+    check: Option<&str>,
+) -> Secrets {
     let env = callers.without_secrets();
     // Whatever would copy the files refuses a project.json that cannot be read.
     let project = ProjectConfig::load(root).unwrap_or_default();
@@ -26,7 +41,43 @@ pub fn find(callers: &Env, root: &Path, checkout: &Path, review: Option<&ReviewS
     let mut secrets = Secrets::of(&env);
     secrets.add_synced(checkout, &synced);
     secrets.add_setting("qaEnv", &project.qa_env);
+    project.worktree.setup.iter().for_each(|command| secrets.add_typed("SETUP", command));
+    project.check.iter().for_each(|command| secrets.add_typed("PROJECT_CHECK", command));
+    secrets.add_typed("CHECK", check.unwrap_or_default());
+    typed_in_plans(home, root).iter().for_each(|(label, command)| secrets.add_typed(label, command));
     without_the_repositorys(secrets, &Git::new(checkout, &env), review, &synced)
+}
+
+/// So that the password is still known when the run is resumed.
+pub fn keep_check(home: &Home, run: &RunId, check: Option<&str>) -> Result<()> {
+    check
+        .filter(|command| has_a_password(command))
+        .map_or(Ok(()), |command| keep(&home.typed_check(run), command))
+}
+
+/// Keeps those of a plan's commands that have a password, which `find` then knows. True if there are any.
+pub fn keep_from_plan(home: &Home, root: &Path, mut commands: Vec<String>) -> Result<bool> {
+    commands.retain(|command| has_a_password(command));
+    for command in &commands {
+        if !typed_in_plans(home, root).values().any(|kept| kept == command) {
+            keep(&home.typed_in_plans(root).join(format!("PLAN_{}", &new_id()[..8])), command)?;
+        }
+    }
+    Ok(!commands.is_empty())
+}
+
+fn keep(path: &Path, command: &str) -> Result<()> {
+    path.parent().map(files::create_private_dir).transpose()?;
+    files::write_durably(path, command)
+}
+
+/// Each command by its label, which is the name of its file.
+fn typed_in_plans(home: &Home, root: &Path) -> BTreeMap<String, String> {
+    let folder = home.typed_in_plans(root);
+    let labels = files::names_in(&folder).filter(|name| name.starts_with("PLAN_"));
+    labels
+        .filter_map(|label| fs::read_to_string(folder.join(&label)).ok().map(|command| (label, command)))
+        .collect()
 }
 
 /// Ordinary words are code wherever the repository has them. A key is public only once the base has it, so one that

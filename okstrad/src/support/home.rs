@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::error::{Error, IoContext, Kind, Result};
-use super::files;
+use super::{files, text};
 use crate::engine::ids::RunId;
 
 #[derive(Clone, Debug)]
@@ -79,6 +79,16 @@ impl Home {
 
     pub fn run_environment(&self, run: &RunId) -> PathBuf {
         self.run_scratch(run).join("environment.json")
+    }
+
+    /// The run's `--check`, if it has a password. It is kept while the run can be resumed.
+    pub fn typed_check(&self, run: &RunId) -> PathBuf {
+        self.0.join("passwords").join(run.as_str())
+    }
+
+    /// Each command with a password in the plans that were imported for the project at `root`.
+    pub fn typed_in_plans(&self, root: &Path) -> PathBuf {
+        self.0.join("passwords").join(&text::sha256(root.to_string_lossy().as_bytes())[..16])
     }
 
     /// The one folder outside the worktree that workers are granted. No result is ever put here.

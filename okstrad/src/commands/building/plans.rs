@@ -18,6 +18,7 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Registry, params};
 use crate::runtime::exports::{plan_path, write_plan};
 use crate::runtime::forecast::Forecast;
+use crate::runtime::project_secrets;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::outputs::outputs;
@@ -103,6 +104,17 @@ fn read_plan_and_unknown_keys(call: &Call, path: &Path) -> Result<(Plan, Vec<Str
     let document = readers::json_object(&text, &["stages", "plan"]).map_err(invalid)?;
     let unknown = unknown_keys(&document).iter().map(ToString::to_string).collect();
     Ok((Plan::read(&document).map_err(invalid)?, unknown))
+}
+
+/// Hides the passwords that are typed only in the plan's commands, and keeps them for the runs of those.
+async fn without_passwords(call: &Call, root: &Path, plan: Plan) -> Result<Plan> {
+    if !project_secrets::keep_from_plan(&call.app.home, root, plan.commands())? {
+        return Ok(plan);
+    }
+    let secrets = Secrets::of(&call.with_secrets_for_new_run(None, None).await?.env);
+    let mut hidden: Plan = serde_json::from_str(&secrets.hide(&serde_json::to_string(&plan)?))?;
+    secrets.restore_words(&mut hidden)?;
+    Ok(hidden)
 }
 
 /// Parses each `--tdd-bypass "<stage>:<reason>"`.
@@ -191,6 +203,7 @@ step!(Import, "plan.import", Write, LatestPlan, |self, call| {
         )
         .hint("Fix those, and import it again. Nothing was stored."));
     }
+    let plan = without_passwords(&call, &repository.root, plan).await?;
     let is_unchanged =
         ledger.plan().is_some_and(|stored| stored.plan == plan && stored.selection == ledger.selection);
     let git = Git::new(&repository.checkout, &call.env);

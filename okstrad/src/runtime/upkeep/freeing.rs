@@ -108,6 +108,7 @@ impl Freeing {
         let frees_prompts = self.cutoff.is_some() && is_over(turn.run());
         let mut paths = vec![self.app.home.run_logs(id), self.app.home.run_scratch(id)];
         if frees_prompts {
+            paths.push(self.app.home.typed_check(id));
             paths.extend(turn.progress.invocations.iter().map(|each| RunFiles(turn.run()).prompt(each)));
         }
         let (trees, env, dry_run) = (self.worktree_entries(id), self.env.clone(), self.freed.dry_run);

@@ -12,6 +12,7 @@ use crate::runtime::exports::{self, RunFiles};
 use crate::store::Tx;
 use crate::store::events::Event;
 use crate::support::error::Result;
+use crate::support::files;
 
 /// Gives the repository at `root` its tasks, if okstra knew it by a path where there is no repository any more.
 pub async fn follow(app: &App, root: &Path) -> Result<()> {
@@ -30,6 +31,10 @@ pub async fn follow(app: &App, root: &Path) -> Result<()> {
             let name = ProjectConfig::load(root)?.project_id(root);
             tx.move_project(&from, root, &name).await?;
             PrivateRepository::follow_move(&app.home, &from, root)?;
+            let passwords = app.home.typed_in_plans(&from);
+            if passwords.exists() {
+                files::move_durably(&passwords, &app.home.typed_in_plans(root))?;
+            }
             tracing::info!(from = %from.display(), to = %root.display(), "a repository has moved");
             return tx.commit_for(None, Event::ProjectMoved { from, to: root.into() }).await;
         }

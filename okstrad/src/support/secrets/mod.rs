@@ -1,4 +1,4 @@
-//! Keeps the secrets of the environment and of synced files out of everything that okstra writes.
+//! Keeps the secrets of the environment, of synced files and of commands out of everything that okstra writes.
 //!
 //! A secret is replaced by `[redacted:NAME]`, which can be turned back for as long as its value is at hand.
 
@@ -7,6 +7,7 @@ mod suspect;
 mod synced;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -83,17 +84,25 @@ impl Secrets {
         self.add(synced::secrets_in(name, value).into_iter());
     }
 
+    /// Adds the passwords in a command. Even one that is known already gets a placeholder under `label`, since the
+    /// stored command may have that.
+    pub fn add_typed(&mut self, label: &str, command: &str) {
+        self.push(typed::passwords_in(label, command));
+    }
+
     fn add(&mut self, found: impl Iterator<Item = Found>) {
         let mut found: Vec<_> = found.collect();
         // Of two settings with one value, the one that is surer to be a secret counts.
         found.sort_by_key(|found| Reverse(found.certainty));
         let mut values: BTreeSet<_> = self.known.iter().map(|secret| secret.value.clone()).collect();
+        found.retain(|found| values.insert(found.value.clone()));
+        self.push(found);
+    }
+
+    fn push(&mut self, found: Vec<Found>) {
         let mut uses: BTreeMap<String, usize> = BTreeMap::new();
         self.known.iter().for_each(|secret| *uses.entry(secret.label.clone()).or_default() += 1);
         for Found { name, value, certainty } in found {
-            if !values.insert(value.clone()) {
-                continue;
-            }
             let label: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '_').collect();
             let number = uses.entry(label.clone()).or_default();
             let unique_label = if *number == 0 { label.clone() } else { format!("{label}:{number}") };
@@ -131,6 +140,11 @@ impl Secrets {
     /// Only for the user's own commands, and for paths that are looked up and not stored.
     pub fn reveal(&self, text: &str) -> String {
         self.fill_in(text, |_| !self.never_reveals)
+    }
+
+    /// Whether the `stored` commands are the `typed` ones with their secrets hidden.
+    pub fn are_the_same(&self, stored: &[String], typed: &[String]) -> bool {
+        stored.iter().map(|command| self.reveal(command)).eq(typed.iter().map(|command| self.reveal(command)))
     }
 
     /// Puts back the ordinary words that were hidden only for their setting's name, as with `CACHE_KEY=user_sessions`.
@@ -203,6 +217,10 @@ impl Secrets {
         bytes.drain(..end.max(done));
         clear
     }
+}
+
+pub fn has_a_password(command: &str) -> bool {
+    !typed::passwords_in("", command).is_empty()
 }
 
 /// Hides the passwords of the connection strings in prose, such as an error message that was pasted into a request.

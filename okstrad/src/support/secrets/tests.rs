@@ -226,3 +226,29 @@ fn code_gets_ordinary_words_back_and_no_credential() {
         assert_eq!(code == value, is_restored, "{name}={value}");
     }
 }
+
+#[test]
+fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
+    let hide = |command: &str| {
+        let mut secrets = Secrets::default();
+        secrets.add_typed("CHECK", command);
+        assert_eq!(secrets.reveal(&secrets.hide(command)), command);
+        secrets.hide(command)
+    };
+    for command in [
+        "DB=postgres://app:hunter22@db/shop make test",
+        "sh -c './migrate redis://:hunter22@cache'",
+        "psql 'host=db password=hunter22' -c 'select 1'",
+        "PGPASSWORD=hunter22 psql",
+    ] {
+        assert_eq!(hide(command), command.replace("hunter22", "[redacted:CHECK]"));
+    }
+    for command in [
+        "python -c 'login(password=user.hash1)'",
+        "psql postgres://app:$PASSWORD@db",
+        "psql postgres://app:[redacted:DATABASE_URL]@db",
+        "echo x://a:b;reboot;@c",
+    ] {
+        assert_eq!(hide(command), command);
+    }
+}

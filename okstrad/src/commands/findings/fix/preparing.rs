@@ -69,7 +69,7 @@ pub(super) async fn start(
 
     let has_approved = |run: &Run| {
         let approved = run.spec.reproduce.as_ref().filter(|tests| tests.setup_approved);
-        approved.is_some_and(|tests| tests.setup == project.worktree.setup)
+        approved.is_some_and(|tests| secrets.are_the_same(&tests.setup, &project.worktree.setup))
             && run.spec.sandbox.grants == project.sandbox
             && (spec.check.is_empty() || run.spec.fix().is_some_and(|fix| fix.check == spec.check))
     };

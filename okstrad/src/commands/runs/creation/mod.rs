@@ -21,7 +21,7 @@ use crate::engine::task::{TaskType, WorkCategory};
 use crate::engine::work::Work;
 use crate::operation::call::Call;
 use crate::runtime::earlier::{decisions, reports};
-use crate::runtime::exports;
+use crate::runtime::{exports, project_secrets};
 use crate::store::events::Event;
 use crate::store::runs::NewRun;
 use crate::store::tasks::Task;
@@ -64,7 +64,8 @@ pub async fn create(
         }
         overrides.review = Some(review);
     }
-    let call = &call.with_secrets_for_new_run(overrides.review.clone()).await?;
+    let check = options.check.clone();
+    let call = &call.with_secrets_for_new_run(overrides.review.clone(), check.clone()).await?;
     if let Some(continued) =
         continuation::continue_existing(call, &mut options, &mut overrides, driver).await?
     {
@@ -111,10 +112,12 @@ pub async fn create(
     }
     let id = RunId::new(new_id());
     call.app.keep_environment(&id, &call.env)?;
+    project_secrets::keep_check(&call.app.home, &id, check.as_deref())?;
     fault_points::reach("environment-kept");
     let stored = store(call, &id, draft, driver).await;
     if !stored.as_ref().is_ok_and(|stored| *stored == id) {
         let _ = files::remove(&call.app.home.run_scratch(&id));
+        let _ = files::remove(&call.app.home.typed_check(&id));
     }
     call.app.store.read().await?.run(&stored?).await.map(Ok)
 }

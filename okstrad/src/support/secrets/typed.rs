@@ -1,0 +1,38 @@
+//! Finds the passwords that are typed into a shell command: in a connection string, or as in `PGPASSWORD=… psql`.
+
+use std::collections::BTreeSet;
+
+use super::recognise::{self, Certainty, Found};
+
+/// In lower case. Elsewhere in a command, `password=` or `key=` is more likely code.
+const SIGNS_OF_A_CONNECTION: &[&str] =
+    &["://", "jdbc:", "@tcp(", "host=", "server=", "dbname=", "data source="];
+/// Whoever approves a command must see all that it could run, so no placeholder may stand for these.
+const SHELL_SYNTAX: [char; 8] = [';', '|', '&', '<', '>', '`', '(', '\n'];
+
+/// Each once, in an order that depends on the command alone.
+pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
+    let as_typed = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']).to_owned());
+    let words = shlex::split(command).unwrap_or_default().into_iter().chain(as_typed);
+    let mut seen = BTreeSet::new();
+    words
+        .flat_map(|word| in_word(label, &word))
+        .filter(|found| !found.value.contains(SHELL_SYNTAX) && seen.insert(found.value.clone()))
+        .collect()
+}
+
+fn in_word(label: &str, word: &str) -> Vec<Found> {
+    let lower_case = word.to_lowercase();
+    let is_a_connection = SIGNS_OF_A_CONNECTION.iter().any(|sign| lower_case.contains(sign));
+    let is_a_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    let sets_a_variable = word.split_once('=').is_some_and(|(name, _)| is_a_variable(name));
+    if word.contains("[redacted:") || !(is_a_connection || sets_a_variable) {
+        return Vec::new();
+    }
+    // With no name, only the word's own shape counts.
+    let found = recognise::in_setting("", word).into_iter();
+    found
+        .filter(|found| is_a_connection || found.certainty == Certainty::Certain)
+        .map(|found| Found { name: label.into(), ..found })
+        .collect()
+}
