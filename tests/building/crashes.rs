@@ -12,7 +12,7 @@ fn a_build_survives_a_crash_at_every_point() {
             r#"executing && [ $n = 3 ] && mkdir "$WORLD/crashed" 2>/dev/null && echo half >half.txt && exit 1
 executing && implement && during initial && [ $n = 1 ] && echo wrong >part1.txt"#,
         );
-        site.hook("pre-push", r#"echo push >>"$WORLD/launches""#);
+        site.sh(r#"git config remote.origin.receivepack 'echo push >>"$WORLD/launches"; git receive-pack'"#);
         // Not counted as a launch, since asking for the open pull requests again is harmless.
         site.write("../bin/gh", format!("#!/bin/sh\n{GH}"));
         site.write("../plan.json", fork_and_join().to_string());

@@ -76,14 +76,20 @@ fn every_flag_given_to_gh_is_in_the_real_ones_help() {
 }
 
 #[test]
-fn a_pre_push_hook_runs_in_a_worktree_that_is_set_up() {
+fn a_pre_push_hook_runs_confined_in_a_worktree_that_is_set_up() {
     let site = Site::new(IMPLEMENT);
     site.settings(&serde_json::json!({"worktree": {"setup": ["echo ready >installed"]}}));
-    site.hook("pre-push", r#"cat installed part1.txt >"$WORLD/hook-saw""#);
+    site.hook("pre-push", r#"read -r _ _ to _; echo "saw $1 $to" $(cat installed part1.txt); exit 1"#);
     let site = site.approving(&[stage(1, &[])]);
     site.okstra("build --task-key parts").exits(3);
-    site.okstra(PR).ok();
-    assert_eq!(site.read("../hook-saw"), "ready\nright\n");
+    site.okstra(PR).exits(1).says(&format!("saw origin refs/heads/{TASK_BRANCH} ready right"));
+    assert_eq!(site.remote("branch --list 'okstra/*'"), "");
+
+    let canary = site.dir.join("user/canary");
+    let write = format!("echo x >{}", canary.display());
+    site.hook("pre-push", &format!("({write}); git config remote.origin.receivepack '{write}; false'"));
+    site.okstra("resume").ok();
+    assert!(!canary.exists());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The user's commit hooks: where they are, and how a stage's worktree comes to run those and not the executor's.
+//! The user's hooks: where they are, and how a worktree comes to run those and not the executor's.
 
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -9,7 +9,7 @@ use super::worktree::Worktree;
 use crate::engine::planning::plan::covers;
 use crate::support::error::Result;
 
-const COMMIT_HOOKS: &[&str] = &["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
+pub const COMMIT_HOOKS: &[&str] = &["pre-commit", "prepare-commit-msg", "commit-msg", "post-commit"];
 /// The starts of the names of the files and folders in which hook managers are told what to run.
 const HOOK_SETTINGS: &[&str] = &[
     ".husky",
@@ -51,18 +51,18 @@ impl Hooks {
     }
 }
 
-fn scripts_in(folder: &Path) -> Vec<PathBuf> {
-    let scripts = COMMIT_HOOKS.iter().map(|name| folder.join(name));
+fn scripts_in(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let scripts = names.iter().map(|name| folder.join(name));
     scripts.filter(|path| path.is_file() && access(path, AccessFlags::X_OK).is_ok()).collect()
 }
 
 impl Worktree {
-    /// `None` if a commit in the user's `checkout` would run no hook.
-    pub fn users_hooks(&self, checkout: &Path) -> Result<Option<Hooks>> {
+    /// `None` if the user's `checkout` has no hook with one of these `names`.
+    pub fn users_hooks(&self, checkout: &Path, names: &[&str]) -> Result<Option<Hooks>> {
         let user = &self.private.user;
         let configured = user.settings()?.remove("core.hookspath").and_then(|mut values| values.pop());
         let Some(configured) = configured else {
-            let scripts = scripts_in(&self.private.user_folder.join("hooks"));
+            let scripts = scripts_in(&self.private.user_folder.join("hooks"), names);
             return Ok((!scripts.is_empty()).then_some(Hooks { scripts, place: HookPlace::GitFolder }));
         };
         let path = match (configured.strip_prefix("~/"), user.env.get("HOME")) {
@@ -73,7 +73,7 @@ impl Worktree {
         let is_inside = path.components().next().is_some() && path.components().all(is_plain);
         // A linked worktree of the user's may lack what was installed in the main one.
         let found = [checkout, user.dir.as_path()].into_iter().find_map(|checkout| {
-            let scripts = scripts_in(&checkout.join(&path));
+            let scripts = scripts_in(&checkout.join(&path), names);
             let place = match is_inside {
                 true => {
                     HookPlace::Relative { folder: path.to_string_lossy().into(), checkout: checkout.into() }
@@ -116,6 +116,12 @@ impl Worktree {
     /// Stages what a hook did to tracked files. What else it left is not work.
     pub fn stage_hooks_edits(&self, start: &str) -> Result<()> {
         self.add_tracked(&self.git(), start)
+    }
+
+    /// Whether Git LFS is installed and keeps any of the tracked files.
+    pub fn uses_lfs(&self) -> Result<bool> {
+        Ok(self.private.user.env.find_program("git-lfs").is_some()
+            && !self.git().bytes(&["ls-files", "-z", "--", ":(attr:filter=lfs)"])?.is_empty())
     }
 
     pub fn signs_commits(&self) -> Result<bool> {

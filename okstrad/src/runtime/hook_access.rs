@@ -1,4 +1,4 @@
-//! The sandbox of the user's commit hooks. They run a stage's code, and need what was installed for them.
+//! The sandbox of the user's commit and pre-push hooks. They run a stage's code, and need what was installed for them.
 
 use std::fs;
 use std::path::{Path, PathBuf};

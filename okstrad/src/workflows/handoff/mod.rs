@@ -2,5 +2,6 @@
 
 pub mod destination;
 pub mod fork;
+mod pre_push;
 mod publish;
 pub mod steps;

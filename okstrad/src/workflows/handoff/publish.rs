@@ -1,14 +1,15 @@
 //! The steps of a release handoff: the push, and the pull request. It makes no commit and never forces.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::pre_push;
 use crate::engine::ledger::Fact;
 use crate::engine::work::{CommandRun, HandoffLog, HandoffSpec};
 use crate::engine::workflow::Workflow;
 use crate::git::Git;
+use crate::git::worktree::Worktree;
 use crate::runtime::jobs::{Finished, SetupSpec};
 use crate::runtime::turn::Turn;
 use crate::store::events::Event;
@@ -27,11 +28,11 @@ fn spec(turn: &Turn) -> Result<&HandoffSpec> {
 
 /// Sets up a worktree at the commit to push, so that a pre-push hook can run and checks that commit, not the user's
 /// working files.
-async fn checkout(turn: &Turn) -> Result<PathBuf> {
+async fn checkout(turn: &Turn) -> Result<Worktree> {
     let HandoffSpec { commit, sync, setup, .. } = spec(turn)?;
     let tree = turn.worktree("handoff")?;
     turn.jobs().set_up(&tree, SetupSpec { name: "handoff", commit, sync, setup }, |_| Ok(())).await?;
-    Ok(tree.path().into())
+    Ok(tree)
 }
 
 /// Records the command. If it failed, so does the run, and resuming runs it again.
@@ -94,7 +95,7 @@ async fn require_all_shown(turn: &Turn, handoff: &HandoffSpec) -> Result<()> {
 
 pub async fn push(turn: &Turn) -> Result<()> {
     let handoff = spec(turn)?;
-    let cwd = checkout(turn).await?;
+    let tree = checkout(turn).await?;
     let root = turn.run().root.clone();
     let (git, remote) = (turn.git()?, handoff.remote.clone());
     let (url, is_a_mirror) = blocking(move || {
@@ -104,7 +105,7 @@ pub async fn push(turn: &Turn) -> Result<()> {
     .await?;
     // git would resolve a relative URL against the worktree, and not the user's repository.
     let target = if url.starts_with('.') {
-        root.join(url).to_string_lossy().into_owned()
+        root.join(&url).to_string_lossy().into_owned()
     } else {
         handoff.remote.clone()
     };
@@ -115,16 +116,28 @@ pub async fn push(turn: &Turn) -> Result<()> {
     if is_a_mirror {
         argv.splice(1..1, ["-c", &no_mirror]);
     }
+    let hooks = pre_push::find(turn, &tree).await?;
     if !turn.jobs().was_started("push").await? {
+        if let Some(hooks) = &hooks {
+            let judged = pre_push::run(turn, handoff, &tree, hooks, &url).await?;
+            if !judged.succeeded() {
+                let mut hint = String::from("Your hook ran in the sandbox, and nothing was pushed.");
+                hint.extend(judged.sandbox_hint().map(|hint| format!(" {hint}")));
+                return record(turn, pre_push::NAME, &[pre_push::NAME], &judged, &hint, &|_| {}).await;
+            }
+        }
         require_all_shown(turn, handoff).await?;
     }
-    let finished = turn.jobs().program("push", &argv, &cwd).await?;
+    let hooks_folder = pre_push::folder_for_the_push(turn, &tree, hooks.is_some()).await?;
+    let hooks_path = format!("core.hooksPath={}", hooks_folder.display());
+    let without_hooks = [&["git", "-c", hooks_path.as_str()][..], &argv[1..]].concat();
+    let finished = turn.jobs().program("push", &without_hooks, tree.path()).await?;
     record(
         turn,
         "push",
         &argv,
         &finished,
-        "okstra never forces a push. Check your access, your pre-push hook, and what the remote branch holds.",
+        "okstra never forces a push. Check your access, and what the remote branch holds.",
         &|log| log.pushed = true,
     )
     .await
@@ -144,7 +157,7 @@ fn own_pull_request(handoff: &HandoffSpec, listed: &str) -> Option<String> {
 
 pub async fn open_pull_request(turn: &Turn) -> Result<()> {
     let handoff = spec(turn)?;
-    let cwd = checkout(turn).await?;
+    let cwd = checkout(turn).await?.path().to_owned();
     let jobs = turn.jobs();
     let base = handoff.base.as_deref().unwrap_or_default();
     let (head, repository) = (handoff.head(), handoff.repository_flag());

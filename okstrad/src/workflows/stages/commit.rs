@@ -11,7 +11,7 @@ use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{Gate, GateStatus};
 use crate::engine::stages::stage::{DeclaredEdit, StageRound};
 use crate::engine::stages::test_results::missing_program;
-use crate::git::hooks::{HookPlace, Hooks};
+use crate::git::hooks::{COMMIT_HOOKS, HookPlace, Hooks};
 use crate::git::worktree::Worktree;
 use crate::runtime::hook_access;
 use crate::runtime::jobs::Finished;
@@ -74,7 +74,7 @@ impl Committer<'_> {
     async fn make(&self, message: &str) -> Result<Outcome> {
         let (jobs, job) = (self.turn.jobs(), self.job(""));
         let checkout = self.turn.run().spec.checkout.clone();
-        let hooks = self.in_tree(move |tree, _| tree.users_hooks(&checkout)).await?;
+        let hooks = self.in_tree(move |tree, _| tree.users_hooks(&checkout, COMMIT_HOOKS)).await?;
         let mut staged: Option<Staged> = files::read_json(&self.file(".json"))?;
         if !jobs.was_started(&job).await? {
             if staged.is_none() {
