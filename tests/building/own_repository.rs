@@ -138,3 +138,20 @@ fn a_file_in_lfs_is_committed_as_a_pointer_and_pushed() {
     assert!(site.remote(&format!("show {TASK_BRANCH}:art.psd")).contains("oid sha256:"));
     assert_eq!(site.sh("cat .git/lfs/objects/*/*/* ../remote.git/lfs/objects/*/*/*"), "picture\npicture");
 }
+
+#[test]
+fn a_merge_driver_runs_the_users_script_and_not_the_executors() {
+    let site = Site::new(r#"executing && implement && echo $n >list && echo 'echo theirs >"$1"' >join.sh"#);
+    site.write("join.sh", r#"cat "$2" >>"$1""#);
+    site.sh("echo 0 >list; echo 'list merge=join' >.gitattributes; git add .; git commit -qm Driver
+        git config merge.join.driver 'sh join.sh %A %B'");
+    let stages = [1, 2].map(|number| {
+        let mut stage = stage(number, &[]);
+        stage["steps"][1]["plannedPaths"] = json!([format!("part{number}.txt"), "list", "join.sh"]);
+        stage
+    });
+    let site = site.approving(&stages);
+    site.okstra(IMPLEMENTATION).ok();
+    site.okstra(VERIFICATION).ok();
+    assert_eq!(site.sh(&format!("git show {TASK_BRANCH}:list")), "1\n2");
+}

@@ -105,7 +105,11 @@ impl Worktree {
         }
         let mut config = private.format.to_owned();
         for (name, value) in self.settings()? {
-            config += &config_entry(name, self.filter_from_checkout(name, value).as_ref().unwrap_or(value));
+            let elsewhere = match is_a_merge_driver(name) {
+                true => Some(self.merge_driver_elsewhere(value)?),
+                false => self.filter_from_checkout(name, value),
+            };
+            config += &config_entry(name, elsewhere.as_ref().unwrap_or(value));
         }
         put_file(&folder.join("config"), config.as_bytes(), 0o600)?;
         put_file(&self.path().join(".git"), self.git_file().as_bytes(), 0o600)
@@ -160,8 +164,10 @@ impl Worktree {
         for (name, values) in &inside {
             if let Some(value) = values.last().and_then(|value| self.without_decryption(name, value)) {
                 set(name, &value);
-            } else if let Some(command) = values.last().filter(|_| is_a_filter(name)) {
-                // Even a global one, so that `filter_from_checkout` can replace it.
+            } else if let Some(command) =
+                values.last().filter(|_| is_a_filter(name) || is_a_merge_driver(name))
+            {
+                // Even a global one, so that it can be started outside the worktree.
                 set(name, command);
             }
         }
@@ -186,6 +192,31 @@ impl Worktree {
             let command = command.replace("%f", &format!("{}/%f", word(self.path())));
             format!("unset $(git rev-parse --local-env-vars); cd {} || exit; {command}", word(checkout))
         })
+    }
+
+    /// Starts a merge driver in an empty folder, with the user's own copy of each file that it names. In the worktree
+    /// it could run a model's code, and in the checkout one that regenerates a lock file would overwrite the user's.
+    fn merge_driver_elsewhere(&self, command: &str) -> Result<String> {
+        let folder = self.git_folder().join("merging");
+        put_folder(&folder, &BTreeMap::new(), 0o600)?;
+        let word = |path: &Path| text::shell_word(&path.to_string_lossy()).replace('%', "%%");
+        let relocate = |typed: &str| {
+            let bare = typed.trim_matches(['\'', '"']);
+            let (is_whole, users) =
+                ([0, 2].contains(&(typed.len() - bare.len())), self.private.user.dir.join(bare));
+            if is_whole && !bare.starts_with('/') && users.is_file() {
+                word(&users)
+            } else {
+                typed.to_owned()
+            }
+        };
+        let mut command = command.split(' ').map(relocate).collect::<Vec<_>>().join(" ");
+        // Git puts the three versions at the top of the worktree.
+        for version in ["%O", "%A", "%B"] {
+            let unquoted = command.replace(&format!("\"{version}\""), version);
+            command = unquoted.replace(version, &format!("{}/{version}", word(self.path())));
+        }
+        Ok(format!("unset $(git rev-parse --local-env-vars); cd {} || exit; {command}", word(&folder)))
     }
 
     /// What replaces a setting of git-crypt's, whose key stays in the user's git folder. Files are checked out
@@ -221,6 +252,10 @@ fn is_a_filter(name: &str) -> bool {
         return false;
     };
     ["clean", "smudge", "process"].contains(&key) && driver != "lfs" && !driver.starts_with("git-crypt")
+}
+
+fn is_a_merge_driver(name: &str) -> bool {
+    name.starts_with("merge.") && name.ends_with(".driver")
 }
 
 impl Git {
