@@ -12,6 +12,7 @@ pub mod fixes;
 mod git_folder;
 mod handing_over;
 mod history;
+mod hook_scripts;
 pub mod hooks;
 mod listing;
 pub mod outgoing;

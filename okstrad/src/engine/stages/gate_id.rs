@@ -9,6 +9,8 @@ keywords! {
         NoChange = "NO-CHANGE",
         /// The commit hook's verdict.
         Commit = "COMMIT",
+        /// A script that a commit hook calls, and that the stage changed.
+        HookScript = "HOOK-SCRIPT",
         /// Work that is in the worktree and cannot be committed.
         Uncommitted = "UNCOMMITTED",
         OutOfPlan = "OUT-OF-PLAN",

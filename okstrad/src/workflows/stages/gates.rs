@@ -9,6 +9,7 @@ use crate::engine::stages::gate_id::GateKind;
 use crate::engine::stages::gates::{self, Gate, GateStatus};
 use crate::engine::stages::stage::StageRound;
 use crate::engine::stages::stranded;
+use crate::git::hooks::COMMIT_HOOKS;
 use crate::git::worktree::Worktree;
 use crate::runtime::confinement::Access;
 use crate::runtime::exports::RunFiles;
@@ -114,6 +115,7 @@ async fn stage_gates(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<V
     let job_prefix = turn.scope().to_string();
     let clean = turn.worktree(&format!("gates-{job_prefix}"))?;
     let mut all = gates::out_of_plan(stage, &committed.changed, &round.declared);
+    all.extend(hook_script_gates(turn, &stage_worktree, &round.base, &committed.head).await?);
     all.extend(setup_gate(turn, &clean, &job_prefix, &committed.head).await?);
     all.extend(command_gates(turn, stage, "", &job_prefix, &clean).await?);
     all.extend(checklist::gates(turn, CheckPhase::Mid, &job_prefix, &clean).await?);
@@ -122,6 +124,19 @@ async fn stage_gates(turn: &Turn, stage: &Stage, round: &StageRound) -> Result<V
     // First, since a missing file is the likely cause of the other failures.
     all.splice(0..0, uncommitted_gates(turn, &stage_worktree, Some(clean.clone())).await?);
     blocking(move || clean.remove()).await.map(|()| all)
+}
+
+async fn hook_script_gates(turn: &Turn, tree: &Worktree, base: &str, head: &str) -> Result<Vec<Gate>> {
+    let (git, tree, checkout) = (turn.git()?, tree.clone(), turn.run().spec.checkout.clone());
+    let (base, head) = (base.to_owned(), head.to_owned());
+    let changed = blocking(move || match tree.users_hooks(&checkout, COMMIT_HOOKS)? {
+        Some(hooks) => git.changed_hook_scripts(&hooks, &base, &head),
+        None => Ok(Vec::new()),
+    });
+    let detail =
+        "a commit hook calls this script, and the stage changed it, so the hook may check less than before";
+    let gate = |path: String| Gate::new(GateKind::HookScript.about(path), GateStatus::Advisory, detail);
+    Ok(changed.await?.into_iter().map(gate).collect())
 }
 
 /// Checks out `commit` and runs the set-up. It worked on the stage's base, so a failure here counts as a failed gate.
