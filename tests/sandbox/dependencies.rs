@@ -24,11 +24,11 @@ fn node_modules_are_read_only_and_a_workspaces_links_lead_to_the_snapshot() {
 }
 
 #[test]
-fn gos_modules_are_read_only_and_its_build_cache_is_not_the_users() {
+fn gos_modules_are_read_only_its_build_cache_is_not_the_users_and_it_names_each_test() {
     let world = world();
     world.write("../user/go/pkg/mod/dep/file.go", "fetched\n");
-    let script = "exec 2>/dev/null; echo changed >$GOMODCACHE/dep/file.go; cat $GOMODCACHE/dep/file.go; mkdir $GOCACHE && echo made";
-    assert_eq!(confined(&world, script), "fetched\nmade");
+    let script = "exec 2>/dev/null; echo changed >$GOMODCACHE/dep/file.go; cat $GOMODCACHE/dep/file.go; mkdir $GOCACHE && echo made $GOFLAGS";
+    assert_eq!(confined(&world, script), "fetched\nmade -v");
     assert_eq!(world.sh("cd; find . -name '*go*' -prune"), "./go");
 }
 

@@ -90,6 +90,13 @@ pub struct JobSettings {
 }
 
 impl JobSettings {
+    /// For a command whose tests are counted. Without `-v`, `go test` does not say which ran and which were skipped.
+    pub fn naming_each_test(mut self) -> Self {
+        let go_flags = format!("{} -v", self.env.get("GOFLAGS").unwrap_or_default());
+        self.env.set("GOFLAGS", go_flags.trim_start());
+        self
+    }
+
     async fn hand_over(&self) -> Result<()> {
         let Some(tree) = self.handed_over.clone() else { return Ok(()) };
         blocking(move || tree.hand_over()).await

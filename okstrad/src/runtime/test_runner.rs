@@ -146,7 +146,7 @@ impl<'a> TestRunner<'a> {
 
     async fn trials(&mut self, name: &str, test: &Repro, repeat: u32) -> Result<Vec<Trial>> {
         let access = Access { unreviewed: true, ..Access::default() };
-        let mut settings = self.jobs.confined(&self.tree, access).await?;
+        let mut settings = self.jobs.confined(&self.tree, access).await?.naming_each_test();
         let mut trials: Vec<Trial> = Vec::new();
         while trials.len() < repeat as usize && trials.last().is_none_or(Trial::is_worth_repeating) {
             settings.timeout = settings.timeout.min(TEST_TIMEOUT).min(self.time_left);

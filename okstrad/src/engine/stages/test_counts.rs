@@ -61,6 +61,11 @@ mod tests {
             ("1 failed, 2 skipped in 0.1s", "1 passed, 3 skipped in 0.1s", false),
             ("F.     [100%]", "..     [100%]", false),
             ("--- FAIL: TestFee (0.00s)", "?   \tcmd\t[no test files]\nok  \tshop\t0.002s", false),
+            (
+                "--- FAIL: TestFee (0.00s)",
+                "=== RUN   TestFee\n--- SKIP: TestFee (0.00s)\nok  \tshop\t0.002s",
+                true,
+            ),
             ("wrong sum", "", false),
         ] {
             assert_eq!(shows_a_skip(now, TestCounts::read(then)), is_skipped, "{then}, then {now}");

@@ -13,10 +13,7 @@ use crate::support::{blocking, text};
 pub async fn shell(turn: &Turn, job_prefix: &str, command: &str, tree: &Worktree) -> Result<Finished> {
     let access = Access { network: turn.build()?.plan.needs_a_service(command), ..Access::default() };
     let (jobs, job) = (turn.jobs(), format!("{job_prefix}-{}", &text::sha256(command)[..8]));
-    let mut settings = jobs.confined(tree, access).await?;
-    // Otherwise `go test` does not say which tests ran.
-    let go_flags = format!("{} -v", settings.env.get("GOFLAGS").unwrap_or_default());
-    settings.env.set("GOFLAGS", go_flags.trim_start());
+    let settings = jobs.confined(tree, access).await?.naming_each_test();
     jobs.program_with_settings(&job, &["/bin/sh", "-c", command], tree.path(), &settings).await
 }
 
