@@ -38,13 +38,14 @@ static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
         r"(?x)^(?:
           test\ result:\ .*                                         # cargo
         | Summary\ \[.*tests?\ run:.*                               # nextest
-        | (?:=+\ )?(?:\d+\ \w+|no\ tests\ ran)(?:,\ \d+\ [\w\ ]+)*\ in\ [\d.]+s.*   # pytest
         | Tests:?\ +(?:\d+\ \w+.*|no\ tests)                        # jest and vitest
         | \d+\ (?:passing|failing|pending)(?:\ \(\w+\))?            # mocha
         | \d+\ (?:examples?|runs),\ .*failures?.*                   # RSpec and minitest
         )$",
     )
 });
+static PYTEST_SUMMARY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:=+ )?(?:\d+ \w+|no tests ran)(?:, \d+ [\w ]+)* in [\d.]+s"));
 /// node, Maven and dotnet put each number after its word.
 static SUMMARY_BY_LABEL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -105,7 +106,8 @@ impl TestResults {
     /// The sum over every runner in `output`. `None` if none is known.
     pub fn read(output: &str) -> Option<Self> {
         let (mut results, mut is_known, mut unittest_ran) = (Self::default(), false, None);
-        for line in output.lines().map(str::trim).filter(|line| (1..MAX_LINE_BYTES).contains(&line.len())) {
+        let lines = output.lines().map(str::trim).filter(|line| (1..MAX_LINE_BYTES).contains(&line.len()));
+        for line in without_nested_summaries(lines) {
             if let Some(ran) = line.strip_prefix("Ran ").filter(|rest| rest.contains(" test")) {
                 unittest_ran = ran.split(' ').next().and_then(|number| number.parse().ok());
             } else if let Some(ran) = unittest_ran.take().filter(|_| is_unittests_verdict(line)) {
@@ -117,7 +119,7 @@ impl TestResults {
                 is_known = true;
             } else if let Some((name, outcome)) = named_test(line) {
                 results.named.push((name.into(), outcome));
-            } else if SUMMARY.is_match(line) {
+            } else if SUMMARY.is_match(line) || PYTEST_SUMMARY.is_match(line) {
                 results.add_counts(&NUMBER_THEN_WORD, line, None);
                 is_known = true;
             } else if SUMMARY_BY_LABEL.is_match(line) {
@@ -186,6 +188,33 @@ impl TestResults {
         };
         self.named.iter().any(|(shown, had)| *had == outcome && is_in(shown))
     }
+}
+
+/// A test may run pytest itself, as with `pytester`, and its output then has that session's summary.
+fn without_nested_summaries<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    // For each session that has not ended, whether it has come to its tests' captured output.
+    let mut sessions: Vec<bool> = Vec::new();
+    let (mut kept, mut last_nested) = (Vec::new(), None);
+    for line in lines {
+        // With -q, a session begins with its line of progress.
+        let begins_quietly = line.ends_with("%]") && sessions.last() != Some(&false);
+        if line.contains("= test session starts =") || begins_quietly {
+            sessions.push(false);
+        } else if line.starts_with('-') && line.contains("- Captured ") {
+            sessions.pop();
+            sessions.push(true);
+        } else if !sessions.is_empty() && PYTEST_SUMMARY.is_match(line) {
+            sessions.pop();
+            last_nested = Some(line).filter(|_| !sessions.is_empty());
+            if last_nested.is_some() {
+                continue;
+            }
+        }
+        kept.push(line);
+    }
+    // If a session printed no summary, the last one only seemed to be inside it.
+    kept.extend(last_nested);
+    kept
 }
 
 fn is_unittests_verdict(line: &str) -> bool {
@@ -286,6 +315,20 @@ mod tests {
         }
         for unknown in ["all good\nOK", "ok  \tshop\t0.002s", "Installed 3 packages in 4ms"] {
             assert_eq!(TestResults::read(unknown), None, "{unknown}");
+        }
+    }
+
+    #[test]
+    fn the_summary_of_a_pytest_that_a_test_ran_is_not_counted() {
+        let (header, captured) = ("=== test session starts ===\n", "--- Captured stdout call ---\n");
+        for start in [header, ""] {
+            let inner = format!("{start}..F [100%]\n{captured}words\n1 failed, 2 passed in 0.01s\n");
+            let outer = format!("{start}F. [100%]\n{captured}{inner}{inner}1 failed, 1 passed in 0.2s\n");
+            let unfinished = format!("{header}{outer}");
+            for (output, counts) in [(outer.repeat(2), [2, 2]), (outer, [1, 1]), (unfinished, [1, 1])] {
+                let read = TestResults::read(&output).map(|read| [read.passed, read.failed]);
+                assert_eq!(read, Some(counts), "{output}");
+            }
         }
     }
 
