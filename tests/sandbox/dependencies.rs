@@ -33,6 +33,18 @@ fn gos_modules_are_read_only_its_build_cache_is_not_the_users_and_it_names_each_
 }
 
 #[test]
+fn a_set_up_fills_stores_of_its_own_for_maven_and_nuget() {
+    let world = world();
+    world.write("../user/.m2/repository/old", "");
+    world.write("../user/.nuget/packages/old", "");
+    let stores = "set -- ${MAVEN_OPTS#-Dmaven.repo.local=}; maven=$1/new; nuget=$NUGET_PACKAGES/new";
+    let setup = format!("{stores}; echo jar >$maven && echo dll >$nuget");
+    world.write(".okstra/project.json", json!({"worktree": {"setup": [setup]}}).to_string());
+    assert_eq!(confined(&world, &format!("{stores}; cat $maven $nuget")), "jar\ndll");
+    assert_eq!(world.sh("cd; find . -name new"), "");
+}
+
+#[test]
 fn a_gate_sees_the_dependencies_and_a_clean_worktree() {
     let mut stage = stage(1, &[]);
     stage["conformance"] =

@@ -9,7 +9,12 @@ use crate::support::error::{IoContext, Result};
 use crate::support::files;
 
 /// Caches that a project needs at build time: where the user has each, and the variable that moves it.
-const PACKAGE_STORES: &[(&str, &str)] = &[(".cargo", "CARGO_HOME"), ("go/pkg/mod", "GOMODCACHE")];
+const PACKAGE_STORES: &[(&str, &str)] = &[
+    (".cargo", "CARGO_HOME"),
+    ("go/pkg/mod", "GOMODCACHE"),
+    (".m2/repository", "M2_REPO"),
+    (".nuget/packages", "NUGET_PACKAGES"),
+];
 /// Caches that only make an installation faster.
 const DOWNLOAD_CACHES: &[&str] = &["npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR"];
 
@@ -183,7 +188,8 @@ impl Workspace {
         }
     }
 
-    /// Points cargo and Go at what the set-up fetched, or else at the user's packages. Returns what must be readable.
+    /// Points each package manager at what the set-up fetched, or else at the user's packages. Returns what must be
+    /// readable.
     fn use_caches(&self, purpose: Purpose, env: &mut Env, policy: &mut Policy) -> Result<Vec<PathBuf>> {
         let mut readable = Vec::new();
         for (usual, variable) in PACKAGE_STORES {
@@ -192,13 +198,15 @@ impl Workspace {
                 self.start_store(&own, users.as_deref())?;
                 policy.write.push(own.clone());
                 Some(own)
-            } else if holds_packages(&own) {
+            } else if holds_packages(variable, &own) {
                 policy.read.push(own.clone());
                 Some(own)
             } else {
                 users.clone()
             };
-            store.iter().for_each(|store| env.set(variable, store.display()));
+            if let Some(store) = &store {
+                use_store(env, variable, store, users.as_deref().filter(|users| *users != store.as_path()));
+            }
             readable.extend(users);
         }
         self.use_own_build_caches(env, policy)?;
@@ -249,6 +257,26 @@ impl Workspace {
     }
 }
 
-fn holds_packages(store: &Path) -> bool {
-    ["registry/cache", "git/db", "cache/download"].iter().any(|folder| store.join(folder).exists())
+/// Maven, from 3.9, and NuGet take from `fallback` what `store` lacks.
+fn use_store(env: &mut Env, variable: &str, store: &Path, fallback: Option<&Path>) {
+    env.set(variable, store.display());
+    if variable == "M2_REPO" {
+        // Maven reads neither that variable nor HOME, and splits its options at every space.
+        let settings = [("maven.repo.local", Some(store)), ("maven.repo.local.tail", fallback)];
+        let options =
+            settings.into_iter().filter_map(|(name, path)| Some(format!("-D{name}={}", path?.display())));
+        let options: Vec<_> = options.filter(|option| !option.contains(char::is_whitespace)).collect();
+        env.set("MAVEN_OPTS", options.join(" "));
+    } else if variable == "NUGET_PACKAGES"
+        && let Some(fallback) = fallback
+    {
+        env.set("NUGET_FALLBACK_PACKAGES", fallback.display());
+    }
+}
+
+fn holds_packages(variable: &str, store: &Path) -> bool {
+    match variable {
+        "M2_REPO" | "NUGET_PACKAGES" => files::names_in(store).next().is_some(),
+        _ => ["registry/cache", "git/db", "cache/download"].iter().any(|folder| store.join(folder).exists()),
+    }
 }
