@@ -105,7 +105,7 @@ impl Worktree {
         }
         let mut config = private.format.to_owned();
         for (name, value) in self.settings()? {
-            let elsewhere = match is_a_merge_driver(name) {
+            let elsewhere = match is_a_merge_driver(name) && !value.is_empty() {
                 true => Some(self.merge_driver_elsewhere(value)?),
                 false => self.filter_from_checkout(name, value),
             };
