@@ -14,6 +14,7 @@ use crate::runtime::forecast::Forecast;
 use crate::store::events::Event;
 use crate::support::blocking;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::secrets::Secrets;
 
 /// The shortest digest prefix that is accepted as identifying a plan.
 const SHORTEST_DIGEST: usize = 12;
@@ -28,10 +29,11 @@ pub struct Proposal {
 impl Proposal {
     /// Reads git, so it belongs on a blocking thread.
     pub fn of(call: &Call, task_state: &TaskState) -> Result<Self> {
-        let (digest, project) = task_state.digest()?;
+        let (digest, mut project) = task_state.digest()?;
         let (stored, ledger) = (task_state.plan()?, &task_state.ledger);
         let git = task_state.git(call);
         let forecast = Forecast::of(&git, &call.env, &call.app.home, &stored.plan, ledger, &project)?;
+        project.worktree.setup.iter_mut().for_each(|command| *command = Secrets::of(&call.env).hide(command));
         let plan = plan_text::render(stored, ledger, &project);
         Ok(Self { digest, text: plan + &forecast.text(&task_state.key()), forecast })
     }
