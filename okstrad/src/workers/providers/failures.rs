@@ -24,24 +24,35 @@ static FAULT_PATTERNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
         r"\b(status|error|http|code)\W{1,3}401\b|\b401\W{1,3}unauthori[sz]ed|not (logged|signed) in|please (run /login|log ?in)",
         r"(invalid|incorrect|missing|expired)[ _-](x-)?api[ _-]key|api key (is missing|not valid)|failed to authenticate",
         r"authentication[ _](failed|required|error)|unauthenticated|must specify the \w+_API_KEY|set an auth method",
+        r"(oauth|access|refresh) token (has |was )?(expired|(been )?revoked)|log out and sign in again",
         r"ineligible ?tier|no longer (supported|available) for .*(individual|consumer|tier)",
     ];
     let billing = [
-        r"credit balance is too low|out of credits|spend(ing)? (cap|limit)|insufficient[ _](quota|credits?|balance|funds)",
+        r"credit balance is too low|out of (\w+ )?credits|spend(ing)? (cap|limit)|insufficient[ _](quota|credits?|balance|funds)",
         r"billing[ _](error|hard[ _]limit|not[ _]active)|billing (account )?(is|has been) (disabled|closed|not enabled)",
-        r"no payment method|credits (are|have been) (depleted|exhausted)|subscription (has expired|is inactive)",
-        r"quota exceeded\. check your plan|to use codex with your chatgpt plan|payment required",
+        r"no payment method|credits (are |have been )?(depleted|exhausted)|subscription (has expired|is inactive)",
+        r"\b(status|error|http|code)\W{1,3}402\b|payment (required|is (overdue|past due))|requires (billing|more credits)",
+        r"(your|this) (organi[sz]ation|account) (is|has been) (disabled|suspended|deactivated|not active)|no credits (left|remaining)",
+        r"quota exceeded\. check your plan|to use codex with your chatgpt plan|has disabled .{0,20}subscription",
+        // Google has the same sentence for a limit that resets.
+        r"billing details\..{0,80}platform\.openai\.com",
     ];
     let overload = [
-        r#"(^|[:\d] |"|(is|are|currently|temporarily) )overloaded(\b|_error)|service (is currently )?unavailable"#,
-        r"\b(status|error|http|code)\W{1,3}(50[234]|529)\b|experiencing high demand|model is at capacity|no capacity available",
+        r#"(^|[:\d] |"|(is|are|currently|temporarily) )overloaded(\b|_error)|service (is )?(currently |temporarily )?unavailable"#,
+        r"\b(status|error|http|code)\W{1,3}(50[234]|529)\b|bad gateway",
+        r"experiencing (high|heavy) (demand|load|traffic)|(model|service|servers?) (is|are) (too )?(busy|(at|over) capacity)|no capacity available",
     ];
-    let limit = r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|hit your .{0,20}limit|too many requests|\b(status|error|http|code)\W{1,3}429\b|quota (exceeded|exhausted|reached)|out of extra usage|(hour|session|daily|weekly|monthly) limit (reached|exceeded)|reached your .{0,20}limit|exceeded your .{0,12}quota|exhausted your|resource[ _]exhausted";
+    let limit = [
+        r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|(hit|reached) your .{0,20}limit|too many requests",
+        r"\b(status|error|http|code)\W{1,3}429\b|quota (is |has been )?(exceeded|exhausted|reached)|out of (extra )?usage",
+        r"(hour|session|daily|weekly|monthly) limit (reached|exceeded)|exceeded your .{0,20}(quota|allowance)",
+        r"exhausted your|resource[ _]exhausted|\b(limit|quota|allowance)\b.{0,40}\b(resets|will (reset|refresh|renew))\b.{0,20}\d",
+    ];
     let model = r"(^|error: )model: \S+|model[ _]?not[ _]?found|(unknown|invalid|unsupported) model|model \S+ (does not exist|is not (supported|found)|not found)|models/\S+ is not found|issue with the selected model";
     [
         (FaultKind::Billing, pattern(&billing.join("|"))),
         (FaultKind::NoLogin, pattern(&login.join("|"))),
-        (FaultKind::UsageLimit, pattern(limit)),
+        (FaultKind::UsageLimit, pattern(&limit.join("|"))),
         (FaultKind::Overloaded, pattern(&overload.join("|"))),
         (FaultKind::UnknownModel, pattern(model)),
     ]
@@ -66,7 +77,7 @@ pub fn fault(whole: &str, status: Option<u64>) -> Fault {
         Some(502..=504 | 529) => FaultKind::Overloaded,
         Some(401) => FaultKind::NoLogin,
         Some(404) => FaultKind::UnknownModel,
-        Some(429) => FaultKind::UsageLimit,
+        Some(429) if kind_from_text != Some(FaultKind::Overloaded) => FaultKind::UsageLimit,
         _ => kind_from_text.unwrap_or(FaultKind::Crash),
     };
     with_reset_from(whole, Fault::new(kind, message))
@@ -97,8 +108,17 @@ pub fn hook_stop(output: &str) -> Option<Fault> {
 
 /// Classifies a failed process from the last lines that it printed.
 pub fn from_final_output(end: &End, output: &str) -> Fault {
+    static STACK_FRAME: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s+(at |file ")"#));
+    static BUG: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^(name|key|index|attribute|type|reference|range|syntax|import|modulenotfound)error\b|segmentation fault|out of memory|panicked at|^panic: ",
+        )
+    });
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let mut faults = lines.iter().rev().take(LAST_LINES).map(|line| fault(line, None));
+    // A program that died of a bug or a signal may have named a limit before, in its source or in a warning.
+    let telling = if matches!(end, End::Signalled { .. }) { 0 } else { LAST_LINES };
+    let last = lines.iter().rev().take(telling).take_while(|line| !BUG.is_match(line));
+    let mut faults = last.filter(|line| !STACK_FRAME.is_match(line)).map(|line| fault(line, None));
     match faults.find(|fault| fault.kind != FaultKind::Crash) {
         Some(fault) => with_reset_from(&lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"), fault),
         None => {

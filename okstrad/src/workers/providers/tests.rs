@@ -87,6 +87,18 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
         ("The model is overloaded. Please try again later.", None, Overloaded),
         ("We're currently experiencing high demand.", None, Overloaded),
         ("busy", Some(529), Overloaded),
+        ("The engine is currently overloaded, please try again later", Some(429), Overloaded),
+        ("Opus is experiencing high load, please use /model to switch", None, Overloaded),
+        ("Limit reached · resets 3pm", None, UsageLimit),
+        ("You are out of AI credits", None, Billing),
+        ("API Error: 400 This organization has been disabled.", Some(400), Billing),
+        (
+            "You exceeded your current quota, please check your plan and billing details. See https://platform.openai.com/docs",
+            Some(429),
+            Billing,
+        ),
+        ("Your refresh token has expired. Please log out and sign in again.", None, NoLogin),
+        ("over the limit of open files: connection reset", None, Crash),
         ("line 503: call of overloaded function is ambiguous", None, Crash),
     ] {
         assert_eq!(failures::fault(words, status).kind, kind, "{words}");
@@ -146,6 +158,20 @@ fn a_reset_is_kept_from_a_later_line_or_the_end_of_a_long_message() {
     {
         let reset = reset::time(&fault.message, Timestamp::UNIX_EPOCH, &TimeZone::UTC);
         assert_eq!(reset.map(Timestamp::as_second), Some(7200), "{fault:?}");
+    }
+}
+
+#[test]
+fn a_program_that_dies_of_a_bug_has_crashed_whatever_it_named_before() {
+    let (failed, killed) = (End::Exited { code: 1 }, End::Signalled { signal: 11 });
+    for (end, words, kind) in [
+        (&failed, "    if usage_limit > 3:\nNameError: name 'usage_limit' is not defined", FaultKind::Crash),
+        (&failed, "TypeError: x is not a function\n    at check (usage_limit.js:3)", FaultKind::Crash),
+        (&failed, "rate limited, retrying\nSegmentation fault", FaultKind::Crash),
+        (&killed, "rate limited, retrying", FaultKind::Crash),
+        (&failed, "KeyError: 'a'\nError: usage limit reached\n    at main (a.js:3)", FaultKind::UsageLimit),
+    ] {
+        assert_eq!(failures::from_final_output(end, words).kind, kind, "{words}");
     }
 }
 
