@@ -12,9 +12,13 @@ use super::failures::pattern;
 /// Providers round a reset down to the minute, so one that has just passed is about to happen, and not a day away.
 const JUST_PASSED: SignedDuration = SignedDuration::from_mins(15);
 const WORDING_BYTES: usize = 120;
+const MONTHS: &str = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec";
 
 /// Each abbreviation's offset in minutes. Those that several zones share, such as CST and IST, have their commonest.
 const ZONES: &[(&str, i32)] = &[
+    ("hst", -600),
+    ("akst", -540),
+    ("akdt", -480),
     ("pst", -480),
     ("pdt", -420),
     ("mst", -420),
@@ -23,18 +27,23 @@ const ZONES: &[(&str, i32)] = &[
     ("cdt", -300),
     ("est", -300),
     ("edt", -240),
+    ("brt", -180),
     ("bst", 60),
     ("cet", 60),
     ("cest", 120),
     ("eet", 120),
     ("eest", 180),
+    ("msk", 180),
     ("ist", 330),
     ("sgt", 480),
     ("hkt", 480),
+    ("awst", 480),
     ("jst", 540),
     ("kst", 540),
     ("aest", 600),
     ("aedt", 660),
+    ("nzst", 720),
+    ("nzdt", 780),
 ];
 
 /// The words that introduce a reset. A time without them may be that of a line in a log.
@@ -62,7 +71,11 @@ fn after_cues(message: &str) -> impl Iterator<Item = &str> {
 
 fn read(words: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     static EPOCH: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\D{0,30}(\d{10})(\d{3})?\b"));
+    static SHORTENED: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(r"\b({MONTHS}|sept|mon|tues?|wed|thu|thurs|fri|sat|sun)\.( \d| at |,)"))
+    });
     let words = words.to_lowercase().replace(char::is_whitespace, " ").replace(".m.", "m");
+    let words = SHORTENED.replace_all(&words, "$1$2");
     let sentence = words.split(". ").next()?;
     match EPOCH.captures(sentence) {
         Some(found) => Timestamp::from_second(found[1].parse().ok()?).ok(),
@@ -73,16 +86,18 @@ fn read(words: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
     }
 }
 
-/// As in `in 2 days and 3 hours`, `in an hour`, `"retryDelay": "38s"` or `Retry-After: 120`.
+/// As in `in 2 days and 3 hours`, `in an hour`, `in 02:30:00`, `"retryDelay": "38s"` or `Retry-After: 120`.
 fn delay(words: &str) -> Option<Span> {
     static WITH_UNITS: LazyLock<Regex> = LazyLock::new(|| {
-        let unit = "weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|w|d|h|m|s";
+        let unit = "months?|weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|ms|w|d|h|m|s";
         pattern(&format!(r"^\D*?((?:\d+(?:\.\d+)? ?(?:{unit}),? ?(?:and )?)+)\b"))
     });
     static SECONDS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?:retry-after|\w+_seconds)\W{1,5}(\d{1,8})(?:[^\d:/-]|$)"));
-    static ONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\ban? (week|day|hour|minute)"));
+    static ONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:an?|one) (month|week|day|hour|minute)"));
+    static COUNTDOWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bin (\d+):(\d\d):(\d\d)\b"));
     let words = ONE.replace(words, "1 $1");
+    let words = COUNTDOWN.replace(&words, "in ${1}h ${2}m ${3}s");
     match WITH_UNITS.captures(&words) {
         Some(found) => found[1].replace("and ", "").trim_end_matches([' ', ',']).parse().ok(),
         None => format!("{}s", &SECONDS.captures(&words)?[1]).parse().ok(),
@@ -98,8 +113,11 @@ fn moment(words: &str, now: Timestamp, default_zone: &TimeZone) -> Option<Timest
     let words = words.replace("midnight", "12am").replace("at noon", "at 12pm");
     let clock = CLOCK.captures_iter(&words).find_map(|found| Some((time_of_day(&found)?, found.get(0)?)));
     let zone = clock.and_then(|(_, found)| zone_named(&words[found.end()..]));
+    let zone = zone.or_else(|| words.split('(').skip(1).find_map(zone_named));
     let zone = zone.unwrap_or_else(|| default_zone.clone());
-    let today = now.to_zoned_datetime(zone.clone()).date();
+    // What has just passed may belong to yesterday, or to last year.
+    let earliest = if words.contains("tomorrow") { now } else { now.checked_sub(JUST_PASSED).ok()? };
+    let today = earliest.to_zoned_datetime(zone.clone()).date();
     let (date, period) = date_named(&words, today).or(clock.map(|_| (today, 1.day())))?;
     let time = clock.map_or(Time::midnight(), |(time, _)| time);
     let moment = date.to_datetime(time).to_zoned_datetime(zone).ok()?;
@@ -133,6 +151,9 @@ fn zone_named(words: &str) -> Option<TimeZone> {
         (_, Some((_, minutes))) => fixed(*minutes),
         ("z" | "utc" | "gmt", _) => Some(TimeZone::UTC),
         ("pt" | "pacific", _) => TimeZone::get("America/Los_Angeles").ok(),
+        ("central", _) if words.contains("europe") => TimeZone::get("Europe/Berlin").ok(),
+        ("mt" | "mountain", _) => TimeZone::get("America/Denver").ok(),
+        ("ct" | "central", _) => TimeZone::get("America/Chicago").ok(),
         ("et" | "eastern", _) => TimeZone::get("America/New_York").ok(),
         _ => TimeZone::get(name).ok(),
     }
@@ -140,18 +161,19 @@ fn zone_named(words: &str) -> Option<TimeZone> {
 
 /// The date, and how much later it next occurs if the words leave that open.
 fn date_named(words: &str, today: Date) -> Option<(Date, Span)> {
-    static FORMS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
-        let month = r"(?<month>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*";
+    static FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+        let month = format!("(?<month>{MONTHS})[a-z]*");
         let (day, year) = (r"(?<day>\d{1,2})(?:st|nd|rd|th)?", r"(?:,? (?<year>\d{4}))?");
         [
             pattern(r"(?<year>\d{4})[-/](?<month>\d\d?)[-/](?<day>\d\d?)"),
             pattern(r"(?<month>\d\d?)/(?<day>\d\d?)/(?<year>\d{4})"),
-            pattern(&format!(r" {day} {month}{year}")),
+            pattern(r"(?<day>\d\d?)\.(?<month>\d\d?)\.(?<year>\d{4})"),
+            pattern(&format!(r" {day} (?:of )?{month}{year}")),
             pattern(&format!(r"\b{month} {day}\b{year}")),
         ]
     });
     static WEEKDAY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"\b(mon|tue|wed|thu|fri|sat|sun)(?:(?:s|nes|rs|ur)?day)?\b"));
+        LazyLock::new(|| pattern(r"\b(mon|tue|wed|thu|fri|sat|sun)(?:(?:s|nes|rs|ur)?day|r?s)?\b"));
 
     if let Some(found) = FORMS.iter().find_map(|form| form.captures(words)) {
         let (year, period) = match found.name("year") {
@@ -217,6 +239,18 @@ mod tests {
             ("resets at 15:30 UTC", Some(330)),
             ("resets at 20:00 (UTC+9)", Some(60)),
             ("resets at 8pm KST", Some(60)),
+            ("Try again on Jan. 2 at 5 a.m. ET.", Some(DAY)),
+            ("try again Tues at 10am", Some(5 * DAY)),
+            ("resets 02.01.2026 11:00 CET", Some(DAY)),
+            ("resets on the 3rd of January", Some(38 * 60)),
+            ("resets at 7pm on Jan 2 (Asia/Seoul)", Some(DAY)),
+            ("resets at 5am Central Time", Some(60)),
+            ("resets in 02:30:00", Some(150)),
+            ("try again in one month", Some(31 * DAY)),
+            // It is just past midnight there, and a new year.
+            ("resets 11:58pm HST", Some(-2)),
+            ("resets Dec 31, 11:58pm HST", Some(-2)),
+            ("resets tomorrow at 1am HST", Some(DAY + 60)),
             ("Try again 3 times.", None),
             ("Try again later. Your plan has 5 hours a day.", None),
         ] {
