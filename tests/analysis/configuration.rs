@@ -27,6 +27,8 @@ fn a_mistake_names_its_file_and_line_and_what_was_probably_meant() {
         (config, "[limits]\nmax_parallel = 0", "line 2"),
         (config, "report_language = \"Korean\"", "line 1: `Korean` is not a language tag"),
         (config, "\nworkers = [codex]", "line 2"),
+        (config, "[providers.x]\nacp = \"x --acp\"", "Give a list"),
+        (config, "[providers.x]\nacp = [\"x\"]\nenv = [\"A=b\"]", "takes only names"),
         (config, "[providers.cluade]\nargs = []", "did you mean `claude`"),
         (
             project,

@@ -53,7 +53,7 @@ fn a_reader_that_never_asks_writes_nothing_and_has_only_what_it_is_lent() {
 fn a_reader_that_asks_may_only_read_the_repository_and_is_told_to_go_on() {
     let world = World::new();
     let turn = r#"ask read shop/pay.py; ask read "$HOME"; ask edit shop/pay.py; ask execute .; ask fetch .
-        end_turn; read -r line; answer $given"#;
+        end_turn; read -r line; printf '\033]0;title\007'; answer $given"#;
     hire(&world, "x", turn, "");
     assert_eq!(summary_of_a_run(&world), "ynnnn");
 }
@@ -63,7 +63,7 @@ fn an_agent_outlives_the_daemon() {
     let world = World::new();
     world.write("../user/talk/starts", "");
     let turn = "echo >>~/talk/starts; until [ -e ~/talk/go ]; do sleep 0.05; done; answer late";
-    hire(&world, "x", turn, "logins = [\"~/talk\"]");
+    hire(&world, "x", turn, &format!("logins = [{:?}]", world.dir.join("user/talk")));
     world.detach("--quick --workers x why");
     wait_for("the agent", || (world.read("../user/talk/starts") == "\n").then_some(()));
     world.kill_daemon();
@@ -87,9 +87,10 @@ fn an_agents_stops_are_told_apart() {
         ("words 'Info: Retrying'; words 'Error: Last error: 529 busy'; end_turn".into(), vec!["overloaded"]),
         ("words '✗ **UserPromptSubmit blocked**: no'; end_turn".into(), vec!["hook"]),
         ("echo 'out of memory' >&2; exit 3".into(), vec!["crash", "crash"]),
+        (r#"words 'Out of credits'; reply '"result":{"stopReason":"refusal"}'"#.into(), vec!["billing"]),
     ];
     stops.iter().enumerate().for_each(|(number, (turn, _))| hire(&world, &format!("x{number}"), turn, ""));
-    let status = world.json("run --quick --workers a,b,x0,x1,x2,x3,x4,x5 why");
+    let status = world.json("run --quick --workers a,b,x0,x1,x2,x3,x4,x5,x6 why");
     for (number, (_, expected)) in stops.iter().enumerate() {
         let own =
             list(&status["attempts"]).iter().filter(|attempt| attempt["worker"] == format!("x{number}"));

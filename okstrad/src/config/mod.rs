@@ -38,7 +38,9 @@ fn invalid(path: &Path, line: usize, complaint: &str) -> Error {
         let message = format!("{place}: unknown key `{key}`; the nearest known key is `{known}`");
         return Error::new(Kind::InvalidConfig, message).hint("Correct or remove that key.");
     }
-    Error::new(Kind::InvalidConfig, format!("{place}: {complaint}")).hint("Correct that line.")
+    let wants_a_list = complaint.contains("expected a sequence");
+    let hint = if wants_a_list { r#"Give a list, as in ["one", "two"]."# } else { "Correct that line." };
+    Error::new(Kind::InvalidConfig, format!("{place}: {complaint}")).hint(hint)
 }
 
 /// A language tag such as `en`, `ko` or `pt-BR`.

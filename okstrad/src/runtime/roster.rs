@@ -92,8 +92,12 @@ impl Providers<'_> {
                 invalid(&format!("names `{path}`, which is not below your home"))
                     .hint("Give `settings` and `logins` as in \"~/.agent/config.json\".")
             };
-            paths.iter().map(|path| below_home(path).ok_or_else(|| outside(path))).collect()
+            paths.iter().map(|path| below_home(path, self.env).ok_or_else(|| outside(path))).collect()
         };
+        if settings.env.iter().any(|variable| variable.contains('=')) {
+            return Err(invalid("has a value in `env`, which takes only names")
+                .hint("Export the variable in your shell, and list its name."));
+        }
         let lent = Lent {
             env: settings.env.clone(),
             settings: all_below_home(&settings.settings)?,
@@ -204,8 +208,10 @@ fn built_in(name: &str) -> Option<&'static Provider> {
 }
 
 /// `path` relative to the user's home, if it lies below that.
-fn below_home(path: &str) -> Option<String> {
-    let relative = path.strip_prefix("~/").unwrap_or(path).trim_end_matches('/');
+fn below_home(path: &str, env: &Env) -> Option<String> {
+    let homes = ["~", "$HOME", env.get("HOME").unwrap_or("~").trim_end_matches('/')];
+    let in_home = homes.into_iter().find_map(|home| path.strip_prefix(home)?.strip_prefix('/'));
+    let relative = in_home.unwrap_or(path).trim_end_matches('/');
     relative.split('/').all(|part| !["", ".", "..", "~"].contains(&part)).then(|| relative.into())
 }
 

@@ -123,10 +123,11 @@ impl Client<'_> {
             }
             return match StopReason::deserialize(&ended["stopReason"]) {
                 Ok(StopReason::EndTurn) => Ok(()),
-                _ => Err(stop(
-                    FaultKind::Crash,
-                    format!("it ended its turn early, with {}", ended["stopReason"]),
-                )),
+                _ => {
+                    let why = format!("it ended its turn early, with {}", ended["stopReason"]);
+                    let said = failures::refusal_in_reply(&self.state.message, "");
+                    Err(said.map_or_else(|| stop(FaultKind::Crash, why), Stop::Fault))
+                }
             };
         }
         Err(stop(FaultKind::EmptyResult, "it kept asking for tools that a read-only worker is refused"))

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::support::text;
 use crate::workers::providers::reader::MAX_EVENT_BYTES;
 
 /// How long the agent's children may hold its output open after it has exited.
@@ -50,6 +51,10 @@ fn copy_messages(output: ChildStdout, received: &SyncSender<Incoming>) -> io::Re
         let mut line = Vec::new();
         if output.by_ref().take(MAX_EVENT_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
             return Ok(());
+        }
+        // An agent may set the terminal's title, with no line end before its next message.
+        if line.starts_with(b"\x1b") {
+            line = text::strip_controls(&String::from_utf8_lossy(&line)).into_bytes();
         }
         if !line.ends_with(b"\n") {
             line.push(b'\n');
