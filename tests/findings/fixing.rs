@@ -116,6 +116,7 @@ fn without_edits_that_apply_an_executor_has_two_rounds_and_another_worker_checks
     assert!(world.seen_at("b", "correction-r1", 2).prompt.contains("+refund() { echo $(($1 + 0)); }"));
     let calls_before = world.launches().len();
     world.write("notes.txt", "Later");
+    world.json("gc --older-than 0");
     world.okstra("fix 1 --apply").ok().says("written by a");
     assert_eq!((world.read("refund.sh"), world.launches().len()), (mended(), calls_before));
     assert!(world.read("tests/refund.sh").contains("wrong sum"));

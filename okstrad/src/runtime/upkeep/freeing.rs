@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::engine::finding_list::FindingState;
+use crate::engine::fix::FixStage;
 use crate::engine::ids::RunId;
 use crate::engine::run::{Outcome, Run, RunState};
 use crate::git::private::PrivateRepository;
@@ -15,6 +17,8 @@ use crate::runtime::exports::{self, RunFiles};
 use crate::runtime::turn::Turn;
 use crate::runtime::worktrees;
 use crate::store::events::Event;
+use crate::store::finding_lists::ListKey;
+use crate::store::{Tx, records};
 use crate::support::env::Env;
 use crate::support::error::{Kind, Result};
 use crate::support::files::names_in;
@@ -169,24 +173,28 @@ impl Freeing {
 
     async fn snapshots_in(&mut self, repository: PrivateRepository) -> Result<()> {
         let (ids, repository) = blocking(move || Ok((repository.runs_with_snapshots()?, repository))).await?;
-        let (mut unneeded, mut last_of_branches) = (BTreeSet::new(), Vec::new());
+        let (mut unneeded, mut kept_for_branches) = (BTreeSet::new(), Vec::new());
         let mut tx = self.app.store.read().await?;
         let last_reviews = tx.last_reviews().await?;
         for id in ids {
             match tx.run(&id).await {
                 Ok(run) if !is_over(&run) || !self.is_due(&run) => {}
-                Ok(run) if let Some(branch) = last_reviews.get(&id) => {
-                    last_of_branches.push((run, branch.clone()))
+                Ok(run) => {
+                    let fix_for = branch_awaiting_fix(&mut tx, &run).await?;
+                    match fix_for.or_else(|| last_reviews.get(&id).cloned()) {
+                        Some(branch) => kept_for_branches.push((run, branch)),
+                        None => drop(unneeded.insert(id)),
+                    }
                 }
                 Err(_) if !self.freed.runs.contains(&id) => {}
-                Ok(_) | Err(_) => drop(unneeded.insert(id)),
+                Err(_) => drop(unneeded.insert(id)),
             }
         }
         drop(tx);
         let (env, dry_run) = (self.env.clone(), self.freed.dry_run);
         self.freed.bytes += blocking(move || {
             let of_dead_branches =
-                last_of_branches.into_iter().filter(|(run, branch)| !has_branch(&run.root, branch, &env));
+                kept_for_branches.into_iter().filter(|(run, branch)| !has_branch(&run.root, branch, &env));
             unneeded.extend(of_dead_branches.map(|(run, _)| run.id));
             repository.free_snapshots(&unneeded, dry_run)
         })
@@ -203,7 +211,17 @@ impl Freeing {
     }
 }
 
-/// The next review of a branch starts from the snapshot of its last.
+/// The branch for whose open finding this run has a fix ready. `fix --apply` must apply that fix, which the user has read.
+async fn branch_awaiting_fix(tx: &mut Tx, run: &Run) -> Result<Option<String>> {
+    let Some(spec) = run.spec.fix() else { return Ok(None) };
+    let is_ready = tx.get(&run.id, records::FIX).await?.is_some_and(|fix| fix.stage == FixStage::Ready);
+    let list = tx.finding_list(&ListKey::new(&run.root, &spec.branch)).await?.unwrap_or_default();
+    let is_open = |number: u32| list.get(number).is_some_and(|listed| listed.state == FindingState::Open);
+    let is_awaited = is_ready && spec.numbers().any(is_open);
+    Ok(is_awaited.then(|| spec.branch.clone()))
+}
+
+/// A branch needs the snapshot of its last review, from which the next starts, and those of its fixes.
 fn has_branch(root: &Path, branch: &str, env: &Env) -> bool {
     let exists = |kind: &str| {
         Git::new(root, env).commit(&format!("refs/{kind}/{branch}")).is_ok_and(|tip| tip.is_some())
