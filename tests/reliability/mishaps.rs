@@ -70,8 +70,7 @@ fn a_run_whose_repository_is_deleted_can_be_cancelled() {
     world.assert_tidy();
 }
 
-#[test]
-fn a_deleted_home_ends_its_daemon_and_workers_and_tells_the_waiting_client() {
+fn lose_the_home_under_a_run(how: &str) {
     let world = World::with_three_workers("during initial && gate held");
     let held = world.gate("held");
     let client = world.start(&format!("run {QUICK}"));
@@ -81,11 +80,31 @@ fn a_deleted_home_ends_its_daemon_and_workers_and_tells_the_waiting_client() {
         let written = files_below(&world.home.join("logs"));
         (written.iter().filter(|file| file.ends_with("worker.json")).count() == 3).then_some(())
     });
-    world.sh(r#"rm -rf "$OKSTRA_HOME""#);
+    world.sh(how);
     client.finish().exits(1).says("was deleted");
     wait_for("every process to end", || world.processes().is_empty().then_some(()));
     assert!(!world.home.join("active").exists());
     world.okstra("status").ok().says("a deleted home's");
+}
+
+#[test]
+fn a_deleted_home_ends_its_daemon_and_workers_and_tells_the_waiting_client() {
+    lose_the_home_under_a_run(r#"rm -rf "$OKSTRA_HOME""#);
+}
+
+#[test]
+fn a_home_that_is_moved_to_the_trash_is_lost_too() {
+    lose_the_home_under_a_run(r#"mv "$OKSTRA_HOME" ../trash"#);
+}
+
+#[test]
+fn a_daemon_does_not_go_on_storing_runs_in_a_deleted_database() {
+    let world = World::with_three_workers("");
+    world.json("status");
+    world.sh(r#"rm "$OKSTRA_HOME"/okstra.db*"#);
+    wait_for("the daemon to end", || world.processes().is_empty().then_some(()));
+    world.json("status");
+    assert!(world.home.join("okstra.db").exists());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Notices that the home was deleted. The daemon must then leave, since the next client starts another.
+//! Notices that the home or its database was deleted or moved. The daemon must then leave, since the next client starts another.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
@@ -7,16 +7,31 @@ use std::time::Duration;
 use super::locks::DAEMON_LOCK;
 use crate::runtime::app::App;
 use crate::support::error::{Error, Kind};
+use crate::support::files;
+use crate::support::home::Home;
 
 /// For the deletion to reach the database, and then for waiting clients to be answered.
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// Returns when `held` is no longer the home's daemon lock.
-pub async fn lock_is_deleted(app: &App, held: &File) {
-    let watch = app.watcher.watch(&app.home.lock(DAEMON_LOCK));
-    while held.metadata().is_ok_and(|lock| lock.nlink() > 0) {
-        watch.event().await;
+/// Returns when `held` is no longer the home's daemon lock, or the database is gone.
+pub async fn until_lost(app: &App, held: &File) {
+    let lock = app.watcher.watch(&app.home.lock(DAEMON_LOCK));
+    // A move of the home is reported only for what lies directly in it.
+    let database = app.watcher.watch(&app.home.database());
+    while !is_lost(&app.home, held) {
+        tokio::select! {
+            () = lock.event() => {}
+            () = database.event() => {}
+        }
     }
+}
+
+/// A file that cannot be looked at for another reason, such as its folder's mode, is not lost.
+fn is_lost(home: &Home, held: &File) -> bool {
+    let own = held.metadata().ok().map(|lock| lock.ino());
+    let lock = files::if_present(home.lock(DAEMON_LOCK).metadata());
+    lock.is_ok_and(|found| found.map(|lock| lock.ino()) != own)
+        || home.database().try_exists().is_ok_and(|exists| !exists)
 }
 
 /// Tells whoever waits for a run why it will not end. If only the lock is gone, the next daemon carries on.
@@ -26,7 +41,10 @@ pub async fn tell_clients(app: &App) {
     if open.is_empty() || app.home.database().exists() {
         return;
     }
-    let message = format!("okstra's home, {}, was deleted, and the run with it", app.home.root().display());
+    let message = format!(
+        "okstra's home, {}, or its database was deleted or moved, and the run with it",
+        app.home.root().display()
+    );
     let error =
         Error::new(Kind::Storage, message).hint("Start another run, or first `okstra restore BACKUP`.");
     open.iter().for_each(|run| app.set_stuck(&run.id, Some(error.clone())));

@@ -173,7 +173,7 @@ async fn serve(
     let accepting = tokio::spawn(accept::until_stopped(app.clone(), socket, methods, signals));
     let socket = tokio::select! {
         stopped = accepting => Some(stopped.map_err(Error::internal)??),
-        () = lost_home::lock_is_deleted(&app, held) => None,
+        () = lost_home::until_lost(&app, held) => None,
     };
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     tracing::info!("stopping; workers go on");
