@@ -56,6 +56,17 @@ fn a_run_goes_on_if_okstra_is_used_in_the_new_place_first_and_a_copy_takes_nothi
 }
 
 #[test]
+fn a_folder_that_has_lost_its_repository_is_named_as_the_cause() {
+    let (world, held, run, _) = held_run();
+    world.sh("mv .git ../away.git");
+    held.open();
+    world.okstra(&format!("wait {run}")).exits(1).says("shop was moved or deleted");
+    world.okstra(&format!("resume {run}")).exits(1).says("shop was moved or deleted");
+    world.sh("mv ../away.git .git");
+    assert_eq!(world.json("resume")["state"], "done");
+}
+
+#[test]
 fn a_run_whose_repository_is_deleted_can_be_cancelled() {
     let (mut world, held, run, workers) = held_run();
     world.kill_daemon();

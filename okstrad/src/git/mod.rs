@@ -163,6 +163,9 @@ impl Git {
             {
                 "Make the folder that git names writable."
             }
+            message if ["bad object", "not a tree object"].iter().any(|phrase| message.contains(phrase)) => {
+                "A commit is gone: `okstra gc` freed it, or the repository was replaced or pruned. Start a new run."
+            }
             _ => "Fix the problem in git's message above. Running `git status` in that folder may show more.",
         };
         Err(Error::new(Kind::Git, format!("git failed in {}: {message}", self.dir.display())).hint(hint))

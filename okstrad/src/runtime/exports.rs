@@ -13,6 +13,7 @@ use crate::engine::run::Run;
 use crate::engine::scope::Scope;
 use crate::engine::task::{TaskKey, TaskType};
 use crate::engine::work::Work;
+use crate::git::project;
 use crate::report::assembly::attempt_rows;
 use crate::report::markdown;
 use crate::store::records;
@@ -61,9 +62,9 @@ pub fn claim_seq(task: &Task, task_type: TaskType, stored: &[Run]) -> u32 {
     seq
 }
 
-/// Fails if there is nothing at `root` any more.
+/// Fails if there is no repository at `root` any more. An editor may have made the folder again.
 pub fn require_project(root: &Path) -> Result<()> {
-    if root.exists() {
+    if project::shared_git_dir(root).join("HEAD").exists() {
         return Ok(());
     }
     Err(Error::new(Kind::NotFound, format!("the repository {} was moved or deleted", root.display()))

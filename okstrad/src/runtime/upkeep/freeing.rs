@@ -233,7 +233,7 @@ fn has_branch(root: &Path, branch: &str, env: &Env) -> bool {
 fn save_and_remove(turn: &Turn, env: &Env, paths: &[PathBuf]) -> Result<Option<String>> {
     let (app, run) = (&turn.app, turn.run());
     // Raw replies must survive, so first export any that are not yet in the project.
-    if run.root.exists() {
+    if exports::require_project(&run.root).is_ok() {
         Git::with_snapshots(&run.root, env, &app.home).move_old_refs()?;
         let mut invocations = turn.progress.invocations.iter();
         invocations.try_for_each(|invocation| exports::write_replies(app, run, invocation))?;
