@@ -152,6 +152,7 @@ fn a_full_home_refuses_a_run_and_gc_can_still_free_it() {
 
         disk.fill();
         blames_the_disk(world.okstra(&format!("run {QUICK}")));
+        world.assert_tidy();
         assert_eq!(classes(&world.report()), UPHELD);
         world.okstra("gc").ok().says("1 finished run");
         world.write("../freed", "");

@@ -111,10 +111,13 @@ pub async fn create(
         return Ok(Err(Box::new(required)));
     }
     let id = RunId::new(new_id());
-    call.app.keep_environment(&id, &call.env)?;
-    project_secrets::keep_check(&call.app.home, &id, check.as_deref())?;
-    fault_points::reach("environment-kept");
-    let stored = store(call, &id, draft, driver).await;
+    let stored = async {
+        call.app.keep_environment(&id, &call.env)?;
+        project_secrets::keep_check(&call.app.home, &id, check.as_deref())?;
+        fault_points::reach("environment-kept");
+        store(call, &id, draft, driver).await
+    };
+    let stored = stored.await;
     if !stored.as_ref().is_ok_and(|stored| *stored == id) {
         let _ = files::remove(&call.app.home.run_scratch(&id));
         let _ = files::remove(&call.app.home.typed_check(&id));
