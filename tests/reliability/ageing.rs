@@ -39,6 +39,7 @@ fn the_daemon_frees_a_run_after_thirty_days_unless_it_is_told_otherwise() {
     assert!(world.read(world.run_file(&old, "worker-results", "a-worker")).contains("found by a-a"));
     assert_eq!(world.json("gc --older-than 39d")["runs"], json!([]));
     world.okstra("gc --older-than soon").exits(2).says("30d");
+    world.okstra("gc --older-than 6M").exits(2).says("minutes or months");
 }
 
 #[test]

@@ -33,6 +33,9 @@ impl FromStr for Age {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
             "never" => Ok(Self::Never),
+            _ if text.trim().ends_with('M') => {
+                Err(format!("`{text}` could be minutes or months: write \"min\" or \"mo\""))
+            }
             "0" => Ok(Self::Of(Span::new())),
             words => (words.parse::<Span>().ok().filter(|span| !span.is_negative()).map(Self::Of))
                 .ok_or_else(|| format!("`{text}` is not an age such as \"12h\", \"30d\" or \"8w\"")),
