@@ -86,6 +86,7 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
         ("unexpected status 502 Bad Gateway", None, Overloaded),
         ("The model is overloaded. Please try again later.", None, Overloaded),
         ("We're currently experiencing high demand.", None, Overloaded),
+        ("Our servers are experiencing high traffic right now.", None, Overloaded),
         ("busy", Some(529), Overloaded),
         ("The engine is currently overloaded, please try again later", Some(429), Overloaded),
         ("Opus is experiencing high load, please use /model to switch", None, Overloaded),
