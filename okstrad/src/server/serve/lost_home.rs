@@ -1,4 +1,5 @@
-//! Notices that the home or its database was deleted or moved. The daemon must then leave, since the next client starts another.
+//! Notices that the home or its database was deleted or moved. The daemon must then leave, since the next client
+//! starts another.
 
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
