@@ -65,8 +65,9 @@ impl Operation for Recheck {
         let project = ProjectConfig::load(&named.root)?;
         let secrets = Secrets::of(&call.env);
         let is_still_approved = named.spec.sandbox.grants == project.sandbox
-            && original_spec
-                .is_some_and(|spec| spec.setup_approved && secrets.are_the_same(&spec.setup, &project.worktree.setup));
+            && original_spec.is_some_and(|spec| {
+                spec.setup_approved && secrets.are_the_same(&spec.setup, &project.worktree.setup)
+            });
         let options = RunOptions {
             task_type: Some(TaskType::Recheck),
             task_key: Some(named.task.to_string()),
