@@ -105,13 +105,9 @@ fn a_critics_gap_fails_the_gate_unless_it_was_refuted() {
     let world = World::new();
     let gaps = ["Unjudged", "Disputed", "Wrong"].map(|summary| finding_at(summary, "new.py", 1, "x = 1"));
     let refuting = |when: &str| json!({"when": when, "verdict": "REFUTED", "reason": "No.", "evidence": finding("")["evidence"]});
-    let critic = json!({"critic": {"findings": gaps}});
-    world.worker("a", "", &json!({"replies": critic, "votes": [refuting("Wrong"), refuting("Disputed")]}));
-    world.worker(
-        "b",
-        "",
-        &json!({"replies": critic, "votes": [{"when": "Disputed", "verdict": "SURVIVES"}]}),
-    );
+    world.worker("a", "", &json!({"votes": [refuting("Wrong"), refuting("Disputed")]}));
+    world.worker("b", "", &json!({"votes": [{"when": "Disputed", "verdict": "SURVIVES"}]}));
+    world.worker("c", "", &json!({"replies": {"critic": {"findings": gaps}}}));
     on_a_branch(&world, "");
     world.okstra("review --deep --fail-on high").exits(4);
     assert_eq!(classes(&world.report()), ["Disputed: contested", "Unjudged: unverified"]);
