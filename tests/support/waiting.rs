@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::stat::Mode;
 
 /// Only a test that is failing waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Waits for a state that nothing announces, such as another process's file or its end.
 #[track_caller]

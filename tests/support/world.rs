@@ -73,7 +73,7 @@ impl World {
         symlink(okstra_program(), world.dir.join("bin/okstra")).unwrap();
         world.write(
             "../user/.gitconfig",
-            "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+            "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[maintenance]\nauto = false\n",
         );
         assets::files_under("demo/shop")
             .into_iter()
