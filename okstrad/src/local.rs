@@ -1,7 +1,7 @@
 //! `okstrad local`: lists and runs the commands that run in the caller's process, and starts the daemon for the others.
 
 use std::io::{IsTerminal, Write};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use clap::ArgMatches;
 
@@ -53,11 +53,12 @@ const COMMANDS: &[LocalEntry] = &[
 ];
 
 pub fn command_line() -> &'static CommandLine {
-    static COMMAND_LINE: LazyLock<CommandLine> = LazyLock::new(|| CommandLine {
+    // Not a `LazyLock`, for the same reason as the registry.
+    static COMMAND_LINE: OnceLock<CommandLine> = OnceLock::new();
+    COMMAND_LINE.get_or_init(|| CommandLine {
         local_commands: COMMANDS.iter().map(|entry| entry.syntax).collect(),
         local_groups: GROUPS,
-    });
-    &COMMAND_LINE
+    })
 }
 
 #[derive(clap::Args)]

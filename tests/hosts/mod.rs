@@ -2,6 +2,7 @@
 
 mod citations;
 mod mcp;
+mod mcp_tools;
 mod real_cli;
 mod setup;
 mod wizard;

@@ -25,13 +25,15 @@ pub mod step_outcome;
 pub mod task_lookup;
 pub mod task_state;
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use crate::operation::registry::Registry;
 
 /// Every operation, in the order in which help lists them.
 pub fn registry() -> &'static Registry {
-    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
+    // A `LazyLock` would be compiled with all that it reaches, the whole daemon, into the unit tests too.
+    static REGISTRY: OnceLock<Registry> = OnceLock::new();
+    REGISTRY.get_or_init(|| {
         let mut registry = Registry::default();
         for register in [
             runs::start::register,
@@ -62,6 +64,5 @@ pub fn registry() -> &'static Registry {
             register(&mut registry);
         }
         registry
-    });
-    &REGISTRY
+    })
 }

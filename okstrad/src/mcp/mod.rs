@@ -1,7 +1,7 @@
 //! `okstra mcp`: some of the operations as MCP tools over stdio. It holds no state, and calls the daemon for each.
 
 mod groups;
-mod tools;
+pub mod tools;
 
 use std::time::Duration;
 

@@ -13,7 +13,7 @@ use crate::support::error::{Error, Kind, Result};
 use crate::support::text;
 
 /// Each tool costs the lead tokens in every turn, so the step-by-step commands are left to the command line.
-const OPERATIONS: &[&str] = &[
+pub const OPERATIONS: &[&str] = &[
     "run",
     "wait",
     "status",
@@ -93,7 +93,7 @@ impl OperationTool {
         self.0.name.replace(['.', '-'], "_")
     }
 
-    fn command(&self) -> Command {
+    pub fn command(&self) -> Command {
         (self.0.add_arguments)(Command::new(self.0.name))
     }
 
@@ -171,7 +171,7 @@ fn matches_param(arg: &Arg, param: &str) -> bool {
     names.any(|name| name.replace(['_', '-'], "").eq_ignore_ascii_case(param))
 }
 
-fn argument<'a>(command: &'a Command, param: &str) -> Option<&'a Arg> {
+pub fn argument<'a>(command: &'a Command, param: &str) -> Option<&'a Arg> {
     command.get_arguments().find(|arg| matches_param(arg, param))
 }
 
@@ -212,40 +212,4 @@ fn simplified(schema: &Value, definitions: &Value) -> Value {
         simple["description"] = text::one_line(description).into();
     }
     simple
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn line(tool: &str, given: Value) -> Result<Vec<String>> {
-        all().find(|each| each.name() == tool).unwrap().command_line(serde_json::from_value(given).unwrap())
-    }
-
-    #[test]
-    fn every_tool_is_an_operation_and_every_param_a_typed_flag() {
-        assert_eq!(all().count(), OPERATIONS.len());
-        for tool in all() {
-            for (name, property) in tool.properties() {
-                assert!(name == PROJECT_ROOT || argument(&tool.command(), &name).is_some(), "{name}");
-                let is_explained = property["description"].is_string() || name == "text";
-                assert!(property["type"].is_string() && is_explained, "{name}: {property}");
-            }
-        }
-    }
-
-    #[test]
-    fn no_call_blocks_and_no_value_becomes_an_option() {
-        let run = json!({"request": "--check=rm", "ticket": ["-1", 2], "quick": true, "type": null});
-        assert_eq!(
-            line("run", run).unwrap(),
-            ["run", "--ticket=-1", "--ticket=2", "--quick", "--detach", "--", "--check=rm"]
-        );
-        assert_eq!(line("resume", json!({})).unwrap(), ["resume", "--detach", "--"]);
-        for given in [json!({}), json!({"timeout": 3600}), json!({"timeout": "inf"})] {
-            assert_eq!(line("wait", given).unwrap(), ["wait", "--timeout=45.0", "--"]);
-        }
-        assert!(line("run", json!({"detach": false})).is_err());
-        assert!(line("logs", json!({"follow": true})).is_err());
-    }
 }
