@@ -10,7 +10,7 @@ use super::wording::{ShownClass, Stance, group_name};
 use super::{EvidenceRow, Labels, Report, ReportedFinding, ReportedVote};
 use crate::engine::convergence::Class;
 use crate::engine::discussion::wording::names;
-use crate::engine::evidence::{Citation, Evidence, Status};
+use crate::engine::evidence::{Citation, Evidence, Problem, Status};
 use crate::engine::ids::WorkerId;
 use crate::engine::reproduction::ReproStatus;
 use crate::engine::results::Severity;
@@ -123,7 +123,7 @@ impl<'a> EvidenceView<'a> {
             place: cited.location(),
             status: Some(cited.status),
             deleted: cited.is_of_the_base(),
-            remark: labels.say(cited.problem.as_deref().unwrap_or("")),
+            remark: labels.say(cited.problem.as_ref().map_or("", Problem::as_str)),
             lines: numbered_lines(cited),
         }
     }

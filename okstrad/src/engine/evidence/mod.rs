@@ -1,6 +1,7 @@
 //! Checks a citation against the text that it cites.
 
 mod paths;
+mod problem;
 mod quote;
 #[cfg(test)]
 mod tests;
@@ -10,15 +11,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use paths::{FileIndex, repository_path};
+pub use problem::Problem;
 pub use text::{COMMON_WORDS, IndexedText};
 
 use super::keyword::keywords;
 
 /// The `side` of a citation of the code before the change.
 pub const BASE_SIDE: &str = "base";
-const NO_SUCH_FILE: &str = "no such file in the snapshot";
-const BARE_PATH: &str = "a path with no line or quote shows nothing";
-const SLIGHT_QUOTE: &str = "the quote is too slight to show anything";
 
 keywords! {
     #[derive(Default)]
@@ -60,7 +59,8 @@ pub struct Citation {
     pub side: Option<String>,
     /// Why it is broken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub problem: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub problem: Option<Problem>,
 }
 
 impl Citation {
@@ -81,12 +81,12 @@ impl Citation {
     }
 
     pub fn is_of_a_missing_file(&self) -> bool {
-        self.problem.as_deref() == Some(NO_SUCH_FILE)
+        self.problem == Some(Problem::NoSuchFile)
     }
 
     /// Whether the place exists, even if the citation shows nothing of it.
     pub fn is_of_a_real_place(&self) -> bool {
-        self.is_sound() || matches!(self.problem.as_deref(), Some(BARE_PATH | SLIGHT_QUOTE))
+        self.is_sound() || matches!(self.problem, Some(Problem::BarePath | Problem::SlightQuote))
     }
 
     /// Whether it quotes code that the change leaves in place. A line number can be given without opening the file,
@@ -136,15 +136,15 @@ pub fn check(citation: &mut Citation, source: &Source) {
     });
 }
 
-fn locate(citation: &mut Citation, source: &Source) -> Result<Status, String> {
+fn locate(citation: &mut Citation, source: &Source) -> Result<Status, Problem> {
     let quote = citation.quote.as_deref().unwrap_or("").trim();
     let text = match source {
-        Source::Outside => return Err("the path leaves the repository".into()),
-        Source::Missing => return Err(NO_SUCH_FILE.into()),
+        Source::Outside => return Err(Problem::Other("the path leaves the repository".into())),
+        Source::Missing => return Err(Problem::NoSuchFile),
         Source::Text(_) | Source::Folder if quote.is_empty() && citation.line.is_none() => {
-            return Err(BARE_PATH.into());
+            return Err(Problem::BarePath);
         }
-        Source::Folder => return Err("the path is a folder".into()),
+        Source::Folder => return Err(Problem::Other("the path is a folder".into())),
         Source::Text(text) => text,
     };
     let first = citation.line.unwrap_or(0);
@@ -152,7 +152,7 @@ fn locate(citation: &mut Citation, source: &Source) -> Result<Status, String> {
     let lines_exist = 1 <= first && first <= last && last <= text.line_count();
     if quote.is_empty() {
         if !lines_exist {
-            return Err(format!("no such lines: the file has {}", text.line_count()));
+            return Err(Problem::Other(format!("no such lines: the file has {}", text.line_count())));
         }
         citation.excerpt = Some(text.excerpt((first, last)));
         return Ok(Status::Located);
@@ -170,13 +170,13 @@ fn locate(citation: &mut Citation, source: &Source) -> Result<Status, String> {
 }
 
 /// Where the first reading of the quote that shows something stands.
-fn find(text: &IndexedText, quote: &str, cited: text::Lines) -> Result<text::Lines, &'static str> {
+fn find(text: &IndexedText, quote: &str, cited: text::Lines) -> Result<text::Lines, Problem> {
     let others = std::iter::once_with(|| quote::other_readings(quote)).flatten();
-    let mut problem = "the quote is not in the file";
+    let mut problem = Problem::Other("the quote is not in the file".into());
     for reading in std::iter::once(quote::as_written(quote)).chain(others) {
         match text.find(&reading, cited) {
             Some(found) if found.is_specific => return Ok(found.lines),
-            Some(_) => problem = SLIGHT_QUOTE,
+            Some(_) => problem = Problem::SlightQuote,
             None => {}
         }
     }

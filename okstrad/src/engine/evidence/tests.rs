@@ -3,6 +3,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
+const BARE_PATH: &str = "a path with no line or quote shows nothing";
+const SLIGHT_QUOTE: &str = "the quote is too slight to show anything";
 const FILE: &str = "def total(cart):\n    total += fee\n\n    if retry:\n        total += fee  # 수수료\n";
 
 fn checked(line: Option<usize>, end_line: Option<usize>, quote: Option<&str>) -> (Status, String) {
@@ -33,6 +35,20 @@ fn invented_lines_and_quotes_are_broken() {
 }
 
 #[test]
+fn a_problem_is_stored_as_its_sentence() {
+    for (sentence, problem) in [
+        ("no such file in the snapshot", Problem::NoSuchFile),
+        (BARE_PATH, Problem::BarePath),
+        (SLIGHT_QUOTE, Problem::SlightQuote),
+        ("the path is a folder", Problem::Other("the path is a folder".into())),
+    ] {
+        let stored = serde_json::json!(sentence);
+        assert_eq!(serde_json::to_value(&problem).unwrap(), stored);
+        assert_eq!(serde_json::from_value::<Problem>(stored).unwrap(), problem);
+    }
+}
+
+#[test]
 fn paths_are_made_relative_and_cannot_leave() {
     let path = |cited| repository_path(cited, &["/w/tree".into()]);
     assert_eq!(path("/w/tree/src/../a.py").as_deref(), Some("a.py"));
@@ -48,7 +64,7 @@ const CODE: &str = "def pay(order):\n    if order.paid:\n        return\n    fee
 fn outcome(path: &str, file: &str, line: Option<usize>, quote: &str) -> String {
     let mut citation = Citation { line, quote: Some(quote.into()), ..Default::default() };
     check(&mut citation, &Source::Text(IndexedText::of_file(path, file.into())));
-    citation.problem.clone().unwrap_or_else(|| citation.location())
+    citation.problem.clone().map_or_else(|| citation.location(), String::from)
 }
 
 #[test]
