@@ -56,6 +56,8 @@ outputs! {
     pub struct Diagnosis {
         pub ok: bool,
         pub checks: Vec<Check>,
+        #[serde(skip)]
+        pub is_of_panes: bool,
     }
 
     pub struct Check {
@@ -189,7 +191,7 @@ async fn check_panes(call: &Call) -> Diagnosis {
         )
     };
     let checks: Vec<_> = self_test::run(call).await.into_iter().map(step).collect();
-    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks }
+    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks, is_of_panes: true }
 }
 
 impl Operation for Doctor {
@@ -246,7 +248,7 @@ impl Operation for Doctor {
             "roster",
             roster.map_or_else(from_error, |seats| (Health::Ok, ids(seats))),
         ));
-        Ok(Diagnosis { ok, checks })
+        Ok(Diagnosis { ok, checks, is_of_panes: false })
     }
 }
 
@@ -260,7 +262,7 @@ impl Present for Diagnosis {
                 text::one_line(&check.detail),
             ]
         };
-        let verdict = match (self.ok, self.checks.iter().all(|check| check.subject == "panes")) {
+        let verdict = match (self.ok, self.is_of_panes) {
             (true, true) => "Panes work here.",
             (false, true) => "Panes do not fully work here. Runs still do.",
             (true, false) => "Ready to run.",

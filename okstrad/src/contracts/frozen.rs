@@ -25,9 +25,22 @@ pub struct OperationContract {
     /// `None` if the duty depends on the task type.
     duty: Option<String>,
     pub role: String,
-    /// How many workers take part: `all` analysers, or `one`.
-    pub count: String,
+    pub count: WorkerCount,
     pub prompt: String,
+}
+
+/// How many workers take part. Any word but `one` means all analysers.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "String")]
+pub enum WorkerCount {
+    One,
+    All,
+}
+
+impl From<String> for WorkerCount {
+    fn from(word: String) -> Self {
+        if word == "one" { Self::One } else { Self::All }
+    }
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use super::standalone::{read_frozen, write_frozen};
 use crate::commands::selector::Selector;
 use crate::commands::step_outcome::{StepOutcome, step};
 use crate::config::user::UserConfig;
-use crate::contracts::frozen::{Contracts, FORMAT};
+use crate::contracts::frozen::{Contracts, FORMAT, WorkerCount};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::WorkerId;
 use crate::engine::task::TaskType;
@@ -86,7 +86,7 @@ step!(ResolveOperation, "agent-prompt.resolve-operation", Read, ResolvedOperatio
         .parse()
         .map_or((self.operation.as_str(), run_task_type), |task_type| ("initial", task_type));
     let (operation, duty) = contracts.operation(name, task_type.as_str())?;
-    if operation.count == "one" {
+    if operation.count == WorkerCount::One {
         let mut available = match &run {
             Some(run) => call.app.store.progress(&run.id).await?.whole_run().available(),
             None => Vec::new(),

@@ -35,6 +35,14 @@ keywords! {
     }
 }
 
+keywords! {
+    /// How a step's command must end.
+    pub enum PlannedOutcome {
+        Pass = "PASS",
+        Fail = "FAIL",
+    }
+}
+
 macro_rules! plan_parts {
     ($($item:item)+) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -254,12 +262,17 @@ impl PlanStep {
             .is_some_and(|(label, _)| label.eq_ignore_ascii_case(phase.as_str()))
     }
 
+    /// `None` also for an unknown word, which is kept so that the validator can report it.
+    pub fn planned_outcome(&self) -> Option<PlannedOutcome> {
+        self.outcome.parse().ok()
+    }
+
     pub fn is_a_failing_test(&self) -> bool {
-        self.is(TddPhase::Red) && self.outcome == "FAIL"
+        self.is(TddPhase::Red) && self.planned_outcome() == Some(PlannedOutcome::Fail)
     }
 
     pub fn must_pass(&self) -> bool {
-        self.outcome == "PASS"
+        self.planned_outcome() == Some(PlannedOutcome::Pass)
     }
 }
 

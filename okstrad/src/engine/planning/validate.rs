@@ -138,7 +138,7 @@ fn stage_faults(stage: &Stage, ledger: &Ledger) -> Vec<String> {
 fn step_faults(step: &PlanStep) -> Vec<String> {
     let rules = [
         (step.action.trim().is_empty(), "`action` is missing"),
-        (!["", "PASS", "FAIL"].contains(&step.outcome.as_str()), "`outcome` must be PASS or FAIL"),
+        (!step.outcome.is_empty() && step.planned_outcome().is_none(), "`outcome` must be PASS or FAIL"),
         (!step.outcome.is_empty() && step.command.trim().is_empty(), "it has an outcome and no `command`"),
         (step.outcome.is_empty() && !step.command.trim().is_empty(), "it has a command and no `outcome`"),
         (
