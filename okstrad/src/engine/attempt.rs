@@ -110,10 +110,15 @@ pub struct Ending {
 
 impl Ending {
     pub fn failed(fault: Fault, started_at: Option<Timestamp>, ended_at: Timestamp) -> Self {
+        Self::new(Some(fault), started_at, ended_at)
+    }
+
+    /// With nothing known yet of the process, or of what the worker used and saw.
+    pub fn new(fault: Option<Fault>, started_at: Option<Timestamp>, ended_at: Timestamp) -> Self {
         Self {
             started_at,
             ended_at,
-            fault: Some(fault),
+            fault,
             exit_code: None,
             served_model: None,
             usage: None,

@@ -47,19 +47,7 @@ impl Judged {
 
     fn of(read: Result<WorkerResult, Fault>, ended_at: Timestamp) -> Self {
         let fault = read.as_ref().err().cloned();
-        Self {
-            ending: Ending {
-                started_at: None,
-                ended_at,
-                fault,
-                exit_code: None,
-                served_model: None,
-                usage: None,
-                left_files_unseen: false,
-                may_restate_a_finding: false,
-            },
-            result: read.ok(),
-        }
+        Self { ending: Ending::new(fault, None, ended_at), result: read.ok() }
     }
 
     /// In a review, adds which of the changed files the worker saw, and whether it may have restated an open finding.
