@@ -84,3 +84,14 @@ fn a_skipped_test_passes_neither_as_a_recheck_nor_as_a_control() {
     commit(&world, "refund.sh", BROKEN);
     world.okstra("review --fail-on high").exits(4).says("reopened");
 }
+
+#[test]
+fn dependencies_that_git_does_not_ignore_are_left_out_of_a_later_run_of_its_test() {
+    let world = proven_branch(mending());
+    world.write("node_modules/left/index.js", "exports.pad = 1;\n");
+    let recheck = world.okstra("recheck --json").exits(4).json();
+    let report = world.json(&format!("report {}", text(&recheck["run"])));
+    let left_out = json!({"path": "node_modules/", "reason": "untracked-dependencies"});
+    assert!(list(&report["notInSnapshot"]).contains(&left_out), "{report:#}");
+    world.okstra("fix 1 --apply").ok().says("its test passes").says("Changed 2 files");
+}

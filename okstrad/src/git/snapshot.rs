@@ -43,19 +43,21 @@ struct Staged {
 }
 
 /// Snapshots the checkout, or `base` if given, and keeps the result under `reference` in okstra's repository.
-/// `git` is one `with_snapshots`. `before_change` is given where workers are to judge a change.
+/// `git` is one `with_snapshots`. `before_change` is given where workers are to judge a change. `runs_tests` is set
+/// where tests are run on it: they are lent the user's dependencies, and a copy would take their place.
 pub fn take(
     git: &Git,
     base: Option<&str>,
     before_change: Option<&str>,
+    runs_tests: bool,
     reference: &str,
     scratch: &Path,
 ) -> Result<Snapshot> {
     files::create_private_dir(scratch)?;
     let private = git.private()?;
     let _held = private.hold_objects()?;
-    let mut builder =
-        Builder { private, scratch, omits_dependencies: before_change.is_some(), omitted: Vec::new() };
+    let omits_dependencies = before_change.is_some() || runs_tests;
+    let mut builder = Builder { private, scratch, omits_dependencies, omitted: Vec::new() };
     let (head, staged) =
         both(|| private.move_old_refs().and_then(|()| git.commit("HEAD")), || builder.stage(git, "", base));
     let (head, staged) = (head?, staged?);

@@ -26,12 +26,13 @@ pub async fn take_snapshot(turn: &Turn, commit: Option<String>) -> Result<()> {
     let reference = format!("refs/okstra/snapshots/{}", run.id);
     let scratch = app.home.run_scratch(&run.id);
     let staged = run.spec.review.clone().filter(|review| review.part.staged);
+    let runs_tests = run.spec.reproduce.is_some();
     let taking = blocking(move || {
         let commit = match staged {
             Some(review) => Some(git.commit_staged(review.index_file.as_deref(), &review.base, &scratch)?),
             None => commit,
         };
-        snapshot::take(&git, commit.as_deref(), before_change.as_deref(), &reference, &scratch)
+        snapshot::take(&git, commit.as_deref(), before_change.as_deref(), runs_tests, &reference, &scratch)
     });
     let (taken, exported) = tokio::join!(taking, exports::write_overview(app, turn.run()));
     let mut taken = exported.and(taken)?;
