@@ -132,6 +132,7 @@ fn the_control_that_passes_is_named_and_only_a_fix_that_passes_is_shown() {
 #[test]
 fn a_test_that_fails_for_reasons_of_its_own_proves_nothing() {
     let fails = "echo wrong sum; exit 1";
+    let searches = format!("grep -q '+ 00' refund.sh || {{ {fails}; }}");
     let undone = format!(
         "cp -p refund.sh kept; echo 'fee() {{ :; }}' >>refund.sh; cp -p kept refund.sh; {REFUNDS_THE_SUM}"
     );
@@ -146,8 +147,9 @@ fn a_test_that_fails_for_reasons_of_its_own_proves_nothing() {
         (proof("edits outside", fails, edit("../outside", "", "x")), "not a path inside"),
         (proof("alters and restores", &undone, fix()), "alters the tracked file"),
         (proof("deletes", &format!("rm README.md; {REFUNDS_THE_SUM}"), fix()), "alters the tracked file"),
+        (by_command("searches", &searches, json!([])), "does not execute it"),
         (
-            by_command("searches", &format!("grep -q '+ 00' refund.sh || {{ {fails}; }}"), fix()),
+            by_command("names the file", &format!("echo test_refund.sh; {searches}"), fix()),
             "does not execute it",
         ),
         (
@@ -163,6 +165,7 @@ fn a_test_that_fails_for_reasons_of_its_own_proves_nothing() {
     let findings: Vec<_> = proofs.iter().map(|proof| bug(text(&proof["when"]))).collect();
     let world =
         broken_refund("", &findings, json!({"proofs": proofs, "replies": {"prove-r2": {"proofs": []}}}));
+    world.write("CHANGES.md", "Refunds have a fee.\n");
     world.okstra("review").ok();
     let report = world.report();
     for (proof, reason) in cases {

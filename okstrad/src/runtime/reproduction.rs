@@ -15,6 +15,7 @@ use crate::engine::stages::file_size::is_source;
 use crate::store::events::Event;
 use crate::support::error::{Error, Kind, Result};
 
+const PROSE_ENDINGS: [&str; 3] = [".md", ".rst", ".adoc"];
 /// Each test needs checkouts and set-ups, so a run tests only its most severe findings.
 const MAX_FINDINGS_TESTED: usize = 50;
 const MAX_TESTS_PER_FINDING: usize = 3;
@@ -87,7 +88,8 @@ async fn run_with_controls(
         let base = Version { commit: change.base.clone(), test_may_replace: true, ..Version::default() };
         if on_base.insert(run_control(runner, label, test, &base).await?).passes() {
             let changed = change.files.iter().chain(change.left_out.iter().map(|file| &file.path));
-            passing = Some((base, changed.map(String::as_str).collect()));
+            let is_prose = |path: &&String| PROSE_ENDINGS.iter().any(|ending| path.ends_with(*ending));
+            passing = Some((base, changed.filter(|path| !is_prose(path)).map(String::as_str).collect()));
         }
     }
     let mut with_fix = None;
@@ -136,7 +138,11 @@ async fn ignores_the_code(
     }
     let broken: Vec<PathBuf> = files.iter().flat_map(|path| path_inside(path)).collect();
     let outcome = run_control(runner, label, test, &Version { broken, ..passing }).await?;
+    // A name alone is no complaint: runners print `test_pay.py`, and warnings name a file that was only read.
     let mut names = files.iter().filter_map(|path| path.rsplit('/').next());
-    let complains = outcome.log.contains(NOT_CODE) || names.any(|name| outcome.log.contains(name));
+    let log = outcome.log.to_lowercase();
+    let has_an_error = ["error", "syntax", "expected"].iter().any(|word| log.contains(*word));
+    let complains =
+        outcome.log.contains(NOT_CODE) || (has_an_error && names.any(|name| outcome.log.contains(name)));
     Ok(outcome.passes() && !complains)
 }
