@@ -199,6 +199,18 @@ fn the_grouper_tells_a_reworded_finding_from_a_new_one() {
 }
 
 #[test]
+fn a_dismissed_finding_stays_dismissed_in_wholly_other_words() {
+    let world = reviewed_branch();
+    world.okstra("dismiss 1 'Credit notes are allowed'").ok();
+    let mut script = agreeable(&[in_refund("Customers get back more than they paid")]);
+    script["replies"]["grouping"] = json!({"groups": [["S-1", "#1"]]});
+    world.write(world.dir.join("a.json"), script.to_string());
+    world.okstra("review --quick --workers a --fail-on high").ok();
+    assert!(world.seen("a", "grouping").prompt.contains("Credit notes are allowed"));
+    assert_eq!(listed(&world), ["1 dismissed refund.py:2"]);
+}
+
+#[test]
 fn a_review_that_ends_after_a_newer_one_changes_none_of_its_findings() {
     let world = reviewed_branch();
     let fixed =

@@ -78,7 +78,7 @@ impl Scoped<'_> {
         steps
     }
 
-    /// The grouper, who also takes a review's second look and says which claims restate open findings, or the critic
+    /// The grouper, who also takes a review's second look and says which claims restate listed findings, or the critic
     /// for a second look with nothing to group.
     fn call_before_seeding(self, finding_counts: &[usize]) -> Option<DispatchKind> {
         let spec = &self.run().spec;

@@ -103,7 +103,7 @@ pub struct Ending {
     /// In a review: the worker did not see some changed file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub left_files_unseen: bool,
-    /// In a review: only a model can tell whether one of its claims is an open finding in other words.
+    /// In a review: only a model can tell whether one of its claims is a listed finding in other words.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_restate_a_finding: bool,
 }

@@ -50,7 +50,7 @@ impl Judged {
         Self { ending: Ending::new(fault, None, ended_at), result: read.ok() }
     }
 
-    /// In a review, adds which of the changed files the worker saw, and whether it may have restated an open finding.
+    /// In a review, adds which of the changed files the worker saw, and whether it may have restated a listed finding.
     /// `reads` is `None` if they cannot be seen.
     async fn with_review_notes(
         mut self,

@@ -117,7 +117,7 @@ pub async fn seed(turn: &Turn) -> Result<()> {
         if let Some(proposal) = &proposal {
             grouping::mark_repeats(&mut items, &proposal.groups);
         }
-        // A quick review asks the grouper only which claims restate open findings.
+        // A quick review asks the grouper only which claims restate listed findings.
         let proposal = proposal.filter(|_| !progress.run.spec.quick);
         let groups = match proposal.as_ref().filter(|proposal| !proposal.lacks_groups) {
             Some(proposal) => grouping::enforce(&items, &proposal.groups),

@@ -210,22 +210,26 @@ impl<'a> Index<'a> {
     }
 }
 
-/// Whether a claim is at an open finding's lines, and neither its words nor its author say if the two are the same.
+/// Whether a claim is at an open or dismissed finding's lines, and neither its words nor its author say if the two are
+/// the same.
 pub fn is_any_in_doubt(claims: &[Claim], known: &[Known]) -> bool {
-    let open =
-        known.iter().filter(|each| each.state == FindingState::Open && each.is_in_range && !each.test_passes);
-    let mut open_lines = BTreeSet::new();
-    for spot in open.flat_map(|each| &each.spots).filter(|spot| spot.fit != Fit::Gone) {
+    let told_of = known.iter().filter(|each| {
+        matches!(each.state, FindingState::Open | FindingState::Dismissed)
+            && each.is_in_range
+            && !each.test_passes
+    });
+    let mut listed_lines = BTreeSet::new();
+    for spot in told_of.flat_map(|each| &each.spots).filter(|spot| spot.fit != Fit::Gone) {
         let nearby = spot.line.saturating_sub(NEARBY_LINES)..=spot.end_line + NEARBY_LINES;
-        open_lines.extend(nearby.map(|line| (spot.path.as_str(), line)));
+        listed_lines.extend(nearby.map(|line| (spot.path.as_str(), line)));
     }
-    if open_lines.is_empty() {
+    if listed_lines.is_empty() {
         return false;
     }
     let raised: Vec<_> = claims.iter().map(Raised::from).collect();
     for (each, number) in raised.iter().zip(pair(&raised, known)) {
         for (path, line, end_line) in each.cited_lines().filter(|_| number.or(each.repeats).is_none()) {
-            if open_lines.range((path, line)..=(path, end_line)).next().is_some() {
+            if listed_lines.range((path, line)..=(path, end_line)).next().is_some() {
                 return true;
             }
         }
