@@ -61,9 +61,24 @@ fn a_branch_keeps_its_last_snapshot_for_as_long_as_it_exists() {
 }
 
 #[test]
-fn an_old_run_that_failed_can_still_be_resumed() {
+fn a_run_that_failed_can_be_resumed_until_it_is_old() {
     let world = World::with_three_workers(r#"[ -e "$WORLD/mended" ] || exit 1"#);
-    world.okstra(&format!("run {QUICK}")).exits(1);
-    world.sh("okstra gc --older-than 0; : >../mended");
+    let check = "--check 'true postgres://app:Zk81madeUpXq7w@db/shop'";
+    let old = world.okstra(&format!("run --json --task-key g/old {check} {QUICK}")).exits(1).json();
+    let run = text(&old["run"]);
+    let (password, prompt) =
+        (world.home.join("passwords").join(run), world.run_file(&old, "prompts", "a-worker"));
+    world.json("gc");
+    assert!(password.exists() && prompt.exists());
+    world.configure("gc_after = \"8w\"");
+    let_time_pass(&world);
+    let young = world.okstra(&format!("run --json {QUICK}")).exits(1).json();
+
+    world.sh("okstra gc --older-than 30d; okstra gc; : >../mended");
+    assert!(!password.exists() && !prompt.exists());
+    assert_eq!(snapshots(&world), text(&young["run"]));
+    assert_eq!(world.json("gc --older-than 30d")["runs"], json!([]));
+    world.okstra(&format!("resume {run}")).exits(1).says("too old").says("okstra run --type");
+    assert_eq!(status(&world, run)["nextAction"], "restart");
     assert_eq!(world.json("resume")["state"], "done");
 }

@@ -71,7 +71,7 @@ impl App {
     pub fn shown_state(&self, run: &RunId, stored: &RunState) -> RunState {
         match self.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. })) {
             Some(Error { message, hint, is_final, .. }) => {
-                RunState::Closed { outcome: Outcome::Failed { message, hint, is_final } }
+                RunState::Closed { outcome: Outcome::Failed { message, hint, is_final, is_freed: false } }
             }
             None => stored.clone(),
         }

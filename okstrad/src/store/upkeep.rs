@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::{Store, Tx};
 use crate::engine::ids::RunId;
+use crate::engine::run::{Outcome, RunState};
 use crate::engine::task::TaskKey;
 use crate::support::error::Result;
 
@@ -19,11 +20,12 @@ impl Store {
 }
 
 impl Tx {
-    /// The runs that were done or cancelled by `cutoff`, and still have their prompts.
+    /// The runs that had ended by `cutoff`, and still have their prompts or could be resumed.
     pub async fn runs_with_old_prompts(&mut self, cutoff: Timestamp) -> Result<Vec<RunId>> {
         let query = sqlx::query_scalar::<_, String>(
-            "SELECT id FROM runs WHERE closed AND state ->> '$.outcome.is' != 'failed' AND unixepoch(updated_at) <= ?
-             AND EXISTS (SELECT 1 FROM invocations WHERE run = runs.id AND octet_length(prompt) > 0)",
+            "SELECT id FROM runs WHERE closed AND unixepoch(updated_at) <= ?
+             AND (state ->> '$.outcome.is' = 'failed' AND state ->> '$.outcome.isFreed' IS NULL
+                  OR EXISTS (SELECT 1 FROM invocations WHERE run = runs.id AND octet_length(prompt) > 0))",
         );
         Ok(query
             .bind(cutoff.as_second())
@@ -40,6 +42,15 @@ impl Tx {
             "UPDATE invocations SET prompt = '', input = '{}' WHERE run = ? AND octet_length(prompt) > 0",
         );
         Ok(query.bind(run.as_str()).execute(&mut *self.sql).await?.rows_affected() as usize)
+    }
+
+    /// Unlike `update_run`, it leaves the run as old as it was.
+    pub async fn replace_outcome(&mut self, run: &RunId, outcome: Outcome) -> Result<()> {
+        self.written.more = true;
+        let state = super::to_json(&RunState::Closed { outcome })?;
+        let query = sqlx::query("UPDATE runs SET state = ? WHERE id = ?").bind(state).bind(run.as_str());
+        query.execute(&mut *self.sql).await?;
+        Ok(())
     }
 
     /// The reviews that a later one may start from, each with its branch: the last of each part, and the last complete one.

@@ -161,7 +161,8 @@ impl BuildPipeline {
         if let Some(last) = task_state.open_run().or(task_state.last_phase()) {
             let can_be_resumed = matches!(
                 last.state,
-                RunState::Waiting { .. } | RunState::Closed { outcome: Outcome::Failed { .. } }
+                RunState::Waiting { .. }
+                    | RunState::Closed { outcome: Outcome::Failed { is_freed: false, .. } }
             ) || (last.driver == Driver::Lead && last.state.is_active());
             let is_outdated =
                 task_state.has_changed_since(&*self.call.app.store.progress(&last.id).await?, &self.call);

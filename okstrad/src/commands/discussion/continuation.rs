@@ -37,8 +37,7 @@ pub async fn continue_existing(
     drop(tx);
     let run = progress.run.clone();
     let is_last = task_state.last_phase().is_some_and(|last| last.id == run.id);
-    let can_resume = !matches!(run.state, RunState::Closed { outcome: Outcome::Done | Outcome::Cancelled });
-    if is_last && can_resume {
+    if is_last && !run.state.is_over() {
         return resume_discussion(call, options, &run, brief, driver).await.map(|()| Some(Ok(run)));
     }
     match progress.discussion().completion() {

@@ -98,6 +98,11 @@ impl Resume {
                 return Err(Error::new(Kind::Refused, format!("run {id} was cancelled"))
                     .hint(format!("Start another with `okstra run --task-key {}`.", run.task)));
             }
+            RunState::Closed { outcome: Outcome::Failed { is_freed: true, hint, .. } } => {
+                return Err(
+                    Error::new(Kind::Refused, format!("run {id} is too old to be resumed")).hint(hint)
+                );
+            }
             RunState::Closed { outcome: Outcome::Done }
             | RunState::Closing { outcome: Outcome::Done | Outcome::Cancelled } => {
                 app.set_stuck(id, None);

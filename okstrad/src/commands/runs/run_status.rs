@@ -107,7 +107,7 @@ impl RunAnswer {
                     || (has_fail_on && direction == Some(Direction::Incomplete));
                 answer.exit_code = if is_negative { 4 } else { 0 };
             }
-            RunState::Closed { outcome: Outcome::Failed { message, hint, is_final } } => {
+            RunState::Closed { outcome: Outcome::Failed { message, hint, is_final, .. } } => {
                 (answer.message, answer.hint, answer.exit_code) = (Some(message), Some(hint), 1);
                 answer.next_command = (!is_final).then(|| format!("okstra resume {id}"));
             }

@@ -61,6 +61,9 @@ pub enum Outcome {
         /// Resuming would only fail again.
         #[serde(default, rename = "isFinal", skip_serializing_if = "std::ops::Not::not")]
         is_final: bool,
+        /// It grew old, and what a resume needs was freed.
+        #[serde(default, rename = "isFreed", skip_serializing_if = "std::ops::Not::not")]
+        is_freed: bool,
     },
     Cancelled,
 }
@@ -84,6 +87,16 @@ keywords! {
 }
 
 impl RunState {
+    /// Closed, and never to be resumed.
+    pub fn is_over(&self) -> bool {
+        matches!(
+            self,
+            Self::Closed {
+                outcome: Outcome::Done | Outcome::Cancelled | Outcome::Failed { is_freed: true, .. }
+            }
+        )
+    }
+
     pub fn status(&self) -> RunStatus {
         match self {
             Self::Running | Self::Closing { .. } => RunStatus::Running,

@@ -23,7 +23,7 @@ use crate::support::env::Env;
 use crate::support::error::{Kind, Result};
 use crate::support::files::names_in;
 use crate::support::outputs::outputs;
-use crate::support::{blocking, files};
+use crate::support::{blocking, files, text};
 
 outputs! {
     pub struct Freed {
@@ -40,14 +40,27 @@ outputs! {
 pub struct Freeing {
     app: Arc<App>,
     env: Env,
-    /// With one, only runs that had ended by then are freed, and their prompts go too.
+    /// With one, only runs that had ended by then are freed, and their prompts go too. Without, a failed run keeps what
+    /// a resume needs.
     cutoff: Option<Timestamp>,
     pub freed: Freed,
 }
 
-/// A failed run can be resumed, so it keeps its snapshot and its prompts.
-fn is_over(run: &Run) -> bool {
-    matches!(run.state, RunState::Closed { outcome: Outcome::Done | Outcome::Cancelled })
+/// What a failed run's outcome becomes when its prompts and its snapshot go.
+fn outcome_once_freed(run: &Run) -> Option<Outcome> {
+    let RunState::Closed { outcome: Outcome::Failed { message, .. } } = &run.state else { return None };
+    let key = text::shell_word(&run.task.to_string()).to_string();
+    let start_again = if run.spec.fix().is_some() {
+        "okstra fix".to_owned()
+    } else if run.spec.review.is_some() {
+        "okstra review".to_owned()
+    } else {
+        format!("okstra run --type {} --task-key {key}", run.task_type)
+    };
+    let hint = format!(
+        "Its snapshot and prompts were freed, after `gc_after` or by `gc --older-than`. Start again with `{start_again}`."
+    );
+    Some(Outcome::Failed { message: message.clone(), hint, is_final: true, is_freed: true })
 }
 
 /// The run that an entry of the home's `worktrees/` belongs to.
@@ -109,7 +122,7 @@ impl Freeing {
         if !self.is_due(turn.run()) {
             return Ok(());
         }
-        let frees_prompts = self.cutoff.is_some() && is_over(turn.run());
+        let frees_prompts = self.cutoff.is_some();
         let mut paths = vec![self.app.home.run_logs(id), self.app.home.run_scratch(id)];
         if frees_prompts {
             paths.push(self.app.home.typed_check(id));
@@ -126,6 +139,14 @@ impl Freeing {
         self.freed.runs.push(id.clone());
         if frees_prompts && !dry_run {
             let mut tx = self.app.store.write().await?;
+            let run = tx.run(id).await?;
+            // It may have been resumed meanwhile.
+            if !self.is_due(&run) {
+                return Ok(());
+            }
+            if let Some(outcome) = outcome_once_freed(&run) {
+                tx.replace_outcome(id, outcome).await?;
+            }
             let invocations = tx.free_prompts(id).await?;
             tx.commit(id, Event::PromptsFreed { invocations }).await?;
         }
@@ -176,9 +197,11 @@ impl Freeing {
         let (mut unneeded, mut kept_for_branches) = (BTreeSet::new(), Vec::new());
         let mut tx = self.app.store.read().await?;
         let last_reviews = tx.last_reviews().await?;
+        // A dry run has marked no failed run as freed.
+        let counts_failed_runs = self.freed.dry_run && self.cutoff.is_some();
         for id in ids {
             match tx.run(&id).await {
-                Ok(run) if !is_over(&run) || !self.is_due(&run) => {}
+                Ok(run) if !(self.is_due(&run) && (run.state.is_over() || counts_failed_runs)) => {}
                 Ok(run) => {
                     let fix_for = branch_awaiting_fix(&mut tx, &run).await?;
                     match fix_for.or_else(|| last_reviews.get(&id).cloned()) {
