@@ -56,6 +56,20 @@ fn a_run_goes_on_if_okstra_is_used_in_the_new_place_first_and_a_copy_takes_nothi
 }
 
 #[test]
+fn without_its_exports_a_renamed_repository_is_followed_and_a_copy_is_told_the_cause() {
+    let mut world = World::with_three_workers("");
+    let run = world.json(&format!("run {QUICK}"))["run"].clone();
+    world.sh("rm -r .okstra; mkdir ../copies; cp -R . ../copies/shop");
+    move_repository(&mut world, "renamed");
+    let in_the_copy = world.sh("cd ../copies/shop; okstra status 2>&1; okstra report 2>&1 || true");
+    assert_eq!(in_the_copy.matches("shop had tasks, and was moved").count(), 2, "{in_the_copy}");
+    // Not every file system records when a folder was made.
+    if fs::metadata(&world.repo).unwrap().created().is_ok() {
+        assert_eq!(world.json("status")["tasks"][0]["run"], run);
+    }
+}
+
+#[test]
 fn a_folder_that_has_lost_its_repository_is_named_as_the_cause() {
     let (world, held, run, _) = held_run();
     world.sh("mv .git ../away.git");

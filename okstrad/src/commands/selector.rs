@@ -7,6 +7,7 @@ use crate::engine::run::{Run, RunStatus};
 use crate::engine::task::{TaskName, TaskType};
 use crate::operation::call::Call;
 use crate::operation::registry::params;
+use crate::runtime::upkeep::moved;
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
 
@@ -58,10 +59,14 @@ impl Selector {
         if recent.iter().any(is_a_finished_fix) {
             recent = tx.recent_runs(&root, 100).await?;
         }
-        recent
-            .into_iter()
-            .min_by_key(is_a_finished_fix)
-            .ok_or_else(|| not_found(format!("{} has no runs yet", root.display())))
+        if let Some(run) = recent.into_iter().min_by_key(is_a_finished_fix) {
+            return Ok(run);
+        }
+        let error = not_found(format!("{} has no runs yet", root.display()));
+        Err(match moved::namesake_note(&mut tx, &root).await? {
+            Some(note) => error.hint(note),
+            None => error,
+        })
     }
 }
 

@@ -5,9 +5,11 @@
 //! repository moves. Snapshots are loose objects, which `gc` frees. What is kept for good is in packs.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::OnceLock;
+use std::time::UNIX_EPOCH;
 
 use super::{Git, project};
 use crate::support::env::Env;
@@ -19,6 +21,8 @@ pub(super) const SNAPSHOTS: &str = "refs/okstra/snapshots/";
 pub(super) const RESCUED: &str = "refs/okstra/rescued/";
 /// Names the user's git folder.
 const PROJECT_FILE: &str = "okstra-project";
+/// Holds the `identity` of that folder.
+const IDENTITY_FILE: &str = "okstra-project-identity";
 
 pub struct PrivateRepository {
     pub(super) path: PathBuf,
@@ -40,6 +44,13 @@ fn folder(home: &Home) -> PathBuf {
 
 fn key_of(user_folder: &Path, format: &str) -> String {
     text::sha256(format!("{}{format}", user_folder.display()))[..16].to_owned()
+}
+
+/// What a rename keeps, and a copy or a clone does not. The inode is not enough, since a new folder may reuse it.
+fn identity(user_folder: &Path) -> Option<String> {
+    let found = user_folder.metadata().ok()?;
+    let born = found.created().ok()?.duration_since(UNIX_EPOCH).ok().filter(|born| !born.is_zero())?;
+    Some(format!("{} {}", found.ino(), born.as_nanos()))
 }
 
 impl PrivateRepository {
@@ -68,6 +79,16 @@ impl PrivateRepository {
         entries.filter_map(|entry| open(entry.path())).collect()
     }
 
+    /// Where okstra last knew the repository at `root`, if it has been renamed since.
+    pub fn renamed_from(home: &Home, root: &Path) -> Option<PathBuf> {
+        let user_folder = project::shared_git_dir(root);
+        let identity = identity(&user_folder)?;
+        let mut all = fs::read_dir(folder(home)).ok()?.flatten().map(|entry| entry.path());
+        let own = all.find(|path| files::holds(&path.join(IDENTITY_FILE), identity.as_bytes()))?;
+        let before = PathBuf::from(fs::read_to_string(own.join(PROJECT_FILE)).ok()?);
+        before.parent().filter(|_| before != user_folder && before.ends_with(".git")).map(Path::to_owned)
+    }
+
     /// Makes the repository of the project that was at `from` that of the one at `to`. It can be repeated.
     pub fn follow_move(home: &Home, from: &Path, to: &Path) -> Result<()> {
         let new = Self::of(Git::new(to, &Env::default()), home);
@@ -91,6 +112,9 @@ impl PrivateRepository {
         files::create_private_dir(&self.path.join("refs"))?;
         files::write_ahead(&self.path.join("config"), format!("{}[core]\nbare = true\n", self.format))?;
         files::write_ahead(&self.path.join(PROJECT_FILE), self.user_folder.as_os_str().as_encoded_bytes())?;
+        if let Some(identity) = identity(&self.user_folder) {
+            files::write(&self.path.join(IDENTITY_FILE), identity)?;
+        }
         files::write_durably(&head, "ref: refs/heads/main\n")
     }
 

@@ -11,6 +11,7 @@ use crate::operation::call::Call;
 use crate::operation::registry::{Access, Operation, Present, Registry, params};
 use crate::report::terminal::Style;
 use crate::runtime::exports;
+use crate::runtime::upkeep::moved;
 use crate::support::error::{Error, Kind, Result};
 
 pub fn register(registry: &mut Registry) {
@@ -78,6 +79,11 @@ impl Operation for Status {
                 "note: .okstra/tasks has runs that {home} does not know. They are another OKSTRA_HOME's, a deleted home's, or those of the repository that this is a copy of.\n"
             );
             call.console.print_progress(&note).await;
+        } else if list.tasks.is_empty() {
+            let note = moved::namesake_note(&mut call.app.store.read().await?, &list.project).await?;
+            if let Some(note) = note {
+                call.console.print_progress(&format!("note: {note}\n")).await;
+            }
         }
         Ok(StatusAnswer::Tasks(list))
     }

@@ -1,4 +1,4 @@
-//! Follows a repository that was moved or renamed. Its exports move with it, and show which project it is.
+//! Follows a repository that was moved or renamed. Its exports show which project it is, or else its git folder does.
 
 use std::path::Path;
 
@@ -16,7 +16,12 @@ use crate::support::files;
 
 /// Gives the repository at `root` its tasks, if okstra knew it by a path where there is no repository any more.
 pub async fn follow(app: &App, root: &Path) -> Result<()> {
-    if !exports::has_tasks(root) || app.store.knows_project(root).await? {
+    let has_tasks = exports::has_tasks(root);
+    if has_tasks && app.store.knows_project(root).await? {
+        return Ok(());
+    }
+    let renamed_from = PrivateRepository::renamed_from(&app.home, root);
+    if !has_tasks && renamed_from.is_none() {
         return Ok(());
     }
     let mut tx = app.store.write().await?;
@@ -26,8 +31,8 @@ pub async fn follow(app: &App, root: &Path) -> Result<()> {
         return Ok(());
     }
     for (from, newest_task) in projects {
-        let is_gone = project::discover(&from).is_none_or(|found| found.root != from);
-        if is_gone && has_the_files_of(&mut tx, root, &from, &newest_task).await? {
+        let is_renamed = renamed_from.as_ref() == Some(&from);
+        if is_gone(&from) && (is_renamed || has_the_files_of(&mut tx, root, &from, &newest_task).await?) {
             let name = ProjectConfig::load(root)?.project_id(root);
             tx.move_project(&from, root, &name).await?;
             PrivateRepository::follow_move(&app.home, &from, root)?;
@@ -40,6 +45,21 @@ pub async fn follow(app: &App, root: &Path) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// For a `root` without runs: says so if they may be those of a project that could not be followed.
+pub async fn namesake_note(tx: &mut Tx, root: &Path) -> Result<Option<String>> {
+    let mut known = tx.projects().await?.into_iter().map(|(known, _)| known);
+    Ok(known.find(|known| known.file_name() == root.file_name() && is_gone(known)).map(|gone| {
+        format!(
+            "{} had tasks, and was moved or deleted. If this is that repository, put back its `.okstra/`, or move it back.",
+            gone.display()
+        )
+    }))
+}
+
+fn is_gone(root: &Path) -> bool {
+    project::discover(root).is_none_or(|found| found.root != root)
 }
 
 /// Whether `root` holds the exports of the project that was at `from`.
