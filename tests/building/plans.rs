@@ -57,6 +57,18 @@ fn an_approval_holds_for_one_plan_and_one_set_up() {
 }
 
 #[test]
+fn two_homes_with_one_task_key_keep_their_own_plans() {
+    let site = Site::new("");
+    site.import(&plan(&[stage(1, &[])])).ok();
+    let first = site.read(".okstra/tasks/general/parts/plans/plan-001.json");
+    site.write("../other.json", plan(&[stage(1, &[]), stage(2, &[1])]).to_string());
+    let answer = site
+        .sh("mkdir -m 700 ../other; OKSTRA_HOME=$WORLD/other okstra plan import parts ../other.json --json");
+    assert!(answer.contains("plans/plan-002.json"), "{answer}");
+    assert_eq!(site.read(text(&site.json("plan show parts")["path"])), first);
+}
+
+#[test]
 fn a_worker_cannot_approve_its_own_plan() {
     let site =
         Site::new(r#"during plan && okstra approve parts --project-root "$WORLD/shop" 2>"$WORLD/refusal""#);

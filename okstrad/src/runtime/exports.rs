@@ -275,13 +275,30 @@ impl ReportFiles {
     }
 }
 
-pub fn plan_path(root: &Path, key: &TaskKey, number: usize) -> PathBuf {
-    task_dir(root, key).join(format!("plans/plan-{number:03}.json"))
+/// The files that the task's plan of this number may be in. Another home's plan, or the user's edit, may have the first.
+fn plan_files(root: &Path, key: &TaskKey, number: usize) -> impl Iterator<Item = PathBuf> + use<> {
+    let folder = task_dir(root, key).join("plans");
+    (number..usize::MAX).map(move |number| folder.join(format!("plan-{number:03}.json")))
 }
 
-/// Writes the latest plan's export, which `--approved-plan` and `plan import` both read.
-pub fn write_plan(root: &Path, key: &TaskKey, ledger: &Ledger) -> Result<PathBuf> {
-    let path = plan_path(root, key, ledger.plans.len());
+fn plan_text(ledger: &Ledger, number: usize) -> Result<String> {
+    let stored = number.checked_sub(1).and_then(|index| ledger.plans.get(index));
+    Ok(serde_json::to_string_pretty(&stored.map(|stored| &stored.plan))? + "\n")
+}
+
+/// The export that holds the plan, or else the one with its number.
+pub fn plan_path(root: &Path, key: &TaskKey, ledger: &Ledger, number: usize) -> PathBuf {
+    let content = plan_text(ledger, number).unwrap_or_default();
+    let mut present = plan_files(root, key, number).take_while(|path| path.exists());
+    let own = present.find(|path| files::holds(path, content.as_bytes()));
+    own.or_else(|| plan_files(root, key, number).next()).unwrap_or_default()
+}
+
+/// Writes the latest plan's export, which `--approved-plan` and `plan import` both read. It overwrites no other plan.
+pub fn write_plan(root: &Path, key: &TaskKey, ledger: &Ledger) -> Result<()> {
+    let content = plan_text(ledger, ledger.plans.len())?;
     keep_out_of_git(root)?;
-    files::write_json(&path, &ledger.plan().map(|stored| &stored.plan)).map(|()| path)
+    let is_usable = |path: &PathBuf| !path.exists() || files::holds(path, content.as_bytes());
+    let path = plan_files(root, key, ledger.plans.len()).find(is_usable).unwrap_or_default();
+    files::write(&path, content)
 }

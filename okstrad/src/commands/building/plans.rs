@@ -153,7 +153,12 @@ async fn show_latest_plan(call: &Call, task_state: &TaskState) -> Result<StepOut
     let reports = task_state.reports(&mut call.app.store.read().await?).await?;
     let stored = task_state.plan()?;
     let approved = task_state.ledger.approval.as_ref() == Some(&digest);
-    let path = plan_path(&task_state.task.root, &task_state.task.key, task_state.ledger.plans.len());
+    let path = plan_path(
+        &task_state.task.root,
+        &task_state.task.key,
+        &task_state.ledger,
+        task_state.ledger.plans.len(),
+    );
     let details = LatestPlan {
         task_key: task_state.task.key.to_string(),
         digest: digest.clone(),

@@ -131,7 +131,7 @@ fn stage_map_outcome(task_state: &TaskState, message: &str) -> Result<StepOutcom
             text::one_line(&stage.title),
         ]);
     }
-    let export = |number| exports::plan_path(&task_state.task.root, key, number);
+    let export = |number| exports::plan_path(&task_state.task.root, key, ledger, number);
     let (source, latest) = (ledger.source_plan.unwrap_or(ledger.plans.len()), ledger.plans.len());
     let details = Stages {
         stages,
