@@ -136,6 +136,7 @@ fn a_daemon_does_not_go_on_storing_runs_in_a_deleted_database() {
 fn a_restore_names_the_run_that_it_forgets_and_stops_its_workers() {
     let (world, _held, run, workers) = held_run();
     assert_eq!(world.json("restore ../before.db")["interrupted"], json!([run]));
+    world.okstra(&format!("wait {run}")).exits(1).says("`okstra restore` put back an older database");
     await_the_end_of(&world, &workers);
     wait_for("the monitors to end", || (world.processes().len() == 1).then_some(()));
     assert_eq!(world.json("gc")["runs"], json!([run]));

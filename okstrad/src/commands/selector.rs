@@ -10,6 +10,8 @@ use crate::operation::registry::params;
 use crate::runtime::upkeep::moved;
 use crate::store::Tx;
 use crate::support::error::{Error, Kind, Result};
+use crate::support::files;
+use crate::support::home::Home;
 
 params! {
     pub struct Selector {
@@ -93,8 +95,20 @@ async fn run_named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
         Some(run) => Ok(run),
         None => run_owning_file(tx, &call.path(Path::new(name)))
             .await?
-            .ok_or_else(|| not_found(format!("there is no run or task `{name}`"))),
+            .ok_or_else(|| no_such_run(&call.app.home, name)),
     }
+}
+
+/// A run's logs outlast a database that has lost it.
+fn no_such_run(home: &Home, name: &str) -> Error {
+    if files::names_in(&home.logs()).any(|known| known == name) && home.logs().join(name).is_dir() {
+        let message = format!(
+            "run {name} is forgotten, and its workers were stopped: `okstra restore` put back an older database, or the database was lost"
+        );
+        return Error::new(Kind::NotFound, message)
+            .hint("Start it again. A database that `restore` replaced is kept in the home's backups/.");
+    }
+    not_found(format!("there is no run or task `{name}`"))
 }
 
 /// Uses only the path, not the content, so that it works for an export that was edited or deleted.

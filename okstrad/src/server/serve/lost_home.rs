@@ -46,8 +46,9 @@ pub async fn tell_clients(app: &App) {
         "okstra's home, {}, or its database was deleted or moved, and the run with it",
         app.home.root().display()
     );
-    let error =
-        Error::new(Kind::Storage, message).hint("Start another run, or first `okstra restore BACKUP`.");
+    let error = Error::new(Kind::Storage, message)
+        .hint("Start another run, or first `okstra restore BACKUP`.")
+        .without_resuming();
     open.iter().for_each(|run| app.set_stuck(&run.id, Some(error.clone())));
     tokio::time::sleep(PAUSE).await;
 }
