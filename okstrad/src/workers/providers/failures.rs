@@ -41,6 +41,9 @@ static FAULT_PATTERNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
         r#"(^|[:\d] |"|(is|are|currently|temporarily) )overloaded(\b|_error)|service (is )?(currently |temporarily )?unavailable"#,
         r"\b(status|error|http|code)\W{1,3}(50[234]|529)\b|bad gateway",
         r"experiencing (high|heavy) (demand|load|traffic)|(model|service|servers?) (is|are) (too )?(busy|(at|over) capacity)|no capacity available",
+        // A 500 only as a vendor's client words it, since tests and servers of the project's own mention them too.
+        r"^\W*(api error|(error\W{1,3})?unexpected status)\W{1,3}500\b|^\W*(error\W{1,3})?api_error\b",
+        r#"^\W*((api )?error\W{1,3}(500\W{1,3})?)?internal server error\W*$|"type": ?"api_error"|^(\w+\.)*InternalServerError: "#,
     ];
     let limit = [
         r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|(hit|reached) your .{0,20}limit|too many requests",
@@ -83,6 +86,23 @@ pub fn fault(whole: &str, status: Option<u64>) -> Fault {
     with_reset_from(whole, Fault::new(kind, message))
 }
 
+/// Like `fault`, for what a CLI itself gives as the error that ended its turn. There a 500 is the vendor's.
+pub fn stated_fault(message: &str, status: Option<u64>) -> Fault {
+    static SERVER_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\b(status|error|http|code)\W{1,3}500\b|internal[ _]server[ _]error|\b(api|server)_error\b|server had an error",
+        )
+    });
+    static ASSERTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(assert|expected\b)"));
+    let fault = fault(message, status);
+    let is_a_500 = status.map_or_else(|| SERVER_ERROR.is_match(&fault.message), |status| status == 500);
+    if fault.kind == FaultKind::Crash && is_a_500 && !ASSERTION.is_match(&fault.message) {
+        Fault { kind: FaultKind::Overloaded, ..fault }
+    } else {
+        fault
+    }
+}
+
 /// Adds what `output` says of the reset, if the fault's own message was cut off before that.
 fn with_reset_from(output: &str, mut fault: Fault) -> Fault {
     if fault.kind.is_waited_out()
@@ -114,10 +134,19 @@ pub fn from_final_output(end: &End, output: &str) -> Fault {
             r"^(name|key|index|attribute|type|reference|range|syntax|import|modulenotfound)error\b|segmentation fault|out of memory|panicked at|^panic: ",
         )
     });
+    static TEST_REPORT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\W*(E +)?(AssertionError|FAILED (\(|\S+::)|FAIL\b|not ok \d|test result: |Tests: |\d+ (failed|failing)\b)")
+            .expect("a fixed pattern")
+    });
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    // A program that died of a bug or a signal may have named a limit before, in its source or in a warning.
+    // A program that died of a bug or a signal may have named a limit before, in its source or in a warning. So
+    // may a test that it ran.
     let telling = if matches!(end, End::Signalled { .. }) { 0 } else { LAST_LINES };
-    let last = lines.iter().rev().take(telling).take_while(|line| !BUG.is_match(line));
+    let last = lines
+        .iter()
+        .rev()
+        .take(telling)
+        .take_while(|line| !BUG.is_match(line) && !TEST_REPORT.is_match(line));
     let mut faults = last.filter(|line| !STACK_FRAME.is_match(line)).map(|line| fault(line, None));
     match faults.find(|fault| fault.kind != FaultKind::Crash) {
         Some(fault) => with_reset_from(&lines[lines.len().saturating_sub(LAST_LINES)..].join("\n"), fault),

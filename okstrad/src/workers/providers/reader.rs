@@ -77,7 +77,7 @@ impl StreamState {
     }
 
     pub(super) fn fail(&mut self, message: &str, status: Option<u64>) {
-        let mut fault = Fault { resets_at: self.resets_at, ..failures::fault(message, status) };
+        let mut fault = Fault { resets_at: self.resets_at, ..failures::stated_fault(message, status) };
         // The stream has said that a limit lifts then, whatever words the CLI has for it.
         if self.resets_at.is_some() && matches!(fault.kind, FaultKind::Crash | FaultKind::Billing) {
             fault.kind = FaultKind::UsageLimit;
@@ -108,7 +108,7 @@ impl StreamState {
             (Some(Err(fault)), _) if fault.kind == FaultKind::Crash => Some(match end {
                 End::Exited { code: 145 } => Fault::new(FaultKind::NoLogin, &fault.message),
                 End::Exited { code: 173 } => Fault::new(FaultKind::UsageLimit, &fault.message),
-                End::Exited { code: 247 } => Fault::new(FaultKind::Overloaded, &fault.message),
+                End::Exited { code: 244 | 247 } => Fault::new(FaultKind::Overloaded, &fault.message),
                 _ => fault.clone(),
             }),
             (Some(Err(fault)), _) | (None, Some(fault)) => Some(fault.clone()),

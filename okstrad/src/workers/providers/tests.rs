@@ -177,6 +177,32 @@ fn a_program_that_dies_of_a_bug_has_crashed_whatever_it_named_before() {
 }
 
 #[test]
+fn a_500_backs_off_only_if_it_is_the_vendors() {
+    use FaultKind::{Crash, Overloaded};
+    for (words, status, kind) in [
+        ("Something went wrong", Some(500), Overloaded),
+        (r#"[API Error: {"error":{"code":500,"status":"INTERNAL"}}]"#, None, Overloaded),
+        ("Internal error: Internal server error", None, Overloaded),
+        ("Internal error", None, Crash),
+        ("Error: expected 200, got HTTP 500", Some(500), Crash),
+    ] {
+        assert_eq!(failures::stated_fault(words, status).kind, kind, "{words}");
+    }
+    for (output, kind) in [
+        ("API Error: 500 Something went wrong", Overloaded),
+        ("Error: Internal server error", Overloaded),
+        (r#"{"type":"error","error":{"type":"api_error"}}"#, Overloaded),
+        ("GET /pay: HTTP 500 Internal Server Error", Crash),
+        ("Internal Server Error: /pay", Crash),
+        ("AssertionError: API Error: 500", Crash),
+        ("API Error: 500\nFAILED (failures=1)", Crash),
+        ("E   status 503\n=== 1 failed in 0.1s ===", Crash),
+    ] {
+        assert_eq!(failures::from_final_output(&End::Exited { code: 1 }, output).kind, kind, "{output}");
+    }
+}
+
+#[test]
 fn a_line_number_is_not_an_http_status() {
     let kind = |words| failures::from_final_output(&End::Exited { code: 1 }, words).kind;
     assert_eq!(kind("File \"rate_limiter.py\", line 401\nKeyError: 429"), FaultKind::Crash);

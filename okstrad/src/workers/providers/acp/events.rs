@@ -125,7 +125,7 @@ pub fn fault_of_error(error: &Value) -> Fault {
 pub fn fault_of_words(message: &str, code: Option<u64>) -> Fault {
     static STATUS: LazyLock<Regex> = LazyLock::new(|| failures::pattern(r"(?:^|error: |HTTP )([45]\d\d)\b"));
     let in_words = || STATUS.captures(message)?[1].parse().ok();
-    failures::fault(message, code.filter(|code| (400..600).contains(code)).or_else(in_words))
+    failures::stated_fault(message, code.filter(|code| (400..600).contains(code)).or_else(in_words))
 }
 
 #[cfg(test)]
