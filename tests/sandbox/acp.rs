@@ -88,9 +88,10 @@ fn an_agents_stops_are_told_apart() {
         ("words '✗ **UserPromptSubmit blocked**: no'; end_turn".into(), vec!["hook"]),
         ("echo 'out of memory' >&2; exit 3".into(), vec!["crash", "crash"]),
         (r#"words 'Out of credits'; reply '"result":{"stopReason":"refusal"}'"#.into(), vec!["billing"]),
+        ("words 'Usage limit reached. Try again in two hours'; exit 1".into(), vec!["usage-limit"]),
     ];
     stops.iter().enumerate().for_each(|(number, (turn, _))| hire(&world, &format!("x{number}"), turn, ""));
-    let status = world.json("run --quick --workers a,b,x0,x1,x2,x3,x4,x5,x6 why");
+    let status = world.json("run --quick --workers a,b,x0,x1,x2,x3,x4,x5,x6,x7 why");
     for (number, (_, expected)) in stops.iter().enumerate() {
         let own =
             list(&status["attempts"]).iter().filter(|attempt| attempt["worker"] == format!("x{number}"));

@@ -49,7 +49,7 @@ static FAULT_PATTERNS: LazyLock<[(FaultKind, Regex); 5]> = LazyLock::new(|| {
         r"usage[ _]limit|rate[ _]limit(ed| exceeded| reached|_e)|(hit|reached) your .{0,20}limit|too many requests",
         r"\b(status|error|http|code)\W{1,3}429\b|quota (is |has been )?(exceeded|exhausted|reached)|out of (extra )?usage",
         r"(hour|session|daily|weekly|monthly) limit (reached|exceeded)|exceeded your .{0,20}(quota|allowance)",
-        r"exhausted your|resource[ _]exhausted|\b(limit|quota|allowance)\b.{0,40}\b(resets|will (reset|refresh|renew))\b.{0,20}\d",
+        r"exhausted your|resource[ _]exhausted|\b(limit|quota|allowance)\b.{0,40}\b(resets|will (reset|refresh|renew))\b.{0,20}(\d|\b(minutes?|hours?|days?|weeks?|tomorrow|midnight|noon)\b)",
     ];
     let model = r"(^|error: )model: \S+|model[ _]?not[ _]?found|(unknown|invalid|unsupported) model|model \S+ (does not exist|is not (supported|found)|not found)|models/\S+ is not found|issue with the selected model";
     [

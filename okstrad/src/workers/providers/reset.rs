@@ -94,14 +94,35 @@ fn delay(words: &str) -> Option<Span> {
     });
     static SECONDS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^(?:retry-after|\w+_seconds)\W{1,5}(\d{1,8})(?:[^\d:/-]|$)"));
-    static ONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:an?|one) (month|week|day|hour|minute)"));
     static COUNTDOWN: LazyLock<Regex> = LazyLock::new(|| pattern(r"\bin (\d+):(\d\d):(\d\d)\b"));
-    let words = ONE.replace(words, "1 $1");
+    let words = in_digits(words);
     let words = COUNTDOWN.replace(&words, "in ${1}h ${2}m ${3}s");
     match WITH_UNITS.captures(&words) {
         Some(found) => found[1].replace("and ", "").trim_end_matches([' ', ',']).parse().ok(),
         None => format!("{}s", &SECONDS.captures(&words)?[1]).parse().ok(),
     }
+}
+
+/// Turns `an hour` or `forty-five minutes` into `1 hour` or `45 minutes`.
+fn in_digits(words: &str) -> String {
+    const ONES: &str = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen \
+                        sixteen seventeen eighteen nineteen";
+    const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+    static SPELLED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"\b(?:([a-z]+ty)[ -])?([a-z]+) (month|week|day|hour|minute|seconds)"));
+    let value = |word: &str| {
+        let place = |list: &str| list.split(' ').position(|known| known == word);
+        place(ONES).or(place(TENS).map(|tens| tens * 10 + 20)).or(matches!(word, "a" | "an").then_some(1))
+    };
+    let words = words
+        .replace("half an hour", "30 minutes")
+        .replace("hour and a half", "hour 30 minutes")
+        .replace("and a half hours", "hours 30 minutes");
+    let replaced = SPELLED.replace_all(&words, |found: &Captures| {
+        let tens = found.get(1).and_then(|tens| value(tens.as_str())).unwrap_or(0);
+        value(&found[2]).map_or_else(|| found[0].to_owned(), |ones| format!("{} {}", tens + ones, &found[3]))
+    });
+    replaced.into_owned()
 }
 
 /// A date, a time of day or both. Where the words leave it open, it is the next such moment.
@@ -161,7 +182,7 @@ fn zone_named(words: &str) -> Option<TimeZone> {
 
 /// The date, and how much later it next occurs if the words leave that open.
 fn date_named(words: &str, today: Date) -> Option<(Date, Span)> {
-    static FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
+    static FORMS: LazyLock<[Regex; 7]> = LazyLock::new(|| {
         let month = format!("(?<month>{MONTHS})[a-z]*");
         let (day, year) = (r"(?<day>\d{1,2})(?:st|nd|rd|th)?", r"(?:,? (?<year>\d{4}))?");
         [
@@ -170,6 +191,9 @@ fn date_named(words: &str, today: Date) -> Option<(Date, Span)> {
             pattern(r"(?<day>\d\d?)\.(?<month>\d\d?)\.(?<year>\d{4})"),
             pattern(&format!(r" {day} (?:of )?{month}{year}")),
             pattern(&format!(r"\b{month} {day}\b{year}")),
+            // With no year it needs other words around it, or it may be a count of tries.
+            pattern(r"(?:\bon|resets|renews|until) (?<month>\d\d?)/(?<day>\d\d?)\b"),
+            pattern(r" (?<month>\d\d?)/(?<day>\d\d?)(?: at|,)? \d\d?(?::\d\d| ?[ap]m)"),
         ]
     });
     static WEEKDAY: LazyLock<Regex> =
@@ -181,8 +205,14 @@ fn date_named(words: &str, today: Date) -> Option<(Date, Span)> {
             None => (today.year().to_string(), 1.year()),
         };
         let written = format!("{year} {} {}", &found["month"], &found["day"]);
-        let mut dates = ["%Y %b %d", "%Y %m %d", "%Y %d %m"].into_iter();
-        return dates.find_map(|format| Date::strptime(format, &written).ok()).map(|date| (date, period));
+        let formats = ["%Y %b %d", "%Y %m %d", "%Y %d %m"].into_iter();
+        let mut dates = formats.filter_map(|format| Date::strptime(format, &written).ok());
+        // `1/4` is whichever of its two readings comes sooner.
+        let date = match found.name("year") {
+            Some(_) => dates.next(),
+            None => dates.min_by_key(|date| (*date < today, *date)),
+        };
+        return date.map(|date| (date, period));
     }
     if words.contains("tomorrow") {
         return Some((today.tomorrow().ok()?, Span::new()));
@@ -251,6 +281,13 @@ mod tests {
             ("resets 11:58pm HST", Some(-2)),
             ("resets Dec 31, 11:58pm HST", Some(-2)),
             ("resets tomorrow at 1am HST", Some(DAY + 60)),
+            ("resets in two hours", Some(120)),
+            ("resets in an hour and forty-five minutes", Some(105)),
+            ("try again in half an hour", Some(30)),
+            ("resets 1/4 at 9am", Some(3 * DAY - 60)),
+            ("try again 4/1 at 9am", Some(3 * DAY - 60)),
+            ("resets on 1/3", Some(38 * 60)),
+            ("retrying 1/5", None),
             ("Try again 3 times.", None),
             ("Try again later. Your plan has 5 hours a day.", None),
         ] {

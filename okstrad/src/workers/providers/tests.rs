@@ -91,6 +91,7 @@ fn limits_overloads_billing_stops_and_crashes_are_told_apart() {
         ("The engine is currently overloaded, please try again later", Some(429), Overloaded),
         ("Opus is experiencing high load, please use /model to switch", None, Overloaded),
         ("Limit reached · resets 3pm", None, UsageLimit),
+        ("Your limit resets in an hour", None, UsageLimit),
         ("You are out of AI credits", None, Billing),
         ("API Error: 400 This organization has been disabled.", Some(400), Billing),
         (

@@ -24,6 +24,8 @@ use crate::workers::providers::{StreamState, failures, text};
 const TIME_TO_START: Duration = Duration::from_secs(120);
 /// Several agents end their turn when a tool is refused, and must be asked to go on.
 const MAX_TURNS: usize = 4;
+/// Exit codes from this one on stand for a signal.
+const KILLED: u8 = 128;
 const GO_ON: &str = "That call was refused: you may only read and search the repository. Go on without it, and end with your answer.";
 
 #[derive(clap::Args)]
@@ -79,7 +81,12 @@ pub fn run(options: &Options) -> Result<u8> {
     match client.converse(prompt) {
         Ok(()) => print(events::END, ()),
         Err(Stop::Fault(fault)) => print(events::END, fault),
-        Err(Stop::Exited(code)) => return Ok(code),
+        Err(Stop::Exited(code)) => {
+            if let Some(fault) = client.stop_in_last_words().filter(|_| code < KILLED) {
+                print(events::END, fault);
+            }
+            return Ok(code);
+        }
     }
     // An agent exits when its input closes. The monitor ends one that does not.
     drop(client.outgoing);
@@ -131,6 +138,18 @@ impl Client<'_> {
             };
         }
         Err(stop(FaultKind::EmptyResult, "it kept asking for tools that a read-only worker is refused"))
+    }
+
+    /// Why an agent that exited during its turn did so, if it said.
+    fn stop_in_last_words(&self) -> Option<Fault> {
+        let state = &self.state;
+        if state.tool_came_last {
+            return None;
+        }
+        let stated = state.error_in_words.as_deref().map(|error| events::fault_of_words(error, None));
+        stated
+            .filter(|fault| fault.kind != FaultKind::Crash)
+            .or_else(|| failures::refusal_in_reply(&state.message, ""))
     }
 
     fn open_session(&mut self) -> Result<SessionId, Stop> {
