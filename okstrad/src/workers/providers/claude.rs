@@ -1,5 +1,6 @@
 //! Claude Code.
 
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::needs::{AWS, GOOGLE, Needs};
@@ -9,6 +10,7 @@ use super::{
 use crate::contracts::prompt::split_off_instructions;
 use crate::engine::attempt::{Fault, FaultKind};
 use crate::engine::usage::Usage;
+use crate::support::limits::RESULT_BYTES;
 
 pub const PROVIDER: Provider = Provider {
     name: "claude",
@@ -151,17 +153,36 @@ fn read_turn(state: &mut StreamState, message: &Value) {
     state.note_served_model(text(&message["model"]));
     // Each block of a message is an event of its own.
     if message["id"] != state.message_id {
-        (state.message_id, state.message) = (text(&message["id"]).into(), String::new());
+        state.message_id = text(&message["id"]).into();
+        let previous = std::mem::take(&mut state.message);
+        if std::mem::take(&mut state.tool_came_last) || state.earlier_messages.len() > RESULT_BYTES {
+            state.earlier_messages.clear();
+        } else {
+            state.earlier_messages += &previous;
+        }
     }
     for block in message["content"].as_array().into_iter().flatten() {
         match text(&block["type"]) {
             "tool_use" => {
+                state.tool_came_last = true;
                 state.reads.request(text(&block["id"]), text(&block["name"]), &block["input"]);
                 state.note_tool_use(text(&block["name"]), &block["input"]);
             }
             "text" => state.append_text(text(&block["text"])),
             _ => state.activity = "thinking".into(),
         }
+    }
+}
+
+/// A message that reaches the limit on output goes on in another. They are joined only if that completes a JSON
+/// object, since a later message may also be a whole new answer.
+fn join_split_answer(state: &mut StreamState) {
+    let earlier = std::mem::take(&mut state.earlier_messages);
+    let Some(start) = earlier.find('{') else { return };
+    let joined = format!("{earlier}{}", state.message);
+    let mut values = serde_json::Deserializer::from_str(&joined[start..]).into_iter::<IgnoredAny>();
+    if matches!(values.next(), Some(Ok(_))) && start + values.byte_offset() > earlier.len() {
+        state.message = joined;
     }
 }
 
@@ -183,6 +204,7 @@ fn read_result(state: &mut StreamState, result: &Value) {
     } else if result["is_error"] == false {
         // `subtype` says `success` even after an API error.
         let result_text = text(&result["result"]);
+        join_split_answer(state);
         if result["structured_output"].is_object() {
             state.message = result["structured_output"].to_string();
         } else if !state.message.contains(result_text) {

@@ -30,6 +30,8 @@ pub struct StreamState {
     pub reads: ReadLog,
     pub saved_session: Option<SavedSession>,
     pub(super) message_id: String,
+    /// The messages between the last tool call and `message`.
+    pub(super) earlier_messages: String,
     /// The latest error message that did not end the stream.
     pub(super) warning: String,
     pub(super) resets_at: Option<jiff::Timestamp>,

@@ -47,12 +47,18 @@ fn a_cli_with_no_switch_gets_no_live_mention_and_the_same_text() {
 #[test]
 fn a_final_message_of_claude_that_comes_in_parts_is_read_whole() {
     let says = |id, words| serde_json::json!({"type": "assistant", "message": {"id": id, "content": [{"type": "text", "text": words}]}});
-    for result in ["one ", "two"] {
+    for (first, (id, second), result, whole) in [
+        ("one ", ("m2", "two"), "one ", "one two"),
+        ("one ", ("m2", "two"), "two", "one two"),
+        (r#"{"a": [1"#, ("m3", "]}"), "]}", r#"{"a": [1]}"#),
+        (r#"{"a": [1"#, ("m3", "{}"), "{}", "{}"),
+        (r#"{"a": 1}"#, ("m3", "{}"), "{}", "{}"),
+    ] {
         let end = serde_json::json!({"type": "result", "is_error": false, "result": result});
         let mut reader = EventReader::new(&claude::PROVIDER);
-        let events = [says("m1", "Looking."), says("m2", "one "), says("m2", "two"), end];
+        let events = [says("m1", "Looking."), says("m2", first), says(id, second), end];
         events.iter().for_each(|event| reader.feed(format!("{event}\n").as_bytes()));
-        assert_eq!(reader.finish().message, "one two");
+        assert_eq!(reader.finish().message, whole);
     }
 }
 
