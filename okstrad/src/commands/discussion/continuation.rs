@@ -11,7 +11,7 @@ use crate::commands::task_state::{TaskState, find_or_name_task};
 use crate::engine::discussion::steps::DiscussStep;
 use crate::engine::discussion::{Author, Command, MaterialKind};
 use crate::engine::progress::Progress;
-use crate::engine::run::{Driver, Outcome, Run, RunState};
+use crate::engine::run::{Driver, Run, RunState};
 use crate::engine::task::TaskType;
 use crate::operation::call::Call;
 use crate::store::records;

@@ -49,7 +49,7 @@ pub struct Freeing {
 /// What a failed run's outcome becomes when its prompts and its snapshot go.
 fn outcome_once_freed(run: &Run) -> Option<Outcome> {
     let RunState::Closed { outcome: Outcome::Failed { message, .. } } = &run.state else { return None };
-    let key = text::shell_word(&run.task.to_string()).to_string();
+    let key = text::shell_word(&run.task.to_string());
     let start_again = if run.spec.fix().is_some() {
         "okstra fix".to_owned()
     } else if run.spec.review.is_some() {
