@@ -140,11 +140,12 @@ fn a_file_in_lfs_is_committed_as_a_pointer_and_pushed() {
 }
 
 #[test]
-fn a_merge_driver_runs_the_users_script_and_not_the_executors() {
+fn a_merge_driver_runs_the_users_script_and_leaves_their_checkout_alone() {
     let site = Site::new(r#"executing && implement && echo $n >list && echo 'echo theirs >"$1"' >join.sh"#);
-    site.write("join.sh", r#"cat "$2" >>"$1""#);
+    site.write("join.sh", r#"cd "${0%/*}"; . ./both.sh; cp list "$1""#);
+    site.write("both.sh", r#"cat "$1" "$2" >list"#);
     site.sh("echo 0 >list; echo 'list merge=join' >.gitattributes; git add .; git commit -qm Driver
-        git config merge.join.driver 'sh join.sh %A %B'");
+        git config merge.join.driver 'sh ./join.sh %A %B; cp %A list'");
     let stages = [1, 2].map(|number| {
         let mut stage = stage(number, &[]);
         stage["steps"][1]["plannedPaths"] = json!([format!("part{number}.txt"), "list", "join.sh"]);
@@ -154,4 +155,5 @@ fn a_merge_driver_runs_the_users_script_and_not_the_executors() {
     site.okstra(IMPLEMENTATION).ok();
     site.okstra(VERIFICATION).ok();
     assert_eq!(site.sh(&format!("git show {TASK_BRANCH}:list")), "1\n2");
+    assert_eq!(site.read("list"), "0\n");
 }

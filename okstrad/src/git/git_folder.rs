@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
+use super::hook_scripts::SCRIPT_ENDINGS;
 use super::worktree::{Purpose, Worktree};
 use super::{Git, quote};
 use crate::support::error::{IoContext, Result};
@@ -44,6 +45,9 @@ const WITHOUT_LFS: &[(&str, &str)] = &[
 
 /// Readers get each file as git stores it, which is also what their citations are checked against.
 const AS_STORED: &str = "\n* !filter !working-tree-encoding\n";
+
+/// A merge driver below one of these is an installed program, which a copy would part from its libraries.
+const RUN_IN_PLACE: &[&str] = &["node_modules", ".venv", "venv", "vendor", ".."];
 
 /// Each setting's values, in the order in which git reads them.
 type Settings = BTreeMap<String, Vec<String>>;
@@ -194,29 +198,39 @@ impl Worktree {
         })
     }
 
-    /// Starts a merge driver in an empty folder, with the user's own copy of each file that it names. In the worktree
-    /// it could run a model's code, and in the checkout one that regenerates a lock file would overwrite the user's.
+    /// Starts a merge driver in an empty folder, with copies of the three versions and of the user's files that it
+    /// names. In the worktree it could run a model's code, and in the checkout it could overwrite the user's files.
     fn merge_driver_elsewhere(&self, command: &str) -> Result<String> {
         let folder = self.git_folder().join("merging");
         put_folder(&folder, &BTreeMap::new(), 0o600)?;
         let word = |path: &Path| text::shell_word(&path.to_string_lossy()).replace('%', "%%");
-        let relocate = |typed: &str| {
-            let bare = typed.trim_matches(['\'', '"']);
-            let (is_whole, users) =
-                ([0, 2].contains(&(typed.len() - bare.len())), self.private.user.dir.join(bare));
-            if is_whole && !bare.starts_with('/') && users.is_file() {
-                word(&users)
-            } else {
-                typed.to_owned()
+        let (checkout, mut copying, mut words) = (&self.private.user.dir, String::new(), Vec::new());
+        for typed in command.split(' ') {
+            let bare = typed.trim_matches(['\'', '"', ';']);
+            let users = checkout.join(bare);
+            let is_the_users = !bare.starts_with('/') && users.is_file();
+            if is_the_users && bare.split('/').any(|part| RUN_IN_PLACE.contains(&part)) {
+                // Within longer quoted text, the path's own quotes would end that text.
+                let is_whole = [0, 2].contains(&typed.matches(['\'', '"']).count()) && !typed.ends_with(';');
+                words.push(if is_whole { word(&users) } else { typed.to_owned() });
+                continue;
             }
-        };
-        let mut command = command.split(' ').map(relocate).collect::<Vec<_>>().join(" ");
-        // Git puts the three versions at the top of the worktree.
-        for version in ["%O", "%A", "%B"] {
-            let unquoted = command.replace(&format!("\"{version}\""), version);
-            command = unquoted.replace(version, &format!("{}/{version}", word(self.path())));
+            if is_the_users {
+                let parent = Path::new(".").join(bare.rsplit_once('/').map_or("", |(parent, _)| parent));
+                // A script may load those beside it.
+                let source = match SCRIPT_ENDINGS.iter().find(|ending| bare.ends_with(**ending)) {
+                    Some(ending) => format!("{} {}/*{ending}", word(&users), word(&checkout.join(&parent))),
+                    None => word(&users),
+                };
+                copying += &format!("mkdir -p {0}; cp -fp {source} {0} 2>/dev/null; ", word(&parent));
+            }
+            words.push(typed.to_owned());
         }
-        Ok(format!("unset $(git rev-parse --local-env-vars); cd {} || exit; {command}", word(&folder)))
+        let (folder, command) = (word(&folder), words.join(" "));
+        let run = format!("cp %O %A %B {folder} && ( cd {folder} || exit; {copying}{command} )");
+        Ok(format!(
+            "unset $(git rev-parse --local-env-vars); {run}; code=$?; cp {folder}/%A %A && exit $code"
+        ))
     }
 
     /// What replaces a setting of git-crypt's, whose key stays in the user's git folder. Files are checked out

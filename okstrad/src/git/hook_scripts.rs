@@ -10,7 +10,7 @@ use super::hooks::Hooks;
 use crate::support::error::Result;
 use crate::support::files;
 
-const SCRIPT_ENDINGS: &[&str] =
+pub(super) const SCRIPT_ENDINGS: &[&str] =
     &[".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".mk"];
 /// Programs, and the file from which each takes what to run.
 const TASK_FILES: &[(&str, &str)] = &[
