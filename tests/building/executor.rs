@@ -83,10 +83,13 @@ fn a_stage_has_the_submodules_and_the_files_that_match_a_sync_pattern() {
     let site = Site::new("executing && test -f sub/README.md && test -f shop/a.local && implement");
     site.sh("git -c protocol.file.allow=always submodule -q add -b main \"$WORLD/remote.git\" sub
         echo '*.local' >.gitignore; git add .; git commit -qm Submodule; mv ../remote.git ../gone.git
-        echo x >shop/a.local; echo x >b.local");
-    site.settings(&json!({"worktree": {"sync": ["**/[a-z].loc*"]}}));
+        echo x >shop/a.local; echo x >b.local; echo deps >.git/info/exclude; mkdir -p deps/.bin
+        echo x >deps/tool; ln -s ../tool deps/.bin/tool; ln -s ../shop deps/shop; ln -s ../../outside deps/out
+        echo x >../outside");
+    site.settings(&json!({"worktree": {"sync": ["**/[a-z].loc*", "deps"]}}));
     let mut stage = stage(1, &[]);
-    stage["conformance"] = json!([{"command": "cat sub/README.md shop/a.local b.local && okstra worktree-status --check-clean"}]);
+    stage["conformance"] = json!([{"command": "cat sub/README.md shop/a.local b.local && okstra worktree-status --check-clean"},
+        {"command": "test -L deps/.bin/tool && cat deps/.bin/tool deps/shop/a.local deps/out"}]);
     let site = site.approving(&[stage]);
     site.okstra(IMPLEMENTATION).ok();
     assert_eq!(site.gates_not_passed(), [[] as [&str; 0]]);

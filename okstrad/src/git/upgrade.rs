@@ -79,6 +79,7 @@ impl Worktree {
                         &entry.path(),
                         &self.git_folder().join(entry.file_name()),
                         &self.git_folder(),
+                        &[],
                     )?;
                 }
             }

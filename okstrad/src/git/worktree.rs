@@ -1,7 +1,7 @@
 //! okstra's own worktrees. Each step can be repeated after a crash.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::private::PrivateRepository;
@@ -222,25 +222,50 @@ impl Worktree {
 
     /// Copies files such as `.env` from the user's checkout. Those that are not there are skipped.
     pub fn sync_from(&self, checkout: &Path, paths: &[String]) -> Result<()> {
-        patterns::expand(checkout, paths)
+        let paths = patterns::expand(checkout, paths);
+        let copies: Vec<_> = paths.iter().map(|path| self.path.join(path)).collect();
+        paths
             .iter()
-            .try_for_each(|path| copy_missing(&checkout.join(path), &self.path.join(path), &self.path))
+            .zip(&copies)
+            .try_for_each(|(path, to)| copy_missing(&checkout.join(path), to, &self.path, &copies))
     }
 }
 
-/// Copies a file or a folder to a place below `top`.
-pub(super) fn copy_missing(from: &Path, to: &Path, top: &Path) -> Result<()> {
+/// Where a link at `link` to `target` would lead, going by names alone.
+fn destination(link: &Path, target: &Path) -> PathBuf {
+    let mut place = link.parent().map(PathBuf::from).unwrap_or_default();
+    for part in target.components() {
+        if part == Component::ParentDir {
+            place.pop();
+        } else {
+            place.push(part);
+        }
+    }
+    place
+}
+
+/// Copies a file or a folder to a place below `top`. A link into `copies`, or to a folder below `top`, stays a link:
+/// a program in `node_modules/.bin` finds its package by it.
+pub(super) fn copy_missing(from: &Path, to: &Path, top: &Path, copies: &[PathBuf]) -> Result<()> {
+    let stays_a_link = |target: &PathBuf| {
+        let place = destination(to, target);
+        let is_copied = copies.iter().any(|copy| place.starts_with(copy));
+        !to.exists() && (is_copied || (place.starts_with(top) && place.is_dir()))
+    };
     // A symbolic link in the snapshot could lead the copy out of the worktree.
     let through_link = to.ancestors().take_while(|dir| *dir != top).any(Path::is_symlink);
     // And a tracked file is never replaced, since the user's version of it would then be committed.
     if through_link || to.is_file() {
         Ok(())
+    } else if let Some(target) = fs::read_link(from).ok().filter(stays_a_link) {
+        to.parent().map(files::create_private_dir).transpose()?;
+        std::os::unix::fs::symlink(target, to).while_trying("create", to)
     } else if from.is_file() {
         to.parent().map(files::create_private_dir).transpose()?;
         fs::copy(from, to).map(drop).while_trying("copy", from)
     } else if from.is_dir() && !from.is_symlink() {
         let mut entries = fs::read_dir(from).while_trying("read", from)?.flatten();
-        entries.try_for_each(|entry| copy_missing(&entry.path(), &to.join(entry.file_name()), top))
+        entries.try_for_each(|entry| copy_missing(&entry.path(), &to.join(entry.file_name()), top, copies))
     } else {
         Ok(())
     }
