@@ -35,16 +35,20 @@ fn a_hook_runs_whatever_the_executor_did_to_get_past_it() {
 
 #[test]
 fn an_edit_to_a_script_that_a_hook_calls_is_named() {
-    let site = with_todo("echo true >tools/todo.sh");
+    let site = with_todo("echo true >tools/todo.sh; echo pass >tools/style.py");
+    site.write("tools/style.py", "");
     site.write("tools/lint.sh", r#"sh "${0%/*}/todo.sh""#);
     site.write("tools/todo.sh", REJECTS_TODO);
     site.sh("git add .; git commit -qm Tools");
-    site.hook("pre-commit", "sh ./tools/lint.sh");
+    site.hook("pre-commit", "true python -m tools.style; sh ./tools/lint.sh");
     let mut stage = stage(1, &[]);
     stage["steps"][1]["plannedPaths"] = json!(["part1.txt", "tools"]);
     let site = site.approving(&[stage]);
     site.okstra(IMPLEMENTATION).ok();
-    assert_eq!(site.gates_not_passed(), [["HOOK-SCRIPT:tools/todo.sh advisory"]]);
+    assert_eq!(
+        site.gates_not_passed(),
+        [["HOOK-SCRIPT:tools/style.py advisory", "HOOK-SCRIPT:tools/todo.sh advisory"]]
+    );
 }
 
 #[test]

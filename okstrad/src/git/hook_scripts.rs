@@ -79,8 +79,13 @@ impl Git {
 
 /// The tracked files that a script in `folder` names, from the top or from there. A variable may stand before one.
 fn named_in(script: &str, folder: &str, tracked: &BTreeSet<String>) -> BTreeSet<String> {
-    let mut named = BTreeSet::new();
+    let (mut named, mut previous) = (BTreeSet::new(), "");
     for word in script.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c)) {
+        // As in `python -m tools.lint`.
+        if std::mem::replace(&mut previous, word) == "-m" {
+            let paths = [".py", "/__main__.py"].map(|ending| word.replace('.', "/") + ending);
+            named.extend(paths.into_iter().filter(|path| tracked.contains(path)));
+        }
         let endings = word.match_indices('/').map(|(slash, _)| &word[slash + 1..]).chain([word]);
         let paths = endings.flat_map(|ending| [ending.to_owned(), format!("{folder}/{ending}")]);
         let task_file =
