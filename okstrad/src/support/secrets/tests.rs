@@ -240,6 +240,8 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "sh -c './migrate redis://:hunter22@cache'",
         "psql 'host=db password=hunter22' -c 'select 1'",
         "PGPASSWORD=hunter22 psql",
+        "export NEO4J_PASSWORD=hunter22; make test",
+        "mysql --password=hunter22 shop",
     ] {
         assert_eq!(hide(command), command.replace("hunter22", "[redacted:CHECK]"));
     }

@@ -24,9 +24,11 @@ pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
 fn in_word(label: &str, word: &str) -> Vec<Found> {
     let lower_case = word.to_lowercase();
     let is_a_connection = SIGNS_OF_A_CONNECTION.iter().any(|sign| lower_case.contains(sign));
-    let is_a_variable = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
-    let sets_a_variable = word.split_once('=').is_some_and(|(name, _)| is_a_variable(name));
-    if word.contains("[redacted:") || !(is_a_connection || sets_a_variable) {
+    let is_a_variable =
+        |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+    let is_a_flag = |name: &str| name.starts_with("--") && name.ends_with("password");
+    let is_a_setting = word.split_once('=').is_some_and(|(name, _)| is_a_variable(name) || is_a_flag(name));
+    if word.contains("[redacted:") || !(is_a_connection || is_a_setting) {
         return Vec::new();
     }
     // With no name, only the word's own shape counts.
