@@ -76,6 +76,11 @@ fn another_choice_replaces_what_was_drafted_and_keeps_what_the_user_wrote() {
     talk.id("choose --direction No.");
     assert_eq!(items(&talk), ["Mine", "Three tries at most", "shop/pay.py", "none"]);
     talk.id("choose --direction 'yes, but only for cards'");
+    assert_eq!(
+        items(&talk),
+        ["Mine", "A retry survives a restart", "yes, but only for cards", "shop/pay.py", "Refunds"]
+    );
+    talk.id("choose --direction 'No, use cron instead'");
     assert_eq!(items(&talk), ["Mine", "What the direction needs", "none"]);
     assert_eq!(talk.json("status")["obstacles"], json!([]));
     talk.id("choose --direction 'No, keep the loop'");

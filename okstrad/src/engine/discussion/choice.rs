@@ -6,8 +6,8 @@ use super::rules::Effect;
 use super::*;
 
 const REPLACED: &str = "another direction was chosen";
-/// After a yes or a no, these set it apart from the workers' own.
-const RESERVATIONS: &[&str] = &["but", "except", "if", "instead", "only", "unless", "until", "without"];
+/// After a yes or a no, these add a condition to the workers' own.
+const RESERVATIONS: &[&str] = &["but", "except", "if", "only", "unless", "until", "without"];
 
 recorded! {
     #[schemars(rename = "ChosenDirection")]
@@ -93,10 +93,12 @@ impl Discussion {
         Ok(Choice { direction, position: Some(entry.id.clone()), risk: risk.clone() })
     }
 
-    /// The position whose yes or no the user gives in their own words, as in `No, keep the loop`.
+    /// The position whose yes or no the user gives in their own words, as in `No, keep the loop` or `yes but not yet`.
     fn side_agreeing_with(&self, words: &str) -> Option<TypedEntry<'_, Side>> {
-        let has_reservations = plain_words(words).iter().any(|word| RESERVATIONS.contains(&word.as_str()));
-        let answer = yes_or_no(words).filter(|_| !has_reservations)?;
+        let plain = plain_words(words);
+        let before_a_reservation = plain.split(|word| is_a_reservation(word)).next()?.join(" ");
+        let is_another_way = plain.iter().any(|word| word == "instead");
+        let answer = yes_or_no(words).or(yes_or_no(&before_a_reservation)).filter(|_| !is_another_way)?;
         self.current_sides().into_iter().find(|(_, side)| yes_or_no(&side.position.answer) == Some(answer))
     }
 
@@ -140,7 +142,7 @@ impl Discussion {
         entries
     }
 
-    /// The requirements and scope of the position that a choice takes up.
+    /// The requirements and scope of the position that a choice takes up. The user's reservation is one more requirement.
     fn drafted_for(&self, choice: &Choice) -> Vec<(Author, Body)> {
         let entry = choice.position.as_ref().and_then(|id| self.entry(id));
         let Some(Entry { author, body: Body::Position(side), .. }) = entry else { return Vec::new() };
@@ -151,8 +153,16 @@ impl Discussion {
             in_scope.iter().filter(|text| fold(text) != "none").map(|text| scope(ScopeKind::InScope, text)),
         );
         items.extend(excluded.iter().map(|text| scope(ScopeKind::Excluded, text)));
-        items.into_iter().map(|item| (author.clone(), item)).collect()
+        let is_reserved = !is_same_direction(&choice.direction, &side.position.direction)
+            && !choice.direction.starts_with(&self.content().question)
+            && plain_words(&choice.direction).iter().any(|word| is_a_reservation(word));
+        let reservation = is_reserved.then(|| (Author::Leader, requirement(&choice.direction, "")));
+        items.into_iter().map(|item| (author.clone(), item)).chain(reservation).collect()
     }
+}
+
+fn is_a_reservation(word: &str) -> bool {
+    RESERVATIONS.contains(&word)
 }
 
 /// One item of each kind that a revision needs, for where nobody has written any.
