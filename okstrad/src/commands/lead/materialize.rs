@@ -132,7 +132,10 @@ impl Assignment {
         let roster = &turn.run().spec.roster;
         let named = [
             worker_name.filter(|_| kind != DispatchKind::Critic),
-            self.worker_id.as_deref().filter(|id| !id.starts_with("critic")),
+            // A lead may call the critic by its job, as in `critic-scope`.
+            self.worker_id
+                .as_deref()
+                .filter(|id| !id.starts_with("critic") || seat_called(roster, id).is_ok()),
         ];
         let seats = named
             .into_iter()
