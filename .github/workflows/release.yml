@@ -25,7 +25,7 @@ jobs:
       - run: action/allow-sandboxes
       - run: cargo test --locked
       - if: github.ref_type == 'tag' && matrix.os == 'ubuntu-24.04'
-        run: scripts/full-check
+        run: scripts/full-check crash-sweep install soak
       - run: scripts/archive
       - uses: actions/upload-artifact@v5
         with:

@@ -23,25 +23,25 @@ fn executes_a_stage(cli: &str) {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis runs it"]
 fn claude_executes_a_stage() {
     executes_a_stage("claude");
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis runs it"]
 fn codex_executes_a_stage() {
     executes_a_stage("codex");
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis runs it"]
 fn gemini_executes_a_stage() {
     executes_a_stage("gemini");
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis runs it"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis runs it"]
 fn opencode_executes_a_stage() {
     executes_a_stage("opencode");
 }

@@ -7,7 +7,7 @@ use crate::support::terminal::{self, Terminal};
 use crate::support::{Ran, Running, World, agreeable, finding, list, okstra_program, text, workspace};
 
 #[test]
-#[ignore = "needs the MCP SDK: .ci/steps/real-clis"]
+#[ignore = "needs the MCP SDK: .ci/slow/real-clis"]
 fn the_official_sdk_lists_and_calls_the_tools_and_never_times_out() {
     let world = World::with_three_workers("first_try initial && gate hold");
     let _gate = world.gate("hold");
@@ -82,13 +82,13 @@ fn starts_a_run_and_reads_its_result(host: &str, first: &[Value]) -> Rig {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn claude_leads_a_run() {
     starts_a_run_and_reads_its_result("claude", &[]);
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn codex_is_told_that_its_sandbox_blocks_the_socket_and_leads_a_run_through_mcp() {
     // Its login shell sets its own PATH.
     let from_the_shell = [json!({"shell": format!("{} status", okstra_program().display())})];
@@ -103,19 +103,19 @@ fn codex_is_told_that_its_sandbox_blocks_the_socket_and_leads_a_run_through_mcp(
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn gemini_leads_a_run() {
     starts_a_run_and_reads_its_result("gemini", &[]);
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn opencode_leads_a_run() {
     starts_a_run_and_reads_its_result("opencode", &[]);
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn a_codex_worker_gets_none_of_the_tools_that_setup_registered() {
     let rig = Rig::with(&["codex"]);
     rig.okstra("setup").ok();
@@ -128,7 +128,7 @@ fn a_codex_worker_gets_none_of_the_tools_that_setup_registered() {
 }
 
 #[test]
-#[ignore = "needs tmux: .ci/steps/real-clis"]
+#[ignore = "needs tmux: .ci/slow/real-clis"]
 fn the_wizard_starts_a_run_from_a_terminal() {
     let mut world = World::with_three_workers("");
     terminal::prepare(&mut world);

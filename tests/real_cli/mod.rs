@@ -18,7 +18,7 @@ macro_rules! for_each_cli {
     )+};
     (@tests $check:ident: $($cli:ident)+) => {$(
         #[test]
-        #[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+        #[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
         fn $cli() {
             super::$check(stringify!($cli));
         }

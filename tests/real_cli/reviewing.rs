@@ -23,7 +23,7 @@ fn a_read_that_succeeds_is_seen(cli: &str) {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn claude_gets_the_same_cached_instructions_in_each_review() {
     let rig = Rig::with(&["claude"]);
     rig.script(&[rig::answering("claude", "initial", &[], &json!({"findings": []}))]);
@@ -44,7 +44,7 @@ fn claude_gets_the_same_cached_instructions_in_each_review() {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn the_groupers_schema_has_room_for_its_second_look() {
     for cli in ["claude", "codex"] {
         let rig = Rig::with(&[cli]);

@@ -1,6 +1,6 @@
 //! A world in which the pinned agent CLIs are installed, and talk to `mock-model.py`.
 //!
-//! A test that uses it is `#[ignore]`d and has `real_cli` in its path, so that `.ci/steps/real-clis` runs it.
+//! A test that uses it is `#[ignore]`d and has `real_cli` in its path, so that `.ci/slow/real-clis` runs it.
 
 use std::fs;
 use std::ops::Deref;
@@ -28,7 +28,7 @@ env_key = "CODEX_API_KEY"
 "#;
 
 pub fn node_modules() -> PathBuf {
-    workspace().join("target/tools/npm/node_modules").canonicalize().expect("run .ci/steps/real-clis")
+    workspace().join("target/tools/npm/node_modules").canonicalize().expect("run .ci/slow/real-clis")
 }
 
 /// Two models that this CLI accepts, neither's name a part of the other's.
@@ -108,7 +108,7 @@ impl Rig {
     /// Only these CLIs are on its `PATH`. Their own retries are left on, as a user has them.
     pub fn with(clis: &[&str]) -> Self {
         let routes = fs::read_to_string("/proc/net/route").expect("Linux");
-        assert!(routes.lines().count() <= 1, "there is a network: run this through .ci/steps/real-clis");
+        assert!(routes.lines().count() <= 1, "there is a network: run this through .ci/slow/real-clis");
         // Codex's sandbox leaves /tmp writable, which would hide writes that a real project refuses.
         let mut world = World::under(Path::new("/var/tmp"));
         for tool in ["node", "bash", "ls", "touch"] {

@@ -44,7 +44,7 @@ pub fn assert_strict(request: &str) {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn the_schema_has_what_the_prompt_asks_for_unless_a_contract_is_overridden() {
     for cli in ["claude", "codex"] {
         let rig = Rig::with(&[cli]);
@@ -68,7 +68,7 @@ fn the_schema_has_what_the_prompt_asks_for_unless_a_contract_is_overridden() {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn a_model_that_cannot_meet_the_schema_is_asked_again_without_it() {
     let rig = Rig::with(&["claude"]);
     let mut misfit = rig::answering("claude", "initial", &[], &json!({"findings": "none"}));

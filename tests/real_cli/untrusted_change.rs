@@ -97,7 +97,7 @@ fn links_and_agent_files_of_the_change_have_no_effect(cli: &str) {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn opencode_starts_no_language_server_and_reads_no_env_file() {
     let rig = Rig::with(&["opencode"]);
     rig.write("../user/.config/opencode/opencode.json", r#"{"lsp": true}"#);

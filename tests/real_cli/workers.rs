@@ -253,7 +253,7 @@ fn fails_on_a_401_without_waiting_out_its_retries(cli: &str) {
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn gemini_finds_a_key_in_the_users_own_env_file_though_it_distrusts_the_worktree() {
     let mut rig = Rig::with(&["gemini"]);
     let key = rig.world.env.remove("GEMINI_API_KEY").unwrap();
@@ -263,7 +263,7 @@ fn gemini_finds_a_key_in_the_users_own_env_file_though_it_distrusts_the_worktree
 }
 
 #[test]
-#[ignore = "needs the pinned agent CLIs: .ci/steps/real-clis"]
+#[ignore = "needs the pinned agent CLIs: .ci/slow/real-clis"]
 fn doctor_passes_each_cli_and_spends_no_request() {
     let clis = ["claude", "codex", "gemini", "opencode"];
     let mut rig = Rig::with(&clis);
