@@ -56,7 +56,8 @@ fn a_final_message_of_claude_that_comes_in_parts_is_read_whole() {
     ] {
         let end = serde_json::json!({"type": "result", "is_error": false, "result": result});
         let mut reader = EventReader::new(&claude::PROVIDER);
-        let events = [says("m1", "Looking."), says("m2", first), says(id, second), end];
+        let reads = serde_json::json!({"type": "assistant", "message": {"id": "m1", "content": [{"type": "tool_use", "name": "Read"}]}});
+        let events = [says("m1", "Looking."), reads, says("m2", first), says(id, second), end];
         events.iter().for_each(|event| reader.feed(format!("{event}\n").as_bytes()));
         assert_eq!(reader.finish().message, whole);
     }
