@@ -42,12 +42,12 @@ CREATE TABLE run_results (
 
 -- The list that a review, a fix or a recheck is about.
 CREATE VIEW run_lists AS
-SELECT runs.id AS run, coalesce(
+SELECT runs.id AS run, CASE WHEN type IN ('code-review', 'fix', 'recheck') THEN coalesce(
     (SELECT list FROM run_results WHERE run = runs.id),
     (SELECT list FROM run_results WHERE run = spec ->> '$.reproduce.recheck.of'),
     (SELECT id FROM finding_lists
      WHERE project = runs.project AND name = coalesce(spec ->> '$.review.list.branch', spec ->> '$.work.branch'))
-) AS list
+) END AS list
 FROM runs;
 
 -- An approval does not hold while the list has an open finding that matters, and that the run did not weigh.

@@ -68,7 +68,7 @@ impl Store {
                  json((SELECT json_group_array(json_array(id, type, json(state), updated_at) ORDER BY number)
                        FROM runs WHERE runs.task = tasks.id)),
                  json((SELECT json_array(verdict, open_findings) FROM run_verdicts
-                       WHERE run = (SELECT id FROM runs WHERE runs.task = tasks.id ORDER BY number DESC LIMIT 1)))
+                       WHERE run = (SELECT id FROM runs WHERE number = (SELECT max(number) FROM runs WHERE task = tasks.id))))
                  ) ORDER BY rank, latest DESC)
              FROM (SELECT task, min(rank) AS rank, max(latest) AS latest FROM shown GROUP BY task)
              CROSS JOIN tasks ON tasks.id = task CROSS JOIN own ON own.id = tasks.project",
