@@ -1,5 +1,6 @@
 //! SQLite, the source of truth. Invariant: a change and its event commit together, before anyone is notified.
 //! No transaction stays open across git, a subprocess or a client.
+//! A bound limit is written `LIMIT ? + 0`, since SQLite compiles a statement with a bare `LIMIT ?` again at each use.
 
 pub mod accounts;
 mod discussions;
@@ -19,10 +20,11 @@ mod surfaces;
 pub mod tasks;
 mod upkeep;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -47,6 +49,8 @@ struct Shared {
     parsed: progress::Parsed,
     changed: broadcast::Sender<RunId>,
     logged: watch::Sender<()>,
+    /// The roots at which a project was found, and from which it has not moved.
+    known_projects: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// A transaction. One that is dropped without `commit` changes nothing.

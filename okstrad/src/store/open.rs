@@ -53,8 +53,14 @@ impl Store {
         let writing = options(&path).journal_mode(SqliteJournalMode::Wal).pragma("fullfsync", "ON");
         let writer = pool(1).connect_with(writing).await?;
         let readers = pool(3).connect_with(options(&path).read_only(true)).await?;
-        let (changed, logged) = (tokio::sync::broadcast::Sender::new(1024), Default::default());
-        let shared = Shared { latest: Default::default(), parsed: Default::default(), changed, logged };
+        let (latest, parsed, logged, known_projects) = Default::default();
+        let shared = Shared {
+            latest,
+            parsed,
+            changed: tokio::sync::broadcast::Sender::new(1024),
+            logged,
+            known_projects,
+        };
         Ok(Self { writer, readers, shared: shared.into() })
     }
 

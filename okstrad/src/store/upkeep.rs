@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::PoisonError;
 
 use jiff::Timestamp;
 
@@ -12,10 +13,16 @@ use crate::engine::task::TaskKey;
 use crate::support::error::Result;
 
 impl Store {
-    /// With no transaction, since nearly every call asks.
+    /// Nearly every call asks, so a yes is remembered.
     pub async fn knows_project(&self, root: &Path) -> Result<bool> {
+        let known = || self.shared.known_projects.lock().unwrap_or_else(PoisonError::into_inner);
+        if known().contains(root) {
+            return Ok(true);
+        }
         let query = sqlx::query("SELECT 1 FROM projects WHERE root = ?").bind(root.to_string_lossy());
-        Ok(query.fetch_optional(&self.readers).await?.is_some())
+        let is_known = query.fetch_optional(&self.readers).await?.is_some();
+        known().extend(is_known.then(|| root.to_owned()));
+        Ok(is_known)
     }
 }
 
@@ -75,6 +82,7 @@ impl Tx {
 
     /// Points the project, and the paths that its runs depend on, to `to`.
     pub async fn move_project(&mut self, from: &Path, to: &Path, name: &str) -> Result<()> {
+        self.shared.known_projects.lock().unwrap_or_else(PoisonError::into_inner).remove(from);
         for statement in [
             "UPDATE runs SET spec = json_set(spec, '$.checkout', ?2 || substr(spec ->> 'checkout', length(?1) + 1))
              WHERE project = (SELECT id FROM projects WHERE root = ?1) AND instr((spec ->> 'checkout') || '/', ?1 || '/') = 1",
