@@ -66,7 +66,7 @@ fn a_waiting_run_keeps_its_reset_time_across_a_restart_and_resume_without_goes_o
     let reset = awaited_reset(&world, &run);
     assert!(Timestamp::now().duration_until(reset) > SignedDuration::from_mins(170));
     world.kill_daemon();
-    world.okstra("wait").exits(3).says("waits out a usage limit until");
+    world.okstra("wait").exits(3).says("waits out a usage limit or an overload until");
     assert_eq!(awaited_reset(&world, &run), reset);
 
     world.okstra(&format!("resume {run} --without nobody")).exits(1).says("nobody");

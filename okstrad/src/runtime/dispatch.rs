@@ -50,7 +50,10 @@ pub async fn enforce_budget_and_usage_limits(turn: &Turn) -> Result<Option<Times
         WaitDecision::Wait { until } => holds::set_hold(turn, None).await.map(|()| until),
         WaitDecision::Hold(hold) => holds::set_hold(turn, Some(hold)).await.map(|()| None),
         WaitDecision::GoOnWithout(worker) => {
-            let why = format!("its usage limit did not lift within {:#}", run.spec.limits.quota_wait);
+            let why = format!(
+                "its overload or its usage limit did not lift within {:#}",
+                run.spec.limits.quota_wait
+            );
             drop_worker(&turn.app, &run.id, &worker, &why).await.map(|()| None)
         }
     }

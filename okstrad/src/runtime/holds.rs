@@ -41,7 +41,9 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
         ),
         Hold::UsageLimit { worker } => (
             "usage-limit",
-            format!("{worker} is at its usage limit. The run keeps trying, or can go on without it"),
+            format!(
+                "{worker} is overloaded or at its usage limit. The run keeps trying, or can go on without it"
+            ),
             resume(format!("--without {worker}")),
         ),
         Hold::Repair { what, message } => (what.as_str(), message.clone(), format!("okstra {verb} {run}")),

@@ -47,7 +47,8 @@ pub fn elapsed(attempt: &AttemptNow) -> String {
 /// An attempt's outcome, or what it is waiting for. Empty while it runs.
 pub fn outcome(attempt: &AttemptNow) -> String {
     let row = &attempt.row;
-    let waits = row.waiting_until.map(|until| format!("at its usage limit until {}", clock(until)));
+    let waits =
+        row.waiting_until.map(|until| format!("overloaded or at its usage limit until {}", clock(until)));
     let found =
         (attempt.findings > 0 && row.ended_at.is_some()).then(|| text::count(attempt.findings, "finding"));
     let spent = row.usage.map(|usage| format!("{} tokens", text::thousands(usage.total_tokens())));

@@ -156,7 +156,7 @@ fn worker_lines(call: &Call, progress: &Progress) -> Vec<String> {
         let attempt = invocation.open_attempt()?;
         let (time, doing) = match attempt.state {
             AttemptState::Queued { not_before: Some(until) } => {
-                (String::new(), format!("at its usage limit; tries again at {}", clock(until)))
+                (String::new(), format!("overloaded or at its usage limit; tries again at {}", clock(until)))
             }
             AttemptState::Queued { not_before: None } | AttemptState::Ended(_) => {
                 (String::new(), "queued".into())

@@ -130,7 +130,7 @@ impl RunAnswer {
         let row = |attempt: &AttemptRow| {
             let waits = attempt
                 .waiting_until
-                .map(|until| format!("waits out a usage limit until {}", clock::clock(until)));
+                .map(|until| format!("waits out a usage limit or an overload until {}", clock::clock(until)));
             let note =
                 waits.or(attempt.error.as_ref().map(|error| text::clip(error, 110))).unwrap_or_default();
             vec![

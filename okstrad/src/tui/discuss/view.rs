@@ -134,7 +134,9 @@ impl View {
         let attempts = self.run.attempts.iter();
         let line = |attempt: &AttemptRow| {
             let doing = match (attempt.state, attempt.dispatch_kind.as_str()) {
-                (AttemptStatus::Queued, _) if attempt.waiting_until.is_some() => "waits out a usage limit",
+                (AttemptStatus::Queued, _) if attempt.waiting_until.is_some() => {
+                    "waits out a usage limit or an overload"
+                }
                 (AttemptStatus::Queued, _) => "is queued",
                 (AttemptStatus::Running, "initial") => "is researching",
                 (AttemptStatus::Running, "grouping") => "is grouping the findings",
