@@ -52,24 +52,45 @@ keywords! {
     }
 }
 
+#[derive(Clone, serde::Serialize)]
+#[serde(into = "String")]
+pub enum Subject {
+    Git,
+    Okstra,
+    Panes,
+    Provider(String),
+}
+
+impl From<Subject> for String {
+    fn from(subject: Subject) -> Self {
+        match subject {
+            Subject::Git => "git".into(),
+            Subject::Okstra => "okstra".into(),
+            Subject::Panes => "panes".into(),
+            Subject::Provider(name) => name,
+        }
+    }
+}
+
 outputs! {
     pub struct Diagnosis {
         pub ok: bool,
         pub checks: Vec<Check>,
         #[serde(skip)]
-        pub is_of_panes: bool,
+        pub panes_only: bool,
     }
 
     pub struct Check {
-        pub subject: String,
+        #[schemars(with = "String")]
+        pub subject: Subject,
         pub name: &'static str,
         pub status: Health,
         pub detail: String,
     }
 }
 
-fn check(subject: &str, name: &'static str, (status, detail): (Health, String)) -> Check {
-    Check { subject: subject.into(), name, status, detail }
+fn check(subject: &Subject, name: &'static str, (status, detail): (Health, String)) -> Check {
+    Check { subject: subject.clone(), name, status, detail }
 }
 
 fn from_error(error: Error) -> (Health, String) {
@@ -138,6 +159,7 @@ async fn check_login(env: &Env, provider: &Provider, program: &Path) -> (Health,
 }
 
 async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: bool) -> Vec<Check> {
+    let subject = Subject::Provider(name.into());
     let built_in = providers::built_in().find(|provider| provider.name == launch.adapter);
     let speaks_acp = acp::is_adapter(&launch.adapter);
     let Some(program) = env.find_program(&launch.program) else {
@@ -145,9 +167,13 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: boo
             format!("To get it: {}", provider.how_to_install)
         });
         let health = if is_in_roster { Health::Failed } else { Health::Absent };
-        return vec![check(name, "program", (health, format!("`{}` was not found. {fix}", launch.program)))];
+        return vec![check(
+            &subject,
+            "program",
+            (health, format!("`{}` was not found. {fix}", launch.program)),
+        )];
     };
-    let mut checks = vec![check(name, "program", (Health::Ok, program.display().to_string()))];
+    let mut checks = vec![check(&subject, "program", (Health::Ok, program.display().to_string()))];
     let by_okstra = match speaks_acp.then(|| sandbox::probe(env)) {
         Some(Ok(_)) => (Health::Ok, "read-only: okstra's sandbox".to_owned()),
         Some(Err(why)) => (Health::Failed, why),
@@ -155,18 +181,18 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: boo
     };
     // A custom provider's program is not run: it may not support `--version`, and might spend tokens.
     let Some(provider) = built_in else {
-        return checks.into_iter().chain([check(name, "sandbox", by_okstra)]).collect();
+        return checks.into_iter().chain([check(&subject, "sandbox", by_okstra)]).collect();
     };
     let version = first_output_line(env, &program, &["--version"]).await;
     checks.push(check(
-        name,
+        &subject,
         "version",
         version.map_or_else(
             |line| (Health::Failed, format!("--version failed: {line}")),
             |line| (Health::Ok, line),
         ),
     ));
-    checks.push(check(name, "login", check_login(env, provider, &program).await));
+    checks.push(check(&subject, "login", check_login(env, provider, &program).await));
     let sandbox = match (provider.read_only_by, provider.sandbox_check) {
         (_, Some(args)) if let Err(line) = first_output_line(env, &program, args).await => (
             Health::Failed,
@@ -175,9 +201,9 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: boo
         (Some(mechanism), _) => (Health::Ok, format!("read-only: {mechanism}")),
         (None, _) => by_okstra,
     };
-    checks.push(check(name, "sandbox", sandbox));
+    checks.push(check(&subject, "sandbox", sandbox));
     if acp::preset(provider.name).is_some_and(|preset| !preset.has_been_run) {
-        checks.push(check(name, "preset", (Health::Warning, NEVER_RUN.into())));
+        checks.push(check(&subject, "preset", (Health::Warning, NEVER_RUN.into())));
     }
     checks
 }
@@ -185,13 +211,13 @@ async fn check_provider(env: &Env, name: &str, launch: Launch, is_in_roster: boo
 async fn check_panes(call: &Call) -> Diagnosis {
     let step = |(name, outcome): (_, Result<String>)| {
         check(
-            "panes",
+            &Subject::Panes,
             name,
             outcome.map_or_else(|error| (Health::Failed, error.message), |found| (Health::Ok, found)),
         )
     };
     let checks: Vec<_> = self_test::run(call).await.into_iter().map(step).collect();
-    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks, is_of_panes: true }
+    Diagnosis { ok: checks.iter().all(|check| check.status == Health::Ok), checks, panes_only: true }
 }
 
 impl Operation for Doctor {
@@ -207,9 +233,9 @@ impl Operation for Doctor {
         let serving =
             format!("{}, pid {}, serving {}", okstra::VERSION, std::process::id(), home.root().display());
         let mut checks = vec![
-            check("git", "version", check_git(&env).await),
-            check("okstra", "daemon", (Health::Ok, serving)),
-            check("okstra", "sandbox", check_sandbox(&env)),
+            check(&Subject::Git, "version", check_git(&env).await),
+            check(&Subject::Okstra, "daemon", (Health::Ok, serving)),
+            check(&Subject::Okstra, "sandbox", check_sandbox(&env)),
         ];
         let project = call
             .repository()
@@ -218,12 +244,15 @@ impl Operation for Doctor {
             project
                 .iter()
                 .flat_map(|project| project.mcp_servers().1)
-                .map(|warning| check("okstra", "configuration", (Health::Warning, warning))),
+                .map(|warning| check(&Subject::Okstra, "configuration", (Health::Warning, warning))),
         );
         let config = UserConfig::load(home);
         let faults = [config.as_ref().err().cloned(), project.err(), Contracts::current(home).err()];
         checks.extend(
-            faults.into_iter().flatten().map(|error| check("okstra", "configuration", from_error(error))),
+            faults
+                .into_iter()
+                .flatten()
+                .map(|error| check(&Subject::Okstra, "configuration", from_error(error))),
         );
 
         let config = config.unwrap_or_default();
@@ -236,19 +265,20 @@ impl Operation for Doctor {
         checks.extend(
             futures_util::future::join_all(provider_checks.collect::<Vec<_>>()).await.into_iter().flatten(),
         );
-        // A provider that is not in the default roster cannot fail the diagnosis.
+        let is_required = |subject: &Subject| match subject {
+            Subject::Git | Subject::Okstra => true,
+            Subject::Panes => false,
+            Subject::Provider(name) => in_roster(name),
+        };
         let ok = roster.is_ok()
-            && !checks.iter().any(|check| {
-                check.status == Health::Failed
-                    && (in_roster(&check.subject) || ["git", "okstra"].contains(&&*check.subject))
-            });
+            && !checks.iter().any(|check| check.status == Health::Failed && is_required(&check.subject));
         let ids = |seats: Vec<Seat>| seats.iter().map(|seat| seat.id.as_str()).collect::<Vec<_>>().join(", ");
         checks.push(check(
-            "okstra",
+            &Subject::Okstra,
             "roster",
             roster.map_or_else(from_error, |seats| (Health::Ok, ids(seats))),
         ));
-        Ok(Diagnosis { ok, checks, is_of_panes: false })
+        Ok(Diagnosis { ok, checks, panes_only: false })
     }
 }
 
@@ -257,12 +287,12 @@ impl Present for Diagnosis {
         let row = |check: &Check| {
             vec![
                 check.status.to_string(),
-                check.subject.clone(),
+                check.subject.clone().into(),
                 check.name.into(),
                 text::one_line(&check.detail),
             ]
         };
-        let verdict = match (self.ok, self.is_of_panes) {
+        let verdict = match (self.ok, self.panes_only) {
             (true, true) => "Panes work here.",
             (false, true) => "Panes do not fully work here. Runs still do.",
             (true, false) => "Ready to run.",

@@ -46,6 +46,36 @@ keywords! {
     }
 }
 
+/// A worker's verdict on the whole change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum OverallVerdict {
+    Pass,
+    Fail,
+    /// A reviewer's own words, in upper case.
+    Other(String),
+}
+
+impl From<String> for OverallVerdict {
+    fn from(words: String) -> Self {
+        match words.as_str() {
+            "PASS" => Self::Pass,
+            "FAIL" => Self::Fail,
+            _ => Self::Other(words),
+        }
+    }
+}
+
+impl From<OverallVerdict> for String {
+    fn from(verdict: OverallVerdict) -> Self {
+        match verdict {
+            OverallVerdict::Pass => "PASS".into(),
+            OverallVerdict::Fail => "FAIL".into(),
+            OverallVerdict::Other(words) => words,
+        }
+    }
+}
+
 /// An analyser's or the critic's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +99,8 @@ pub struct Analysis {
     pub addresses: Vec<String>,
     /// From a verifier: `PASS` or `FAIL`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub verdict: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub verdict: Option<OverallVerdict>,
     /// In a final verification: what must still be done for the acceptance to hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<String>,

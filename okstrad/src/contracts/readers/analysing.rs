@@ -6,7 +6,8 @@ use super::json::{field, is_set, list, number, own_text_or, required_list, text,
 use super::{deciding, json_evidence, json_findings, severity};
 use crate::engine::ids::FindingId;
 use crate::engine::results::{
-    Analysis, Ballot, CastVote, FixClaim, ProposedFollowUp, ProposedGroups, Prose, Question, Verdict,
+    Analysis, Ballot, CastVote, FixClaim, OverallVerdict, ProposedFollowUp, ProposedGroups, Prose, Question,
+    Verdict,
 };
 
 pub const VOTE_LISTS: &[&str] = &["votes", "verdicts"];
@@ -25,9 +26,9 @@ pub fn analysis(object: &Value) -> Result<Analysis, String> {
         },
     };
     let verdict = |said: &str| match bare_word(said).to_uppercase().as_str() {
-        "PASSED" => "PASS".into(),
-        "FAILED" => "FAIL".into(),
-        other => other.into(),
+        "PASSED" => OverallVerdict::Pass,
+        "FAILED" => OverallVerdict::Fail,
+        other => OverallVerdict::from(other.to_owned()),
     };
     let questions = list(field(object, &["questions"])).iter().filter(|asked| !text(asked).is_empty());
     let fix_claim = |claim: &Value| {

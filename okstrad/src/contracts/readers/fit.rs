@@ -4,7 +4,7 @@ use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
 use crate::engine::ledger::Ledger;
 use crate::engine::planning::validate;
-use crate::engine::results::{Analysis, ProposedGroups, Severity, WorkerResult};
+use crate::engine::results::{Analysis, OverallVerdict, ProposedGroups, Severity, WorkerResult};
 use crate::engine::task::TaskType;
 use crate::support::text;
 
@@ -93,10 +93,14 @@ pub fn settle_doubts(
 }
 
 fn rejects_without_a_finding(review: &Analysis) -> bool {
-    review.findings.is_empty() && review.verdict.as_deref().is_some_and(is_against_the_change)
+    match &review.verdict {
+        Some(OverallVerdict::Pass) | None => false,
+        Some(OverallVerdict::Fail) => review.findings.is_empty(),
+        Some(OverallVerdict::Other(words)) => review.findings.is_empty() && is_against_the_change(words),
+    }
 }
 
-/// `FAIL`, `REQUEST_CHANGES`, `PATCH IS INCORRECT`.
+/// Such as `REQUEST_CHANGES` or `PATCH IS INCORRECT`.
 fn is_against_the_change(verdict: &str) -> bool {
     const AGAINST: &[&str] =
         &["FAIL", "REJECT", "REJECTED", "BLOCK", "BLOCKED", "REQUEST", "REQUESTED", "NEEDS", "INCORRECT"];
@@ -106,11 +110,11 @@ fn is_against_the_change(verdict: &str) -> bool {
 
 fn require_verdict(analysis: &Analysis) -> Result<(), String> {
     let mut blockers = analysis.findings.iter().filter(|claim| claim.blocking).peekable();
-    match (analysis.verdict.as_deref(), blockers.peek()) {
-        (Some("FAIL"), None) => {
+    match (&analysis.verdict, blockers.peek()) {
+        (Some(OverallVerdict::Fail), None) => {
             Err("its verdict is FAIL, and no finding is marked `\"blocking\": true`".into())
         }
-        (Some("PASS" | "FAIL"), _) => {
+        (Some(OverallVerdict::Pass | OverallVerdict::Fail), _) => {
             match blockers.find(|claim| citations(&claim.evidence).next().is_none()) {
                 Some(unlocated) => {
                     Err(format!("the blocker {} cites no file, and a blocker needs a location", unlocated.id))
@@ -118,6 +122,6 @@ fn require_verdict(analysis: &Analysis) -> Result<(), String> {
                 None => Ok(()),
             }
         }
-        _ => Err("it has no `\"verdict\"` of PASS or FAIL".into()),
+        (Some(OverallVerdict::Other(_)) | None, _) => Err("it has no `\"verdict\"` of PASS or FAIL".into()),
     }
 }

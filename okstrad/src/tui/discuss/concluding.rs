@@ -3,11 +3,21 @@
 use super::prompt::{Action, Answers, Prompt, Topic, command};
 use super::view::View;
 use crate::engine::discussion::{Author, Body, CycleAction, Phase};
+use crate::engine::keyword::keywords;
 use crate::support::text::count;
 
 /// The value of a choice that is no direction. Typed words never equal it, since they are trimmed.
 const ANSWER_FIRST: &str = " answer";
 const NO_RISK: &str = "None stated";
+
+keywords! {
+    pub enum Confirmation {
+        Publish = "yes",
+        ChangeRisk = "risk",
+        ChangeDirection = "direction",
+        NotYet = "no",
+    }
+}
 
 /// The topic with which the user goes on to complete the discussion.
 pub fn next_topic(view: &View) -> Topic {
@@ -74,17 +84,17 @@ pub fn confirm(view: &View, version: &str, given: &mut Answers) -> Result<Action
     }
     loop {
         let ways = [
-            ("yes", "Yes, it is decided"),
-            ("risk", "Change the risk"),
-            ("direction", "Choose another direction"),
-            ("no", "Not yet"),
+            (Confirmation::Publish, "Yes, it is decided"),
+            (Confirmation::ChangeRisk, "Change the risk"),
+            (Confirmation::ChangeDirection, "Choose another direction"),
+            (Confirmation::NotYet, "Not yet"),
         ];
         let prompt = Prompt::new("Publish this revision?", format!("Direction: {direction}\nRisk: {risk}"));
-        match given.to(prompt.with_choices(ways))?.as_str() {
-            "yes" => break,
-            "risk" => risk = given.to(Prompt::new("Which risk do you accept?", ""))?,
-            "direction" => return Ok(Action::Open(Topic::Choose)),
-            _ => return Ok(Action::Open(Topic::Menu)),
+        match given.choice(prompt, &ways)? {
+            Confirmation::Publish => break,
+            Confirmation::ChangeRisk => risk = given.to(Prompt::new("Which risk do you accept?", ""))?,
+            Confirmation::ChangeDirection => return Ok(Action::Open(Topic::Choose)),
+            Confirmation::NotYet => return Ok(Action::Open(Topic::Menu)),
         }
     }
     let flags =

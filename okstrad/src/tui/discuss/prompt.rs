@@ -1,6 +1,7 @@
 //! What the user can be asked about, one question to them, and what their answers lead to.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use super::view::View;
 use crate::engine::discussion::{MaterialKind, ScopeKind};
@@ -82,6 +83,16 @@ pub struct Answers<'a>(pub std::slice::Iter<'a, String>);
 impl Answers<'_> {
     pub fn to(&mut self, prompt: Prompt) -> Result<String, Prompt> {
         self.0.next().cloned().ok_or(prompt)
+    }
+
+    /// One of these keywords, each given with its label.
+    pub fn choice<T: FromStr + ToString>(
+        &mut self,
+        prompt: Prompt,
+        choices: &[(T, &str)],
+    ) -> Result<T, Prompt> {
+        let shown = choices.iter().map(|(value, label)| (value.to_string(), String::from(*label)));
+        self.0.next().and_then(|answer| answer.parse::<T>().ok()).ok_or_else(|| prompt.with_choices(shown))
     }
 
     /// As `--name=answer`, so that no answer can be read as an option. An empty answer gives no flag.

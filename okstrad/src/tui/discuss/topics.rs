@@ -7,8 +7,8 @@ use super::concluding;
 use super::prompt::{Action, Answers, Prompt, Topic, command};
 use super::view::View;
 use crate::commands::discussion::follow_ups::ListedLink;
-use crate::engine::discussion::follow_up::LinkStep;
-use crate::engine::discussion::{CycleAction, MaterialKind, ScopeKind};
+use crate::engine::discussion::follow_up::{EndKind, LinkStep};
+use crate::engine::discussion::{CycleAction, MaterialKind, Recovery, RevisionChoice, ScopeKind};
 use crate::support::text::{clip, shell_line};
 
 const MAX_QUESTION_BYTES: usize = 1000;
@@ -109,15 +109,17 @@ impl Topic {
             }
             Topic::Recover(id) => {
                 let what = discussion.entry(id).map(|entry| entry.text()).unwrap_or_default();
-                let ways =
-                    [("retry", "Try it again"), ("replace", "Replace it"), ("reduce", "Go on without it")];
-                let choice =
-                    given.to(Prompt::new(format!("{id}: a worker failed"), what).with_choices(ways))?;
+                let ways = [
+                    (Recovery::Retry, "Try it again"),
+                    (Recovery::Replace, "Replace it"),
+                    (Recovery::Reduce, "Go on without it"),
+                ];
+                let choice = given.choice(Prompt::new(format!("{id}: a worker failed"), what), &ways)?;
                 let who = Prompt::new(
                     "Who takes its place?",
                     "A provider, such as codex or claude:opus. Enter takes a free one.",
                 );
-                let with = if choice == "replace" { given.flag("with", who.or(""))? } else { None };
+                let with = if choice == Recovery::Replace { given.flag("with", who.or(""))? } else { None };
                 ("recover", vec![Some(format!("--failure={id}")), Some(format!("--choice={choice}")), with])
             }
             Topic::Research => ("cycle-open", Vec::new()),
@@ -174,9 +176,10 @@ impl Topic {
                 ("follow-up-brief", [vec![of_newest()], follow_up_flags(view, given)?].concat())
             }
             Topic::AdoptOrKeep { task, root } => {
-                let ways = [("adopt", "Adopt it"), ("keep", "Keep to the earlier one")];
+                let ways =
+                    [(RevisionChoice::Adopt, "Adopt it"), (RevisionChoice::Keep, "Keep to the earlier one")];
                 let prompt = Prompt::new("Does it take up the newest revision?", "The changes are above.");
-                let choice = given.flag("choice", prompt.with_choices(ways))?;
+                let choice = Some(format!("--choice={}", given.choice(prompt, &ways)?));
                 ("apply", [vec![of_newest(), choice], target_flags(task, root)].concat())
             }
             Topic::CompleteAmendment { task, root, revision } => {
@@ -217,10 +220,13 @@ fn follow_up_flags(view: &View, given: &mut Answers) -> Result<Vec<Option<String
     let task = Prompt::new("What is its task called?", format!("id, or group/id. Enter takes: {label}"));
     let mut flags = vec![Some(format!("--follow-up={label}")), given.flag("target-task", task.or(&label))?];
     for item in revision.content.requirements_for(Some(&label)) {
-        let kinds = [("EB", "New behaviour"), ("PB", "Behaviour to preserve"), ("EO", "An outcome")];
+        let kinds = [
+            (EndKind::ExpectedBehaviour, "New behaviour"),
+            (EndKind::PreservedBehaviour, "Behaviour to preserve"),
+            (EndKind::ExpectedOutcome, "An outcome"),
+        ];
         let kind = given
-            .to(Prompt::new(format!("What is {} to this task?", item.id), &item.value.text)
-                .with_choices(kinds))?;
+            .choice(Prompt::new(format!("What is {} to this task?", item.id), &item.value.text), &kinds)?;
         let how = Prompt::new(format!("How would you see that {} is met?", item.id), &item.value.text);
         let how = if item.value.observe.is_none() { given.to(how)? } else { String::new() };
         flags.push(Some(format!("--end-state={}={kind}:{how}", item.id)));

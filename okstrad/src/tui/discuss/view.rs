@@ -11,6 +11,7 @@ use crate::commands::runs::status::{self, StatusAnswer};
 use crate::commands::selector::Selector;
 use crate::engine::attempt::AttemptStatus;
 use crate::engine::discussion::{Discussion, Phase};
+use crate::engine::dispatch::DispatchKind;
 use crate::engine::run::{Awaited, Driver, RunStatus};
 use crate::report::AttemptRow;
 use crate::support::error::{Error, Kind, Result};
@@ -133,14 +134,14 @@ impl View {
     pub fn activity(&self) -> Vec<String> {
         let attempts = self.run.attempts.iter();
         let line = |attempt: &AttemptRow| {
-            let doing = match (attempt.state, attempt.dispatch_kind.as_str()) {
+            let doing = match (attempt.state, attempt.dispatch_kind.parse::<DispatchKind>()) {
                 (AttemptStatus::Queued, _) if attempt.waiting_until.is_some() => {
                     "waits out a usage limit or an overload"
                 }
                 (AttemptStatus::Queued, _) => "is queued",
-                (AttemptStatus::Running, "initial") => "is researching",
-                (AttemptStatus::Running, "grouping") => "is grouping the findings",
-                (AttemptStatus::Running, "question") => "is answering you",
+                (AttemptStatus::Running, Ok(DispatchKind::Initial)) => "is researching",
+                (AttemptStatus::Running, Ok(DispatchKind::Grouping)) => "is grouping the findings",
+                (AttemptStatus::Running, Ok(DispatchKind::Question)) => "is answering you",
                 (AttemptStatus::Running, _) => "is checking the others' findings",
                 _ => return None,
             };

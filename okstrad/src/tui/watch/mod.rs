@@ -77,7 +77,7 @@ impl State {
 
     fn handle_response(&mut self, response: Response, link: &mut Link) -> Result<()> {
         match response.method.as_str() {
-            "events.subscribe" => {
+            Subscribe::NAME => {
                 link.query(Request::of(ListRuns {}));
                 self.refresh_selected(link);
             }
