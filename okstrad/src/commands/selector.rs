@@ -99,7 +99,7 @@ async fn run_named(tx: &mut Tx, call: &Call, name: &str) -> Result<Run> {
     }
 }
 
-/// A run's logs outlast a database that has lost it.
+/// If the run's logs still exist, the database has lost the run, and the error says so.
 fn no_such_run(home: &Home, name: &str) -> Error {
     if files::names_in(&home.logs()).any(|known| known == name) && home.logs().join(name).is_dir() {
         let message = format!(

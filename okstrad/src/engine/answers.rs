@@ -1,4 +1,4 @@
-//! What became of the user's earlier answers, as the workers of a later run tell it.
+//! How the workers of a later run say that they used the user's earlier answers.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

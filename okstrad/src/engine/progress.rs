@@ -50,7 +50,7 @@ impl Progress {
         self.workflow.stages().map(|state| &state.spec)
     }
 
-    /// The review whose findings stand for this one's.
+    /// The review whose findings this one reuses.
     pub fn reuses(&self) -> Option<&RunId> {
         self.recall.as_ref()?.reuses.as_ref()
     }

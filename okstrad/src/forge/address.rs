@@ -32,7 +32,7 @@ impl Address {
         [host, owner, name].into_iter().all(is_a_name).then_some(address)
     }
 
-    /// What the user gave to `--pr`. A number is of the repository that `gh` picks in `checkout`.
+    /// Resolves the value of `--pr`. A number refers to the repository that `gh` picks in `checkout`.
     pub async fn named(given: &str, checkout: &Path, env: &Env) -> Result<Self> {
         let given = given.trim();
         match given.trim_start_matches('#').parse::<u32>() {

@@ -89,7 +89,7 @@ impl Snapshot<'_> {
         self.look_below("", self.git, commit, open, paths_of)
     }
 
-    /// `commit` is of the repository at `folder`, which is empty or ends in a slash.
+    /// `commit` belongs to the repository at `folder`, which is empty or ends in a slash.
     fn look_below(
         &self,
         folder: &str,
@@ -117,7 +117,7 @@ impl Snapshot<'_> {
                 let mut checked = each.cited.clone();
                 evidence::check(&mut checked, &source);
                 // A file that exists says better than a missing one what is wrong with the citation.
-                if !each.cited.is_sound() && (checked.is_sound() || each.cited.is_of_a_missing_file()) {
+                if !each.cited.is_sound() && (checked.is_sound() || each.cited.cites_a_missing_file()) {
                     let shown = if path.is_empty() { checked.path.clone() } else { self.secrets.hide(&path) };
                     let side = side.clone().filter(|_| checked.is_sound());
                     *each.cited = Citation { path: shown, side, ..checked };
@@ -199,7 +199,7 @@ impl Snapshot<'_> {
             let file = self.worktree.path().join(&path);
             let bytes = match file.read_link() {
                 Ok(target) => Some(target.into_os_string().into_vec()),
-                Err(_) if citing[0].cited.is_of_a_missing_file() => None,
+                Err(_) if citing[0].cited.cites_a_missing_file() => None,
                 Err(_) => files::read_up_to(&file, limits::RESULT_BYTES).ok(),
             };
             let Some(bytes) = bytes else { continue };
@@ -227,6 +227,6 @@ impl Snapshot<'_> {
 impl Open<'_> {
     /// Line numbers alone are never taken to mean another version of a file that exists.
     fn may_be_elsewhere(&self) -> bool {
-        self.cited.quote.is_some() || self.cited.is_of_a_missing_file()
+        self.cited.quote.is_some() || self.cited.cites_a_missing_file()
     }
 }

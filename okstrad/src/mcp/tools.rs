@@ -42,7 +42,7 @@ pub const MAX_WAIT: Duration = Duration::from_secs(45);
 
 /// `detach` is always on. The others would block, open a window, or duplicate the `run` param.
 const HIDDEN_PARAMS: &[&str] = &["detach", "follow", "open", "panes", "runManifest", "after"];
-/// Of these commands' flags, only the listed ones are of use to a lead.
+/// For these commands, a lead needs only the listed flags.
 const PARAMS_OF_TOOL: &[(&str, &[&str])] = &[
     (
         "build",

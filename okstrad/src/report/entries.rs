@@ -22,7 +22,7 @@ pub fn of(findings: &[ReportedFinding]) -> Vec<Entry> {
         }
     }
     // Sorted again, since an entry's most severe finding need not be its proven one.
-    groups.sort_by_cached_key(|group| (!group[0].is_proven(), gravest(group)));
+    groups.sort_by_cached_key(|group| (!group[0].is_proven(), highest_severity(group)));
     groups.iter().map(|group| entry(group)).collect()
 }
 
@@ -32,7 +32,7 @@ fn weakness_of_support(finding: &ReportedFinding) -> impl Ord + use<> {
     (finding.intended, finding.classification, Reverse(supporters), Reverse(finding.authors.len()))
 }
 
-fn gravest(group: &[&ReportedFinding]) -> Severity {
+fn highest_severity(group: &[&ReportedFinding]) -> Severity {
     group.iter().map(|finding| finding.severity).min().unwrap_or_default()
 }
 
@@ -44,7 +44,7 @@ fn entry(group: &[&ReportedFinding]) -> Entry {
         .map(|cited| Place { path: cited.path.clone(), line: cited.line });
     Entry {
         findings: group.iter().map(|finding| finding.id.clone()).collect(),
-        severity: gravest(group),
+        severity: highest_severity(group),
         places: places.collect(),
     }
 }

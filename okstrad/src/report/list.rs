@@ -46,7 +46,7 @@ impl ListSummary {
         })
     }
 
-    /// What `okstra show` and its like need in order to find this list.
+    /// What commands such as `okstra show` need in order to find this list.
     pub fn flag(&self) -> String {
         if self.is_checked_out { String::new() } else { format!(" --branch {}", shell_word(&self.branch)) }
     }

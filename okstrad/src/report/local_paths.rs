@@ -57,10 +57,10 @@ impl LocalPaths {
 
     fn is_local(&self, path: &str) -> bool {
         let top = Path::new(path).iter().nth(1).unwrap_or_default();
-        let is_of_a_machine = !path.starts_with('/')
+        let looks_local = !path.starts_with('/')
             || TOP_FOLDERS.split(' ').any(|name| top == name)
             || self.folders.iter().any(|(folder, _)| folder.iter().nth(1) == Some(top));
-        is_of_a_machine && !self.quoted.contains(path)
+        looks_local && !self.quoted.contains(path)
     }
 }
 

@@ -56,7 +56,7 @@ fn uri(path: &str) -> String {
 
 fn location(cited: &Citation, labels: Labels) -> Value {
     let mut location = json!({"physicalLocation": {"artifactLocation": {"uri": uri(&cited.path), "uriBaseId": "%SRCROOT%"}}});
-    if cited.is_of_the_base() {
+    if cited.cites_the_base() {
         // The line numbers refer to the base commit, so a region would mark the wrong lines of the current file.
         let message = format!(
             "{} ({})\n{}",

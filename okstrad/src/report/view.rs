@@ -122,7 +122,7 @@ impl<'a> EvidenceView<'a> {
             id: None,
             place: cited.location(),
             status: Some(cited.status),
-            deleted: cited.is_of_the_base(),
+            deleted: cited.cites_the_base(),
             remark: labels.say(cited.problem.as_ref().map_or("", Problem::as_str)),
             lines: numbered_lines(cited),
         }

@@ -52,7 +52,7 @@ pub async fn run_check(turn: &Turn) -> Result<()> {
 
     let number = turn.progress.checks.len() + 1;
     let name = format!("check-{number}");
-    let finished = if run.spec.is_of_a_pull_request() {
+    let finished = if run.spec.reviews_a_pull_request() {
         let access = Access { unreviewed: true, ..Access::default() };
         jobs.shell_confined(&name, &check.command, &worktree, access).await?
     } else {

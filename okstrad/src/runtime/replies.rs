@@ -51,7 +51,7 @@ pub async fn read_and_check(
         let secrets = Secrets::of(&env);
         let validate = |mut result| {
             readers::require_fit(&mut result, kind, progress.run.task_type, &progress.ledger)?;
-            readers::settle_doubts(&mut result, fail_on_severity, is_last_try).map(|()| result)
+            readers::check_unread_parts(&mut result, fail_on_severity, is_last_try).map(|()| result)
         };
         let mut result = match readers::read(kind, &secrets.hide(&reply)).and_then(validate) {
             Ok(result) => result,

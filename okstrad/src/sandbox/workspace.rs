@@ -30,7 +30,7 @@ pub struct Workspace {
     pub worktree: PathBuf,
     /// Goes with the worktree. Confined commands can write only to the folders in it, and so cannot replace those.
     pub folder: PathBuf,
-    /// Outlasts `folder`.
+    /// Kept when `folder` is removed.
     pub build_cache: PathBuf,
     /// What a run's set-ups download. Only they can write to it.
     pub downloads: PathBuf,
@@ -74,7 +74,7 @@ impl Workspace {
         Lender::new(&self.checkouts, &self.worktree)
     }
 
-    /// Lists what of the user's was lent, which must be readable. It is written last.
+    /// Lists the user's linked dependencies, which must be readable. It is written last.
     fn borrowed_file(&self) -> PathBuf {
         self.folder.join("borrowed.json")
     }

@@ -60,7 +60,7 @@ pub async fn answer(call: &Call, task_state: &mut TaskState, question: String, t
     task_state.record(call, "answered", vec![fact]).await.map(drop)
 }
 
-/// Records what the user wants changed in the plan, as an answer that the planner and later reports take up.
+/// Records what the user wants changed in the plan, as an answer that the planner and later reports use.
 pub async fn give_feedback(call: &Call, task_state: &mut TaskState, text: &str) -> Result<()> {
     const QUESTION: &str = "What should change in the plan?";
     // Numbered, since an answer replaces the earlier one to the same question.

@@ -23,7 +23,7 @@ pub struct Review {
     /// With each finding in the state that it has now.
     pub report: Report,
     pub list: FindingList,
-    /// What the next review goes on from, with the pull request's head as its commit.
+    /// The baseline of the next review, with the pull request's head as its commit.
     pub listed: ListedReview,
     /// Whether the lines that it calls deleted have the numbers that they have on GitHub.
     pub has_the_same_base: bool,
@@ -116,8 +116,8 @@ impl Review {
         let change =
             report.header.review.as_mut().ok_or_else(|| Error::internal("the review has no change"))?;
         // With submodules the reviewed tree is not the commit's.
-        let is_of_that_commit = !change.uncommitted && change.head_commit.as_ref() == Some(&head);
-        if tree != listed.subject.content && !is_of_that_commit {
+        let reviewed_the_head = !change.uncommitted && change.head_commit.as_ref() == Some(&head);
+        if tree != listed.subject.content && !reviewed_the_head {
             let reviewed = change.head_commit.as_ref().unwrap_or(&change.head);
             let and_more = if change.uncommitted { " with uncommitted work" } else { "" };
             return Err(refused(

@@ -114,7 +114,7 @@ pub async fn configure_review(
     };
     let index_file =
         call.env.get("GIT_INDEX_FILE").filter(|_| flags.staged).map(|file| call.path(file.as_ref()));
-    let is_of_a_stage = options.stage.is_some();
+    let reviews_a_stage = options.stage.is_some();
     let wanted = TargetRequest {
         task_key: options.task_key.clone(),
         stage: options.stage.take(),
@@ -139,7 +139,7 @@ pub async fn configure_review(
     let key = ListKey::new(&repository.root, &target.list.branch);
     branches::follow(&call.app, Git::new(&repository.checkout, &call.env), &key).await?;
     let lacks_a_request = |options: &RunOptions| options.request.is_none() && options.brief.is_none();
-    if let Some(key) = options.task_key.as_ref().filter(|_| lacks_a_request(options) && !is_of_a_stage) {
+    if let Some(key) = options.task_key.as_ref().filter(|_| lacks_a_request(options) && !reviews_a_stage) {
         options.request = last_request(call, key).await?;
     }
     let has_own_request = !lacks_a_request(options);

@@ -29,25 +29,25 @@ static REASSURES: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// `gravest` is that of the JSON's findings.
-pub fn goes_back_on_the_answer(after: &str, gravest: Option<Severity>) -> bool {
-    let is_graver = |rating: Severity| rating < gravest.unwrap_or(Severity::Low);
+/// `worst` is the highest severity among the JSON's findings.
+pub fn goes_back_on_the_answer(after: &str, worst: Option<Severity>) -> bool {
+    let is_more_severe = |rating: Severity| rating < worst.unwrap_or(Severity::Low);
     let mut ratings = RATING
         .captures_iter(after)
         .filter_map(|found| severity::alone(found.get(1).or(found.get(2))?.as_str()));
-    if ratings.any(is_graver) {
+    if ratings.any(is_more_severe) {
         return true;
     }
     let lines = prose_lines(after);
     let prose = lines.join("\n");
     let revision = ANNOUNCES_A_REVISION.find(&prose).or_else(|| CHANGES_ITS_MIND.find(&prose));
     let revised = revision.map_or("", |words| &prose[words.end()..]);
-    // With a grave finding in the JSON, the words after it most often sum that up.
-    let says_more = gravest.is_none_or(|own| own > Severity::High)
+    // With a severe finding in the JSON, the text after it is usually a summary.
+    let says_more = worst.is_none_or(|own| own > Severity::High)
         && revised.split_whitespace().count() >= WORDS_OF_A_CLAIM
         && !says_nothing(revised);
     let faults_a_line = |line: &String| !citation::read_all(line).is_empty() && !REASSURES.is_match(line);
-    says_more || (gravest.is_none() && lines.iter().any(faults_a_line))
+    says_more || (worst.is_none() && lines.iter().any(faults_a_line))
 }
 
 fn prose_lines(text: &str) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! What a result must hold, beyond being readable, in a task of its type.
+//! Checks that a parsed result meets the requirements of its task type.
 
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::evidence::citations;
@@ -53,9 +53,9 @@ pub fn require_fit(
     }
 }
 
-/// Asks again for what could not be read of a result that is otherwise usable. At the last try the result is kept, and
-/// a finding without a severity counts as grave enough for `gate`, the severity at which a review fails.
-pub fn settle_doubts(
+/// Refuses a result with unreadable parts, so that the worker is asked again. The last try is kept, and a finding
+/// without a severity then counts as severe enough for `gate`, the severity at which a review fails.
+pub fn check_unread_parts(
     result: &mut WorkerResult,
     gate: Option<Severity>,
     is_last_try: bool,
@@ -72,7 +72,7 @@ pub fn settle_doubts(
         _ => return Ok(()),
     };
     let assumed = gate.map_or(Severity::High, |gate| gate.min(Severity::High));
-    let mut doubts = Vec::new();
+    let mut problems = Vec::new();
     for claim in &mut analysis.findings {
         let fault = match claim.unread_severity.take() {
             Some(given) if !given.is_empty() => format!("the unknown severity `{}`", text::clip(&given, 40)),
@@ -80,15 +80,15 @@ pub fn settle_doubts(
             _ => continue,
         };
         claim.severity = assumed;
-        doubts.push(format!("the finding \"{}\" has {fault}", text::clip(&claim.summary, 200)));
+        problems.push(format!("the finding \"{}\" has {fault}", text::clip(&claim.summary, 200)));
     }
-    if !is_last_try && !doubts.is_empty() {
+    if !is_last_try && !problems.is_empty() {
         return Err(format!(
             "each `severity` must be critical, high, medium, low or info, and {}",
-            doubts.join("; ")
+            problems.join("; ")
         ));
     }
-    analysis.errors.extend(doubts.iter().map(|doubt| format!("{doubt}, and was taken as {assumed}")));
+    analysis.errors.extend(problems.iter().map(|problem| format!("{problem}, and was taken as {assumed}")));
     Ok(())
 }
 

@@ -11,7 +11,7 @@ pub fn parse(text: &str) -> Result<Value, String> {
     Ok(parsed.value.map_or(Value::Null, with_repeated_lists_joined))
 }
 
-/// The library keeps only the last of two equal keys, which would drop the first list of findings or the graver severity.
+/// The library keeps only the last of two equal keys, which would drop the first list of findings or the higher severity.
 fn with_repeated_lists_joined(value: ast::Value) -> Value {
     match value {
         ast::Value::Array(array) => array.elements.into_iter().map(with_repeated_lists_joined).collect(),

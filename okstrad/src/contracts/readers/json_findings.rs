@@ -66,7 +66,7 @@ pub fn read(answer: &Value) -> Result<Vec<Claim>, String> {
 /// Whether the value is meant as findings, be it readable or not.
 pub fn is_meant(value: &Value) -> bool {
     let has_a_priority = summary_of(value).is_some() && !field(value, &["priority"]).is_null();
-    let is_urgent = has_a_priority && stated_severity(value).is_some_and(is_grave);
+    let is_urgent = has_a_priority && stated_severity(value).is_some_and(is_severe);
     has_a_list(value) || is_urgent || is_rated_finding(value) || read(value).is_ok()
 }
 
@@ -92,7 +92,7 @@ fn summary_of(finding: &Value) -> Option<&str> {
         .map(str::trim)
 }
 
-fn is_grave(severity: Severity) -> bool {
+fn is_severe(severity: Severity) -> bool {
     severity <= Severity::High
 }
 
@@ -100,13 +100,13 @@ fn cites_a_place(words: &str) -> bool {
     !citation::read_all(words).is_empty()
 }
 
-/// Whether an object that was not read as a finding has a grave rating, a sentence and a place, under whatever keys.
-fn may_be_a_grave_finding(object: &Value) -> bool {
+/// Whether an object that was not read as a finding has a high severity, a sentence and a place, under whatever keys.
+fn may_be_a_severe_finding(object: &Value) -> bool {
     let entries = object.as_object().into_iter().flatten().filter(|(key, _)| !is_named(key, OTHER_SCALES));
     let texts: Vec<_> = entries.filter_map(|(_, value)| value.as_str()).collect();
     let has_a_place =
         !json_evidence::of(object, None).is_empty() || texts.iter().any(|words| cites_a_place(words));
-    texts.iter().any(|words| !is_named(words, REMARKS) && severity::alone(words).is_some_and(is_grave))
+    texts.iter().any(|words| !is_named(words, REMARKS) && severity::alone(words).is_some_and(is_severe))
         && texts.iter().any(|words| words.trim().contains(' '))
         && (has_a_place || !field(object, &["severity"]).is_null())
 }
@@ -207,7 +207,7 @@ impl Reader {
         if is_finding && self.claims.len() == count && (is_broken || !is_empty_group) {
             return Err(format!("finding {} has no `summary`", count + 1));
         }
-        if self.claims.len() == count && may_be_a_grave_finding(object) {
+        if self.claims.len() == count && may_be_a_severe_finding(object) {
             return Err("it rates something as grave outside `findings`. Put each defect there".into());
         }
         Ok(())
@@ -224,7 +224,7 @@ impl Reader {
 }
 
 fn stated_severity(finding: &Value) -> Option<Severity> {
-    // Only a priority has a customary numbering, in which 0 is the gravest.
+    // Only a priority has a customary numbering, in which 0 is the most severe.
     let numbered = severity::alone(&format!("P{}", text_of(finding, &["priority"])));
     let spelled = |value: &Value| {
         severity::parse_lenient(&text(fields(value, &["level", "label"]).next().unwrap_or(value)))

@@ -99,7 +99,7 @@ impl Draft {
         draft
     }
 
-    /// Of two severities the graver holds.
+    /// Keeps the higher of two severities.
     fn rate(&mut self, severity: Severity) {
         let is_first = self.claim.unread_severity.take().is_some();
         self.claim.severity = if is_first { severity } else { severity.min(self.claim.severity) };

@@ -24,7 +24,7 @@ use std::sync::LazyLock;
 
 pub use deciding::position_in_summary;
 pub use final_answer::require as json_object;
-pub use fit::{require_fit, settle_doubts};
+pub use fit::{check_unread_parts, require_fit};
 use outline::Outline;
 use regex_lite::Regex;
 use serde_json::Value;
@@ -73,13 +73,13 @@ pub fn is_whole(text: &str) -> bool {
     text.ends_with(END_MARKER) || json::parse(fenced().unwrap_or(text)).is_ok_and(|json| json.is_object())
 }
 
-/// The gravest severity among the findings. `None` if there are none.
-fn gravest(analysis: &Analysis) -> Option<Severity> {
+/// The highest severity among the findings. `None` if there are none.
+fn highest_severity(analysis: &Analysis) -> Option<Severity> {
     analysis.findings.iter().map(|claim| claim.severity).min()
 }
 
 /// The final analysis, in JSON or in Markdown. Where it is unclear which of two is final, and taking the last would
-/// lose the gravest finding, the reply is refused.
+/// lose the most severe finding, the reply is refused.
 fn final_analysis(reply: &str, set_aside: &[&str]) -> Result<Analysis, String> {
     let keys = [json_findings::LISTS, &["verdict"]].concat();
     let is_meant = |value: &Value| {
@@ -95,24 +95,24 @@ fn final_analysis(reply: &str, set_aside: &[&str]) -> Result<Analysis, String> {
     if answer.is_the_prompts_example {
         return after.or(before).ok_or_else(|| "it only repeats the prompt's example".into());
     }
-    let is_graver = |other: &Analysis| {
+    let is_more_severe = |other: &Analysis| {
         let mut firm = other
             .findings
             .iter()
             .filter(|claim| claim.unread_severity.is_none() || in_json.findings.is_empty());
-        firm.any(|claim| gravest(&in_json).is_none_or(|own| claim.severity < own))
+        firm.any(|claim| highest_severity(&in_json).is_none_or(|own| claim.severity < own))
     };
-    if let Some(after) = after.filter(is_graver) {
+    if let Some(after) = after.filter(is_more_severe) {
         return Ok(after);
     }
-    if afterthought::goes_back_on_the_answer(answer.after, gravest(&in_json)) {
+    if afterthought::goes_back_on_the_answer(answer.after, highest_severity(&in_json)) {
         return Err(
             "the text after its JSON seems to report more. Put every finding in the JSON, and end there"
                 .into(),
         );
     }
     let rivals = answer.rivals.iter().filter_map(|rival| read_json(rival).ok());
-    if rivals.chain(before).any(|rival| is_graver(&rival)) {
+    if rivals.chain(before).any(|rival| is_more_severe(&rival)) {
         return Err("it gives its findings twice, and the two differ. Give them once".into());
     }
     Ok(in_json)

@@ -1,4 +1,4 @@
-//! Severities as reviewers spell them. Where a spelling allows two, the graver is taken.
+//! Severities as reviewers spell them. Where a spelling allows two, the higher is taken.
 
 use std::sync::LazyLock;
 
@@ -62,7 +62,7 @@ fn named(word: &str) -> Option<Severity> {
     word.parse().ok().or_else(|| synonym().map(|(severity, _)| *severity))
 }
 
-/// The gravest of the severities that the text starts with, and whether it holds nothing else.
+/// The highest of the severities that the text starts with, and whether it holds nothing else.
 fn leading(text: &str) -> (Option<Severity>, bool) {
     let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let words: Vec<_> = words.take(WORDS_READ).map(str::to_lowercase).collect();

@@ -19,7 +19,7 @@ impl Finding {
         let votes = self.counted_votes();
         let ratings = || votes.iter().map(|vote| vote.severity.unwrap_or(self.severity));
         match ratings().min().zip(ratings().max()) {
-            Some((gravest, mildest)) => self.severity.clamp(gravest, mildest),
+            Some((worst, mildest)) => self.severity.clamp(worst, mildest),
             None => self.severity,
         }
     }

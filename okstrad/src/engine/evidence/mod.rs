@@ -76,16 +76,16 @@ impl Citation {
         self.status != Status::Broken
     }
 
-    pub fn is_of_the_base(&self) -> bool {
+    pub fn cites_the_base(&self) -> bool {
         self.side.as_deref() == Some(BASE_SIDE)
     }
 
-    pub fn is_of_a_missing_file(&self) -> bool {
+    pub fn cites_a_missing_file(&self) -> bool {
         self.problem == Some(Problem::NoSuchFile)
     }
 
     /// Whether the place exists, even if the citation shows nothing of it.
-    pub fn is_of_a_real_place(&self) -> bool {
+    pub fn cites_a_real_place(&self) -> bool {
         self.is_sound() || matches!(self.problem, Some(Problem::BarePath | Problem::SlightQuote))
     }
 

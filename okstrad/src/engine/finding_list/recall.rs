@@ -64,9 +64,9 @@ impl ListedReview {
 #[serde(default, rename_all = "camelCase")]
 pub struct Recall {
     pub subject: Subject,
-    /// The run whose findings stand for this one's, so that no worker is asked.
+    /// The run whose findings are reused, so that no worker is asked.
     pub reuses: Option<RunId>,
-    /// A review that was posted from another home saw the same code. The list stands for it, and no worker is asked.
+    /// A review that was posted from another home saw the same code. Its findings are reused, and no worker is asked.
     pub is_as_posted: bool,
     /// Set if workers are asked only about what has changed since an earlier review.
     pub since: Option<Since>,

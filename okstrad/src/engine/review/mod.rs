@@ -35,7 +35,7 @@ pub struct ReviewSpec {
     /// `--full`: it neither reuses nor follows an earlier review.
     #[serde(default)]
     pub starts_again: bool,
-    /// It is of a commit that is not the last of its branch.
+    /// The reviewed commit is not its branch's tip.
     #[serde(default)]
     pub is_of_an_earlier_commit: bool,
     /// False if okstra made the request up.
@@ -61,7 +61,7 @@ pub struct PullRequestSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ListName {
-    /// A commit, where the review is of no branch.
+    /// A commit id if no branch is reviewed.
     pub branch: String,
     pub is_checked_out: bool,
 }

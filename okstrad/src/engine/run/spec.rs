@@ -121,12 +121,12 @@ impl RunSpec {
             Work::Experiments { .. } | Work::Build(_) | Work::Fix(_) => true,
             Work::Handoff(handoff) => !handoff.setup.is_empty(),
         };
-        let is_confined = |check: &CheckSpec| !check.setup.is_empty() || self.is_of_a_pull_request();
+        let is_confined = |check: &CheckSpec| !check.setup.is_empty() || self.reviews_a_pull_request();
         for_its_work || self.check.as_ref().is_some_and(is_confined)
     }
 
     /// Its code is a stranger's, so even the user's own `--check` is confined.
-    pub fn is_of_a_pull_request(&self) -> bool {
+    pub fn reviews_a_pull_request(&self) -> bool {
         self.review.as_ref().is_some_and(|review| review.pull_request.is_some())
     }
 

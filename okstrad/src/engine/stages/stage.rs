@@ -196,7 +196,7 @@ fn gate_blocker(gate: &Gate) -> Blocker {
 }
 
 fn finding_blocker(finding: &Finding, stage: &Stage, changed: &[String]) -> Blocker {
-    let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.is_of_a_real_place()).collect();
+    let located: Vec<_> = citations(&finding.evidence).filter(|cited| cited.cites_a_real_place()).collect();
     let is_planned_or_changed = |path: &str| {
         changed.iter().any(|changed| changed == path)
             || stage.planned_paths().any(|planned| covers(planned, path))

@@ -132,8 +132,8 @@ impl TestChanges {
         let named: BTreeSet<_> = self.harmed.iter().map(|each| each.path.clone()).collect();
         let with_tests: BTreeSet<_> = self.written.iter().map(|each| each.path.clone()).collect();
         for ChangedFile { path, before, after } in files {
-            let is_of_the_tests = is_test(path) || path.ends_with("conftest.py");
-            if !is_of_the_tests || before.is_none() || after.is_none() || named.contains(path) {
+            let is_test_code = is_test(path) || path.ends_with("conftest.py");
+            if !is_test_code || before.is_none() || after.is_none() || named.contains(path) {
                 continue;
             }
             if with_tests.contains(path) {

@@ -13,7 +13,7 @@ pub struct TestCounts {
 }
 
 impl TestCounts {
-    /// `None` if the output is of no known runner.
+    /// `None` if no known runner printed the output.
     pub fn read(output: &str) -> Option<Self> {
         let read = TestResults::read(output);
         let read = read.map(|TestResults { passed, failed, skipped, .. }| Self { passed, failed, skipped });

@@ -1,4 +1,4 @@
-//! What became of each answer that the run was given.
+//! How the run used each of the user's answers.
 
 use super::Sources;
 use crate::engine::answers::{AnswerOutcome, CLARIFICATION_ID};

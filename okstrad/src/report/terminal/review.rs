@@ -41,7 +41,7 @@ pub fn render(report: &Report, style: Style) -> Option<String> {
         screen.write(report, &list);
         screen.page
     };
-    // Fewer entries that are explained are of more use than five that are not.
+    // To fit the screen, explain fewer entries rather than drop every explanation.
     let fewer = (1..=MAX_IN_FULL).rev().map(|in_full| (in_full, TIGHT));
     let mut pages = [(MAX_IN_FULL, AMPLE), (MAX_IN_FULL, ENOUGH)].into_iter().chain(fewer).map(&page);
     Some(pages.find(|page| page.lines.len() <= MAX_LINES).unwrap_or_else(|| page((1, LEAST))).finish())

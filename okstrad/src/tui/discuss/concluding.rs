@@ -27,7 +27,7 @@ pub fn next_topic(view: &View) -> Topic {
     }
 }
 
-/// The user is led on straight after research, and after their choice. Anything else that they add leads to the menu.
+/// The question that follows research or a choice automatically. After any other entry the menu is shown.
 pub fn pending_topic(view: &View) -> Option<Topic> {
     let discussion = &view.discussion;
     if discussion.phase() != Phase::Discussing {

@@ -21,8 +21,8 @@ use crate::support::{blocking, files, text};
 
 /// Two formatters may each need a try of their own.
 const MAX_TRIES: u32 = 3;
-/// A hook that goes on for longer after a missing program fails for another reason.
-const LAST_WORDS_LINES: usize = 4;
+/// A missing program counts as a hook's cause of failure only within this many of its last lines.
+const TAIL_LINES: usize = 4;
 
 pub enum Outcome {
     /// The worktree's HEAD has the work, and the hooks made these edits to other files.
@@ -32,7 +32,7 @@ pub enum Outcome {
     Held(Hold),
 }
 
-/// Kept in a file, so that a daemon that follows a killed one goes on where that stopped.
+/// Kept in a file, so that a restarted daemon continues where the last one stopped.
 #[derive(Clone, Serialize, Deserialize)]
 struct Staged {
     /// The tree of the executor's work.
@@ -219,7 +219,7 @@ impl Committer<'_> {
             return self.forget_tries(staged).await.map(|()| Outcome::Held(hold));
         }
         let output = finished.output();
-        let missing = output.lines().rev().take(LAST_WORDS_LINES).find_map(missing_program);
+        let missing = output.lines().rev().take(TAIL_LINES).find_map(missing_program);
         // A path may be one that the executor broke.
         if let Some(program) = missing.filter(|program| !program.contains('/')) {
             let stop = Error::new(Kind::Refused, format!("your commit hook calls `{program}`, which the sandbox does not find"))

@@ -148,7 +148,7 @@ fn an_unread_severity_is_asked_for_again_and_then_counts_at_the_gate() {
     let settled = |severity: Value, gate, is_last_try| {
         let reply = json!({"findings": [{"summary": "x", "severity": severity}]}).to_string();
         let mut result = read(DispatchKind::Initial, &reply).unwrap();
-        settle_doubts(&mut result, gate, is_last_try)
+        check_unread_parts(&mut result, gate, is_last_try)
             .ok()
             .map(|()| json!(result)["findings"][0]["severity"].take())
     };
