@@ -113,8 +113,9 @@ fn a_proven_finding_leads_every_format_with_its_test_its_failure_and_its_fix() {
 #[test]
 fn the_control_that_passes_is_named_and_only_a_fix_that_passes_is_shown() {
     let old_fault = r#"[ "$(fee)" = 20 ] || { echo wrong sum; exit 1; }"#;
+    let searches_output = "refund 1000 | grep -q 1000 || { echo wrong sum; exit 1; }";
     let world = with_proofs(&[
-        proof("no fix", REFUNDS_THE_SUM, json!([])),
+        proof("no fix", searches_output, json!([])),
         proof("wrong fix", REFUNDS_THE_SUM, edit("refund.sh", "+ 30", "+ 31")),
         proof("older fault", old_fault, edit("refund.sh", "echo 30", "echo 20")),
         proof("imagined", r#"[ "$(fee)" = 30 ]"#, fix()),
@@ -160,19 +161,35 @@ fn a_test_that_fails_for_reasons_of_its_own_proves_nothing() {
             ),
             "does not make it pass",
         ),
+        (proof("loads and searches", &searches, fix()), "searches the code's text"),
+        (
+            proof("wants text gone", &format!("! grep -q '+ 30' refund.sh || {{ {fails}; }}"), json!([])),
+            "searches the code's text",
+        ),
+        (
+            proof(
+                "invents",
+                &format!("cap || {{ {fails}; }}"),
+                edit("refund.sh", "fee()", "cap() { :; }\nfee()"),
+            ),
+            "only its own fix adds",
+        ),
     ];
-    let proofs: Vec<_> = cases.iter().map(|(proof, _)| proof.clone()).collect();
-    let findings: Vec<_> = proofs.iter().map(|proof| bug(text(&proof["when"]))).collect();
-    let world =
-        broken_refund("", &findings, json!({"proofs": proofs, "replies": {"prove-r2": {"proofs": []}}}));
-    world.write("CHANGES.md", "Refunds have a fee.\n");
-    world.okstra("review").ok();
-    let report = world.report();
-    for (proof, reason) in cases {
-        let test = &finding_about(&report, text(&proof["when"]))["reproduction"];
-        assert!(test["status"] == "inconclusive" && test.to_string().contains(reason), "{test:#}");
+    // A review proves ten findings at most.
+    for cases in cases.chunks(10) {
+        let proofs: Vec<_> = cases.iter().map(|(proof, _)| proof.clone()).collect();
+        let findings: Vec<_> = proofs.iter().map(|proof| bug(text(&proof["when"]))).collect();
+        let world =
+            broken_refund("", &findings, json!({"proofs": proofs, "replies": {"prove-r2": {"proofs": []}}}));
+        world.write("CHANGES.md", "Refunds have a fee.\n");
+        world.okstra("review").ok();
+        let report = world.report();
+        for (proof, reason) in cases {
+            let test = &finding_about(&report, text(&proof["when"]))["reproduction"];
+            assert!(test["status"] == "inconclusive" && test.to_string().contains(*reason), "{test:#}");
+        }
+        world.assert_tidy();
     }
-    world.assert_tidy();
 }
 
 #[test]

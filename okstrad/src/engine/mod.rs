@@ -1,11 +1,13 @@
 //! The rules. Invariant: no clock, randomness, database, file or process here; these arrive as arguments.
 
 pub mod accounts;
+pub mod added_names;
 pub mod analysis;
 pub mod answers;
 pub mod attempt;
 pub mod census;
 pub mod convergence;
+pub mod decoys;
 pub mod digest;
 pub mod discussion;
 pub mod dispatch;

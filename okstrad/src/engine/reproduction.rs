@@ -242,9 +242,8 @@ impl Reproduction {
         Self { status, detail: detail.into(), control, ..self }
     }
 
-    /// For a test that turned out to pass whatever state the code is in.
-    pub fn without_running_the_code(self) -> Self {
-        let detail = "the test passes even when the code cannot be loaded, so it does not execute it, or checks nothing";
+    /// For a test that passed a control, but not because of what the code does.
+    pub fn proving_nothing(self, detail: &str) -> Self {
         Self {
             status: ReproStatus::Inconclusive,
             detail: detail.into(),

@@ -28,9 +28,13 @@ impl Language {
         })
     }
 
+    pub fn has_hash_comments(self) -> bool {
+        matches!(self, Self::Python | Self::Ruby | Self::Shell)
+    }
+
     /// The length of the comment that `rest` starts with.
     fn comment(self, rest: &str) -> Option<usize> {
-        let uses_hashes = matches!(self, Self::Python | Self::Ruby | Self::Shell);
+        let uses_hashes = self.has_hash_comments();
         if rest.starts_with(if uses_hashes { "#" } else { "//" }) {
             return Some(rest.find('\n').unwrap_or(rest.len()));
         }
