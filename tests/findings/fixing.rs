@@ -156,6 +156,9 @@ fn the_test_alone_or_a_brief() {
     world.okstra("fix 1 --test-only").ok().says("Added tests/refund.sh");
     assert_eq!(world.sh("git status --porcelain"), "?? tests/refund.sh");
 
+    world.write("refund.sh", format!("exit 2\n{BROKEN}"));
+    world.okstra("fix 1").exits(3).says("untested, since before the fix the test fails, but");
+
     world.okstra("fix 1 2 --apply").exits(1).says("no finding #2");
     world.sh("git switch -qc other");
     world.okstra("fix 1 --apply --branch refunds").exits(1).says("Switch to that branch");

@@ -112,6 +112,9 @@ pub struct FixRow {
     pub fixed_by: Option<FixedBy>,
     /// The last run of its test. Null if it has none that still runs.
     pub test: Option<Reproduction>,
+    /// The run before the fix of a test that neither passed nor failed as it once did, and so judges nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inconclusive_test: Option<Reproduction>,
     /// Whether the fix adds the files of that test.
     pub adds_test: bool,
 }

@@ -39,14 +39,25 @@ pub(super) async fn prepare(turn: &Turn, spec: &FixSpec) -> Result<Fix> {
 
 /// Runs the finding's test on the code as it is. One that fails in another way than it did can no longer judge a fix.
 async fn before_the_fix(turn: &Turn, finding: &ToFix, commit: &str) -> Result<FixRow> {
-    let mut test = None;
+    let (mut test, mut inconclusive_test) = (None, None);
     if let Some(proof) = &finding.proof {
         let label = listed_id(finding.number);
         let ran = reproduction::runner(turn)?.rerun(label.as_str(), &proof.test, commit, &[]).await?;
-        test = Some(ran).filter(|ran| ran.passes() || ran.fails_as_expected());
+        if ran.passes() || ran.fails_as_expected() {
+            test = Some(ran);
+        } else if ran.runs > 0 {
+            inconclusive_test = Some(ran);
+        }
     }
     let fixed_by = test.as_ref().filter(|ran| ran.passes()).map(|_| FixedBy::Nothing);
-    Ok(FixRow { number: finding.number, summary: finding.summary.clone(), fixed_by, test, adds_test: false })
+    Ok(FixRow {
+        number: finding.number,
+        summary: finding.summary.clone(),
+        fixed_by,
+        test,
+        inconclusive_test,
+        adds_test: false,
+    })
 }
 
 /// Adds none of its files if another has the name of one.

@@ -150,7 +150,10 @@ impl PreparedFix {
             parts.push(format!("checked by {checker}{same}"));
         }
         parts.push(match &row.test {
-            None => "no test ran".into(),
+            None => match &row.inconclusive_test {
+                Some(ran) => format!("untested, since before the fix {}", ran.detail),
+                None => "no test ran".into(),
+            },
             Some(test) if !test.passes() => "its test fails".into(),
             Some(_) if row.adds_test || row.fixed_by == Some(FixedBy::Nothing) => "its test passes".into(),
             Some(_) => "its test passes, and is not added, since its file's name is taken".into(),
