@@ -132,10 +132,11 @@ async fn code_in(
     version: &Version,
     files: &[&str],
 ) -> Result<BTreeMap<String, (Language, String)>> {
-    let paths =
-        files.iter().flat_map(|path| path_inside(path)).map(|path| path.to_string_lossy().into_owned());
-    let paths: Vec<String> =
-        paths.filter(|path| Language::of(path).is_some() && !path.contains('\n')).collect();
+    let paths: Vec<String> = files
+        .iter()
+        .filter(|path| Language::of(path).is_some() && !path.contains('\n'))
+        .filter_map(|path| Some(path_inside(path).ok()?.to_str()?.to_owned()))
+        .collect();
     let (git, version) = (turn.git()?, version.clone());
     blocking(move || {
         let mut code = BTreeMap::new();
