@@ -2,6 +2,7 @@
 //!
 //! A secret is replaced by `[redacted:NAME]`, which can be turned back for as long as its value is at hand.
 
+mod flags;
 mod recognise;
 mod suspect;
 mod synced;

@@ -264,6 +264,13 @@ impl Setting<'_> {
     }
 }
 
+/// For a value that is known to be a password. `in_context` is it with what stands before it.
+pub fn as_password(name: &str, password: &str, in_context: &str) -> Vec<Found> {
+    let mut setting = Setting { name, found: Vec::new() };
+    setting.add_password(password, in_context);
+    setting.found
+}
+
 /// For a file of settings, where a jumbled value is a key whatever it is called.
 pub fn by_shape(name: &str, value: &str) -> Vec<Found> {
     let mut setting = Setting { name, found: Vec::new() };

@@ -242,10 +242,27 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "PGPASSWORD=hunter22 psql",
         "export NEO4J_PASSWORD=hunter22; make test",
         "mysql --password=hunter22 shop",
+        "./migrate --password hunter22",
+        "mkdir -p build/out1 && /usr/bin/mysql -uroot -phunter22; ls -pretty1",
+        "docker exec db sh -c \"mysqldump \\\n  -p'hunter22' shop\" | gzip",
+        "curl -u app:hunter22 localhost",
+        "curl -fsSu'app:hunter22' --user-agent probe:v1.2.3 localhost",
+        "test -n \"$(curl localhost/mysql --user app:hunter22)\"",
+        "sshpass -p hunter22 scp -p build/app.tar db:",
+        "redis-cli -a hunter22 ping",
+        "docker login -u app -p hunter22",
     ] {
         assert_eq!(hide(command), command.replace("hunter22", "[redacted:CHECK]"));
     }
+    assert_eq!(hide(r#"mysql -p"hun\"ter22" shop"#), r#"mysql -p"[redacted:CHECK]" shop"#);
+    assert_eq!(hide("curl -u app:letmein letmein"), "curl -u [redacted:CHECK] letmein");
     for command in [
+        "mkdir -p build/out1; ssh -p22022 db; git push -u origin main:topic-1",
+        "cargo test mysql -pstore-core; pytest -k login -p no:cacheprovider",
+        "docker run --name mysql -p3306:3306 -u 1000:1000 curlimages/curl",
+        "mysql -p shop_test -P33060; mysql -p$MYSQL8_PW; mysql -p[redacted:DB_PASSWORD]",
+        "curl -u \"$USER:$TOKEN\" localhost; curl -u app-user1 localhost",
+        "grep -e --password docs/cli.md",
         "python -c 'login(password=user.hash1)'",
         "psql postgres://app:$PASSWORD@db",
         "psql postgres://app:[redacted:DATABASE_URL]@db",

@@ -1,7 +1,8 @@
-//! Finds the passwords that are typed into a shell command: in a connection string, or as in `PGPASSWORD=… psql`.
+//! Finds the passwords that are typed into a shell command: in a connection string, in a flag, or as in `PGPASSWORD=… psql`.
 
 use std::collections::BTreeSet;
 
+use super::flags;
 use super::recognise::{self, Certainty, Found};
 
 /// In lower case. Elsewhere in a command, `password=` or `key=` is more likely code.
@@ -17,6 +18,7 @@ pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
     let mut seen = BTreeSet::new();
     words
         .flat_map(|word| in_word(label, &word))
+        .chain(flags::passwords_in(label, command))
         .filter(|found| !found.value.contains(SHELL_SYNTAX) && seen.insert(found.value.clone()))
         .collect()
 }
