@@ -8,7 +8,7 @@ use okstrad::workers::job::Started;
 use serde_json::json;
 
 use super::probes::*;
-use crate::building::{IMPLEMENT, IMPLEMENTATION, Site, planning, stage};
+use crate::building::{IMPLEMENT, IMPLEMENTATION, Site, VERIFICATION, planning, stage};
 use crate::support::{RECORD, World, agreeable, finding, finding_about, list};
 
 /// In every secret, and in lower case so that a slug made of one is found too.
@@ -265,14 +265,23 @@ fn a_password_that_is_typed_only_in_a_check_or_a_set_up_is_hidden_and_outlasts_a
 }
 
 #[test]
-fn a_password_that_is_typed_only_in_a_plan_is_kept_in_one_private_file() {
+fn a_password_that_is_typed_only_in_a_plan_is_kept_in_one_private_file_until_its_task_is_done() {
     let mut connects = stage(1, &[]);
     connects["conformance"] = json!([{"command": connecting("plan")}]);
     let site = Site::approved(IMPLEMENT, &[connects]);
+    site.json("gc --older-than 0");
     site.kill_daemon();
     site.okstra(IMPLEMENTATION).ok();
 
     let kept = files_with_a_secret(&site);
     assert!(kept.len() == 1 && kept[0].starts_with(site.home.join("passwords")), "{kept:?}");
     assert_eq!(kept[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
+
+    site.okstra(VERIFICATION).ok();
+    site.okstra("handoff release parts --action skip").ok();
+    site.json("gc --older-than 1d");
+    assert!(kept[0].exists());
+    site.json("gc --older-than 0");
+    assert!(!kept[0].exists());
+    site.okstra(VERIFICATION).exits(1).says("no longer kept");
 }

@@ -17,6 +17,9 @@ use crate::support::home::Home;
 use crate::support::secrets::{Certainty, Secrets, has_a_password};
 use crate::support::{files, new_id};
 
+/// The start of the label of a password in a plan.
+const PLAN_LABEL: &str = "PLAN_";
+
 /// The run's secrets with those of the synced files in `worktree`, if these hold any that it did not know.
 pub fn with_copies(env: &Env, run: &Run, worktree: &Path, synced: &[String]) -> Option<Secrets> {
     let mut secrets = Secrets::of(env);
@@ -60,10 +63,16 @@ pub fn keep_from_plan(home: &Home, root: &Path, mut commands: Vec<String>) -> Re
     commands.retain(|command| has_a_password(command));
     for command in &commands {
         if !typed_in_plans(home, root).values().any(|kept| kept == command) {
-            keep(&home.typed_in_plans(root).join(format!("PLAN_{}", &new_id()[..8])), command)?;
+            keep(&home.typed_in_plans(root).join(format!("{PLAN_LABEL}{}", &new_id()[..8])), command)?;
         }
     }
     Ok(!commands.is_empty())
+}
+
+/// Whether one of a plan's commands would run with a placeholder, because its password was freed.
+pub fn is_any_freed(env: &Env, commands: &[String]) -> bool {
+    let (secrets, placeholder) = (Secrets::of(env), format!("[redacted:{PLAN_LABEL}"));
+    commands.iter().any(|command| secrets.reveal(command).contains(&placeholder))
 }
 
 fn keep(path: &Path, command: &str) -> Result<()> {
@@ -74,7 +83,7 @@ fn keep(path: &Path, command: &str) -> Result<()> {
 /// Each command by its label, which is the name of its file.
 fn typed_in_plans(home: &Home, root: &Path) -> BTreeMap<String, String> {
     let folder = home.typed_in_plans(root);
-    let labels = files::names_in(&folder).filter(|name| name.starts_with("PLAN_"));
+    let labels = files::names_in(&folder).filter(|name| name.starts_with(PLAN_LABEL));
     labels
         .filter_map(|label| fs::read_to_string(folder.join(&label)).ok().map(|command| (label, command)))
         .collect()

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::PoisonError;
 
 use jiff::Timestamp;
+use sqlx::Row;
 
+use super::tasks::{self, Task};
 use super::{Store, Tx};
 use crate::engine::ids::RunId;
 use crate::engine::run::{Outcome, RunState};
@@ -43,6 +45,20 @@ impl Tx {
             .collect())
     }
 
+    /// The tasks whose ledger has `text`, each with whether it has been idle since `cutoff`.
+    pub async fn tasks_that_mention(&mut self, text: &str, cutoff: Timestamp) -> Result<Vec<(Task, bool)>> {
+        let query = sqlx::query(
+            "SELECT tasks.*, root, name,
+                 NOT EXISTS (SELECT 1 FROM ledger WHERE task = tasks.id AND unixepoch(at) > ?2)
+                 AND NOT EXISTS (SELECT 1 FROM runs WHERE task = tasks.id AND (NOT closed OR unixepoch(updated_at) > ?2))
+                 AS is_idle
+             FROM tasks JOIN projects ON project = projects.id
+             WHERE tasks.id IN (SELECT task FROM ledger WHERE instr(fact, ?1))",
+        );
+        let rows = query.bind(text).bind(cutoff.as_second()).fetch_all(&mut *self.sql).await?;
+        rows.iter().map(|row| Ok((tasks::task(row)?.1, row.try_get("is_idle")?))).collect()
+    }
+
     /// Returns how many invocations had one.
     pub async fn free_prompts(&mut self, run: &RunId) -> Result<usize> {
         let query = sqlx::query(
@@ -77,7 +93,7 @@ impl Tx {
              GROUP BY projects.id",
         );
         let rows = query.fetch_all(&mut *self.sql).await?;
-        rows.iter().map(|row| Ok((super::text(row, "root")?.into(), super::tasks::key(row)?))).collect()
+        rows.iter().map(|row| Ok((super::text(row, "root")?.into(), tasks::key(row)?))).collect()
     }
 
     /// Points the project, and the paths that its runs depend on, to `to`.

@@ -81,14 +81,18 @@ impl Home {
         self.run_scratch(run).join("environment.json")
     }
 
+    pub fn passwords(&self) -> PathBuf {
+        self.0.join("passwords")
+    }
+
     /// The run's `--check`, if it has a password. It is kept while the run can be resumed.
     pub fn typed_check(&self, run: &RunId) -> PathBuf {
-        self.0.join("passwords").join(run.as_str())
+        self.passwords().join(run.as_str())
     }
 
     /// Each command with a password in the plans that were imported for the project at `root`.
     pub fn typed_in_plans(&self, root: &Path) -> PathBuf {
-        self.0.join("passwords").join(&text::sha256(root.to_string_lossy().as_bytes())[..16])
+        self.passwords().join(&text::sha256(root.to_string_lossy().as_bytes())[..16])
     }
 
     /// The one folder outside the worktree that workers are granted. No result is ever put here.

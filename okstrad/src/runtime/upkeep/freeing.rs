@@ -6,9 +6,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::moved;
 use crate::engine::finding_list::FindingState;
 use crate::engine::fix::FixStage;
 use crate::engine::ids::RunId;
+use crate::engine::routing::NextPhase;
 use crate::engine::run::{Outcome, Run, RunState};
 use crate::git::private::PrivateRepository;
 use crate::git::{Git, spare, worktree};
@@ -18,6 +20,7 @@ use crate::runtime::turn::Turn;
 use crate::runtime::worktrees;
 use crate::store::events::Event;
 use crate::store::finding_lists::ListKey;
+use crate::store::tasks::Task;
 use crate::store::{Tx, records};
 use crate::support::env::Env;
 use crate::support::error::{Kind, Result};
@@ -88,7 +91,7 @@ impl Freeing {
         self.freed.kept.extend(outcome.err().map(|error| format!("{what}: {}", error.message)));
     }
 
-    /// Frees logs, worktrees and prompts.
+    /// Frees logs, worktrees, prompts and passwords.
     pub async fn runs(&mut self) -> Result<()> {
         let home = &self.app.home;
         let with_logs = names_in(&home.logs()).map(RunId::new).filter(|id| home.run_logs(id).is_dir());
@@ -106,6 +109,10 @@ impl Freeing {
                 Err(error) => Err(error),
             };
             self.note_failure(&format!("run {id}"), outcome);
+        }
+        if let Some(cutoff) = self.cutoff.filter(|_| !self.freed.dry_run) {
+            let outcome = free_passwords_of_plans(&self.app, cutoff).await;
+            self.note_failure("the passwords of plans", outcome);
         }
         Ok(())
     }
@@ -232,6 +239,26 @@ impl Freeing {
         let outcome = outcome.map(|bytes| self.freed.bytes += bytes);
         self.note_failure("the spare worktrees", outcome);
     }
+}
+
+/// Removes each password that no task needs. One that is done, or whose repository is gone, needs none once it is idle.
+async fn free_passwords_of_plans(app: &App, cutoff: Timestamp) -> Result<()> {
+    let is_over = |task: &Task| task.next_phase == Some(NextPhase::Done) || moved::is_gone(&task.root);
+    for project in Vec::from_iter(names_in(&app.home.passwords())) {
+        let folder = app.home.passwords().join(project);
+        for label in Vec::from_iter(names_in(&folder)) {
+            let path = folder.join(&label);
+            // An import writes the file before it stores the plan.
+            if !is_as_old_as(&path, Some(cutoff)) {
+                continue;
+            }
+            let tasks = app.store.read().await?.tasks_that_mention(&label, cutoff).await?;
+            if tasks.iter().all(|(task, is_idle)| *is_idle && is_over(task)) {
+                files::remove(&path)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The branch for whose open finding this run has a fix ready. `fix --apply` must apply that fix, which the user has read.

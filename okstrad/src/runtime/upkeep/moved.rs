@@ -58,7 +58,7 @@ pub async fn namesake_note(tx: &mut Tx, root: &Path) -> Result<Option<String>> {
     }))
 }
 
-fn is_gone(root: &Path) -> bool {
+pub(super) fn is_gone(root: &Path) -> bool {
     project::discover(root).is_none_or(|found| found.root != root)
 }
 

@@ -15,6 +15,7 @@ use crate::engine::work::{BuildSpec, UnprovenFact, Work};
 use crate::git::Git;
 use crate::operation::call::Call;
 use crate::report::Report;
+use crate::runtime::project_secrets;
 use crate::runtime::roster;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
@@ -160,6 +161,15 @@ impl Request {
                 "the plan was made for an option other than the one that is now chosen",
             )
             .hint(format!("Plan again: `{}`.", task_state.run_command(TaskType::Planning))));
+        }
+        if project_secrets::is_any_freed(&self.call.env, &stored.plan.commands()) {
+            let hint = format!(
+                "Reopen any done stage that has it, type it in again, and run `okstra plan import {} FILE`.",
+                task_state.key()
+            );
+            return Err(
+                Error::new(Kind::Refused, "a password in the plan's commands is no longer kept").hint(hint)
+            );
         }
         let Some(path) = &self.options.approved_plan else { return Ok(()) };
         if read_plan(&self.call, path)? == stored.plan {
