@@ -2,18 +2,22 @@
 
 mod imports;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use imports::{Module, graph, in_cycles, product_code, source_root, sources};
 use regex_lite::Regex;
 
 const NONE: [String; 0] = [];
 
+static SOURCES: LazyLock<BTreeMap<Module, String>> = LazyLock::new(sources);
+static GRAPH: LazyLock<BTreeMap<Module, BTreeSet<Module>>> = LazyLock::new(|| graph(&SOURCES));
+
 /// The imports that `is_forbidden` picks out.
 fn imports_where(is_forbidden: impl Fn(&Module, &Module) -> bool) -> Vec<String> {
     let mut found = Vec::new();
-    for (module, imports) in graph(&sources()) {
-        let forbidden = imports.iter().filter(|import| is_forbidden(&module, import));
+    for (module, imports) in GRAPH.iter() {
+        let forbidden = imports.iter().filter(|import| is_forbidden(module, import));
         found.extend(forbidden.map(|import| format!("{} imports {}", module.join("::"), import.join("::"))));
     }
     found
@@ -22,9 +26,9 @@ fn imports_where(is_forbidden: impl Fn(&Module, &Module) -> bool) -> Vec<String>
 /// Each match of `pattern` in these layers, outside comments and unit tests.
 fn mentions(layers: &[&str], pattern: &str) -> Vec<String> {
     let (pattern, mut found) = (Regex::new(pattern).unwrap(), Vec::new());
-    for (module, source) in sources() {
+    for (module, source) in SOURCES.iter() {
         if layers.contains(&module[0].as_str()) && !module.ends_with(&["tests".into()]) {
-            let code = product_code(&source);
+            let code = product_code(source);
             found.extend(
                 pattern.find_iter(&code).map(|word| format!("{}: {}", module.join("::"), word.as_str())),
             );
@@ -46,7 +50,7 @@ fn imports_point_only_down_the_list_of_layers() {
 #[test]
 fn no_workflow_imports_another() {
     let workflow = |module: &Module| module.get(1).filter(|_| module[0] == "workflows").cloned();
-    assert!(sources().keys().filter_map(workflow).count() > 5);
+    assert!(SOURCES.keys().filter_map(workflow).count() > 5);
     let crosses = |module: &Module, import: &Module| {
         workflow(module).zip(workflow(import)).is_some_and(|(own, other)| own != other)
     };
@@ -55,7 +59,7 @@ fn no_workflow_imports_another() {
 
 #[test]
 fn no_import_cycle_lies_above_the_store() {
-    let mut graph = graph(&sources());
+    let mut graph = GRAPH.clone();
     let layers = [
         "tui",
         "mcp",
@@ -96,7 +100,7 @@ fn the_engine_has_no_clock_randomness_file_or_process() {
 #[test]
 fn no_layer_holds_more_than_a_quarter_of_the_daemon() {
     let mut lines = BTreeMap::<String, usize>::new();
-    for (module, source) in sources() {
+    for (module, source) in SOURCES.iter() {
         *lines.entry(module[0].clone()).or_default() += source.lines().count();
     }
     let total: usize = lines.values().sum();
