@@ -83,6 +83,6 @@ fn every_later_phase_has_a_sound_page_in_which_markup_stays_text() {
     let phases = ["options", "experiments", "plan", "stages", "acceptance", "handoff"];
     let pages: Vec<_> =
         phases.into_iter().zip(&runs).map(|(phase, run)| (phase.to_owned(), run.as_str())).collect();
-    pages[..4].chunks(2).for_each(|pages| browse(&site, "markup", pages));
+    browse(&site, "markup", &pages[..4]);
     browse(&site, "", &pages[4..]);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use unicode_width::UnicodeWidthStr;
 
-use super::{fields, reviewed, through_every_phase};
+use super::{fields, reviewed};
 use crate::building::{IMPLEMENTATION, Site, stage};
 use crate::support::{World, agreeable, finding, text};
 
@@ -55,18 +55,16 @@ fn an_analysis_is_labelled_in_the_language_that_its_run_began_with() {
     world.okstra("report --format html").ok().says(r#"<html lang="ja">"#);
 }
 
-#[test]
-fn every_later_phase_is_labelled_in_korean_and_fits_80_columns() {
-    let (site, runs) = through_every_phase("ko", &" 수수료가 두 번 붙는다".repeat(6));
-    for run in &runs {
-        assert_korean(&site, run);
-        assert_fits(&site, &format!("report {run}"));
+pub fn assert_every_phase_is_labelled_in_korean_and_fits_80_columns(site: &Site, runs: &[String]) {
+    for run in runs {
+        assert_korean(site, run);
+        assert_fits(site, &format!("report {run}"));
     }
     site.okstra(&format!("report {}", runs[1])).ok().says("기술적 사실: 성립 1");
     site.okstra(&format!("report {}", runs[3])).ok().says("단계 3개 중 3개를 완료했습니다");
     ["trace parts O-1", "time-summary parts", "usage", "scorecard"]
         .iter()
-        .for_each(|words| assert_fits(&site, words));
+        .for_each(|words| assert_fits(site, words));
 }
 
 #[test]

@@ -131,6 +131,14 @@ fn through_every_phase(language: &str, words: &str) -> (Site, Vec<String>) {
     (site, runs)
 }
 
+#[test]
+fn a_task_taken_through_every_phase_is_reported_traced_and_followed_up() {
+    let (site, runs) = through_every_phase("ko", &" 수수료가 두 번 붙는다".repeat(6));
+    formats::assert_every_phase_is_labelled_in_korean_and_fits_80_columns(&site, &runs);
+    trace::assert_each_id_leads_to_its_own_votes_stages_and_commits(&site, &runs);
+    trace::assert_a_concern_and_an_unplanned_edit_are_followed_up(&site, &runs[3]);
+}
+
 /// A review whose two findings have tests, of which one fails. The first cites a line that the change deleted.
 fn reviewed(language: &str, words: &str) -> World {
     let world = World::new();

@@ -2,13 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{fields, through_every_phase};
+use super::fields;
+use crate::building::Site;
 use crate::support::text;
 
-#[test]
-fn each_id_leads_to_its_own_votes_stages_and_commits() {
-    let (site, runs) = through_every_phase("en", "");
-    let [options, _, planning, implementation, ..] = &runs[..] else { panic!() };
+pub fn assert_each_id_leads_to_its_own_votes_stages_and_commits(site: &Site, runs: &[String]) {
+    let [options, _, planning, implementation, ..] = runs else { panic!() };
     let trace = |words: &str| -> Value { site.json(&format!("trace parts {words}"))["matches"][0].take() };
     let stages = |thread: &Value| fields(&thread["stages"], &["number", "via"]);
 
@@ -34,18 +33,24 @@ fn each_id_leads_to_its_own_votes_stages_and_commits() {
     site.okstra("trace parts G-001").ok().says("b upheld G-001").says("pull/7").says("used in 3 places");
     site.okstra("trace parts G-099").exits(1).says("no finding, requirement or ticket");
 
-    let report = |run: &str| site.json(&format!("report {run}"));
     assert_eq!(
-        fields(&report(planning)["ticketCoverage"], &["ticket", "findings", "rows"]),
+        fields(&site.json(&format!("report {planning}"))["ticketCoverage"], &["ticket", "findings", "rows"]),
         [
             r#"PAY-7 ["G-001","G-002","G-003"] ["P-Step-1.1","P-Step-1.2","P-Step-2.1","P-Step-3.1","P-Step-3.2"]"#,
             r#"PAY-9 [] ["P-Step-2.2"]"#
         ]
     );
+}
+
+/// The task's reports are in Korean.
+pub fn assert_a_concern_and_an_unplanned_edit_are_followed_up(site: &Site, implementation: &str) {
+    let follow_ups = site.json(&format!("report {implementation}"))["followUps"].take();
     assert_eq!(
-        fields(&report(implementation)["followUps"], &["origin", "scope", "autoSpawn"]),
+        fields(&follow_ups, &["origin", "scope", "autoSpawn"]),
         ["verifier-concern part2.txt:1 true", "out-of-plan notes.txt false"]
     );
-    site.okstra("status the-parts-have-no-header").ok().says("todo");
-    site.okstra("report").ok().says("Follow-up tasks\n  None.");
+    let task = text(&follow_ups[0]["newTaskId"]);
+    assert!(task.starts_with("the-parts-have-no-header"), "{task}");
+    site.okstra(&format!("status {task}")).ok().says("todo");
+    site.okstra("report").ok().says("후속 작업\n  없음.");
 }
