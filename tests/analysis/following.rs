@@ -59,20 +59,24 @@ fn a_wait_that_runs_out_exits_five_and_the_run_goes_on() {
 }
 
 #[test]
-fn ctrl_c_detaches_and_says_how_to_wait_or_cancel() {
+fn ctrl_c_detaches_says_how_to_wait_or_cancel_and_the_run_goes_on() {
     let world = with_one_worker("gate start");
     let gate = world.gate("start");
     let mut running = world.start(&format!("{ALONE} why"));
     let mut progress = BufReader::new(running.child.stderr.take().unwrap()).lines().map(Result::unwrap);
     progress.find(|line| line.contains("initial started")).unwrap();
+    gate.reached_by(1);
     running.signal(Signal::SIGINT);
     let parting = progress.collect::<Vec<_>>().join("\n");
-    assert_ne!(running.finish().code, Some(0));
+    running.finish().exits(130);
     let run = world.json("status")["tasks"][0]["run"].clone();
     assert_holds(&parting, &format!("okstra wait {}", text(&run)));
     assert_holds(&parting, &format!("okstra cancel {}", text(&run)));
+    world.okstra("wait --timeout 0").exits(5);
     gate.open();
-    assert_eq!(column(&world.json("wait")["attempts"], "state"), ["ok"]);
+    let status = world.json("wait");
+    assert_eq!(status["state"], "done");
+    assert_eq!(column(&status["attempts"], "state"), ["ok"]);
 }
 
 #[test]

@@ -3,11 +3,13 @@
 use serde_json::json;
 
 use super::probes::*;
-use crate::support::{World, text};
+use crate::support::{World, text, wait_for};
 
 const MIB: u64 = 1024 * 1024;
 const FLOOD_BYTES: u64 = 100_000_000;
-const WORKERS: [&str; 8] = ["claude", "one-line", "stderr", "w1", "w2", "w3", "w4", "w5"];
+/// Each is hired twice. The second worker of each floods again, until the run is cancelled.
+const PROVIDERS: [&str; 4] = ["claude", "one-line", "stderr", "lines"];
+const WORKERS: usize = 2 * PROVIDERS.len();
 
 /// On Linux, the peak without the program's own code, of which a debug build has tens of megabytes; the benchmark has
 /// a release's whole. Elsewhere it is the present figure, and the caller keeps the largest.
@@ -23,48 +25,61 @@ fn resident_bytes(pid: i32) -> u64 {
     system.process(pid).unwrap().memory()
 }
 
-/// Cancels the run once `finished` of the workers have written everything.
-fn flood(finished: usize) {
+#[test]
+fn floods_leave_the_daemon_small_and_the_logs_capped_and_a_run_is_cancelled_in_the_middle_of_one() {
     let mut world = World::new();
     world.env.insert("VENDOR_API_KEY".into(), "so-that-output-is-scanned".into());
     // Each line is a JSON object, so that what has been written so far always looks as if it might be a result.
     let line = json!({"noise": "x".repeat(987)});
-    for worker in WORKERS {
-        let source = match worker {
-            "claude" | "one-line" => format!("yes '{line}' | tr -d '\\n' | head -c {FLOOD_BYTES}"),
-            "stderr" => format!("yes '{line}' | head -c {FLOOD_BYTES} >&2"),
-            _ => format!("yes '{line}' | head -c {FLOOD_BYTES}"),
+    for provider in PROVIDERS {
+        let (source, sink) = match provider {
+            "claude" | "one-line" => (format!("yes '{line}' | tr -d '\\n'"), ""),
+            "stderr" => (format!("yes '{line}'"), ">&2"),
+            _ => (format!("yes '{line}'"), ""),
         };
-        let body = format!("gate start; {source}; gate written");
-        match worker {
-            "claude" => drop(world.program(worker, &body)),
-            _ => world.worker(worker, &body, &json!({})),
+        let body = format!(
+            r#"gate start; {source} | head -c {FLOOD_BYTES} {sink}; gate written
+[ "$OKSTRA_WORKER" = {provider} ] && gate idle
+{source} | {{ head -c {MIB}; echo $$ >>"$WORLD/again.arrived"; cat; }} {sink}"#
+        );
+        match provider {
+            "claude" => drop(world.program(provider, &body)),
+            _ => world.worker(provider, &body, &json!({})),
         }
     }
-    let (start, _written) = (world.gate("start"), world.gate("written"));
-    let run = world.detach(&format!("--quick --workers {} why", WORKERS.join(",")));
-    start.reached_by(WORKERS.len());
-    let (daemon, jobs) = (world.daemon_pid().unwrap(), WORKERS.map(|worker| job_of(&world, &run, worker)));
+    let [start, written, _idle] = ["start", "written", "idle"].map(|name| world.gate(name));
+    let run = world.detach(&format!("--quick --workers {0},{0} why", PROVIDERS.join(",")));
+    start.reached_by(WORKERS);
+    let daemon = world.daemon_pid().unwrap();
+    let [finished, endless] = ["", "-2"]
+        .map(|suffix| PROVIDERS.map(|provider| job_of(&world, &run, &format!("{provider}{suffix}"))));
     let mut follower = world.start("logs --follow");
     start.open();
 
     let state_after = |words: &str| text(&world.json(&format!("{words} {run}"))["state"]).to_owned();
     let mut peak = 0;
-    crate::support::wait_for("the floods", || {
-        assert_eq!(state_after("status"), "running");
-        peak = peak.max(resident_bytes(daemon));
-        let arrivals = std::fs::read_to_string(world.dir.join("written.arrived")).unwrap_or_default();
-        (arrivals.lines().count() >= finished).then_some(())
-    });
+    let mut watch_until = |file: &str, workers: usize| {
+        wait_for("the floods", || {
+            assert_eq!(state_after("status"), "running");
+            peak = peak.max(resident_bytes(daemon));
+            let arrivals = std::fs::read_to_string(world.dir.join(file)).unwrap_or_default();
+            (arrivals.lines().count() >= workers).then_some(())
+        })
+    };
+    watch_until("written.arrived", WORKERS);
+    written.open();
+    watch_until("again.arrived", endless.len());
     assert_eq!(state_after("cancel"), "cancelled");
     assert!(follower.child.try_wait().unwrap().is_none(), "the follower was to be stuck on its output");
     world.kill(follower.child.id() as i32);
     world.assert_tidy();
 
-    for job in jobs.iter().filter(|_| finished == WORKERS.len()) {
+    for job in &finished {
         let kept = [job.stdout(), job.stderr()].map(|log| log.metadata().unwrap().len());
         let note = format!("\n[okstra: {} bytes left out]\n", FLOOD_BYTES - 64 * MIB);
         assert_eq!(kept.iter().sum::<u64>(), 64 * MIB + note.len() as u64);
+    }
+    for job in finished.iter().chain(&endless) {
         assert!(okstrad::support::files::size(job.path()) < 73 * MIB);
     }
     let stored =
@@ -72,14 +87,4 @@ fn flood(finished: usize) {
     assert!(stored.iter().sum::<u64>() < 4 * MIB, "output went into the database");
     let peak_mib = peak.max(resident_bytes(daemon)).div_ceil(MIB);
     assert!(peak_mib < if cfg!(target_os = "linux") { 35 } else { 50 }, "{peak_mib} MiB");
-}
-
-#[test]
-fn floods_leave_the_daemon_small_and_the_logs_capped() {
-    flood(WORKERS.len());
-}
-
-#[test]
-fn a_run_is_cancelled_in_the_middle_of_a_flood() {
-    flood(1);
 }

@@ -111,21 +111,6 @@ fn after_twenty_kills_every_process_has_a_job_and_every_job_a_process() {
 }
 
 #[test]
-fn ctrl_c_detaches_and_the_run_goes_on() {
-    let world = World::with_three_workers("during initial && gate held");
-    let held = world.gate("held");
-    let mut client = world.start(&format!("run {QUICK}"));
-    // Progress is printed only after the client has been told what to say.
-    std::io::Read::read_exact(client.child.stderr.as_mut().unwrap(), &mut [0]).unwrap();
-    held.reached_by(3);
-    client.signal(Signal::SIGINT);
-    client.finish().exits(130).says("okstra wait").says("okstra cancel");
-    world.okstra("wait --timeout 0").exits(5);
-    held.open();
-    assert_eq!(world.json("wait")["state"], "done");
-}
-
-#[test]
 fn adopted_attempts_count_against_max_parallel() {
     let world = World::with_three_workers("during initial && gate held");
     world.configure("[limits]\nmax_parallel = 2");
