@@ -71,6 +71,8 @@ fn an_oversized_file_may_be_split_into_files_beside_it() {
 
 #[test]
 fn a_red_step_must_print_what_it_expects_and_must_run_with_the_change() {
+    let refusal = json!({"summary": "No.", "refusal": "The plan is at fault."});
+    let executor = json!({"turns": [{"audience": "implementation-executor", "kind": "correction-r1", "reply": refusal}]});
     for (key, value, exit_code, status) in [
         ("expectOutput", "AssertionError", 4, Some("RED:1 failed")),
         ("expectOutput", "part1.txt", 0, None),
@@ -79,7 +81,7 @@ fn a_red_step_must_print_what_it_expects_and_must_run_with_the_change() {
     ] {
         let mut stage = stage(1, &[]);
         stage["steps"][0][key] = json!(value);
-        let site = Site::approved(IMPLEMENT, &[stage]);
+        let site = Site::staffed(IMPLEMENT, &[executor.clone(), json!({})]).approving(&[stage]);
         site.okstra(IMPLEMENTATION).exits(exit_code);
         assert_eq!(site.gates_not_passed()[0], Vec::from_iter(status), "{value}");
     }

@@ -17,31 +17,36 @@ struct Project {
     comment: &'static str,
 }
 
-/// Four slips, which are all that an executor that is never corrected does, and then all of them mended.
+/// Four slips, two in each of the first two rounds, and then all of them mended.
 fn gates_hold(project: &Project, install: impl Fn(&Site)) {
     let (test, code) = (project.test_path, project.code_path);
     let oversized = format!("{}{}", project.code, format!("{} padding\n", project.comment).repeat(400));
-    let right = json!({test: project.test, code: project.code, "README.md": "A shop.\n"});
-    for (path, content, gate) in [
-        (code, &project.code.replace("- 30", "- 31"), "STEP:2".to_owned()),
-        (test, &project.test_that_proves_nothing.into(), "RED:1".into()),
-        ("README.md", &"Rewritten.\n".into(), "OUT-OF-PLAN:README.md".into()),
-        (code, &oversized, format!("FILE-SIZE:{code}")),
-    ] {
-        let mut wrong = right.clone();
-        wrong[path] = json!(content);
-        let turn = |kind: &str, files: &Value| json!({"audience": "implementation-executor", "kind": kind, "files": files, "reply": {"summary": "All tests pass."}});
-        let executor = json!({"turns": [turn("initial", &wrong), turn("correction-r1", &right)]});
-        let site = Site::staffed("", &[executor, json!({}), json!({})]);
-        install(&site);
-        project.files.iter().for_each(|(path, content)| drop(site.write(path, content)));
-        site.sh("echo 'A shop.' >README.md; git add -A; git commit -qm 'Add a project'");
-        let site = site.approving(&[stage_of(test, code, project.command)]);
-        site.okstra(IMPLEMENTATION).ok();
-        assert_eq!(site.gates_not_passed(), [vec![format!("{gate} failed")], vec![]]);
-        let changed = site.sh(&format!("git diff --name-only main {}", site.head(1)));
-        assert_eq!(changed.lines().collect::<Vec<_>>(), [code, test]);
-    }
+    let turn = |kind: &str, tested: &str, coded: &str, readme: &str| {
+        let files = json!({test: tested, code: coded, "README.md": readme});
+        json!({"audience": "implementation-executor", "kind": kind, "files": files, "reply": {"summary": "All tests pass."}})
+    };
+    let turns = [
+        turn("initial", project.test, &project.code.replace("- 30", "- 31"), "Rewritten.\n"),
+        turn("correction-r1", project.test_that_proves_nothing, &oversized, "A shop.\n"),
+        turn("correction-r2", project.test, project.code, "A shop.\n"),
+    ];
+    let site = Site::staffed("", &[json!({"turns": turns}), json!({})]);
+    install(&site);
+    project.files.iter().for_each(|(path, content)| drop(site.write(path, content)));
+    site.sh("echo 'A shop.' >README.md; git add -A; git commit -qm 'Add a project'");
+    let site = site.approving(&[stage_of(test, code, project.command)]);
+    site.okstra(IMPLEMENTATION).ok();
+    let too_large = format!("FILE-SIZE:{code} failed");
+    assert_eq!(
+        site.gates_not_passed(),
+        [
+            vec!["OUT-OF-PLAN:README.md failed", "STEP:2 failed"],
+            vec!["RED:1 failed", too_large.as_str()],
+            vec![]
+        ]
+    );
+    let changed = site.sh(&format!("git diff --name-only main {}", site.head(1)));
+    assert_eq!(changed.lines().collect::<Vec<_>>(), [code, test]);
 }
 
 /// Links a program by the path that it gives for itself, since a version manager's shim needs the real home.
