@@ -98,25 +98,30 @@ fn agreement_on_invented_evidence_is_no_consensus_and_an_invented_refutation_is_
 
 #[test]
 fn an_empty_or_unreadable_reply_is_never_a_vote() {
-    for (reply, attempts) in [
-        ("", 2),
-        ("Looks right to me, I agree with all of it.", 2),
-        (r#"{"votes": [{"finding": "G-001", "verdict": "SURV"#, 2),
-        ("## G-001\n```\nVerdict: SURVIVES\n```\n", 2),
-        (r#"{"votes": [{"finding": "G-001", "verdict": "probably"}]}"#, 2),
-        ("## G-001\nVerdict: SURVIVES\n\nVerdict: REFUTED\n", 1),
-    ] {
-        let world = World::new();
-        world.write("../reply", reply);
-        world.worker("a", "", &agreeable(&[finding("Lone")]));
-        world.worker("b", r#"during initial || exec cat "$WORLD/reply""#, &agreeable(&[]));
-        let status = world.json("run --quick why");
-        let report = world.report();
-        assert_eq!(classes(&report), ["Lone: unverified"], "{reply}");
-        assert_eq!(report["findings"][0]["votes"], json!([]), "{reply}");
-        assert_eq!(attempts_of(&status, "b").len(), 1 + attempts, "{reply}");
-        assert_eq!(world.error_log(&status).len(), attempts, "{reply}");
+    let voters = [
+        ("empty", "", 2),
+        ("prose", "Looks right to me, I agree with all of it.", 2),
+        ("cut", r#"{"votes": [{"finding": "G-001", "verdict": "SURV"#, 2),
+        ("fenced", "## G-001\n```\nVerdict: SURVIVES\n```\n", 2),
+        ("vague", r#"{"votes": [{"finding": "G-001", "verdict": "probably"}]}"#, 2),
+        ("torn", "## G-001\nVerdict: SURVIVES\n\nVerdict: REFUTED\n", 1),
+    ];
+    let world = World::new();
+    world.worker("a", "", &agreeable(&[finding("Lone")]));
+    for (voter, reply, _) in voters {
+        world.write(format!("../reply-{voter}"), reply);
+        world.worker(voter, r#"during initial || exec cat "$WORLD/reply-$OKSTRA_WORKER""#, &agreeable(&[]));
     }
+    let status =
+        world.json(&format!("run --quick --workers a,{} why", voters.map(|(voter, ..)| voter).join(",")));
+    let (report, errors) = (world.report(), world.error_log(&status));
+    assert_eq!(classes(&report), ["Lone: unverified"]);
+    assert_eq!(report["findings"][0]["votes"], json!([]));
+    for (voter, _, attempts) in voters {
+        assert_eq!(attempts_of(&status, voter).len(), 1 + attempts, "{voter}");
+        assert_eq!(errors.iter().filter(|row| row.starts_with(voter)).count(), attempts, "{voter}");
+    }
+    assert_eq!(errors.len(), voters.iter().map(|(.., attempts)| attempts).sum::<usize>());
 }
 
 #[test]
