@@ -16,11 +16,11 @@ fn analysers_get_the_same_bytes_and_no_result_is_in_sight_until_all_are_in() {
     ));
     let gate = world.gate("last");
     let run = world.detach("--quick why");
+    gate.reached_by(1);
     crate::support::wait_for("two analyses", || {
         let status = world.json(&format!("status {run}"));
         (column(&status["attempts"], "state") == ["ok", "ok", "running"]).then_some(())
     });
-    gate.reached_by(1);
     assert_eq!(world.sh("grep -rl 'found by' . ../home/worktrees ../home/active || true"), "");
     gate.open();
     world.okstra("wait").ok();

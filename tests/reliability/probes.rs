@@ -13,6 +13,8 @@ use crate::support::{World, list, text, wait_for};
 
 /// A run of `World::with_three_workers`, in which each analyses once and votes once.
 pub const QUICK: &str = "--quick --workers a,b,c why";
+/// The same with one worker, and so with no vote.
+pub const ALONE: &str = "--quick --workers a why";
 
 /// Shell for a quirk: `body` runs in one worker's first analysis.
 pub fn first_analysis_of(worker: &str, body: &str) -> String {

@@ -28,7 +28,7 @@ fn assert_children_gone(world: &World) {
 #[test]
 fn a_normal_end_takes_the_children_that_hold_its_output_open() {
     let world = with_children("");
-    let status = world.json(&format!("run {QUICK}"));
+    let status = world.json(&format!("run {ALONE}"));
     assert_eq!(analysis_states(&status, "a"), ["ok"]);
     assert_children_gone(&world);
 }
@@ -58,13 +58,13 @@ fn a_timeout_takes_the_whole_tree_while_no_daemon_runs() {
     let world = with_children("gate held");
     world.configure("[limits]\nattempt_timeout = \"6s\"");
     let held = world.gate("held");
-    let run = world.detach(QUICK);
+    let run = world.detach(ALONE);
     held.reached_by(1);
     let job = job_of(&world, &run, "a");
     world.kill_daemon();
 
+    await_exit_record(&job);
     wait_for("every process to end", || world.processes().is_empty().then_some(()));
-    assert!(job.exit().exists());
     assert_eq!(analysis_states(&world.json("wait"), "a"), ["timeout", "ok"]);
     assert_children_gone(&world);
 }
@@ -76,7 +76,7 @@ fn after_a_killed_monitor_the_retry_waits_for_the_old_tree_to_go() {
         let quirk = first_analysis_of("a", &format!("{CHILDREN}gate held")) + hold_the_retry;
         let world = World::with_three_workers(&quirk);
         let (held, retry) = (world.gate("held"), world.gate("retry"));
-        let run = world.detach(QUICK);
+        let run = world.detach(ALONE);
         let mut tree = vec![identity(held.reached_by(1)[0])];
         tree.extend(world.read("../children").lines().map(|pid| identity(pid.parse().unwrap())));
         let monitor = started(&job_of(&world, &run, "a")).monitor;
@@ -100,7 +100,7 @@ fn an_orphan_with_a_new_session_and_no_environment_is_still_found() {
     let hide = r#"(env -i "$WORLD/bin/setsid" /bin/sh -c "echo \$\$ >'$WORLD/hidden.arrived'; exec '$WORLD/bin/sleep' 120" &); gate held"#;
     let world = World::with_three_workers(&first_analysis_of("a", hide));
     let (held, hidden) = (world.gate("held"), world.gate("hidden"));
-    world.detach(QUICK);
+    world.detach(ALONE);
     let orphan = identity(hidden.reached_by(1)[0]);
     held.open();
     world.json("wait");
@@ -152,7 +152,7 @@ fn cancel_ends_a_check_that_an_earlier_daemon_started() {
 #[test]
 fn cancel_says_when_it_came_too_late() {
     let world = World::with_three_workers("");
-    world.json(&format!("run {QUICK}"));
+    world.json(&format!("run {ALONE}"));
     let run = world.report()["header"]["run"].clone();
     world.okstra(&format!("cancel {}", text(&run))).ok().says("nothing was cancelled").says("done");
 }
