@@ -116,7 +116,8 @@ impl Scan {
 mod tests {
     use super::*;
 
-    fn holds_after(change: &str) -> bool {
+    /// Makes each change in turn to one checkout, which is sealed anew before each.
+    fn assert_seal_after(changes: impl IntoIterator<Item = String>, holds: bool) {
         let place = tempfile::tempdir().unwrap();
         let shell = |line: &str| {
             let mut shell = std::process::Command::new("/bin/sh");
@@ -129,33 +130,33 @@ mod tests {
         shell("mkdir -p files/deep; echo one >files/deep/a; echo two >files/b; echo entries >index");
         let [files, index, seal] = ["files", "index", "seal"].map(|name| place.path().join(name));
         let checkout = Checkout { files: &files, index: &index };
-        checkout.seal(checkout.fingerprint(&seal).unwrap()).unwrap();
-        assert!(checkout.matches(&seal));
-        shell(change);
-        checkout.matches(&seal)
+        for change in changes {
+            checkout.seal(checkout.fingerprint(&seal).unwrap()).unwrap();
+            assert!(checkout.matches(&seal));
+            shell(&change);
+            assert_eq!(checkout.matches(&seal), holds, "{change}");
+        }
     }
 
     #[test]
     fn reading_and_moving_leave_it_whole() {
-        assert!(holds_after("cat files/deep/a >copy; mv files moved; echo link >moved/.git; mv moved files"));
+        let change = "cat files/deep/a >copy; mv files moved; echo link >moved/.git; mv moved files";
+        assert_seal_after([change.to_owned()], true);
     }
 
     #[test]
     fn every_change_breaks_it() {
-        for change in [
+        let changes = [
             "cp -p files/deep/a times; echo ONE >files/deep/a; touch -r times files/deep/a",
             "chmod +x files/b",
             "mv files/b files/c",
-            "rm files/b",
+            "rm files/c",
             ": >files/new",
             "mkdir files/deep/.git",
             "echo ENTRIES >index",
             ": >seal",
-        ] {
-            assert!(!holds_after(change), "{change}");
-        }
-        for folder in 1..=20 {
-            assert!(!holds_after(&format!("echo more >>files/many/{folder}/c")), "{folder}");
-        }
+        ];
+        let in_each_folder = (1..=20).map(|folder| format!("echo more >>files/many/{folder}/c"));
+        assert_seal_after(changes.into_iter().map(String::from).chain(in_each_folder), false);
     }
 }

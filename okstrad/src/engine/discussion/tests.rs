@@ -302,79 +302,94 @@ fn the_random_verbs_reach_every_kind_of_entry_and_several_revisions() {
     assert!(revisions.get() >= 20, "{revisions:?}");
 }
 
+/// One verb, with the discussion before and after it.
+struct Step<'a> {
+    before: &'a Discussion,
+    command: &'a Command,
+    outcome: &'a Result<Receipt, Refusal>,
+    after: &'a Discussion,
+}
+
+fn a_published_revision_never_changes_by_a_byte(step: &Step, published: &mut BTreeMap<EntryId, String>) {
+    assert!(step.after.entries.starts_with(&step.before.entries));
+    for (entry, revision) in step.after.revisions() {
+        assert_eq!(published.entry(entry.id.clone()).or_insert(revision.text.clone()), &revision.text);
+    }
+}
+
+fn storing_keeps_each_entry_and_digest(end: &Discussion, published: BTreeMap<EntryId, String>) {
+    let stored = Discussion::of(serde_json::from_str(&serde_json::to_string(&end.entries).unwrap()).unwrap());
+    assert_eq!(&stored, end);
+    for (id, text) in published {
+        let digest: String = Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect();
+        assert_eq!(stored.revision(&id).unwrap().digest, digest);
+    }
+}
+
+fn nothing_but_the_users_confirmation_completes_it(&Step { before, command, outcome, after }: &Step) {
+    if after.revisions().count() > before.revisions().count()
+        || (after.completion().is_some() && before.completion().is_none())
+    {
+        let Command::Complete { draft_version, .. } = command else { panic!("{command:?} completed it") };
+        assert_eq!(
+            (draft_version, &after.completion().unwrap().0.author),
+            (&before.draft().version, &Author::User)
+        );
+        assert!(
+            before.open_questions().count() + before.open_failures().count() == 0
+                && before.open_cycle().is_none()
+        );
+    }
+    if before.completion().is_some() && outcome.as_ref().is_ok_and(|receipt| receipt.added) {
+        assert!(matches!(command, Command::Reopen { .. } | Command::FollowUp(_)), "{command:?}");
+    }
+}
+
+fn ids_are_never_reused(step: &Step) {
+    if let Ok(receipt) = step.outcome {
+        assert_eq!(step.before.entry(&receipt.id).is_none(), receipt.added);
+    }
+}
+
+fn a_refused_verb_changes_nothing(&Step { before, command, outcome, after }: &Step) {
+    assert_eq!(before == after, !outcome.as_ref().is_ok_and(|receipt| receipt.added), "{command:?}");
+    let mut raced = before.clone();
+    assert!(!raced.apply(command.clone(), Some("stale"), NOW).is_ok_and(|receipt| receipt.added));
+    assert_eq!(&raced, before);
+}
+
+fn a_verb_that_is_sent_again_adds_nothing(&Step { command, outcome, after, .. }: &Step) {
+    let mut again = after.clone();
+    let repeated = again.apply(command.clone(), None, NOW);
+    assert_eq!(&again, after, "{command:?}");
+    if let (Ok(receipt), false) = (outcome, matches!(command, Command::OpenCycle)) {
+        assert_eq!(repeated, Ok(Receipt { id: receipt.id.clone(), added: false }));
+    }
+}
+
+fn the_version_follows_the_content_and_no_text_forges_an_item(&Step { before, after, .. }: &Step) {
+    let draft = after.draft();
+    assert!(before.content() == after.content() || before.draft().version != draft.version);
+    assert!(!draft.text.contains("\n- N-0009: forged"), "{}", draft.text);
+}
+
 proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn a_published_revision_never_changes_by_a_byte(verbs in any_verbs()) {
+    fn every_rule_holds_after_each_random_verb(verbs in any_verbs()) {
         let mut published = BTreeMap::new();
-        let end = play(&verbs, |before, _, _, after| {
-            assert!(after.entries.starts_with(&before.entries));
-            for (entry, revision) in after.revisions() {
-                assert_eq!(published.entry(entry.id.clone()).or_insert(revision.text.clone()), &revision.text);
-            }
+        let end = play(&verbs, |before, command, outcome, after| {
+            let step = Step { before, command, outcome, after };
+            a_published_revision_never_changes_by_a_byte(&step, &mut published);
+            nothing_but_the_users_confirmation_completes_it(&step);
+            ids_are_never_reused(&step);
+            a_refused_verb_changes_nothing(&step);
+            a_verb_that_is_sent_again_adds_nothing(&step);
+            the_version_follows_the_content_and_no_text_forges_an_item(&step);
         });
-        let stored = Discussion::of(serde_json::from_str(&serde_json::to_string(&end.entries).unwrap()).unwrap());
-        prop_assert_eq!(&stored, &end);
-        for (id, text) in published {
-            let digest: String = Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect();
-            prop_assert_eq!(&stored.revision(&id).unwrap().digest, &digest);
-        }
-    }
-
-    #[test]
-    fn nothing_but_the_users_confirmation_completes_it(verbs in any_verbs()) {
-        play(&verbs, |before, command, outcome, after| {
-            if after.revisions().count() > before.revisions().count() || (after.completion().is_some() && before.completion().is_none()) {
-                let Command::Complete { draft_version, .. } = command else { panic!("{command:?} completed it") };
-                assert_eq!((draft_version, &after.completion().unwrap().0.author), (&before.draft().version, &Author::User));
-                assert!(before.open_questions().count() + before.open_failures().count() == 0 && before.open_cycle().is_none());
-            }
-            if before.completion().is_some() && outcome.as_ref().is_ok_and(|receipt| receipt.added) {
-                assert!(matches!(command, Command::Reopen { .. } | Command::FollowUp(_)), "{command:?}");
-            }
-        });
-    }
-
-    #[test]
-    fn ids_are_never_reused(verbs in any_verbs()) {
-        let discussion = play(&verbs, |before, _, outcome, _| {
-            if let Ok(receipt) = outcome {
-                assert_eq!(before.entry(&receipt.id).is_none(), receipt.added);
-            }
-        });
-        let ids: BTreeSet<_> = discussion.entries.iter().map(|entry| &entry.id).collect();
-        prop_assert_eq!(ids.len(), discussion.entries.len());
-    }
-
-    #[test]
-    fn a_refused_verb_changes_nothing(verbs in any_verbs()) {
-        play(&verbs, |before, command, outcome, after| {
-            assert_eq!(before == after, !outcome.as_ref().is_ok_and(|receipt| receipt.added), "{command:?}");
-            let mut raced = before.clone();
-            assert!(!raced.apply(command.clone(), Some("stale"), NOW).is_ok_and(|receipt| receipt.added));
-            assert_eq!(&raced, before);
-        });
-    }
-
-    #[test]
-    fn a_verb_that_is_sent_again_adds_nothing(verbs in any_verbs()) {
-        play(&verbs, |_, command, outcome, after| {
-            let mut again = after.clone();
-            let repeated = again.apply(command.clone(), None, NOW);
-            assert_eq!(&again, after, "{command:?}");
-            if let (Ok(receipt), false) = (outcome, matches!(command, Command::OpenCycle)) {
-                assert_eq!(repeated, Ok(Receipt { id: receipt.id.clone(), added: false }));
-            }
-        });
-    }
-
-    #[test]
-    fn the_version_follows_the_content_and_no_text_forges_an_item(verbs in any_verbs()) {
-        play(&verbs, |before, _, _, after| {
-            let draft = after.draft();
-            assert!(before.content() == after.content() || before.draft().version != draft.version);
-            assert!(!draft.text.contains("\n- N-0009: forged"), "{}", draft.text);
-        });
+        storing_keeps_each_entry_and_digest(&end, published);
+        let ids: BTreeSet<_> = end.entries.iter().map(|entry| &entry.id).collect();
+        prop_assert_eq!(ids.len(), end.entries.len());
     }
 }
