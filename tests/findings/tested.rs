@@ -10,6 +10,14 @@ pub fn mending() -> Value {
     json!([{"path": "refund.sh", "old": "+ 30", "new": "+ 0"}])
 }
 
+/// A script's `proofs`: the test that shows it, with `edits` as its fix.
+pub fn proofs(edits: Value) -> Value {
+    let test = ". ./refund.sh\n[ $(refund 1000) = 1000 ] || { echo wrong sum; exit 1; }\n";
+    let files = json!([{"path": "tests/refund.sh", "content": test}]);
+    let repro = json!({"files": files, "command": "sh tests/refund.sh", "expectOutput": "wrong sum"});
+    json!([{"when": "pays", "repro": repro, "edits": edits}])
+}
+
 /// A branch after a review that proved #1, with `edits` as its fix.
 pub fn proven_branch(edits: Value) -> World {
     let world = provable_branch(edits);
@@ -23,11 +31,8 @@ pub fn provable_branch(edits: Value) -> World {
     world.write("refund.sh", BROKEN.replace("+ 30", "+ 00"));
     world.sh("git add -A && git commit -qm Refunds && git switch -qc refunds");
     commit(&world, "refund.sh", BROKEN);
-    let test = ". ./refund.sh\n[ $(refund 1000) = 1000 ] || { echo wrong sum; exit 1; }\n";
-    let files = json!([{"path": "tests/refund.sh", "content": test}]);
-    let repro = json!({"files": files, "command": "sh tests/refund.sh", "expectOutput": "wrong sum"});
     let mut script = agreeable(&[finding_at(PAYS_TOO_MUCH, "refund.sh", "refund()")]);
-    script["proofs"] = json!([{"when": "pays", "repro": repro, "edits": edits}]);
+    script["proofs"] = proofs(edits);
     world.worker("a", RECORD, &script);
     world.worker("b", RECORD, &agreeable(&[]));
     world

@@ -1,4 +1,6 @@
-//! Writes this version's fixture: one project with a record of every kind.
+//! Writes this format's fixture: one project with a record of every kind.
+//!
+//! The database keeps the path of the temporary folder that it was made in.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +8,9 @@ use serde_json::json;
 
 use super::*;
 use crate::building::{IMPLEMENTATION, Site, VERIFICATION, fork_and_join, planning};
-use crate::support::finding;
+use crate::findings::tested::{BROKEN, PAYS_TOO_MUCH, mending, proofs};
+use crate::support::{agreeable, finding};
+use crate::surfaces::client::{Client, Framing};
 
 fn site() -> Site {
     let mut script = planning(&fork_and_join());
@@ -56,17 +60,13 @@ fn fill(site: &Site) {
         VERIFICATION,
         "handoff release parts --action pr --base main",
         "review --task-key parts --stage 1 --reproduce",
-        "prepare --task-key abandoned why",
-        "cancel abandoned",
     ] {
         site.okstra(command).ok();
     }
-    site.okstra(&format!(
-        "recheck {}",
-        query(&database_copy(site), "SELECT id FROM runs WHERE type = 'code-review'".into())[0]
-    ))
-    .exits(4);
-    std::fs::remove_file(site.dir.join("copy.db")).unwrap();
+    // A request's digest is stored only for a program other than `okstra`.
+    let abandoned = json!({"callId": "once", "cwd": site.repo, "env": site.env, "taskKey": "abandoned", "request": "why"});
+    Client::connect(site, Framing::Lines).call("prepare", abandoned);
+    site.okstra("cancel abandoned").ok();
 
     let discuss = |words: &str| site.json(&format!("discussion {words} talk"));
     site.okstra("run --type discussion --task-key talk 'How to retry?'").exits(3);
@@ -83,11 +83,43 @@ fn fill(site: &Site) {
     site.okstra("wait talk").ok();
 }
 
+/// Leaves #1 fixed, #2 open after an executor's fix, #3 dismissed and #4 refuted.
+///
+/// They are not on `main`: a later world has another branch of that name, and would set their list aside.
+fn review_and_fix(site: &Site) {
+    let cited = |line: u32, quote: &str| json!([{"path": "refund.sh", "line": line, "quote": quote}]);
+    let mut author = agreeable(&[
+        json!({"summary": PAYS_TOO_MUCH, "severity": "high", "evidence": cited(2, "refund()")}),
+        json!({"summary": "Nothing documents the rounding", "severity": "medium", "evidence": cited(2, "refund()")}),
+        json!({"summary": "The fee ignores the currency", "severity": "low", "evidence": cited(1, "fee()")}),
+        json!({"summary": "The fee is never printed", "severity": "high", "evidence": cited(1, "fee()")}),
+    ]);
+    author["proofs"] = proofs(mending());
+    author["turns"] = json!([{"audience": "implementation-executor", "files": {"ROUNDING.md": "Down.\n"},
+        "reply": {"summary": "It is documented."}}]);
+    let refutation = json!({"when": "never", "verdict": "REFUTED", "basis": "counter-evidence",
+        "reason": "It is echoed.", "evidence": cited(1, "echo 30")});
+    site.worker("c", "", &author);
+    site.worker("d", "", &json!({"votes": [refutation, {"verdict": "SURVIVES", "reason": "It holds."}]}));
+    site.write("refund.sh", BROKEN);
+    site.sh("git switch -qc refunds && git add refund.sh && git commit -qm Refunds");
+    site.write(".okstra/project.json", json!({"check": "sh tests/refund.sh"}).to_string());
+
+    site.okstra("review --workers c,d").ok();
+    site.okstra("recheck").exits(4);
+    site.okstra("dismiss 3 'There is one currency'").ok();
+    site.okstra("fix 1 2 --apply --approve-setup --workers c,d").ok().says("checked by d");
+    site.sh("git add -A && git commit -qm Mend");
+    site.write("../c.json", "{}");
+    site.okstra("review --workers c,d").ok().says("1 fixed · 1 still open · 0 new · 1 dismissed");
+}
+
 #[test]
 #[ignore = "writes the fixture of a new format: run it by hand, once"]
 fn write_this_versions_fixture() {
     let site = site();
     fill(&site);
+    review_and_fix(&site);
     let database = database_copy(&site);
     for table in query(&database, "SELECT name FROM sqlite_schema WHERE type = 'table'".into()) {
         assert_ne!(
@@ -112,6 +144,10 @@ fn write_this_versions_fixture() {
             "memory search queue",
             "discussion record talk",
             "discussion links talk",
+            "findings --all --branch refunds",
+            "show 1 --branch refunds",
+            "show 2 --branch refunds",
+            "show 3 --branch refunds",
         ]
         .map(|command| format!("{command} --json")),
     );
@@ -126,7 +162,8 @@ fn write_this_versions_fixture() {
     let world = opened(&database);
     let line =
         |command: &String| format!("{}\n", json!({"command": command, "answer": answer(&world, command)}));
-    let path = fixtures().join(format!("okstra-{}.db", okstra::VERSION));
+    let migrations = query(&database, "SELECT description FROM _sqlx_migrations".into()).len();
+    let path = fixtures().join(format!("format-{migrations}.db"));
     assert!(!path.exists(), "a released fixture is never replaced");
     world.write(path.with_extension("jsonl"), commands.iter().map(line).collect::<String>());
     std::fs::copy(database, path).unwrap();
