@@ -1,19 +1,17 @@
-//! One connection. jsonrpsee serves single calls, so batches, notifications and ids are handled here.
+//! One connection: its calls, batches and notifications.
 
-use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 
-use futures_util::StreamExt;
-use jsonrpsee::Methods;
-use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, METHOD_NOT_FOUND_CODE};
-use serde_json::value::RawValue;
+use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::framing::{Decoder, Framing};
-use super::message::{self, Message, REFUSED_CODE, Request};
+use super::message::{self, METHOD_NOT_FOUND_CODE, Message, REFUSED_CODE, Request};
+use super::methods::{Handler, Methods};
 use crate::engine::keyword::nearest;
 use crate::runtime::console::Console;
 use crate::support::error::{Error, Kind, Result};
@@ -83,23 +81,26 @@ async fn write_out(
     }
 }
 
-async fn respond(frame: &[u8], mut methods: Methods, console: Console) {
+async fn respond(frame: &[u8], methods: Methods, console: Console) {
     let _answered = console.answered.clone().drop_guard();
-    methods.extensions_mut().insert(console.clone());
     let response = match message::read(frame) {
-        Message::Single(Ok(request)) => answer(&request, &methods).await,
+        Message::Single(Ok(request)) => answer(&request, &methods, &console).await,
         Message::Single(Err(refusal)) => Some(refusal),
-        Message::Batch(requests) => answer_batch(&requests, &methods).await,
+        Message::Batch(requests) => answer_batch(&requests, &methods, &console).await,
     };
     if let Some(response) = response {
         let _ = console.connection.send(response).await;
     }
 }
 
-async fn answer_batch(requests: &[Result<Request<'_>, String>], methods: &Methods) -> Option<String> {
+async fn answer_batch(
+    requests: &[Result<Request<'_>, String>],
+    methods: &Methods,
+    console: &Console,
+) -> Option<String> {
     let answer_at = |at: usize| async move {
         match &requests[at] {
-            Ok(request) => (request.id, answer(request, methods).await),
+            Ok(request) => (request.id, answer(request, methods, console).await),
             Err(refusal) => (None, Some(refusal.clone())),
         }
     };
@@ -123,27 +124,18 @@ async fn answer_batch(requests: &[Result<Request<'_>, String>], methods: &Method
     (!all.is_empty()).then(|| all + "]")
 }
 
-async fn answer(request: &Request<'_>, methods: &Methods) -> Option<String> {
-    if methods.method(&request.method).is_none() {
+async fn answer(request: &Request<'_>, methods: &Methods, console: &Console) -> Option<String> {
+    let Some((_, handler)) = Handler::all().find(|(name, _)| *name == request.method) else {
         let start = &request.method[..request.method.floor_char_boundary(64)];
-        let near = nearest(start, methods.method_names()).unwrap_or_default();
+        let near = nearest(start, Handler::all().map(|(name, _)| name)).unwrap_or_default();
         let hint = format!("The nearest method is `{near}`, and `rpc.discover` lists them all.");
         let error = Error::new(Kind::NotFound, "Method not found").hint(hint);
         return Some(message::failure(request.id?, METHOD_NOT_FOUND_CODE, &error));
-    }
-    let (method, params) = (&request.method, request.params.unwrap_or(RawValue::NULL));
-    let plain = format!(r#"{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{params}}}"#);
-    let methods = methods.clone();
-    // Its own task, so that a handler's panic becomes an error reply.
-    let served = tokio::spawn(async move { Ok(methods.raw_json_request(&plain, 1).await?.0) }).await;
-    let id = request.id?;
-    let response = served.map_err(Error::internal).flatten().and_then(|served| with_id(&served, id));
-    Some(response.unwrap_or_else(|error| message::failure(id, INTERNAL_ERROR_CODE, &error)))
-}
-
-fn with_id(response: &RawValue, id: &RawValue) -> Result<String> {
-    let members: BTreeMap<&str, &RawValue> = serde_json::from_str(response.get())?;
-    let outcome = members.get_key_value("error").or(members.get_key_value("result"));
-    let (member, body) = outcome.ok_or_else(|| Error::internal("a call had no outcome"))?;
-    Ok(message::response(id, member, body.get()))
+    };
+    let call = AssertUnwindSafe(methods.call(handler, request.params, console.clone()));
+    let outcome = call.catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("the call panicked")));
+    Some(match outcome {
+        Ok(result) => message::success(request.id?, &result),
+        Err(error) => message::failure(request.id?, message::code_of(&error), &error),
+    })
 }

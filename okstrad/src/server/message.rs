@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use jsonrpsee::types::ErrorObjectOwned;
-use jsonrpsee::types::error::{
-    INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, INVALID_REQUEST_CODE, PARSE_ERROR_CODE,
-};
-use serde_json::json;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use crate::support::error::{Error, Kind};
 use crate::support::limits::REQUEST_DEPTH;
 
+const PARSE_ERROR_CODE: i32 = -32700;
+const INVALID_REQUEST_CODE: i32 = -32600;
+pub const METHOD_NOT_FOUND_CODE: i32 = -32601;
+pub const INVALID_PARAMS_CODE: i32 = -32602;
+pub const INTERNAL_ERROR_CODE: i32 = -32603;
 /// The code for errors that JSON-RPC does not define. `data.kind` tells them apart.
 pub const REFUSED_CODE: i32 = -32000;
 const BATCH_CALLS: usize = 10_000;
@@ -30,10 +31,6 @@ pub enum Message<'a> {
     Batch(Vec<Result<Request<'a>, String>>),
 }
 
-pub fn error_object(code: i32, error: &Error) -> ErrorObjectOwned {
-    ErrorObjectOwned::owned(code, &error.message, Some(json!({"kind": error.kind, "hint": error.hint})))
-}
-
 /// The code of a method's own error.
 pub fn code_of(error: &Error) -> i32 {
     match error.kind {
@@ -43,13 +40,14 @@ pub fn code_of(error: &Error) -> i32 {
     }
 }
 
-/// `member` is `result` or `error`, and `body` is JSON.
-pub fn response(id: &RawValue, member: &str, body: &str) -> String {
-    format!(r#"{{"jsonrpc":"2.0","id":{id},"{member}":{body}}}"#)
+pub fn success(id: &RawValue, result: &Value) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)
 }
 
 pub fn failure(id: &RawValue, code: i32, error: &Error) -> String {
-    response(id, "error", &json!(error_object(code, error)).to_string())
+    let error =
+        json!({"code": code, "message": error.message, "data": {"kind": error.kind, "hint": error.hint}});
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#)
 }
 
 /// The response to bytes in which no request could be found.

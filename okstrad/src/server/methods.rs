@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonrpsee::types::ErrorObjectOwned;
-use jsonrpsee::{Extensions, Methods, RpcModule};
 use semver::Version;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::cli::{self, CommandLine, Target};
+use super::openrpc;
 use super::params::{CALLER_PARAMS, Caller, CliCall};
-use super::{message, openrpc};
 use crate::commands::registry;
 use crate::operation::call::Call;
 use crate::operation::registry::Method;
@@ -20,10 +19,48 @@ use crate::runtime::console::{Console, Terminal};
 use crate::support::env::Env;
 use crate::support::error::{Error, Kind, Result};
 use crate::support::secrets::Secrets;
-use crate::support::text;
+use crate::support::{blocking, text};
 
-fn to_rpc(error: Error) -> ErrorObjectOwned {
-    message::error_object(message::code_of(&error), &error)
+/// What the methods are called on.
+#[derive(Clone)]
+pub struct Methods {
+    pub app: Arc<App>,
+    pub command_line: &'static CommandLine,
+}
+
+#[derive(Clone, Copy)]
+pub enum Handler {
+    Operation(&'static Method),
+    RunCommand,
+    Resized,
+    Discover,
+}
+
+impl Handler {
+    /// Each method's name and handler.
+    pub fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        let own =
+            [("cli.run", Self::RunCommand), ("cli.resized", Self::Resized), ("rpc.discover", Self::Discover)];
+        own.into_iter().chain(operations().map(|method| (method.name, Self::Operation(method))))
+    }
+}
+
+impl Methods {
+    pub async fn call(&self, handler: Handler, params: Option<&RawValue>, console: Console) -> Result<Value> {
+        let params = params.map(|params| serde_json::from_str::<Value>(params.get())).transpose();
+        let params = params.map_err(wrong_params)?.filter(|params| *params != json!([])).unwrap_or(json!({}));
+        match handler {
+            Handler::Operation(method) => call_operation(self.app.clone(), method, params, console).await,
+            Handler::RunCommand => run_command(self.app.clone(), self.command_line, params, console).await,
+            Handler::Resized => {
+                if let Ok(terminal) = serde_json::from_value::<Terminal>(params) {
+                    console.session.set_columns(terminal.columns);
+                }
+                Ok(Value::Null)
+            }
+            Handler::Discover => blocking(|| Ok(openrpc::document(operations()))).await,
+        }
+    }
 }
 
 fn wrong_params(why: impl std::fmt::Display) -> Error {
@@ -36,34 +73,7 @@ fn operations() -> impl Iterator<Item = &'static Method> {
     registry().entries.iter().map(|entry| &entry.method).chain(&registry().methods)
 }
 
-pub fn all(app: Arc<App>, command_line: &'static CommandLine) -> Result<Methods> {
-    let mut module = RpcModule::from_arc(app);
-    for (name, entry) in operations().map(|entry| (entry.name, Some(entry))).chain([("cli.run", None)]) {
-        let registered = module.register_async_method(name, move |params, app, extensions| async move {
-            let params =
-                params.parse::<Option<Value>>().map_err(|error| to_rpc(wrong_params(error.message())))?;
-            let params = params.filter(|params| *params != json!([])).unwrap_or(json!({}));
-            let answered = match entry {
-                Some(entry) => call_operation(app, entry, params, &extensions).await,
-                None => run_command(app, command_line, params, &extensions).await,
-            };
-            answered.map_err(to_rpc)
-        });
-        registered.map_err(Error::internal)?;
-    }
-    let resized = module.register_method("cli.resized", |params, _, extensions| {
-        let told = params.parse::<Terminal>().ok().zip(extensions.get::<Console>());
-        told.inspect(|(terminal, console)| console.session.set_columns(terminal.columns));
-    });
-    resized.map_err(Error::internal)?;
-    let discover = module.register_blocking_method("rpc.discover", |_, _, _| openrpc::document(operations()));
-    discover.map_err(Error::internal)?;
-    Ok(module.into())
-}
-
-fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> {
-    let console: &Console =
-        extensions.get().ok_or_else(|| Error::internal("a call came on no connection"))?;
+fn call(app: Arc<App>, caller: Caller, console: Console) -> Result<Call> {
     let cwd = caller.cwd.unwrap_or_else(|| "/".into());
     if cwd.is_relative() {
         return Err(wrong_params("`cwd` must be an absolute path"));
@@ -77,7 +87,7 @@ fn call(app: Arc<App>, caller: Caller, extensions: &Extensions) -> Result<Call> 
         request_digest: None,
         files: BTreeMap::new(),
         waited: Duration::ZERO,
-        console: console.clone(),
+        console,
     })
 }
 
@@ -93,17 +103,12 @@ fn request_digest(call: &Call, method: &str, params: &Value) -> Option<String> {
     Some(text::sha256(json!([method, checkout, params]).to_string()))
 }
 
-async fn call_operation(
-    app: Arc<App>,
-    entry: &Method,
-    mut params: Value,
-    extensions: &Extensions,
-) -> Result<Value> {
+async fn call_operation(app: Arc<App>, entry: &Method, mut params: Value, console: Console) -> Result<Value> {
     let fields = params.as_object_mut().ok_or_else(|| wrong_params("they must be given by name"))?;
     let callers: serde_json::Map<_, _> =
         CALLER_PARAMS.iter().filter_map(|name| fields.remove_entry(*name)).collect();
     fields.retain(|_, value| !value.is_null());
-    let mut call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, extensions)?;
+    let mut call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, console)?;
     call.request_digest = request_digest(&call, entry.name, &params);
     let outcome = (entry.call)(params, call.clone()).await;
     outcome.map_err(|error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error })
@@ -113,7 +118,7 @@ async fn run_command(
     app: Arc<App>,
     command_line: &CommandLine,
     params: Value,
-    extensions: &Extensions,
+    console: Console,
 ) -> Result<Value> {
     // Checked before anything else is read, since another protocol may give the rest other meanings.
     if let Some(protocol) = params["protocol"].as_u64().filter(|protocol| *protocol != okstra::PROTOCOL) {
@@ -121,7 +126,7 @@ async fn run_command(
     }
     let CliCall { argv, caller, client: request } = serde_json::from_value(params).map_err(wrong_params)?;
     let waited = Duration::try_from_secs_f64(request.waited).unwrap_or_default();
-    let mut call = Call { files: request.files, waited, ..call(app, caller, extensions)? };
+    let mut call = Call { files: request.files, waited, ..call(app, caller, console)? };
     // The okstra program never reuses an id, and is told to send other arguments when it reconnects.
     if !request.stream {
         call.request_digest = request_digest(&call, "cli.run", &json!(argv));

@@ -1,12 +1,11 @@
 //! The OpenRPC document, as a view of the registry.
 
-use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
 use super::cli::Printed;
-use super::message::REFUSED_CODE;
+use super::message::{INTERNAL_ERROR_CODE, INVALID_PARAMS_CODE, REFUSED_CODE};
 use super::params::{Caller, CliCall};
 use crate::operation::registry::{Access, Method};
 use crate::store::events::LoggedEvent;

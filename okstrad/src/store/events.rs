@@ -287,11 +287,9 @@ impl Tx {
         most: u32,
     ) -> Result<Vec<LoggedEvent>> {
         let query = match run {
-            Some(run) => {
-                sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ? + 0")
-                    .bind(run.as_str())
-            }
-            None => sqlx::query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ? + 0"),
+            Some(run) => sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq LIMIT ?")
+                .bind(run.as_str()),
+            None => sqlx::query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?"),
         };
         let rows = query.bind(after).bind(most).fetch_all(&mut *self.sql).await?;
         let event = |row: &sqlx::sqlite::SqliteRow| {

@@ -93,8 +93,7 @@ impl Tx {
     /// Newest first, back to the last that ran in another home. Those before it may have numbered findings otherwise.
     pub async fn listed_reviews(&mut self, key: &ListKey) -> Result<Vec<ListedReview>> {
         let Some((list, _)) = self.list_row(key).await? else { return Ok(Vec::new()) };
-        let query =
-            sqlx::query("SELECT review FROM listed_reviews WHERE list = ? ORDER BY id DESC LIMIT ? + 0");
+        let query = sqlx::query("SELECT review FROM listed_reviews WHERE list = ? ORDER BY id DESC LIMIT ?");
         let rows = query.bind(list).bind(REVIEWS_RECALLED).fetch_all(&mut *self.sql).await?;
         let mut reviews =
             rows.iter().map(|row| json(row, "review")).collect::<Result<Vec<ListedReview>>>()?;

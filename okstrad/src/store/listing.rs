@@ -61,7 +61,7 @@ impl Store {
             "WITH own AS (SELECT id, name FROM projects WHERE root = ?1), shown (task, rank, latest) AS (
                  SELECT task, 0, number FROM runs INDEXED BY open_runs WHERE NOT closed AND project = (SELECT id FROM own)
                  UNION ALL SELECT * FROM (
-                     SELECT task, 1, number FROM runs WHERE project = (SELECT id FROM own) ORDER BY number DESC LIMIT ?2 + 0)
+                     SELECT task, 1, number FROM runs WHERE project = (SELECT id FROM own) ORDER BY number DESC LIMIT ?2)
                  UNION ALL SELECT id, 2, -id FROM unstarted_tasks)
              SELECT json_group_array(json_array(
                  tasks.id, json_array(name, task_group, slug), title, next_phase,

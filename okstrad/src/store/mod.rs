@@ -1,6 +1,5 @@
 //! SQLite, the source of truth. Invariant: a change and its event commit together, before anyone is notified.
 //! No transaction stays open across git, a subprocess or a client.
-//! A bound limit is written `LIMIT ? + 0`, since SQLite compiles a statement with a bare `LIMIT ?` again at each use.
 
 pub mod accounts;
 mod discussions;

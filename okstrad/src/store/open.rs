@@ -1,12 +1,15 @@
 //! Opens the database. One that is damaged or newer is refused before anything can write to it.
 
+use std::ffi::c_int;
 use std::fs::File;
 use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::ptr;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use include_dir::{Dir, include_dir};
+use libsqlite3_sys::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_OK, sqlite3_db_config};
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlSafeStr, SqliteConnection};
@@ -40,6 +43,19 @@ pub(super) fn options(path: &Path) -> SqliteConnectOptions {
         .disable_statement_logging()
 }
 
+/// Turns on SQLite's query planner stability guarantee. Without it, plans may depend on bound values, and so most
+/// statements are compiled again at each use, which takes longer than running them.
+#[allow(unsafe_code, reason = "sqlx has no option for it, and SQLite no pragma")]
+async fn compile_statements_once(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    let mut locked = connection.lock_handle().await?;
+    let (database, on, no_answer) = (locked.as_raw_handle().as_ptr(), 1 as c_int, ptr::null_mut::<c_int>());
+    // SAFETY: the lock keeps sqlx's thread off the open connection, and this option takes an int and a nullable `int*`.
+    match unsafe { sqlite3_db_config(database, SQLITE_DBCONFIG_ENABLE_QPSG, on, no_answer) } {
+        SQLITE_OK => Ok(()),
+        code => Err(sqlx::Error::Protocol(format!("SQLite refused a setting, with code {code}"))),
+    }
+}
+
 impl Store {
     pub async fn open(home: &Home) -> Result<Self> {
         let path = home.database();
@@ -47,6 +63,7 @@ impl Store {
         // With no idle timeout and no lifetime, the pools start no timer that would wake an idle daemon.
         let pool = |size| {
             let pool = SqlitePoolOptions::new().max_connections(size).idle_timeout(None).max_lifetime(None);
+            let pool = pool.after_connect(|connection, _| Box::pin(compile_statements_once(connection)));
             pool.test_before_acquire(false).acquire_timeout(Duration::from_secs(600))
         };
         // On macOS a plain fsync leaves the data in the drive's cache.

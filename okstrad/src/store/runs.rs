@@ -78,7 +78,7 @@ impl Tx {
     /// Newest first.
     pub async fn recent_runs(&mut self, root: &Path, limit: u32) -> Result<Vec<Run>> {
         self.runs(
-            runs_where!("root = ? ORDER BY number DESC LIMIT ? + 0").bind(root.to_string_lossy()).bind(limit),
+            runs_where!("root = ? ORDER BY number DESC LIMIT ?").bind(root.to_string_lossy()).bind(limit),
         )
         .await
     }

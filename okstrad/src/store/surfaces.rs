@@ -10,7 +10,7 @@ impl Tx {
         let query = sqlx::query_scalar(
             "SELECT id FROM runs WHERE number IN (
                  SELECT number FROM runs WHERE NOT closed
-                 UNION ALL SELECT * FROM (SELECT number FROM runs WHERE closed ORDER BY number DESC LIMIT ? + 0))
+                 UNION ALL SELECT * FROM (SELECT number FROM runs WHERE closed ORDER BY number DESC LIMIT ?))
              ORDER BY closed, number DESC",
         );
         let ids: Vec<String> = query.bind(recent).fetch_all(&mut *self.sql).await?;

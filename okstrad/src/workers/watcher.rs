@@ -1,4 +1,4 @@
-//! Wakes whoever awaits a file when it may have changed. One notify watcher serves the whole daemon.
+//! Wakes whoever awaits a file when it may have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use notify::{Event, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use tokio::sync::Notify;
 
 /// File events can be lost, so an awaited file is also looked at this often.
@@ -31,8 +31,9 @@ struct Folders {
 }
 
 /// The waiters have their own lock: notify's thread takes it, and `watch` waits for that thread.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct FileWatcher {
+    kinds: EventKindMask,
     waiters: Arc<Mutex<Waiters>>,
     folders: Arc<Mutex<Folders>>,
 }
@@ -53,7 +54,21 @@ fn folder_to_watch(path: &Path) -> Option<&Path> {
     path.ancestors().skip(1).find(|folder| folder.is_dir())
 }
 
+impl Default for FileWatcher {
+    fn default() -> Self {
+        Self { kinds: EventKindMask::CORE, waiters: Arc::default(), folders: Arc::default() }
+    }
+}
+
 impl FileWatcher {
+    /// Sees only files that come, go or move, so that it costs nothing in a folder whose files are often written.
+    pub fn of_names() -> Self {
+        Self {
+            kinds: EventKindMask::CREATE | EventKindMask::REMOVE | EventKindMask::MODIFY_NAME,
+            ..Self::default()
+        }
+    }
+
     pub fn watch(&self, path: &Path) -> Watch {
         let wake = Arc::new(Wake::default());
         let number = {
@@ -76,7 +91,10 @@ impl FileWatcher {
             .collect();
         if folders.watcher.is_none() && !needed.is_empty() {
             let waiters = self.waiters.clone();
-            let started = notify::recommended_watcher(move |event| wake_affected_waiters(&waiters, event));
+            let started = RecommendedWatcher::new(
+                move |event| wake_affected_waiters(&waiters, event),
+                Config::default().with_event_kinds(self.kinds),
+            );
             folders.watcher = started
                 .inspect_err(|error| tracing::warn!(%error, "no file events; rescanning instead"))
                 .ok();
@@ -96,7 +114,6 @@ impl FileWatcher {
 fn wake_affected_waiters(waiters: &Mutex<Waiters>, event: notify::Result<Event>) {
     for (path, wake) in locked(waiters).values() {
         let changed = match &event {
-            Ok(event) if event.kind.is_access() => None,
             Ok(event) if !event.need_rescan() => {
                 event.paths.iter().find(|changed| path.starts_with(changed)).map(PathBuf::as_path)
             }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonrpsee::Methods;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::socket::Socket;
 use crate::runtime::app::App;
 use crate::server::connection;
+use crate::server::methods::Methods;
 use crate::support::error::Result;
 
 pub struct Signals {

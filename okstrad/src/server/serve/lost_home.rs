@@ -10,15 +10,17 @@ use crate::runtime::app::App;
 use crate::support::error::{Error, Kind};
 use crate::support::files;
 use crate::support::home::Home;
+use crate::workers::watcher::FileWatcher;
 
 /// For the deletion to reach the database, and then for waiting clients to be answered.
 const PAUSE: Duration = Duration::from_millis(500);
 
 /// Returns when `held` is no longer the home's daemon lock, or the database is gone.
 pub async fn until_lost(app: &App, held: &File) {
-    let lock = app.watcher.watch(&app.home.lock(DAEMON_LOCK));
+    let watcher = FileWatcher::of_names();
+    let lock = watcher.watch(&app.home.lock(DAEMON_LOCK));
     // A move of the home is reported only for what lies directly in it.
-    let database = app.watcher.watch(&app.home.database());
+    let database = watcher.watch(&app.home.database());
     while !is_lost(&app.home, held) {
         tokio::select! {
             () = lock.event() => {}

@@ -15,7 +15,7 @@ use sd_notify::NotifyState;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 
 use super::cli::CommandLine;
-use super::methods;
+use super::methods::Methods;
 use crate::driver;
 use crate::engine::attempt::Runner;
 use crate::runtime::app::App;
@@ -159,7 +159,7 @@ async fn serve(
     if let Err(error) = hold_slots_for_adoption(&app).await {
         tracing::warn!(error = error.message, "cannot count the attempts that are still running");
     }
-    let methods = methods::all(app.clone(), command_line)?;
+    let methods = Methods { app: app.clone(), command_line };
     let socket = activated.map_or_else(|| Socket::bind(&home), Socket::adopt)?;
     drop(starting);
     announce_ready(options)?;
