@@ -138,7 +138,7 @@ fn method<O: Operation>() -> Method {
         access: O::ACCESS,
         describe_params: |generator| {
             let mut schema = generator.into_root_schema_for::<O>();
-            let required = required_params::<O>(&param_names(&schema));
+            let required = required_params(O::augment_args, &param_names(&schema));
             schema.insert("required".into(), required.into());
             schema
         },
@@ -191,11 +191,17 @@ impl Registry {
 fn invoke<O: Operation>(operation: Result<O>, call: Call) -> BoxFuture<'static, Result<O::Output>> {
     Box::pin(async move {
         O::ACCESS.permit(O::NAME, &call.env)?;
-        let operation = operation?;
+        operation?.run(prepare(call).await?).await
+    })
+}
+
+/// What every call needs first. Boxed, so that it is not compiled into each operation.
+fn prepare(call: Call) -> ResultFuture<Call> {
+    Box::pin(async move {
         if let Ok(repository) = call.repository() {
             moved::follow(&call.app, &repository.root).await?;
         }
-        operation.run(call.with_lazy_secrets()).await
+        Ok(call.with_lazy_secrets())
     })
 }
 
@@ -205,8 +211,8 @@ fn param_names(schema: &Schema) -> Vec<&str> {
 }
 
 /// The params that the command line requires. serde alone would give each a default.
-fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
-    let command = O::augment_args(Command::new(O::NAME));
+fn required_params(add_arguments: fn(Command) -> Command, known: &[&str]) -> Vec<String> {
+    let command = add_arguments(Command::default());
     let required = command.get_arguments().filter(|arg| arg.is_required_set());
     let fields = required.map(|arg| arg.get_id().as_str().replace('_', ""));
     fields
@@ -214,26 +220,36 @@ fn required_params<O: Operation>(known: &[&str]) -> Vec<String> {
         .collect()
 }
 
-/// Rejects unknown params: a misspelt one, such as a budget, would otherwise be silently ignored.
 fn from_json<O: Operation>(params: Value) -> Result<O> {
-    let schema = schemars::schema_for!(O);
-    let known = param_names(&schema);
-    let usage = |message: String| {
-        Error::new(Kind::Usage, message).hint("`rpc.discover` describes each method's params.")
-    };
+    check_names(O::NAME, &schemars::schema_for!(O), O::augment_args, &params)?;
+    serde_json::from_value(params)
+        .map_err(|error| wrong_params(format!("the params of `{}` are wrong: {error}", O::NAME)))
+}
+
+/// Rejects unknown params: a misspelt one, such as a budget, would otherwise be silently ignored.
+fn check_names(
+    method: &str,
+    schema: &Schema,
+    add_arguments: fn(Command) -> Command,
+    params: &Value,
+) -> Result<()> {
+    let known = param_names(schema);
     if let Some((name, _)) =
         params.as_object().into_iter().flatten().find(|(name, _)| !known.contains(&name.as_str()))
     {
         let advice = nearest(&name[..name.floor_char_boundary(64)], known.iter().copied())
             .map(|near| format!("; the nearest known one is `{near}`"))
             .unwrap_or_default();
-        return Err(usage(format!("`{}` has no param `{name}`{advice}", O::NAME)));
+        return Err(wrong_params(format!("`{method}` has no param `{name}`{advice}")));
     }
-    if let Some(name) = required_params::<O>(&known).iter().find(|name| params.get(name).is_none()) {
-        return Err(usage(format!("`{}` needs the param `{name}`", O::NAME)));
+    match required_params(add_arguments, &known).iter().find(|name| params.get(name).is_none()) {
+        Some(name) => Err(wrong_params(format!("`{method}` needs the param `{name}`"))),
+        None => Ok(()),
     }
-    serde_json::from_value(params)
-        .map_err(|error| usage(format!("the params of `{}` are wrong: {error}", O::NAME)))
+}
+
+fn wrong_params(message: String) -> Error {
+    Error::new(Kind::Usage, message).hint("`rpc.discover` describes each method's params.")
 }
 
 /// Declares params: each field is a flag and, in camelCase, a JSON param.

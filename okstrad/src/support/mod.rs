@@ -13,6 +13,8 @@ pub mod patterns;
 pub mod secrets;
 pub mod text;
 
+use std::any::Any;
+
 /// Twelve hex digits: short enough to type, and 48 random bits.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].into()
@@ -34,13 +36,27 @@ pub fn same_program() -> error::Result<String> {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> error::Result<T> + Send + 'static,
 ) -> error::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(error::Error::internal)?
+    // The types are erased, or tokio's task code would be compiled again for each of over a hundred callers.
+    let work: Box<dyn FnOnce() -> error::Result<Box<dyn Any + Send>> + Send> =
+        Box::new(|| Ok(Box::new(work()?)));
+    let outcome = tokio::task::spawn_blocking(work).await.map_err(error::Error::internal)??;
+    outcome
+        .downcast()
+        .map(|outcome| *outcome)
+        .map_err(|_| error::Error::internal("a task's result changed its type"))
 }
 
 /// Runs two closures in parallel, such as two git commands, whose time is mostly startup.
 pub fn both<A: Send, B>(one: impl FnOnce() -> A + Send, other: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
-        let (one, other) = (scope.spawn(one), other());
-        (one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
-    })
+    // Not generic, so that the thread code is compiled once.
+    fn run(one: Box<dyn FnOnce() + Send + '_>, other: Box<dyn FnOnce() + '_>) {
+        std::thread::scope(|scope| {
+            let one = scope.spawn(one);
+            other();
+            one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        });
+    }
+    let (mut first, mut second) = (None, None);
+    run(Box::new(|| first = Some(one())), Box::new(|| second = Some(other())));
+    first.zip(second).expect("both have run")
 }
