@@ -71,7 +71,9 @@ impl Worktree {
         files::create_private_dir(self.path())?;
         let list =
             ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes", "refs/tags"];
-        files::write(&folder.join("packed-refs"), self.private.user.bytes(&list)?)?;
+        // The first command here needs the settings, so they are read meanwhile.
+        let (settings, refs) = both(|| self.settings(), || self.private.user.bytes(&list));
+        files::write(&folder.join("packed-refs"), settings.and(refs)?)?;
         self.link_lfs_storage(self.purpose)?;
         files::write(&folder.join("HEAD"), format!("{head}\n"))
     }
@@ -150,9 +152,12 @@ impl Worktree {
     /// `includeIf` gives it.
     fn read_settings(&self) -> Result<Vec<(String, String)>> {
         let user = &self.private.user;
-        let nowhere = user.with_var("GIT_DIR", Path::new("/dev/null"));
-        let (inside, outside) = both(|| user.settings(), || nowhere.settings());
-        let (inside, outside) = (inside?, outside?);
+        let (inside, global) = user.settings_and_global_ones()?;
+        let outside = if global.keys().any(|name| name.starts_with("includeif.")) {
+            user.with_var("GIT_DIR", Path::new("/dev/null")).settings()?
+        } else {
+            global
+        };
 
         let mut config = Vec::new();
         let mut set = |name: &str, value: &str| config.push((name.to_owned(), value.to_owned()));
@@ -275,15 +280,23 @@ fn is_a_merge_driver(name: &str) -> bool {
 impl Git {
     /// Apart from those of the command line and the environment.
     pub(super) fn settings(&self) -> Result<Settings> {
+        Ok(self.settings_and_global_ones()?.0)
+    }
+
+    /// The second has those of them that come from outside the repository.
+    fn settings_and_global_ones(&self) -> Result<(Settings, Settings)> {
         let listing = self.run(&["config", "--list", "--includes", "--show-scope", "-z"])?;
-        let (mut fields, mut settings) = (listing.split('\0'), Settings::new());
+        let (mut fields, mut all, mut global) = (listing.split('\0'), Settings::new(), Settings::new());
         while let Some((scope, entry)) = fields.next().zip(fields.next()) {
             let (name, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             if scope != "command" {
-                settings.entry(name.into()).or_default().push(value.into());
+                all.entry(name.into()).or_default().push(value.into());
+            }
+            if !["command", "local", "worktree"].contains(&scope) {
+                global.entry(name.into()).or_default().push(value.into());
             }
         }
-        Ok(settings)
+        Ok((all, global))
     }
 }
 

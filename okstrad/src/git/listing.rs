@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use super::view::LINK;
 use super::{Git, nul_separated};
 use crate::support::error::Result;
 
@@ -19,6 +20,8 @@ pub struct Listing {
     /// and absent, as in a sparse checkout, is not among these: it keeps its committed content.
     pub overlooked: Vec<u8>,
     pub submodules: Vec<Submodule>,
+    /// Whether a tracked file is a symbolic link.
+    pub has_links: bool,
 }
 
 impl Listing {
@@ -37,6 +40,7 @@ impl Listing {
             {
                 listing.overlooked.extend(path.iter().chain(b"\0"));
             }
+            listing.has_links |= fields.get(2..).is_some_and(|rest| rest.starts_with(LINK.as_bytes()));
             if let Some(commit) =
                 fields.get(2..).and_then(|rest| rest.strip_prefix(b"160000 ")?.strip_suffix(b" 0"))
             {

@@ -34,7 +34,7 @@ pub struct PrivateRepository {
     pub(super) format: &'static str,
     pub(super) home: Home,
     pub(super) key: String,
-    /// The settings of its worktrees, which take two runs of git to work out.
+    /// The settings of its worktrees, which take a run of git to work out.
     pub(super) worktree_settings: OnceLock<Vec<(String, String)>>,
 }
 
@@ -116,6 +116,10 @@ impl PrivateRepository {
             files::write(&self.path.join(IDENTITY_FILE), identity)?;
         }
         files::write_durably(&head, "ref: refs/heads/main\n")
+    }
+
+    pub(super) fn has_snapshots(&self) -> bool {
+        self.path.join(SNAPSHOTS).exists()
     }
 
     /// False once the user's repository has been moved or deleted.

@@ -12,7 +12,7 @@ use super::listing::{Listing, Submodule};
 use super::private::PrivateRepository;
 use super::{Git, nul_separated, project, view};
 use crate::engine::run::{Omission, OmissionReason, Snapshot};
-use crate::support::error::{IoContext, Result};
+use crate::support::error::{Error, IoContext, Result};
 use crate::support::limits::MIB;
 use crate::support::{both, files, new_id};
 
@@ -33,6 +33,8 @@ struct Builder<'a> {
     /// In a review they would bury the change.
     omits_dependencies: bool,
     omitted: Vec<Omission>,
+    /// Set when a symbolic link is staged, here or in a submodule.
+    has_links: bool,
 }
 
 /// A private index that holds what is to be snapshotted.
@@ -57,10 +59,17 @@ pub fn take(
     let private = git.private()?;
     let _held = private.hold_objects()?;
     let omits_dependencies = before_change.is_some() || runs_tests;
-    let mut builder = Builder { private, scratch, omits_dependencies, omitted: Vec::new() };
-    let (head, staged) =
-        both(|| private.move_old_refs().and_then(|()| git.commit("HEAD")), || builder.stage(git, "", base));
-    let (head, staged) = (head?, staged?);
+    let mut builder = Builder { private, scratch, omits_dependencies, omitted: Vec::new(), has_links: false };
+    let read_head = || {
+        if !private.has_snapshots() {
+            private.move_old_refs()?;
+        }
+        let head = git.commit("HEAD")?;
+        let last_tree = base.or(head.as_deref()).map(|last| copy_last_commit(git, last)).transpose()?;
+        Ok::<_, Error>((head, last_tree))
+    };
+    let (head, staged) = both(read_head, || builder.stage(git, "", base));
+    let ((head, last_tree), staged) = (head?, staged?);
     let commit = match base {
         Some(base) => base.into(),
         None => commit_tree(
@@ -78,29 +87,31 @@ pub fn take(
     for path in not_downloaded.paths_in(git, &commit)? {
         builder.omit("", path.as_os_str().as_bytes(), OmissionReason::NotDownloaded);
     }
-    let (copied, view) = both(
-        || copy_what_the_user_may_drop(git, &commit, base.or(head.as_deref())),
-        || view::make(git, &filled, before_change, &not_downloaded, scratch),
-    );
+    let copy_uncommitted = || match base.or(head.as_deref()) {
+        Some(_) if last_tree.as_ref() == Some(&staged.tree) => Ok(()),
+        Some(last) => private.copy_for_snapshot(git, &[&commit, "--not", last]),
+        None => private.copy_for_snapshot(git, &[&commit]),
+    };
+    let (copied, view) = both(copy_uncommitted, || {
+        view::make(git, &filled, builder.has_links, before_change, &not_downloaded, scratch)
+    });
     let view::View { commit: view, withheld } = copied.and(view)?;
     private.set_ref(reference, &view)?;
     let view = (view != filled).then_some(view);
     Ok(Snapshot { commit, filled, view, withheld, head, omitted: builder.omitted, change: None })
 }
 
-/// Git did not write the objects that the user's repository has already. Of those, `git gc` can drop what is only
-/// staged, and after an amend the last commit.
-fn copy_what_the_user_may_drop(git: &Git, snapshot: &str, last_commit: Option<&str>) -> Result<()> {
-    let private = git.private()?;
-    let Some(last) = last_commit else { return private.copy_for_snapshot(git, &[snapshot]) };
-    match git.commit(&format!("{last}^"))? {
-        Some(_) => private.copy_for_snapshot(git, &[snapshot, "--not", &format!("{last}^@")]),
+/// Returns its tree. Git does not write the objects that the user's repository has already, and `git gc` can drop
+/// some of those: the last commit after an amend, and what is only staged. So both are copied.
+fn copy_last_commit(git: &Git, last: &str) -> Result<String> {
+    let parents = format!("{last}^@");
+    let ids = git.run(&["rev-parse", &format!("{last}^{{tree}}"), &parents])?;
+    let (tree, revisions) = match ids.split_once('\n') {
+        Some((tree, _)) => (tree, vec![last, "--not", &parents]),
         // The files of a first commit, or of a shallow clone's, are the whole project: too much to copy.
-        None => {
-            private.copy_for_snapshot(git, &[snapshot, "--not", last])?;
-            private.copy_for_snapshot(git, &["--filter=tree:0", last])
-        }
-    }
+        None => (ids.as_str(), vec!["--filter=tree:0", last]),
+    };
+    git.private()?.copy_for_snapshot(git, &revisions).map(|()| tree.into())
 }
 
 pub(super) fn commit_tree(git: &Git, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
@@ -138,9 +149,11 @@ impl Builder<'_> {
                 let listing = listing?;
                 self.add_untracked(&index, prefix, &listing.untracked)?;
                 put_back_staged_only(&index, &staged)?;
+                self.has_links |= staged.iter().any(|difference| difference.entry.starts_with(view::LINK));
                 listing
             }
         };
+        self.has_links |= listing.has_links;
         let (pointers, tree) = both(|| index.bytes(LFS_POINTERS), || index.run(WRITE_TREE));
         for path in nul_separated(&pointers?) {
             self.omit(prefix, path, OmissionReason::LfsPointer);
@@ -166,6 +179,7 @@ impl Builder<'_> {
                     self.omit(prefix, path, OmissionReason::TooLarge)
                 }
                 Ok(found) if found.is_symlink() || access(&file, AccessFlags::R_OK).is_ok() => {
+                    self.has_links |= found.is_symlink();
                     wanted.extend(path.iter().chain(b"\0"));
                 }
                 Ok(_) | Err(_) => self.omit(prefix, path, OmissionReason::Unreadable),

@@ -56,7 +56,7 @@ const IGNORE_FILES: &[&str] = &[
 ];
 
 const FILE: &str = "100644";
-const LINK: &str = "120000";
+pub(super) const LINK: &str = "120000";
 const SUBMODULE: &str = "160000";
 
 pub struct View {
@@ -78,15 +78,15 @@ type Tree = BTreeMap<PathBuf, Entry>;
 pub(super) fn make(
     git: &Git,
     snapshot: &str,
+    may_have_links: bool,
     base: Option<&str>,
     not_downloaded: &NotDownloaded,
     scratch: &Path,
 ) -> Result<View> {
-    let listing = ls_tree(git, snapshot)?;
-    if base.is_none() && !nul_separated(&listing).any(|entry| entry.starts_with(LINK.as_bytes())) {
+    if base.is_none() && !may_have_links {
         return Ok(View { commit: snapshot.into(), withheld: Vec::new() });
     }
-    let original = parse_tree(&listing)?;
+    let original = parse_tree(&ls_tree(git, snapshot)?)?;
     let (mut tree, mut withheld) = (original.clone(), Vec::new());
     if let Some(base) = base {
         withheld = withhold_steering(git, &mut tree, &parse_tree(&ls_tree(git, base)?)?, scratch)?;
