@@ -226,7 +226,8 @@ async fn launch(
     }
     let worktree = workspace::prepare_for(app, run, invocation).await?;
     let prompt = write_briefing(app, invocation, dir).await?;
-    let reply_schema = schema_for(run, invocation, &prompt)?;
+    let provider = providers::named(&seat.launch.adapter);
+    let reply_schema = if provider.is_some() { schema_for(run, invocation, &prompt)? } else { None };
 
     let (mut env, sandbox) = confined_workers::prepare(app, run, invocation, &seat.launch, dir).await?;
 
@@ -246,7 +247,7 @@ async fn launch(
         mcp_servers: &seat.launch.mcp_servers,
         extra_args: &seat.launch.args,
     };
-    let (line, output) = match providers::named(&seat.launch.adapter) {
+    let (line, output) = match provider {
         Some(provider) => ((provider.command_line)(&request), Output::Events(provider.name.into())),
         None => (providers::custom_command_line(&request), Output::Reply),
     };
