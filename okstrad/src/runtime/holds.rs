@@ -8,6 +8,9 @@ use crate::store::events::Event;
 use crate::support::error::Result;
 use crate::support::text;
 
+/// The `waitingFor` of a [`Hold::SetupApproval`].
+pub const SETUP_APPROVAL: &str = "approval";
+
 pub struct HoldText {
     /// What the run waits for, as `waitingFor` gives it.
     pub reason: &'static str,
@@ -58,7 +61,7 @@ fn explain(hold: &Hold, run: &RunId, verb: &str) -> HoldText {
                 let listed: String = lines.iter().map(|line| format!("\n  {line:?}")).collect();
                 wishes.extend((!lines.is_empty()).then(|| format!("{wish}{listed}")));
             }
-            ("approval", wishes.join("\n"), resume("--approve-setup".into()))
+            (SETUP_APPROVAL, wishes.join("\n"), resume("--approve-setup".into()))
         }
     };
     HoldText { reason, message, command }

@@ -19,6 +19,7 @@ use crate::git::Git;
 use crate::operation::call::{Call, ClientFile};
 use crate::operation::registry::{Access, Operation, Question};
 use crate::runtime::fixes;
+use crate::runtime::holds::SETUP_APPROVAL;
 use crate::store::events::Event;
 use crate::store::finding_lists::ListKey;
 use crate::support::error::{Error, Kind, Result};
@@ -117,7 +118,7 @@ impl FixFindings {
         match (status.state, status.waiting_for.as_deref()) {
             (RunStatus::Done, _) => {}
             (RunStatus::Running, _) => status.next_command = Some(again),
-            (_, Some("approval")) => status.next_command = Some(format!("{again} --approve-setup")),
+            (_, Some(SETUP_APPROVAL)) => status.next_command = Some(format!("{again} --approve-setup")),
             _ => {}
         }
         if status.state != RunStatus::Done {
