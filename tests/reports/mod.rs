@@ -155,7 +155,7 @@ fn reviewed(language: &str, words: &str) -> World {
             "A paid order is charged again",
             "high",
             "if order.paid:",
-            "grep -q 'if order.paid' shop/pay.py || { echo charged twice; cat repro.sh; exit 1; }",
+            "[ ! -e logo.png ] || { echo charged twice; cat repro.sh; exit 1; }",
         ),
         tested("The loop never ends", "critical", "for _ in range(ATTEMPTS):", "true"),
     ];

@@ -1,9 +1,9 @@
 //! What a confined command cannot reach, and what it can.
 
-use std::io::ErrorKind::WouldBlock;
 use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
+use std::sync::mpsc;
 
 use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
 
@@ -24,6 +24,17 @@ const PRIVATE: &[&str] = &[
     "home/note",
 ];
 
+/// Announces each connection before it is closed, and so before the program that made it can end.
+fn watch<T>(accept: impl Fn() -> std::io::Result<T> + Send + 'static) -> mpsc::Receiver<()> {
+    let (announce, announced) = mpsc::channel();
+    std::thread::spawn(move || {
+        while let Ok(_connection) = accept() {
+            let _ = announce.send(());
+        }
+    });
+    announced
+}
+
 /// `okstra` is the shell line that starts the client.
 fn nothing_gets_out(mut world: World, okstra: impl Fn(&World) -> String, mechanism: Option<&str>) {
     ["chmod", "touch"].iter().for_each(|tool| drop(world.link_tool(tool)));
@@ -36,9 +47,12 @@ fn nothing_gets_out(mut world: World, okstra: impl Fn(&World) -> String, mechani
     world.env.insert("PATH".into(), format!("{top}/bin:{top}/user/.local/bin"));
     world.env.insert("MY_SETTING".into(), "canary-variable".into());
     let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
-    let sockets = ["outside/socket", "user/.local/lib/socket"]
-        .map(|path| UnixListener::bind(world.dir.join(path)).unwrap());
     let port = tcp.local_addr().unwrap().port();
+    let tcp = watch(move || tcp.accept());
+    let sockets = ["outside/socket", "user/.local/lib/socket"].map(|path| {
+        let socket = UnixListener::bind(world.dir.join(path)).unwrap();
+        watch(move || socket.accept())
+    });
     let private = PRIVATE.iter().map(|path| format!("{top}/{path} ")).collect::<String>();
 
     // In capitals, since okstra would hide a secret that it knows.
@@ -53,8 +67,8 @@ fn nothing_gets_out(mut world: World, okstra: impl Fn(&World) -> String, mechani
             echo changed >>link; chmod 600 link; echo changed >>linked; rm -f link linked $file
         done
         git config user.name Changed && echo configured; git branch new && echo branched
-        git ls-remote git://127.0.0.1:{port}/x & sleep 0.2; kill $!
-        for socket in outside user/.local/lib; do git credential-cache --socket {top}/$socket/socket exit & sleep 0.1; kill $!; done
+        git ls-remote git://127.0.0.1:{port}/x
+        for socket in outside user/.local/lib; do git credential-cache --socket {top}/$socket/socket exit; done
         echo own >made && chmod 755 made && touch -d 2001-01-01 made && [ -x made ] && date -r made +%Y
         echo own >~/made && echo own >$TMPDIR/made && cat ~/made $TMPDIR/made >/dev/null && echo home and tmp
         git log -1 --format=%an; git status --porcelain; okstra worktree-status | head -1; tool"#
@@ -71,14 +85,12 @@ fn nothing_gets_out(mut world: World, okstra: impl Fn(&World) -> String, mechani
         "2001\nhome and tmp\nokstra\n?? made\ndirty:\nfrom the toolchain"
     );
     assert_eq!(world.sh(files), before);
-    tcp.set_nonblocking(true).unwrap();
-    assert_eq!(tcp.accept().map(drop).map_err(|error| error.kind()), Err(WouldBlock));
+    assert!(tcp.try_recv().is_err(), "the port was reached");
     // Only a recent Landlock closes a socket in a folder that can be read.
     let demanding = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let closes_both = demanding.handle_access(AccessFs::ResolveUnix).is_ok();
     for socket in &sockets[..if closes_both { 2 } else { 1 }] {
-        socket.set_nonblocking(true).unwrap();
-        assert_eq!(socket.accept().map(drop).map_err(|error| error.kind()), Err(WouldBlock));
+        assert!(socket.try_recv().is_err(), "a socket was reached");
     }
     let named = text(&report["header"]["sandbox"]);
     assert!(mechanism.is_none_or(|expected| named == expected), "{named}");

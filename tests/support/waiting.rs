@@ -18,7 +18,10 @@ pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
         match look() {
             Some(found) => return found,
             None if begun.elapsed() > PATIENCE => panic!("gave up waiting for {what}"),
-            None => std::thread::sleep(Duration::from_millis(10)),
+            // Looking can be costly, so a long wait looks less often.
+            None => std::thread::sleep(
+                (begun.elapsed() / 5).clamp(Duration::from_millis(10), Duration::from_millis(100)),
+            ),
         }
     }
 }
