@@ -64,12 +64,16 @@ pub fn take(
         if !private.has_snapshots() {
             private.move_old_refs()?;
         }
-        let head = git.commit("HEAD")?;
-        let last_tree = base.or(head.as_deref()).map(|last| copy_last_commit(git, last)).transpose()?;
-        Ok::<_, Error>((head, last_tree))
+        let head = match Commit::read(git, "HEAD") {
+            Err(_) if git.commit("HEAD")?.is_none() => None,
+            head => Some(head?),
+        };
+        let last = base.map(|base| Commit::read(git, base)).transpose()?.or(head.clone());
+        last.iter().try_for_each(|last| last.copy(git))?;
+        Ok::<_, Error>((head.map(|head| head.id), last))
     };
     let (head, staged) = both(read_head, || builder.stage(git, "", base));
-    let ((head, last_tree), staged) = (head?, staged?);
+    let ((head, last), staged) = (head?, staged?);
     let commit = match base {
         Some(base) => base.into(),
         None => commit_tree(
@@ -87,9 +91,9 @@ pub fn take(
     for path in not_downloaded.paths_in(git, &commit)? {
         builder.omit("", path.as_os_str().as_bytes(), OmissionReason::NotDownloaded);
     }
-    let copy_uncommitted = || match base.or(head.as_deref()) {
-        Some(_) if last_tree.as_ref() == Some(&staged.tree) => Ok(()),
-        Some(last) => private.copy_for_snapshot(git, &[&commit, "--not", last]),
+    let copy_uncommitted = || match &last {
+        Some(last) if last.tree == staged.tree => Ok(()),
+        Some(last) => private.copy_for_snapshot(git, &[&commit, "--not", &last.id]),
         None => private.copy_for_snapshot(git, &[&commit]),
     };
     let (copied, view) = both(copy_uncommitted, || {
@@ -101,17 +105,32 @@ pub fn take(
     Ok(Snapshot { commit, filled, view, withheld, head, omitted: builder.omitted, change: None })
 }
 
-/// Returns its tree. Git does not write the objects that the user's repository has already, and `git gc` can drop
-/// some of those: the last commit after an amend, and what is only staged. So both are copied.
-fn copy_last_commit(git: &Git, last: &str) -> Result<String> {
-    let parents = format!("{last}^@");
-    let ids = git.run(&["rev-parse", &format!("{last}^{{tree}}"), &parents])?;
-    let (tree, revisions) = match ids.split_once('\n') {
-        Some((tree, _)) => (tree, vec![last, "--not", &parents]),
-        // The files of a first commit, or of a shallow clone's, are the whole project: too much to copy.
-        None => (ids.as_str(), vec!["--filter=tree:0", last]),
-    };
-    git.private()?.copy_for_snapshot(git, &revisions).map(|()| tree.into())
+#[derive(Clone)]
+struct Commit {
+    id: String,
+    tree: String,
+    has_parents: bool,
+}
+
+impl Commit {
+    fn read(git: &Git, name: &str) -> Result<Self> {
+        let ids = git.run(&["log", "-1", "--encoding=none", "--format=%H %T %P", name, "--"])?;
+        let mut ids = ids.split(' ').map(String::from);
+        let (id, tree) =
+            ids.next().zip(ids.next()).ok_or_else(|| Error::internal("git described no commit"))?;
+        Ok(Self { id, tree, has_parents: ids.next().is_some() })
+    }
+
+    /// Git does not write the objects that the user's repository has already, and `git gc` can drop some of those: the
+    /// last commit after an amend, and what is only staged. So a snapshot copies both.
+    fn copy(&self, git: &Git) -> Result<()> {
+        if self.has_parents {
+            git.private()?.copy_for_snapshot(git, &[&self.id, "--not", &format!("{}^@", self.id)])
+        } else {
+            // The files of a first commit, or of a shallow clone's, are the whole project: too much to copy.
+            git.private()?.copy_for_snapshot(git, &["--filter=tree:0", &self.id])
+        }
+    }
 }
 
 pub(super) fn commit_tree(git: &Git, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
@@ -141,8 +160,9 @@ impl Builder<'_> {
                     files::if_present(files::copy_with_time(&own.join("index"), &copy))
                         .while_trying("write", &copy)?;
                 }
-                let staged = differences_from_head(&index)?;
-                let (ignored, listing) = both(|| git.bytes(IGNORED), || add_tracked(&index));
+                let ((staged, ignored), listing) =
+                    both(|| (differences_from_head(git), git.bytes(IGNORED)), || add_tracked(&index));
+                let staged = staged?;
                 for path in nul_separated(&ignored?).filter(|path| !is_ours(path)) {
                     self.omit(prefix, path, OmissionReason::Ignored);
                 }
