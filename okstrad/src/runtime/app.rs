@@ -104,7 +104,7 @@ impl App {
         let mut env = caller_env.for_workers();
         env.set("OKSTRA_HOME", self.home.root().display());
         files::create_private_dir(&self.home.run_scratch(run))?;
-        self.keep_secrets(run, &Secrets::of(caller_env))?;
+        files::write_ahead(&self.home.run_secrets(run), serde_json::to_vec(&Secrets::of(caller_env))?)?;
         files::write_durably(&self.home.run_environment(run), serde_json::to_vec(&env)?)
     }
 
