@@ -3,7 +3,8 @@
 
     scripts/benchmark.py [--no-build] [SECTION ...]
 
-It needs Linux, and micromamba to fetch pueue. It exits 1 if a target is missed. docs/performance.md has the method.
+It needs Linux, micromamba to fetch pueue, and git history to build 0.1.0, once. It exits 1 if a target is missed.
+docs/performance.md has the method.
 """
 
 import argparse
@@ -19,17 +20,21 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
-OKSTRA, OKSTRAD = (str(TARGET / "release" / name) for name in ("okstra", "okstrad"))
+OKSTRA = str(TARGET / "release/okstra")
+# Release 0.1.0. It is timed in turns with this build, since ratios to git and to /bin/true differ between machines.
+BASELINE_COMMIT = "9205c5c"
+BASELINE_TARGET = TARGET / "baseline"
 PUEUE = TARGET / "tools/pueue"
 WORKERS = ("a", "b", "c")
-QUICK_RUN = [OKSTRA, "run", "--quick", "--type", "error-analysis", "Why is it wrong?"]
+QUICK_RUN = ["run", "--quick", "--type", "error-analysis", "Why is it wrong?"]
 MIB = 1024 * 1024
-# How far a ratio may grow past its baseline.
+# How far a time or a ratio may grow past that of 0.1.0.
 TOLERANCE = 1.25
 
 
@@ -46,16 +51,18 @@ class Row:
         return f"| {self.measure} | {self.okstra} | {self.beside} | {self.target} | {verdict if self.target else ''} |"
 
 
-def ratio_row(measure: str, ours: float, reference: float, beside: str, baseline: float) -> Row:
-    """Two times in milliseconds, whose ratio must stay near `baseline`."""
-    ratio, limit = ours / reference, baseline * TOLERANCE
-    return Row(measure, f"{ours:.0f} ms, {ratio:.2f}×", beside, f"At most {limit:.2f}×", ratio <= limit)
+def baseline_row(measure: str, ours: float, baseline: float, beside: str) -> Row:
+    """The times of this build and of 0.1.0, in milliseconds."""
+    digits = 2 if baseline < 10 else 0
+    measured, beside = f"{ours:.{digits}f} ms, {ours / baseline:.2f}×", f"0.1.0 {baseline:.{digits}f} ms; {beside}"
+    return Row(measure, measured, beside, f"At most {TOLERANCE}×", ours <= baseline * TOLERANCE)
 
 
 class Site:
     """A private home and a repository. Its PATH has git and no agent CLI."""
 
-    def __init__(self, folder: Path, files: int) -> None:
+    def __init__(self, folder: Path, files: int, target: Path) -> None:
+        self.okstra, self.okstrad = (str(target / "release" / name) for name in ("okstra", "okstrad"))
         self.folder, self.repo, self.home = folder, folder / "repo", folder / "okstra"
         for made in (self.repo, self.home, folder / "bin"):
             made.mkdir()
@@ -97,18 +104,25 @@ class Site:
             own = [finding(number) for number in range(seat, findings, len(WORKERS))]
             script = {"replies": {"initial": {"findings": own}}, "votes": [{"verdict": "SURVIVES", "reason": "Yes."}]}
             (self.folder / f"{name}.json").write_text(json.dumps(script))
-            command = [OKSTRAD, "scripted-worker", str(self.folder / f"{name}.json")]
+            command = [self.okstrad, "scripted-worker", str(self.folder / f"{name}.json")]
             around = ["/bin/bash", "-c", wrapper, "-"] if wrapper else []
             config += f"[providers.{name}]\ncommand = {json.dumps(around + command)}\n"
         (self.home / "config.toml").write_text(config)
 
     def quick_run(self, findings: int) -> float:
         self.hire(findings)
-        took = self.time(QUICK_RUN)
-        classes = [found["classification"] for found in json.loads(self.run([OKSTRA, "report", "--json"]))["findings"]]
+        took = self.time([self.okstra, *QUICK_RUN])
+        classes = [found["classification"] for found in json.loads(self.run([self.okstra, "report", "--json"]))["findings"]]
         if classes != ["full-consensus"] * findings:
             sys.exit(f"a run of {findings} findings gave {classes}")
         return took
+
+    def quick_run_after_an_edit(self) -> float:
+        (self.repo / source_path(999)).write_text(f"edited_at = {time.time()}\n")
+        return self.quick_run(30)
+
+    def status(self) -> float:
+        return self.time([self.okstra, "status"])
 
     def bare_checkout(self) -> float:
         place = str(self.folder / "bare")
@@ -119,7 +133,7 @@ class Site:
         return took
 
     def daemon(self) -> int:
-        return int(json.loads(self.run([OKSTRA, "daemon", "status", "--json"]))["pid"])
+        return int(json.loads(self.run([self.okstra, "daemon", "status", "--json"]))["pid"])
 
 
 def source_path(number: int) -> str:
@@ -132,14 +146,14 @@ def finding(number: int) -> dict[str, object]:
 
 
 @contextmanager
-def site_of(files: int) -> Iterator[Site]:
+def site_of(files: int, target: Path = TARGET) -> Iterator[Site]:
     # Under target/ and not in /tmp, which may be memory, where an fsync is free.
     with tempfile.TemporaryDirectory(dir=TARGET, prefix="bench") as folder:
-        site = Site(Path(folder), files)
+        site = Site(Path(folder), files, target)
         try:
             yield site
         finally:
-            site.run([OKSTRA, "daemon", "stop"])
+            site.run([site.okstra, "daemon", "stop"])
             os.chdir(ROOT)
 
 
@@ -188,7 +202,7 @@ def wait_until(holds: Callable[[], bool]) -> None:
 
 def multiply_runs(site: Site, total: int) -> None:
     """Copies the first run, with its task and all its rows, until there are `total`."""
-    site.run([OKSTRA, "daemon", "stop"])
+    site.run([site.okstra, "daemon", "stop"])
     database = sqlite3.connect(site.home / "okstra.db")
     (first, stored) = database.execute("SELECT (SELECT id FROM runs WHERE number = 1), count(*) FROM runs").fetchone()
     database.execute("CREATE TEMP TABLE copies (n INTEGER)")
@@ -210,24 +224,20 @@ def multiply_runs(site: Site, total: int) -> None:
 
 
 def status() -> Iterator[Row]:
-    with site_of(50) as site, pueue_in(site) as (pueue, _):
-        for _ in range(10):
-            site.quick_run(3)
-        for stored, baseline in [(10, 2.3), (10_000, 2.6)]:
+    with site_of(50) as site, site_of(50, BASELINE_TARGET) as baseline, pueue_in(site) as (pueue, _):
+        idle = partial(site.time, ["/bin/true"])
+        for each in (site, baseline) * 10:
+            each.quick_run(3)
+        for stored in (10, 10_000):
             multiply_runs(site, stored)
-            ours, true, theirs = medians(
-                300,
-                lambda: site.time([OKSTRA, "status"]),
-                lambda: site.time(["/bin/true"]),
-                lambda: site.time([pueue, "status"]),
+            multiply_runs(baseline, stored)
+            # Each follows the same program, so that none finds the processor's caches warmer.
+            ours, _, earlier, _, theirs, true = medians(
+                300, site.status, idle, baseline.status, idle, lambda: site.time([pueue, "status"]), idle
             )
-            yield Row(
-                f"`okstra status`, {stored:,} stored runs",
-                f"{ours:.2f} ms, {ours / true:.1f}×",
-                f"`/bin/true` {true:.2f} ms; `pueue status`, with no tasks, {theirs:.1f} ms",
-                f"At most {baseline * TOLERANCE:.2f}×, and ahead of pueue",
-                ours <= baseline * TOLERANCE * true and ours < theirs,
-            )
+            beside = f"`/bin/true` {true:.2f} ms; `pueue status`, with no tasks, {theirs:.1f} ms"
+            row = baseline_row(f"`okstra status`, {stored:,} stored runs", ours, earlier, beside)
+            yield replace(row, target=f"{row.target}, and ahead of pueue", met=row.met and ours < theirs)
 
 
 def handover() -> Iterator[Row]:
@@ -238,7 +248,7 @@ def handover() -> Iterator[Row]:
 
         def gap() -> float:
             log.write_text("")
-            site.time(QUICK_RUN)
+            site.time([OKSTRA, *QUICK_RUN])
             rows = [line.rsplit(" ", 1) for line in log.read_text().splitlines()]
             ended = max(float(at) for what, at in rows if what == "initial ended")
             return 1000 * (min(float(at) for what, at in rows if what == "reverify-r1 began") - ended)
@@ -248,24 +258,26 @@ def handover() -> Iterator[Row]:
 
 
 def runs() -> Iterator[Row]:
-    with site_of(1000) as site:
-        few, many, bare = medians(30, lambda: site.quick_run(30), lambda: site.quick_run(300), site.bare_checkout)
-        beside = f"`git worktree add` {bare:.0f} ms"
-        yield ratio_row("`run --quick`, 30 findings, 1,000 files", few, bare, beside, baseline=3.0)
-        yield ratio_row("The same with 300 findings", many, few, "The run above", baseline=2.2)
+    with site_of(1000) as site, site_of(1000, BASELINE_TARGET) as baseline:
+        few, bare, earlier, _ = medians(
+            40, lambda: site.quick_run(30), site.bare_checkout, lambda: baseline.quick_run(30), baseline.bare_checkout
+        )
+        yield baseline_row("`run --quick`, 30 findings, 1,000 files", few, earlier, f"`git worktree add` {bare:.0f} ms")
+        few, many = medians(20, lambda: site.quick_run(30), lambda: site.quick_run(300))
+        measured, limit = f"{many:.0f} ms, {many / few:.2f}×", 2.2 * TOLERANCE
+        yield Row("The same with 300 findings", measured, f"With 30, {few:.0f} ms", f"At most {limit:.2f}×", many <= few * limit)
 
 
 def large() -> Iterator[Row]:
-    with site_of(20_000) as site:
+    with site_of(20_000) as site, site_of(20_000, BASELINE_TARGET) as baseline:
 
-        def after_an_edit() -> float:
-            (site.repo / source_path(19_999)).write_text(f"edited_at = {time.time()}\n")
-            return site.quick_run(30)
+        def measures(each: Site) -> list[Callable[[], float]]:
+            return [each.quick_run_after_an_edit, lambda: each.quick_run(30), each.bare_checkout]
 
-        edited, same, bare = medians(7, after_an_edit, lambda: site.quick_run(30), site.bare_checkout)
+        edited, same, bare, earlier_edited, earlier_same, _ = medians(9, *measures(site), *measures(baseline))
         beside = f"`git worktree add` {bare:.0f} ms"
-        yield ratio_row("30 findings, 20,000 files", same, bare, beside, baseline=0.49)
-        yield ratio_row("The same after a file is edited", edited, bare, beside, baseline=0.71)
+        yield baseline_row("30 findings, 20,000 files", same, earlier_same, beside)
+        yield baseline_row("The same after a file is edited", edited, earlier_edited, beside)
 
 
 def monorepos() -> Iterator[Row]:
@@ -339,7 +351,7 @@ def footprint() -> Iterator[Row]:
         worker.write_text(f"#!/bin/sh\necho $PPID >{noted}\nwhile echo '{event}'; do /bin/sleep 0.05; done\n")
         worker.chmod(0o755)
         (site.home / "config.toml").write_text(f"[providers.claude]\nprogram = {json.dumps(str(worker))}\n")
-        site.run([*QUICK_RUN, "--workers", "claude", "--detach"])
+        site.run([OKSTRA, *QUICK_RUN, "--workers", "claude", "--detach"])
         wait_until(lambda: noted.exists() and noted.read_text().endswith("\n"))
         time.sleep(2)
         monitor = int(noted.read_text())
@@ -361,7 +373,7 @@ def floods() -> Iterator[Row]:
                 config.write(f"[providers.{name}]\ncommand = {json.dumps(['/bin/sh', '-c', flood])}\n")
         # With a secret, all output is scanned for it.
         site.env["VENDOR_API_KEY"] = "so-that-output-is-scanned"
-        site.run([*QUICK_RUN, "--detach", "--workers", ",".join(names)])
+        site.run([OKSTRA, *QUICK_RUN, "--detach", "--workers", ",".join(names)])
         with subprocess.Popen([OKSTRA, "logs", "--follow"], cwd=site.repo, env=site.env, stdout=subprocess.PIPE) as unread:
             try:
                 slowest = 0.0
@@ -384,7 +396,7 @@ def sandbox() -> Iterator[Row]:
             return statistics.median(later - earlier for earlier, later in itertools.pairwise(times)) / 1e6
 
         site.hire(0)
-        site.run([*QUICK_RUN, "--check", now, "--repeat", str(count)])
+        site.run([OKSTRA, *QUICK_RUN, "--check", now, "--repeat", str(count)])
         bare = gap([log.read_text() for log in site.home.glob("logs/*/*-check-*/stdout.log")])
 
         reply = json.dumps({"summary": "Done.", "verdict": "PASS", "findings": []})
@@ -419,6 +431,13 @@ def prompts() -> Iterator[Row]:
             yield Row(f"The longest {measure} prompt", f"{size:,} bytes", "", f"At most {limit:,}", size <= limit)
 
 
+def build_baseline() -> None:
+    with tempfile.TemporaryDirectory() as source:
+        archive = subprocess.run(["git", "archive", BASELINE_COMMIT], cwd=ROOT, check=True, stdout=subprocess.PIPE)
+        subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
+        subprocess.run(["cargo", "build", "--release", "--locked", "--target-dir", BASELINE_TARGET.resolve()], cwd=source, check=True)
+
+
 def main() -> int:
     sections = {section.__name__: section for section in (status, handover, runs, large, monorepos, footprint, floods, sandbox, prompts)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -429,6 +448,8 @@ def main() -> int:
         parser.error(f"there is no section {unknown.pop()}")
     if not asked.no_build:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
+    if not (BASELINE_TARGET / "release/okstrad").exists():
+        build_baseline()
     print("| Measure | okstra | Beside it | Target | |\n|---|---|---|---|---|")
     missed = False
     for name in asked.section or sections:
