@@ -14,10 +14,10 @@ const BEFORE: &str = "has no attribute|not have the attribute|cannot import name
     |undeclared type|(?:no|unknown) field|undefined:|undefined[a-z ]* method|uninitialized constant\
     |cannot load such file|symbol: +[a-z]+";
 const AFTER: &str = "is not a (?:function|constructor)|is not defined|does not exist on type\
-    |undefined .type|(?:command )?not found";
+    |undefined .type|: (?:command )?not found";
 
 static MISSING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!(r"(?:{BEFORE})\W+([\w./:]+)|([\w.]+)\W{{1,3}}(?:{AFTER})")).expect("a fixed pattern")
+    Regex::new(&format!(r"(?:{BEFORE})\W+([\w./:]+)|([\w.]+)\W{{0,3}}(?:{AFTER})")).expect("a fixed pattern")
 });
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -30,7 +30,13 @@ fn last_name(path: &str) -> Option<&str> {
     words(file.map_or(path, |(stem, _)| stem)).last()
 }
 
-/// The names that `output` calls missing, that the test uses, and that the fix writes.
+/// The words of a part of the file at `path`, apart from those in its strings and comments.
+fn names_in(path: &str, text: &str) -> BTreeSet<String> {
+    let shape = Language::of(path).map(|language| Source::new(language, text).shape);
+    words(shape.as_deref().unwrap_or(text)).map(String::from).collect()
+}
+
+/// The names that `output` calls missing, that the test uses, and that the fix adds.
 pub fn missed_by_the_test(proof: &Proof, output: &str) -> BTreeSet<String> {
     let mut test = proof.test.command.clone();
     for file in &proof.test.files {
@@ -39,14 +45,14 @@ pub fn missed_by_the_test(proof: &Proof, output: &str) -> BTreeSet<String> {
         test += code.as_deref().unwrap_or(&file.content);
     }
     let used: BTreeSet<&str> = words(&test).collect();
-    let mut written: BTreeSet<&str> = BTreeSet::new();
+    let mut added: BTreeSet<String> = BTreeSet::new();
     for edit in &proof.edits {
-        written.extend(words(&edit.new));
-        written.extend(words(&edit.path).filter(|_| edit.old.is_empty()));
+        added.extend(&names_in(&edit.path, &edit.new) - &names_in(&edit.path, &edit.old));
+        added.extend(words(&edit.path).filter(|_| edit.old.is_empty()).map(String::from));
     }
     let missing = MISSING.captures_iter(output).filter_map(|found| found.get(1).or(found.get(2)));
     let names = missing.filter_map(|path| last_name(path.as_str()));
-    names.filter(|name| used.contains(name) && written.contains(name)).map(String::from).collect()
+    names.filter(|name| used.contains(name) && added.contains(*name)).map(String::from).collect()
 }
 
 /// Takes out those that the project's own code uses, since their absence is a defect.
@@ -65,8 +71,11 @@ mod tests {
 
     fn missed(test: &str, output: &str) -> BTreeSet<String> {
         let files = vec![ReproFile { path: "t.py".into(), content: test.into() }];
-        let edits =
-            vec![Edit { path: "shop/limits.py".into(), old: String::new(), new: "def clamp(): …".into() }];
+        let edits = vec![Edit {
+            path: "shop/limits.py".into(),
+            old: String::new(),
+            new: "def clamp(): 'email'".into(),
+        }];
         missed_by_the_test(&Proof { test: Repro { files, ..Repro::default() }, edits }, output)
     }
 
@@ -81,12 +90,15 @@ mod tests {
             ("error[E0425]: cannot find function `clamp` in crate `shop`", "clamp"),
             ("error[E0432]: unresolved import `shop::clamp`", "clamp"),
             ("./a_test.go:6:2: undefined: shop.clamp", "clamp"),
+            ("t.sh: line 2: clamp: command not found", "clamp"),
         ] {
             assert_eq!(Vec::from_iter(missed("shop.limits.clamp()", output)), [name], "{output}");
         }
         let undefined = "NameError: name 'clamp' is not defined";
         assert!(missed("shop.refund() # needs clamp", undefined).is_empty());
         assert!(missed("shop.clamp()", "AssertionError: clamp gave 4").is_empty());
+        assert!(missed("shop.clamp()", "LookupError: clamp not found").is_empty());
+        assert!(missed("shop.save(email=1)", "ValueError: unknown field 'email'").is_empty());
 
         let mut names = missed("clamp()", undefined);
         drop_those_used(&mut names, Language::Python, "fee('clamp') # clamp");

@@ -15,6 +15,10 @@ static GETS_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{of_a_function}|{of_a_file}")).expect("a fixed pattern")
 });
 
+/// The start of a here-document. `Source` takes its text for code, as it does the text in JSX.
+static HERE_DOCUMENT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"<<[-~]? ?["\\A-Z]"#).expect("a fixed pattern"));
+
 /// Whether decoys are worth their runs. Many honest tests match too.
 pub fn may_read_source(test: &Repro) -> bool {
     GETS_TEXT.is_match(&test.command) || test.files.iter().any(|file| GETS_TEXT.is_match(&file.content))
@@ -23,6 +27,14 @@ pub fn may_read_source(test: &Repro) -> bool {
 /// Code that behaves as `own`, with the lines that only `other` has as comments, each where it stands in `other`.
 pub fn decoy(language: Language, own: &str, other: &str) -> String {
     let shape = Source::new(language, own).shape;
+    let may_print_a_comment = match language {
+        Language::Shell | Language::Ruby => HERE_DOCUMENT.is_match(&shape),
+        Language::JavaScript => shape.contains("</"),
+        Language::Python | Language::Rust | Language::Go | Language::Annotated => false,
+    };
+    if may_print_a_comment {
+        return own.to_owned();
+    }
     let own_lines: Vec<&str> = own.split_inclusive('\n').collect();
     let other_lines: Vec<&str> = other.split_inclusive('\n').collect();
     let mut starts = vec![0];
@@ -30,7 +42,9 @@ pub fn decoy(language: Language, own: &str, other: &str) -> String {
         starts.push(starts[starts.len() - 1] + line.len());
     }
     let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(own, other));
-    let (mut decoy, mut copied) = (String::new(), 0);
+    // On a `#!` line, a comment would be the interpreter's argument.
+    let mut copied = if own.starts_with("#!") { starts[1] } else { 0 };
+    let mut decoy = own[..copied].to_owned();
     for hunk in diff.hunks().filter(|hunk| !hunk.after.is_empty()) {
         let text = other_lines[hunk.after.start as usize..hunk.after.end as usize].concat();
         let (start, end) = (starts[hunk.before.start as usize], starts[hunk.before.end as usize]);
@@ -75,6 +89,9 @@ mod tests {
                 "f = () => 'a */';",
                 "f = () => /* f = () => 'a * /'; */ 'a b';",
             ),
+            (Language::Shell, "#!/bin/sh\na=1\n", "#!/bin/sh\na=2\n", "#!/bin/sh\na=1 # a=2 \n"),
+            (Language::Shell, "cat <<E\na 1\nE\n", "cat <<E\na 2\nE\n", "cat <<E\na 1\nE\n"),
+            (Language::JavaScript, "<p>a 1</p>", "<p>a 2</p>", "<p>a 1</p>"),
             (Language::Rust, "a();\nb();\n", "a();\n", "a();\nb();\n"),
         ] {
             assert_eq!(decoy(language, own, other), expected);
