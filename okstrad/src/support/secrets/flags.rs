@@ -53,7 +53,7 @@ static FLAGS: LazyLock<[Regex; 8]> =
 /// These take a password in any program.
 const PLAIN_FLAGS: &[&str] = &["--password", "-storepass", "-keypass"];
 /// What follows one of these is a test's name or a text to search for, though it may look like a program or a flag.
-const TAKE_NAMES: &[&str] = &["cargo test", "cargo nextest", "pytest", "grep", "rg"];
+const TAKE_NAMES: &[&str] = &["cargo test", "cargo nextest", "go test", "pytest", "grep", "rg"];
 /// The flags of the program before one of these do not apply after it. `sshpass` starts those that have a name.
 const ENDS: &[&str] = &[";", "|", "&", "\n", "ssh", "scp", "sftp", "rsync"];
 /// How many quotes deep a script is looked for, as in `ssh db "sh -c 'mysql …'"`.

@@ -262,6 +262,7 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "docker run --name mysql -p3306:3306 -u 1000:1000 curlimages/curl",
         "mysql -p shop_test -P33060; mysql -p$MYSQL8_PW; mysql -p[redacted:DB_PASSWORD]",
         "curl -u \"$USER:$TOKEN\" localhost; curl -u app-user1 localhost",
+        "go test ./store/mysql -parallel=4",
         "grep -e --password docs/cli.md",
         "python -c 'login(password=user.hash1)'",
         "psql postgres://app:$PASSWORD@db",
