@@ -118,10 +118,6 @@ impl PrivateRepository {
         files::write_durably(&head, "ref: refs/heads/main\n")
     }
 
-    pub(super) fn has_snapshots(&self) -> bool {
-        self.path.join(SNAPSHOTS).exists()
-    }
-
     /// False once the user's repository has been moved or deleted.
     pub(super) fn has_its_project(&self) -> bool {
         self.user_folder.join("HEAD").exists()

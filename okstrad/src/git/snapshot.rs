@@ -61,9 +61,7 @@ pub fn take(
     let omits_dependencies = before_change.is_some() || runs_tests;
     let mut builder = Builder { private, scratch, omits_dependencies, omitted: Vec::new(), has_links: false };
     let read_head = || {
-        if !private.has_snapshots() {
-            private.move_old_refs()?;
-        }
+        private.move_old_refs()?;
         let head = match Commit::read(git, "HEAD") {
             Err(_) if git.commit("HEAD")?.is_none() => None,
             head => Some(head?),
