@@ -123,11 +123,14 @@ fn a_home_that_is_moved_to_the_trash_is_lost_too() {
 }
 
 #[test]
-fn a_daemon_does_not_go_on_storing_runs_in_a_deleted_database() {
-    let world = World::with_three_workers("");
-    world.json("status");
+fn a_deleted_database_ends_its_daemon_and_workers() {
+    let world = World::with_three_workers("during initial && gate held");
+    let held = world.gate("held");
+    let client = world.start(&format!("run {QUICK}"));
+    held.reached_by(3);
     world.sh(r#"rm "$OKSTRA_HOME"/okstra.db*"#);
-    wait_for("the daemon to end", || world.processes().is_empty().then_some(()));
+    client.finish().exits(1).says("was deleted");
+    wait_for("every process to end", || world.processes().is_empty().then_some(()));
     world.json("status");
     assert!(world.home.join("okstra.db").exists());
 }

@@ -149,6 +149,11 @@ pub fn cancel(dir: &JobDir) -> Result<()> {
     request(dir, &dir.cancel_request())
 }
 
+/// Ends the job if it is running. Unlike `cancel` it writes no file, which could make a deleted home again.
+pub fn interrupt(dir: &JobDir) {
+    live_monitor(dir).inspect(|monitor| monitor.signal(Signal::SIGTERM));
+}
+
 /// Tells the monitor that the result is complete, which starts the worker's grace period.
 pub fn finish(dir: &JobDir) -> Result<()> {
     request(dir, &dir.finish_request())

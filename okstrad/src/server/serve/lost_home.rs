@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use super::locks::DAEMON_LOCK;
 use crate::runtime::app::App;
+use crate::runtime::lifecycle;
 use crate::support::error::{Error, Kind};
 use crate::support::files;
 use crate::support::home::Home;
+use crate::workers::supervisor;
 use crate::workers::watcher::FileWatcher;
 
 /// For the deletion to reach the database, and then for waiting clients to be answered.
@@ -37,8 +39,9 @@ fn is_lost(home: &Home, held: &File) -> bool {
         || home.database().try_exists().is_ok_and(|exists| !exists)
 }
 
-/// Tells whoever waits for a run why it will not end. If only the lock is gone, the next daemon carries on.
-pub async fn tell_clients(app: &App) {
+/// Stops the workers of the open runs, and tells whoever waits for one why. If only the lock is gone, the next daemon
+/// carries on instead.
+pub async fn abandon_runs(app: &App) {
     let open = async { app.store.read().await?.open_runs().await }.await.unwrap_or_default();
     tokio::time::sleep(PAUSE).await;
     if open.is_empty() || app.home.database().exists() {
@@ -53,4 +56,6 @@ pub async fn tell_clients(app: &App) {
         .without_resuming();
     open.iter().for_each(|run| app.set_stuck(&run.id, Some(error.clone())));
     tokio::time::sleep(PAUSE).await;
+    // Last, so that the daemon is gone before it could retry them.
+    open.iter().flat_map(|run| lifecycle::job_dirs(app, &run.id)).for_each(|job| supervisor::interrupt(&job));
 }

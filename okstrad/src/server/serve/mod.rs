@@ -184,7 +184,7 @@ async fn serve(
             app.store.checkpoint_and_close().await;
         }
         None => {
-            lost_home::tell_clients(&app).await;
+            lost_home::abandon_runs(&app).await;
             // Closing the database would delete files by their names, which may be the next daemon's by now.
             std::mem::forget(app);
         }
