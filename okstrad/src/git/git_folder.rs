@@ -153,6 +153,7 @@ impl Worktree {
     fn read_settings(&self) -> Result<Vec<(String, String)>> {
         let user = &self.private.user;
         let (inside, global) = user.settings_and_global_ones()?;
+        // Only an `includeIf` can make the global settings differ from one folder to another.
         let outside = if global.keys().any(|name| name.starts_with("includeif.")) {
             user.with_var("GIT_DIR", Path::new("/dev/null")).settings()?
         } else {
