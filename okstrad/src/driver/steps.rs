@@ -1,5 +1,6 @@
 //! Who takes each step, and what it does. The driver and a lead's commands both go through [`execute`].
 
+use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 
 use super::batches;
@@ -52,8 +53,13 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
     }
 }
 
-/// Takes a step that is due in the turn's scope.
-pub async fn execute(turn: &mut Turn, step: Step) -> Result<Next> {
+/// Takes a step that is due in the turn's scope. Boxed, or every workflow would be compiled once for each caller.
+#[inline(never)]
+pub fn execute(turn: &mut Turn, step: Step) -> BoxFuture<'_, Result<Next>> {
+    Box::pin(hand_to_its_workflow(turn, step))
+}
+
+async fn hand_to_its_workflow(turn: &mut Turn, step: Step) -> Result<Next> {
     match step {
         Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
         Step::Run(RunStep::ApproveSetup | RunStep::AwaitSandbox) => return Ok(WAIT),
