@@ -6,7 +6,7 @@ use serde_json::json;
 use sqlx::Row;
 use tokio::sync::watch;
 
-use super::{Store, Tx, json, now, parsed, text};
+use super::{Store, Tx, from_json, json, now, parsed, text};
 use crate::engine::attempt::{AttemptStatus, Fault};
 use crate::engine::dispatch::DispatchKind;
 use crate::engine::ids::{AttemptId, InvocationId, RunId, WorkerId};
@@ -253,7 +253,7 @@ impl Store {
             Ok(StoredEvent {
                 seq: row.try_get("seq")?,
                 at: parsed(row, "at")?,
-                event: serde_json::from_value(tagged)?,
+                event: from_json(&tagged.to_string(), "event")?,
             })
         };
         rows.iter().map(event).collect()

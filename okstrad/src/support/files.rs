@@ -113,9 +113,8 @@ pub fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let bytes = if_present(fs::read(path)).while_trying("read", path)?;
-    bytes
-        .map(|bytes| serde_json::from_slice(&bytes).map_err(io::Error::other))
+    let text = if_present(fs::read_to_string(path)).while_trying("read", path)?;
+    text.map(|text| serde_json::from_str(&text).map_err(io::Error::other))
         .transpose()
         .while_trying("read", path)
 }

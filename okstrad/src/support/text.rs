@@ -67,9 +67,9 @@ pub fn without_controls<T: Serialize + DeserializeOwned>(value: T) -> serde_json
     {
         return Ok(value);
     }
-    let mut document = serde_json::from_str(&json)?;
+    let mut document: serde_json::Value = serde_json::from_str(&json)?;
     strip_controls_within(&mut document);
-    serde_json::from_value(document)
+    serde_json::from_str(&document.to_string())
 }
 
 fn strip_controls_within(document: &mut serde_json::Value) {

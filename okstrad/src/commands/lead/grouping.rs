@@ -272,7 +272,7 @@ impl Seed {
         let Some(bytes) = files::if_present(std::fs::read(&path)).while_trying("read", &path)? else {
             return Ok(None);
         };
-        if serde_json::from_slice::<Convergence>(&bytes)
+        if serde_json::from_str::<Convergence>(&String::from_utf8_lossy(&bytes))
             .is_ok_and(|exported| exported.misclassified().is_empty())
         {
             return Ok(None);

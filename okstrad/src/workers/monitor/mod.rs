@@ -101,7 +101,7 @@ fn take_secrets() -> io::Result<Secrets> {
         return Ok(Secrets::of(&Env::of_this_process()));
     }
     nix::unistd::dup2_stdout(File::create("/dev/null")?)?;
-    Ok(serde_json::from_reader(io::BufReader::new(file))?)
+    Ok(serde_json::from_str(&io::read_to_string(file)?)?)
 }
 
 struct Monitor<'a> {
