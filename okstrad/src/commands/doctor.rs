@@ -213,7 +213,7 @@ async fn check_panes(call: &Call) -> Diagnosis {
         check(
             &Subject::Panes,
             name,
-            outcome.map_or_else(|error| (Health::Failed, error.message), |found| (Health::Ok, found)),
+            outcome.map_or_else(|error| (Health::Failed, error.message.clone()), |found| (Health::Ok, found)),
         )
     };
     let checks: Vec<_> = self_test::run(call).await.into_iter().map(step).collect();

@@ -74,9 +74,10 @@ impl Call {
             }
             Some(ClientFile::TooLarge) => return Err(limits::too_large(what, limit)),
             None if is_client_only => {
-                let error =
+                let mut error =
                     invalid("only the okstra command can open it".into()).hint("Pass the path of a file.");
-                return Err(Error { needs_client_file: Some(name.into()), ..error });
+                error.needs_client_file = Some(name.into());
+                return Err(error);
             }
             None => files::read_up_to(&self.path(given), limit).while_trying("read", &self.path(given))?,
         };

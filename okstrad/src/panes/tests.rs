@@ -122,7 +122,7 @@ fn the_callers_terminal_is_read_from_its_variables() {
         let mut env = Env::default();
         variables.iter().for_each(|(name, value)| env.set(name, value));
         Lead::of_caller(&env)
-            .map(|lead| lead.map_or_else(|error| error.message, |lead| lead.terminal().into()))
+            .map(|lead| lead.map_or_else(|error| error.message.clone(), |lead| lead.terminal().into()))
     };
     let id = "6f9619ff-8b86-d011-b42d-00c04fc964ff";
     let (workspace, surface) = (("CMUX_WORKSPACE_ID", id), ("CMUX_SURFACE_ID", id));

@@ -7,7 +7,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::panes::relay::Relays;
 use crate::engine::ids::RunId;
-use crate::engine::run::{Outcome, RunState};
+use crate::engine::run::RunState;
 use crate::panes::Lead;
 use crate::store::Store;
 use crate::store::finding_lists::ListKey;
@@ -70,9 +70,7 @@ impl App {
     /// The state to show the user: the stored one, or `Failed` if the run is stuck on an error that was not stored.
     pub fn shown_state(&self, run: &RunId, stored: &RunState) -> RunState {
         match self.stuck_on(run).filter(|_| !matches!(stored, RunState::Closed { .. })) {
-            Some(Error { message, hint, is_final, .. }) => {
-                RunState::Closed { outcome: Outcome::Failed { message, hint, is_final, is_freed: false } }
-            }
+            Some(error) => RunState::Closed { outcome: error.into() },
             None => stored.clone(),
         }
     }

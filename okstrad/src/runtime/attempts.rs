@@ -222,7 +222,7 @@ async fn launch(
     if providers::acp::is_adapter(&seat.launch.adapter)
         && let Err(error) = confinement::mechanism(run, &caller)
     {
-        return Ok(Err(Fault::new(FaultKind::NoSandbox, error.message)));
+        return Ok(Err(Fault::new(FaultKind::NoSandbox, error.message.clone())));
     }
     let worktree = workspace::prepare_for(app, run, invocation).await?;
     let prompt = write_briefing(app, invocation, dir).await?;

@@ -30,8 +30,7 @@ pub async fn fail(app: &App, run: &RunId, error: Error) -> Result<()> {
     let mut tx = app.store.write().await?;
     // If the repository is missing, report that as the cause, whichever step failed.
     let cause = exports::require_project(&tx.run(run).await?.root).err().unwrap_or(error);
-    let Error { message, hint, is_final, .. } = cause;
-    decide(tx, run, Outcome::Failed { message, hint, is_final, is_freed: false }).await
+    decide(tx, run, cause.into()).await
 }
 
 /// The error for a batch in which every worker failed, with each one's reason.

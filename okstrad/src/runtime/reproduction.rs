@@ -220,7 +220,7 @@ async fn run_control(
     version: &Version,
 ) -> Result<Reproduction> {
     match runner.run(label, test, version).await {
-        Err(error) if error.kind == Kind::Refused => Ok(Reproduction::not_run(test, error.message)),
+        Err(error) if error.kind == Kind::Refused => Ok(Reproduction::not_run(test, error.message.clone())),
         outcome => outcome,
     }
 }

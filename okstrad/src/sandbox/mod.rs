@@ -58,7 +58,7 @@ impl Sandbox {
     fn try_out(&self) -> Result<(), String> {
         let content = serde_json::to_string(self).map_err(|error| error.to_string())?;
         let nothing = ["/bin/sh", "-c", ":"].map(String::from).into();
-        let argv = confine_line(content, nothing).map_err(|error| error.message)?;
+        let argv = confine_line(content, nothing).map_err(|error| error.message.clone())?;
         let mut command = Env::default().command(&argv[0]);
         let output = command.args(&argv[1..]).current_dir("/usr").stdin(Stdio::null()).output();
         let output = output.map_err(|error| error.to_string())?;

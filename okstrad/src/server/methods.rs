@@ -111,7 +111,7 @@ async fn call_operation(app: Arc<App>, entry: &Method, mut params: Value, consol
     let mut call = call(app, serde_json::from_value(callers.into()).map_err(wrong_params)?, console)?;
     call.request_digest = request_digest(&call, entry.name, &params);
     let outcome = (entry.call)(params, call.clone()).await;
-    outcome.map_err(|error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error })
+    outcome.map_err(|error| error.reworded(|message| Secrets::of(&call.env).hide(message)))
 }
 
 async fn run_command(
@@ -159,7 +159,7 @@ async fn run_command(
             if let Some((name, prompt)) = needed.filter(|_| request.stream) {
                 return Ok(json!({"read": name, "prompt": prompt}));
             }
-            let hide = |error: Error| Error { message: Secrets::of(&call.env).hide(&error.message), ..error };
+            let hide = |error: Error| error.reworded(|message| Secrets::of(&call.env).hide(message));
             cli::present(outcome.map_err(hide), parsed.json, call.style(request.terminal.stdout))
         }
     };

@@ -2,9 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
+use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
 use crate::engine::keyword::keywords;
+use crate::engine::run::Outcome;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,8 +32,12 @@ keywords! {
     }
 }
 
+/// Boxed, since every `?` would otherwise compile to a copy of all its fields.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Details {
     pub kind: Kind,
     pub message: String,
     pub hint: String,
@@ -45,21 +51,23 @@ pub struct Error {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Display) -> Self {
-        Self {
-            kind,
-            message: message.to_string(),
-            hint: String::new(),
-            needs_client_file: None,
-            is_final: false,
-        }
+        let (message, hint) = (message.to_string(), String::new());
+        Self(Box::new(Details { kind, message, hint, needs_client_file: None, is_final: false }))
     }
 
-    pub fn hint(self, hint: impl Display) -> Self {
-        Self { hint: hint.to_string(), ..self }
+    pub fn hint(mut self, hint: impl Display) -> Self {
+        self.hint = hint.to_string();
+        self
     }
 
-    pub fn without_resuming(self) -> Self {
-        Self { is_final: true, ..self }
+    pub fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.message = reword(&self.message);
+        self
+    }
+
+    pub fn without_resuming(mut self) -> Self {
+        self.is_final = true;
+        self
     }
 
     pub fn internal(cause: impl Display) -> Self {
@@ -72,10 +80,31 @@ impl Error {
     }
 }
 
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Error {
+    fn deref_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+}
+
 impl Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "error: {}", self.message)?;
         if self.hint.is_empty() { Ok(()) } else { write!(f, "\nhint: {}", self.hint) }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        let Details { message, hint, is_final, .. } = *error.0;
+        Self::Failed { message, hint, is_final, is_freed: false }
     }
 }
 

@@ -297,7 +297,7 @@ step!(StageClose, "stage-close", Write, Stages, |self, call| {
     let facts = self
         .facts(&call, &task_state)
         .await
-        .map_err(|error| Error { message: format!("{saved}{}", error.message), ..error })?;
+        .map_err(|error| error.reworded(|message| format!("{saved}{message}")))?;
     task_state.record(&call, "stage-closed", facts).await?;
     export_carry(&task_state, self.target.stage)?;
     Ok(stage_map_outcome(

@@ -54,7 +54,7 @@ pub async fn follow_caller(tx: &mut Tx, call: &Call, run: &RunId, opening: bool)
         None => {
             (record.lead, record.fallback_reason, record.opening) = (None, Some(NO_TERMINAL.into()), false)
         }
-        Some(Err(why)) => (record.lead, record.fallback_reason) = (None, Some(why.message)),
+        Some(Err(why)) => (record.lead, record.fallback_reason) = (None, Some(why.message.clone())),
     }
     let is_new_reason =
         |reason: &String| reason != NO_TERMINAL && stored.fallback_reason.as_ref() != Some(reason);

@@ -14,7 +14,7 @@ use crate::support::own_program;
 
 pub fn run(sandbox: &Sandbox, argv: &[OsString]) -> io::Result<u8> {
     let program = sandbox.bubblewrap.as_ref().ok_or_else(|| io::Error::other("it is not installed"))?;
-    let okstrad = own_program().map_err(|error| io::Error::other(error.message))?;
+    let okstrad = own_program().map_err(|error| io::Error::other(error.message.clone()))?;
     let mut policy = sandbox.policy.clone();
     policy.read.push(okstrad.clone().into());
 

@@ -54,8 +54,7 @@ pub fn run(options: &Options, command_line: &'static CommandLine) -> Result<()> 
     }
     let activated = socket::activated()?;
     start(activated.as_ref(), options, command_line).inspect_err(|error| {
-        let reported =
-            Error { message: format!("the daemon cannot start: {}", error.message), ..error.clone() };
+        let reported = error.clone().reworded(|message| format!("the daemon cannot start: {message}"));
         activated.inspect(|listener| socket::reject_queued_clients(listener, &reported));
         if options.detach {
             let _ = writeln!(std::io::stdout(), "{}", serde_json::json!(reported));

@@ -241,7 +241,7 @@ impl<'a> Interview<'a> {
                 let entries: Vec<_> = answer.split(',').map(String::from).collect();
                 self.providers()
                     .roster(&entries)
-                    .map_err(|error| refuse(wording::BAD_ROSTER).hint(error.hint))?;
+                    .map_err(|error| refuse(wording::BAD_ROSTER).hint(&error.hint))?;
             }
         }
         Ok(answer.into())
