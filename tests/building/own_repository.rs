@@ -139,13 +139,8 @@ fn a_file_in_lfs_is_committed_as_a_pointer_and_pushed() {
     assert_eq!(site.sh("cat .git/lfs/objects/*/*/* ../remote.git/lfs/objects/*/*/*"), "picture\npicture");
 }
 
-#[test]
-fn a_merge_driver_runs_the_users_script_and_leaves_their_checkout_alone() {
-    let site = Site::new(r#"executing && implement && echo $n >list && echo 'echo theirs >"$1"' >join.sh"#);
-    site.write("join.sh", r#"cd "${0%/*}"; . ./both.sh; cp list "$1""#);
-    site.write("both.sh", r#"cat "$1" "$2" >list"#);
-    site.sh("echo 0 >list; echo 'list merge=join' >.gitattributes; git add .; git commit -qm Driver
-        git config merge.join.driver 'sh ./join.sh %A %B; cp %A list'");
+/// Builds and merges two stages, whose plans also name `list` and `join.sh`.
+fn with_two_lists_merged(site: Site) -> Site {
     let stages = [1, 2].map(|number| {
         let mut stage = stage(number, &[]);
         stage["steps"][1]["plannedPaths"] = json!([format!("part{number}.txt"), "list", "join.sh"]);
@@ -154,6 +149,38 @@ fn a_merge_driver_runs_the_users_script_and_leaves_their_checkout_alone() {
     let site = site.approving(&stages);
     site.okstra(IMPLEMENTATION).ok();
     site.okstra(VERIFICATION).ok();
+    site
+}
+
+#[test]
+fn a_merge_driver_runs_the_users_script_and_leaves_their_checkout_alone() {
+    let site = Site::new(r#"executing && implement && echo $n >list && echo 'echo theirs >"$1"' >join.sh"#);
+    site.write("join.sh", r#"cd "${0%/*}"; . ./both.sh; cp list "$1""#);
+    site.write("both.sh", r#"cat "$1" "$2" >list"#);
+    site.sh("echo 0 >list; echo 'list merge=join' >.gitattributes; git add .; git commit -qm Driver
+        git config merge.join.driver 'sh ./join.sh %A %B; cp %A list'");
+    let site = with_two_lists_merged(site);
     assert_eq!(site.sh(&format!("git show {TASK_BRANCH}:list")), "1\n2");
     assert_eq!(site.read("list"), "0\n");
+}
+
+#[test]
+fn a_merge_driver_and_a_filter_from_the_environment_run_the_users_script() {
+    let mut site =
+        Site::new(r#"executing && implement && echo $n >list && echo ': >"$WORLD/canary"' >>join.sh"#);
+    site.write("join.sh", "cat \"$@\"\n");
+    site.sh(
+        "echo 0 >list; echo 'list merge=join filter=spell' >.gitattributes; git add .; git commit -qm Driver",
+    );
+    let variables = [
+        ("GIT_CONFIG_COUNT", "2"),
+        ("GIT_CONFIG_KEY_0", "merge.join.driver"),
+        ("GIT_CONFIG_VALUE_0", "sh ./join.sh %B >>%A"),
+        ("GIT_CONFIG_KEY_1", "filter.spell.clean"),
+        ("GIT_CONFIG_VALUE_1", "sh ./join.sh | tr 12 ab"),
+    ];
+    site.0.env.extend(variables.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    let site = with_two_lists_merged(site);
+    assert!(!site.dir.join("canary").exists());
+    assert_eq!(site.sh(&format!("git show {TASK_BRANCH}:list")), "a\nb");
 }

@@ -11,6 +11,7 @@ use nix::unistd::{AccessFlags, access};
 use super::hook_scripts::SCRIPT_ENDINGS;
 use super::worktree::{Purpose, Worktree};
 use super::{Git, quote};
+use crate::support::env::Env;
 use crate::support::error::{IoContext, Result};
 use crate::support::{both, files, text};
 
@@ -174,9 +175,7 @@ impl Worktree {
         for (name, values) in &inside {
             if let Some(value) = values.last().and_then(|value| self.without_decryption(name, value)) {
                 set(name, &value);
-            } else if let Some(command) =
-                values.last().filter(|_| is_a_filter(name) || is_a_merge_driver(name))
-            {
+            } else if let Some(command) = values.last().filter(|_| starts_elsewhere(name)) {
                 // Even a global one, so that it can be started outside the worktree.
                 set(name, command);
             }
@@ -278,8 +277,21 @@ fn is_a_merge_driver(name: &str) -> bool {
     name.starts_with("merge.") && name.ends_with(".driver")
 }
 
+fn starts_elsewhere(name: &str) -> bool {
+    is_a_filter(name) || is_a_merge_driver(name)
+}
+
+/// For unconfined git in a worktree. It would prefer the filters and merge drivers in `env` to the git folder's copies of
+/// them, and start them among a model's files. They are renamed, since git allows no gap in the numbers.
+pub fn hide_filters_and_drivers(env: &mut Env) {
+    let mut keys = env.matching(&["GIT_CONFIG_KEY_*"]);
+    keys.retain(|(_, name)| starts_elsewhere(&name.to_lowercase()));
+    let variables: Vec<String> = keys.into_iter().map(|(variable, _)| variable.clone()).collect();
+    variables.iter().for_each(|variable| env.set(variable, "okstra.unused"));
+}
+
 impl Git {
-    /// Apart from those of the command line and the environment.
+    /// Of those of the command line and the environment, only the filters and merge drivers.
     pub(super) fn settings(&self) -> Result<Settings> {
         Ok(self.settings_and_global_ones()?.0)
     }
@@ -290,7 +302,7 @@ impl Git {
         let (mut fields, mut all, mut global) = (listing.split('\0'), Settings::new(), Settings::new());
         while let Some((scope, entry)) = fields.next().zip(fields.next()) {
             let (name, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            if scope != "command" {
+            if scope != "command" || starts_elsewhere(name) {
                 all.entry(name.into()).or_default().push(value.into());
             }
             if !["command", "local", "worktree"].contains(&scope) {

@@ -9,7 +9,7 @@ pub mod citations;
 mod dependencies;
 mod fetch;
 pub mod fixes;
-mod git_folder;
+pub mod git_folder;
 mod handing_over;
 mod history;
 mod hook_scripts;

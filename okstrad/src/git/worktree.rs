@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::git_folder::hide_filters_and_drivers;
 use super::private::PrivateRepository;
 use super::{Git, partial};
 use crate::support::error::{IoContext, Result};
@@ -212,7 +213,8 @@ impl Worktree {
 
     /// Git in the worktree. Before its first command, it undoes whatever was configured there.
     pub fn git(&self) -> Git {
-        let git = self.private.user.in_dir(&self.path);
+        let mut git = self.private.user.in_dir(&self.path);
+        hide_filters_and_drivers(&mut git.env);
         Git {
             private: Some(self.private.clone()),
             worktree: Some(Arc::new((self.clone(), Default::default()))),

@@ -11,6 +11,7 @@ use crate::engine::planning::plan::{Stage, covers};
 use crate::engine::run::Run;
 use crate::engine::stages::gates::ExecutedCommand;
 use crate::engine::work::Work;
+use crate::git::git_folder::hide_filters_and_drivers;
 use crate::git::worktree::Worktree;
 use crate::sandbox::Sandbox;
 use crate::support::env::Env;
@@ -159,8 +160,11 @@ impl Jobs<'_> {
         self.program_with_settings(name, &["/bin/sh", "-c", command], tree.path(), &settings).await
     }
 
+    /// Unconfined, so only for okstra's own `git` and `gh` commands.
     pub async fn program(self, name: &str, argv: &[&str], cwd: &Path) -> Result<Finished> {
-        self.program_with_settings(name, argv, cwd, &self.default_settings()?).await
+        let mut settings = self.default_settings()?;
+        hide_filters_and_drivers(&mut settings.env);
+        self.program_with_settings(name, argv, cwd, &settings).await
     }
 
     pub async fn program_with_settings(
