@@ -1,4 +1,5 @@
-//! Finds the passwords that a shell command gives as flags. Only the program tells `mysql -pX` from `cargo test -pX`.
+//! Finds the passwords and keys that a shell command gives as flags, variables or headers. Most go by their name, as
+//! settings do, but only the program tells `mysql -pX` from `cargo test -pX`.
 
 use std::sync::LazyLock;
 
@@ -13,10 +14,12 @@ enum Takes {
     AttachedPassword,
     /// `user:password`.
     Login,
+    /// `Name: value`.
+    Header,
 }
 
 /// The programs, a pattern for their flags, and what those take.
-const PROGRAMS: [(&[&str], &str, Takes); 8] = [
+const PROGRAMS: [(&[&str], &str, Takes); 9] = [
     (
         &["mysql", "mysqladmin", "mysqlcheck", "mysqldump", "mysqlimport", "mysqlsh"],
         "-p",
@@ -47,22 +50,37 @@ const PROGRAMS: [(&[&str], &str, Takes); 8] = [
     (&["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami"], "-w", Takes::Password),
     (&["curl"], "-[fiIkLsSv]*[uU]|--(?:proxy-)?user(?:=|$)", Takes::Login),
     (&["http", "https", "xh"], "-a|--auth(?:=|$)", Takes::Login),
+    (&["http", "https", "xh"], "", Takes::Header),
 ];
-static FLAGS: LazyLock<[Regex; 8]> =
+static FLAGS: LazyLock<[Regex; 9]> =
     LazyLock::new(|| PROGRAMS.map(|(_, flags, _)| pattern(&format!("^(?:{flags})"))));
 /// These take a password in any program.
 const PLAIN_FLAGS: &[&str] = &["--password", "-storepass", "-keypass"];
-/// What follows one of these is a test's name or a text to search for, though it may look like a program or a flag.
-const TAKE_NAMES: &[&str] = &["cargo test", "cargo nextest", "go test", "pytest", "grep", "rg"];
+/// These take a header in any program: `-H`, `--header` and git's `http.extraHeader=`.
+static HEADER_FLAG: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:-[a-zA-Z]*?H|[\w.-]*[Hh]eaders?(?:=|$))"));
+/// Its name and its value, without a scheme such as `Bearer`.
+static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([\w-]+): *(?:[A-Za-z]+ +)?(.+)"));
+/// A flag or a variable. Before any other `=` there is more likely code.
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[\w.-]+|[A-Z\d_]+)$"));
+/// A flag that starts so takes no value, as in `psql --no-password shop`.
+const SWITCHES: &[&str] = &["--no-", "--ask-", "--skip-"];
+/// A text with a `$` that the shell replaces.
+static EXPANDED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:'[^']*'|\\.|[^'\\$])*\$"));
+/// What follows one of these is a text to search for, though it may look like a program or a flag.
+const SEARCHES: &[&str] = &["grep", "rg"];
+/// What follows one of these may be a test's name, though it looks like a program or a script.
+const TEST_RUNNERS: &[&str] = &["cargo test", "cargo nextest", "go test", "pytest"];
 /// The flags of the program before one of these do not apply after it. `sshpass` starts those that have a name.
 const ENDS: &[&str] = &[";", "|", "&", "\n", "ssh", "scp", "sftp", "rsync"];
 /// How many quotes deep a script is looked for, as in `ssh db "sh -c 'mysql …'"`.
 const DEEPEST_SCRIPT: usize = 2;
 
-/// A word, a line's continuation or a command's end. Unlike a shell's words these are as they were typed, which is the
-/// text that must be hidden and later put back.
-static WORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\\.|[^\s'"\\;|&()<>`])+|\\\n|[;|&\n]"#));
+/// A word, a line's continuation, a redirection or a command's end. Unlike a shell's words these are as they were typed,
+/// which is the text that must be hidden and later put back. In a script in double quotes, `\"` is a quote.
+static WORD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?:'[^']*'|"(?:\\[\s\S]|[^"\\])*"|\\"[^"\\]*\\"|\\.|[^\s'"\\;|&()<>`])+|\\\n|[;|&<>`\n]"#)
+});
 
 pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
     in_script(label, command, 0)
@@ -73,28 +91,75 @@ fn in_script(label: &str, script: &str, depth: usize) -> Vec<Found> {
         WORD.find_iter(script).map(|word| word.as_str()).filter(|word| *word != "\\\n").collect();
     let mut found = Vec::new();
     for command in words.split(|word| ENDS.contains(word)) {
-        let words = &command[..position_of(TAKE_NAMES, command).unwrap_or(command.len())];
-        for (at, word) in words.iter().enumerate() {
-            if PLAIN_FLAGS.contains(word) {
-                found.extend(in_next_word(label, &words[at..], Takes::Password));
-            } else if depth < DEEPEST_SCRIPT && unquoted(word).contains(' ') {
-                found.extend(in_script(label, unquoted(word), depth + 1));
-            }
+        let words = before(SEARCHES, command);
+        found.extend((0..words.len()).flat_map(|at| by_name(label, &words[at..])));
+        found.extend(after_flags(label, words, &HEADER_FLAG, Takes::Header));
+        let words = before(TEST_RUNNERS, words);
+        for inner in words.iter().filter_map(|word| script_in(word)).filter(|_| depth < DEEPEST_SCRIPT) {
+            found.extend(in_script(label, inner, depth + 1));
         }
         for (index, (names, _, takes)) in PROGRAMS.into_iter().enumerate() {
             let Some(program) = position_of(names, words) else { continue };
-            for (at, word) in words.iter().enumerate().skip(program + 1) {
-                let bare = unquoted(word);
-                let Some(flag) = FLAGS[index].find(bare) else { continue };
-                if flag.end() < bare.len() {
-                    found.extend(in_value(label, &bare[flag.end()..], word, takes));
-                } else if takes != Takes::AttachedPassword {
-                    found.extend(in_next_word(label, &words[at..], takes));
-                }
-            }
+            found.extend(after_flags(label, &words[program + 1..], &FLAGS[index], takes));
         }
     }
     found
+}
+
+fn before<'a>(names: &[&str], words: &'a [&'a str]) -> &'a [&'a str] {
+    &words[..position_of(names, words).unwrap_or(words.len())]
+}
+
+/// As in `sh -c '…'` and `make ARGS='…'`.
+fn script_in(word: &str) -> Option<&str> {
+    let value = word.split_once('=').filter(|(name, _)| NAME.is_match(name)).map_or(word, |(_, value)| value);
+    Some(unquoted(value)).filter(|script| script.contains(' '))
+}
+
+fn after_flags(label: &str, words: &[&str], flags: &Regex, takes: Takes) -> Vec<Found> {
+    let mut found = Vec::new();
+    for (at, word) in words.iter().enumerate() {
+        let bare = unquoted(word);
+        let Some(flag) = flags.find(bare) else { continue };
+        if flag.end() < bare.len() {
+            found.extend(in_value(label, &bare[flag.end()..], word, takes));
+        } else if takes != Takes::AttachedPassword {
+            found.extend(in_next_word(label, &words[at..], takes));
+        }
+    }
+    found
+}
+
+/// `words` may start with `--name value`, `--name=value` or `NAME=value`.
+fn by_name(label: &str, words: &[&str]) -> Vec<Found> {
+    let word = words[0];
+    if PLAIN_FLAGS.contains(&word) {
+        return in_next_word(label, words, Takes::Password);
+    }
+    let (name, value, typed) = match (unquoted(word).split_once('='), words.get(1)) {
+        (Some((name, value)), _) => (name, unquoted(value), word.to_owned()),
+        (None, Some(next)) if may_take(word, next) => (word, unquoted(next), format!("{word} {next}")),
+        _ => return Vec::new(),
+    };
+    // As in `sh -c 'API_TOKEN=… make test'`, whose words are read one by one.
+    let is_a_script = unquoted(word) != word && word.contains(' ');
+    if is_a_script || !NAME.is_match(name) || is_never_secret(value) || EXPANDED.is_match(&typed) {
+        return Vec::new();
+    }
+    recognise::as_argument(label, name, value, &typed)
+}
+
+fn may_take(flag: &str, next: &str) -> bool {
+    let is_a_switch = SWITCHES.iter().any(|start| flag.starts_with(start));
+    // One dash may start a letter with its value, as in `mysql -ppassword shop`.
+    let is_a_flag =
+        flag.starts_with("--") || flag.starts_with('-') && !recognise::is_ordinary(unquoted(next));
+    is_a_flag && !is_a_switch && !next.starts_with('-')
+}
+
+/// A placeholder, a small number, or ports as in `docker run --name mysql -p3306:3306`.
+fn is_never_secret(value: &str) -> bool {
+    value.contains("[redacted:") || value.split([':', '.']).all(|number| number.parse::<u16>().is_ok())
 }
 
 /// Where one of these programs is first named. It need not come first, since `sudo` or `docker exec` may start it.
@@ -110,8 +175,8 @@ fn position_of(names: &[&str], words: &[&str]) -> Option<usize> {
 }
 
 fn unquoted(word: &str) -> &str {
-    let inside = |quote: char| word.strip_prefix(quote)?.strip_suffix(quote);
-    inside('\'').or_else(|| inside('"')).unwrap_or(word)
+    let inside = |quote: &str| word.strip_prefix(quote)?.strip_suffix(quote);
+    ["'", "\"", "\\\""].into_iter().find_map(inside).unwrap_or(word)
 }
 
 /// `words` start with the flag.
@@ -127,10 +192,14 @@ fn in_next_word(label: &str, words: &[&str], takes: Takes) -> Vec<Found> {
 /// `typed` is the value with its flag.
 fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
     let value = unquoted(value);
-    // As in `docker run --name mysql -p3306:3306`.
-    let is_ports = value.split([':', '.']).all(|number| number.parse::<u16>().is_ok());
     let (password, in_context) = match (takes, value.split_once(':')) {
-        _ if is_ports || value.contains("[redacted:") => return Vec::new(),
+        _ if is_never_secret(value) => return Vec::new(),
+        (Takes::Header, _) => {
+            let Some(header) = HEADER.captures(value).filter(|_| !EXPANDED.is_match(typed)) else {
+                return Vec::new();
+            };
+            return recognise::as_argument(label, &header[1], &header[2], value);
+        }
         (Takes::Login, None) => return Vec::new(),
         // Some services take a key in the user's place.
         (Takes::Login, Some((key, ""))) => return recognise::by_shape(label, key),

@@ -14,17 +14,22 @@ const PASSWORDS: Names = Names {
 };
 /// Machines issue these.
 const KEYS: Names = Names {
-    words: &["KEY", "AUTH", "PAT", "DSN", "COOKIE", "HEADERS", "WEBHOOK", "CREDS", "SALT", "PEPPER"],
+    words: &[
+        "KEY", "AUTH", "PAT", "DSN", "COOKIE", "HEADERS", "WEBHOOK", "CREDS", "SALT", "PEPPER", "BEARER",
+    ],
     parts: &["APIKEY", "TOKEN", "CREDENTIAL", "AUTHORIZATION"],
 };
 
 /// A name that ends with one of these is seldom given to anything but a credential.
-const CREDENTIALS: &[&str] = &["TOKEN", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY"];
+const CREDENTIALS: &[&str] =
+    &["TOKEN", "APIKEY", "ACCESSKEY", "SECRETKEY", "PRIVATEKEY", "AUTHORIZATION", "BEARER"];
+/// What a switch is set to, as in `USE_TOKEN=true`.
+const ANSWERS: &[&str] = &["true", "false", "yes", "no", "on", "off", "none"];
 
 /// The keys whose issuers mark them.
 pub const API_KEYS: &str = r"\b(sk-[\w-]{16,}|[sr]k_(live|test)_\w{12,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeprs]-[\w-]{10,}|(AKIA|ASIA)[0-9A-Z]{16}|AIza[\w-]{30,}|npm_\w{30,})";
 
-static API_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(API_KEYS));
+pub static API_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(API_KEYS));
 
 /// A login in a connection string. URL parsers refuse much that drivers take: several hosts, `jdbc:`, a bare `#` or `/`.
 static LOGINS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
@@ -99,18 +104,21 @@ fn words_of(name: &str) -> Vec<String> {
     spaced.split_whitespace().map(String::from).collect()
 }
 
+fn names_a_credential(words: &[String]) -> bool {
+    CREDENTIALS.iter().any(|ending| words.concat().ends_with(ending))
+}
+
 /// A name's last word says what the value is: `ACCESS_TOKEN` is a token, and `TOKEN_FIELD` a field.
 fn certainty(name: &str, value: &str) -> Option<Certainty> {
     let words = words_of(name);
     let last = words.last()?;
     let mentions = |names: &Names| words.iter().any(|word| names.mentioned_in(word));
-    let names_a_credential = CREDENTIALS.iter().any(|ending| words.concat().ends_with(ending));
     let is_an_identifier = value.chars().all(|c| c.is_ascii_lowercase() || c == '_') && value.contains('_');
     if !mentions(&PASSWORDS) && !mentions(&KEYS) {
         None
     } else if PASSWORDS.end(last) || !is_ordinary(value) {
         Some(Certainty::Certain)
-    } else if names_a_credential && !is_an_identifier {
+    } else if names_a_credential(&words) && !is_an_identifier {
         Some(Certainty::Likely)
     } else if KEYS.end(last) || mentions(&PASSWORDS) {
         Some(Certainty::Possible)
@@ -203,7 +211,9 @@ impl Setting<'_> {
     /// A password that is too plain to hide everywhere is hidden with what stands before it, as in `app:letmein`.
     fn add_in_context(&mut self, password: &str, in_context: &str) {
         // `password=password` is how code passes one on.
-        if !password.is_empty() && !PASSWORDS.end(&password.to_uppercase()) {
+        let is_a_name =
+            PASSWORDS.words.iter().chain(PASSWORDS.parts).any(|name| password.eq_ignore_ascii_case(name));
+        if !password.is_empty() && !is_a_name {
             self.add(in_context, Certainty::Likely);
         }
     }
@@ -268,6 +278,33 @@ impl Setting<'_> {
 pub fn as_password(name: &str, password: &str, in_context: &str) -> Vec<Found> {
     let mut setting = Setting { name, found: Vec::new() };
     setting.add_password(password, in_context);
+    setting.found
+}
+
+/// For a value that a command gives as a flag, a variable or a header. Only the last word of `name` counts, so
+/// `--token-file` gives no secret. Unless they are a password, ordinary words are hidden only with the name before them.
+pub fn as_argument(label: &str, name: &str, value: &str, in_context: &str) -> Vec<Found> {
+    let words = words_of(name);
+    let last = words.last().map_or("", String::as_str);
+    let names_a_secret = PASSWORDS.end(last) || KEYS.end(last);
+    if !names_a_secret || is_reference(value) || ANSWERS.contains(&value.to_lowercase().as_str()) {
+        return Vec::new();
+    }
+    let is_like_a_path = value.contains('/') && is_ordinary(&value.replace(char::is_numeric, ""));
+    if is_like_a_path || is_path(name, value) || value.contains("://") {
+        return by_shape(label, value);
+    }
+    if last.ends_with("PASSWORD") {
+        return as_password(label, value, in_context);
+    }
+    let mut setting = Setting { name: label, found: Vec::new() };
+    // One header may hold several cookies.
+    for part in value.split(';').map(str::trim).filter(|part| !is_ordinary(part)) {
+        setting.add(part, Certainty::Certain);
+    }
+    if setting.found.is_empty() && (PASSWORDS.end(last) || names_a_credential(&words)) {
+        setting.add_in_context(value, in_context);
+    }
     setting.found
 }
 

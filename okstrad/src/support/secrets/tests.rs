@@ -251,11 +251,35 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "sshpass -p hunter22 scp -p build/app.tar db:",
         "redis-cli -a hunter22 ping",
         "docker login -u app -p hunter22",
+        "pytest -k password --password hunter22",
+        "go test ./... -token hunter22",
+        "./probe --token=hunter22 --max-tokens 100",
+        "./probe --api-key 'hunter22' --token-file run/token",
+        "make test ARGS='--client-secret hunter22'",
+        "mvn verify -Ddb.password=hunter22",
+        "sh -c 'API_TOKEN=hunter22 make test'",
+        "curl -H 'Authorization: Bearer hunter22' -H 'Accept: application/vnd.api+json' localhost",
+        "curl -sHx-api-key:hunter22 localhost",
+        "wget --header=\"PRIVATE-TOKEN: hunter22\" localhost",
+        r#"sh -c "curl -H \"Authorization: Basic hunter22\" localhost""#,
+        "git -c http.extraHeader='Authorization: Bearer hunter22' fetch",
+        "http localhost X-Auth-Token:hunter22",
     ] {
         assert_eq!(hide(command), command.replace("hunter22", "[redacted:CHECK]"));
     }
     assert_eq!(hide(r#"mysql -p"hun\"ter22" shop"#), r#"mysql -p"[redacted:CHECK]" shop"#);
-    assert_eq!(hide("curl -u app:letmein letmein"), "curl -u [redacted:CHECK] letmein");
+    for (command, secret) in [
+        ("curl -u app:letmein letmein", "app:letmein"),
+        ("./probe --token my-own-key my-own-key", "--token my-own-key"),
+        ("./probe --db-password correct-horse", "correct-horse"),
+        ("PGPASSWORD=mysecret psql mysecret", "PGPASSWORD=mysecret"),
+        ("mysql -ppassword1 shop_test", "password1"),
+        ("curl -H 'Authorization: Bearer letmein' letmein", "Authorization: Bearer letmein"),
+        ("curl -H 'Cookie: sid=hunter22; dark' localhost", "sid=hunter22"),
+        ("./probe sk-a1B2a1B2a1B2a1B2", "sk-a1B2a1B2a1B2a1B2"),
+    ] {
+        assert_eq!(hide(command), command.replace(secret, "[redacted:CHECK]"));
+    }
     for command in [
         "mkdir -p build/out1; ssh -p22022 db; git push -u origin main:topic-1",
         "cargo test mysql -pstore-core; pytest -k login -p no:cacheprovider",
@@ -264,6 +288,13 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "curl -u \"$USER:$TOKEN\" localhost; curl -u app-user1 localhost",
         "go test ./store/mysql -parallel=4",
         "grep -e --password docs/cli.md",
+        "docker login --password-stdin registry1.example; gh auth login --with-token <token.txt",
+        "./probe --token-file build2024/token --max-tokens 10000000 --sort-key created_at",
+        "./probe --private-key certs/client2024.pem --use-token=false; PASS=0",
+        "./probe --password \"$VAR\" --token=$api_token --api-key `vault-read` --secret [redacted:A]",
+        "curl -H \"Authorization: Bearer $token\" -H 'X-Api-Key: '\"$KEY\" -H \"Cookie: sid=$SID\" localhost",
+        "psql --no-password shop_test; mysql -ppassword shop_test",
+        "pytest -k password tests/test_login.py; npm run token:refresh; echo 'PASS: finished!'",
         "python -c 'login(password=user.hash1)'",
         "psql postgres://app:$PASSWORD@db",
         "psql postgres://app:[redacted:DATABASE_URL]@db",

@@ -1,4 +1,4 @@
-//! Finds the passwords that are typed into a shell command: in a connection string, in a flag, or as in `PGPASSWORD=… psql`.
+//! Finds the passwords that are typed into a shell command: in a connection string, a flag, a variable or a header.
 
 use std::collections::BTreeSet;
 
@@ -30,7 +30,8 @@ fn in_word(label: &str, word: &str) -> Vec<Found> {
         |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
     let is_a_flag = |name: &str| name.starts_with("--") && name.ends_with("password");
     let is_a_setting = word.split_once('=').is_some_and(|(name, _)| is_a_variable(name) || is_a_flag(name));
-    if word.contains("[redacted:") || !(is_a_connection || is_a_setting) {
+    if word.contains("[redacted:") || !(is_a_connection || is_a_setting || recognise::API_KEY.is_match(word))
+    {
         return Vec::new();
     }
     // With no name, only the word's own shape counts.
