@@ -19,6 +19,7 @@ fn commit_messages_are_the_authors_claim_and_are_bounded() {
     world.env.insert("SHOP_API_KEY".into(), "sk-live-0123456789abcdef".into());
     world.write("../long", format!("Add a log\n\n{}", "It is long.\n".repeat(20_000)));
     world.sh("git config log.showSignature true; git config i18n.logOutputEncoding UTF-16; git checkout -qb topic
+        git config log.date unknown; git config format.pretty unknown; git config log.decorate full; git config log.follow true
         echo 'x = 1' >new.py; git add .; git commit -qm 'Round the fee' -m \"Café safe, tried with $SHOP_API_KEY\"
         git commit -q --allow-empty -F ../long; git commit -q --allow-empty -m 'Last of all'");
     let prompt = prompt(&world);

@@ -51,7 +51,8 @@ use worktree::Worktree;
 
 const MAX_FILES_PER_COMMIT: usize = 12;
 
-/// Keeps hooks, signing, file monitors and background maintenance from running for okstra's git commands.
+/// Keeps hooks, signing, file monitors and background maintenance from running for okstra's git commands, and the
+/// way that the user likes logs shown from changing what okstra reads.
 const QUIET_CONFIG: &[&str] = &[
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
@@ -60,6 +61,12 @@ const QUIET_CONFIG: &[&str] = &[
     "core.safecrlf=false",
     "core.quotePath=false",
     "commit.gpgSign=false",
+    "format.pretty=medium",
+    "grep.patternType=basic",
+    "i18n.logOutputEncoding=UTF-8",
+    "log.date=default",
+    "log.mailmap=false",
+    "log.showRoot=true",
     "log.showSignature=false",
     "submodule.recurse=false",
     "gc.auto=0",

@@ -112,7 +112,7 @@ struct Commit {
 
 impl Commit {
     fn read(git: &Git, name: &str) -> Result<Self> {
-        let ids = git.run(&["log", "-1", "--encoding=none", "--format=%H %T %P", name, "--"])?;
+        let ids = git.run(&["log", "-1", "--format=%H %T %P", name, "--"])?;
         let mut ids = ids.split(' ').map(String::from);
         let (id, tree) =
             ids.next().zip(ids.next()).ok_or_else(|| Error::internal("git described no commit"))?;

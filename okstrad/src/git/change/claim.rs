@@ -10,7 +10,7 @@ impl Git {
     /// The messages of the latest commits since `base`, oldest first, each after its short id. A merge's message says
     /// nothing of the change.
     pub fn messages_since(&self, base: &str, commits: &[String]) -> Result<Vec<String>> {
-        let mut args = vec!["log", "-z", "--no-merges", "--reverse", "--encoding=UTF-8", "--format=%h %B"];
+        let mut args = vec!["log", "-z", "--no-merges", "--reverse", "--format=%h %B"];
         args.push(MAX_COMMITS);
         args.extend(commits.iter().map(String::as_str));
         args.extend(["--not", base, "--"]);

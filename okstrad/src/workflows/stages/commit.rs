@@ -21,6 +21,8 @@ use crate::support::{blocking, files, text};
 
 /// Two formatters may each need a try of their own.
 const MAX_TRIES: u32 = 3;
+/// okstra writes its messages in UTF-8, whatever the user writes theirs in.
+const UTF8_MESSAGE: &str = "i18n.commitEncoding=UTF-8";
 /// A missing program counts as a hook's cause of failure only within this many of its last lines.
 const TAIL_LINES: usize = 4;
 
@@ -98,8 +100,8 @@ impl Committer<'_> {
         }
 
         let message = self.file(".txt").to_string_lossy().into_owned();
-        let commit =
-            ["git", "-c", "core.hooksPath=/dev/null", "commit", "--quiet", "--no-verify", "--file", &message];
+        let mut commit = vec!["git", "-c", UTF8_MESSAGE, "-c", "core.hooksPath=/dev/null"];
+        commit.extend(["commit", "--quiet", "--no-verify", "--file", &message]);
         let finished = jobs.program(&job, &commit, self.tree.path()).await?;
         // If the monitor was killed after git had committed, the retry finds nothing to commit.
         if !finished.succeeded() && self.in_tree(|tree, _| tree.has_staged_changes()).await? {
@@ -198,7 +200,7 @@ impl Committer<'_> {
             HookPlace::Relative { folder, .. } => Some(format!("core.hooksPath={folder}")),
         };
         let message = std::fs::read_to_string(self.file(".txt")).unwrap_or_default();
-        let mut argv = vec!["git"];
+        let mut argv = vec!["git", "-c", UTF8_MESSAGE];
         argv.extend(folder.iter().flat_map(|setting| ["-c", setting.as_str()]));
         argv.extend(["commit", "--quiet", "--no-gpg-sign", "--allow-empty", "--message", &message]);
         jobs.program_with_settings(&job, &argv, self.tree.path(), &settings).await

@@ -182,6 +182,8 @@ pub async fn rebase(turn: &Turn) -> Result<()> {
         let begin = [
             "-c",
             "rebase.updateRefs=false",
+            "-c",
+            "i18n.logOutputEncoding=UTF-8",
             "rebase",
             "--no-autosquash",
             "--no-autostash",
