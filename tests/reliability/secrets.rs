@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
 
 use nix::sys::signal::Signal;
 use okstrad::workers::job::Started;
@@ -279,6 +280,9 @@ fn a_password_that_is_typed_only_in_a_plan_is_kept_in_one_private_file_until_its
 
     site.okstra(VERIFICATION).ok();
     site.okstra("handoff release parts --action skip").ok();
+    std::fs::File::open(&kept[0]).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    site.okstra("plan import parts ../plan.json").ok();
+    assert_ne!(kept[0].metadata().unwrap().modified().unwrap(), UNIX_EPOCH, "an import restarts its ageing");
     site.json("gc --older-than 1d");
     assert!(kept[0].exists());
     site.json("gc --older-than 0");

@@ -60,6 +60,12 @@ pub fn keep_check(home: &Home, run: &RunId, check: Option<&str>) -> Result<()> {
 
 /// Keeps those of a plan's commands that have a password, which `find` then knows. True if there are any.
 pub fn keep_from_plan(home: &Home, root: &Path, mut commands: Vec<String>) -> Result<bool> {
+    // Those that are kept already are written again, which restarts their ageing. Most are placeholders by now.
+    for (label, kept) in typed_in_plans(home, root) {
+        if commands.iter().any(|command| command.contains(&label) || *command == kept) {
+            keep(&home.typed_in_plans(root).join(label), &kept)?;
+        }
+    }
     commands.retain(|command| has_a_password(command));
     for command in &commands {
         if !typed_in_plans(home, root).values().any(|kept| kept == command) {
