@@ -16,10 +16,12 @@ enum Takes {
     Login,
     /// `Name: value`.
     Header,
+    /// A request's body, as a form or as JSON.
+    Fields,
 }
 
 /// The programs, a pattern for their flags, and what those take.
-const PROGRAMS: [(&[&str], &str, Takes); 9] = [
+const PROGRAMS: [(&[&str], &str, Takes); 10] = [
     (
         &["mysql", "mysqladmin", "mysqlcheck", "mysqldump", "mysqlimport", "mysqlsh"],
         "-p",
@@ -49,10 +51,11 @@ const PROGRAMS: [(&[&str], &str, Takes); 9] = [
     (&["redis-cli", "redis-benchmark", "valkey-cli"], "-a|--pass$", Takes::Password),
     (&["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami"], "-w", Takes::Password),
     (&["curl"], "-[fiIkLsSv]*[uU]|--(?:proxy-)?user(?:=|$)", Takes::Login),
+    (&["curl", "wget"], "-[fiIkLsSv]*[dF]|--(?:data[a-z-]*|form|json|post-data)(?:=|$)", Takes::Fields),
     (&["http", "https", "xh"], "-a|--auth(?:=|$)", Takes::Login),
     (&["http", "https", "xh"], "", Takes::Header),
 ];
-static FLAGS: LazyLock<[Regex; 9]> =
+static FLAGS: LazyLock<[Regex; 10]> =
     LazyLock::new(|| PROGRAMS.map(|(_, flags, _)| pattern(&format!("^(?:{flags})"))));
 /// These take a password in any program.
 const PLAIN_FLAGS: &[&str] = &["--password", "-storepass", "-keypass"];
@@ -61,6 +64,8 @@ static HEADER_FLAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:-[a-zA-Z]*?H|[\w.-]*[Hh]eaders?(?:=|$))"));
 /// Its name and its value, without a scheme such as `Bearer`.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([\w-]+): *(?:[A-Za-z]+ +)?(.+)"));
+/// `name=value` or `"name": "value"`. After `=@` comes a file's name.
+static FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([\w-]+)(?:=|\\?": *\\?")([^@&"'\\][^&"'\\]*)"#));
 /// A flag or a variable. Before any other `=` there is more likely code.
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[\w.-]+|[A-Z\d_]+)$"));
 /// A flag that starts so takes no value, as in `psql --no-password shop`.
@@ -199,6 +204,12 @@ fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
                 return Vec::new();
             };
             return recognise::as_argument(label, &header[1], &header[2], value);
+        }
+        (Takes::Fields, _) => {
+            let fields = FIELD.captures_iter(value).filter(|field| !is_never_secret(&field[2]));
+            return fields
+                .flat_map(|field| recognise::as_argument(label, &field[1], &field[2], &field[0]))
+                .collect();
         }
         (Takes::Login, None) => return Vec::new(),
         // Some services take a key in the user's place.

@@ -264,6 +264,9 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         r#"sh -c "curl -H \"Authorization: Basic hunter22\" localhost""#,
         "git -c http.extraHeader='Authorization: Bearer hunter22' fetch",
         "http localhost X-Auth-Token:hunter22",
+        "curl -d 'user=app1&password=hunter22&next=page2' localhost",
+        r#"curl --json '{"user": "app1", "apiKey": "hunter22"}' localhost"#,
+        r#"wget --post-data="{\"password\":\"hunter22\"}" localhost"#,
     ] {
         assert_eq!(hide(command), command.replace("hunter22", "[redacted:CHECK]"));
     }
@@ -293,6 +296,7 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "./probe --private-key certs/client2024.pem --use-token=false; PASS=0",
         "./probe --password \"$VAR\" --token=$api_token --api-key `vault-read` --secret [redacted:A]",
         "curl -H \"Authorization: Bearer $token\" -H 'X-Api-Key: '\"$KEY\" -H \"Cookie: sid=$SID\" localhost",
+        "curl -d \"user=app1&password=$PW\" -F key=@certs/key.pem -d @login2024.json localhost",
         "psql --no-password shop_test; mysql -ppassword shop_test",
         "pytest -k password tests/test_login.py; npm run token:refresh; echo 'PASS: finished!'",
         "python -c 'login(password=user.hash1)'",
