@@ -184,3 +184,18 @@ fn a_merge_driver_and_a_filter_from_the_environment_run_the_users_script() {
     assert!(!site.dir.join("canary").exists());
     assert_eq!(site.sh(&format!("git show {TASK_BRANCH}:list")), "a\nb");
 }
+
+#[test]
+fn a_relative_path_entry_finds_the_users_filter_and_not_a_models() {
+    let mut site = Site::new(r#"executing && implement && echo ': >"$WORLD/canary"' >>spell"#);
+    let script = site.write("spell", "#!/bin/sh\ntr r R\n");
+    std::fs::set_permissions(script, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    site.sh("echo 'part1.txt filter=spell' >.gitattributes; git add .; git commit -qm Filter
+        git config filter.spell.clean 'true %f;spell'");
+    let path = format!(".:{}", site.env["PATH"]);
+    site.0.env.insert("PATH".into(), path);
+    let site = one_stage_with(site, "spell");
+    site.okstra(IMPLEMENTATION);
+    assert_eq!(site.sh(&format!("git show {BRANCH}:part1.txt")), "Right");
+    assert!(!site.dir.join("canary").exists());
+}

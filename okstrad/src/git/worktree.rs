@@ -215,6 +215,8 @@ impl Worktree {
     pub fn git(&self) -> Git {
         let mut git = self.private.user.in_dir(&self.path);
         hide_filters_and_drivers(&mut git.env);
+        // A relative entry would find a model's program in place of a filter's.
+        git.env.resolve_search_path(&self.private.user.dir);
         Git {
             private: Some(self.private.clone()),
             worktree: Some(Arc::new((self.clone(), Default::default()))),

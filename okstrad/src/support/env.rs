@@ -178,6 +178,16 @@ impl Env {
             .collect()
     }
 
+    /// Makes the relative entries of `PATH` mean what they mean in `folder`.
+    pub fn resolve_search_path(&mut self, folder: &Path) {
+        let Some(path) = self.get("PATH") else { return };
+        let entries = std::env::split_paths(path).map(|entry| folder.join(entry));
+        // A folder with a colon in its name cannot be in the list.
+        let usable = entries.filter(|entry| std::env::join_paths([entry]).is_ok());
+        let path = std::env::join_paths(usable).unwrap_or_default();
+        self.set("PATH", path.display());
+    }
+
     pub fn find_program(&self, name: &str) -> Option<PathBuf> {
         let runs = |path: &PathBuf| path.is_file() && access(path.as_path(), AccessFlags::X_OK).is_ok();
         match name.strip_prefix("~/") {
