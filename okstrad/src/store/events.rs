@@ -249,11 +249,11 @@ impl Store {
         let query = sqlx::query("SELECT * FROM events WHERE run = ? AND seq > ? ORDER BY seq");
         let rows = query.bind(run.as_str()).bind(after).fetch_all(&self.readers).await?;
         let event = |row: &_| {
-            let tagged = json!({"kind": text(row, "kind")?, "data": json::<serde_json::Value>(row, "data")?});
+            let tagged = format!(r#"{{"kind":{},"data":{}}}"#, json!(text(row, "kind")?), text(row, "data")?);
             Ok(StoredEvent {
                 seq: row.try_get("seq")?,
                 at: parsed(row, "at")?,
-                event: from_json(&tagged.to_string(), "event")?,
+                event: from_json(&tagged, "event")?,
             })
         };
         rows.iter().map(event).collect()
