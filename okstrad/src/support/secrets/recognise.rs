@@ -297,6 +297,12 @@ pub fn as_argument(label: &str, name: &str, value: &str, in_context: &str) -> Ve
     if last.ends_with("PASSWORD") {
         return as_password(label, value, in_context);
     }
+    // `--key`, `--auth` and `--secret` more often choose something, as in `--key secp256k1` and `--secret id=npmrc`.
+    let is_vague = ["KEY", "AUTH"].contains(&last) && !names_a_credential(&words);
+    let is_like_a_key = runs(value).any(|run| run.len() >= 12 && has_digit(run) && switches(run) >= 5);
+    if (is_vague || value.starts_with("id=")) && !is_like_a_key {
+        return Vec::new();
+    }
     let mut setting = Setting { name: label, found: Vec::new() };
     // One header may hold several cookies.
     for part in value.split(';').map(str::trim).filter(|part| !is_ordinary(part)) {

@@ -279,6 +279,7 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         ("mysql -ppassword1 shop_test", "password1"),
         ("curl -H 'Authorization: Bearer letmein' letmein", "Authorization: Bearer letmein"),
         ("curl -H 'Cookie: sid=hunter22; dark' localhost", "sid=hunter22"),
+        ("./probe --key Zq8x10Lm4Rt7Vw2Kp9", "Zq8x10Lm4Rt7Vw2Kp9"),
         ("./probe sk-a1B2a1B2a1B2a1B2", "sk-a1B2a1B2a1B2a1B2"),
     ] {
         assert_eq!(hide(command), command.replace(secret, "[redacted:CHECK]"));
@@ -297,6 +298,9 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "./probe --password \"$VAR\" --token=$api_token --api-key `vault-read` --secret [redacted:A]",
         "curl -H \"Authorization: Bearer $token\" -H 'X-Api-Key: '\"$KEY\" -H \"Cookie: sid=$SID\" localhost",
         "curl -d \"user=app1&password=$PW\" -F key=@certs/key.pem -d @login2024.json localhost",
+        "./probe --key secp256k1 --key 'items[0].id' --sort-key=createdAtUtcDesc --auth OAuth2ClientCredentials",
+        "mvn -Dpartition.key=customerAccountIdHash --cache-key=python3.11-ubuntu2204 --cache-key build-20240115",
+        "docker build --secret id=npmrc,src=.npmrc .",
         "psql --no-password shop_test; mysql -ppassword shop_test",
         "pytest -k password tests/test_login.py; npm run token:refresh; echo 'PASS: finished!'",
         "python -c 'login(password=user.hash1)'",
