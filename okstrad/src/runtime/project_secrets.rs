@@ -14,7 +14,7 @@ use crate::git::Git;
 use crate::support::env::Env;
 use crate::support::error::Result;
 use crate::support::home::Home;
-use crate::support::secrets::{Certainty, Secrets, has_a_password};
+use crate::support::secrets::{Approval, Certainty, Secrets, has_a_password};
 use crate::support::{files, new_id};
 
 /// The start of the label of a password in a plan.
@@ -44,17 +44,19 @@ pub fn find(
     let mut secrets = Secrets::of(&env);
     secrets.add_synced(checkout, &synced);
     secrets.add_setting("qaEnv", &project.qa_env);
-    project.worktree.setup.iter().for_each(|command| secrets.add_typed("SETUP", command));
-    project.check.iter().for_each(|command| secrets.add_typed("PROJECT_CHECK", command));
-    secrets.add_typed("CHECK", check.unwrap_or_default());
-    typed_in_plans(home, root).iter().for_each(|(label, command)| secrets.add_typed(label, command));
+    project.worktree.setup.iter().for_each(|command| secrets.add_typed("SETUP", command, Approval::Needed));
+    project.check.iter().for_each(|command| secrets.add_typed("PROJECT_CHECK", command, Approval::Needed));
+    secrets.add_typed("CHECK", check.unwrap_or_default(), Approval::NotNeeded);
+    typed_in_plans(home, root)
+        .iter()
+        .for_each(|(label, command)| secrets.add_typed(label, command, Approval::Needed));
     without_the_repositorys(secrets, &Git::new(checkout, &env), review, &synced)
 }
 
 /// So that the password is still known when the run is resumed.
 pub fn keep_check(home: &Home, run: &RunId, check: Option<&str>) -> Result<()> {
     check
-        .filter(|command| has_a_password(command))
+        .filter(|command| has_a_password(command, Approval::NotNeeded))
         .map_or(Ok(()), |command| keep(&home.typed_check(run), command))
 }
 
@@ -66,7 +68,7 @@ pub fn keep_from_plan(home: &Home, root: &Path, mut commands: Vec<String>) -> Re
             keep(&home.typed_in_plans(root).join(label), &kept)?;
         }
     }
-    commands.retain(|command| has_a_password(command));
+    commands.retain(|command| has_a_password(command, Approval::Needed));
     for command in &commands {
         if !typed_in_plans(home, root).values().any(|kept| kept == command) {
             keep(&home.typed_in_plans(root).join(format!("{PLAN_LABEL}{}", &new_id()[..8])), command)?;

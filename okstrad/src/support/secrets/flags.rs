@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
 
 use super::recognise::{self, Found, pattern};
 
@@ -16,12 +16,13 @@ enum Takes {
     Login,
     /// `Name: value`.
     Header,
-    /// A request's body, as a form or as JSON.
+    /// `name=value`, or several, as in a request's body.
     Fields,
+    Cookies,
 }
 
 /// The programs, a pattern for their flags, and what those take.
-const PROGRAMS: [(&[&str], &str, Takes); 10] = [
+const PROGRAMS: [(&[&str], &str, Takes); 11] = [
     (
         &["mysql", "mysqladmin", "mysqlcheck", "mysqldump", "mysqlimport", "mysqlsh"],
         "-p",
@@ -51,11 +52,12 @@ const PROGRAMS: [(&[&str], &str, Takes); 10] = [
     (&["redis-cli", "redis-benchmark", "valkey-cli"], "-a|--pass$", Takes::Password),
     (&["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami"], "-w", Takes::Password),
     (&["curl"], "-[fiIkLsSv]*[uU]|--(?:proxy-)?user(?:=|$)", Takes::Login),
-    (&["curl", "wget"], "-[fiIkLsSv]*[dF]|--(?:data[a-z-]*|form|json|post-data)(?:=|$)", Takes::Fields),
+    (&["curl"], "-[fiIkLsSv]*b", Takes::Cookies),
+    (&["http", "https", "xh"], "", Takes::Fields),
     (&["http", "https", "xh"], "-a|--auth(?:=|$)", Takes::Login),
     (&["http", "https", "xh"], "", Takes::Header),
 ];
-static FLAGS: LazyLock<[Regex; 10]> =
+static FLAGS: LazyLock<[Regex; 11]> =
     LazyLock::new(|| PROGRAMS.map(|(_, flags, _)| pattern(&format!("^(?:{flags})"))));
 /// These take a password in any program.
 const PLAIN_FLAGS: &[&str] = &["--password", "-storepass", "-keypass"];
@@ -64,10 +66,17 @@ static HEADER_FLAG: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:-[a-zA-Z]*?H|[\w.-]*[Hh]eaders?(?:=|$))"));
 /// Its name and its value, without a scheme such as `Bearer`.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([\w-]+): *(?:[A-Za-z]+ +)?(.+)"));
-/// `name=value` or `"name": "value"`. After `=@` comes a file's name.
-static FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"([\w-]+)(?:=|\\?": *\\?")([^@&"'\\][^&"'\\]*)"#));
+/// These take fields in any program: `-d`, `--set`, `-var` and the like. After `-c` and `-e` comes code.
+static FIELDS_FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[fiIkLsSv]*[dF]|-[\w-]{2,}(?:=|$))"));
+/// `name=value` or `user[name]=value`. After `=@` comes a file's name.
+static FIELD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:^|[&,])([\w.\[\]-]+)=([^@&,"'\\][^&,"'\\]*)"#));
+/// `"name": "value"`, with escaped quotes and with plain ones.
+static JSON_FIELDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+    [r#"\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]+)\\""#, r#""([\w.-]+)"\s*:\s*"((?:\\.|[^"\\\n])+)""#].map(pattern)
+});
 /// A flag or a variable. Before any other `=` there is more likely code.
-static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[\w.-]+|[A-Z\d_]+)$"));
+static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[\w./:@-]+|[A-Z\d_]+)$"));
 /// A flag that starts so takes no value, as in `psql --no-password shop`.
 const SWITCHES: &[&str] = &["--no-", "--ask-", "--skip-"];
 /// A text with a `$` that the shell replaces.
@@ -88,7 +97,19 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
-    in_script(label, command, 0)
+    let json = JSON_FIELDS.iter().flat_map(|field| field.captures_iter(command));
+    in_script(label, command, 0).into_iter().chain(json.flat_map(|field| in_field(label, &field))).collect()
+}
+
+fn in_field(label: &str, field: &Captures) -> Vec<Found> {
+    let (name, value) = (&field[1], &field[2]);
+    if is_never_secret(value)
+        || value.contains("'$")
+        || value.starts_with('$') && !value.contains(char::is_numeric)
+    {
+        return Vec::new();
+    }
+    recognise::as_argument(label, name, value, field[0].trim_start_matches(['&', ',']))
 }
 
 fn in_script(label: &str, script: &str, depth: usize) -> Vec<Found> {
@@ -99,6 +120,7 @@ fn in_script(label: &str, script: &str, depth: usize) -> Vec<Found> {
         let words = before(SEARCHES, command);
         found.extend((0..words.len()).flat_map(|at| by_name(label, &words[at..])));
         found.extend(after_flags(label, words, &HEADER_FLAG, Takes::Header));
+        found.extend(after_flags(label, words, &FIELDS_FLAG, Takes::Fields));
         let words = before(TEST_RUNNERS, words);
         for inner in words.iter().filter_map(|word| script_in(word)).filter(|_| depth < DEEPEST_SCRIPT) {
             found.extend(in_script(label, inner, depth + 1));
@@ -206,11 +228,11 @@ fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
             return recognise::as_argument(label, &header[1], &header[2], value);
         }
         (Takes::Fields, _) => {
-            let fields = FIELD.captures_iter(value).filter(|field| !is_never_secret(&field[2]));
-            return fields
-                .flat_map(|field| recognise::as_argument(label, &field[1], &field[2], &field[0]))
-                .collect();
+            return FIELD.captures_iter(value).flat_map(|field| in_field(label, &field)).collect();
         }
+        // Without `=` it names a file.
+        (Takes::Cookies, _) if !value.contains('=') || EXPANDED.is_match(typed) => return Vec::new(),
+        (Takes::Cookies, _) => return recognise::as_argument(label, "cookie", value, typed),
         (Takes::Login, None) => return Vec::new(),
         // Some services take a key in the user's place.
         (Takes::Login, Some((key, ""))) => return recognise::by_shape(label, key),

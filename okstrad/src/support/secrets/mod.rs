@@ -24,6 +24,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use suspect::{sets_a_credential, suspect};
+pub use typed::Approval;
 
 use super::env::Env;
 
@@ -87,8 +88,8 @@ impl Secrets {
 
     /// Adds the passwords in a command. Even one that is known already gets a placeholder under `label`, since the
     /// stored command may have that.
-    pub fn add_typed(&mut self, label: &str, command: &str) {
-        self.push(typed::passwords_in(label, command));
+    pub fn add_typed(&mut self, label: &str, command: &str, approval: Approval) {
+        self.push(typed::passwords_in(label, command, approval));
     }
 
     fn add(&mut self, found: impl Iterator<Item = Found>) {
@@ -220,8 +221,8 @@ impl Secrets {
     }
 }
 
-pub fn has_a_password(command: &str) -> bool {
-    !typed::passwords_in("", command).is_empty()
+pub fn has_a_password(command: &str, approval: Approval) -> bool {
+    !typed::passwords_in("", command, approval).is_empty()
 }
 
 /// Hides the passwords of the connection strings in prose, such as an error message that was pasted into a request.

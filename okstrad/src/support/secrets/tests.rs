@@ -231,7 +231,7 @@ fn code_gets_ordinary_words_back_and_no_credential() {
 fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
     let hide = |command: &str| {
         let mut secrets = Secrets::default();
-        secrets.add_typed("CHECK", command);
+        secrets.add_typed("CHECK", command, Approval::NotNeeded);
         assert_eq!(secrets.reveal(&secrets.hide(command)), command);
         secrets.hide(command)
     };
@@ -264,6 +264,13 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         r#"sh -c "curl -H \"Authorization: Basic hunter22\" localhost""#,
         "git -c http.extraHeader='Authorization: Bearer hunter22' fetch",
         "http localhost X-Auth-Token:hunter22",
+        "http POST localhost user=app1 password=hunter22",
+        "curl -d 'user[password]=hunter22' localhost",
+        r#"./probe --data '{"password" : "hunter22"}'"#,
+        "curl -d @- localhost <<END\n{\n  \"token\": \"hunter22\"\n}\nEND",
+        "helm install shop --set db.user=app1,db.password=hunter22,replicas=2",
+        "terraform plan -var 'db_password=hunter22'",
+        "npm --//registry.example/:_authToken=hunter22 ci",
         "curl -d 'user=app1&password=hunter22&next=page2' localhost",
         r#"curl --json '{"user": "app1", "apiKey": "hunter22"}' localhost"#,
         r#"wget --post-data="{\"password\":\"hunter22\"}" localhost"#,
@@ -280,6 +287,9 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         ("curl -H 'Authorization: Bearer letmein' letmein", "Authorization: Bearer letmein"),
         ("curl -H 'Cookie: sid=hunter22; dark' localhost", "sid=hunter22"),
         ("./probe --key Zq8x10Lm4Rt7Vw2Kp9", "Zq8x10Lm4Rt7Vw2Kp9"),
+        ("./probe --password 'Yk9&mP(2v;Q7z'", "Yk9&mP(2v;Q7z"),
+        (r#"curl -d '{"password":"@dm1n&Pw77"}' localhost"#, "@dm1n&Pw77"),
+        ("curl -b 'session=hunter22' localhost", "session=hunter22"),
         ("./probe sk-a1B2a1B2a1B2a1B2", "sk-a1B2a1B2a1B2a1B2"),
     ] {
         assert_eq!(hide(command), command.replace(secret, "[redacted:CHECK]"));
@@ -301,6 +311,8 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "./probe --key secp256k1 --key 'items[0].id' --sort-key=createdAtUtcDesc --auth OAuth2ClientCredentials",
         "mvn -Dpartition.key=customerAccountIdHash --cache-key=python3.11-ubuntu2204 --cache-key build-20240115",
         "docker build --secret id=npmrc,src=.npmrc .",
+        r#"curl -b cookies2024.txt -d '{"key": "secp256k1", "token": "'$token'"}' localhost"#,
+        "python -c 'login(name, password=user.hash1)'; helm lint --set image.tag=v1.2.3,auth.enabled=true",
         "psql --no-password shop_test; mysql -ppassword shop_test",
         "pytest -k password tests/test_login.py; npm run token:refresh; echo 'PASS: finished!'",
         "python -c 'login(password=user.hash1)'",
@@ -309,5 +321,14 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "echo x://a:b;reboot;@c",
     ] {
         assert_eq!(hide(command), command);
+    }
+}
+
+#[test]
+fn no_placeholder_conceals_a_command_from_whoever_approves_it() {
+    for command in ["eval --password 'x1;./script2'", "sh -c 'echo x://a:b;reboot;@c'"] {
+        let mut secrets = Secrets::default();
+        secrets.add_typed("SETUP", command, Approval::Needed);
+        assert_eq!(secrets.hide(command), command);
     }
 }

@@ -1,6 +1,9 @@
 //! Finds the passwords that are typed into a shell command: in a connection string, a flag, a variable or a header.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
 
 use super::flags;
 use super::recognise::{self, Certainty, Found};
@@ -11,15 +14,28 @@ const SIGNS_OF_A_CONNECTION: &[&str] =
 /// Whoever approves a command must see all that it could run, so no placeholder may stand for these.
 const SHELL_SYNTAX: [char; 8] = [';', '|', '&', '<', '>', '`', '(', '\n'];
 
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| recognise::pattern(r#"'[^']*'|"(?:\\.|[^"\\])*""#));
+
+/// Whether the user is asked before a command runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Approval {
+    Needed,
+    /// They typed it themselves, so a quoted password is hidden whatever its characters.
+    NotNeeded,
+}
+
 /// Each once, in an order that depends on the command alone.
-pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
+pub fn passwords_in(label: &str, command: &str, approval: Approval) -> Vec<Found> {
+    let is_quoted = |value: &str| QUOTED.find_iter(command).any(|quoted| quoted.as_str().contains(value));
+    let may_hide =
+        |value: &str| !value.contains(SHELL_SYNTAX) || approval == Approval::NotNeeded && is_quoted(value);
     let as_typed = command.split_whitespace().map(|word| word.trim_matches(['\'', '"']).to_owned());
     let words = shlex::split(command).unwrap_or_default().into_iter().chain(as_typed);
     let mut seen = BTreeSet::new();
     words
         .flat_map(|word| in_word(label, &word))
         .chain(flags::passwords_in(label, command))
-        .filter(|found| !found.value.contains(SHELL_SYNTAX) && seen.insert(found.value.clone()))
+        .filter(|found| may_hide(&found.value) && seen.insert(found.value.clone()))
         .collect()
 }
 
