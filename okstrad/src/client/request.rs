@@ -81,6 +81,7 @@ impl Response {
 
     /// A daemon of another release may answer in a shape that this one cannot read.
     pub fn read<T: DeserializeOwned>(self) -> Result<T> {
+        // Through text, so that serde compiles only one reader for each type.
         serde_json::from_str(&self.outcome?.to_string()).map_err(|why| {
             Error::new(Kind::VersionSkew, format!("the daemon's answer cannot be read: {why}"))
                 .hint("Run `okstra daemon restart`.")

@@ -56,10 +56,10 @@ pub fn actor(at: Scoped, step: Step) -> Actor {
 /// Takes a step that is due in the turn's scope. Boxed, or every workflow would be compiled once for each caller.
 #[inline(never)]
 pub fn execute(turn: &mut Turn, step: Step) -> BoxFuture<'_, Result<Next>> {
-    Box::pin(hand_to_its_workflow(turn, step))
+    Box::pin(execute_unboxed(turn, step))
 }
 
-async fn hand_to_its_workflow(turn: &mut Turn, step: Step) -> Result<Next> {
+async fn execute_unboxed(turn: &mut Turn, step: Step) -> Result<Next> {
     match step {
         Step::Run(RunStep::Snapshot) => take_snapshot(turn).await?,
         Step::Run(RunStep::ApproveSetup | RunStep::AwaitSandbox) => return Ok(WAIT),

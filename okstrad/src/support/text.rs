@@ -69,6 +69,7 @@ pub fn without_controls<T: Serialize + DeserializeOwned>(value: T) -> serde_json
     }
     let mut document: serde_json::Value = serde_json::from_str(&json)?;
     strip_controls_within(&mut document);
+    // Through text, so that serde compiles only one reader for each type.
     serde_json::from_str(&document.to_string())
 }
 
