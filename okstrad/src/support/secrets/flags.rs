@@ -22,7 +22,7 @@ enum Takes {
 }
 
 /// The programs, a pattern for their flags, and what those take.
-const PROGRAMS: [(&[&str], &str, Takes); 11] = [
+const PROGRAMS: [(&[&str], &str, Takes); 12] = [
     (
         &["mysql", "mysqladmin", "mysqlcheck", "mysqldump", "mysqlimport", "mysqlsh"],
         "-p",
@@ -32,6 +32,7 @@ const PROGRAMS: [(&[&str], &str, Takes); 11] = [
     (
         &[
             "sshpass",
+            "mongo",
             "mongosh",
             "mongodump",
             "mongorestore",
@@ -51,14 +52,24 @@ const PROGRAMS: [(&[&str], &str, Takes); 11] = [
     (&["sqlcmd", "bcp", "mosquitto_pub", "mosquitto_sub", "unzip"], "-P", Takes::Password),
     (&["redis-cli", "redis-benchmark", "valkey-cli"], "-a|--pass$", Takes::Password),
     (&["ldapsearch", "ldapadd", "ldapmodify", "ldapdelete", "ldapwhoami"], "-w", Takes::Password),
+    (&["openssl"], "pass:", Takes::AttachedPassword),
     (&["curl"], "-[fiIkLsSv]*[uU]|--(?:proxy-)?user(?:=|$)", Takes::Login),
     (&["curl"], "-[fiIkLsSv]*b", Takes::Cookies),
     (&["http", "https", "xh"], "", Takes::Fields),
     (&["http", "https", "xh"], "-a|--auth(?:=|$)", Takes::Login),
     (&["http", "https", "xh"], "", Takes::Header),
 ];
-static FLAGS: LazyLock<[Regex; 11]> =
+static FLAGS: LazyLock<[Regex; 12]> =
     LazyLock::new(|| PROGRAMS.map(|(_, flags, _)| pattern(&format!("^(?:{flags})"))));
+/// Commands in which no flag or name comes right before the password.
+static UNNAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    [
+        r#"(?:echo|printf) +(?:-n +|\S*%s\S* +)?('[^']*'|"[^"]*"|[^\s|]+) *\|[^|;&\n]*--(?:password-stdin|with-token)"#,
+        r#"sqlplus +(?:-\w+ +)*['"]?\w+/([^\s@'"]+)"#,
+        r#"smbclient [^|;&\n]*-U *[^\s%]+%([^\s'"]+)"#,
+    ]
+    .map(pattern)
+});
 /// These take a password in any program.
 const PLAIN_FLAGS: &[&str] = &["--password", "-storepass", "-keypass"];
 /// These take a header in any program: `-H`, `--header` and git's `http.extraHeader=`.
@@ -69,14 +80,17 @@ static HEADER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([\w-]+): *(?:[A-Za
 /// These take fields in any program: `-d`, `--set`, `-var` and the like. After `-c` and `-e` comes code.
 static FIELDS_FLAG: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[fiIkLsSv]*[dF]|-[\w-]{2,}(?:=|$))"));
 /// `name=value` or `user[name]=value`. After `=@` comes a file's name.
-static FIELD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|[&,])([\w.\[\]-]+)=([^@&,"'\\][^&,"'\\]*)"#));
+static FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:^|&)([\w.\[\]-]+)=([^@&"'\\][^&"'\\]*)"#));
+/// A comma that starts the next field, as in `--set a=1,b=2`. Any other is part of a value.
+static COMMA_BEFORE_FIELD: LazyLock<Regex> = LazyLock::new(|| pattern(r",([\w.\[\]-]+=)"));
 /// `"name": "value"`, with escaped quotes and with plain ones.
 static JSON_FIELDS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
     [r#"\\"([\w.-]+)\\"\s*:\s*\\"([^"\\]+)\\""#, r#""([\w.-]+)"\s*:\s*"((?:\\.|[^"\\\n])+)""#].map(pattern)
 });
-/// A flag or a variable. Before any other `=` there is more likely code.
+/// A flag or a variable in capitals, which is never code.
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-[\w./:@-]+|[A-Z\d_]+)$"));
+/// A word that sets one variable of any name, as in `make db_password=…`, and that calls no function.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^(?:/p:)?[A-Za-z_][\w.-]*=[^(=]+=*['"]?$"#));
 /// A flag that starts so takes no value, as in `psql --no-password shop`.
 const SWITCHES: &[&str] = &["--no-", "--ask-", "--skip-"];
 /// A text with a `$` that the shell replaces.
@@ -98,31 +112,39 @@ static WORD: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn passwords_in(label: &str, command: &str) -> Vec<Found> {
     let json = JSON_FIELDS.iter().flat_map(|field| field.captures_iter(command));
-    in_script(label, command, 0).into_iter().chain(json.flat_map(|field| in_field(label, &field))).collect()
+    let unnamed = UNNAMED.iter().flat_map(|form| form.captures_iter(command));
+    let mut found = in_script(label, command, 0);
+    found.extend(json.flat_map(|field| in_field(label, &field)));
+    found.extend(unnamed.flat_map(|form| in_value(label, &form[1], &form[0], Takes::Password)));
+    found
 }
 
 fn in_field(label: &str, field: &Captures) -> Vec<Found> {
     let (name, value) = (&field[1], &field[2]);
-    if is_never_secret(value)
+    if is_placeholder(value)
         || value.contains("'$")
         || value.starts_with('$') && !value.contains(char::is_numeric)
     {
         return Vec::new();
     }
-    recognise::as_argument(label, name, value, field[0].trim_start_matches(['&', ',']))
+    recognise::as_argument(label, name, value, field[0].trim_start_matches('&'))
 }
 
 fn in_script(label: &str, script: &str, depth: usize) -> Vec<Found> {
     let words: Vec<&str> =
         WORD.find_iter(script).map(|word| word.as_str()).filter(|word| *word != "\\\n").collect();
+    // As in `python -c 'login(password=user.hash)'`.
+    let is_code = depth > 0 && script.contains('(');
     let mut found = Vec::new();
     for command in words.split(|word| ENDS.contains(word)) {
         let words = before(SEARCHES, command);
-        found.extend((0..words.len()).flat_map(|at| by_name(label, &words[at..])));
+        found.extend((0..words.len()).flat_map(|at| by_name(label, &words[at..], is_code)));
         found.extend(after_flags(label, words, &HEADER_FLAG, Takes::Header));
         found.extend(after_flags(label, words, &FIELDS_FLAG, Takes::Fields));
-        let words = before(TEST_RUNNERS, words);
-        for inner in words.iter().filter_map(|word| script_in(word)).filter(|_| depth < DEEPEST_SCRIPT) {
+        let (words, test_arguments) = words.split_at(before(TEST_RUNNERS, words).len());
+        let quoted_flags = test_arguments.iter().filter(|word| unquoted(word).starts_with('-'));
+        let scripts = words.iter().chain(quoted_flags).filter_map(|word| script_in(word));
+        for inner in scripts.filter(|_| depth < DEEPEST_SCRIPT) {
             found.extend(in_script(label, inner, depth + 1));
         }
         for (index, (names, _, takes)) in PROGRAMS.into_iter().enumerate() {
@@ -157,8 +179,8 @@ fn after_flags(label: &str, words: &[&str], flags: &Regex, takes: Takes) -> Vec<
     found
 }
 
-/// `words` may start with `--name value`, `--name=value` or `NAME=value`.
-fn by_name(label: &str, words: &[&str]) -> Vec<Found> {
+/// `words` may start with `--name value`, `--name=value` or `name=value`.
+fn by_name(label: &str, words: &[&str], is_code: bool) -> Vec<Found> {
     let word = words[0];
     if PLAIN_FLAGS.contains(&word) {
         return in_next_word(label, words, Takes::Password);
@@ -170,7 +192,8 @@ fn by_name(label: &str, words: &[&str]) -> Vec<Found> {
     };
     // As in `sh -c 'API_TOKEN=… make test'`, whose words are read one by one.
     let is_a_script = unquoted(word) != word && word.contains(' ');
-    if is_a_script || !NAME.is_match(name) || is_never_secret(value) || EXPANDED.is_match(&typed) {
+    let is_a_setting = NAME.is_match(name) || !is_code && ASSIGNMENT.is_match(unquoted(word));
+    if is_a_script || !is_a_setting || is_placeholder(value) || EXPANDED.is_match(&typed) {
         return Vec::new();
     }
     recognise::as_argument(label, name, value, &typed)
@@ -184,9 +207,8 @@ fn may_take(flag: &str, next: &str) -> bool {
     is_a_flag && !is_a_switch && !next.starts_with('-')
 }
 
-/// A placeholder, a small number, or ports as in `docker run --name mysql -p3306:3306`.
-fn is_never_secret(value: &str) -> bool {
-    value.contains("[redacted:") || value.split([':', '.']).all(|number| number.parse::<u16>().is_ok())
+fn is_placeholder(value: &str) -> bool {
+    value.contains("[redacted:")
 }
 
 /// Where one of these programs is first named. It need not come first, since `sudo` or `docker exec` may start it.
@@ -220,7 +242,7 @@ fn in_next_word(label: &str, words: &[&str], takes: Takes) -> Vec<Found> {
 fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
     let value = unquoted(value);
     let (password, in_context) = match (takes, value.split_once(':')) {
-        _ if is_never_secret(value) => return Vec::new(),
+        _ if is_placeholder(value) || recognise::is_small_number(value) => return Vec::new(),
         (Takes::Header, _) => {
             let Some(header) = HEADER.captures(value).filter(|_| !EXPANDED.is_match(typed)) else {
                 return Vec::new();
@@ -228,7 +250,8 @@ fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
             return recognise::as_argument(label, &header[1], &header[2], value);
         }
         (Takes::Fields, _) => {
-            return FIELD.captures_iter(value).flat_map(|field| in_field(label, &field)).collect();
+            let fields = COMMA_BEFORE_FIELD.replace_all(value, "&$1");
+            return FIELD.captures_iter(&fields).flat_map(|field| in_field(label, &field)).collect();
         }
         // Without `=` it names a file.
         (Takes::Cookies, _) if !value.contains('=') || EXPANDED.is_match(typed) => return Vec::new(),
@@ -239,6 +262,6 @@ fn in_value(label: &str, value: &str, typed: &str, takes: Takes) -> Vec<Found> {
         (Takes::Login, Some((_, password))) => (unquoted(password), value),
         _ => (value, typed),
     };
-    let is_a_variable = password.starts_with('$') && !typed.contains('\'');
+    let is_a_variable = password.starts_with('$') && EXPANDED.is_match(typed);
     if is_a_variable { Vec::new() } else { recognise::as_password(label, password, in_context) }
 }

@@ -116,9 +116,9 @@ fn certainty(name: &str, value: &str) -> Option<Certainty> {
     let is_an_identifier = value.chars().all(|c| c.is_ascii_lowercase() || c == '_') && value.contains('_');
     if !mentions(&PASSWORDS) && !mentions(&KEYS) {
         None
-    } else if PASSWORDS.end(last) || !is_ordinary(value) {
+    } else if PASSWORDS.end(last) || !is_of_words(value) {
         Some(Certainty::Certain)
-    } else if names_a_credential(&words) && !is_an_identifier {
+    } else if !is_ordinary(value) || names_a_credential(&words) && !is_an_identifier {
         Some(Certainty::Likely)
     } else if KEYS.end(last) || mentions(&PASSWORDS) {
         Some(Certainty::Possible)
@@ -144,13 +144,24 @@ fn has_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// Words, short numbers and the punctuation of names and paths, as in `bert-base-uncased` or `oauth2/token`.
-pub fn is_ordinary(value: &str) -> bool {
-    let is_word = |run: &str| {
+/// Words and short numbers with any punctuation, as in `<|endoftext|>` or `0xFFFFFFFF`.
+fn is_of_words(value: &str) -> bool {
+    runs(value).all(|run| {
         let longest = if has_digit(run) { 7 } else { 19 };
-        run.len() <= longest && switches(run) < 3
-    };
-    value.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:,".contains(c)) && runs(value).all(is_word)
+        let is_hexadecimal =
+            run.strip_prefix("0x").is_some_and(|digits| u32::from_str_radix(digits, 16).is_ok());
+        is_hexadecimal || run.len() <= longest && switches(run) < 3
+    })
+}
+
+/// The same with only the punctuation of names and paths, as in `bert-base-uncased` or `oauth2/token`.
+pub fn is_ordinary(value: &str) -> bool {
+    value.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:,".contains(c)) && is_of_words(value)
+}
+
+/// A count, a version, or ports as in `docker run --name mysql -p3306:3306`.
+pub fn is_small_number(value: &str) -> bool {
+    value.split([':', '.']).all(|number| number.parse::<u16>().is_ok())
 }
 
 /// Too long and too jumbled for anything but a key or a hash.
@@ -166,6 +177,7 @@ fn is_distinctive(value: &str, certainty: Certainty) -> bool {
     let shortest = match certainty {
         _ if is_of_one_kind => 12,
         Certainty::Certain if !value.chars().all(|c| c.is_ascii_alphabetic()) => 6,
+        Certainty::Likely if !is_ordinary(value) => 6,
         _ => 8,
     };
     value.len() >= shortest
@@ -267,8 +279,10 @@ impl Setting<'_> {
                 if quoted.is_some() {
                     self.add_password(&ESCAPED.replace_all(inner, "${1}${2}${3}${4}"), "");
                 }
-            } else if inner.len() >= 12 && !is_ordinary(inner) {
+            } else if inner.len() >= 12 && !is_of_words(inner) {
                 self.add_password(inner, "");
+            } else if inner.len() >= 12 && !is_ordinary(inner) && !is_reference(inner) {
+                self.add(inner, Certainty::Likely);
             }
         }
     }
@@ -287,14 +301,20 @@ pub fn as_argument(label: &str, name: &str, value: &str, in_context: &str) -> Ve
     let words = words_of(name);
     let last = words.last().map_or("", String::as_str);
     let names_a_secret = PASSWORDS.end(last) || KEYS.end(last);
-    if !names_a_secret || is_reference(value) || ANSWERS.contains(&value.to_lowercase().as_str()) {
+    let is_a_password = last.ends_with("PASSWORD");
+    let is_a_count = is_small_number(value) && !(is_a_password && value.len() > 3);
+    if !names_a_secret
+        || is_a_count
+        || is_reference(value)
+        || ANSWERS.contains(&value.to_lowercase().as_str())
+    {
         return Vec::new();
     }
     let is_like_a_path = value.contains('/') && is_ordinary(&value.replace(char::is_numeric, ""));
-    if is_like_a_path || is_path(name, value) || value.contains("://") {
+    if is_like_a_path && !is_a_password || is_path(name, value) || value.contains("://") {
         return by_shape(label, value);
     }
-    if last.ends_with("PASSWORD") {
+    if is_a_password {
         return as_password(label, value, in_context);
     }
     // `--key`, `--auth` and `--secret` more often choose something, as in `--key secp256k1` and `--secret id=npmrc`.
@@ -306,7 +326,8 @@ pub fn as_argument(label: &str, name: &str, value: &str, in_context: &str) -> Ve
     let mut setting = Setting { name: label, found: Vec::new() };
     // One header may hold several cookies.
     for part in value.split(';').map(str::trim).filter(|part| !is_ordinary(part)) {
-        setting.add(part, Certainty::Certain);
+        let may_be_code = is_of_words(part) && !PASSWORDS.end(last);
+        setting.add(part, if may_be_code { Certainty::Likely } else { Certainty::Certain });
     }
     if setting.found.is_empty() && (PASSWORDS.end(last) || names_a_credential(&words)) {
         setting.add_in_context(value, in_context);

@@ -241,6 +241,18 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "psql 'host=db password=hunter22' -c 'select 1'",
         "PGPASSWORD=hunter22 psql",
         "export NEO4J_PASSWORD=hunter22; make test",
+        "TF_VAR_db_password=hunter22 terraform plan",
+        "make test user=app1 password='hunter22' REV=$(git describe)",
+        "docker run -e spring.datasource.password=hunter22 shop",
+        "ansible-playbook -e 'env=prod db_password=hunter22' site.yml",
+        "curl -d 'password=hunter22&next=page2' localhost",
+        "openssl pkcs12 -passin pass:hunter22 -in client2024.p12",
+        "go test -ldflags '-X main.dbPassword=hunter22' ./...",
+        "dotnet test /p:Password=hunter22",
+        "echo hunter22 | docker login -u app --password-stdin",
+        "printf '%s' 'hunter22' | gh auth login --with-token",
+        "sqlplus -S scott/hunter22@localhost/XE",
+        "smbclient //files/share -U 'app%hunter22'",
         "mysql --password=hunter22 shop",
         "./migrate --password hunter22",
         "mkdir -p build/out1 && /usr/bin/mysql -uroot -phunter22; ls -pretty1",
@@ -283,6 +295,9 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         ("./probe --token my-own-key my-own-key", "--token my-own-key"),
         ("./probe --db-password correct-horse", "correct-horse"),
         ("PGPASSWORD=mysecret psql mysecret", "PGPASSWORD=mysecret"),
+        ("mvn verify -Ddb.password=Blue/Fox42", "Blue/Fox42"),
+        ("curl -d 'user=app1&password=Tr0ub4,dor33' localhost", "Tr0ub4,dor33"),
+        ("DB_PASSWORD=48213 make test MAX_TOKEN=48213 USE_PASSWORD=1", "DB_PASSWORD=48213"),
         ("mysql -ppassword1 shop_test", "password1"),
         ("curl -H 'Authorization: Bearer letmein' letmein", "Authorization: Bearer letmein"),
         ("curl -H 'Cookie: sid=hunter22; dark' localhost", "sid=hunter22"),
@@ -300,6 +315,7 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "docker run --name mysql -p3306:3306 -u 1000:1000 curlimages/curl",
         "mysql -p shop_test -P33060; mysql -p$MYSQL8_PW; mysql -p[redacted:DB_PASSWORD]",
         "curl -u \"$USER:$TOKEN\" localhost; curl -u app-user1 localhost",
+        "printf '%s' \"$pw1\" | docker login --password-stdin; sqlplus scott/$pw2@db",
         "go test ./store/mysql -parallel=4",
         "grep -e --password docs/cli.md",
         "docker login --password-stdin registry1.example; gh auth login --with-token <token.txt",
@@ -315,12 +331,31 @@ fn a_password_that_is_typed_into_a_command_is_hidden_and_code_is_not() {
         "python -c 'login(name, password=user.hash1)'; helm lint --set image.tag=v1.2.3,auth.enabled=true",
         "psql --no-password shop_test; mysql -ppassword shop_test",
         "pytest -k password tests/test_login.py; npm run token:refresh; echo 'PASS: finished!'",
-        "python -c 'login(password=user.hash1)'",
+        "python -c 'login(password=user.hash1)'; python -c 'password=read1()'",
+        r#"make test key=user_sessions token=$(vault-read) password="$pw1"; jq '.token="abcdef12"'"#,
         "psql postgres://app:$PASSWORD@db",
         "psql postgres://app:[redacted:DATABASE_URL]@db",
         "echo x://a:b;reboot;@c",
     ] {
         assert_eq!(hide(command), command);
+    }
+}
+
+#[test]
+fn a_constant_that_is_named_like_a_key_stays_as_it_is_once_the_checkout_has_it() {
+    for (name, value, stays) in [
+        ("EOS_TOKEN", "<|endoftext|>", true),
+        ("HEADERS", "include/*.h", true),
+        ("EOF_TOKEN", "0xFFFFFFFF", true),
+        ("API_TOKEN", "q7zx41m9k2", false),
+        ("DB_PASSWORD", "<|endoftext|>", false),
+    ] {
+        let mut typed = Secrets::default();
+        typed.add_typed("CHECK", &format!("{name}='{value}' cc -D{name}='{value}'"), Approval::NotNeeded);
+        for mut secrets in [of_variable(name, value), typed] {
+            secrets.clear_found(Certainty::Likely, |_| value.into());
+            assert_eq!(secrets.hide(value) == value, stays, "{name}={value}");
+        }
     }
 }
 
