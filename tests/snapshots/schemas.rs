@@ -81,6 +81,8 @@ fn the_methods_and_their_types() {
     assert_snapshot("schema-methods", &methods.concat());
 
     let definitions = document["components"]["schemas"].as_object().unwrap();
+    let numbered: Vec<_> = definitions.keys().filter(|name| name.ends_with(char::is_numeric)).collect();
+    assert!(numbered.is_empty(), "each of these shares its name with another type: {numbered:?}");
     let mut types: Vec<_> =
         definitions.iter().map(|(name, schema)| format!("{name} = {}\n", type_of(schema))).collect();
     types.sort();

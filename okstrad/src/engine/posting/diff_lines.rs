@@ -10,7 +10,7 @@ use crate::engine::evidence::Citation;
 use crate::engine::keyword::keywords;
 
 keywords! {
-    pub enum Side {
+    pub enum DiffSide {
         Before = "LEFT",
         After = "RIGHT",
     }
@@ -21,11 +21,11 @@ keywords! {
 pub struct InlineComment {
     pub path: String,
     pub line: usize,
-    pub side: Side,
+    pub side: DiffSide,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_line: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub start_side: Option<Side>,
+    pub start_side: Option<DiffSide>,
     pub body: String,
 }
 
@@ -48,8 +48,8 @@ impl DiffLines {
     }
 
     /// An empty comment on as many of the lines as the first hunk to have any shows.
-    fn within(&self, path: &str, side: Side, wanted: &Range<usize>) -> Option<InlineComment> {
-        let hunks = self.0.get(path)?.iter().map(|hunk| &hunk[usize::from(side == Side::After)]);
+    fn within(&self, path: &str, side: DiffSide, wanted: &Range<usize>) -> Option<InlineComment> {
+        let hunks = self.0.get(path)?.iter().map(|hunk| &hunk[usize::from(side == DiffSide::After)]);
         let mut shared = hunks.map(|shown| shown.start.max(wanted.start)..shown.end.min(wanted.end));
         let lines = shared.find(|lines| !lines.is_empty())?;
         let start_line = (lines.len() > 1).then_some(lines.start);
@@ -67,14 +67,14 @@ impl DiffLines {
     /// `None` for a place outside the diff.
     pub fn at(&self, cited: &Citation) -> Option<InlineComment> {
         let line = cited.line.filter(|_| cited.is_sound())?;
-        let side = if cited.side.is_some() { Side::Before } else { Side::After };
+        let side = if cited.side.is_some() { DiffSide::Before } else { DiffSide::After };
         self.within(&cited.path, side, &(line..cited.end_line.unwrap_or(line).max(line).saturating_add(1)))
     }
 
     /// `None` unless one hunk shows all the lines that are replaced.
     pub fn for_suggestion(&self, path: &str, suggestion: &Suggestion) -> Option<InlineComment> {
         let Suggestion { lines, .. } = suggestion;
-        let comment = self.within(path, Side::After, lines)?;
+        let comment = self.within(path, DiffSide::After, lines)?;
         (*lines == (comment.start_line.unwrap_or(comment.line)..comment.line + 1)).then_some(comment)
     }
 }
