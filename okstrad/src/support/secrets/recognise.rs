@@ -144,19 +144,22 @@ fn has_digit(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// Words and short numbers with any punctuation, as in `<|endoftext|>` or `0xFFFFFFFF`.
-fn is_of_words(value: &str) -> bool {
-    runs(value).all(|run| {
-        let longest = if has_digit(run) { 7 } else { 19 };
-        let is_hexadecimal =
-            run.strip_prefix("0x").is_some_and(|digits| u32::from_str_radix(digits, 16).is_ok());
-        is_hexadecimal || run.len() <= longest && switches(run) < 3
-    })
+/// A word or a short number.
+fn is_word(run: &str) -> bool {
+    let longest = if has_digit(run) { 7 } else { 19 };
+    let is_hexadecimal = run.strip_prefix("0x").is_some_and(|digits| u32::from_str_radix(digits, 16).is_ok());
+    is_hexadecimal || run.len() <= longest && switches(run) < 3
 }
 
-/// The same with only the punctuation of names and paths, as in `bert-base-uncased` or `oauth2/token`.
+/// Words, short numbers and the punctuation of names and paths, as in `bert-base-uncased` or `oauth2/token`.
 pub fn is_ordinary(value: &str) -> bool {
-    value.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:,".contains(c)) && is_of_words(value)
+    value.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:,".contains(c)) && runs(value).all(is_word)
+}
+
+/// Ordinary, or with other punctuation as in `<|endoftext|>`. A key that has some mixes letters with digits too.
+fn is_of_words(value: &str) -> bool {
+    let is_mixed = |run: &str| has_digit(run) && switches(run) > 0;
+    is_ordinary(value) || runs(value).all(|run| is_word(run) && !is_mixed(run))
 }
 
 /// A count, a version, or ports as in `docker run --name mysql -p3306:3306`.

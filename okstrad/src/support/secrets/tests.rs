@@ -348,6 +348,7 @@ fn a_constant_that_is_named_like_a_key_stays_as_it_is_once_the_checkout_has_it()
         ("HEADERS", "include/*.h", true),
         ("EOF_TOKEN", "0xFFFFFFFF", true),
         ("API_TOKEN", "q7zx41m9k2", false),
+        ("SECRET_KEY", "k3#xw@9z!mq+7_pd2^vr*4", false),
         ("DB_PASSWORD", "<|endoftext|>", false),
     ] {
         let mut typed = Secrets::default();
