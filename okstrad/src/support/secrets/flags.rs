@@ -62,9 +62,10 @@ const PROGRAMS: [(&[&str], &str, Takes); 12] = [
 static FLAGS: LazyLock<[Regex; 12]> =
     LazyLock::new(|| PROGRAMS.map(|(_, flags, _)| pattern(&format!("^(?:{flags})"))));
 /// Commands in which no flag or name comes right before the password.
-static UNNAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static UNNAMED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r#"(?:echo|printf) +(?:-n +|\S*%s\S* +)?('[^']*'|"[^"]*"|[^\s|]+) *\|[^|;&\n]*--(?:password-stdin|with-token)"#,
+        r#"--(?:password-stdin|with-token)[^|;&<\n]*<<< *('[^']*'|"[^"]*"|[^\s;|&]+)"#,
         r#"sqlplus +(?:-\w+ +)*['"]?\w+/([^\s@'"]+)"#,
         r#"smbclient [^|;&\n]*-U *[^\s%]+%([^\s'"]+)"#,
     ]
@@ -133,8 +134,8 @@ fn in_field(label: &str, field: &Captures) -> Vec<Found> {
 fn in_script(label: &str, script: &str, depth: usize) -> Vec<Found> {
     let words: Vec<&str> =
         WORD.find_iter(script).map(|word| word.as_str()).filter(|word| *word != "\\\n").collect();
-    // As in `python -c 'login(password=user.hash)'`.
-    let is_code = depth > 0 && script.contains('(');
+    // As in `python -c 'login(password=user.hash)'`. `$(` is the shell's own.
+    let is_code = depth > 0 && script.replace("$(", "").contains('(');
     let mut found = Vec::new();
     for command in words.split(|word| ENDS.contains(word)) {
         let words = before(SEARCHES, command);

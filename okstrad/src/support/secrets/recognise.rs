@@ -156,7 +156,8 @@ pub fn is_ordinary(value: &str) -> bool {
     value.chars().all(|c| c.is_ascii_alphanumeric() || " _-./:,".contains(c)) && runs(value).all(is_word)
 }
 
-/// Ordinary, or with other punctuation as in `<|endoftext|>`. A key that has some mixes letters with digits too.
+/// Ordinary, or words with other punctuation, as in `<|endoftext|>`. Random keys can have such punctuation too, so it
+/// counts only if no word mixes letters and digits.
 fn is_of_words(value: &str) -> bool {
     let is_mixed = |run: &str| has_digit(run) && switches(run) > 0;
     is_ordinary(value) || runs(value).all(|run| is_word(run) && !is_mixed(run))
